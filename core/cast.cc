@@ -1,0 +1,120 @@
+#include "core/cast.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "core/status.h"
+
+namespace loadcombine {
+namespace {
+
+template <typename T>
+float Nearest(T value) {
+  return static_cast<float>(value);
+}
+
+float FromBool(std::uint8_t byte) { return byte != 0 ? 1.0F : 0.0F; }
+
+float FromBFloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+// One sign bit, four exponent bits with a bias of 7, three fraction bits, and no infinities.
+float FromE4M3(std::uint8_t bits) {
+  static constexpr auto kMagnitudes = [] {
+    std::array<float, 128> table{};
+    for (int i = 0; i < 127; ++i) {
+      const int exponent = i >> 3;
+      const int steps = exponent == 0 ? i : (8 + (i & 7)) << (exponent - 1);
+      table[i] = static_cast<float>(steps) / 512;
+    }
+    table[127] = std::numeric_limits<float>::quiet_NaN();
+    return table;
+  }();
+  return std::copysign(kMagnitudes[bits & 0x7f], (bits & 0x80) != 0 ? -1.0F : 1.0F);
+}
+
+// Truncates, and sets the last bit if anything was lost. Rounding that to float16 gives the same
+// result as rounding `value` directly, since no false tie can arise.
+float RoundToOdd(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (nearest == value || std::isnan(value)) return nearest;
+  auto bits = std::bit_cast<std::uint32_t>(nearest);
+  if (std::abs(nearest) > std::abs(value)) --bits;
+  return std::bit_cast<float>(bits | 1);
+}
+
+template <typename Stored, float (*Widen)(Stored)>
+void CastThroughFloat(const std::byte* from, std::byte* to, std::size_t count) {
+  const CastFunction to_half = ActiveHalfVariant()->cast;
+  std::array<float, 1024> block;  // Small enough to stay in the L1 cache.
+  for (std::size_t done = 0; done < count; done += block.size()) {
+    const std::size_t size = std::min(block.size(), count - done);
+    for (std::size_t i = 0; i < size; ++i) {
+      Stored value;
+      std::memcpy(&value, from + (done + i) * sizeof(Stored), sizeof(Stored));
+      block[i] = Widen(value);
+    }
+    to_half(reinterpret_cast<const std::byte*>(block.data()), to + done * 2, size);
+  }
+}
+
+// E5M2 is the upper byte of a float16.
+void CastE5M2(const std::byte* from, std::byte* to, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
+    to[2 * i] = std::byte{0};
+    to[2 * i + 1] = from[i];
+  }
+}
+
+CastFunction CastToHalf(DataType from, Fp16 rule) {
+  switch (from) {
+    case DataType::kFloat32:
+      return ActiveHalfVariant()->cast;
+    case DataType::kFloat64:
+      if (rule == Fp16::kLikePaddle) return CastThroughFloat<double, Nearest>;
+      return CastThroughFloat<double, RoundToOdd>;
+    case DataType::kBFloat16:
+      return CastThroughFloat<std::uint16_t, FromBFloat16>;
+    case DataType::kFloat8E4M3FN:
+      return CastThroughFloat<std::uint8_t, FromE4M3>;
+    case DataType::kFloat8E5M2:
+      return CastE5M2;
+    case DataType::kBool:
+      return CastThroughFloat<std::uint8_t, FromBool>;
+    case DataType::kUInt8:
+      return CastThroughFloat<std::uint8_t, Nearest>;
+    case DataType::kInt16:
+      return CastThroughFloat<std::int16_t, Nearest>;
+    case DataType::kInt32:
+      return CastThroughFloat<std::int32_t, Nearest>;
+    case DataType::kInt64:
+      return CastThroughFloat<std::int64_t, Nearest>;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
+  if (rule == Fp16::kOff || from == DataType::kFloat16 ||
+      (rule == Fp16::kFloating && !IsFloating(from))) {
+    return Conversion(from, from, nullptr);
+  }
+  if (ActiveHalfVariant() == nullptr) {
+    std::string names;
+    for (const HalfVariant& variant : HalfVariants()) names += Cat(" ", variant.name);
+    return InvalidArgument("LOADCOMBINE_CAST names no variant that this CPU runs; it has:", names);
+  }
+  const CastFunction cast = CastToHalf(from, rule);
+  if (cast == nullptr) {
+    return absl::UnimplementedError(
+        Cat("Paddle's fp16 cast applies to every tensor and is not defined for ", NameOf(from)));
+  }
+  return Conversion(from, DataType::kFloat16, cast);
+}
+
+}  // namespace loadcombine

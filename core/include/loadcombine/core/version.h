@@ -1,0 +1,11 @@
+// The release of the library.
+#pragma once
+
+#include <string_view>
+
+namespace loadcombine {
+
+// The one place that states it: the build reads this line.
+inline constexpr std::string_view kVersion = "0.1.0";
+
+}  // namespace loadcombine
