@@ -1,0 +1,139 @@
+#include "loadcombine/vocab/unicode.h"
+
+#include <absl/strings/str_format.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+
+namespace loadcombine {
+namespace {
+
+constexpr wchar_t kEscapeBase = 0xDC00;
+
+bool IsEscapedByte(wchar_t c) { return c >= kEscapeBase + 0x80 && c <= kEscapeBase + 0xFF; }
+
+// Takes one code point, or one escaped byte, off the front of a non-empty string.
+wchar_t TakeCodePoint(std::string_view& bytes) {
+  const auto* data = reinterpret_cast<const utf8proc_uint8_t*>(bytes.data());
+  utf8proc_int32_t c = data[0];
+  utf8proc_ssize_t length = 1;
+  if (c >= 0x80) {
+    length = utf8proc_iterate(data, static_cast<utf8proc_ssize_t>(bytes.size()), &c);
+    if (length <= 0) c = kEscapeBase + data[0];
+  }
+  bytes.remove_prefix(std::max<utf8proc_ssize_t>(length, 1));
+  return static_cast<wchar_t>(c);
+}
+
+void AppendUtf8(wchar_t c, std::string& out) {
+  std::array<utf8proc_uint8_t, 4> encoded{};
+  const utf8proc_ssize_t length = utf8proc_encode_char(c, encoded.data());
+  out.append(encoded.begin(), encoded.begin() + length);
+}
+
+// These ranges cover every character that Unicode 14 to 18 added with a canonical decomposition or
+// a combining class, and no older character that has either.
+bool IsInertInUnicode13(wchar_t c) {
+  struct Range {
+    wchar_t first;
+    wchar_t last;
+  };
+  static constexpr auto kRanges = std::to_array<Range>({
+      {0x05C8, 0x05C9},   {0x0897, 0x08D2},   {0x0C3C, 0x0C3C},   {0x1715, 0x1715},
+      {0x1AC1, 0x1AF0},   {0x1DFA, 0x1DFA},   {0x105C9, 0x105E4}, {0x10D69, 0x10D6D},
+      {0x10ECB, 0x10EFF}, {0x10F82, 0x10F85}, {0x11070, 0x11070}, {0x11383, 0x113D0},
+      {0x11F41, 0x1612F}, {0x16D68, 0x16D6A}, {0x1D127, 0x1D128}, {0x1D250, 0x1D281},
+      {0x1E08F, 0x1E08F}, {0x1E2AE, 0x1E2AE}, {0x1E4EC, 0x1E6F5},
+  });
+  const auto* range = std::partition_point(kRanges.begin(), kRanges.end(),
+                                           [c](const Range& r) { return r.last < c; });
+  return range != kRanges.end() && range->first <= c;
+}
+
+int CombiningClass(wchar_t c) {
+  if (c < 0x300) return 0;
+  const int combining_class = utf8proc_get_property(c)->combining_class;
+  return combining_class == 0 || IsInertInUnicode13(c) ? 0 : combining_class;
+}
+
+void AppendDecomposed(wchar_t c, std::wstring& out) {
+  if (c < 0xC0) return out.push_back(c);
+  std::array<utf8proc_int32_t, 8> parts{};  // The longest canonical decomposition has four.
+  const utf8proc_ssize_t count =
+      utf8proc_decompose_char(c, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+  if (parts[0] == c || IsInertInUnicode13(c)) return out.push_back(c);
+  for (utf8proc_ssize_t i = 0; i < count; ++i) out.push_back(static_cast<wchar_t>(parts[i]));
+}
+
+// utf8proc's own reordering knows the newer marks, and is quadratic in a run's length.
+void OrderMarks(std::wstring& text) {
+  const auto is_mark = [](wchar_t c) { return CombiningClass(c) != 0; };
+  const auto by_class = [](wchar_t a, wchar_t b) { return CombiningClass(a) < CombiningClass(b); };
+  for (auto run = text.begin(); (run = std::find_if(run, text.end(), is_mark)) != text.end();) {
+    const auto end = std::find_if_not(run + 1, text.end(), is_mark);
+    if (!std::is_sorted(run, end, by_class)) std::stable_sort(run, end, by_class);
+    run = end;
+  }
+}
+
+bool IsInvisible(wchar_t c) {
+  const utf8proc_category_t category = utf8proc_category(c);
+  return category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
+         category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
+}
+
+}  // namespace
+
+std::wstring ToWide(std::string_view bytes) {
+  std::wstring wide;
+  wide.reserve(bytes.size());
+  while (!bytes.empty()) wide.push_back(TakeCodePoint(bytes));
+  return wide;
+}
+
+std::optional<std::string> ToUtf8(std::wstring_view wide) {
+  std::string bytes;
+  for (const wchar_t c : wide) {
+    if (IsEscapedByte(c)) {
+      bytes.push_back(static_cast<char>(c - kEscapeBase));
+    } else if (utf8proc_codepoint_valid(c)) {
+      AppendUtf8(c, bytes);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return bytes;
+}
+
+std::optional<std::wstring> ToNfd(std::string_view utf8) {
+  std::wstring wide;
+  wide.reserve(utf8.size());
+  while (!utf8.empty()) {
+    const wchar_t c = TakeCodePoint(utf8);
+    if (IsEscapedByte(c)) return std::nullopt;
+    AppendDecomposed(c, wide);
+  }
+  OrderMarks(wide);
+  return wide;
+}
+
+std::string Printable(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const wchar_t c = TakeCodePoint(bytes);
+    const auto number = static_cast<unsigned>(c);
+    if (c == L'\\') {
+      text += "\\\\";
+    } else if (IsEscapedByte(c) || (c < 0x80 && IsInvisible(c))) {
+      absl::StrAppendFormat(&text, "\\x%02x", number & 0xff);
+    } else if (IsInvisible(c)) {
+      absl::StrAppendFormat(&text, "\\u{%04x}", number);
+    } else {
+      AppendUtf8(c, text);
+    }
+  }
+  return text;
+}
+
+}  // namespace loadcombine
