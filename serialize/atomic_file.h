@@ -1,0 +1,44 @@
+// A file that appears whole or not at all.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "serialize/file_descriptor.h"
+
+namespace loadcombine {
+
+// FailedPrecondition, as in Paddle, if anything is at `path`.
+absl::Status RequireAbsent(const std::filesystem::path& path);
+
+// Bytes go to a new file in the target's folder, which Commit renames over the target. Where the
+// file system allows, that file has no name until then, so that not even a killed process leaves
+// it behind. Errors do not name the path.
+class AtomicFile {
+ public:
+  AtomicFile(bool overwrite, bool sync) : overwrite_(overwrite), sync_(sync) {}
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  absl::Status Open(const std::filesystem::path& path);
+  absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status Commit();
+
+ private:
+  absl::Status Flush();
+  absl::Status Publish();
+  std::filesystem::path Folder() const;
+
+  bool overwrite_;
+  bool sync_;
+  FileDescriptor file_;
+  std::filesystem::path target_;     // Empty for a pipe or device.
+  std::filesystem::path temporary_;  // Empty while the new file has no name of its own.
+  std::vector<std::byte> pending_;   // Small appends share a system call.
+};
+
+}  // namespace loadcombine

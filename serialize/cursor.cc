@@ -1,0 +1,60 @@
+#include "serialize/cursor.h"
+
+#include <algorithm>
+
+namespace loadcombine {
+namespace {
+
+// Between large payloads only a header is worth reading. Among tiny ones the window grows, so that
+// one system call covers many records.
+constexpr std::size_t kSmallestWindow = 1 << 10;
+constexpr std::size_t kLargestWindow = 256 << 10;
+
+}  // namespace
+
+absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
+                      std::uint64_t available) {
+  return Unavailable(what, " needs ", Counted(wanted, "byte"), " at offset ", offset, " but ",
+                     available == 0 ? "the data ends there" : Cat("only ", available, " remain"),
+                     "; the file is incomplete or damaged");
+}
+
+Cursor::Cursor(ByteSource& source, std::uint64_t offset)
+    : source_(source), offset_(offset), window_(kSmallestWindow) {
+  if (const std::byte* memory = source.memory()) {
+    ahead_ = std::string_view(reinterpret_cast<const char*>(memory), source.size().value_or(0))
+                 .substr(offset);
+  }
+}
+
+absl::Status Cursor::Refill(std::size_t count) {
+  if (source_.memory() != nullptr) return absl::OkStatus();
+  std::uint64_t wanted = std::max(count, window_);
+  if (const auto size = source_.size()) wanted = std::min(wanted, *size - offset_);
+  if (wanted <= ahead_.size()) return absl::OkStatus();
+  ahead_ = {};
+  if (buffer_.size() < wanted) buffer_.resize(wanted);
+  LC_ASSIGN_OR_RETURN(
+      const std::size_t got,
+      source_.Peek(offset_, std::as_writable_bytes(std::span(buffer_).first(wanted))));
+  ahead_ = std::string_view(buffer_).substr(0, got);
+  window_ = std::min(window_ * 2, kLargestWindow);
+  return absl::OkStatus();
+}
+
+absl::Status Cursor::Require(std::uint64_t count, std::string_view what) const {
+  const auto size = source_.size();
+  if (size && count > *size - offset_) return CutShort(what, offset_, count, *size - offset_);
+  return absl::OkStatus();
+}
+
+absl::Status Cursor::Skip(std::uint64_t count, std::string_view what) {
+  LC_ASSIGN_OR_RETURN(const std::uint64_t reached, source_.SkipTo(offset_ + count));
+  if (reached - offset_ < count) return CutShort(what, offset_, count, reached - offset_);
+  if (count > ahead_.size() + 4 * kSmallestWindow) window_ = kSmallestWindow;
+  ahead_.remove_prefix(std::min<std::uint64_t>(count, ahead_.size()));
+  offset_ += count;
+  return absl::OkStatus();
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,68 @@
+// Reads small fields from a byte source in order, and never past its end.
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <bit>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "core/status.h"
+#include "loadcombine/serialize/byte_source.h"
+
+namespace loadcombine {
+
+static_assert(std::endian::native == std::endian::little, "payloads are used as they are stored");
+
+// The one wording for bytes that are not there.
+absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
+                      std::uint64_t available);
+
+// In each call, `what` names the field for the error. Views last until the next call.
+class Cursor {
+ public:
+  explicit Cursor(ByteSource& source, std::uint64_t offset = 0);
+
+  std::uint64_t offset() const { return offset_; }
+
+  // The next `count` bytes, or fewer at the end of the source. Does not advance.
+  absl::StatusOr<std::string_view> Peek(std::size_t count) {
+    if (ahead_.size() < count) LC_RETURN_IF_ERROR(Refill(count));
+    return ahead_.substr(0, count);
+  }
+
+  absl::StatusOr<std::string_view> Take(std::size_t count, std::string_view what) {
+    LC_ASSIGN_OR_RETURN(const std::string_view bytes, Peek(count));
+    if (bytes.size() < count) return CutShort(what, offset_, count, bytes.size());
+    ahead_.remove_prefix(count);
+    offset_ += count;
+    return bytes;
+  }
+
+  template <typename Integer>
+  absl::StatusOr<Integer> Read(std::string_view what) {
+    LC_ASSIGN_OR_RETURN(const std::string_view bytes, Take(sizeof(Integer), what));
+    Integer value;
+    std::memcpy(&value, bytes.data(), sizeof(value));
+    return value;
+  }
+
+  // Fails if the source is known to end within the next `count` bytes.
+  absl::Status Require(std::uint64_t count, std::string_view what) const;
+
+  // Passes over `count` bytes, and lets a stream forget all before them.
+  absl::Status Skip(std::uint64_t count, std::string_view what);
+
+ private:
+  absl::Status Refill(std::size_t count);
+
+  ByteSource& source_;
+  std::uint64_t offset_;
+  std::string_view ahead_;  // The bytes from offset_ on that are at hand.
+  std::string buffer_;
+  std::size_t window_;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,75 @@
+#include "serialize/file_descriptor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "core/status.h"
+
+namespace loadcombine {
+namespace {
+
+constexpr std::size_t kLargestCall = std::size_t{1} << 30;  // Some systems refuse 2 GiB.
+
+// True if the call that just failed should be made again. An inherited pipe may be non-blocking.
+bool ShouldRetry(int fd, decltype(pollfd::events) event) {
+  if (errno != EAGAIN) return errno == EINTR;
+  pollfd wait{fd, event, 0};
+  return poll(&wait, 1, -1) >= 0 || errno == EINTR;
+}
+
+}  // namespace
+
+FileDescriptor FileDescriptor::Open(const std::filesystem::path& path, int flags, mode_t mode) {
+  // The system would silently use the part before a NUL.
+  if (path.native().find('\0') != std::string::npos) {
+    errno = EINVAL;
+    return {};
+  }
+  return FileDescriptor(
+      static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode))));
+}
+
+FileDescriptor::~FileDescriptor() {
+  if (valid()) close(fd_);
+}
+
+absl::StatusOr<std::size_t> FileDescriptor::Read(std::optional<std::uint64_t> offset,
+                                                 std::span<std::byte> out) const {
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const std::size_t wanted = std::min(out.size() - done, kLargestCall);
+    const ssize_t got = offset ? pread(fd_, &out[done], wanted, static_cast<off_t>(*offset + done))
+                               : read(fd_, &out[done], wanted);
+    if (got == 0) break;
+    if (got > 0) {
+      done += static_cast<std::size_t>(got);
+    } else if (!ShouldRetry(fd_, POLLIN)) {
+      return SystemError(errno, "cannot read");
+    }
+  }
+  return done;
+}
+
+absl::Status FileDescriptor::Write(std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t put = write(fd_, bytes.data(), std::min(bytes.size(), kLargestCall));
+    if (put >= 0) {
+      bytes = bytes.subspan(static_cast<std::size_t>(put));
+    } else if (!ShouldRetry(fd_, POLLOUT)) {
+      return SystemError(errno, "cannot write");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileDescriptor::Close() {
+  if (close(std::exchange(fd_, -1)) != 0 && errno != EINTR)
+    return SystemError(errno, "cannot write");
+  return absl::OkStatus();
+}
+
+}  // namespace loadcombine

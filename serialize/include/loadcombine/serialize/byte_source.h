@@ -1,0 +1,74 @@
+// Where the bytes of a model come from: a file, memory, a stream, or a class of the caller's.
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace loadcombine {
+
+// To read from somewhere else, override size() and Read(). Errors need not name the source: the
+// pipeline adds that.
+class ByteSource {
+ public:
+  explicit ByteSource(std::string name) : name_(std::move(name)) {}
+  ByteSource(const ByteSource&) = delete;
+  ByteSource& operator=(const ByteSource&) = delete;
+  virtual ~ByteSource() = default;
+
+  // What messages call it.
+  const std::string& name() const { return name_; }
+
+  // Nothing for a source that cannot seek. Such a source is read once, in order, by one thread.
+  virtual std::optional<std::uint64_t> size() const = 0;
+
+  // Fills `out` from `offset` on and returns the count, which is short only at the end of the
+  // source. A source with a size gets calls from several threads at once.
+  virtual absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) = 0;
+
+  // All the bytes, if they are in memory already; they are then used in place.
+  virtual const std::byte* memory() const { return nullptr; }
+
+  // Fails if the bytes may have changed since the source was opened. Called after the last read.
+  virtual absl::Status CheckUnchanged() const { return absl::OkStatus(); }
+
+  // The two calls below differ from their defaults only in a source that cannot seek.
+
+  // Like Read, but the bytes can be read again.
+  virtual absl::StatusOr<std::size_t> Peek(std::uint64_t offset, std::span<std::byte> out) {
+    return Read(offset, out);
+  }
+  // Says that nothing before `offset` is needed any more. Returns `offset`, or the size of the
+  // source if that is less.
+  virtual absl::StatusOr<std::uint64_t> SkipTo(std::uint64_t offset) {
+    return std::min(offset, size().value_or(offset));
+  }
+
+ private:
+  std::string name_;
+};
+
+// A regular file, or a pipe or device, which is read as a stream.
+absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
+
+// Standard input, from its current position.
+absl::StatusOr<std::shared_ptr<ByteSource>> OpenStandardInput();
+
+// Borrows `bytes`, which must stay alive and unchanged while the source is in use.
+std::shared_ptr<ByteSource> OpenMemory(std::string_view bytes, std::string name = "<memory>");
+
+// Borrows `stream` and reads it from its current position to its end. The stream may be called
+// from another thread than the caller's, but never from two at once.
+absl::StatusOr<std::shared_ptr<ByteSource>> OpenStream(std::istream& stream,
+                                                       std::string name = "<stream>");
+
+}  // namespace loadcombine

@@ -1,0 +1,45 @@
+// A model: the sources that hold its records, and what is known of those records beforehand.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "loadcombine/serialize/byte_source.h"
+#include "loadcombine/serialize/record.h"
+
+namespace loadcombine {
+
+struct ModelPart {
+  std::shared_ptr<ByteSource> source;
+  // Exactly the records that the source must hold. Without it, kinds are told by content, nothing
+  // has a name, and a file cut between two records looks whole.
+  std::optional<std::vector<RecordSpec>> expected;
+};
+
+struct Model {
+  // One for a combined file, and one for each variable of a folder that stores them apart.
+  std::vector<ModelPart> parts;
+  // Where the expectations came from, if from a program file.
+  std::optional<std::filesystem::path> program;
+};
+
+struct OpenOptions {
+  // Use this program instead of looking for one.
+  std::optional<std::filesystem::path> program;
+  // False reads a parameter file on its own, whatever lies beside it.
+  bool find_program = true;
+};
+
+// Opens what a person would name: the parameter file, the program file, their common prefix, their
+// folder, or "-" for standard input. Programs are recognised by content.
+absl::StatusOr<Model> OpenModel(const std::filesystem::path& path, const OpenOptions& options = {});
+
+// Reads and checks every header, and no payload. The records cover their sources exactly. This uses
+// up a source that cannot seek.
+absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model);
+
+}  // namespace loadcombine

@@ -1,0 +1,40 @@
+// Writes values as a combined file, byte for byte as Paddle would.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "loadcombine/serialize/load.h"
+
+namespace loadcombine {
+
+// Borrowed for the length of a call.
+using ValueRef = std::variant<const DenseTensor*, const Vocab*, const SelectedRows*>;
+
+std::vector<ValueRef> RefsTo(std::span<const Value> values);
+
+struct SaveOptions {
+  // Fetches the tensors that are not on the host.
+  Device device;
+  Fp16 fp16 = Fp16::kOff;
+  // If false, an existing path is FailedPrecondition.
+  bool overwrite = true;
+  // Waits until the file is on the disk, so that it survives a power cut and not only a crash.
+  bool sync = true;
+};
+
+// `path` holds the old file or the new one at every moment, whatever fails. Missing folders are
+// made, a symbolic link is followed, and a replaced file's permissions are kept. A pipe or device
+// is simply written to. A SelectedRows must be the only value in its file.
+absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path& path,
+                  const SaveOptions& options = {});
+
+absl::StatusOr<std::string> SaveToMemory(std::span<const ValueRef> values,
+                                         const SaveOptions& options = {});
+
+}  // namespace loadcombine

@@ -1,0 +1,152 @@
+#include "loadcombine/serialize/load.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/cpu_count.h"
+#include "core/parallel.h"
+#include "core/status.h"
+#include "serialize/destination.h"
+#include "serialize/index.h"
+#include "serialize/record_codec.h"
+
+namespace loadcombine {
+namespace {
+
+// Beyond this, memory bandwidth is the limit and page faults only contend.
+constexpr std::size_t kMostThreadsByDefault = 16;
+
+enum class Tensors : std::uint8_t { kKeep, kDiscard };
+
+absl::StatusOr<Vocab> ReadVocab(const Record& record, VocabMode default_mode) {
+  Vocab vocab(record.vocab_mode.value_or(default_mode));
+  vocab.Reserve(record.tokens);
+  Cursor cursor(*record.source, record.offset);
+  const absl::Status status = ReadVocabEntries(cursor, record.tokens, &vocab);
+  if (!status.ok()) return Within(Describe(record), status);
+  return vocab;
+}
+
+absl::StatusOr<Value> MakeTensor(const Transfer& transfer, Buffer buffer, const Place& place) {
+  const Record& record = *transfer.record;
+  LC_ASSIGN_OR_RETURN(DenseTensor tensor,
+                      DenseTensor::FromBuffer(transfer.conversion.to(), record.shape,
+                                              std::move(buffer), place, record.lod));
+  if (record.kind == RecordKind::kDense) return Value(std::move(tensor));
+  return SelectedRows{record.rows, record.height, std::move(tensor)};
+}
+
+// One run of the pipeline. Nothing that it makes is seen outside until all of it has succeeded.
+class Loader {
+ public:
+  Loader(const LoadOptions& options, Tensors tensors) : options_(options), tensors_(tensors) {}
+
+  absl::StatusOr<Loaded> Run(const Model& model) {
+    const absl::Status status = WithoutExceptions([&] { return IndexAndMove(model); });
+    // A file that changed explains any other error, and spoils a success.
+    for (const ModelPart& part : model.parts) {
+      if (part.source)
+        LC_RETURN_IF_ERROR(Within(part.source->name(), part.source->CheckUnchanged()));
+    }
+    LC_RETURN_IF_ERROR(status);
+    return std::move(loaded_);
+  }
+
+ private:
+  absl::Status IndexAndMove(const Model& model) {
+    const bool can_seek = std::all_of(model.parts.begin(), model.parts.end(), [](const auto& part) {
+      return part.source && part.source->size();
+    });
+    if (can_seek) {
+      LC_ASSIGN_OR_RETURN(loaded_.records, BuildIndex(model));
+      total_ = 0;
+      for (const Record& record : loaded_.records) *total_ += record.bytes;
+      LC_RETURN_IF_ERROR(Move(loaded_.records, options_.threads));
+    } else {
+      LC_ASSIGN_OR_RETURN(loaded_.records, WalkRecords(model, [&](const Record& record) {
+                            return Move({&record, 1}, /*most_threads=*/1);
+                          }));
+    }
+    return Report();
+  }
+
+  // Plans and moves `records`, and appends their values.
+  absl::Status Move(std::span<const Record> records, std::size_t most_threads) {
+    LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(records, options_.fp16));
+    const std::size_t first_value = loaded_.values.size();
+    loaded_.values.resize(first_value + records.size());
+    const auto value_of = [&](const Record* record) -> Value& {
+      return loaded_.values[first_value + static_cast<std::size_t>(record - records.data())];
+    };
+
+    // Vocabularies go first: each is one long task, which the chunks can then even out.
+    std::vector<const Record*> vocabs;
+    for (const Record& record : records) {
+      if (record.kind == RecordKind::kVocab) vocabs.push_back(&record);
+    }
+    const std::size_t tasks = vocabs.size() + plan.chunk_count();
+    if (most_threads == 0) most_threads = std::min(UsableCpus(), kMostThreadsByDefault);
+    const std::size_t workers = std::clamp<std::size_t>(tasks, 1, most_threads);
+    loaded_.threads = workers;
+
+    LC_ASSIGN_OR_RETURN(const std::unique_ptr<Destination> destination,
+                        tensors_ == Tensors::kKeep ? Destination::On(options_.device, plan, workers)
+                                                   : Destination::Nowhere(workers));
+    std::vector<PieceReader> readers(workers);
+    const absl::Status moved =
+        ParallelFor(tasks, workers, [&](std::size_t task, std::size_t worker) {
+          if (task < vocabs.size()) {
+            LC_ASSIGN_OR_RETURN(value_of(vocabs[task]),
+                                ReadVocab(*vocabs[task], options_.vocab_mode));
+            done_ += vocabs[task]->bytes;
+          } else {
+            const std::size_t chunk = task - vocabs.size();
+            const std::vector<Piece> pieces = plan.PiecesOf(chunk);
+            LC_RETURN_IF_ERROR(destination->Fill(worker, readers[worker], chunk, pieces));
+            std::uint64_t bytes = 0;
+            for (const Piece& piece : pieces) bytes += piece.source_bytes;
+            done_ += bytes;
+          }
+          return worker == 0 ? Report() : absl::OkStatus();
+        });
+    absl::StatusOr<std::vector<Buffer>> buffers = destination->Finish();
+    LC_RETURN_IF_ERROR(moved);
+    LC_RETURN_IF_ERROR(buffers.status());
+
+    const Place place = options_.device.GetPlace();
+    for (std::size_t i = 0; i < buffers->size(); ++i) {
+      const Transfer& transfer = plan.transfers()[i];
+      LC_ASSIGN_OR_RETURN(value_of(transfer.record),
+                          MakeTensor(transfer, std::move((*buffers)[i]), place));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Report() const {
+    if (!options_.progress || options_.progress({done_, total_})) return absl::OkStatus();
+    return absl::CancelledError("the load was cancelled");
+  }
+
+  const LoadOptions& options_;
+  Tensors tensors_;
+  Loaded loaded_;
+  std::atomic<std::uint64_t> done_ = 0;
+  std::optional<std::uint64_t> total_;
+};
+
+}  // namespace
+
+absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options) {
+  return Loader(options, Tensors::kKeep).Run(model);
+}
+
+absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options) {
+  LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
+  return Load(model, options);
+}
+
+absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options) {
+  return Loader(options, Tensors::kDiscard).Run(model);
+}
+
+}  // namespace loadcombine

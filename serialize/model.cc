@@ -1,0 +1,116 @@
+// Pairs a model's parameters with the program that names them.
+#include "loadcombine/serialize/model.h"
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "loadcombine/serialize/program.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/file_source.h"
+#include "serialize/model_files.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A "/" in a name makes a subfolder, as in Paddle, but no name may lead out of the model.
+absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& folder) {
+  const fs::path relative = variable;
+  if (relative.empty() || relative.is_absolute() ||
+      std::find(relative.begin(), relative.end(), "..") != relative.end()) {
+    return InvalidArgument("the variable name \"", Printable(variable),
+                           "\" is not a file inside the model's folder");
+  }
+  return folder / relative;
+}
+
+absl::StatusOr<Model> OpenVariableFiles(const fs::path& program) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program));
+  const std::string program_name = Printable(program.native());
+  Model model{{}, program};
+  for (RecordSpec& spec : specs) {
+    const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), program.parent_path());
+    LC_RETURN_IF_ERROR(Within(program_name, file.status()));
+    auto source = OpenFileBriefly(*file);
+    if (!source.ok()) {
+      return Within(
+          Cat(program_name, " has no parameter file beside it, nor a file for each variable"),
+          source.status());
+    }
+    model.parts.push_back({*std::move(source), std::vector{std::move(spec)}});
+  }
+  return model;
+}
+
+absl::StatusOr<Model> Pair(const std::shared_ptr<ByteSource>& source, const fs::path& program) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program));
+  Model model{{}, program};
+  model.parts.push_back({source, std::move(specs)});
+  return model;
+}
+
+bool SameNames(const Model& a, const Model& b) {
+  const auto names = [](const Model& model) {
+    std::vector<std::optional<std::string>> all;
+    for (const RecordSpec& spec : model.parts[0].expected.value_or(std::vector<RecordSpec>())) {
+      all.push_back(spec.name);
+    }
+    return all;
+  };
+  return names(a) == names(b);
+}
+
+// Tries each program against the headers. Many models ship both formats, with the same names.
+absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& source,
+                                          const ModelFiles& files) {
+  std::vector<Model> fitting;
+  std::vector<fs::path> fitting_programs;
+  absl::Status first_error;
+  for (const fs::path& program : files.programs) {
+    absl::StatusOr<Model> model = Pair(source, program);
+    const absl::Status status = model.ok() ? BuildIndex(*model).status() : model.status();
+    first_error.Update(status);
+    if (!status.ok()) continue;
+    fitting.push_back(*std::move(model));
+    fitting_programs.push_back(program);
+  }
+  if (fitting.empty()) {
+    if (files.programs_belong) LC_RETURN_IF_ERROR(first_error);
+    return Model{{{source, std::nullopt}}, std::nullopt};
+  }
+  for (const Model& other : fitting) {
+    if (SameNames(fitting[0], other)) continue;
+    return InvalidArgument(source->name(),
+                           ": several programs fit, with different names; name one of ",
+                           ListOf(fitting_programs));
+  }
+  return std::move(fitting[0]);
+}
+
+absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options) {
+  const bool is_stdin = path == "-";
+  ModelFiles files{path, {}};
+  if (!is_stdin) {
+    LC_ASSIGN_OR_RETURN(files, FindModelFiles(path));
+  }
+  if (options.program) {
+    files = {files.parameters, {*options.program}};
+  } else if (!options.find_program && files.parameters) {
+    files.programs.clear();
+  }
+  if (!files.parameters) return OpenVariableFiles(files.programs[0]);
+
+  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source,
+                      is_stdin ? OpenStandardInput() : OpenFile(*files.parameters));
+  if (files.programs_belong && files.programs.size() == 1) return Pair(source, files.programs[0]);
+  return PairWithOneThatFits(source, files);
+}
+
+}  // namespace
+
+absl::StatusOr<Model> OpenModel(const fs::path& path, const OpenOptions& options) {
+  return WithoutExceptions([&] { return Open(path, options); });
+}
+
+}  // namespace loadcombine

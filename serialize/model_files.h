@@ -1,0 +1,26 @@
+// Finds the files of a model from whatever a person named.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+namespace loadcombine {
+
+struct ModelFiles {
+  // Nothing where the variables are stored one to a file, beside the program.
+  std::optional<std::filesystem::path> parameters;
+  std::vector<std::filesystem::path> programs;
+  // False where only their being in the same folder speaks for the programs. One that does not fit
+  // the parameters is then passed over instead of reported.
+  bool programs_belong = true;
+};
+
+absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path);
+
+// "a.json, a.pdmodel", safe to print.
+std::string ListOf(const std::vector<std::filesystem::path>& paths);
+
+}  // namespace loadcombine

@@ -1,0 +1,55 @@
+#include "serialize/plan.h"
+
+#include <algorithm>
+
+#include "core/status.h"
+
+namespace loadcombine {
+
+absl::StatusOr<Plan> Plan::For(std::span<const Record> records, Fp16 fp16) {
+  // Far beyond any address space, and far enough from overflow.
+  constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 60;
+  Plan plan;
+  plan.transfers_.reserve(records.size());
+  for (const Record& record : records) {
+    if (record.kind == RecordKind::kVocab) continue;
+    const absl::StatusOr<Conversion> conversion = Conversion::For(record.dtype, fp16);
+    if (!conversion.ok()) return Within(Describe(record), conversion.status());
+    if (record.bytes > kLargestImage || plan.image_bytes_ > kLargestImage) {
+      return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
+    }
+    const std::uint64_t bytes = record.bytes / conversion->from_size() * conversion->to_size();
+    plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes});
+    plan.image_bytes_ += (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+  }
+  return plan;
+}
+
+std::vector<Piece> Plan::PiecesOf(std::size_t chunk) const {
+  const std::uint64_t begin = chunk * kChunkBytes;
+  const std::uint64_t end = begin + kChunkBytes;
+  auto transfer = std::partition_point(
+      transfers_.begin(), transfers_.end(),
+      [&](const Transfer& t) { return t.image_offset + t.output_bytes <= begin; });
+  std::vector<Piece> pieces;
+  for (; transfer != transfers_.end() && transfer->image_offset < end; ++transfer) {
+    const std::uint64_t from = std::max(begin, transfer->image_offset);
+    const std::uint64_t to = std::min(end, transfer->image_offset + transfer->output_bytes);
+    if (from == to) continue;
+    const auto stored_size = [&](std::uint64_t output_bytes) {
+      return output_bytes / transfer->conversion.to_size() * transfer->conversion.from_size();
+    };
+    pieces.push_back({
+        .transfer = &*transfer,
+        .tensor = static_cast<std::size_t>(transfer - transfers_.begin()),
+        .source_offset = transfer->record->offset + stored_size(from - transfer->image_offset),
+        .source_bytes = stored_size(to - from),
+        .output_offset = from - transfer->image_offset,
+        .output_bytes = to - from,
+        .chunk_offset = from - begin,
+    });
+  }
+  return pieces;
+}
+
+}  // namespace loadcombine

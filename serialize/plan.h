@@ -1,0 +1,56 @@
+// The pipeline's second step: lay the tensors out, and cut the work into even chunks.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <span>
+#include <vector>
+
+#include "core/arena.h"
+#include "core/cast.h"
+#include "loadcombine/serialize/record.h"
+
+namespace loadcombine {
+
+// One tensor's way from its source to its output.
+struct Transfer {
+  const Record* record;
+  Conversion conversion;
+  std::uint64_t image_offset;
+  std::uint64_t output_bytes;
+};
+
+// The part of a transfer that falls in one chunk. Never empty, and whole elements only.
+struct Piece {
+  const Transfer* transfer;
+  std::size_t tensor;  // The position of `transfer` in the plan.
+  std::uint64_t source_offset;
+  std::size_t source_bytes;
+  std::uint64_t output_offset;  // Within the tensor.
+  std::size_t output_bytes;
+  std::size_t chunk_offset;
+};
+
+// The outputs are laid end to end, each aligned, in an "image", and chunks are cut from that image
+// with no regard to where tensors end. Work is then even however uneven the tensors are, and each
+// block of an arena is touched by one thread only.
+class Plan {
+ public:
+  static constexpr std::size_t kChunkBytes = Arena::kBlockBytes;
+
+  // Borrows `records`, and passes over the vocabularies among them.
+  static absl::StatusOr<Plan> For(std::span<const Record> records, Fp16 fp16);
+
+  std::span<const Transfer> transfers() const { return transfers_; }
+  std::uint64_t image_bytes() const { return image_bytes_; }
+  std::size_t chunk_count() const { return (image_bytes_ + kChunkBytes - 1) / kChunkBytes; }
+
+  // In file order.
+  std::vector<Piece> PiecesOf(std::size_t chunk) const;
+
+ private:
+  std::vector<Transfer> transfers_;
+  std::uint64_t image_bytes_ = 0;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,11 @@
+// The readers behind ParseProgram. Each returns persistable variables in the order declared.
+#pragma once
+
+#include "loadcombine/serialize/program.h"
+
+namespace loadcombine {
+
+absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view bytes);
+absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text);
+
+}  // namespace loadcombine

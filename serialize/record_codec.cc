@@ -1,0 +1,189 @@
+#include "serialize/record_codec.h"
+
+#include <algorithm>
+#include <array>
+
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/tensor_desc.h"
+
+namespace loadcombine {
+namespace {
+
+constexpr std::uint32_t kVersionOfRecords = 0;
+constexpr std::uint64_t kSmallestVocabEntry = sizeof(std::uint64_t) + sizeof(std::int32_t);
+
+absl::Status ReadVersion(Cursor& cursor, std::string_view what) {
+  LC_ASSIGN_OR_RETURN(const auto version, cursor.Read<std::uint32_t>(what));
+  if (version == kVersionOfRecords) return absl::OkStatus();
+  return InvalidArgument(what, " is ", version, ", not 0");
+}
+
+// Refuses a count that the rest of the source cannot hold, before anything is allocated for it.
+absl::Status RequireItems(const Cursor& cursor, std::uint64_t count, std::uint64_t least_bytes_each,
+                          std::string_view noun) {
+  std::uint64_t bytes = 0;
+  if (__builtin_mul_overflow(count, least_bytes_each, &bytes)) bytes = UINT64_MAX;
+  if (cursor.Require(bytes, noun).ok()) return absl::OkStatus();
+  return cursor.Require(bytes, Cat("a list of ", Counted(count, noun)));
+}
+
+// Grows with the bytes that are really there, since a stream's size is not known.
+template <typename Integer>
+absl::Status ReadIntegers(Cursor& cursor, std::uint64_t count, std::string_view noun,
+                          std::vector<Integer>& out) {
+  LC_RETURN_IF_ERROR(RequireItems(cursor, count, sizeof(Integer), noun));
+  while (out.size() < count) {
+    LC_ASSIGN_OR_RETURN(const Integer value, cursor.Read<Integer>(noun));
+    out.push_back(value);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadLoD(Cursor& cursor, LoD& lod) {
+  LC_ASSIGN_OR_RETURN(const auto levels, cursor.Read<std::uint64_t>("the LoD level count"));
+  LC_RETURN_IF_ERROR(CheckLoDLevels(levels));
+  lod.resize(levels);
+  for (std::vector<std::uint64_t>& offsets : lod) {
+    LC_ASSIGN_OR_RETURN(const auto bytes, cursor.Read<std::uint64_t>("a LoD level's length"));
+    if (bytes % sizeof(std::uint64_t) != 0) {
+      return InvalidArgument("a LoD level's length of ", bytes, " bytes is not a multiple of 8");
+    }
+    LC_RETURN_IF_ERROR(ReadIntegers(cursor, bytes / sizeof(std::uint64_t), "LoD offset", offsets));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadRows(Cursor& cursor, Record& record) {
+  LC_ASSIGN_OR_RETURN(const auto count, cursor.Read<std::uint64_t>("the row count"));
+  LC_RETURN_IF_ERROR(ReadIntegers(cursor, count, "row id", record.rows));
+  LC_ASSIGN_OR_RETURN(record.height, cursor.Read<std::int64_t>("the height"));
+  return absl::OkStatus();
+}
+
+// Takes a run of bytes whose length came from the file.
+absl::StatusOr<std::string_view> TakeLimited(Cursor& cursor, std::uint64_t bytes, std::size_t limit,
+                                             std::string_view what) {
+  if (bytes <= limit) return cursor.Take(bytes, what);
+  LC_RETURN_IF_ERROR(cursor.Require(bytes, what));
+  return InvalidArgument(what, " claims ", bytes, " bytes, above the limit of ", limit);
+}
+
+absl::Status ReadTensorHeader(Cursor& cursor, Record& record) {
+  const bool is_dense = record.kind == RecordKind::kDense;
+  LC_RETURN_IF_ERROR(ReadVersion(cursor, "the record version"));
+  LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, record.lod) : ReadRows(cursor, record));
+  LC_RETURN_IF_ERROR(ReadVersion(cursor, "the tensor version"));
+  LC_ASSIGN_OR_RETURN(const auto size, cursor.Read<std::int32_t>("the descriptor size"));
+  if (size < 0) return InvalidArgument("the descriptor size is negative (", size, ")");
+  if (size == 0 && record.lod.empty() && is_dense) {
+    return InvalidArgument("the header is all zeros, as in a file that was only partly written");
+  }
+  LC_ASSIGN_OR_RETURN(const std::string_view message,
+                      TakeLimited(cursor, size, kMaxDescriptorBytes, "the tensor descriptor"));
+  LC_ASSIGN_OR_RETURN(TensorDesc desc, ParseTensorDesc(message));
+  record.dtype = desc.dtype;
+  record.shape = std::move(desc.shape);
+  record.offset = cursor.offset();
+  LC_ASSIGN_OR_RETURN(record.bytes, ByteSize(record.dtype, record.shape));
+  return is_dense ? CheckLoD(record.lod, record.shape)
+                  : CheckRows(record.rows.size(), record.shape);
+}
+
+absl::Status ReadVocabHeader(Cursor& cursor, Record& record) {
+  LC_ASSIGN_OR_RETURN(record.tokens, cursor.Read<std::uint64_t>("the token count"));
+  record.offset = cursor.offset();
+  LC_RETURN_IF_ERROR(RequireItems(cursor, record.tokens, kSmallestVocabEntry, "token"));
+  LC_RETURN_IF_ERROR(ReadVocabEntries(cursor, record.tokens, nullptr));
+  record.bytes = cursor.offset() - record.offset;
+  return absl::OkStatus();
+}
+
+template <typename Integer>
+void Append(Integer value, std::string& out) {
+  out.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+void AppendDescriptor(DataType dtype, const Shape& shape, std::string& out) {
+  const std::string message = EncodeTensorDesc(dtype, shape);
+  Append(kVersionOfRecords, out);
+  Append(static_cast<std::int32_t>(message.size()), out);
+  out += message;
+}
+
+}  // namespace
+
+absl::StatusOr<RecordKind> GuessKind(Cursor& cursor) {
+  std::array<std::uint32_t, 7> words{};
+  LC_ASSIGN_OR_RETURN(const std::string_view head, cursor.Peek(sizeof(words)));
+  std::copy(head.begin(), head.end(), reinterpret_cast<char*>(words.data()));
+  // A dense record starts with version 0, a vocabulary with its count.
+  if (words[0] != 0) return RecordKind::kVocab;
+  // An empty vocabulary is eight zero bytes, which is also how a dense record without LoD starts,
+  // and what a zeroed or cut file shows. It is believed only when another record plainly follows.
+  const bool could_be_dense = words[1] != 0 || (words[2] == 0 && words[4] != 0);
+  const bool record_follows = words[2] != 0 || words[3] != 0 || words[6] != 0;
+  return !could_be_dense && record_follows ? RecordKind::kVocab : RecordKind::kDense;
+}
+
+absl::Status ReadHeader(Cursor& cursor, Record& record) {
+  return record.kind == RecordKind::kVocab ? ReadVocabHeader(cursor, record)
+                                           : ReadTensorHeader(cursor, record);
+}
+
+absl::Status ReadVocabEntries(Cursor& cursor, std::uint64_t count, Vocab* vocab) {
+  std::string token;
+  for (std::uint64_t i = 0; i < count; ++i) {
+    LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("a token's length"));
+    LC_ASSIGN_OR_RETURN(const std::string_view bytes,
+                        TakeLimited(cursor, length, kMaxTokenBytes, "a token"));
+    if (vocab != nullptr) token = bytes;
+    LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("a token's id"));
+    if (vocab != nullptr) vocab->Add(token, id);
+  }
+  return absl::OkStatus();
+}
+
+std::string EncodeHeader(const DenseTensor& tensor, DataType dtype) {
+  std::string header;
+  Append(kVersionOfRecords, header);
+  Append<std::uint64_t>(tensor.lod().size(), header);
+  for (const std::vector<std::uint64_t>& offsets : tensor.lod()) {
+    Append<std::uint64_t>(offsets.size() * sizeof(std::uint64_t), header);
+    for (const std::uint64_t offset : offsets) Append(offset, header);
+  }
+  AppendDescriptor(dtype, tensor.shape(), header);
+  return header;
+}
+
+std::string EncodeHeader(const SelectedRows& selected, DataType dtype) {
+  std::string header;
+  Append(kVersionOfRecords, header);
+  Append<std::uint64_t>(selected.rows.size(), header);
+  for (const std::int64_t row : selected.rows) Append(row, header);
+  Append(selected.height, header);
+  AppendDescriptor(dtype, selected.value.shape(), header);
+  return header;
+}
+
+absl::StatusOr<std::string> EncodeVocab(const Vocab& vocab) {
+  std::string record;
+  Append<std::uint64_t>(vocab.size(), record);
+  for (const auto& [key, id] : vocab) {
+    const std::optional<std::string> token = ToUtf8(key);
+    if (!token || token->size() > kMaxTokenBytes) {
+      return InvalidArgument("the token with id ", id, " is above the limit of ", kMaxTokenBytes,
+                             " bytes");
+    }
+    Append<std::uint64_t>(token->size(), record);
+    record += *token;
+    Append(id, record);
+  }
+  return record;
+}
+
+absl::Status CheckRows(std::size_t rows, const Shape& shape) {
+  if (!shape.empty() && static_cast<std::int64_t>(rows) <= shape[0]) return absl::OkStatus();
+  return InvalidArgument("shape ", ToString(shape), " has no room for ", Counted(rows, "row"));
+}
+
+}  // namespace loadcombine

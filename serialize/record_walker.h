@@ -1,0 +1,39 @@
+// Walks the headers of one source, and holds them to what was expected.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "loadcombine/serialize/model.h"
+#include "serialize/cursor.h"
+
+namespace loadcombine {
+
+// Errors name the source, and the record where there is one.
+class RecordWalker {
+ public:
+  // Borrows both. `part` is one of `model`'s.
+  RecordWalker(const Model& model, const ModelPart& part);
+
+  // The next record, or nothing after the last. Call SkipPayload before the next call.
+  absl::StatusOr<std::optional<Record>> Next();
+
+  // Moves past `record`. On a stream, its payload can be read until this call.
+  absl::Status SkipPayload(const Record& record);
+
+ private:
+  absl::Status ReadRecord(const RecordSpec* spec, Record& record);
+  absl::Status Mismatch(const Record& record, std::string_view difference);
+  absl::Status Surplus();
+  std::optional<std::uint64_t> CountToEnd();
+  std::string Expectation() const;
+  absl::Status Explain(const std::string& place, const absl::Status& error) const;
+
+  const Model& model_;
+  const ModelPart& part_;
+  Cursor cursor_;
+  std::string head_;        // The start of the source, kept for a diagnosis.
+  std::uint64_t seen_ = 0;  // Records passed.
+};
+
+}  // namespace loadcombine
