@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS core/include/loadcombine/core/version.h version_line REGEX "kVersion")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(loadcombine VERSION ${version} LANGUAGES CXX
+  DESCRIPTION "A fast, strict loader for PaddlePaddle's combined parameter files")
+
+option(LOADCOMBINE_BUILD_CLI "Build the loadcombine command" ${PROJECT_IS_TOP_LEVEL})
+option(LOADCOMBINE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(LOADCOMBINE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+set(LOADCOMBINE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Option structs are meant to be initialised in part.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(LOADCOMBINE_SANITIZE)
+  add_compile_options(-fsanitize=${LOADCOMBINE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${LOADCOMBINE_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Library.cmake)
+
+add_subdirectory(core)
+add_subdirectory(vocab)
+add_subdirectory(serialize)
+add_subdirectory(kernels)
+if(LOADCOMBINE_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+if(LOADCOMBINE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()
+if(LOADCOMBINE_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
+include(cmake/Install.cmake)

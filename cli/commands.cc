@@ -1,0 +1,61 @@
+#include "cli/commands.h"
+
+#include <chrono>
+#include <iostream>
+
+#include "cli/progress_bar.h"
+#include "cli/report.h"
+#include "core/status.h"
+#include "loadcombine/serialize/load.h"
+
+namespace loadcombine::cli {
+namespace {
+
+absl::StatusOr<Model> Open(const Arguments& arguments) {
+  OpenOptions options{.find_program = !arguments.no_program};
+  if (!arguments.program.empty()) options.program = arguments.program;
+  return OpenModel(arguments.model, options);
+}
+
+using Pipeline = absl::StatusOr<Loaded> (*)(const Model&, const LoadOptions&);
+
+absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(Model model, Open(arguments));
+  ProgressBar bar;
+  const LoadOptions options{
+      .fp16 = arguments.fp16 ? Fp16::kFloating : Fp16::kOff,
+      .vocab_mode = arguments.exact_vocab ? VocabMode::kByteExact : VocabMode::kNfd,
+      .threads = arguments.threads,
+      .progress =
+          [&bar](const Progress& progress) {
+            bar.Update(progress);
+            return true;
+          },
+  };
+  const auto start = std::chrono::steady_clock::now();
+  LC_ASSIGN_OR_RETURN(Loaded loaded, pipeline(model, options));
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  bar.Erase();
+  std::cerr << DroppedTokenWarnings(loaded);
+  return Run{std::move(model), std::move(loaded), elapsed.count()};
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> RunInspect(const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(const Model model, Open(arguments));
+  LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model));
+  return arguments.json ? IndexAsJson(model, records) : IndexAsText(model, records);
+}
+
+absl::StatusOr<std::string> RunVerify(const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(const Run run, RunPipeline(Verify, arguments));
+  return arguments.json ? VerifyAsJson(run) : VerifyAsText(run);
+}
+
+absl::StatusOr<std::string> RunLoad(const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(const Run run, RunPipeline(Load, arguments));
+  return arguments.json ? LoadAsJson(run) : LoadAsText(run);
+}
+
+}  // namespace loadcombine::cli

@@ -1,0 +1,168 @@
+#include "cli/report.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "cli/json.h"
+#include "cli/text.h"
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine::cli {
+namespace {
+
+std::uint64_t PayloadBytes(std::span<const Record> records) {
+  std::uint64_t bytes = 0;
+  for (const Record& record : records) bytes += record.bytes;
+  return bytes;
+}
+
+std::uint64_t TensorBytes(std::span<const Value> values) {
+  std::uint64_t bytes = 0;
+  for (const Value& value : values) {
+    if (const auto* tensor = std::get_if<DenseTensor>(&value)) bytes += tensor->nbytes();
+    if (const auto* selected = std::get_if<SelectedRows>(&value)) bytes += selected->value.nbytes();
+  }
+  return bytes;
+}
+
+// "194 tensors and 1 vocabulary, 436 MB".
+std::string Contents(std::span<const Record> records) {
+  const auto vocabs =
+      static_cast<std::size_t>(std::count_if(records.begin(), records.end(), [](const Record& r) {
+        return r.kind == RecordKind::kVocab;
+      }));
+  const std::string tensors = Counted(records.size() - vocabs, "tensor");
+  const std::string others = Cat(vocabs, vocabs == 1 ? " vocabulary" : " vocabularies");
+  const std::string both = vocabs == records.size() ? others : Cat(tensors, " and ", others);
+  return Cat(vocabs == 0 ? tensors : both, ", ", ReadableSize(PayloadBytes(records)));
+}
+
+std::string ProgramNote(const Model& model, std::string_view with, std::string_view without) {
+  return model.program ? Cat(with, Printable(model.program->native())) : std::string(without);
+}
+
+std::string ShapeCell(const Record& record) {
+  if (record.kind == RecordKind::kVocab) return Counted(record.tokens, "token");
+  std::string cell = ToString(record.shape);
+  if (!record.lod.empty()) cell += Cat(", ", Counted(record.lod.size(), "LoD level"));
+  if (record.kind == RecordKind::kSelectedRows) {
+    cell += Cat(", ", record.rows.size(), " of ", Counted(record.height, "row"));
+  }
+  return cell;
+}
+
+Json EntryOf(const Record& record) {
+  Json::Members entry = {{"name", record.name},
+                         {"kind", NameOf(record.kind)},
+                         {"offset", record.offset},
+                         {"bytes", record.bytes}};
+  if (record.kind == RecordKind::kVocab) {
+    entry.emplace_back("tokens", record.tokens);
+  } else {
+    entry.emplace_back("dtype", NameOf(record.dtype));
+    entry.emplace_back("shape", record.shape);
+    entry.emplace_back("lod", record.lod);
+  }
+  if (record.kind == RecordKind::kSelectedRows) {
+    entry.emplace_back("rows", record.rows);
+    entry.emplace_back("height", record.height);
+  }
+  return Json::Object(entry);
+}
+
+std::string Summary(const Model& model, std::span<const Record> records, Json::Members more) {
+  const auto program = model.program ? std::optional(model.program->native()) : std::nullopt;
+  more.insert(
+      more.begin(),
+      {{"program", program}, {"records", records.size()}, {"bytes", PayloadBytes(records)}});
+  return Json::Object(more).text() + "\n";
+}
+
+std::size_t DroppedTokens(const Loaded& loaded) {
+  std::size_t count = 0;
+  for (const Value& value : loaded.values) {
+    if (const auto* vocab = std::get_if<Vocab>(&value)) count += vocab->dropped().size();
+  }
+  return count;
+}
+
+double BytesPerSecond(const Run& run) {
+  return static_cast<double>(PayloadBytes(run.loaded.records)) / std::max(run.seconds, 1e-9);
+}
+
+}  // namespace
+
+std::string IndexAsText(const Model& model, std::span<const Record> records) {
+  Table table({{"#", Align::kRight},
+               {"type", Align::kLeft},
+               {"shape", Align::kLeft},
+               {"size", Align::kRight},
+               {"name", Align::kLeft}});
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    const Record& record = records[i];
+    table.Add({Cat(i),
+               Cat(record.kind == RecordKind::kVocab ? NameOf(record.kind) : NameOf(record.dtype)),
+               ShapeCell(record), ReadableSize(record.bytes),
+               Printable(record.name.value_or("-"))});
+  }
+  return Cat(table.Render(), Contents(records),
+             ProgramNote(model, "; names from ", "; no program names them"), "\n");
+}
+
+std::string IndexAsJson(const Model& model, std::span<const Record> records) {
+  std::vector<Json> entries;
+  for (const Record& record : records) entries.push_back(EntryOf(record));
+  return Summary(model, records, {{"entries", entries}});
+}
+
+std::string VerifyAsText(const Run& run) {
+  return Cat("OK: ", Contents(run.loaded.records),
+             ProgramNote(run.model, ", as expected by ",
+                         "; with no program to count them, missing records would not show"),
+             "\n");
+}
+
+std::string VerifyAsJson(const Run& run) {
+  return Summary(run.model, run.loaded.records, {{"dropped_tokens", DroppedTokens(run.loaded)}});
+}
+
+std::string LoadAsText(const Run& run) {
+  return absl::StrFormat(
+      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors in memory\n", Contents(run.loaded.records),
+      run.seconds * 1e3, ReadableSize(static_cast<std::uint64_t>(BytesPerSecond(run))),
+      Counted(run.loaded.threads, "thread"), ReadableSize(TensorBytes(run.loaded.values)));
+}
+
+std::string LoadAsJson(const Run& run) {
+  return Summary(run.model, run.loaded.records,
+                 {{"tensor_bytes", TensorBytes(run.loaded.values)},
+                  {"dropped_tokens", DroppedTokens(run.loaded)},
+                  {"threads", run.loaded.threads},
+                  {"seconds", run.seconds},
+                  {"bytes_per_second", BytesPerSecond(run)}});
+}
+
+std::string DroppedTokenWarnings(const Loaded& loaded) {
+  constexpr std::size_t kExamples = 3;
+  constexpr std::size_t kLongestExample = 40;
+  std::string text;
+  for (std::size_t i = 0; i < loaded.values.size(); ++i) {
+    const auto* vocab = std::get_if<Vocab>(&loaded.values[i]);
+    if (vocab == nullptr || vocab->dropped().empty()) continue;
+    const std::span<const DroppedToken> dropped = vocab->dropped();
+    text += Cat("loadcombine: warning: ", Describe(loaded.records[i]), ": dropped ",
+                Counted(dropped.size(), "token"), ":");
+    for (const DroppedToken& token : dropped.first(std::min(kExamples, dropped.size()))) {
+      text += Cat(" \"", Printable(token.bytes.substr(0, kLongestExample)), "\" (id ", token.id,
+                  ", ", NameOf(token.reason), ")");
+    }
+    text +=
+        Cat(dropped.size() > kExamples ? " and more" : "",
+            vocab->mode() == VocabMode::kNfd ? "; --exact-vocab keeps tokens as stored" : "", "\n");
+  }
+  return text;
+}
+
+}  // namespace loadcombine::cli
