@@ -8,7 +8,7 @@ namespace loadcombine::cli {
 
 Json Json::Object(const Members& members) {
   Json object;
-  object.text_ = "{";
+  object.text_ += '{';
   for (const auto& [key, value] : members) {
     object.text_ += (object.text_.size() > 1 ? ", " : "") + Json(key).text_ + ": " + value.text_;
   }

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
 
+constinit ReloadHistory history;
+
 absl::StatusOr<Buffer> MapBlockAligned(std::size_t bytes) {
   const std::size_t reserved = bytes + Arena::kBlockBytes;
   void* mapping =
@@ -25,6 +27,15 @@ absl::StatusOr<Buffer> MapBlockAligned(std::size_t bytes) {
 }
 
 }  // namespace
+
+Arena::Arena(Buffer memory, std::size_t blocks)
+    : memory_(std::move(memory)),
+      users_(blocks),
+      policy_(blocks > 0 ? history.Allocating(std::chrono::steady_clock::now()) : 0) {}
+
+Arena::~Arena() {
+  if (!users_.empty()) history.Freed(users_.size(), std::chrono::steady_clock::now());
+}
 
 absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes) {
   // Less than a block gains nothing from a mapping, and the heap often has warm pages to give.

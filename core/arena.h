@@ -36,10 +36,10 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
-  ~Arena() = default;
+  ~Arena();
 
  private:
-  Arena(Buffer memory, std::size_t blocks) : memory_(std::move(memory)), users_(blocks) {}
+  Arena(Buffer memory, std::size_t blocks);
 
   void Advise(std::size_t first_block, std::size_t blocks, int advice);
   void Release(std::size_t first_block, std::size_t end_block);

@@ -13,6 +13,9 @@ namespace loadcombine {
 // a run of blocks uses small pages before the next try. The runs grow while the tries stay slow.
 class PagePolicy {
  public:
+  // The first `always_huge` blocks get huge pages whatever they cost.
+  explicit PagePolicy(std::size_t always_huge) : always_huge_(always_huge) {}
+
   // Takes the time that `block` took to fault in, and returns how many of the blocks after it
   // should use small pages. Safe to call from several threads.
   std::size_t SmallBlocksAfter(std::size_t block, std::chrono::nanoseconds cost);
@@ -24,8 +27,34 @@ class PagePolicy {
   static constexpr std::size_t kLongestRun = 256;
 
   std::mutex mutex_;
+  std::size_t always_huge_;
   std::size_t small_until_ = 0;
   std::size_t next_run_ = kFirstRun;
+};
+
+// A slow huge page is slow only once: freed and taken again at once, it is fast. Avoiding it is
+// right for one load, but a process that keeps loading and freeing would pay for small pages for
+// ever. This notices such a process. It keeps no memory and no data between loads.
+class ReloadHistory {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  void Freed(std::size_t blocks, Time now);
+
+  // Notes that an arena is being made, and returns how many of its blocks are worth a slow huge
+  // page: as many as were just freed, from the third load of a cycle on.
+  std::size_t Allocating(Time now);
+
+ private:
+  // Linux reports free pages to the host after two seconds.
+  static constexpr std::chrono::seconds kStillWarm{2};
+  static constexpr int kReloadsOfACycle = 2;
+
+  // Never waited for: a fork may have left it locked, and a lost note costs only speed.
+  std::mutex mutex_;
+  Time freed_at_;
+  std::size_t freed_blocks_ = 0;
+  int reloads_ = 0;
 };
 
 }  // namespace loadcombine

@@ -9,7 +9,7 @@ from compare.worker import Worker
 
 # Longer than a virtual machine waits before it gives free memory back to its host.
 REST_SECONDS = 4
-WARM_UP_LOADS = 2
+WARM_UP_LOADS = 3
 STEADY_LOADS = 5
 
 
