@@ -1,0 +1,56 @@
+# What the scripts share. Sourcing this moves to the project's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+# Installs those of the named Debian packages that are missing. Where it may not, it says what is
+# missing and goes on: the same things may be there from another source.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian or Ubuntu. Make sure that you have your system's: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! { sudo -n true 2>/dev/null || { [[ -t 0 ]] && command -v sudo >/dev/null && sudo -v; }; }; then
+      say "Missing, and only root can install them: apt-get install ${missing[*]}"
+      return
+    fi
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_python NAME [PIP OPTION...] installs scripts/requirements/NAME.txt into the environment
+# $venv, unless nothing there has changed since the last time. Fails if it cannot.
+venv=$PWD/.cache/venv
+need_python() {
+  local name=$1 wanted
+  shift
+  wanted=$(cat scripts/requirements/*.txt | cksum)
+  [[ $(cat "$venv/$name.installed" 2>/dev/null) == "$wanted" ]] && return
+  need_packages python3 python3-dev python3-venv libgomp1
+  say "Installing Python packages: $name"
+  { [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"; } &&
+    "$venv/bin/pip" install --quiet "$@" -r "scripts/requirements/$name.txt" &&
+    echo "$wanted" >"$venv/$name.installed"
+}
+
+# Sets $bert to the prefix of a BERT-base-sized model that Paddle exported.
+need_bert() {
+  bert=.cache/bert/inference
+  [[ -f .cache/bert/complete ]] && return
+  say "Exporting a BERT-base-sized model with Paddle"
+  PYTHONPATH=bench "$venv/bin/python" -m compare.export_bert "$bert" 2>.cache/export.log ||
+    { cat .cache/export.log >&2 && return 1; }
+  touch .cache/bert/complete
+}

@@ -1,0 +1,35 @@
+"""Fixtures for the tests that drive the built programs. LOADCOMBINE_BUILD names the build."""
+
+import json
+import subprocess
+
+import pytest
+from support.paths import BIN, SHARED_MODELS
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the loadcombine command and checks its exit status."""
+
+    def run(*arguments, status=0, **options):
+        result = subprocess.run([BIN / "loadcombine", *arguments], capture_output=True, **options)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def inspect(command):
+    return lambda *arguments: json.loads(command("inspect", "--json", *arguments).stdout)["entries"]
+
+
+@pytest.fixture(scope="session")
+def shared_models():
+    if not SHARED_MODELS.is_dir():
+        pytest.skip("the folder of real models is absent; set LOADCOMBINE_MODELS")
+    return SHARED_MODELS
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-floats", action="store_true", help="cast all 2^32 float32 inputs")

@@ -1,0 +1,32 @@
+"""Each cast variant against NumPy. With --all-floats, on every float32; otherwise on a sample."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from support.paths import BIN
+from support.records import canonical_halves
+
+BLOCK = 1 << 20
+ALL_VARIANTS = ["avx512", "f16c", "neon", "portable"]
+
+
+@pytest.mark.parametrize("variant", ALL_VARIANTS)
+def test_variant_equals_numpy(variant, pytestconfig):
+    if variant not in subprocess.check_output([BIN / "cast_range"], text=True).split():
+        pytest.skip(f"this CPU does not run {variant}")
+    # An odd step reaches every exponent and every pattern of the bits that rounding looks at.
+    step, count = (1, 1 << 32) if pytestconfig.getoption("all_floats") else (509, 1 << 23)
+    with subprocess.Popen(
+        [BIN / "cast_range", "0", str(step), str(count)],
+        stdout=subprocess.PIPE,
+        env={**os.environ, "LOADCOMBINE_CAST": variant},
+    ) as process:
+        assert process.stdout.readline().decode().strip() == variant
+        for first in range(0, count, BLOCK):
+            bits = (np.arange(BLOCK, dtype=np.uint32) + np.uint32(first)) * np.uint32(step)
+            with np.errstate(all="ignore"):
+                expected = canonical_halves(bits.view(np.float32).astype(np.float16))
+            found = canonical_halves(np.frombuffer(process.stdout.read(2 * BLOCK), np.float16))
+            assert np.array_equal(found, expected), f"input {bits[found != expected][0]:#x}"

@@ -1,0 +1,61 @@
+#include <sched.h>
+
+#include <atomic>
+#include <thread>
+
+#include "core/cpu_count.h"
+#include "core/parallel.h"
+#include "tests/support/support.h"
+
+namespace loadcombine {
+namespace {
+
+TEST(ParallelFor, RunsEachTaskOnceWithTheCallerAsWorkerZero) {
+  std::vector<std::atomic<int>> runs(1000);
+  const std::thread::id caller = std::this_thread::get_id();
+  ASSERT_OK(ParallelFor(runs.size(), 4, [&](std::size_t task, std::size_t worker) {
+    EXPECT_EQ(worker == 0, std::this_thread::get_id() == caller);
+    ++runs[task];
+    return absl::OkStatus();
+  }));
+  for (const std::atomic<int>& count : runs) ASSERT_EQ(count, 1);
+}
+
+TEST(ParallelFor, ReturnsTheEarliestFailureEvenIfItWasThrown) {
+  const absl::Status status = ParallelFor(1000, 4, [](std::size_t task, std::size_t) {
+    if (task == 10) throw std::bad_alloc();
+    return task < 10 ? absl::OkStatus() : absl::InternalError("later");
+  });
+  EXPECT_TRUE(Fails(status, Code::kResourceExhausted));
+}
+
+TEST(CpuCount, FollowsAffinity) {
+  std::thread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    EXPECT_EQ(UsableCpus(), 1);
+  }).join();
+}
+
+TEST(CpuCount, TakesTheTightestVersion2Quota) {
+  const TempFolder root;
+  root.Write("proc/self/cgroup", "0::/pods/mine\n");
+  root.Write("sys/fs/cgroup/pods/mine/cpu.max", "max 100000\n");
+  EXPECT_EQ(CgroupCpuQuota(root.path()), std::nullopt);
+  root.Write("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  root.Write("sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
+  EXPECT_EQ(CgroupCpuQuota(root.path()), 3);
+}
+
+TEST(CpuCount, ReadsAVersion1QuotaFromInsideAContainer) {
+  const TempFolder root;
+  root.Write("proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/abc\n");
+  root.Write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  root.Write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(CgroupCpuQuota(root.path()), 1);
+}
+
+}  // namespace
+}  // namespace loadcombine

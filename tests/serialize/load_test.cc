@@ -1,0 +1,189 @@
+// The pipeline's own interface: unknown records, options, sources and large files.
+#include <atomic>
+#include <fstream>
+#include <thread>
+
+#include "tests/support/support.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+
+Model Unnamed(std::shared_ptr<ByteSource> source) { return {{{std::move(source)}}}; }
+
+std::string KindsIn(const std::string& file) {
+  const auto records = BuildIndex(Unnamed(OpenMemory(file)));
+  if (!records.ok()) return "error";
+  std::string kinds;
+  for (const Record& record : *records) kinds += NameOf(record.kind)[0];
+  return kinds;
+}
+
+std::string LargeRecord() { return FloatRecord(std::vector<float>(3 << 20, 1)); }
+
+// A caller's own source.
+class CountingSource : public ByteSource {
+ public:
+  explicit CountingSource(std::string bytes) : ByteSource("counted"), bytes_(std::move(bytes)) {}
+  std::optional<std::uint64_t> size() const override { return bytes_.size(); }
+  absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+    if (reads++ == failing_read) return absl::DataLossError("bad sector");
+    bytes_read += out.size();
+    return bytes_.copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+  }
+
+  std::atomic<int> reads = 0;
+  std::atomic<std::size_t> bytes_read = 0;
+  int failing_read = -1;
+
+ private:
+  std::string bytes_;
+};
+
+TEST(Index, TellsKindsByContent) {
+  const std::string dense = FloatRecord({1});
+  const std::string with_lod = DenseRecord(DataType::kInt8, {1}, "x", {{0, 1}});
+  const std::string vocab = VocabRecord({{"a", 1}});
+  const std::string empty = VocabRecord({});
+  EXPECT_EQ(KindsIn(vocab + dense + vocab + with_lod), "vdvd");
+  EXPECT_EQ(KindsIn(empty + dense + empty + with_lod + empty + vocab), "vdvdvv");
+}
+
+TEST(Index, NeverTakesZerosForEmptyVocabularies) {
+  for (std::size_t zeros = 1; zeros < 64; ++zeros) {
+    EXPECT_EQ(KindsIn(FloatRecord({1}) + std::string(zeros, '\0')), "error") << zeros;
+  }
+}
+
+TEST(Index, WithoutAProgramMissesOnlyACutBetweenRecords) {
+  const std::string first = FloatRecord({1, 2});
+  const std::string second = VocabRecord({{"a", 1}});
+  const std::string file = first + second + first;
+  for (std::size_t length = 0; length < file.size(); ++length) {
+    const char* expected = length == first.size() ? "d" : length == (first + second).size() ? "dv" : "error";
+    EXPECT_EQ(KindsIn(file.substr(0, length)), expected) << length;
+  }
+}
+
+TEST(Index, ReadsHeadersOnly) {
+  const auto source = std::make_shared<CountingSource>(LargeRecord() + LargeRecord());
+  ASSERT_OK(BuildIndex(Unnamed(source)));
+  EXPECT_LT(source->bytes_read, 16 << 10);
+}
+
+TEST(Index, GivesOffsetsPast4GiB) {
+  const TempFolder folder;
+  constexpr std::int64_t kBytes = (5LL << 30) + 1;
+  const std::string header = HeaderWith(Descriptor(21, {kBytes}));
+  const std::string path = folder.Write("sparse", header);
+  fs::resize_file(path, header.size() + kBytes);
+  std::ofstream(path, std::ios::app) << VocabRecord({{"last", 7}});
+  const std::vector<Record> records = BuildIndex(Unnamed(OpenFile(path).value())).value();
+  ASSERT_EQ(records.size(), 2);
+  EXPECT_EQ(records[0].bytes, kBytes);
+  EXPECT_EQ(records[1].header_offset, header.size() + kBytes);
+  EXPECT_EQ(records[1].tokens, 1);
+}
+
+TEST(Load, TinyTensorsShareTheirReads) {
+  std::string file;
+  for (int i = 0; i < 5000; ++i) file += FloatRecord(std::vector<float>(64, static_cast<float>(i)));
+  const auto source = std::make_shared<CountingSource>(file);
+  const Loaded loaded = Load(Unnamed(source)).value();
+  EXPECT_LT(source->reads, 50);
+  EXPECT_TRUE(SaveToMemory(RefsTo(loaded.values)).value() == file);
+}
+
+TEST(Load, AFailureOfAnyReadIsReportedWithItsCause) {
+  const std::string file = FloatRecord({1}) + LargeRecord() + VocabRecord({{"a", 1}});
+  for (int failing_read = 0;; ++failing_read) {
+    const auto source = std::make_shared<CountingSource>(file);
+    source->failing_read = failing_read;
+    const absl::StatusOr<Loaded> loaded = Load(Unnamed(source));
+    if (source->reads <= failing_read) {
+      ASSERT_OK(loaded);
+      break;
+    }
+    ASSERT_TRUE(Fails(loaded, Code::kDataLoss, {"counted", "bad sector"})) << failing_read;
+  }
+}
+
+TEST(Load, GivesTheSameBytesOnAnyNumberOfThreads) {
+  std::mt19937_64 random(1);
+  const std::string payload = RandomBytes(random, 11 << 20);
+  const TempFolder folder;
+  const std::string path = folder.Write("w", DenseRecord(DataType::kInt8, {std::ssize(payload)}, payload));
+  for (const std::size_t threads : {1, 2, 5}) {
+    const Loaded loaded = Load(path, {.threads = threads}).value();
+    EXPECT_EQ(loaded.threads, threads);
+    EXPECT_TRUE(PayloadOf(std::get<DenseTensor>(loaded.values[0])) == payload);
+  }
+}
+
+TEST(Load, Fp16LeavesIntegersAlone) {
+  const std::string file = FloatRecord({1}) + DenseRecord(DataType::kInt64, {}, U64(70000));
+  const Loaded loaded = Load(Unnamed(OpenMemory(file)), {.fp16 = Fp16::kFloating}).value();
+  EXPECT_EQ(std::get<DenseTensor>(loaded.values[0]).dtype(), DataType::kFloat16);
+  EXPECT_EQ(PayloadOf(std::get<DenseTensor>(loaded.values[1])), U64(70000));
+}
+
+TEST(Load, ReportsProgressOnTheCallingThreadAndCanBeCancelled) {
+  const std::string file = LargeRecord();
+  const std::thread::id caller = std::this_thread::get_id();
+  std::vector<std::uint64_t> seen;
+  const auto watch = [&](const Progress& progress) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    EXPECT_EQ(progress.total, 12 << 20);
+    seen.push_back(progress.done);
+    return true;
+  };
+  ASSERT_OK(Load(Unnamed(OpenMemory(file)), {.threads = 3, .progress = watch}));
+  EXPECT_TRUE(std::is_sorted(seen.begin(), seen.end()));
+  EXPECT_EQ(seen.back(), 12 << 20);
+
+  const auto source = std::make_shared<CountingSource>(file);
+  const auto cancel = [](const Progress&) { return false; };
+  EXPECT_TRUE(Fails(Load(Unnamed(source), {.threads = 1, .progress = cancel}), Code::kCancelled));
+  EXPECT_LT(source->bytes_read, 3 << 20);
+}
+
+TEST(Load, AFileThatChangesGivesAnErrorUnlessItWasReplacedWhole) {
+  const TempFolder folder;
+  const auto load_while = [&](const std::function<void(const std::string&)>& change) {
+    const std::string path = folder.Write("w", LargeRecord());
+    fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
+    bool changed = false;
+    const auto change_once = [&](const Progress&) {
+      if (!std::exchange(changed, true)) change(path);
+      return true;
+    };
+    return Load(path, {.threads = 1, .progress = change_once});
+  };
+  EXPECT_TRUE(Fails(load_while([](const auto& path) { fs::resize_file(path, 100); }),
+                    Code::kUnavailable, {"changed"}));
+  EXPECT_TRUE(Fails(load_while([](const auto& path) { std::fstream(path) << "new"; }),
+                    Code::kUnavailable, {"changed"}));
+  const auto replaced = load_while([&](const auto& path) { fs::rename(folder.Write("new", "x"), path); });
+  ASSERT_OK(replaced);
+  EXPECT_TRUE(SaveToMemory(RefsTo(replaced->values)).value() == LargeRecord());
+}
+
+TEST(Verify, ReadsEveryByteAndKeepsNoTensor) {
+  const auto source = std::make_shared<CountingSource>(LargeRecord() + VocabRecord({{"", 1}}));
+  const Loaded loaded = Verify(Unnamed(source)).value();
+  EXPECT_GE(source->bytes_read, source->size());
+  EXPECT_FALSE(std::get<DenseTensor>(loaded.values[0]).initialized());
+  EXPECT_EQ(std::get<Vocab>(loaded.values[1]).dropped().size(), 1);
+}
+
+TEST(Stream, ThatCannotSeekIsIndexedOnce) {
+  PipeBuffer pipe(LargeRecord() + VocabRecord({{"a", 1}}) + FloatRecord({1}));
+  std::istream stream(&pipe);
+  const Model model = Unnamed(OpenStream(stream).value());
+  EXPECT_EQ(BuildIndex(model).value().size(), 3);
+  EXPECT_TRUE(Fails(Load(model), Code::kFailedPrecondition, {"only once"}));
+}
+
+}  // namespace
+}  // namespace loadcombine
