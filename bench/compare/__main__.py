@@ -74,7 +74,16 @@ def main() -> None:
         "Paddle": [sys.executable, "-m", "compare.paddle_worker"],
     }
     print(f"{index['records']} tensors, {index['bytes'] / 1e6:.1f} MB; median (range)\n")
-    print(row("case", "loadcombine, ms", "Paddle, ms", "speedup", "loadcombine peak, MB", "Paddle peak, MB"))
+    print(
+        row(
+            "case",
+            "loadcombine, ms",
+            "Paddle, ms",
+            "speedup",
+            "loadcombine peak, MB",
+            "Paddle peak, MB",
+        )
+    )
     print(row(*["---:"] * 6), flush=True)
     samples = {}
     for case in arguments.cases:

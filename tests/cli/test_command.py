@@ -29,7 +29,8 @@ def test_help_and_version(command):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["frobnicate"], ["load"], ["load", "x", "--threads", "-1"], ["inspect", "x", "y"]]
+    "arguments",
+    [[], ["frobnicate"], ["load"], ["load", "x", "--threads", "-1"], ["inspect", "x", "y"]],
 )
 def test_wrong_usage_exits_with_2(command, arguments):
     result = command(*arguments, status=2)
@@ -48,9 +49,31 @@ def test_bad_input_exits_with_1_and_prints_no_result(command, mixed, name):
 def test_inspect_json(inspect, mixed):
     vocab_at = len(WEIGHTS)
     assert inspect(mixed) == [
-        {"name": None, "kind": "dense", "offset": 50, "bytes": 24, "dtype": "float32", "shape": [2, 3], "lod": [[0, 2]]},
-        {"name": None, "kind": "vocab", "offset": vocab_at + 8, "bytes": len(VOCAB) - 8, "tokens": 3},
-        {"name": None, "kind": "dense", "offset": vocab_at + len(VOCAB) + 22, "bytes": 8, "dtype": "int64", "shape": [], "lod": []},
+        {
+            "name": None,
+            "kind": "dense",
+            "offset": 50,
+            "bytes": 24,
+            "dtype": "float32",
+            "shape": [2, 3],
+            "lod": [[0, 2]],
+        },
+        {
+            "name": None,
+            "kind": "vocab",
+            "offset": vocab_at + 8,
+            "bytes": len(VOCAB) - 8,
+            "tokens": 3,
+        },
+        {
+            "name": None,
+            "kind": "dense",
+            "offset": vocab_at + len(VOCAB) + 22,
+            "bytes": 8,
+            "dtype": "int64",
+            "shape": [],
+            "lod": [],
+        },
     ]
 
 
@@ -96,7 +119,9 @@ def test_an_unknown_cast_variant_is_an_error(command, mixed):
 
 def test_a_result_that_cannot_be_written_is_an_error(mixed):
     with open("/dev/full", "wb") as full:
-        result = subprocess.run([BIN / "loadcombine", "inspect", mixed], stdout=full, stderr=subprocess.PIPE)
+        result = subprocess.run(
+            [BIN / "loadcombine", "inspect", mixed], stdout=full, stderr=subprocess.PIPE
+        )
     assert result.returncode == 1
     assert b"No space left" in result.stderr
 
@@ -104,7 +129,9 @@ def test_a_result_that_cannot_be_written_is_an_error(mixed):
 def test_long_work_shows_progress_on_a_terminal():
     screen, terminal = pty.openpty()
     arguments = [BIN / "loadcombine", "verify", "-"]
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=terminal) as process:
+    with subprocess.Popen(
+        arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=terminal
+    ) as process:
         os.close(terminal)
         # More than a pipe holds, so that the pause starts only once the command is reading.
         process.stdin.write(WEIGHTS * 5000)

@@ -11,8 +11,9 @@ using Halves = std::vector<std::uint16_t>;
 template <typename T>
 Halves Cast(DataType dtype, Fp16 rule, const std::vector<T>& values) {
   Halves halves(values.size());
-  Conversion::For(dtype, rule)->Apply(reinterpret_cast<const std::byte*>(values.data()),
-                                      reinterpret_cast<std::byte*>(halves.data()), values.size());
+  Conversion::For(dtype, rule)
+      ->Apply(reinterpret_cast<const std::byte*>(values.data()),
+              reinterpret_cast<std::byte*>(halves.data()), values.size());
   return halves;
 }
 

@@ -6,11 +6,12 @@ namespace {
 
 TEST(DataType, HasPaddlesCodesAndNumPysNames) {
   const std::vector<std::tuple<int, std::string_view, std::size_t>> expected = {
-      {0, "bool", 1},        {1, "int16", 2},          {2, "int32", 4},        {3, "int64", 8},
-      {4, "float16", 2},     {5, "float32", 4},        {6, "float64", 8},      {20, "uint8", 1},
-      {21, "int8", 1},       {22, "bfloat16", 2},      {23, "complex64", 8},   {24, "complex128", 16},
-      {32, "float8_e4m3fn", 1}, {33, "float8_e5m2", 1}, {36, "uint16", 2},     {37, "uint32", 4},
-      {38, "uint64", 8}};
+      {0, "bool", 1},           {1, "int16", 2},        {2, "int32", 4},
+      {3, "int64", 8},          {4, "float16", 2},      {5, "float32", 4},
+      {6, "float64", 8},        {20, "uint8", 1},       {21, "int8", 1},
+      {22, "bfloat16", 2},      {23, "complex64", 8},   {24, "complex128", 16},
+      {32, "float8_e4m3fn", 1}, {33, "float8_e5m2", 1}, {36, "uint16", 2},
+      {37, "uint32", 4},        {38, "uint64", 8}};
   EXPECT_EQ(AllDataTypes().size(), expected.size());
   for (const auto& [code, name, size] : expected) {
     const DataType dtype = DataTypeFromCode(code).value();
@@ -61,7 +62,8 @@ TEST(DenseTensor, RefusesBytesThatDoNotFitItsShape) {
 TEST(DenseTensor, GivesValuesOnlyWhereTheyCanBeRead) {
   alignas(4) std::array<char, 8> bytes{};
   const auto wrap = [&](std::size_t offset, const Place& place) {
-    return DenseTensor::FromBuffer(DataType::kFloat32, {1}, Buffer::Borrow(&bytes[offset], 4), place)
+    return DenseTensor::FromBuffer(DataType::kFloat32, {1}, Buffer::Borrow(&bytes[offset], 4),
+                                   place)
         .value();
   };
   EXPECT_TRUE(Fails(wrap(0, {}).values<int>(), Code::kInvalidArgument, {"float32", "int32"}));

@@ -62,9 +62,10 @@ absl::Status RunLoad(const listing::Request& request) {
     return kernel(CPUContext(), request.PathOrBytes(), request.fp16, request.memory, outputs);
   };
   absl::Status status =
-      request.OnlyOf('d')   ? run(LoadCombineKernel<float, CPUContext>, HeldBy<DenseTensor>(out))
-      : request.OnlyOf('v') ? run(LoadCombineVocabKernel<float, CPUContext>, HeldBy<Vocab>(out))
-                            : run(LoadCombineExtendedKernel<float, CPUContext>, HeldBy<ExtendedTensor>(out));
+      request.OnlyOf('d') ? run(LoadCombineKernel<float, CPUContext>, HeldBy<DenseTensor>(out))
+      : request.OnlyOf('v')
+          ? run(LoadCombineVocabKernel<float, CPUContext>, HeldBy<Vocab>(out))
+          : run(LoadCombineExtendedKernel<float, CPUContext>, HeldBy<ExtendedTensor>(out));
   if (!status.ok()) return status;
   std::vector<listing::Item> items;
   for (const RawTensor& raw : out) items.push_back(ItemOf(raw));
@@ -83,9 +84,10 @@ absl::Status RunSave(listing::Request request) {
     return kernel(CPUContext(), inputs, request.file, true, request.fp16, request.memory, &bytes);
   };
   absl::Status status =
-      request.OnlyOf('d')   ? run(SaveCombineKernel<float, CPUContext>, HeldBy<const DenseTensor>(in))
-      : request.OnlyOf('v') ? run(SaveCombineVocabKernel<float, CPUContext>, HeldBy<const Vocab>(in))
-                            : run(SaveCombineExtendedKernel<float, CPUContext>, HeldBy<const ExtendedTensor>(in));
+      request.OnlyOf('d') ? run(SaveCombineKernel<float, CPUContext>, HeldBy<const DenseTensor>(in))
+      : request.OnlyOf('v')
+          ? run(SaveCombineVocabKernel<float, CPUContext>, HeldBy<const Vocab>(in))
+          : run(SaveCombineExtendedKernel<float, CPUContext>, HeldBy<const ExtendedTensor>(in));
   if (status.ok() && request.memory) std::ofstream(request.file) << *bytes.Get<std::string>();
   return status;
 }

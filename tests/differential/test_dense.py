@@ -46,7 +46,9 @@ def values_to_cast(dtype):
         random = np.random.default_rng(1)
         in_range = random.uniform(-1, 1, 30000) * 2.0 ** random.integers(-26, 18, 30000)
         extras = [1 + 2**-11 + 2**-30, 65519.9999, 65520, 2049]
-        values = np.concatenate([Tensor.random(dtype, [20000]).array(), np.append(in_range, extras).astype(kind)])
+        values = np.concatenate(
+            [Tensor.random(dtype, [20000]).array(), np.append(in_range, extras).astype(kind)]
+        )
     with np.errstate(all="ignore"):
         exponents = values.astype(np.float32).view(np.uint32) >> 23 & 0xFF
     # Paddle 3.3.1 gives garbage for these, where the right result is zero.
@@ -115,5 +117,5 @@ ACCEPTED_BY_PADDLE = {
 @pytest.mark.parametrize("case", ACCEPTED_BY_PADDLE)
 def test_we_refuse_damage_that_paddle_accepts(ours, paddles, case):
     assert len(paddles.load(ACCEPTED_BY_PADDLE[case], "d")) == 1
-    with pytest.raises(KernelError, match="model.pdiparams: record 0 at offset 0"):
+    with pytest.raises(KernelError, match=r"model\.pdiparams: record 0 at offset 0"):
         ours.load(ACCEPTED_BY_PADDLE[case], "d")

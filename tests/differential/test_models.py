@@ -16,7 +16,7 @@ def rows_of(entries, stored):
 
 
 def check(ours, inspect, model, parameters, expected):
-    """The digests are taken from what was loaded and saved again, so they cover the loaded bytes."""
+    """Digests are taken after a load and a save, so that they cover the loaded bytes."""
     saved = ours.resave(model)
     assert rows_of(inspect(model), saved) == expected
     assert saved == parameters.read_bytes()
@@ -76,8 +76,8 @@ EXPORT = """
     feed = x = paddle.static.data("x", [1, 4])
     ones = paddle.nn.initializer.Constant(1)
     for name, dtype in [("w_10", "float64"), ("w_2", "int64"), ("Z", "float16"), ("a", "int32")]:
-        x = x + paddle.create_parameter([4], dtype, name, default_initializer=ones).astype("float32")
-        x = paddle.static.nn.fc(x, 4)
+        bias = paddle.create_parameter([4], dtype, name, default_initializer=ones)
+        x = paddle.static.nn.fc(x + bias.astype("float32"), 4)
     executor = paddle.static.Executor(paddle.CPUPlace())
     executor.run(paddle.static.default_startup_program())
     paddle.static.save_inference_model(sys.argv[1], [feed], [x], executor)

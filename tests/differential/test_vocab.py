@@ -52,7 +52,11 @@ def test_every_code_point_normalises_as_in_paddle(ours, paddles):
 
 
 def test_runs_of_marks_are_ordered_as_in_paddle(ours, paddles):
-    active = [c for c in map(chr, range(0x20000)) if unicodedata.combining(c) or unicodedata.decomposition(c)]
+    active = [
+        c
+        for c in map(chr, range(0x20000))
+        if unicodedata.combining(c) or unicodedata.decomposition(c)
+    ]
     chooser = random.Random(1)
     tokens = [f"{i}" + "".join(chooser.choices(active, k=8)) for i in range(5000)]
     stored = vocab_record([(token.encode(), i) for i, token in enumerate(tokens)])

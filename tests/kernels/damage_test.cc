@@ -10,7 +10,8 @@ class Damage : public testing::TestWithParam<Route> {
     std::vector<RawTensor> out = OutputsFor(kinds);
     absl::Status status = LoadVia(GetParam(), bytes, out);
     for (std::size_t i = 0; i < kinds.size() && !status.ok(); ++i) {
-      EXPECT_TRUE(kinds[i] == 'v' ? out[i].Get<Vocab>()->empty() : out[i].empty()) << "output " << i;
+      EXPECT_TRUE(kinds[i] == 'v' ? out[i].Get<Vocab>()->empty() : out[i].empty())
+          << "output " << i;
     }
     return status;
   }
@@ -64,7 +65,8 @@ TEST_P(Damage, TooFewOrTooManyRecords) {
 
 TEST_P(Damage, BadVersions) {
   const std::string record = FloatRecord({1});
-  EXPECT_TRUE(Fails(Load(U32(1) + record.substr(4)), Code::kInvalidArgument, {"record version is 1"}));
+  EXPECT_TRUE(
+      Fails(Load(U32(1) + record.substr(4)), Code::kInvalidArgument, {"record version is 1"}));
   EXPECT_TRUE(Fails(Load(record.substr(0, 12) + U32(2) + record.substr(16)), Code::kInvalidArgument,
                     {"tensor version is 2"}));
 }
@@ -79,7 +81,9 @@ TEST_P(Damage, BadDescriptors) {
 }
 
 TEST_P(Damage, BadShapes) {
-  const auto load = [](const Shape& shape) { return Load(HeaderWith(Descriptor(21, shape)) + "x"); };
+  const auto load = [](const Shape& shape) {
+    return Load(HeaderWith(Descriptor(21, shape)) + "x");
+  };
   ASSERT_OK(load(Shape(9, 1)));
   EXPECT_TRUE(Fails(load(Shape(10, 1)), Code::kUnimplemented, {"rank 10"}));
   EXPECT_TRUE(Fails(load({-1, -1}), Code::kFailedPrecondition, {"negative"}));

@@ -62,7 +62,8 @@ class OwnDevice : public testing::Test {
  protected:
   std::mt19937_64 random_{1};
   const std::string large_ = RandomBytes(random_, (13 << 20) + 4);
-  const std::string file_ = FloatRecord({1, 2}) + DenseRecord(DataType::kUInt8, {std::ssize(large_)}, large_) +
+  const std::string file_ = FloatRecord({1, 2}) +
+                            DenseRecord(DataType::kUInt8, {std::ssize(large_)}, large_) +
                             VocabRecord({{"a", 1}}) + FloatRecord({});
   LazyContext::State state_;
   const LazyContext context_{&state_};
@@ -81,8 +82,9 @@ TEST_F(OwnDevice, LoadsAndSavesByEveryRoute) {
     const auto inputs = Pointers<const ExtendedTensor>(out);
     ASSERT_OK(SaveCombineExtendedKernel<float>(context_, inputs, "", true, false, true, &saved));
     EXPECT_TRUE(*saved.Get<std::string>() == file_);
-    EXPECT_TRUE(Fails(SaveCombineExtendedKernel<float>(CPUContext(), inputs, "", true, false, true, &saved),
-                      Code::kInvalidArgument, {"lazy:3"}));
+    EXPECT_TRUE(
+        Fails(SaveCombineExtendedKernel<float>(CPUContext(), inputs, "", true, false, true, &saved),
+              Code::kInvalidArgument, {"lazy:3"}));
   }
 }
 
@@ -125,7 +127,8 @@ TEST_F(OwnDevice, CanLoadOntoTheHostInstead) {
 TEST_F(OwnDevice, JoinsTheRegistry) {
   KernelRegistry registry;
   DenseTensor tensor;
-  const OpArguments arguments{{{"file_path", FloatRecord({1})}, {"model_from_memory", true}}, {}, {&tensor}};
+  const OpArguments arguments{
+      {{"file_path", FloatRecord({1})}, {"model_from_memory", true}}, {}, {&tensor}};
   EXPECT_TRUE(Fails(registry.Run("load_combine", context_, arguments), Code::kNotFound, {"lazy"}));
   registry.AddBackend("lazy");
   ASSERT_OK(registry.Run("load_combine", context_, arguments));

@@ -9,7 +9,8 @@ namespace {
 const CPUContext kCpu;
 
 TEST(LoadCombine, ReadsARecordThatPaddleWrote) {
-  const std::string record = "\0\0\0\0\1\0\0\0\0\0\0\0\x18\0\0\0\0\0\0\0"s + U64(0) + U64(1) + U64(2) +
+  const std::string record = "\0\0\0\0\1\0\0\0\0\0\0\0\x18\0\0\0\0\0\0\0"s + U64(0) + U64(1) +
+                             U64(2) +
                              "\0\0\0\0\6\0\0\0\x08\x05\x10\x02\x10\x01\0\0\x80\x3f\0\0\0\x40"s;
   const DenseTensor tensor = LoadDense(record, 1).value()[0];
   EXPECT_EQ(tensor.dtype(), DataType::kFloat32);
@@ -20,10 +21,10 @@ TEST(LoadCombine, ReadsARecordThatPaddleWrote) {
 
 TEST(LoadCombine, ReadsEveryFormOfDescriptorThatProtobufAllows) {
   for (const std::string& descriptor : {
-           "\x08\x15\x12\x02\x02\x03"s,                     // Packed dims.
-           "\x10\x02\x12\x01\x03\x08\x15"s,                 // Mixed, with the dtype last.
-           "\x08\x05\x10\x02\x10\x03\x08\x15"s,             // Two dtypes; the last counts.
-           "\x08\x15\x7a\x02hi\x10\x02\x78\x01\x10\x03"s,   // Unknown fields.
+           "\x08\x15\x12\x02\x02\x03"s,                    // Packed dims.
+           "\x10\x02\x12\x01\x03\x08\x15"s,                // Mixed, with the dtype last.
+           "\x08\x05\x10\x02\x10\x03\x08\x15"s,            // Two dtypes; the last counts.
+           "\x08\x15\x7a\x02hi\x10\x02\x78\x01\x10\x03"s,  // Unknown fields.
        }) {
     const DenseTensor tensor = LoadDense(HeaderWith(descriptor) + "abcdef", 1).value()[0];
     EXPECT_EQ(tensor.dtype(), DataType::kInt8);

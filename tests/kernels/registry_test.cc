@@ -30,12 +30,14 @@ TEST(Registry, SavesAndLoadsAMixedFileWithDefaultAttributes) {
 
   DenseTensor loaded_tensor;
   Vocab loaded_vocab;
-  ASSERT_OK(RunOp("load_combine", {{{"file_path", folder / "m"}}, {}, {&loaded_tensor, &loaded_vocab}}));
+  ASSERT_OK(
+      RunOp("load_combine", {{{"file_path", folder / "m"}}, {}, {&loaded_tensor, &loaded_vocab}}));
   EXPECT_EQ(PayloadOf(loaded_tensor), PayloadOf(tensor));
   EXPECT_EQ(loaded_vocab, vocab);
 
   RawTensor bytes;
-  ASSERT_OK(RunOp("save_combine", {{{"file_path", ""}, {"save_to_memory", true}}, {&tensor}, {&bytes}}));
+  ASSERT_OK(
+      RunOp("save_combine", {{{"file_path", ""}, {"save_to_memory", true}}, {&tensor}, {&bytes}}));
   EXPECT_EQ(*bytes.Get<std::string>(), FloatRecord({1}));
 }
 
@@ -59,9 +61,11 @@ TEST(Registry, PicksTheKernelByTheOutputs) {
 
 TEST(Registry, ChecksAttributesAndKinds) {
   DenseTensor tensor;
-  EXPECT_TRUE(Fails(RunOp("load_combine", {{}, {}, {&tensor}}), Code::kInvalidArgument, {"file_path"}));
-  EXPECT_TRUE(Fails(RunOp("load_combine", {{{"file_path", "x"}, {"load_as_fp16", "yes"}}, {}, {&tensor}}),
-                    Code::kInvalidArgument, {"load_as_fp16"}));
+  EXPECT_TRUE(
+      Fails(RunOp("load_combine", {{}, {}, {&tensor}}), Code::kInvalidArgument, {"file_path"}));
+  EXPECT_TRUE(
+      Fails(RunOp("load_combine", {{{"file_path", "x"}, {"load_as_fp16", "yes"}}, {}, {&tensor}}),
+            Code::kInvalidArgument, {"load_as_fp16"}));
   EXPECT_TRUE(Fails(RunOp("load_combine_vocab", {{{"file_path", "x"}}, {}, {&tensor}}),
                     Code::kInvalidArgument, {"own kind"}));
 }

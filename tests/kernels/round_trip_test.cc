@@ -72,8 +72,8 @@ TEST_P(RoundTrip, LoadThenSaveGivesTheSameFile) {
       ASSERT_TRUE(PayloadOf(*out[i].Get<DenseTensor>()) == sample.payloads[i]) << "record " << i;
     }
     RawTensor saved;
-    ASSERT_OK(SaveCombineExtendedKernel<float>(CPUContext(), Pointers<const ExtendedTensor>(out), "",
-                                               true, false, true, &saved));
+    ASSERT_OK(SaveCombineExtendedKernel<float>(CPUContext(), Pointers<const ExtendedTensor>(out),
+                                               "", true, false, true, &saved));
     ASSERT_TRUE(*saved.Get<std::string>() == sample.file);
   }
 }

@@ -67,8 +67,9 @@ TEST(SaveCombine, RefusesBadInputsBeforeItWritesAnything) {
   };
   EXPECT_TRUE(Fails(save({&good, &uninitialised}), Code::kInvalidArgument, {"input 1"}));
   EXPECT_TRUE(Fails(save({nullptr}), Code::kInvalidArgument, {"null"}));
-  EXPECT_TRUE(Fails(SaveCombineExtendedKernel<float>(kCpu, {&empty}, folder / "w", true, false, false, nullptr),
-                    Code::kInvalidArgument, {"input 0"}));
+  EXPECT_TRUE(Fails(
+      SaveCombineExtendedKernel<float>(kCpu, {&empty}, folder / "w", true, false, false, nullptr),
+      Code::kInvalidArgument, {"input 0"}));
   EXPECT_TRUE(Fails(SaveCombineKernel<float>(kCpu, {&good}, "", true, false, true, nullptr),
                     Code::kInvalidArgument, {"RawTensor"}));
   EXPECT_TRUE(folder.List().empty());
@@ -96,7 +97,8 @@ TEST(SaveCombineDeathTest, AFailedWriteLeavesTheOldFileAndNoLitter) {
   const auto save_on_a_full_disk = [&] {
     std::signal(SIGXFSZ, SIG_IGN);
     LimitFileSize(1000);
-    _exit(Fails(SaveFloats(path, std::vector<float>(1000)), Code::kUnavailable, {"too large"}) ? 0 : 1);
+    _exit(Fails(SaveFloats(path, std::vector<float>(1000)), Code::kUnavailable, {"too large"}) ? 0
+                                                                                               : 1);
   };
   EXPECT_EXIT(save_on_a_full_disk(), testing::ExitedWithCode(0), "");
   EXPECT_EQ(folder.Read("w"), "old");

@@ -20,7 +20,14 @@ def test_the_examples_build_against_the_installed_package(tmp_path):
     prefix, build = tmp_path / "prefix", tmp_path / "build"
     for arguments in (
         ["--install", BUILD, "--prefix", prefix],
-        ["-S", ROOT / "tests/package/consumer", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", "-GNinja"],
+        [
+            "-S",
+            ROOT / "tests/package/consumer",
+            "-B",
+            build,
+            f"-DCMAKE_PREFIX_PATH={prefix}",
+            "-GNinja",
+        ],
         ["--build", build],
     ):
         subprocess.run(["cmake", *arguments], check=True)

@@ -61,7 +61,9 @@ TEST(Index, WithoutAProgramMissesOnlyACutBetweenRecords) {
   const std::string second = VocabRecord({{"a", 1}});
   const std::string file = first + second + first;
   for (std::size_t length = 0; length < file.size(); ++length) {
-    const char* expected = length == first.size() ? "d" : length == (first + second).size() ? "dv" : "error";
+    const char* expected = length == first.size()              ? "d"
+                           : length == (first + second).size() ? "dv"
+                                                               : "error";
     EXPECT_EQ(KindsIn(file.substr(0, length)), expected) << length;
   }
 }
@@ -113,7 +115,8 @@ TEST(Load, GivesTheSameBytesOnAnyNumberOfThreads) {
   std::mt19937_64 random(1);
   const std::string payload = RandomBytes(random, 11 << 20);
   const TempFolder folder;
-  const std::string path = folder.Write("w", DenseRecord(DataType::kInt8, {std::ssize(payload)}, payload));
+  const std::string path =
+      folder.Write("w", DenseRecord(DataType::kInt8, {std::ssize(payload)}, payload));
   for (const std::size_t threads : {1, 2, 5}) {
     const Loaded loaded = Load(path, {.threads = threads}).value();
     EXPECT_EQ(loaded.threads, threads);
@@ -164,7 +167,8 @@ TEST(Load, AFileThatChangesGivesAnErrorUnlessItWasReplacedWhole) {
                     Code::kUnavailable, {"changed"}));
   EXPECT_TRUE(Fails(load_while([](const auto& path) { std::fstream(path) << "new"; }),
                     Code::kUnavailable, {"changed"}));
-  const auto replaced = load_while([&](const auto& path) { fs::rename(folder.Write("new", "x"), path); });
+  const auto replaced =
+      load_while([&](const auto& path) { fs::rename(folder.Write("new", "x"), path); });
   ASSERT_OK(replaced);
   EXPECT_TRUE(SaveToMemory(RefsTo(replaced->values)).value() == LargeRecord());
 }

@@ -21,7 +21,8 @@ class Models : public testing::Test {
   const TempFolder folder_;
   const std::string params_ = FloatRecord({1}) + FloatRecord({2, 3});
   const std::string program_ = Block(DenseVar("b", {2}) + DenseVar("a", {1}));
-  const std::string json_ = JsonProgram(JsonParameter("a", "[1]") + "," + JsonParameter("b", "[2]"));
+  const std::string json_ =
+      JsonProgram(JsonParameter("a", "[1]") + "," + JsonParameter("b", "[2]"));
 };
 
 using testing::AllOf;
@@ -95,7 +96,9 @@ TEST_F(Models, NothingThereIsSaidPlainly) {
 }
 
 TEST_F(Models, ADifferenceFromTheProgramIsNamed) {
-  const auto load = [&](const std::string& params) { return Load(folder_.Write("m.pdiparams", params)); };
+  const auto load = [&](const std::string& params) {
+    return Load(folder_.Write("m.pdiparams", params));
+  };
   folder_.Write("m.pdmodel", program_);
   EXPECT_TRUE(Fails(load(FloatRecord({1}) + FloatRecord({2})), Code::kInvalidArgument,
                     {"m.pdiparams: record 1 (b) at offset 28", "shape [1] where [2]"}));

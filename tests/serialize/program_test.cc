@@ -18,16 +18,19 @@ TEST(ProtobufProgram, SortsPersistablesBytewiseAcrossBlocks) {
                             DenseVar("tmp", {1}, 5, /*persistable=*/false) + Var("feed", 9) +
                             Var("fetch", 10) + Var("reader", 15) + Var("raw", 17);
   const std::string second = DenseVar("w_10", {1}) + DenseVar("a", {1}) + DenseVar("Z", {1});
-  EXPECT_THAT(NamesIn(Block(first) + Block(second, 1)), ElementsAre("Z", "a", "w_10", "w_2", "\u00e9"));
+  EXPECT_THAT(NamesIn(Block(first) + Block(second, 1)),
+              ElementsAre("Z", "a", "w_10", "w_2", "\u00e9"));
 }
 
 TEST(ProtobufProgram, GivesKindsDtypesAndShapes) {
-  const std::string vars = DenseVar("a", {2, -1}, 3) + Var("b", 27, Field(10, Descriptor(17, {5}))) +
+  const std::string vars = DenseVar("a", {2, -1}, 3) +
+                           Var("b", 27, Field(10, Descriptor(17, {5}))) +
                            Var("c", 8, Field(2, Descriptor(5, {100, 4})));
-  EXPECT_THAT(ParseProgram(Block(vars)).value(),
-              ElementsAre(RecordSpec{RecordKind::kDense, "a", DataType::kInt64, Shape{2, -1}},
-                          RecordSpec{RecordKind::kVocab, "b"},
-                          RecordSpec{RecordKind::kSelectedRows, "c", DataType::kFloat32, Shape{-1, 4}}));
+  EXPECT_THAT(
+      ParseProgram(Block(vars)).value(),
+      ElementsAre(RecordSpec{RecordKind::kDense, "a", DataType::kInt64, Shape{2, -1}},
+                  RecordSpec{RecordKind::kVocab, "b"},
+                  RecordSpec{RecordKind::kSelectedRows, "c", DataType::kFloat32, Shape{-1, 4}}));
   EXPECT_TRUE(Fails(ParseProgram(Block(Var("array", 13))), Code::kUnimplemented, {"array", "13"}));
 }
 
@@ -46,13 +49,15 @@ TEST(JsonProgram, TakesPersistableParametersAndDataOps) {
 }
 
 TEST(JsonProgram, WithoutFlagsEveryParameterIsPersistable) {
-  EXPECT_THAT(NamesIn("\xef\xbb\xbf\r\n" + JsonProgram(JsonParameter("w", "[1]", ""))), ElementsAre("w"));
+  EXPECT_THAT(NamesIn("\xef\xbb\xbf\r\n" + JsonProgram(JsonParameter("w", "[1]", ""))),
+              ElementsAre("w"));
 }
 
 TEST(Program, OtherContentIsRefusedForWhatItIs) {
   EXPECT_TRUE(Fails(ParseProgram(R"({"labels": []})"), Code::kInvalidArgument, {"not a Paddle"}));
   EXPECT_TRUE(Fails(ParseProgram(FloatRecord({1})), Code::kInvalidArgument, {"not a Paddle"}));
-  EXPECT_TRUE(Fails(ParseProgram(JsonProgram(R"({"#":"p"})")), Code::kInvalidArgument, {"operator 0"}));
+  EXPECT_TRUE(
+      Fails(ParseProgram(JsonProgram(R"({"#":"p"})")), Code::kInvalidArgument, {"operator 0"}));
 }
 
 TEST(Program, ACutAtAnyLengthIsAnError) {

@@ -30,7 +30,14 @@ def _line_of(item):
         entries = ([*_counted([ord(c) for c in token]), id_] for token, id_ in item.items())
         return ["v", len(item), *(number for entry in entries for number in entry)]
     levels = [number for level in item.lod for number in _counted(level)]
-    return ["d", CODES[item.dtype], *_counted(item.shape), len(item.lod), *levels, *_counted(item.payload)]
+    return [
+        "d",
+        CODES[item.dtype],
+        *_counted(item.shape),
+        len(item.lod),
+        *levels,
+        *_counted(item.payload),
+    ]
 
 
 def _item_of(line):
@@ -65,7 +72,9 @@ class Kernels:
 
 class Ours(Kernels):
     def _run(self, words):
-        result = subprocess.run([BIN / "kernel_driver", *map(str, words)], capture_output=True, text=True)
+        result = subprocess.run(
+            [BIN / "kernel_driver", *map(str, words)], capture_output=True, text=True
+        )
         assert not result.stderr
         if result.returncode != 0:
             raise KernelError(result.stdout.split(":")[0], result.stdout)

@@ -46,7 +46,12 @@ def varint(value):
 def header(code, shape, lod=()):
     descriptor = b"\x08" + varint(code) + b"".join(b"\x10" + varint(dim) for dim in shape)
     levels = b"".join(struct.pack(f"<{len(level) + 1}Q", 8 * len(level), *level) for level in lod)
-    return struct.pack("<IQ", 0, len(lod)) + levels + struct.pack("<Ii", 0, len(descriptor)) + descriptor
+    return (
+        struct.pack("<IQ", 0, len(lod))
+        + levels
+        + struct.pack("<Ii", 0, len(descriptor))
+        + descriptor
+    )
 
 
 def dense_record(tensor):

@@ -96,8 +96,8 @@ TEST(Vocab, ByteExactModeKeepsEveryDistinctToken) {
 TEST(Vocab, ACopyOutlivesItsOriginal) {
   Vocab copy;
   {
-    const Vocab original = Make({{"a long enough token", 1}, {"a long enough token", 2}},
-                                VocabMode::kByteExact);
+    const Vocab original =
+        Make({{"a long enough token", 1}, {"a long enough token", 2}}, VocabMode::kByteExact);
     copy = original;
   }
   EXPECT_EQ(copy.Find("a long enough token"), 1);
