@@ -14,7 +14,19 @@ namespace {
 absl::StatusOr<Model> Open(const Arguments& arguments) {
   OpenOptions options{.find_program = !arguments.no_program};
   if (!arguments.program.empty()) options.program = arguments.program;
-  return OpenModel(arguments.model, options);
+  LC_ASSIGN_OR_RETURN(Model model, OpenModel(arguments.model, options));
+  for (const std::string& warning : model.warnings) std::cerr << "loadcombine: warning: " << warning << '\n';
+  return model;
+}
+
+// Points to the way out where only the program stands in the way.
+template <typename Result>
+absl::StatusOr<Result> WithAdvice(const Model& model, absl::StatusOr<Result> result) {
+  if (result.ok() || !model.program || model.parts.size() != 1 || BuildIndex(model).ok() ||
+      !BuildIndex({{{model.parts[0].source}}}).ok()) {
+    return result;
+  }
+  return absl::Status(result.status().code(), Cat(result.status().message(), " (--no-program reads the file without that check)"));
 }
 
 using Pipeline = absl::StatusOr<Loaded> (*)(const Model&, const LoadOptions&);
@@ -33,7 +45,7 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
           },
   };
   const auto start = std::chrono::steady_clock::now();
-  LC_ASSIGN_OR_RETURN(Loaded loaded, pipeline(model, options));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, WithAdvice(model, pipeline(model, options)));
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   bar.Erase();
   std::cerr << DroppedTokenWarnings(loaded);
@@ -44,7 +56,7 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
 
 absl::StatusOr<std::string> RunInspect(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Model model, Open(arguments));
-  LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model));
+  LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WithAdvice(model, BuildIndex(model)));
   return arguments.json ? IndexAsJson(model, records) : IndexAsText(model, records);
 }
 

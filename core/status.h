@@ -59,17 +59,24 @@ absl::Status Unavailable(const Parts&... parts) {
   return absl::UnavailableError(Cat(parts...));
 }
 
+// The key of a payload that marks a failure as being for want of a file.
+inline constexpr const char* kNoSuchFile = "loadcombine/no-such-file";
+
 // A failed system call. The code is Paddle's for a file that will not open.
 inline absl::Status SystemError(int error, std::string_view action) {
   const auto code =
       error == ENOMEM ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kUnavailable;
-  return {code, Cat(action, ": ", std::generic_category().message(error))};
+  absl::Status status(code, Cat(action, ": ", std::generic_category().message(error)));
+  if (error == ENOENT) status.SetPayload(kNoSuchFile, {});
+  return status;
 }
 
 // Puts "context: " before the message of a failure.
 inline absl::Status Within(std::string_view context, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), Cat(context, ": ", status.message())};
+  absl::Status outer(status.code(), Cat(context, ": ", status.message()));
+  status.ForEachPayload([&](auto key, const auto& payload) { outer.SetPayload(key, payload); });
+  return outer;
 }
 
 // Runs `work`, which returns a Status or StatusOr, and turns what it throws into a failure.

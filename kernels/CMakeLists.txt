@@ -1,3 +1,7 @@
 loadcombine_add_library(kernels
   SOURCES load_combine.cc registry.cc save_combine.cc
   PUBLIC loadcombine::serialize)
+
+add_subdirectory(c)
+add_subdirectory(onnxruntime)
+# paddle/ is compiled on the user's machine, against the user's own Paddle.

@@ -58,7 +58,7 @@ void Commit(std::vector<Value>& values, const std::vector<Target>& targets) {
 absl::Status LoadInto(const Device& device, std::shared_ptr<ByteSource> source, bool load_as_fp16,
                       const std::vector<Output>& out) {
   // A model without parameters has an empty file, and Paddle accepts that.
-  if (out.empty() && source->size() != 0) {
+  if (std::byte first{}; out.empty() && source->Peek(0, {&first, 1}).value_or(0) > 0) {
     return InvalidArgument(source->name(), ": there are no outputs to load into");
   }
   std::vector<Target> targets;

@@ -99,9 +99,9 @@ absl::StatusOr<std::shared_ptr<ByteSource>> OpenFileBriefly(const fs::path& path
   return FromDescriptor(FileDescriptor::Open(path, O_RDONLY), path, /*keep_open=*/false);
 }
 
-absl::StatusOr<std::shared_ptr<ByteSource>> OpenStandardInput() {
-  const fs::path name = "<stdin>";
-  return FromDescriptor(FileDescriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), name,
+absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor, const std::string& name) {
+  const fs::path path = name;
+  return FromDescriptor(FileDescriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)), path,
                         /*keep_open=*/true);
 }
 

@@ -18,6 +18,11 @@ constexpr std::size_t kMostThreadsByDefault = 16;
 
 enum class Tensors : std::uint8_t { kKeep, kDiscard };
 
+template <typename SourceUser>
+bool CanSeek(const SourceUser& user) {
+  return user.source && user.source->size();
+}
+
 absl::StatusOr<Vocab> ReadVocab(const Record& record, VocabMode default_mode) {
   Vocab vocab(record.vocab_mode.value_or(default_mode));
   vocab.Reserve(record.tokens);
@@ -42,31 +47,46 @@ class Loader {
   Loader(const LoadOptions& options, Tensors tensors) : options_(options), tensors_(tensors) {}
 
   absl::StatusOr<Loaded> Run(const Model& model) {
-    const absl::Status status = WithoutExceptions([&] { return IndexAndMove(model); });
-    // A file that changed explains any other error, and spoils a success.
-    for (const ModelPart& part : model.parts) {
-      if (part.source)
-        LC_RETURN_IF_ERROR(Within(part.source->name(), part.source->CheckUnchanged()));
+    return Finish(model.parts, WithoutExceptions([&] { return IndexAndMove(model); }));
+  }
+
+  absl::StatusOr<Loaded> Run(std::vector<Record> records) {
+    loaded_.records = std::move(records);
+    return Finish(loaded_.records, WithoutExceptions([&] { return MoveAll(); }));
+  }
+
+ private:
+  // `users` are the parts or records whose sources were read. A file that changed explains any
+  // other error, and spoils a success.
+  template <typename Users>
+  absl::StatusOr<Loaded> Finish(const Users& users, const absl::Status& status) {
+    const ByteSource* checked = nullptr;
+    for (const auto& user : users) {
+      if (!user.source || std::exchange(checked, user.source.get()) == user.source.get()) continue;
+      LC_RETURN_IF_ERROR(Within(checked->name(), checked->CheckUnchanged()));
     }
     LC_RETURN_IF_ERROR(status);
     return std::move(loaded_);
   }
 
- private:
   absl::Status IndexAndMove(const Model& model) {
-    const bool can_seek = std::all_of(model.parts.begin(), model.parts.end(), [](const auto& part) {
-      return part.source && part.source->size();
-    });
-    if (can_seek) {
+    if (std::all_of(model.parts.begin(), model.parts.end(), CanSeek<ModelPart>)) {
       LC_ASSIGN_OR_RETURN(loaded_.records, BuildIndex(model));
-      total_ = 0;
-      for (const Record& record : loaded_.records) *total_ += record.bytes;
-      LC_RETURN_IF_ERROR(Move(loaded_.records, options_.threads));
-    } else {
-      LC_ASSIGN_OR_RETURN(loaded_.records, WalkRecords(model, [&](const Record& record) {
-                            return Move({&record, 1}, /*most_threads=*/1);
-                          }));
+      return MoveAll();
     }
+    LC_ASSIGN_OR_RETURN(loaded_.records, WalkRecords(model, [&](const Record& record) {
+                          return Move({&record, 1}, /*most_threads=*/1);
+                        }));
+    return Report();
+  }
+
+  absl::Status MoveAll() {
+    total_ = 0;
+    for (const Record& record : loaded_.records) {
+      if (!CanSeek(record)) return InvalidArgument("single records cannot be read from a stream");
+      *total_ += record.bytes;
+    }
+    LC_RETURN_IF_ERROR(Move(loaded_.records, options_.threads));
     return Report();
   }
 
@@ -143,6 +163,10 @@ absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options) {
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options) {
   LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
   return Load(model, options);
+}
+
+absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options) {
+  return Loader(options, Tensors::kKeep).Run(std::move(records));
 }
 
 absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options) {

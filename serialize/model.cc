@@ -1,6 +1,8 @@
 // Pairs a model's parameters with the program that names them.
 #include "loadcombine/serialize/model.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "core/status.h"
@@ -25,12 +27,12 @@ absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& fol
   return folder / relative;
 }
 
-absl::StatusOr<Model> OpenVariableFiles(const fs::path& program) {
+absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const fs::path& folder) {
   LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program));
   const std::string program_name = Printable(program.native());
   Model model{{}, program};
   for (RecordSpec& spec : specs) {
-    const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), program.parent_path());
+    const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), folder);
     LC_RETURN_IF_ERROR(Within(program_name, file.status()));
     auto source = OpenFileBriefly(*file);
     if (!source.ok()) {
@@ -48,6 +50,14 @@ absl::StatusOr<Model> Pair(const std::shared_ptr<ByteSource>& source, const fs::
   Model model{{}, program};
   model.parts.push_back({source, std::move(specs)});
   return model;
+}
+
+// A SelectedRows starts like a dense record, so it shows only in that nothing else fits.
+Model WithoutProgram(const std::shared_ptr<ByteSource>& source) {
+  Model records{{{source}}};
+  Model selected_rows{{{source, std::vector<RecordSpec>{{RecordKind::kSelectedRows}}}}};
+  const bool is_selected_rows = source->size() && BuildIndex(selected_rows).ok() && !BuildIndex(records).ok();
+  return is_selected_rows ? selected_rows : records;
 }
 
 bool SameNames(const Model& a, const Model& b) {
@@ -77,7 +87,9 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
   }
   if (fitting.empty()) {
     if (files.programs_belong) LC_RETURN_IF_ERROR(first_error);
-    return Model{{{source, std::nullopt}}, std::nullopt};
+    Model model = WithoutProgram(source);
+    if (!first_error.ok()) model.warnings.push_back(Cat("a program in the folder was not used: ", first_error.message()));
+    return model;
   }
   for (const Model& other : fitting) {
     if (SameNames(fitting[0], other)) continue;
@@ -94,15 +106,21 @@ absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options) {
   if (!is_stdin) {
     LC_ASSIGN_OR_RETURN(files, FindModelFiles(path));
   }
+  if (!files.parameters) {
+    if (!options.program && !options.find_program) {
+      return InvalidArgument(Printable(path.native()), ": there is no parameter file to read on its own");
+    }
+    return OpenVariableFiles(options.program.value_or(files.programs[0]), files.programs[0].parent_path());
+  }
   if (options.program) {
     files = {files.parameters, {*options.program}};
-  } else if (!options.find_program && files.parameters) {
+  } else if (!options.find_program) {
     files.programs.clear();
   }
-  if (!files.parameters) return OpenVariableFiles(files.programs[0]);
+
 
   LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source,
-                      is_stdin ? OpenStandardInput() : OpenFile(*files.parameters));
+                      is_stdin ? OpenDescriptor(STDIN_FILENO, "<stdin>") : OpenFile(*files.parameters));
   if (files.programs_belong && files.programs.size() == 1) return Pair(source, files.programs[0]);
   return PairWithOneThatFits(source, files);
 }

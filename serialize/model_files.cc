@@ -7,6 +7,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/cursor.h"
 #include "serialize/file_type.h"
+#include "serialize/program_formats.h"
 
 namespace loadcombine {
 namespace {
@@ -51,6 +52,12 @@ bool IsProgram(const fs::path& path) {
   return paddle_name ? IsFile(path) : HasProgramName(path) && HoldsProgram(path);
 }
 
+// For a file that was named, or stands just where a program should: anything but another tool's
+// JSON is taken for one, however damaged.
+bool MayBeProgram(const fs::path& path) {
+  return IsProgram(path) || (path.extension() == ".json" && IsFile(path) && !HoldsUnrelatedJson(path));
+}
+
 bool IsParameters(const fs::path& path) { return HasParameterName(path) && IsFile(path); }
 
 template <typename Predicate>
@@ -75,10 +82,10 @@ fs::path WithSuffix(fs::path path, const char* suffix) { return path.replace_ext
 Paths ProgramsNamedLike(const fs::path& parameters) {
   const fs::path folder = parameters.parent_path();
   if (HasFixedParameterName(parameters)) {
-    return Filter({folder / "__model__", folder / "__model__.json", folder / "model"}, IsProgram);
+    return Filter({folder / "__model__", folder / "__model__.json", folder / "model"}, MayBeProgram);
   }
   if (!HasParameterName(parameters)) return {};
-  return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")}, IsProgram);
+  return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")}, MayBeProgram);
 }
 
 Paths ParametersNamedLike(const fs::path& program) {
@@ -165,7 +172,7 @@ absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path) {
       return FromPrefix(path);
     case fs::file_type::regular:
       if (HasParameterName(path)) return FromParameters(path);
-      return IsProgram(path) || HoldsProgram(path) ? FromProgram(path) : FromParameters(path);
+      return MayBeProgram(path) || HoldsProgram(path) ? FromProgram(path) : FromParameters(path);
     default:
       return ModelFiles{path, {}};
   }

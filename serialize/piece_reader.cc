@@ -79,7 +79,7 @@ absl::Status PieceReader::FillBounce(std::span<const Piece> pieces, std::uint64_
   std::uint64_t end = EndOf(first);
   for (const Piece& next : pieces.subspan(1)) {
     if (end >= limit || !NeedsBounce(next) || &SourceOf(next) != &SourceOf(first) ||
-        next.source_offset - end > kSmallPieceBytes) {
+        next.source_offset < end || next.source_offset - end > kSmallPieceBytes) {
       break;
     }
     end = EndOf(next);

@@ -1,5 +1,7 @@
 #include "loadcombine/serialize/program.h"
 
+#include <absl/functional/function_ref.h>
+
 #include <algorithm>
 
 #include "serialize/cursor.h"
@@ -17,14 +19,16 @@ absl::StatusOr<std::vector<RecordSpec>> ParseEitherFormat(std::string_view bytes
   return InvalidArgument(DiagnoseForeignFile(head).value_or("this is not a Paddle program"));
 }
 
-absl::StatusOr<std::vector<RecordSpec>> ReadFrom(ByteSource& source) {
+// Hands all the bytes of `source` to `use`.
+template <typename Result>
+absl::StatusOr<Result> ReadWhole(ByteSource& source, absl::FunctionRef<absl::StatusOr<Result>(std::string_view)> use) {
   if (source.size() > kMaxProgramBytes) {
     return InvalidArgument("the program is above the limit of ", kMaxProgramBytes, " bytes");
   }
   Cursor cursor(source);
   for (std::size_t wanted = source.size().value_or(1 << 20) + 1;; wanted *= 2) {
     LC_ASSIGN_OR_RETURN(const std::string_view bytes, cursor.Peek(wanted));
-    if (bytes.size() < wanted || wanted > kMaxProgramBytes) return ParseProgram(bytes);
+    if (bytes.size() < wanted || wanted > kMaxProgramBytes) return use(bytes);
   }
 }
 
@@ -45,9 +49,14 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProgram(std::string_view bytes) {
   });
 }
 
+bool HoldsUnrelatedJson(const std::filesystem::path& path) {
+  const auto source = OpenFile(path);
+  return source.ok() && ReadWhole<bool>(**source, IsUnrelatedJson).value_or(false);
+}
+
 absl::StatusOr<std::vector<RecordSpec>> ReadProgram(const std::filesystem::path& path) {
   LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
-  auto specs = WithoutExceptions([&] { return ReadFrom(*source); });
+  auto specs = WithoutExceptions([&] { return ReadWhole<std::vector<RecordSpec>>(*source, ParseProgram); });
   LC_RETURN_IF_ERROR(Within(source->name(), specs.status()));
   return specs;
 }

@@ -8,4 +8,8 @@ namespace loadcombine {
 absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view bytes);
 absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text);
 
+// True for valid JSON that is not a Paddle program.
+bool IsUnrelatedJson(std::string_view text);
+bool HoldsUnrelatedJson(const std::filesystem::path& path);
+
 }  // namespace loadcombine

@@ -78,25 +78,40 @@ std::optional<RecordSpec> PersistableOf(simdjson::dom::element op) {
   return std::nullopt;
 }
 
+Json Parse(simdjson::dom::parser& parser, std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  return parser.parse(text.data(), text.size());
+}
+
+bool IsPir(const Json& root) { return IsString(root["base_code"]["magic"], "pir"); }
+
 }  // namespace
 
-absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+bool IsUnrelatedJson(std::string_view text) {
   simdjson::dom::parser parser;
-  const Json root = parser.parse(text.data(), text.size());
+  const Json root = Parse(parser, text);
+  return root.error() == simdjson::SUCCESS && !IsPir(root);
+}
+
+absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text) {
+  simdjson::dom::parser parser;
+  const Json root = Parse(parser, text);
   if (root.error() == simdjson::MEMALLOC) return absl::ResourceExhaustedError("out of memory");
   if (root.error() != simdjson::SUCCESS) {
     return InvalidArgument("the program is not valid JSON; it is cut short or damaged (",
                            simdjson::error_message(root.error()), ")");
   }
-  if (!IsString(root["base_code"]["magic"], "pir")) {
-    return InvalidArgument("this is JSON but not a Paddle program");
+  if (!IsPir(root)) return InvalidArgument("this is JSON but not a Paddle program");
+  constexpr std::string_view kOps = "/program/regions/0/blocks/0/ops";
+  simdjson::dom::array ops;
+  if (root.at_pointer(kOps).get(ops) != simdjson::SUCCESS) {
+    return InvalidArgument("the program has no list at ", kOps);
   }
   std::vector<RecordSpec> specs;
   std::size_t position = 0;
   try {
     for (const simdjson::dom::element op :
-         root.at_pointer("/program/regions/0/blocks/0/ops").get_array()) {
+         ops) {
       if (std::optional<RecordSpec> spec = PersistableOf(op)) specs.push_back(*std::move(spec));
       ++position;
     }

@@ -23,6 +23,15 @@ std::size_t ReadFrom(std::streambuf& buffer, std::span<std::byte> out) {
   return done;
 }
 
+// The new position, or -1. Filtering buffers often throw to say that they cannot seek.
+std::streamoff TrySeek(std::streambuf& buffer, std::ios::seekdir to) {
+  try {
+    return buffer.pubseekoff(0, to, std::ios::in);
+  } catch (const std::exception&) {
+    return -1;
+  }
+}
+
 class SeekableStreamSource final : public ByteSource {
  public:
   SeekableStreamSource(std::string name, std::streambuf& buffer, std::streamoff start,
@@ -65,9 +74,8 @@ class ForwardStreamSource final : public SequentialSource {
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenStream(std::istream& stream, std::string name) {
   if (stream.fail()) return Unavailable(name, ": the stream is not open, or has already failed");
   std::streambuf& buffer = *stream.rdbuf();
-  const std::streamoff start = buffer.pubseekoff(0, std::ios::cur, std::ios::in);
-  std::streamoff end = -1;
-  if (start >= 0) end = buffer.pubseekoff(0, std::ios::end, std::ios::in);
+  const std::streamoff start = TrySeek(buffer, std::ios::cur);
+  const std::streamoff end = start < 0 ? -1 : TrySeek(buffer, std::ios::end);
   if (start < 0 || end < start)
     return std::make_shared<ForwardStreamSource>(std::move(name), buffer);
   // The exact type only: a subclass may deliver other bytes than it stores.

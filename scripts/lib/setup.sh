@@ -30,6 +30,11 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+need_build_tools() {
+  need_packages g++ cmake ninja-build pkg-config libabsl-dev libeigen3-dev libutf8proc-dev \
+    libsimdjson-dev libprotozero-dev libcli11-dev libgtest-dev libgmock-dev libbenchmark-dev
+}
+
 # need_python NAME [PIP OPTION...] installs scripts/requirements/NAME.txt into the environment
 # $venv, unless nothing there has changed since the last time. Fails if it cannot.
 venv=$PWD/.cache/venv
@@ -44,6 +49,24 @@ need_python() {
     "$venv/bin/pip" install --quiet "$@" -r "scripts/requirements/$name.txt" &&
     echo "$wanted" >"$venv/$name.installed"
 }
+
+# need_conda NAME PACKAGE... installs from conda-forge into .cache/NAME. What comes from there is
+# optional, so without micromamba this only says so.
+need_conda() {
+  local prefix=$PWD/.cache/$1
+  shift
+  [[ -f $prefix/installed ]] && return
+  if ! command -v micromamba >/dev/null; then
+    say "There is no micromamba, so going on without: $*"
+    return
+  fi
+  say "Installing $*"
+  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2
+  touch "$prefix/installed"
+}
+
+# Installs the wheel from scripts/wheel into $venv.
+install_wheel() { "$venv/bin/pip" install --quiet --force-reinstall --no-deps dist/*.whl; }
 
 # Sets $bert to the prefix of a BERT-base-sized model that Paddle exported.
 need_bert() {

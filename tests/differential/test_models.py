@@ -67,7 +67,7 @@ def test_a_pp_ocr_model_loads_as_paddle_reads_it(ours, inspect, name):
 def test_crossed_pp_ocr_models_are_refused(command):
     detector, recogniser = (ocr_model(name) for name in OCR_MODELS[:2])
     result = command("verify", detector, "--program", recogniser / "inference.pdmodel", status=1)
-    assert b"another model" in result.stderr
+    assert b"another model (--no-program" in result.stderr
 
 
 EXPORT = """

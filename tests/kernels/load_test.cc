@@ -116,6 +116,19 @@ TEST(LoadParamsFromBuffer, ReadsFromTheStreamsPositionToItsEnd) {
   EXPECT_EQ(vocab.Find("a"), 1);
 }
 
+TEST(LoadParamsFromBuffer, ReadsAStreamThatThrowsOnASeek) {
+  struct Filter : PipeBuffer {
+    using PipeBuffer::PipeBuffer;
+    pos_type seekoff(off_type, std::ios::seekdir, std::ios::openmode) override {
+      throw std::runtime_error("no random access");
+    }
+  } filter(FloatRecord({1}));
+  std::istream stream(&filter);
+  DenseTensor tensor;
+  ASSERT_OK(LoadParamsFromBuffer<float>(kCpu, Place(), &stream, false, {&tensor}));
+  EXPECT_EQ(PayloadOf(tensor), BytesOf<float>({1}));
+}
+
 TEST(LoadParamsFromBuffer, ReportsABadStreamOrPlace) {
   struct Throwing : std::streambuf {
     int_type underflow() override { throw std::runtime_error("wrong key"); }

@@ -77,7 +77,27 @@ TEST_F(Models, AProgramOfAnotherNameCountsOnlyIfItFitsOrTheFolderWasNamed) {
   EXPECT_EQ(NamesAt("weights.pdiparams") + NamesAt("net.pdmodel"), "abab");
   folder_.Write("weights.pdiparams", FloatRecord({1}));
   EXPECT_EQ(NamesAt("weights.pdiparams"), "?");
+  EXPECT_THAT(OpenModel(folder_ / "weights.pdiparams")->warnings, testing::ElementsAre(HasSubstr("expects 2")));
   EXPECT_THAT(NamesAt(""), HasSubstr("expects 2"));
+}
+
+TEST_F(Models, ADamagedJsonProgramIsReportedAndOtherJsonIgnored) {
+  folder_.Write("m.pdiparams", params_);
+  for (const char* damaged : {"", "<html>Not found</html>", R"({"program": )"}) {
+    folder_.Write("m.json", damaged);
+    EXPECT_THAT(NamesAt(""), HasSubstr("m.json: ")) << damaged;
+  }
+  folder_.Write("m.json", R"(["labels"])");
+  EXPECT_EQ(NamesAt(""), "??");
+  folder_.Write("m.json", R"({"padding": ")" + std::string(600, 'x') + "\"," + json_.substr(1));
+  EXPECT_EQ(NamesAt("") + NamesAt("m.json"), "abab");
+}
+
+TEST_F(Models, AGivenProgramNamesTheVariablesOfTheFolderThatWasNamed) {
+  folder_.Write("model/__model__", program_);
+  folder_.Write("model/x", FloatRecord({1}));
+  EXPECT_EQ(NamesAt("model", {.program = folder_.Write("other/p", Block(DenseVar("x", {1})))}), "x");
+  EXPECT_THAT(NamesAt("model", {.find_program = false}), HasSubstr("no parameter file"));
 }
 
 TEST_F(Models, OptionsOverrideTheSearch) {
@@ -126,6 +146,8 @@ TEST_F(Models, AFolderMayHoldOneFileForEachVariable) {
   EXPECT_EQ(table.height, 10);
   EXPECT_EQ(SaveToMemory(std::vector<ValueRef>{&table}).value(), rows);
   EXPECT_TRUE(Fails(SaveToMemory(RefsTo(loaded.values)), Code::kInvalidArgument, {"of its own"}));
+
+  EXPECT_EQ(Load(folder_ / "table")->records[0].kind, RecordKind::kSelectedRows);
 
   folder_.Write("table", rows.substr(0, rows.size() - 1));
   EXPECT_TRUE(Fails(Load(folder_.path()), Code::kUnavailable, {"/table: record 0 (table)"}));

@@ -60,8 +60,8 @@ class ByteSource {
 // A regular file, or a pipe or device, which is read as a stream.
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
 
-// Standard input, from its current position.
-absl::StatusOr<std::shared_ptr<ByteSource>> OpenStandardInput();
+// An open file or pipe, from its current position. The caller keeps `descriptor`, and may close it.
+absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor, const std::string& name);
 
 // Borrows `bytes`, which must stay alive and unchanged while the source is in use.
 std::shared_ptr<ByteSource> OpenMemory(std::string_view bytes, std::string name = "<memory>");

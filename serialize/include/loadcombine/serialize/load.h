@@ -48,6 +48,9 @@ struct Loaded {
 // Gives all of the model or an error. The values own their memory and need no source to stay.
 absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options = {});
 
+// Loads only these records from BuildIndex, whose sources must be able to seek.
+absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options = {});
+
 // OpenModel, then Load.
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options = {});
 

@@ -25,6 +25,8 @@ struct Model {
   std::vector<ModelPart> parts;
   // Where the expectations came from, if from a program file.
   std::optional<std::filesystem::path> program;
+  // What a person should hear about how the files were paired. Safe to print.
+  std::vector<std::string> warnings;
 };
 
 struct OpenOptions {

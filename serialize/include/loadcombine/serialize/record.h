@@ -56,6 +56,9 @@ struct Record {
   std::optional<VocabMode> vocab_mode;
 };
 
+// A record for rows [begin, end) of a dense one, without its LoD.
+absl::StatusOr<Record> SliceRows(Record record, std::int64_t begin, std::int64_t end);
+
 // "model.pdiparams: record 3 (conv.w_0) at offset 812", safe to print.
 std::string Describe(const Record& record);
 

@@ -1,0 +1,132 @@
+#include <cstddef>
+#include <memory>
+
+#include "core/status.h"
+#include "loadcombine/loadcombine_c.h"
+#include "loadcombine/serialize/load.h"
+
+namespace loadcombine {
+namespace {
+
+static_assert(LOADCOMBINE_FP16_FLOATING == static_cast<int>(Fp16::kFloating) &&
+              LOADCOMBINE_FP16_LIKE_PADDLE == static_cast<int>(Fp16::kLikePaddle));
+
+struct OwnedError : loadcombine_error {
+  std::string text;
+};
+
+loadcombine_error out_of_memory = {LOADCOMBINE_RESOURCE_EXHAUSTED, "out of memory"};
+
+loadcombine_error* ErrorOf(const absl::Status& status) {
+  try {
+    auto* error = new OwnedError{{static_cast<int>(status.code()), nullptr}, Cat(status.message())};
+    error->message = error->text.c_str();
+    return error;
+  } catch (const std::bad_alloc&) {
+    return &out_of_memory;
+  }
+}
+
+class OwnedValue : public loadcombine_value {
+ public:
+  explicit OwnedValue(Value value) : loadcombine_value{}, value_(std::move(value)) {
+    if (const auto* vocab = std::get_if<Vocab>(&value_)) {
+      Show(*vocab);
+    } else {
+      Show(std::get<DenseTensor>(value_));
+    }
+  }
+  OwnedValue(const OwnedValue&) = delete;
+  OwnedValue& operator=(const OwnedValue&) = delete;
+
+ private:
+  void Show(const Vocab& vocab) {
+    for (const auto& [key, id] : vocab) tokens_.push_back({key.data(), key.size(), id});
+    kind = LOADCOMBINE_VOCAB;
+    token_count = tokens_.size();
+    tokens = tokens_.data();
+    dropped_tokens = vocab.dropped().size();
+  }
+
+  void Show(DenseTensor& tensor) {
+    for (const auto& offsets : tensor.lod()) levels_.push_back({offsets.data(), offsets.size()});
+    kind = LOADCOMBINE_DENSE;
+    dtype = static_cast<int>(tensor.dtype());
+    rank = tensor.shape().size();
+    shape = tensor.shape().data();
+    lod_levels = levels_.size();
+    lod = levels_.data();
+    data = tensor.data();
+    bytes = tensor.nbytes();
+  }
+
+  Value value_;
+  std::vector<loadcombine_lod_level> levels_;
+  std::vector<loadcombine_token> tokens_;
+};
+
+absl::StatusOr<RecordSpec> SpecOf(const loadcombine_spec& given) {
+  if ((given.kind != LOADCOMBINE_DENSE && given.kind != LOADCOMBINE_VOCAB) ||
+      (given.rank > 0 && given.shape == nullptr)) {
+    return InvalidArgument("a spec has an unknown kind, or a rank and no shape");
+  }
+  RecordSpec spec{given.kind == LOADCOMBINE_VOCAB ? RecordKind::kVocab : RecordKind::kDense};
+  if (given.name != nullptr) spec.name = given.name;
+  if (given.rank >= 0) spec.shape.emplace(given.shape, given.shape + given.rank);
+  return spec;
+}
+
+absl::Status CheckRequest(const loadcombine_request* request, loadcombine_value** values) {
+  if (request == nullptr || request->struct_size != sizeof(loadcombine_request)) {
+    return InvalidArgument("the request is null, or its struct_size is not this library's");
+  }
+  if ((request->count > 0 && (request->specs == nullptr || values == nullptr)) ||
+      (request->path == nullptr && request->data == nullptr && request->size > 0)) {
+    return InvalidArgument("the request lacks its source, its specs or room for its values");
+  }
+  if (request->fp16 < LOADCOMBINE_FP16_OFF || request->fp16 > LOADCOMBINE_FP16_LIKE_PADDLE) {
+    return InvalidArgument("fp16 is ", request->fp16, ", which is no LOADCOMBINE_FP16 value");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Serve(const loadcombine_request& request, loadcombine_value** values) {
+  ModelPart part{nullptr, std::vector<RecordSpec>()};
+  for (const loadcombine_spec& spec : std::span(request.specs, request.count)) {
+    LC_ASSIGN_OR_RETURN(part.expected->emplace_back(), SpecOf(spec));
+  }
+  if (request.path != nullptr) {
+    LC_ASSIGN_OR_RETURN(part.source, OpenFile(request.path));
+  } else {
+    part.source = OpenMemory({static_cast<const char*>(request.data), request.size});
+  }
+  Model model;
+  model.parts.push_back(std::move(part));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, Load(model, {.fp16 = static_cast<Fp16>(request.fp16)}));
+  std::vector<std::unique_ptr<OwnedValue>> owned;
+  for (Value& value : loaded.values) owned.push_back(std::make_unique<OwnedValue>(std::move(value)));
+  for (std::size_t i = 0; i < owned.size(); ++i) values[i] = owned[i].release();
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace loadcombine
+
+uint32_t loadcombine_abi_version() { return LOADCOMBINE_ABI_VERSION; }
+
+void loadcombine_error_free(loadcombine_error* error) {
+  if (error != &loadcombine::out_of_memory) delete static_cast<loadcombine::OwnedError*>(error);
+}
+
+void loadcombine_value_free(loadcombine_value* value) {
+  delete static_cast<loadcombine::OwnedValue*>(value);
+}
+
+loadcombine_error* loadcombine_load(const loadcombine_request* request,
+                                    loadcombine_value** values) {
+  const absl::Status status = loadcombine::WithoutExceptions([&] {
+    LC_RETURN_IF_ERROR(loadcombine::CheckRequest(request, values));
+    return loadcombine::Serve(*request, values);
+  });
+  return status.ok() ? nullptr : loadcombine::ErrorOf(status);
+}

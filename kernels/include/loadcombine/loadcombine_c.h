@@ -1,0 +1,98 @@
+/* The C interface, for adapters that live inside another framework's process. Its library,
+ * libloadcombine_c, exports these functions and nothing else, so no C++ ABI crosses over.
+ *
+ * Within one ABI version, functions are only added and structs only grow at their end. All functions
+ * are safe to call from any thread. */
+#ifndef LOADCOMBINE_LOADCOMBINE_C_H_
+#define LOADCOMBINE_LOADCOMBINE_C_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LOADCOMBINE_ABI_VERSION 1
+
+/* The version that the library was built with. */
+uint32_t loadcombine_abi_version(void);
+
+/* Abseil's numbers. A few others can come up, from a failure outside the library. */
+enum {
+  LOADCOMBINE_INVALID_ARGUMENT = 3,
+  LOADCOMBINE_RESOURCE_EXHAUSTED = 8,
+  LOADCOMBINE_FAILED_PRECONDITION = 9,
+  LOADCOMBINE_UNIMPLEMENTED = 12,
+  LOADCOMBINE_UNAVAILABLE = 14
+};
+
+typedef struct loadcombine_error {
+  int32_t code;
+  const char* message; /* UTF-8, safe to print. */
+} loadcombine_error;
+
+void loadcombine_error_free(loadcombine_error* error);
+
+enum { LOADCOMBINE_DENSE = 0, LOADCOMBINE_VOCAB = 1 };
+enum { LOADCOMBINE_FP16_OFF = 0, LOADCOMBINE_FP16_FLOATING = 1, LOADCOMBINE_FP16_LIKE_PADDLE = 2 };
+enum { LOADCOMBINE_ANY = -1 };
+
+/* What one record must be. This struct is used in arrays, and so never grows. */
+typedef struct loadcombine_spec {
+  const char* name; /* For messages, or null. */
+  int32_t kind;
+  int32_t rank;         /* Or LOADCOMBINE_ANY, for any shape. */
+  const int64_t* shape; /* A negative dimension matches any size. */
+} loadcombine_spec;
+
+/* Zero it, set `struct_size`, and fill in the rest. All of it is borrowed for the call only. */
+typedef struct loadcombine_request {
+  size_t struct_size;
+  const char* path; /* A combined file; if null, `data` holds its `size` bytes. */
+  const void* data;
+  size_t size;
+  const loadcombine_spec* specs; /* One for each record that the file must hold. */
+  size_t count;
+  int32_t fp16;
+} loadcombine_request;
+
+typedef struct loadcombine_lod_level {
+  const uint64_t* offsets;
+  size_t count;
+} loadcombine_lod_level;
+
+typedef struct loadcombine_token {
+  const wchar_t* key; /* In NFD, and not terminated. */
+  size_t length;
+  int32_t id;
+} loadcombine_token;
+
+/* A loaded record. It owns all that it points to, and lives independently of the others. */
+typedef struct loadcombine_value {
+  int32_t kind;
+
+  int32_t dtype; /* Paddle's code. */
+  size_t rank;
+  const int64_t* shape;
+  size_t lod_levels;
+  const loadcombine_lod_level* lod;
+  void* data; /* Writable host memory, aligned to 64 bytes. Never null for a tensor. */
+  size_t bytes;
+
+  size_t token_count;
+  const loadcombine_token* tokens;
+  size_t dropped_tokens;
+} loadcombine_value;
+
+void loadcombine_value_free(loadcombine_value* value);
+
+/* On success returns null and sets values[0] to values[count - 1], each for the caller to free. On
+ * failure returns an error for the caller to free, and leaves `values` alone. */
+loadcombine_error* loadcombine_load(const loadcombine_request* request, loadcombine_value** values);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,36 @@
+/* The Paddle plugin's switches, for C and C++ programs. `python -m loadcombine.paddle --library`
+ * builds the plugin, which enables itself when it is loaded.
+ *
+ * Do not switch while another thread is inside Paddle. */
+#ifndef LOADCOMBINE_PADDLE_PLUGIN_H_
+#define LOADCOMBINE_PADDLE_PLUGIN_H_
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* Returns null, or why this Paddle cannot be served, in which case nothing has been changed. The
+ * text is valid until the next call. Does nothing if the plugin is enabled already. */
+const char* loadcombine_paddle_enable(void);
+
+/* Gives Paddle its own loaders back. Tensors that are loaded already stay valid. */
+void loadcombine_paddle_disable(void);
+
+/* A count since the plugin was loaded, or -1 for an unknown name:
+ *   "loads", "tensors", "bytes"   what the plugin served
+ *   "errors"                      loads that it refused
+ *   "delegated"                   loads left to Paddle, being for a place other than the CPU
+ *   "dropped_tokens"              tokens that NFD dropped from vocabularies */
+int64_t loadcombine_paddle_count(const char* name);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

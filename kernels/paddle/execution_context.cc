@@ -1,0 +1,64 @@
+// Reads an operator's attributes and outputs from Paddle 2's ExecutionContext.
+#include <stdexcept>
+
+#include "kernels/paddle/hooks.h"
+
+namespace loadcombine::plugin {
+namespace {
+
+using GetOutputs = std::vector<void*> (*)(const void* context, const std::string& name);
+
+struct {
+  const std::string& (*string_attribute)(const void* context, const std::string& name);
+  const bool& (*bool_attribute)(const void* context, const std::string& name);
+  // Each throws if the variable holds another type.
+  phi::DenseTensor* (*as_tensor)(void* variable);
+  PaddleVocab* (*as_vocab)(void* variable);
+  std::size_t get_outputs_slot;
+} context_calls;
+
+// MultiOutputVar is virtual, and dynamic graphs override it. Its slot is wherever the base class's
+// table holds the base class's version.
+std::size_t FindGetOutputsSlot() {
+  constexpr std::size_t kHeaderEntries = 2;  // The offset to the top, and the type.
+  constexpr std::size_t kMostSlots = 32;
+  auto* const* table = static_cast<void**>(RequireSymbol("_ZTVN6paddle9framework16ExecutionContextE"));
+  const void* wanted = RequireSymbol("_ZNK6paddle9framework16ExecutionContext14MultiOutputVarERK" LC_MANGLED_STRING);
+  for (std::size_t slot = 0; slot < kMostSlots; ++slot) {
+    if (table[kHeaderEntries + slot] == wanted) return slot;
+  }
+  throw std::runtime_error("its ExecutionContext has another layout");
+}
+
+Output OutputIn(void* variable) {
+  if (variable == nullptr) return {};
+  try {
+    return {context_calls.as_tensor(variable), nullptr};
+  } catch (const std::exception&) {
+    return {nullptr, context_calls.as_vocab(variable)};
+  }
+}
+
+}  // namespace
+
+void BindExecutionContext() {
+  Bind(context_calls.string_attribute, "_ZNK6paddle9framework16ExecutionContext4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
+  Bind(context_calls.bool_attribute, "_ZNK6paddle9framework16ExecutionContext4AttrIbEERKT_RK" LC_MANGLED_STRING);
+  Bind(context_calls.as_tensor, "_ZN6paddle9framework8Variable10GetMutableIN3phi11DenseTensorEEEPT_v");
+  Bind(context_calls.as_vocab, LC_PADDLE_SHIPS_VOCAB
+                                   ? "_ZN6paddle9framework8Variable10GetMutableIN3phi5VocabEEEPT_v"
+                                   : "_ZN6paddle9framework8Variable10GetMutableINS0_5VocabEEEPT_v");
+  context_calls.get_outputs_slot = FindGetOutputsSlot();
+}
+
+void ServeExecutionContext(const void* context) {
+  const GetOutputs* table = *static_cast<const GetOutputs* const*>(context);
+  std::vector<Output> outputs;
+  for (void* variable : table[context_calls.get_outputs_slot](context, "Out")) outputs.push_back(OutputIn(variable));
+  const std::string& file_path = context_calls.string_attribute(context, "file_path");
+  Serve({file_path, context_calls.bool_attribute(context, "load_as_fp16"),
+         context_calls.bool_attribute(context, "model_from_memory")},
+        outputs, TakeExpectations(file_path));
+}
+
+}  // namespace loadcombine::plugin

@@ -1,0 +1,27 @@
+// The places where the plugin enters Paddle. Each Hook function records how to reverse what it did,
+// and throws std::runtime_error if this Paddle lacks something that it relies on.
+#pragma once
+
+#include "kernels/paddle/serve.h"
+#include "kernels/paddle/symbols.h"
+
+namespace loadcombine::plugin {
+
+// Replaces the load_combine kernels in the registry, which serve .pdmodel programs.
+void HookKernels(Undo& undo);
+
+// Replaces the function that loads the parameters of .json programs, where Paddle has it.
+void HookPirLoader(Undo& undo);
+
+// A kernel is not told what its outputs are called or how they are declared. This notes both when
+// Paddle makes a load_combine operator from a program.
+void HookOperatorCreation(Undo& undo);
+
+// What this thread noted for an operator with this `file_path`, or nothing. A note is used once.
+std::vector<Expectation> TakeExpectations(const std::string& file_path);
+
+// Serves a kernel of the kind that Paddle 2 registers, which gets an ExecutionContext.
+void BindExecutionContext();
+void ServeExecutionContext(const void* context);
+
+}  // namespace loadcombine::plugin

@@ -1,0 +1,83 @@
+#include <stdexcept>
+
+#include "kernels/paddle/hooks.h"
+#include "paddle/phi/core/kernel_context.h"
+#include "paddle/phi/core/kernel_factory.h"
+
+namespace loadcombine::plugin {
+namespace {
+
+// For a mixed file Paddle passes plain tensors and vocabularies to the extended kernel, whose own
+// version takes them for RawTensors and crashes. So nothing is assumed from the kernel's name.
+Output OutputOf(phi::TensorBase* variable) {
+  Output output{dynamic_cast<phi::DenseTensor*>(variable)};
+#if LC_PADDLE_SHIPS_VOCAB
+  output.vocab = dynamic_cast<phi::Vocab*>(variable);
+  if (auto* raw = dynamic_cast<phi::RawTensor*>(variable)) {
+    if (raw->IsType<phi::Vocab>()) {
+      output.vocab = raw->GetMutable<phi::Vocab>();
+    } else {
+      output.tensor = raw->GetMutable<phi::DenseTensor>();
+    }
+  }
+#endif
+  return output;
+}
+
+void ServeKernelContext(phi::KernelContext* context) {
+  std::vector<Output> outputs;
+  for (std::size_t i = 0; i < context->OutputsSize(); ++i) {
+    outputs.push_back(OutputOf(context->MutableOutputAt<phi::TensorBase>(i)));
+  }
+  const auto& file_path = context->AttrAt<std::string>(0);
+  Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2)}, outputs, TakeExpectations(file_path));
+}
+
+bool HasKnownSignature(const phi::KernelArgsDef& arguments) {
+  const auto& attributes = arguments.attribute_defs();
+  return arguments.input_defs().empty() && arguments.output_defs().size() == 1 && attributes.size() == 3 &&
+         attributes[0].type_index == phi::AttributeType::STRING &&
+         attributes[1].type_index == phi::AttributeType::BOOL &&
+         attributes[2].type_index == phi::AttributeType::BOOL;
+}
+
+phi::Kernel Replacement(const phi::KernelKey& key, const phi::Kernel& original) {
+  const bool takes_execution_context =
+      original.GetKernelRegisteredType() == phi::KernelRegisteredType::STRUCTURE;
+  if (takes_execution_context) {
+    BindExecutionContext();
+  } else if (!HasKnownSignature(original.args_def())) {
+    throw std::runtime_error("its load_combine kernel takes other arguments");
+  }
+  const bool on_cpu = key.backend() == phi::Backend::CPU;
+  const auto run = [=](phi::KernelContext* context) {
+    if (!state.enabled || !on_cpu) {
+      state.delegated += state.enabled ? 1 : 0;
+      original(context);
+    } else if (takes_execution_context) {
+      ServeExecutionContext(context);
+    } else {
+      ServeKernelContext(context);
+    }
+  };
+  // The second entry point is for Paddle's generated C++ API, which has no load_combine.
+  phi::Kernel kernel(run, original.GetVariadicKernelFn<void*>());
+  *kernel.mutable_args_def() = original.args_def();
+  return kernel;
+}
+
+}  // namespace
+
+void HookKernels(Undo& undo) {
+  phi::KernelNameMap& registry = phi::KernelFactory::Instance().kernels();
+  if (registry.count("load_combine") == 0) throw std::runtime_error("its kernel registry has no load_combine");
+  for (const char* name : {"load_combine", "load_combine_vocab", "load_combine_extended"}) {
+    if (registry.count(name) == 0) continue;
+    for (auto& entry : registry[name]) {
+      undo.emplace_back([&registry, name, entry] { registry[name][entry.first] = entry.second; });
+      entry.second = Replacement(entry.first, entry.second);
+    }
+  }
+}
+
+}  // namespace loadcombine::plugin

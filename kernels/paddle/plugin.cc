@@ -1,0 +1,74 @@
+// Switches the hooks on and off, all together.
+#include <cstdio>
+#include <map>
+#include <mutex>
+#include <stdexcept>
+
+#include "kernels/paddle/hooks.h"
+#include "loadcombine/loadcombine_c.h"
+#include "loadcombine/paddle_plugin.h"
+
+namespace loadcombine::plugin {
+namespace {
+
+std::mutex switch_mutex;
+
+// Never destroyed: it holds copies of Paddle's kernels, and Paddle may be gone by then.
+Undo& Installed() {
+  static auto* const undo = new Undo;
+  return *undo;
+}
+
+void RemoveHooks() {
+  state.enabled = false;
+  for (Undo& undo = Installed(); !undo.empty(); undo.pop_back()) undo.back()();
+}
+
+void InstallHooks() {
+  if (loadcombine_abi_version() != LOADCOMBINE_ABI_VERSION) {
+    throw std::runtime_error("the plugin was built for another libloadcombine_c");
+  }
+  HookKernels(Installed());
+  HookOperatorCreation(Installed());
+  HookPirLoader(Installed());
+  state.enabled = true;
+}
+
+// Makes linking or preloading enough. A program that did so has no other way to hear of a refusal.
+__attribute__((constructor)) void EnableOnLoad() {
+  if (const char* reason = loadcombine_paddle_enable()) {
+    std::fprintf(stderr, "loadcombine: not serving this Paddle, as %s\n", reason);
+  }
+}
+
+}  // namespace
+}  // namespace loadcombine::plugin
+
+namespace plugin = loadcombine::plugin;
+
+const char* loadcombine_paddle_enable() {
+  const std::lock_guard lock(plugin::switch_mutex);
+  static std::string reason;
+  try {
+    if (!plugin::state.enabled) plugin::InstallHooks();
+    return nullptr;
+  } catch (const std::exception& error) {
+    plugin::RemoveHooks();
+    reason = error.what();
+    return reason.c_str();
+  }
+}
+
+void loadcombine_paddle_disable() {
+  const std::lock_guard lock(plugin::switch_mutex);
+  plugin::RemoveHooks();
+}
+
+int64_t loadcombine_paddle_count(const char* name) {
+  const plugin::State& state = plugin::state;
+  const std::map<std::string, std::int64_t> counts = {
+      {"loads", state.loads},   {"tensors", state.tensors},     {"bytes", state.bytes},
+      {"errors", state.errors}, {"delegated", state.delegated}, {"dropped_tokens", state.dropped_tokens}};
+  const auto found = counts.find(name);
+  return found == counts.end() ? -1 : found->second;
+}

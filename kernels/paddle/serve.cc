@@ -1,0 +1,136 @@
+#include "kernels/paddle/serve.h"
+
+#include <cstring>
+#include <map>
+#include <memory>
+
+#include "kernels/c/handles.h"
+#include "paddle/phi/core/enforce.h"
+
+namespace loadcombine::plugin {
+namespace {
+
+// Lets a Paddle tensor own one of our buffers.
+class LoadedAllocation : public phi::Allocation {
+ public:
+  explicit LoadedAllocation(c::Value value)
+      : phi::Allocation(value->data, value->bytes, phi::CPUPlace()), value_(std::move(value)) {}
+
+ private:
+  c::Value value_;
+};
+
+[[noreturn]] void Throw(int code, const std::string& message) {
+  namespace errors = common::errors;
+  ++state.errors;
+  const char* format = "loadcombine: %s";
+  switch (code) {
+    case LOADCOMBINE_INVALID_ARGUMENT:
+      PADDLE_THROW(errors::InvalidArgument(format, message));
+    case LOADCOMBINE_RESOURCE_EXHAUSTED:
+      PADDLE_THROW(errors::ResourceExhausted(format, message));
+    case LOADCOMBINE_FAILED_PRECONDITION:
+      PADDLE_THROW(errors::PreconditionNotMet(format, message));
+    case LOADCOMBINE_UNIMPLEMENTED:
+      PADDLE_THROW(errors::Unimplemented(format, message));
+    default:
+      PADDLE_THROW(errors::Unavailable(format, message));
+  }
+}
+
+// Paddle's own inline converter lacks some of the types that its loader reads.
+phi::DataType DataTypeOf(int code) {
+  using phi::DataType;
+  static const std::map<int, DataType> kTypes = {
+    {0, DataType::BOOL}, {1, DataType::INT16}, {2, DataType::INT32}, {3, DataType::INT64},
+    {4, DataType::FLOAT16}, {5, DataType::FLOAT32}, {6, DataType::FLOAT64}, {20, DataType::UINT8},
+    {21, DataType::INT8}, {22, DataType::BFLOAT16}, {23, DataType::COMPLEX64}, {24, DataType::COMPLEX128},
+#if __has_include("paddle/phi/common/float8_e5m2.h")
+    {32, DataType::FLOAT8_E4M3FN}, {33, DataType::FLOAT8_E5M2}, {36, DataType::UINT16},
+    {37, DataType::UINT32}, {38, DataType::UINT64},
+#endif
+  };
+  const auto found = kTypes.find(code);
+  if (found != kTypes.end()) return found->second;
+  Throw(LOADCOMBINE_INVALID_ARGUMENT, "this Paddle has no dtype with code " + std::to_string(code));
+}
+
+phi::DenseTensorMeta MetaOf(const loadcombine_value& value, const phi::DenseTensor& replaced) {
+  const auto dims = common::make_ddim(std::vector<std::int64_t>(value.shape, value.shape + value.rank));
+  return {DataTypeOf(value.dtype), dims, replaced.layout()};
+}
+
+void HandOver(c::Value value, phi::DenseTensorMeta meta, phi::DenseTensor& tensor) {
+  ++state.tensors;
+  state.bytes += static_cast<std::int64_t>(value->bytes);
+  std::vector<std::vector<std::size_t>> lod;
+  for (std::size_t i = 0; i < value->lod_levels; ++i) {
+    lod.emplace_back(value->lod[i].offsets, value->lod[i].offsets + value->lod[i].count);
+  }
+  std::shared_ptr<phi::Allocation> holder = tensor.Holder();
+  // Paddle's loader writes into memory that is large enough, and other tensors that share it see
+  // the new values. That is the one case that needs a copy.
+  const bool is_shared = holder && holder.use_count() > 2 && holder->ptr() != nullptr;
+  if (is_shared && holder->place() == phi::CPUPlace() && holder->size() >= tensor.meta().offset + value->bytes) {
+    meta.offset = tensor.meta().offset;
+    std::memcpy(static_cast<char*>(holder->ptr()) + meta.offset, value->data, value->bytes);
+  } else {
+    holder = std::make_shared<LoadedAllocation>(std::move(value));
+  }
+  tensor.ShareDataWith(phi::DenseTensor(holder, meta));
+  tensor.set_lod(lod);
+}
+
+void HandOver(const loadcombine_value& value, PaddleVocab& vocab) {
+  state.dropped_tokens += static_cast<std::int64_t>(value.dropped_tokens);
+  vocab.clear();
+  for (std::size_t i = 0; i < value.token_count; ++i) {
+    vocab.emplace({value.tokens[i].key, value.tokens[i].length}, value.tokens[i].id);
+  }
+}
+
+}  // namespace
+
+void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
+           const std::vector<Expectation>& expected) {
+  std::vector<loadcombine_spec> specs;
+  for (const Output& output : outputs) {
+    if (output.tensor == nullptr && output.vocab == nullptr) {
+      Throw(LOADCOMBINE_INVALID_ARGUMENT, "output " + std::to_string(specs.size()) + " is neither a dense tensor nor a vocabulary");
+    }
+    specs.push_back({nullptr, output.vocab != nullptr ? LOADCOMBINE_VOCAB : LOADCOMBINE_DENSE, LOADCOMBINE_ANY, nullptr});
+  }
+  for (std::size_t i = 0; expected.size() == specs.size() && i < specs.size(); ++i) {
+    specs[i].name = expected[i].name.c_str();
+    if (const auto& shape = expected[i].shape) {
+      specs[i].rank = static_cast<std::int32_t>(shape->size());
+      specs[i].shape = shape->data();
+    }
+  }
+
+  loadcombine_request request{};
+  request.fp16 = attributes.load_as_fp16 ? LOADCOMBINE_FP16_LIKE_PADDLE : LOADCOMBINE_FP16_OFF;
+  if (attributes.model_from_memory) {
+    request.data = attributes.file_path.data();
+    request.size = attributes.file_path.size();
+  } else {
+    request.path = attributes.file_path.c_str();
+  }
+  std::vector<c::Value> values;
+  if (const c::Error error = c::Load(request, specs, values)) Throw(error->code, error->message);
+
+  std::vector<phi::DenseTensorMeta> metas(outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].tensor != nullptr) metas[i] = MetaOf(*values[i], *outputs[i].tensor);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].tensor != nullptr) {
+      HandOver(std::move(values[i]), metas[i], *outputs[i].tensor);
+    } else {
+      HandOver(*values[i], *outputs[i].vocab);
+    }
+  }
+  ++state.loads;
+}
+
+}  // namespace loadcombine::plugin

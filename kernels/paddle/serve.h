@@ -1,0 +1,65 @@
+// Does a load for Paddle, whichever hook it came through.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "paddle/phi/core/dense_tensor.h"
+#include "paddle/phi/core/extended_tensor.h"
+
+#if __has_include("paddle/phi/core/vocab/string_array.h")
+#include "paddle/phi/core/raw_tensor.h"
+#include "paddle/phi/core/vocab/string_array.h"
+#define LC_PADDLE_SHIPS_VOCAB 1
+#else
+#include <unordered_map>
+#define LC_PADDLE_SHIPS_VOCAB 0
+#endif
+
+namespace loadcombine::plugin {
+
+#if LC_PADDLE_SHIPS_VOCAB
+using PaddleVocab = phi::Vocab;
+#else
+// Has the layout of Paddle 2's class, whose header the wheel lacks. Never constructed here.
+struct PaddleVocab : phi::ExtendedTensor {
+  void clear() { tokens.clear(); }
+  void emplace(const std::wstring& key, std::int32_t id) { tokens.emplace(key, id); }
+  std::unordered_map<std::wstring, std::int32_t> tokens;
+};
+#endif
+
+// What the program says of a variable.
+struct Expectation {
+  std::string name;
+  std::optional<std::vector<std::int64_t>> shape;
+};
+
+// Exactly one of the two is set.
+struct Output {
+  phi::DenseTensor* tensor = nullptr;
+  PaddleVocab* vocab = nullptr;
+};
+
+struct Attributes {
+  const std::string& file_path;
+  bool load_as_fp16;
+  bool model_from_memory;
+};
+
+// Fills every output, or throws Paddle's own exception and fills none. `expected` is empty, or has
+// one entry for each output.
+void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
+           const std::vector<Expectation>& expected);
+
+struct State {
+  // Executors keep copies of the kernels that they use, so a hook can outlive its removal.
+  std::atomic<bool> enabled;
+  std::atomic<std::int64_t> loads, tensors, bytes, errors, delegated, dropped_tokens;
+};
+inline State state;
+
+}  // namespace loadcombine::plugin

@@ -1,0 +1,26 @@
+# The contents of the wheel. pyproject.toml sends the install steps into the package's folder.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/errors.cc native/loading.cc native/module.cc native/saving.cc native/values.cc)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(_native PRIVATE loadcombine::serialize)
+install(TARGETS _native RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION .)
+
+# The wheel carries every library but the C and C++ runtimes. Unlike RUNPATH, the older RPATH also
+# serves those libraries' own dependencies.
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+set_target_properties(loadcombine PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(loadcombine_c PROPERTIES INSTALL_RPATH $ORIGIN)
+foreach(target _native loadcombine loadcombine_c)
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endforeach()
+install(RUNTIME_DEPENDENCY_SET carried DESTINATION lib
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+
+# The Paddle plugin's sources, to be compiled against the user's Paddle.
+install(DIRECTORY ../kernels/paddle DESTINATION src/kernels)
+install(FILES ../kernels/c/handles.h DESTINATION src/kernels/c)
+install(FILES ../kernels/include/loadcombine/loadcombine_c.h
+              ../kernels/include/loadcombine/paddle_plugin.h DESTINATION include/loadcombine)

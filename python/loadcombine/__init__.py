@@ -1,0 +1,28 @@
+"""Fast, strict loading of PaddlePaddle's combined parameter files.
+
+`load`, `open` and `save` need only NumPy. `loadcombine.paddle.enable()` makes Paddle itself load
+through this library, and `loadcombine.onnxruntime` serves ONNX Runtime.
+"""
+
+from loadcombine import _native, onnxruntime, paddle
+from loadcombine._errors import Error, LoadWarning, NotFoundError
+from loadcombine._loading import load
+from loadcombine._reader import Reader, TensorSlice, open
+from loadcombine._saving import save
+from loadcombine._values import LoDArray, SelectedRows
+
+__version__ = _native.VERSION
+__all__ = [
+    "Error",
+    "LoDArray",
+    "LoadWarning",
+    "NotFoundError",
+    "Reader",
+    "SelectedRows",
+    "TensorSlice",
+    "load",
+    "onnxruntime",
+    "open",
+    "paddle",
+    "save",
+]

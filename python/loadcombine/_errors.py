@@ -1,0 +1,28 @@
+"""What the package raises and warns of."""
+
+
+class Error(Exception):
+    """A model that cannot be read or written. The message names the file, the place and the cause.
+
+    Attributes:
+        code: The status code by its Abseil name, such as "UNAVAILABLE" for a file that is cut short.
+    """
+
+    code = "UNKNOWN"
+
+
+class NotFoundError(Error, FileNotFoundError):
+    """A file of the model does not exist."""
+
+
+class LoadWarning(UserWarning):
+    """A load succeeded, but dropped tokens or passed over a program that did not fit."""
+
+
+def from_status(code: str, message: str, no_such_file: bool) -> Exception:
+    """The exception for a failure in native code."""
+    if code == "RESOURCE_EXHAUSTED":
+        return MemoryError(message)
+    error = NotFoundError(message) if no_such_file else Error(message)
+    error.code = code
+    return error

@@ -1,0 +1,97 @@
+"""Tensors to and from NumPy, Paddle and PyTorch. A framework is imported only when asked for."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadcombine import _native
+from loadcombine._values import LoDArray
+
+Framework = Literal["numpy", "paddle", "torch", "dlpack"]
+
+
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    if name != "bfloat16" and not name.startswith("float8"):
+        return np.dtype(name)
+    try:
+        dtype: np.dtype[Any] = np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+    except ImportError as error:
+        raise ImportError(
+            f"NumPy has no {name}: run `pip install ml_dtypes`, or load with fp16=True"
+        ) from error
+    return dtype
+
+
+def to_numpy(tensor: _native.Tensor) -> NDArray[Any]:
+    # Not by DLPack, through which NumPy 1 gives read-only arrays and no NumPy takes bfloat16.
+    array: NDArray[Any] = np.ndarray(tensor.shape, _numpy_dtype(tensor.dtype), tensor.bytes())
+    lod = tensor.lod
+    return LoDArray(array, lod) if lod else array
+
+
+def _paddle_dtype_name(tensor: Any) -> str:
+    return str(tensor.dtype).rpartition(".")[2].lower()
+
+
+def _to_paddle(tensor: _native.Tensor) -> Any:
+    import paddle
+
+    if hasattr(paddle, "from_dlpack"):
+        result = paddle.from_dlpack(tensor.dlpack())
+    else:  # Paddle 2 copies what comes by DLPack. It takes uint16 to mean bfloat16.
+        carrier = "uint16" if tensor.dtype == "bfloat16" else _numpy_dtype(tensor.dtype)
+        array: NDArray[Any] = np.ndarray(tensor.shape, carrier, tensor.bytes())
+        result = paddle.Tensor(value=array, place=paddle.CPUPlace(), zero_copy=True)
+    if _paddle_dtype_name(result) != tensor.dtype:
+        raise TypeError(f"Paddle would take a {tensor.dtype} tensor for {result.dtype}")
+    if tensor.lod:
+        result.get_tensor().set_lod(tensor.lod)
+    return result
+
+
+def _to_torch(tensor: _native.Tensor) -> Any:
+    import torch
+
+    result = torch.from_dlpack(tensor.dlpack())
+    if tensor.lod:
+        result.lod = tensor.lod
+    return result
+
+
+CONVERTERS: dict[str, Callable[[_native.Tensor], Any]] = {
+    "numpy": to_numpy,
+    "paddle": _to_paddle,
+    "torch": _to_torch,
+    "dlpack": _native.Tensor.dlpack,
+}
+
+
+def _is_tensor_of(framework: str, value: object) -> bool:
+    return framework in sys.modules and isinstance(value, sys.modules[framework].Tensor)
+
+
+def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    native = array.astype(array.dtype.newbyteorder("="), copy=False)
+    return np.ascontiguousarray(native).reshape(-1).view(np.uint8)
+
+
+def from_any(value: Any) -> _native.Tensor:
+    """Wraps an array or tensor for saving. A contiguous NumPy or PyTorch one is not copied."""
+    if _is_tensor_of("paddle", value):
+        dtype, lod = _paddle_dtype_name(value), value.get_tensor().lod()
+        return _native.wrap(_bytes_of(value.numpy()), dtype, list(value.shape), lod)
+    lod = getattr(value, "lod", [])
+    if _is_tensor_of("torch", value):
+        flat = value.detach().cpu().resolve_conj().resolve_neg().contiguous().reshape(-1)
+        # A tensor of at most one element counts as contiguous whatever its stride.
+        data = flat.as_strided(flat.shape, [1]).view(sys.modules["torch"].uint8).numpy()
+        return _native.wrap(data, str(value.dtype).removeprefix("torch."), value.shape, lod)
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
+    if array.dtype.hasobject:
+        raise TypeError(f"a {type(value).__name__} of Python objects is not a tensor")
+    return _native.wrap(_bytes_of(array), array.dtype.name, array.shape, lod)

@@ -1,0 +1,118 @@
+"""From whatever the caller has to a native model."""
+
+import builtins
+import io
+import os
+import stat
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from loadcombine import _native
+from loadcombine._errors import LoadWarning
+
+Path: TypeAlias = str | os.PathLike[str]
+# A path, a bytes-like object or a binary file object.
+Source: TypeAlias = Any
+Program: TypeAlias = Path | bytes | bytearray | memoryview | Literal[False] | None
+
+# What `read` is asked for at once, where a stream has no `readinto` and so costs a copy.
+READ_BYTES = 1 << 20
+
+
+def _fill(stream: Any, view: memoryview) -> int:
+    """Reads until `view` is full or the stream ends. The view is useless afterwards."""
+    done = 0
+    with view:
+        while done < len(view):
+            with view[done : done + READ_BYTES] as rest:
+                count = _read_into(stream, rest)
+            if count == 0:
+                break
+            done += count
+    return done
+
+
+def _read_into(stream: Any, view: memoryview) -> int:
+    try:
+        count = stream.readinto(view)
+    except (AttributeError, NotImplementedError, io.UnsupportedOperation):
+        data = stream.read(len(view))
+        count = None if data is None else len(data)
+        view[: count or 0] = data or b""
+    if count is None:
+        raise BlockingIOError("a non-blocking stream cannot be loaded from")
+    return int(count)
+
+
+def _is_plain_file(stream: Any) -> bool:
+    """A wrapper such as GzipFile also has a fileno, but other bytes are behind it."""
+    raw = stream.raw if type(stream) in (io.BufferedReader, io.BufferedRandom) else stream
+    return type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+
+
+def _from_stream(stream: Any) -> _native.Model:
+    if isinstance(stream, io.TextIOBase):
+        raise TypeError("the file must be opened in binary mode")
+    if type(stream) is io.BytesIO:
+        start = stream.tell()
+        stream.seek(0, os.SEEK_END)
+        # Unlike getbuffer, getvalue shares the bytes that the stream was made from.
+        return _native.Model.from_memory(np.frombuffer(stream.getvalue(), np.uint8)[start:])
+    if not _is_plain_file(stream):
+        return _native.Model.from_stream(partial(_fill, stream))
+    start = stream.tell()
+    end = stream.seek(0, os.SEEK_END)  # This also empties the stream's buffer.
+    os.lseek(stream.fileno(), start, os.SEEK_SET)
+    try:
+        name = stream.name if isinstance(stream.name, str) else "<file>"
+        return _native.Model.from_descriptor(stream.fileno(), name)
+    finally:
+        os.lseek(stream.fileno(), end, os.SEEK_SET)
+
+
+def _is_pipe(path: str) -> bool:
+    try:
+        return stat.S_ISFIFO(os.stat(path).st_mode)
+    except (OSError, ValueError):
+        return False
+
+
+def _open(source: Source, program: Program, cleanup: ExitStack) -> _native.Model:
+    program_path = os.fspath(program) if isinstance(program, str | os.PathLike) else None
+    if isinstance(source, str | os.PathLike):
+        path = os.fspath(source)
+        # Python reads pipes itself, so that Ctrl-C ends a wait for their data.
+        if path == "-":
+            source = sys.stdin.buffer
+        elif _is_pipe(path):
+            source = cleanup.enter_context(builtins.open(path, "rb"))  # noqa: SIM115
+        else:
+            return _native.Model.from_path(path, program_path, program is None)
+    try:
+        model = _native.Model.from_memory(np.frombuffer(memoryview(source), np.uint8))
+    except TypeError:
+        if not hasattr(source, "read") and not hasattr(source, "readinto"):
+            kind = type(source).__name__
+            raise TypeError(f"expected a path, bytes or a binary file, not {kind}") from None
+        model = _from_stream(source)
+    if program_path is not None:
+        model.expect_from_path(program_path)
+    return model
+
+
+@contextmanager
+def opened(source: Source, program: Program) -> Iterator[_native.Model]:
+    """A model that can seek stays usable after the block."""
+    with ExitStack() as cleanup:
+        model = _open(source, program, cleanup)
+        if isinstance(program, bytes | bytearray | memoryview):
+            model.expect_from_memory(np.frombuffer(program, np.uint8))
+        for message in model.warnings:
+            warnings.warn(message, LoadWarning, stacklevel=4)
+        yield model

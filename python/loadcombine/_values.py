@@ -1,0 +1,40 @@
+"""The values that a combined file can hold beyond plain arrays and dicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class LoDArray(np.ndarray[Any, Any]):
+    """A NumPy array with Paddle's sequence offsets, which `save` writes back.
+
+    Arrays made from it, by `astype` or arithmetic say, keep the LoD if they keep the shape.
+
+    Attributes:
+        lod: For each level, the cumulative offsets of its sequences.
+    """
+
+    lod: list[list[int]]
+
+    def __new__(cls, array: ArrayLike, lod: Sequence[Sequence[int]]) -> "LoDArray":
+        self = np.asarray(array).view(cls)
+        self.lod = [list(level) for level in lod]
+        return self
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.lod = source.lod if isinstance(source, LoDArray) and source.shape == self.shape else []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoDArray, (np.asarray(self), self.lod)
+
+
+@dataclass
+class SelectedRows:
+    """Some rows of a tensor that is `height` rows tall: `value[i]` is row `rows[i]` of it."""
+
+    rows: list[int]
+    height: int
+    value: Any

@@ -1,0 +1,76 @@
+"""Makes stock Paddle load its parameters through loadcombine."""
+
+import ctypes
+import threading
+from pathlib import Path
+
+from loadcombine._errors import Error
+from loadcombine._loading import Mode, check_mode
+from loadcombine.paddle import _build, _jit_check
+
+__all__ = ["disable", "enable", "library_path", "stats"]
+
+_COUNTS = ("loads", "tensors", "bytes", "errors", "delegated", "dropped_tokens")
+_lock = threading.RLock()
+_plugin: ctypes.CDLL | None = None
+
+
+def library_path() -> str:
+    """The plugin for the installed Paddle, for C++ programs to link or preload.
+
+    The first call for a Paddle compiles it, which takes a C++ compiler and some seconds.
+    """
+    return str(_build.build())
+
+
+def _switch_on(library: Path) -> None:
+    global _plugin
+    import paddle
+
+    if _plugin is None:
+        try:
+            # PyDLL keeps the GIL, which holds other Python threads off while Paddle is changed.
+            _plugin = ctypes.PyDLL(str(library))
+        except OSError as error:
+            raise Error(f"cannot serve Paddle {paddle.__version__}: {error}") from error
+        _plugin.loadcombine_paddle_enable.restype = ctypes.c_char_p
+        _plugin.loadcombine_paddle_disable.restype = None
+        _plugin.loadcombine_paddle_count.restype = ctypes.c_int64
+    reason = _plugin.loadcombine_paddle_enable()
+    if reason is not None:
+        raise Error(f"cannot serve Paddle {paddle.__version__}, as {reason.decode()}")
+    _jit_check.install()
+
+
+def enable(mode: Mode = "auto") -> None:
+    """From now on, Paddle's predictor, jit.load, load_inference_model and load_combine op are served.
+
+    Args:
+        mode: As in `loadcombine.load`.
+
+    Raises:
+        loadcombine.Error: This Paddle cannot be served, and has been left as it was.
+    """
+    check_mode(mode)
+    with _lock:
+        _switch_on(_build.build())
+
+
+def disable() -> None:
+    """Gives Paddle its own loaders back. What is loaded already stays valid."""
+    with _lock:
+        if _plugin is not None:
+            _plugin.loadcombine_paddle_disable()
+            _jit_check.remove()
+
+
+def stats() -> dict[str, int]:
+    """Counts since the process began.
+
+    `loads`, `tensors` and `bytes` are what the plugin served, and `errors` the loads that it
+    refused. `delegated` counts loads left to Paddle, being for a place other than the CPU.
+    `dropped_tokens` counts the tokens that NFD dropped from vocabularies.
+    """
+    if _plugin is None:
+        return dict.fromkeys(_COUNTS, 0)
+    return {name: _plugin.loadcombine_paddle_count(name.encode()) for name in _COUNTS}

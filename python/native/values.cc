@@ -1,0 +1,78 @@
+// Loaded values on their way to Python. No payload is copied.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/native/bindings.h"
+
+namespace loadcombine::python {
+namespace {
+
+nb::dlpack::dtype DlpackTypeOf(DataType dtype) {
+  enum Code : std::uint8_t { kInt, kUInt, kFloat, kBFloat = 4, kComplex, kBool, kE4M3FN = 10, kE5M2 = 12 };
+  const std::string_view name = NameOf(dtype);
+  Code code = name.starts_with("int") ? kInt : name.starts_with("uint") ? kUInt : kFloat;
+  if (name.starts_with("complex")) code = kComplex;
+  if (dtype == DataType::kBool) code = kBool;
+  if (dtype == DataType::kBFloat16) code = kBFloat;
+  if (dtype == DataType::kFloat8E4M3FN) code = kE4M3FN;
+  if (dtype == DataType::kFloat8E5M2) code = kE5M2;
+  return {code, static_cast<std::uint8_t>(SizeOf(dtype) * 8), 1};
+}
+
+// Keeps the payload alive for whoever views it.
+nb::capsule OwnerOf(const DenseTensor& tensor) {
+  return {new Buffer(tensor.buffer()), [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); }};
+}
+
+nb::ndarray<nb::numpy, std::uint8_t> BytesOf(DenseTensor& tensor) {
+  return {tensor.data(), {tensor.nbytes()}, OwnerOf(tensor)};
+}
+
+nb::ndarray<nb::array_api> DlpackOf(DenseTensor& tensor) {
+  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  return {tensor.data(), shape.size(), shape.data(), OwnerOf(tensor), nullptr,
+          DlpackTypeOf(tensor.dtype()), nb::device::cpu::value};
+}
+
+nb::object Steal(PyObject* object) {
+  if (object == nullptr) throw nb::python_error();
+  return nb::steal(object);
+}
+
+nb::object VocabToPython(const Vocab& vocab) {
+  nb::dict tokens;
+  for (const auto& [key, id] : vocab) {
+    tokens[Steal(PyUnicode_FromWideChar(key.data(), std::ssize(key)))] = id;
+  }
+  nb::list dropped;
+  for (const DroppedToken& token : vocab.dropped()) {
+    dropped.append(nb::make_tuple(ToStr(token.bytes), token.id, NameOf(token.reason)));
+  }
+  return nb::make_tuple(tokens, dropped);
+}
+
+}  // namespace
+
+nb::object ToStr(std::string_view bytes) {
+  return Steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
+}
+
+nb::object ToPython(Value value) {
+  if (const auto* vocab = std::get_if<Vocab>(&value)) return VocabToPython(*vocab);
+  if (auto* selected = std::get_if<SelectedRows>(&value)) {
+    return nb::make_tuple(selected->rows, selected->height, std::move(selected->value));
+  }
+  return nb::cast(std::get<DenseTensor>(std::move(value)));
+}
+
+void BindValues(nb::module_& module) {
+  nb::class_<DenseTensor>(module, "Tensor")
+      .def_prop_ro("dtype", [](const DenseTensor& self) { return NameOf(self.dtype()); })
+      .def_prop_ro("shape", [](const DenseTensor& self) { return std::vector(self.shape().begin(), self.shape().end()); })
+      .def_prop_ro("lod", &DenseTensor::lod)
+      .def("bytes", BytesOf, nb::rv_policy::reference)
+      .def("dlpack", DlpackOf, nb::rv_policy::reference);
+}
+
+}  // namespace loadcombine::python

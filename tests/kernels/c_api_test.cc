@@ -1,0 +1,50 @@
+#include "kernels/c/handles.h"
+#include "tests/support/support.h"
+
+namespace loadcombine {
+namespace {
+
+constexpr loadcombine_spec kAnyTensor = {nullptr, LOADCOMBINE_DENSE, LOADCOMBINE_ANY, nullptr};
+
+TEST(CInterface, GivesValuesThatLiveApart) {
+  EXPECT_EQ(loadcombine_abi_version(), 1);
+  const std::string file = DenseRecord(DataType::kInt32, {2}, BytesOf<int>({1, -2}), {{0, 2}}) +
+                           VocabRecord({{"\u00e9", 7}, {"", 8}});
+  std::vector<c::Value> values;
+  ASSERT_EQ(c::Load({.data = file.data(), .size = file.size(), .fp16 = LOADCOMBINE_FP16_LIKE_PADDLE},
+                    {kAnyTensor, {nullptr, LOADCOMBINE_VOCAB, LOADCOMBINE_ANY, nullptr}}, values),
+            nullptr);
+  const loadcombine_value& vocab = *values[1];
+  ASSERT_EQ(vocab.token_count, 1);
+  EXPECT_EQ(std::wstring(vocab.tokens[0].key, vocab.tokens[0].length), L"e\u0301");
+  EXPECT_EQ(vocab.tokens[0].id, 7);
+  EXPECT_EQ(vocab.dropped_tokens, 1);
+  values.pop_back();
+
+  const loadcombine_value& tensor = *values[0];
+  EXPECT_EQ(tensor.dtype, 4);
+  EXPECT_EQ(Shape(tensor.shape, tensor.shape + tensor.rank), Shape{2});
+  ASSERT_EQ(tensor.lod_levels, 1);
+  EXPECT_EQ(tensor.lod[0].offsets[tensor.lod[0].count - 1], 2);
+  EXPECT_EQ(std::string(static_cast<char*>(tensor.data), tensor.bytes), BytesOf<std::uint16_t>({0x3c00, 0xc000}));
+}
+
+TEST(CInterface, ReportsErrorsWithTheirCodesAndSetsNoValue) {
+  const TempFolder folder;
+  const std::string path = folder.Write("w", FloatRecord({1}));
+  const std::int64_t two = 2;
+  std::vector<c::Value> values;
+  c::Error error = c::Load({.path = path.c_str()}, {{"bias", LOADCOMBINE_DENSE, 1, &two}}, values);
+  EXPECT_EQ(error->code, LOADCOMBINE_INVALID_ARGUMENT);
+  EXPECT_THAT(error->message, testing::HasSubstr("(bias) at offset 0: the file has shape [1]"));
+  EXPECT_EQ(values[0], nullptr);
+  EXPECT_EQ(c::Load({.path = path.c_str()}, {kAnyTensor, kAnyTensor}, values)->code, LOADCOMBINE_UNAVAILABLE);
+  EXPECT_EQ(c::Load({.path = path.c_str(), .fp16 = 3}, {kAnyTensor}, values)->code, LOADCOMBINE_INVALID_ARGUMENT);
+
+  const loadcombine_request unsized{};
+  error.reset(loadcombine_load(&unsized, nullptr));
+  EXPECT_THAT(error->message, testing::HasSubstr("struct_size"));
+}
+
+}  // namespace
+}  // namespace loadcombine
