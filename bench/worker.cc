@@ -1,33 +1,51 @@
-// loadcombine's side of the comparison. bench/compare/worker.py describes the protocol.
+// The C++ side of the comparison. bench/compare/worker.py describes the protocol.
 #include <chrono>
 #include <iostream>
 #include <string>
 
-#include "loadcombine/kernels/load_combine.h"
+#include "loadcombine/loadcombine.h"
 
-int main(int argc, char** argv) {
-  if (argc != 4) {
-    std::cerr << "usage: bench_worker FILE TENSORS fp16|plain\n";
-    return 2;
-  }
-  const bool fp16 = std::string(argv[3]) == "fp16";
+namespace loadcombine::bench {
+namespace {
+
+absl::StatusOr<std::vector<DenseTensor>> ByKernel(const std::string& path, std::size_t count, bool fp16) {
+  std::vector<DenseTensor> tensors(count);
+  std::vector<DenseTensor*> out;
+  for (DenseTensor& tensor : tensors) out.push_back(&tensor);
+  const absl::Status status = LoadCombineKernel<float>(CPUContext(), path, fp16, false, out);
+  if (!status.ok()) return status;
+  return tensors;
+}
+
+template <typename Work>
+int Serve(Work work) {
   std::cout << "ready" << std::endl;
   for (std::string request; std::getline(std::cin, request);) {
-    std::chrono::duration<double> elapsed{};
-    {
-      std::vector<loadcombine::DenseTensor> tensors(std::strtoul(argv[2], nullptr, 10));
-      std::vector<loadcombine::DenseTensor*> out;
-      out.reserve(tensors.size());
-      for (loadcombine::DenseTensor& tensor : tensors) out.push_back(&tensor);
-      const auto start = std::chrono::steady_clock::now();
-      const absl::Status status = loadcombine::LoadCombineKernel<float>(loadcombine::CPUContext(),
-                                                                        argv[1], fp16, false, out);
-      elapsed = std::chrono::steady_clock::now() - start;
-      if (!status.ok()) {
-        std::cerr << status << '\n';
-        return 1;
-      }
+    const auto start = std::chrono::steady_clock::now();
+    auto result = work();
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (!result.ok()) {
+      std::cerr << result.status() << '\n';
+      return 1;
     }
+    *result = {};
     std::cout << elapsed.count() << std::endl;
   }
+  return 0;
+}
+
+}  // namespace
+}  // namespace loadcombine::bench
+
+int main(int argc, char** argv) {
+  using loadcombine::bench::Serve;
+  if (argc != 4) {
+    std::cerr << "usage: bench_worker kernel|kernel_fp16|load FILE TENSORS\n";
+    return 2;
+  }
+  const std::string job = argv[1];
+  const std::string path = argv[2];
+  const std::size_t count = std::strtoul(argv[3], nullptr, 10);
+  if (job == "load") return Serve([&] { return loadcombine::Load(path); });
+  return Serve([&] { return loadcombine::bench::ByKernel(path, count, job == "kernel_fp16"); });
 }

@@ -19,6 +19,17 @@ endforeach()
 install(RUNTIME_DEPENDENCY_SET carried DESTINATION lib
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
 
+# A wheel stores a symbolic link as a second copy, so only the name that is linked to stays.
+install(CODE [[
+  file(GLOB libraries "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/*")
+  foreach(library IN LISTS libraries)
+    if(IS_SYMLINK "${library}")
+      file(REAL_PATH "${library}" real)
+      file(RENAME "${real}" "${library}")
+    endif()
+  endforeach()
+]])
+
 # The Paddle plugin's sources, to be compiled against the user's Paddle.
 install(DIRECTORY ../kernels/paddle DESTINATION src/kernels)
 install(FILES ../kernels/c/handles.h DESTINATION src/kernels/c)

@@ -2,63 +2,32 @@
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 
-from compare import states
-from compare.worker import Worker, started
+from compare import python_worker, states
+from compare.cases import CASES, Command, Result
 
-State = Callable[[Worker, Path], list[float]]
-CASES: dict[str, tuple[State, str]] = {
-    "steady": (states.steady, "plain"),
-    "fp16": (states.steady, "fp16"),
-    "rested": (states.rested, "plain"),
-    "cold": (states.cold, "plain"),
-}
-
-
-@dataclass
-class Result:
-    seconds: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
-
-    def time_cell(self) -> str:
-        low, high = min(self.seconds) * 1e3, max(self.seconds) * 1e3
-        digits = 0 if low >= 10 else 2
-        return f"{self.median * 1e3:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def measure(
-    case: str, workers: dict[str, list[str]], path: Path, tensors: int, rounds: int
-) -> dict[str, Result]:
-    """Contenders take turns, one process at a time, and swap places in each round."""
-    state, cast = CASES[case]
-    results = {name: Result() for name in workers}
-    for round_number in range(rounds):
-        for name in list(workers)[:: -1 if round_number % 2 else 1]:
-            with started([*workers[name], str(path), str(tensors), cast]) as worker:
-                results[name].seconds += state(worker, path)
-                results[name].peak_bytes = max(results[name].peak_bytes, worker.peak_bytes())
-    return results
+COLUMNS = {"case": 16, "against": 7, "ours, ms": 18, "theirs, ms": 19, "speedup": 7, "peak MB": 13}
 
 
 def row(*cells: str) -> str:
-    widths = (6, 22, 22, 7, 20, 15)
-    return "| " + " | ".join(cell.rjust(w) for cell, w in zip(cells, widths, strict=True)) + " |"
+    padded = (cell.rjust(width) for cell, width in zip(cells, COLUMNS.values(), strict=True))
+    return "| " + " | ".join(padded) + " |"
+
+
+def time_cell(result: Result) -> str:
+    low, high = min(result.seconds) * 1e3, max(result.seconds) * 1e3
+    digits = 0 if low >= 10 else 2
+    return f"{result.median * 1e3:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--model", type=Path, required=True, help="a combined file of tensors")
+    parser.add_argument("--model", type=Path, help="your own .pdiparams, with its program beside it")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--rounds", type=int, default=5, help="processes for each figure")
     parser.add_argument("--json", type=Path, help="also write every sample here")
@@ -69,34 +38,28 @@ def main() -> None:
     arguments = parse_arguments()
     inspect = [arguments.bin / "loadcombine", "inspect", "--json", arguments.model]
     index = json.loads(subprocess.check_output(inspect))
-    workers = {
-        "loadcombine": [str(arguments.bin / "bench_worker")],
-        "Paddle": [sys.executable, "-m", "compare.paddle_worker"],
-    }
-    print(f"{index['records']} tensors, {index['bytes'] / 1e6:.1f} MB; median (range)\n")
-    print(
-        row(
-            "case",
-            "loadcombine, ms",
-            "Paddle, ms",
-            "speedup",
-            "loadcombine peak, MB",
-            "Paddle peak, MB",
-        )
-    )
-    print(row(*["---:"] * 6), flush=True)
+
+    def command(job: str) -> Command:
+        in_python = [sys.executable, "-m", python_worker.__name__]
+        program = in_python if job in python_worker.JOBS else [str(arguments.bin / "bench_worker")]
+        return [*program, job, str(arguments.model), str(index["records"])]
+
+    size = f"{index['records']} tensors, {index['bytes'] / 1e6:.1f} MB"
+    print(f"{size}. Times are median (range); peak memory is ours / theirs.\n")
+    print(row(*COLUMNS))
+    print(row(*["---:"] * len(COLUMNS)), flush=True)
     samples = {}
-    for case in arguments.cases:
+    for name in arguments.cases:
+        case = CASES[name]
         try:
-            results = measure(case, workers, arguments.model, index["records"], arguments.rounds)
+            ours, theirs = case.method([*map(command, case.jobs)], arguments.model, arguments.rounds)
         except states.NotMeasurableError as reason:
-            print(f"{case} was not measured: {reason}", file=sys.stderr)
+            print(f"{name} was not measured: {reason}", file=sys.stderr)
             continue
-        ours, theirs = results["loadcombine"], results["Paddle"]
-        times = (ours.time_cell(), theirs.time_cell(), f"{theirs.median / ours.median:.1f}x")
-        peaks = (f"{result.peak_bytes / 1e6:.1f}" for result in (ours, theirs))
-        print(row(case, *times, *peaks), flush=True)
-        samples[case] = {name: asdict(result) for name, result in results.items()}
+        speedup = f"{theirs.median / ours.median:.2f}x"
+        peaks = f"{ours.peak_bytes / 1e6:.1f} / {theirs.peak_bytes / 1e6:.1f}"
+        print(row(name, case.baseline, time_cell(ours), time_cell(theirs), speedup, peaks), flush=True)
+        samples[name] = {"ours": asdict(ours), "theirs": asdict(theirs)}
     if arguments.json:
         arguments.json.write_text(json.dumps(samples, indent=2) + "\n")
 

@@ -60,9 +60,11 @@ fs::path Confine(const fs::path& path, const fs::path& root) {
     throw std::runtime_error(std::string("LoadCombine reads no file until the session option ") +
                              kRootOption + " names a folder; set it before registering the library");
   }
-  fs::path resolved = fs::weakly_canonical(root / path);
-  if (std::mismatch(root.begin(), root.end(), resolved.begin(), resolved.end()).first != root.end()) {
-    throw std::runtime_error("LoadCombine: file_path leads outside " + root.string());
+  // One message for both, so that a model cannot learn what exists elsewhere.
+  std::error_code absent;
+  fs::path resolved = fs::canonical(root / path, absent);
+  if (absent || std::mismatch(root.begin(), root.end(), resolved.begin(), resolved.end()).first != root.end()) {
+    throw std::runtime_error("LoadCombine: file_path names no file, or one outside " + root.string());
   }
   return resolved;
 }

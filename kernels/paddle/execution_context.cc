@@ -6,6 +6,11 @@
 namespace loadcombine::plugin {
 namespace {
 
+// As much of Paddle's class as places its base within it.
+struct ExecutionContext : phi::KernelContext {
+  virtual ~ExecutionContext() = default;
+};
+
 using GetOutputs = std::vector<void*> (*)(const void* context, const std::string& name);
 
 struct {
@@ -51,7 +56,8 @@ void BindExecutionContext() {
   context_calls.get_outputs_slot = FindGetOutputsSlot();
 }
 
-void ServeExecutionContext(const void* context) {
+void ServeExecutionContext(const phi::KernelContext* base) {
+  const void* context = static_cast<const ExecutionContext*>(base);
   const GetOutputs* table = *static_cast<const GetOutputs* const*>(context);
   std::vector<Output> outputs;
   for (void* variable : table[context_calls.get_outputs_slot](context, "Out")) outputs.push_back(OutputIn(variable));

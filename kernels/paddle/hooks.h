@@ -4,6 +4,7 @@
 
 #include "kernels/paddle/serve.h"
 #include "kernels/paddle/symbols.h"
+#include "paddle/phi/core/kernel_context.h"
 
 namespace loadcombine::plugin {
 
@@ -22,6 +23,6 @@ std::vector<Expectation> TakeExpectations(const std::string& file_path);
 
 // Serves a kernel of the kind that Paddle 2 registers, which gets an ExecutionContext.
 void BindExecutionContext();
-void ServeExecutionContext(const void* context);
+void ServeExecutionContext(const phi::KernelContext* base);
 
 }  // namespace loadcombine::plugin

@@ -16,8 +16,12 @@ struct Operator {
   virtual ~Operator() = default;
 };
 
+using Operators = std::vector<std::unique_ptr<Operator>>;
+
 struct {
   std::unique_ptr<Operator> (*create)(const void* op_desc);
+  void (*create_all)(const void* block, Operators* ops);
+  std::vector<const void*> (*op_descs_of)(const void* block);
   const std::string& (*string_attribute)(const Operator* op, const std::string& name);
   std::string (*type_of)(const void* op_desc);
   const std::vector<std::string>& (*output_names)(const void* op_desc, const std::string& name);
@@ -66,19 +70,35 @@ std::vector<Expectation> ExpectationsOf(const void* op_desc) {
   return expected;
 }
 
+void Note(const void* op_desc, const Operator& op) {
+  if (program_calls.type_of(op_desc) != "load_combine") return;
+  notes[KeyOf(program_calls.string_attribute(&op, "file_path"))] = ExpectationsOf(op_desc);
+}
+
+// The predictor's way.
 std::unique_ptr<Operator> CreateAndNote(const void* op_desc) {
   std::unique_ptr<Operator> op = program_calls.create(op_desc);
-  if (program_calls.type_of(op_desc) == "load_combine") {
-    notes[KeyOf(program_calls.string_attribute(op.get(), "file_path"))] = ExpectationsOf(op_desc);
-  }
+  Note(op_desc, *op);
   return op;
+}
+
+// The executor's way.
+void CreateAllAndNote(const void* block, Operators* ops) {
+  program_calls.create_all(block, ops);
+  const std::vector<const void*> op_descs = program_calls.op_descs_of(block);
+  if (op_descs.size() != ops->size()) return;
+  for (std::size_t i = 0; i < op_descs.size(); ++i) Note(op_descs[i], *(*ops)[i]);
 }
 
 }  // namespace
 
 void HookOperatorCreation(Undo& undo) {
   constexpr const char* kCreate = "_ZN6paddle9framework10OpRegistry8CreateOpERKNS0_6OpDescE";
+  constexpr const char* kCreateAll = "_ZN6paddle9framework11interpreter12CreateAllOpsERKNS0_9BlockDescEPSt6vectorISt10unique_ptr"
+      "INS0_12OperatorBaseESt14default_deleteIS7_EESaISA_EE";
   Bind(program_calls.create, kCreate);
+  Bind(program_calls.create_all, kCreateAll);
+  Bind(program_calls.op_descs_of, "_ZNK6paddle9framework9BlockDesc6AllOpsEv");
   Bind(program_calls.string_attribute, "_ZNK6paddle9framework12OperatorBase4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
   Bind(program_calls.type_of, "_ZNK6paddle9framework6OpDesc4TypeB5cxx11Ev");
   Bind(program_calls.output_names, "_ZNK6paddle9framework6OpDesc6OutputERK" LC_MANGLED_STRING);
@@ -87,6 +107,7 @@ void HookOperatorCreation(Undo& undo) {
   Bind(program_calls.shape_of, "_ZNK6paddle9framework7VarDesc8GetShapeEv");
   program_calls.block_offset = FindBlockOffset();
   Redirect(kCreate, reinterpret_cast<void*>(CreateAndNote), undo);
+  Redirect(kCreateAll, reinterpret_cast<void*>(CreateAllAndNote), undo);
 }
 
 std::vector<Expectation> TakeExpectations(const std::string& file_path) {

@@ -14,7 +14,7 @@ bool IsForCpu(const Tensors& tensors, const phi::Place& place) {
   const auto is_host = [](const phi::Place& where) {
     return where.GetType() == phi::AllocationType::CPU || where.GetType() == phi::AllocationType::UNDEFINED;
   };
-  const bool first_is_placed = !tensors.empty() && tensors[0] != nullptr && tensors[0]->Holder();
+  const bool first_is_placed = !tensors.empty() && tensors[0] != nullptr && TensorParts::HolderOf(*tensors[0]);
   return is_host(place) && (!first_is_placed || is_host(tensors[0]->place()));
 }
 

@@ -55,30 +55,29 @@ phi::DataType DataTypeOf(int code) {
   Throw(LOADCOMBINE_INVALID_ARGUMENT, "this Paddle has no dtype with code " + std::to_string(code));
 }
 
-phi::DenseTensorMeta MetaOf(const loadcombine_value& value, const phi::DenseTensor& replaced) {
+phi::DenseTensorMeta MetaFor(const loadcombine_value& value, const phi::DenseTensor& replaced) {
+  std::vector<std::vector<std::size_t>> lod;
+  for (std::size_t i = 0; i < value.lod_levels; ++i) {
+    lod.emplace_back(value.lod[i].offsets, value.lod[i].offsets + value.lod[i].count);
+  }
   const auto dims = common::make_ddim(std::vector<std::int64_t>(value.shape, value.shape + value.rank));
-  return {DataTypeOf(value.dtype), dims, replaced.layout()};
+  return {DataTypeOf(value.dtype), dims, replaced.layout(), lod};
 }
 
 void HandOver(c::Value value, phi::DenseTensorMeta meta, phi::DenseTensor& tensor) {
   ++state.tensors;
   state.bytes += static_cast<std::int64_t>(value->bytes);
-  std::vector<std::vector<std::size_t>> lod;
-  for (std::size_t i = 0; i < value->lod_levels; ++i) {
-    lod.emplace_back(value->lod[i].offsets, value->lod[i].offsets + value->lod[i].count);
-  }
-  std::shared_ptr<phi::Allocation> holder = tensor.Holder();
+  std::shared_ptr<phi::Allocation>& holder = TensorParts::HolderOf(tensor);
   // Paddle's loader writes into memory that is large enough, and other tensors that share it see
   // the new values. That is the one case that needs a copy.
-  const bool is_shared = holder && holder.use_count() > 2 && holder->ptr() != nullptr;
+  const bool is_shared = holder.use_count() > 1 && holder->ptr() != nullptr;
   if (is_shared && holder->place() == phi::CPUPlace() && holder->size() >= tensor.meta().offset + value->bytes) {
     meta.offset = tensor.meta().offset;
     std::memcpy(static_cast<char*>(holder->ptr()) + meta.offset, value->data, value->bytes);
   } else {
     holder = std::make_shared<LoadedAllocation>(std::move(value));
   }
-  tensor.ShareDataWith(phi::DenseTensor(holder, meta));
-  tensor.set_lod(lod);
+  TensorParts::MetaOf(tensor) = std::move(meta);
 }
 
 void HandOver(const loadcombine_value& value, PaddleVocab& vocab) {
@@ -121,7 +120,7 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
 
   std::vector<phi::DenseTensorMeta> metas(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].tensor != nullptr) metas[i] = MetaOf(*values[i], *outputs[i].tensor);
+    if (outputs[i].tensor != nullptr) metas[i] = MetaFor(*values[i], *outputs[i].tensor);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].tensor != nullptr) {

@@ -3,10 +3,15 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+// Paddle 2's wheel lacks this file of member functions, and this macro is how to do without it.
+#if !__has_include("paddle/phi/core/dense_tensor.inl")
+#define PADDLE_WITH_CUSTOM_KERNEL
+#endif
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/extended_tensor.h"
 
@@ -31,6 +36,12 @@ struct PaddleVocab : phi::ExtendedTensor {
   std::unordered_map<std::wstring, std::int32_t> tokens;
 };
 #endif
+
+// The two members that make up a tensor. Not every wheel has the functions that reach them.
+struct TensorParts : phi::DenseTensor {
+  static std::shared_ptr<phi::Allocation>& HolderOf(phi::DenseTensor& tensor) { return tensor.*&TensorParts::holder_; }
+  static phi::DenseTensorMeta& MetaOf(phi::DenseTensor& tensor) { return tensor.*&TensorParts::meta_; }
+};
 
 // What the program says of a variable.
 struct Expectation {

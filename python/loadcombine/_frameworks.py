@@ -33,21 +33,20 @@ def to_numpy(tensor: _native.Tensor) -> NDArray[Any]:
     return LoDArray(array, lod) if lod else array
 
 
-def _paddle_dtype_name(tensor: Any) -> str:
-    return str(tensor.dtype).rpartition(".")[2].lower()
-
-
 def _to_paddle(tensor: _native.Tensor) -> Any:
     import paddle
 
-    if hasattr(paddle, "from_dlpack"):
+    # Paddle takes uint16 to mean bfloat16.
+    is_paddle_3 = hasattr(paddle, "from_dlpack")
+    is_new = tensor.dtype in ("uint32", "uint64") or tensor.dtype.startswith("float8")
+    if tensor.dtype == "uint16" or (is_new and not is_paddle_3):
+        raise TypeError(f"Paddle {paddle.__version__} has no {tensor.dtype} tensors")
+    if is_paddle_3:
         result = paddle.from_dlpack(tensor.dlpack())
-    else:  # Paddle 2 copies what comes by DLPack. It takes uint16 to mean bfloat16.
+    else:  # Paddle 2 copies what comes by DLPack.
         carrier = "uint16" if tensor.dtype == "bfloat16" else _numpy_dtype(tensor.dtype)
         array: NDArray[Any] = np.ndarray(tensor.shape, carrier, tensor.bytes())
         result = paddle.Tensor(value=array, place=paddle.CPUPlace(), zero_copy=True)
-    if _paddle_dtype_name(result) != tensor.dtype:
-        raise TypeError(f"Paddle would take a {tensor.dtype} tensor for {result.dtype}")
     if tensor.lod:
         result.get_tensor().set_lod(tensor.lod)
     return result
@@ -82,7 +81,7 @@ def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
 def from_any(value: Any) -> _native.Tensor:
     """Wraps an array or tensor for saving. A contiguous NumPy or PyTorch one is not copied."""
     if _is_tensor_of("paddle", value):
-        dtype, lod = _paddle_dtype_name(value), value.get_tensor().lod()
+        dtype, lod = str(value.dtype).rpartition(".")[2].lower(), value.get_tensor().lod()
         return _native.wrap(_bytes_of(value.numpy()), dtype, list(value.shape), lod)
     lod = getattr(value, "lod", [])
     if _is_tensor_of("torch", value):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from loadcombine import _native
+from loadcombine._errors import Error
 from loadcombine._frameworks import from_any
 from loadcombine._sources import Path
 from loadcombine._values import SelectedRows
@@ -47,7 +48,7 @@ def save(tensors: Mapping[str, Any], path: Path, indexed: bool = False, *, fp16:
                 writer.add_selected_rows(value.rows, value.height, from_any(value.value))
             else:
                 writer.add_tensor(from_any(value))
-        except (TypeError, ValueError) as error:
+        except (Error, TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"cannot save {key!r}: {error}") from error
     writer.write(os.fspath(path), bool(fp16))

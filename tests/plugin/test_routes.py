@@ -1,0 +1,106 @@
+"""Each way that Paddle loads a model, in the program format that this process exports."""
+
+import shutil
+
+import numpy as np
+import paddle
+import pytest
+from support.inference import predict, predictor_for
+
+import loadcombine.paddle as plugin
+
+INPUT = np.random.default_rng(1).standard_normal((2, 8), np.float32)
+
+
+def export(prefix, hidden):
+    paddle.seed(1)
+    with paddle.utils.unique_name.guard():
+        net = paddle.nn.Sequential(paddle.nn.Linear(8, hidden), paddle.nn.LayerNorm(hidden), paddle.nn.Linear(hidden, 1))
+    paddle.jit.save(net, str(prefix), [paddle.static.InputSpec([2, 8])])
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    export(folder / "net/m", 16)
+    export(folder / "other/m", 32)
+    return folder
+
+
+@pytest.fixture
+def prefix(exports, tmp_path):
+    return shutil.copytree(exports / "net", tmp_path / "net") / "m"
+
+
+def by_predictor(prefix, **options):
+    (program,) = (p for p in map(prefix.with_suffix, (".json", ".pdmodel")) if p.exists())
+    return predict(predictor_for(program, prefix.with_suffix(".pdiparams"), **options), INPUT)
+
+
+def by_optimising_predictor(prefix):
+    return by_predictor(prefix, optimise=True)
+
+
+def by_jit_load(prefix):
+    return paddle.jit.load(str(prefix))(paddle.to_tensor(INPUT)).numpy()
+
+
+def by_load_inference_model(prefix):
+    paddle.enable_static()
+    try:
+        with paddle.static.scope_guard(paddle.static.Scope()):
+            executor = paddle.static.Executor(paddle.CPUPlace())
+            program, feeds, fetches = paddle.static.load_inference_model(str(prefix), executor)
+            return executor.run(program, {feeds[0]: INPUT}, fetches)[0]
+    finally:
+        paddle.disable_static()
+
+
+@pytest.fixture(params=[by_predictor, by_optimising_predictor, by_jit_load, by_load_inference_model])
+def route(request):
+    return request.param
+
+
+def test_outputs_are_bit_identical(route, prefix, served):
+    expected = route(prefix)
+    with served(loads=1):
+        assert route(prefix).tobytes() == expected.tobytes()
+
+
+def test_a_cut_that_paddle_accepts_is_refused_until_the_plugin_is_disabled(route, prefix, served):
+    parameters = prefix.with_suffix(".pdiparams")
+    parameters.write_bytes(parameters.read_bytes()[:-1])
+    with served(errors=1), pytest.raises(RuntimeError, match=r"(?s)Unavailable.*loadcombine: .*record 5"):
+        route(prefix)
+    before = plugin.stats()
+    route(prefix)
+    assert plugin.stats() == before
+
+
+def test_parameters_of_other_shapes_are_refused(route, prefix, exports, served):
+    shutil.copy(exports / "other/m.pdiparams", prefix.with_suffix(".pdiparams"))
+    checked_after_loading = route is by_jit_load and prefix.with_suffix(".pdmodel").exists()
+    with (
+        served(**{"loads" if checked_after_loading else "errors": 1}),
+        pytest.raises(ValueError, match=r"loadcombine: .*l.*_0.* shape \[(8, )?32\] where \[(8, )?16\]"),
+    ):
+        route(prefix)
+
+
+def test_paddle_holds_our_buffers_and_keeps_them_after_disable(prefix, served):
+    expected = by_jit_load(prefix)
+    with served(loads=1):
+        layer = paddle.jit.load(str(prefix))
+    tensors = sorted((p.get_tensor()._ptr(), -(-4 * int(p.numel()) // 64) * 64) for p in layer.parameters())
+    # They lie end to end, as in the loader's arena; Paddle's own are 4 KiB apart.
+    assert [at + size for at, size in tensors[:-1]] == [at for at, _ in tensors[1:]]
+    assert np.array_equal(layer(paddle.to_tensor(INPUT)).numpy(), expected)
+
+
+def test_enabling_and_disabling_twice_is_harmless(prefix, served):
+    plugin.disable()
+    with served(loads=1):
+        plugin.enable()
+        by_jit_load(prefix)
+    with pytest.raises(ValueError, match="mode"):
+        plugin.enable(mode="other")

@@ -1,0 +1,132 @@
+"""Programs that know nothing of the plugin, and how the plugin gets built."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import cv2
+import numpy as np
+import paddle
+import pytest
+from support.paths import OCR_MODELS, ROOT, ocr_model
+
+import loadcombine.paddle as plugin
+
+
+def python(*arguments, status=0, **variables):
+    result = subprocess.run(
+        [sys.executable, *arguments], env={**os.environ, **variables}, capture_output=True, text=True
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def test_rapidocr_unchanged_reads_the_same_text(tmp_path):
+    picture = np.full((120, 640, 3), 255, np.uint8)
+    cv2.putText(picture, "Load every byte 2048", (20, 75), cv2.FONT_HERSHEY_SIMPLEX, 1.4, (0, 0, 0), 3)
+    cv2.imwrite(str(tmp_path / "text.png"), picture)
+    script = tmp_path / "read.py"
+    script.write_text(
+        "import sys\nfrom rapidocr_paddle import RapidOCR\nprint(RapidOCR()(sys.argv[1])[0])\n"
+    )
+    stock = python(script, tmp_path / "text.png")
+    ours = python("-m", "loadcombine.paddle", "--stats", script, tmp_path / "text.png")
+    assert "Loadeverybyte2048" in stock.stdout.replace(" ", "")
+    assert ours.stdout == stock.stdout
+    assert ast.literal_eval(re.findall(r"loadcombine: (\{.*\})", ours.stderr)[0])["loads"] == 3
+
+
+def test_a_script_keeps_its_arguments_imports_flags_and_status(tmp_path):
+    (tmp_path / "sibling.py").write_text("import os\nos.environ['FLAGS_enable_pir_api'] = '0'\n")
+    (tmp_path / "script.py").write_text(
+        "import sys, sibling, paddle\n"
+        "print(__name__, sys.argv[1:], paddle.get_flags('FLAGS_enable_pir_api'))\n"
+        "sys.exit(7)\n"
+    )
+    result = python("-m", "loadcombine.paddle", tmp_path / "script.py", "--stats", "-m", status=7)
+    assert result.stdout == "__main__ ['--stats', '-m'] {'FLAGS_enable_pir_api': False}\n"
+
+
+@pytest.mark.skipif(
+    not sysconfig.get_config_var("Py_ENABLE_SHARED"), reason="the wheel's predictor needs libpython"
+)
+def test_a_cpp_predictor_program_links_or_preloads_it(tmp_path):
+    wheel, library = Path(paddle.__file__).parent, plugin.library_path()
+    python_library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
+    includes = [wheel / "include", wheel / "include/third_party", sysconfig.get_path("include")]
+    source, unit = ROOT / "tests/plugin/predictor_program.cc", tmp_path / "program.o"
+    subprocess.run(["c++", "-std=c++17", "-w", "-c", source, "-o", unit, *(f"-I{i}" for i in includes)], check=True)
+    libraries = [wheel / "base/libpaddle.so", wheel / "libs/libphi_core.so", wheel / "libs/libcommon.so", python_library]
+    paths = [f"-Wl,-rpath,{path.parent}" for path in libraries]
+    for name, extra in (("plain", []), ("linked", [library])):
+        subprocess.run(["c++", unit, "-o", tmp_path / name, "-Wl,--no-as-needed", *extra, *libraries, *paths], check=True)
+
+    detector, recogniser = (ocr_model(name) / "inference" for name in OCR_MODELS[:2])
+
+    def run(name, parameters=detector, **variables):
+        command = [tmp_path / name, f"{detector}.pdmodel", f"{parameters}.pdiparams"]
+        return subprocess.check_output(command, env={**os.environ, **variables}, text=True)
+
+    assert run("plain") == "Paddle's error"
+    assert run("linked") == "Paddle's error, 1 served, 1 delegated"
+    assert run("plain", LD_PRELOAD=library) == "Paddle's error, 1 served, 1 delegated"
+    assert run("linked", recogniser) == "our error, 0 served, 0 delegated"
+
+
+def compiler(tmp_path, body):
+    path = tmp_path / "compiler"
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return {"CXX": str(path), "LOADCOMBINE_CACHE": str(tmp_path / "cache")}
+
+
+def copying_compiler(tmp_path, library):
+    """Stands in for a slow compile: logs the call, and puts `library` at the last argument."""
+    return compiler(tmp_path, f'echo >>{tmp_path}/calls; sleep 1; for out; do :; done; cp {library} "$out"')
+
+
+def test_processes_that_start_at_once_build_it_once(tmp_path):
+    environment = {**os.environ, **copying_compiler(tmp_path, plugin.library_path())}
+    command = [sys.executable, "-c", "import loadcombine; loadcombine.paddle.enable()"]
+    processes = [subprocess.Popen(command, env=environment) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert (tmp_path / "calls").read_text() == "\n"
+
+
+ENABLE_UNTRIED = "import paddle, loadcombine; paddle.__version__ = '9.9'; loadcombine.paddle.enable()"
+
+
+def test_an_untried_version_is_served_if_a_trial_passes(tmp_path):
+    python("-c", ENABLE_UNTRIED, **copying_compiler(tmp_path, plugin.library_path()))
+    assert len(list(tmp_path.glob("cache/paddle-9.9-*/*.so"))) == 1
+
+
+UNSOUND_PLUGINS = {
+    "crashed": "__attribute__((constructor)) void crash() { __builtin_trap(); }",
+    "does not go through the plugin": 'extern "C" { void* loadcombine_paddle_enable() { return 0; }'
+    "void loadcombine_paddle_disable() {} long loadcombine_paddle_count() { return 0; } }",
+}
+
+
+@pytest.mark.parametrize("reason", UNSOUND_PLUGINS)
+def test_an_untried_version_is_refused_if_a_trial_fails(tmp_path, reason):
+    (tmp_path / "unsound.cc").write_text(UNSOUND_PLUGINS[reason])
+    subprocess.run(["c++", "-shared", "-fPIC", "unsound.cc", "-o", "unsound.so"], cwd=tmp_path, check=True)
+    result = python("-c", ENABLE_UNTRIED, status=1, **copying_compiler(tmp_path, tmp_path / "unsound.so"))
+    assert "cannot serve Paddle 9.9" in result.stderr
+    assert reason in result.stderr
+    assert not list(tmp_path.glob("cache/*/*.so"))
+
+
+def test_a_script_does_not_run_on_unserved(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("try:\n    import paddle\nexcept Exception:\n    pass\nprint('ran')\n")
+    failing = compiler(tmp_path, "echo 'no such header' >&2; exit 1")
+    for variables, reason in [(failing, "no such header"), ({**failing, "CXX": "/absent"}, "install g++")]:
+        result = python("-m", "loadcombine.paddle", script, status=1, **variables)
+        assert reason in result.stderr
+        assert not result.stdout
