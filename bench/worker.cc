@@ -8,7 +8,8 @@
 namespace loadcombine::bench {
 namespace {
 
-absl::StatusOr<std::vector<DenseTensor>> ByKernel(const std::string& path, std::size_t count, bool fp16) {
+absl::StatusOr<std::vector<DenseTensor>> ByKernel(const std::string& path, std::size_t count,
+                                                  bool fp16) {
   std::vector<DenseTensor> tensors(count);
   std::vector<DenseTensor*> out;
   for (DenseTensor& tensor : tensors) out.push_back(&tensor);

@@ -15,7 +15,8 @@ absl::StatusOr<Model> Open(const Arguments& arguments) {
   OpenOptions options{.find_program = !arguments.no_program};
   if (!arguments.program.empty()) options.program = arguments.program;
   LC_ASSIGN_OR_RETURN(Model model, OpenModel(arguments.model, options));
-  for (const std::string& warning : model.warnings) std::cerr << "loadcombine: warning: " << warning << '\n';
+  for (const std::string& warning : model.warnings)
+    std::cerr << "loadcombine: warning: " << warning << '\n';
   return model;
 }
 
@@ -26,7 +27,9 @@ absl::StatusOr<Result> WithAdvice(const Model& model, absl::StatusOr<Result> res
       !BuildIndex({{{model.parts[0].source}}}).ok()) {
     return result;
   }
-  return absl::Status(result.status().code(), Cat(result.status().message(), " (--no-program reads the file without that check)"));
+  return absl::Status(
+      result.status().code(),
+      Cat(result.status().message(), " (--no-program reads the file without that check)"));
 }
 
 using Pipeline = absl::StatusOr<Loaded> (*)(const Model&, const LoadOptions&);

@@ -99,7 +99,8 @@ absl::StatusOr<std::shared_ptr<ByteSource>> OpenFileBriefly(const fs::path& path
   return FromDescriptor(FileDescriptor::Open(path, O_RDONLY), path, /*keep_open=*/false);
 }
 
-absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor, const std::string& name) {
+absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor,
+                                                           const std::string& name) {
   const fs::path path = name;
   return FromDescriptor(FileDescriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)), path,
                         /*keep_open=*/true);

@@ -56,7 +56,8 @@ absl::StatusOr<Model> Pair(const std::shared_ptr<ByteSource>& source, const fs::
 Model WithoutProgram(const std::shared_ptr<ByteSource>& source) {
   Model records{{{source}}};
   Model selected_rows{{{source, std::vector<RecordSpec>{{RecordKind::kSelectedRows}}}}};
-  const bool is_selected_rows = source->size() && BuildIndex(selected_rows).ok() && !BuildIndex(records).ok();
+  const bool is_selected_rows =
+      source->size() && BuildIndex(selected_rows).ok() && !BuildIndex(records).ok();
   return is_selected_rows ? selected_rows : records;
 }
 
@@ -88,7 +89,9 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
   if (fitting.empty()) {
     if (files.programs_belong) LC_RETURN_IF_ERROR(first_error);
     Model model = WithoutProgram(source);
-    if (!first_error.ok()) model.warnings.push_back(Cat("a program in the folder was not used: ", first_error.message()));
+    if (!first_error.ok())
+      model.warnings.push_back(
+          Cat("a program in the folder was not used: ", first_error.message()));
     return model;
   }
   for (const Model& other : fitting) {
@@ -108,9 +111,11 @@ absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options) {
   }
   if (!files.parameters) {
     if (!options.program && !options.find_program) {
-      return InvalidArgument(Printable(path.native()), ": there is no parameter file to read on its own");
+      return InvalidArgument(Printable(path.native()),
+                             ": there is no parameter file to read on its own");
     }
-    return OpenVariableFiles(options.program.value_or(files.programs[0]), files.programs[0].parent_path());
+    return OpenVariableFiles(options.program.value_or(files.programs[0]),
+                             files.programs[0].parent_path());
   }
   if (options.program) {
     files = {files.parameters, {*options.program}};
@@ -118,9 +123,9 @@ absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options) {
     files.programs.clear();
   }
 
-
-  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source,
-                      is_stdin ? OpenDescriptor(STDIN_FILENO, "<stdin>") : OpenFile(*files.parameters));
+  LC_ASSIGN_OR_RETURN(
+      const std::shared_ptr<ByteSource> source,
+      is_stdin ? OpenDescriptor(STDIN_FILENO, "<stdin>") : OpenFile(*files.parameters));
   if (files.programs_belong && files.programs.size() == 1) return Pair(source, files.programs[0]);
   return PairWithOneThatFits(source, files);
 }

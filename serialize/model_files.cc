@@ -55,7 +55,8 @@ bool IsProgram(const fs::path& path) {
 // For a file that was named, or stands just where a program should: anything but another tool's
 // JSON is taken for one, however damaged.
 bool MayBeProgram(const fs::path& path) {
-  return IsProgram(path) || (path.extension() == ".json" && IsFile(path) && !HoldsUnrelatedJson(path));
+  return IsProgram(path) ||
+         (path.extension() == ".json" && IsFile(path) && !HoldsUnrelatedJson(path));
 }
 
 bool IsParameters(const fs::path& path) { return HasParameterName(path) && IsFile(path); }
@@ -82,10 +83,12 @@ fs::path WithSuffix(fs::path path, const char* suffix) { return path.replace_ext
 Paths ProgramsNamedLike(const fs::path& parameters) {
   const fs::path folder = parameters.parent_path();
   if (HasFixedParameterName(parameters)) {
-    return Filter({folder / "__model__", folder / "__model__.json", folder / "model"}, MayBeProgram);
+    return Filter({folder / "__model__", folder / "__model__.json", folder / "model"},
+                  MayBeProgram);
   }
   if (!HasParameterName(parameters)) return {};
-  return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")}, MayBeProgram);
+  return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")},
+                MayBeProgram);
 }
 
 Paths ParametersNamedLike(const fs::path& program) {

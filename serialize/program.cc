@@ -21,7 +21,8 @@ absl::StatusOr<std::vector<RecordSpec>> ParseEitherFormat(std::string_view bytes
 
 // Hands all the bytes of `source` to `use`.
 template <typename Result>
-absl::StatusOr<Result> ReadWhole(ByteSource& source, absl::FunctionRef<absl::StatusOr<Result>(std::string_view)> use) {
+absl::StatusOr<Result> ReadWhole(ByteSource& source,
+                                 absl::FunctionRef<absl::StatusOr<Result>(std::string_view)> use) {
   if (source.size() > kMaxProgramBytes) {
     return InvalidArgument("the program is above the limit of ", kMaxProgramBytes, " bytes");
   }
@@ -56,7 +57,8 @@ bool HoldsUnrelatedJson(const std::filesystem::path& path) {
 
 absl::StatusOr<std::vector<RecordSpec>> ReadProgram(const std::filesystem::path& path) {
   LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
-  auto specs = WithoutExceptions([&] { return ReadWhole<std::vector<RecordSpec>>(*source, ParseProgram); });
+  auto specs =
+      WithoutExceptions([&] { return ReadWhole<std::vector<RecordSpec>>(*source, ParseProgram); });
   LC_RETURN_IF_ERROR(Within(source->name(), specs.status()));
   return specs;
 }

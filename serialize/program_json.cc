@@ -110,8 +110,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text) 
   std::vector<RecordSpec> specs;
   std::size_t position = 0;
   try {
-    for (const simdjson::dom::element op :
-         ops) {
+    for (const simdjson::dom::element op : ops) {
       if (std::optional<RecordSpec> spec = PersistableOf(op)) specs.push_back(*std::move(spec));
       ++position;
     }

@@ -11,7 +11,8 @@ std::string_view NameOf(RecordKind kind) {
 }
 
 absl::StatusOr<Record> SliceRows(Record record, std::int64_t begin, std::int64_t end) {
-  if (record.kind != RecordKind::kDense || record.shape.empty() || begin < 0 || begin > end || end > record.shape[0]) {
+  if (record.kind != RecordKind::kDense || record.shape.empty() || begin < 0 || begin > end ||
+      end > record.shape[0]) {
     return absl::OutOfRangeError(Cat(Describe(record), ": there are no rows ", begin, " to ", end));
   }
   const std::uint64_t row_bytes = record.bytes == 0 ? 0 : record.bytes / record.shape[0];

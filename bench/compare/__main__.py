@@ -27,7 +27,9 @@ def time_cell(result: Result) -> str:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--model", type=Path, help="your own .pdiparams, with its program beside it")
+    parser.add_argument(
+        "--model", type=Path, help="your own .pdiparams, with its program beside it"
+    )
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--rounds", type=int, default=5, help="processes for each figure")
     parser.add_argument("--json", type=Path, help="also write every sample here")
@@ -52,13 +54,17 @@ def main() -> None:
     for name in arguments.cases:
         case = CASES[name]
         try:
-            ours, theirs = case.method([*map(command, case.jobs)], arguments.model, arguments.rounds)
+            ours, theirs = case.method(
+                [*map(command, case.jobs)], arguments.model, arguments.rounds
+            )
         except states.NotMeasurableError as reason:
             print(f"{name} was not measured: {reason}", file=sys.stderr)
             continue
         speedup = f"{theirs.median / ours.median:.2f}x"
         peaks = f"{ours.peak_bytes / 1e6:.1f} / {theirs.peak_bytes / 1e6:.1f}"
-        print(row(name, case.baseline, time_cell(ours), time_cell(theirs), speedup, peaks), flush=True)
+        print(
+            row(name, case.baseline, time_cell(ours), time_cell(theirs), speedup, peaks), flush=True
+        )
         samples[name] = {"ours": asdict(ours), "theirs": asdict(theirs)}
     if arguments.json:
         arguments.json.write_text(json.dumps(samples, indent=2) + "\n")

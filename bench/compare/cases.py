@@ -69,6 +69,8 @@ CASES = {
     "rested": Case(by_process(states.rested), ("kernel", "paddle"), "Paddle"),
     "cold": Case(by_process(states.cold), ("kernel", "paddle"), "Paddle"),
     "predictor": Case(by_process(states.steady), ("predictor_plugin", "predictor"), "Paddle"),
-    "predictor-rested": Case(by_process(states.rested), ("predictor_plugin", "predictor"), "Paddle"),
+    "predictor-rested": Case(
+        by_process(states.rested), ("predictor_plugin", "predictor"), "Paddle"
+    ),
     "python": Case(load_by_load, ("python_load", "load"), "our C++"),
 }

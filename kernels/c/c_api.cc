@@ -104,7 +104,8 @@ absl::Status Serve(const loadcombine_request& request, loadcombine_value** value
   model.parts.push_back(std::move(part));
   LC_ASSIGN_OR_RETURN(Loaded loaded, Load(model, {.fp16 = static_cast<Fp16>(request.fp16)}));
   std::vector<std::unique_ptr<OwnedValue>> owned;
-  for (Value& value : loaded.values) owned.push_back(std::make_unique<OwnedValue>(std::move(value)));
+  for (Value& value : loaded.values)
+    owned.push_back(std::make_unique<OwnedValue>(std::move(value)));
   for (std::size_t i = 0; i < owned.size(); ++i) values[i] = owned[i].release();
   return absl::OkStatus();
 }

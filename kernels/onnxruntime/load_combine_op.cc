@@ -58,26 +58,36 @@ std::string StringFrom(Get get) {
 fs::path Confine(const fs::path& path, const fs::path& root) {
   if (root.empty()) {
     throw std::runtime_error(std::string("LoadCombine reads no file until the session option ") +
-                             kRootOption + " names a folder; set it before registering the library");
+                             kRootOption +
+                             " names a folder; set it before registering the library");
   }
   // One message for both, so that a model cannot learn what exists elsewhere.
   std::error_code absent;
   fs::path resolved = fs::canonical(root / path, absent);
-  if (absent || std::mismatch(root.begin(), root.end(), resolved.begin(), resolved.end()).first != root.end()) {
-    throw std::runtime_error("LoadCombine: file_path names no file, or one outside " + root.string());
+  if (absent || std::mismatch(root.begin(), root.end(), resolved.begin(), resolved.end()).first !=
+                    root.end()) {
+    throw std::runtime_error("LoadCombine: file_path names no file, or one outside " +
+                             root.string());
   }
   return resolved;
 }
 
 std::optional<ONNXTensorElementDataType> OnnxTypeOf(int paddle_code) {
   static const std::map<int, ONNXTensorElementDataType> kTypes = {
-      {0, ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL},          {1, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16},
-      {2, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32},         {3, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64},
-      {4, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16},       {5, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT},
-      {6, ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE},        {20, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8},
-      {21, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8},         {22, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16},
-      {32, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E4M3FN}, {33, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2},
-      {36, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16},       {37, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32},
+      {0, ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL},
+      {1, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16},
+      {2, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32},
+      {3, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64},
+      {4, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16},
+      {5, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT},
+      {6, ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE},
+      {20, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8},
+      {21, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8},
+      {22, ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16},
+      {32, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E4M3FN},
+      {33, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2},
+      {36, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16},
+      {37, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32},
       {38, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64}};
   const auto found = kTypes.find(paddle_code);
   return found == kTypes.end() ? std::nullopt : std::optional(found->second);
@@ -113,12 +123,14 @@ Declared DeclaredOutput(const OrtKernelInfo* info, std::size_t index) {
 class Kernel {
  public:
   Kernel(const OrtKernelInfo* info, const fs::path& root) {
-    const fs::path path = Confine(StringFrom([&](char* text, std::size_t* size) {
-                                    return api->KernelInfoGetAttribute_string(info, "file_path", text, size);
-                                  }),
-                                  root);
+    const fs::path path =
+        Confine(StringFrom([&](char* text, std::size_t* size) {
+                  return api->KernelInfoGetAttribute_string(info, "file_path", text, size);
+                }),
+                root);
     std::int64_t fp16 = 0;
-    api->ReleaseStatus(api->KernelInfoGetAttribute_int64(info, "load_as_fp16", &fp16));  // Optional.
+    api->ReleaseStatus(
+        api->KernelInfoGetAttribute_int64(info, "load_as_fp16", &fp16));  // Optional.
 
     std::size_t count = 0;
     Check(api->KernelInfo_GetOutputCount(info, &count));
@@ -126,12 +138,14 @@ class Kernel {
     std::vector<loadcombine_spec> specs;
     for (Declared& output : outputs) {
       output = DeclaredOutput(info, specs.size());
-      const int rank = output.shape.empty() ? LOADCOMBINE_ANY : static_cast<int>(output.shape.size());
+      const int rank =
+          output.shape.empty() ? LOADCOMBINE_ANY : static_cast<int>(output.shape.size());
       specs.push_back({output.name.c_str(), LOADCOMBINE_DENSE, rank, output.shape.data()});
     }
     const loadcombine_request request{
         .path = path.c_str(), .fp16 = fp16 != 0 ? LOADCOMBINE_FP16_FLOATING : LOADCOMBINE_FP16_OFF};
-    if (const c::Error error = c::Load(request, specs, tensors_)) throw std::runtime_error(error->message);
+    if (const c::Error error = c::Load(request, specs, tensors_))
+      throw std::runtime_error(error->message);
     for (std::size_t i = 0; i < count; ++i) {
       if (OnnxTypeOf(tensors_[i]->dtype) == outputs[i].type) continue;
       throw std::runtime_error(path.string() + ": record " + std::to_string(i) +
@@ -164,11 +178,14 @@ class Op : public OrtCustomOp {
     GetExecutionProviderType = [](const OrtCustomOp*) -> const char* { return nullptr; };
     GetInputTypeCount = [](const OrtCustomOp*) -> std::size_t { return 0; };
     GetOutputTypeCount = [](const OrtCustomOp*) -> std::size_t { return 1; };
-    GetOutputType = [](const OrtCustomOp*, std::size_t) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED; };
+    GetOutputType = [](const OrtCustomOp*, std::size_t) {
+      return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+    };
     GetOutputCharacteristic = [](const OrtCustomOp*, std::size_t) { return INPUT_OUTPUT_VARIADIC; };
     GetVariadicOutputMinArity = [](const OrtCustomOp*) { return 1; };
     GetVariadicOutputHomogeneity = [](const OrtCustomOp*) { return 0; };
-    CreateKernelV2 = [](const OrtCustomOp* op, const OrtApi*, const OrtKernelInfo* info, void** kernel) {
+    CreateKernelV2 = [](const OrtCustomOp* op, const OrtApi*, const OrtKernelInfo* info,
+                        void** kernel) {
       return Guarded([&] { *kernel = new Kernel(info, static_cast<const Op*>(op)->root_); });
     };
     KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {

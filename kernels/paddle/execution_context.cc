@@ -27,8 +27,10 @@ struct {
 std::size_t FindGetOutputsSlot() {
   constexpr std::size_t kHeaderEntries = 2;  // The offset to the top, and the type.
   constexpr std::size_t kMostSlots = 32;
-  auto* const* table = static_cast<void**>(RequireSymbol("_ZTVN6paddle9framework16ExecutionContextE"));
-  const void* wanted = RequireSymbol("_ZNK6paddle9framework16ExecutionContext14MultiOutputVarERK" LC_MANGLED_STRING);
+  auto* const* table =
+      static_cast<void**>(RequireSymbol("_ZTVN6paddle9framework16ExecutionContextE"));
+  const void* wanted =
+      RequireSymbol("_ZNK6paddle9framework16ExecutionContext14MultiOutputVarERK" LC_MANGLED_STRING);
   for (std::size_t slot = 0; slot < kMostSlots; ++slot) {
     if (table[kHeaderEntries + slot] == wanted) return slot;
   }
@@ -47,9 +49,12 @@ Output OutputIn(void* variable) {
 }  // namespace
 
 void BindExecutionContext() {
-  Bind(context_calls.string_attribute, "_ZNK6paddle9framework16ExecutionContext4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
-  Bind(context_calls.bool_attribute, "_ZNK6paddle9framework16ExecutionContext4AttrIbEERKT_RK" LC_MANGLED_STRING);
-  Bind(context_calls.as_tensor, "_ZN6paddle9framework8Variable10GetMutableIN3phi11DenseTensorEEEPT_v");
+  Bind(context_calls.string_attribute,
+       "_ZNK6paddle9framework16ExecutionContext4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
+  Bind(context_calls.bool_attribute,
+       "_ZNK6paddle9framework16ExecutionContext4AttrIbEERKT_RK" LC_MANGLED_STRING);
+  Bind(context_calls.as_tensor,
+       "_ZN6paddle9framework8Variable10GetMutableIN3phi11DenseTensorEEEPT_v");
   Bind(context_calls.as_vocab, LC_PADDLE_SHIPS_VOCAB
                                    ? "_ZN6paddle9framework8Variable10GetMutableIN3phi5VocabEEEPT_v"
                                    : "_ZN6paddle9framework8Variable10GetMutableINS0_5VocabEEEPT_v");
@@ -60,7 +65,8 @@ void ServeExecutionContext(const phi::KernelContext* base) {
   const void* context = static_cast<const ExecutionContext*>(base);
   const GetOutputs* table = *static_cast<const GetOutputs* const*>(context);
   std::vector<Output> outputs;
-  for (void* variable : table[context_calls.get_outputs_slot](context, "Out")) outputs.push_back(OutputIn(variable));
+  for (void* variable : table[context_calls.get_outputs_slot](context, "Out"))
+    outputs.push_back(OutputIn(variable));
   const std::string& file_path = context_calls.string_attribute(context, "file_path");
   Serve({file_path, context_calls.bool_attribute(context, "load_as_fp16"),
          context_calls.bool_attribute(context, "model_from_memory")},

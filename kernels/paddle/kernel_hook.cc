@@ -30,13 +30,14 @@ void ServeKernelContext(phi::KernelContext* context) {
     outputs.push_back(OutputOf(context->MutableOutputAt<phi::TensorBase>(i)));
   }
   const auto& file_path = context->AttrAt<std::string>(0);
-  Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2)}, outputs, TakeExpectations(file_path));
+  Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2)}, outputs,
+        TakeExpectations(file_path));
 }
 
 bool HasKnownSignature(const phi::KernelArgsDef& arguments) {
   const auto& attributes = arguments.attribute_defs();
-  return arguments.input_defs().empty() && arguments.output_defs().size() == 1 && attributes.size() == 3 &&
-         attributes[0].type_index == phi::AttributeType::STRING &&
+  return arguments.input_defs().empty() && arguments.output_defs().size() == 1 &&
+         attributes.size() == 3 && attributes[0].type_index == phi::AttributeType::STRING &&
          attributes[1].type_index == phi::AttributeType::BOOL &&
          attributes[2].type_index == phi::AttributeType::BOOL;
 }
@@ -70,7 +71,8 @@ phi::Kernel Replacement(const phi::KernelKey& key, const phi::Kernel& original) 
 
 void HookKernels(Undo& undo) {
   phi::KernelNameMap& registry = phi::KernelFactory::Instance().kernels();
-  if (registry.count("load_combine") == 0) throw std::runtime_error("its kernel registry has no load_combine");
+  if (registry.count("load_combine") == 0)
+    throw std::runtime_error("its kernel registry has no load_combine");
   for (const char* name : {"load_combine", "load_combine_vocab", "load_combine_extended"}) {
     if (registry.count(name) == 0) continue;
     for (auto& entry : registry[name]) {

@@ -58,14 +58,16 @@ std::size_t FindBlockOffset() {
 std::vector<Expectation> ExpectationsOf(const void* op_desc) {
   constexpr int kDenseTensor = 7;
   const void* block = nullptr;
-  std::memcpy(&block, static_cast<const char*>(op_desc) + program_calls.block_offset, sizeof(block));
+  std::memcpy(&block, static_cast<const char*>(op_desc) + program_calls.block_offset,
+              sizeof(block));
   std::vector<Expectation> expected;
   for (const std::string& name : program_calls.output_names(op_desc, "Out")) {
     expected.push_back({name, std::nullopt});
     const void* variable = block != nullptr ? program_calls.find_variable(block, name) : nullptr;
     if (variable == nullptr || program_calls.kind_of(variable) != kDenseTensor) continue;
     // A variable that was declared with no shape cannot be told from a scalar.
-    if (auto shape = program_calls.shape_of(variable); !shape.empty()) expected.back().shape = std::move(shape);
+    if (auto shape = program_calls.shape_of(variable); !shape.empty())
+      expected.back().shape = std::move(shape);
   }
   return expected;
 }
@@ -94,15 +96,18 @@ void CreateAllAndNote(const void* block, Operators* ops) {
 
 void HookOperatorCreation(Undo& undo) {
   constexpr const char* kCreate = "_ZN6paddle9framework10OpRegistry8CreateOpERKNS0_6OpDescE";
-  constexpr const char* kCreateAll = "_ZN6paddle9framework11interpreter12CreateAllOpsERKNS0_9BlockDescEPSt6vectorISt10unique_ptr"
+  constexpr const char* kCreateAll =
+      "_ZN6paddle9framework11interpreter12CreateAllOpsERKNS0_9BlockDescEPSt6vectorISt10unique_ptr"
       "INS0_12OperatorBaseESt14default_deleteIS7_EESaISA_EE";
   Bind(program_calls.create, kCreate);
   Bind(program_calls.create_all, kCreateAll);
   Bind(program_calls.op_descs_of, "_ZNK6paddle9framework9BlockDesc6AllOpsEv");
-  Bind(program_calls.string_attribute, "_ZNK6paddle9framework12OperatorBase4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
+  Bind(program_calls.string_attribute,
+       "_ZNK6paddle9framework12OperatorBase4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
   Bind(program_calls.type_of, "_ZNK6paddle9framework6OpDesc4TypeB5cxx11Ev");
   Bind(program_calls.output_names, "_ZNK6paddle9framework6OpDesc6OutputERK" LC_MANGLED_STRING);
-  Bind(program_calls.find_variable, "_ZNK6paddle9framework9BlockDesc16FindVarRecursiveERK" LC_MANGLED_STRING);
+  Bind(program_calls.find_variable,
+       "_ZNK6paddle9framework9BlockDesc16FindVarRecursiveERK" LC_MANGLED_STRING);
   Bind(program_calls.kind_of, "_ZNK6paddle9framework7VarDesc7GetTypeEv");
   Bind(program_calls.shape_of, "_ZNK6paddle9framework7VarDesc8GetShapeEv");
   program_calls.block_offset = FindBlockOffset();

@@ -7,14 +7,17 @@ namespace {
 
 using Tensors = std::vector<phi::DenseTensor*>;
 
-void (*paddles_pir_loader)(const std::string&, const std::vector<std::string>&, Tensors*, bool, phi::Place);
+void (*paddles_pir_loader)(const std::string&, const std::vector<std::string>&, Tensors*, bool,
+                           phi::Place);
 
 // Paddle loads onto the place of the first tensor, if that has one.
 bool IsForCpu(const Tensors& tensors, const phi::Place& place) {
   const auto is_host = [](const phi::Place& where) {
-    return where.GetType() == phi::AllocationType::CPU || where.GetType() == phi::AllocationType::UNDEFINED;
+    return where.GetType() == phi::AllocationType::CPU ||
+           where.GetType() == phi::AllocationType::UNDEFINED;
   };
-  const bool first_is_placed = !tensors.empty() && tensors[0] != nullptr && TensorParts::HolderOf(*tensors[0]);
+  const bool first_is_placed =
+      !tensors.empty() && tensors[0] != nullptr && TensorParts::HolderOf(*tensors[0]);
   return is_host(place) && (!first_is_placed || is_host(tensors[0]->place()));
 }
 
@@ -37,7 +40,8 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
   std::vector<Expectation> expected;
   for (phi::DenseTensor* tensor : *out) {
     Expectation& expectation = expected.emplace_back();
-    if (shapes_are_known && tensor != nullptr) expectation.shape = common::vectorize(tensor->dims());
+    if (shapes_are_known && tensor != nullptr)
+      expectation.shape = common::vectorize(tensor->dims());
     if (outputs.size() < names.size()) expectation.name = names[outputs.size()];
     outputs.push_back({tensor});
   }
@@ -48,8 +52,9 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
 
 void HookPirLoader(Undo& undo) {
 #if __has_include("paddle/pir/include/core/program.h")
-  constexpr const char* kLoader = "_ZN3pir19LoadCombineFunctionERK" LC_MANGLED_STRING
-                                  "RKSt6vectorIS5_SaIS5_EEPS8_IPN3phi11DenseTensorESaISF_EEbNSD_5PlaceE";
+  constexpr const char* kLoader =
+      "_ZN3pir19LoadCombineFunctionERK" LC_MANGLED_STRING
+      "RKSt6vectorIS5_SaIS5_EEPS8_IPN3phi11DenseTensorESaISF_EEbNSD_5PlaceE";
   Bind(paddles_pir_loader, kLoader);
   Redirect(kLoader, reinterpret_cast<void*>(LoadForPir), undo);
 #endif

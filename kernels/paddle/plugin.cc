@@ -67,8 +67,9 @@ void loadcombine_paddle_disable() {
 int64_t loadcombine_paddle_count(const char* name) {
   const plugin::State& state = plugin::state;
   const std::map<std::string, std::int64_t> counts = {
-      {"loads", state.loads},   {"tensors", state.tensors},     {"bytes", state.bytes},
-      {"errors", state.errors}, {"delegated", state.delegated}, {"dropped_tokens", state.dropped_tokens}};
+      {"loads", state.loads},         {"tensors", state.tensors},
+      {"bytes", state.bytes},         {"errors", state.errors},
+      {"delegated", state.delegated}, {"dropped_tokens", state.dropped_tokens}};
   const auto found = counts.find(name);
   return found == counts.end() ? -1 : found->second;
 }

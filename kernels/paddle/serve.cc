@@ -42,12 +42,24 @@ class LoadedAllocation : public phi::Allocation {
 phi::DataType DataTypeOf(int code) {
   using phi::DataType;
   static const std::map<int, DataType> kTypes = {
-    {0, DataType::BOOL}, {1, DataType::INT16}, {2, DataType::INT32}, {3, DataType::INT64},
-    {4, DataType::FLOAT16}, {5, DataType::FLOAT32}, {6, DataType::FLOAT64}, {20, DataType::UINT8},
-    {21, DataType::INT8}, {22, DataType::BFLOAT16}, {23, DataType::COMPLEX64}, {24, DataType::COMPLEX128},
+    {0, DataType::BOOL},
+    {1, DataType::INT16},
+    {2, DataType::INT32},
+    {3, DataType::INT64},
+    {4, DataType::FLOAT16},
+    {5, DataType::FLOAT32},
+    {6, DataType::FLOAT64},
+    {20, DataType::UINT8},
+    {21, DataType::INT8},
+    {22, DataType::BFLOAT16},
+    {23, DataType::COMPLEX64},
+    {24, DataType::COMPLEX128},
 #if __has_include("paddle/phi/common/float8_e5m2.h")
-    {32, DataType::FLOAT8_E4M3FN}, {33, DataType::FLOAT8_E5M2}, {36, DataType::UINT16},
-    {37, DataType::UINT32}, {38, DataType::UINT64},
+    {32, DataType::FLOAT8_E4M3FN},
+    {33, DataType::FLOAT8_E5M2},
+    {36, DataType::UINT16},
+    {37, DataType::UINT32},
+    {38, DataType::UINT64},
 #endif
   };
   const auto found = kTypes.find(code);
@@ -60,7 +72,8 @@ phi::DenseTensorMeta MetaFor(const loadcombine_value& value, const phi::DenseTen
   for (std::size_t i = 0; i < value.lod_levels; ++i) {
     lod.emplace_back(value.lod[i].offsets, value.lod[i].offsets + value.lod[i].count);
   }
-  const auto dims = common::make_ddim(std::vector<std::int64_t>(value.shape, value.shape + value.rank));
+  const auto dims =
+      common::make_ddim(std::vector<std::int64_t>(value.shape, value.shape + value.rank));
   return {DataTypeOf(value.dtype), dims, replaced.layout(), lod};
 }
 
@@ -71,7 +84,8 @@ void HandOver(c::Value value, phi::DenseTensorMeta meta, phi::DenseTensor& tenso
   // Paddle's loader writes into memory that is large enough, and other tensors that share it see
   // the new values. That is the one case that needs a copy.
   const bool is_shared = holder.use_count() > 1 && holder->ptr() != nullptr;
-  if (is_shared && holder->place() == phi::CPUPlace() && holder->size() >= tensor.meta().offset + value->bytes) {
+  if (is_shared && holder->place() == phi::CPUPlace() &&
+      holder->size() >= tensor.meta().offset + value->bytes) {
     meta.offset = tensor.meta().offset;
     std::memcpy(static_cast<char*>(holder->ptr()) + meta.offset, value->data, value->bytes);
   } else {
@@ -95,9 +109,11 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   std::vector<loadcombine_spec> specs;
   for (const Output& output : outputs) {
     if (output.tensor == nullptr && output.vocab == nullptr) {
-      Throw(LOADCOMBINE_INVALID_ARGUMENT, "output " + std::to_string(specs.size()) + " is neither a dense tensor nor a vocabulary");
+      Throw(LOADCOMBINE_INVALID_ARGUMENT, "output " + std::to_string(specs.size()) +
+                                              " is neither a dense tensor nor a vocabulary");
     }
-    specs.push_back({nullptr, output.vocab != nullptr ? LOADCOMBINE_VOCAB : LOADCOMBINE_DENSE, LOADCOMBINE_ANY, nullptr});
+    specs.push_back({nullptr, output.vocab != nullptr ? LOADCOMBINE_VOCAB : LOADCOMBINE_DENSE,
+                     LOADCOMBINE_ANY, nullptr});
   }
   for (std::size_t i = 0; expected.size() == specs.size() && i < specs.size(); ++i) {
     specs[i].name = expected[i].name.c_str();

@@ -39,8 +39,12 @@ struct PaddleVocab : phi::ExtendedTensor {
 
 // The two members that make up a tensor. Not every wheel has the functions that reach them.
 struct TensorParts : phi::DenseTensor {
-  static std::shared_ptr<phi::Allocation>& HolderOf(phi::DenseTensor& tensor) { return tensor.*&TensorParts::holder_; }
-  static phi::DenseTensorMeta& MetaOf(phi::DenseTensor& tensor) { return tensor.*&TensorParts::meta_; }
+  static std::shared_ptr<phi::Allocation>& HolderOf(phi::DenseTensor& tensor) {
+    return tensor.*&TensorParts::holder_;
+  }
+  static phi::DenseTensorMeta& MetaOf(phi::DenseTensor& tensor) {
+    return tensor.*&TensorParts::meta_;
+  }
 };
 
 // What the program says of a variable.

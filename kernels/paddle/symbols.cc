@@ -67,7 +67,8 @@ int CollectSlots(dl_phdr_info* library, std::size_t /*size*/, void* data) {
   if (symbols == nullptr || names == nullptr || calls == nullptr) return 0;
 
   for (std::size_t i = 0; i < call_count; ++i) {
-    if (std::strcmp(names + symbols[ELF64_R_SYM(calls[i].r_info)].st_name, search.mangled) != 0) continue;
+    if (std::strcmp(names + symbols[ELF64_R_SYM(calls[i].r_info)].st_name, search.mangled) != 0)
+      continue;
     const std::uintptr_t slot = base + calls[i].r_offset;
     search.found.push_back({At<void*>(slot), slot >= read_only_begin && slot < read_only_end});
   }

@@ -5,7 +5,7 @@ class Error(Exception):
     """A model that cannot be read or written. The message names the file, the place and the cause.
 
     Attributes:
-        code: The status code by its Abseil name, such as "UNAVAILABLE" for a file that is cut short.
+        code: The status code by its Abseil name, such as "UNAVAILABLE" for a cut file.
     """
 
     code = "UNKNOWN"

@@ -1,5 +1,6 @@
 """Tensors to and from NumPy, Paddle and PyTorch. A framework is imported only when asked for."""
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from loadcombine._values import LoDArray
 Framework = Literal["numpy", "paddle", "torch", "dlpack"]
 
 
+@functools.cache
 def _numpy_dtype(name: str) -> np.dtype[Any]:
     if name != "bfloat16" and not name.startswith("float8"):
         return np.dtype(name)
@@ -28,7 +30,7 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
 
 def to_numpy(tensor: _native.Tensor) -> NDArray[Any]:
     # Not by DLPack, through which NumPy 1 gives read-only arrays and no NumPy takes bfloat16.
-    array: NDArray[Any] = np.ndarray(tensor.shape, _numpy_dtype(tensor.dtype), tensor.bytes())
+    array: NDArray[Any] = np.ndarray(tensor.shape, _numpy_dtype(tensor.dtype), memoryview(tensor))
     lod = tensor.lod
     return LoDArray(array, lod) if lod else array
 
@@ -45,7 +47,7 @@ def _to_paddle(tensor: _native.Tensor) -> Any:
         result = paddle.from_dlpack(tensor.dlpack())
     else:  # Paddle 2 copies what comes by DLPack.
         carrier = "uint16" if tensor.dtype == "bfloat16" else _numpy_dtype(tensor.dtype)
-        array: NDArray[Any] = np.ndarray(tensor.shape, carrier, tensor.bytes())
+        array: NDArray[Any] = np.ndarray(tensor.shape, carrier, memoryview(tensor))
         result = paddle.Tensor(value=array, place=paddle.CPUPlace(), zero_copy=True)
     if tensor.lod:
         result.get_tensor().set_lod(tensor.lod)

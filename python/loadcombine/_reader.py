@@ -89,7 +89,7 @@ class TensorSlice:
         tensor: _native.Tensor = self._reader._read(record)
 
         # Elements are picked as opaque bytes, so that NumPy need not know the dtype.
-        data = tensor.bytes()
+        data = np.frombuffer(memoryview(tensor), np.uint8)
         size = data.size // max(1, int(np.prod(tensor.shape))) or 1
         picked = np.asarray(np.ndarray(tensor.shape, f"V{size}", data)[tuple(parts)], order="C")
         result = _native.wrap(picked.reshape(-1).view(np.uint8), tensor.dtype, picked.shape, [])

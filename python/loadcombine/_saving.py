@@ -21,7 +21,9 @@ def _add_vocab(writer: _native.Writer, vocab: Mapping[Any, Any]) -> None:
     writer.add_vocab([token.encode(errors="surrogateescape") for token in vocab], ids)
 
 
-def save(tensors: Mapping[str, Any], path: Path, indexed: bool = False, *, fp16: bool = False) -> None:
+def save(
+    tensors: Mapping[str, Any], path: Path, indexed: bool = False, *, fp16: bool = False
+) -> None:
     """Writes a combined file atomically, byte for byte as Paddle would.
 
     Records are written in the mapping's order, and the file holds no names. A Paddle program

@@ -17,7 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What Python code raised during a load. Progress and streams are called on the loading thread only.
+// What Python code raised during a load. Progress and streams are called on the loading thread
+// only.
 thread_local std::exception_ptr raised;
 
 // Runs Python code from inside a load, and says whether it went well.
@@ -43,14 +44,15 @@ auto Run(Work work) {
 // Has Python write straight into the outputs.
 class PythonStream final : public SequentialSource {
  public:
-  PythonStream(std::string name, nb::handle fill) : SequentialSource(std::move(name)), fill_(fill) {}
+  PythonStream(std::string name, nb::handle fill)
+      : SequentialSource(std::move(name)), fill_(fill) {}
 
  private:
   absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
     std::size_t count = 0;
     const bool succeeded = !raised && CallPython([&] {
-      const nb::object view = nb::steal(
-          PyMemoryView_FromMemory(reinterpret_cast<char*>(out.data()), std::ssize(out), PyBUF_WRITE));
+      const nb::object view = nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(out.data()),
+                                                                std::ssize(out), PyBUF_WRITE));
       if (!view.is_valid()) throw nb::python_error();
       count = nb::cast<std::size_t>(fill_(view));
     });
@@ -83,7 +85,8 @@ class Reporter {
 };
 
 template <typename What>
-nb::list LoadFor(const What& what, bool fp16, bool exact_vocab, std::size_t threads, nb::handle progress) {
+nb::list LoadFor(const What& what, bool fp16, bool exact_vocab, std::size_t threads,
+                 nb::handle progress) {
   const LoadOptions options{.fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
                             .vocab_mode = exact_vocab ? VocabMode::kByteExact : VocabMode::kNfd,
                             .threads = threads,
@@ -97,7 +100,8 @@ nb::list LoadFor(const What& what, bool fp16, bool exact_vocab, std::size_t thre
   });
   nb::list pairs;
   for (std::size_t i = 0; i < loaded.values.size(); ++i) {
-    pairs.append(nb::make_tuple(std::move(loaded.records[i]), ToPython(std::move(loaded.values[i]))));
+    pairs.append(
+        nb::make_tuple(std::move(loaded.records[i]), ToPython(std::move(loaded.values[i]))));
   }
   return pairs;
 }
@@ -111,18 +115,23 @@ std::string_view ViewOf(const Bytes& bytes) {
 void BindModel(nb::module_& module) {
   using nb::arg;
   nb::class_<Model>(module, "Model")
-      .def_static("from_path",
-                  [](const fs::path& path, const std::optional<fs::path>& program, bool find_program) {
-                    return Run([&] { return OpenModel(path, {program, find_program}); });
-                  },
-                  arg(), arg().none(), arg())
-      .def_static("from_memory", [](const Bytes& bytes) { return ModelOf(OpenMemory(ViewOf(bytes))); },
-                  nb::keep_alive<0, 1>())
+      .def_static(
+          "from_path",
+          [](const fs::path& path, const std::optional<fs::path>& program, bool find_program) {
+            return Run([&] { return OpenModel(path, {program, find_program}); });
+          },
+          arg(), arg().none(), arg())
+      .def_static(
+          "from_memory", [](const Bytes& bytes) { return ModelOf(OpenMemory(ViewOf(bytes))); },
+          nb::keep_alive<0, 1>())
       .def_static("from_descriptor",
-                  [](int descriptor, const fs::path& name) { return ModelOf(ValueOrRaise(OpenDescriptor(descriptor, name))); })
-      .def_static("from_stream",
-                  [](nb::handle fill) { return ModelOf(std::make_shared<PythonStream>("<stream>", fill)); },
-                  nb::keep_alive<0, 1>())
+                  [](int descriptor, const fs::path& name) {
+                    return ModelOf(ValueOrRaise(OpenDescriptor(descriptor, name)));
+                  })
+      .def_static(
+          "from_stream",
+          [](nb::handle fill) { return ModelOf(std::make_shared<PythonStream>("<stream>", fill)); },
+          nb::keep_alive<0, 1>())
       .def("expect_from_path",
            [](Model& self, const fs::path& program) {
              self.parts.at(0).expected = Run([&] { return ReadProgram(program); });
@@ -141,13 +150,17 @@ void BindModel(nb::module_& module) {
 void BindRecord(nb::module_& module) {
   using nb::arg;
   nb::class_<Record>(module, "Record")
-      .def_prop_ro("name", [](const Record& self) { return self.name ? ToStr(*self.name) : nb::none(); })
+      .def_prop_ro("name",
+                   [](const Record& self) { return self.name ? ToStr(*self.name) : nb::none(); })
       .def_prop_ro("kind", [](const Record& self) { return NameOf(self.kind); })
       .def_prop_ro("dtype", [](const Record& self) { return NameOf(self.dtype); })
-      .def_prop_ro("shape", [](const Record& self) { return std::vector(self.shape.begin(), self.shape.end()); })
+      .def_prop_ro(
+          "shape",
+          [](const Record& self) { return std::vector(self.shape.begin(), self.shape.end()); })
       .def_ro("nbytes", &Record::bytes)
       .def("describe", Describe)
-      .def("rows", [](const Record& self, std::int64_t begin, std::int64_t end) { return ValueOrRaise(SliceRows(self, begin, end)); })
+      .def("rows", [](const Record& self, std::int64_t begin,
+                      std::int64_t end) { return ValueOrRaise(SliceRows(self, begin, end)); })
       .def("load", LoadFor<Record>, arg(), arg(), arg(), arg().none());
 }
 

@@ -3,13 +3,24 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
+
 #include "python/native/bindings.h"
 
 namespace loadcombine::python {
 namespace {
 
 nb::dlpack::dtype DlpackTypeOf(DataType dtype) {
-  enum Code : std::uint8_t { kInt, kUInt, kFloat, kBFloat = 4, kComplex, kBool, kE4M3FN = 10, kE5M2 = 12 };
+  enum Code : std::uint8_t {
+    kInt,
+    kUInt,
+    kFloat,
+    kBFloat = 4,
+    kComplex,
+    kBool,
+    kE4M3FN = 10,
+    kE5M2 = 12
+  };
   const std::string_view name = NameOf(dtype);
   Code code = name.starts_with("int") ? kInt : name.starts_with("uint") ? kUInt : kFloat;
   if (name.starts_with("complex")) code = kComplex;
@@ -22,17 +33,22 @@ nb::dlpack::dtype DlpackTypeOf(DataType dtype) {
 
 // Keeps the payload alive for whoever views it.
 nb::capsule OwnerOf(const DenseTensor& tensor) {
-  return {new Buffer(tensor.buffer()), [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); }};
+  return {new Buffer(tensor.buffer()),
+          [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); }};
 }
 
-nb::ndarray<nb::numpy, std::uint8_t> BytesOf(DenseTensor& tensor) {
-  return {tensor.data(), {tensor.nbytes()}, OwnerOf(tensor)};
+// The buffer protocol, which gives the payload as writable bytes.
+int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
+  DenseTensor& tensor = *nb::inst_ptr<DenseTensor>(self);
+  return PyBuffer_FillInfo(view, self, tensor.data(), static_cast<Py_ssize_t>(tensor.nbytes()),
+                           /*readonly=*/0, flags);
 }
 
 nb::ndarray<nb::array_api> DlpackOf(DenseTensor& tensor) {
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return {tensor.data(), shape.size(), shape.data(), OwnerOf(tensor), nullptr,
-          DlpackTypeOf(tensor.dtype()), nb::device::cpu::value};
+  return {tensor.data(),         shape.size(), shape.data(),
+          OwnerOf(tensor),       nullptr,      DlpackTypeOf(tensor.dtype()),
+          nb::device::cpu::value};
 }
 
 nb::object Steal(PyObject* object) {
@@ -67,11 +83,16 @@ nb::object ToPython(Value value) {
 }
 
 void BindValues(nb::module_& module) {
-  nb::class_<DenseTensor>(module, "Tensor")
+  static const std::array<PyType_Slot, 2> kSlots = {
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)}, {}}};
+  nb::class_<DenseTensor>(module, "Tensor", nb::type_slots(kSlots.data()))
       .def_prop_ro("dtype", [](const DenseTensor& self) { return NameOf(self.dtype()); })
-      .def_prop_ro("shape", [](const DenseTensor& self) { return std::vector(self.shape().begin(), self.shape().end()); })
+      .def_prop_ro("shape",
+                   [](const DenseTensor& self) {
+                     return std::vector(self.shape().begin(), self.shape().end());
+                   })
       .def_prop_ro("lod", &DenseTensor::lod)
-      .def("bytes", BytesOf, nb::rv_policy::reference)
+
       .def("dlpack", DlpackOf, nb::rv_policy::reference);
 }
 

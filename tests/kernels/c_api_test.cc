@@ -11,9 +11,10 @@ TEST(CInterface, GivesValuesThatLiveApart) {
   const std::string file = DenseRecord(DataType::kInt32, {2}, BytesOf<int>({1, -2}), {{0, 2}}) +
                            VocabRecord({{"\u00e9", 7}, {"", 8}});
   std::vector<c::Value> values;
-  ASSERT_EQ(c::Load({.data = file.data(), .size = file.size(), .fp16 = LOADCOMBINE_FP16_LIKE_PADDLE},
-                    {kAnyTensor, {nullptr, LOADCOMBINE_VOCAB, LOADCOMBINE_ANY, nullptr}}, values),
-            nullptr);
+  ASSERT_EQ(
+      c::Load({.data = file.data(), .size = file.size(), .fp16 = LOADCOMBINE_FP16_LIKE_PADDLE},
+              {kAnyTensor, {nullptr, LOADCOMBINE_VOCAB, LOADCOMBINE_ANY, nullptr}}, values),
+      nullptr);
   const loadcombine_value& vocab = *values[1];
   ASSERT_EQ(vocab.token_count, 1);
   EXPECT_EQ(std::wstring(vocab.tokens[0].key, vocab.tokens[0].length), L"e\u0301");
@@ -26,7 +27,8 @@ TEST(CInterface, GivesValuesThatLiveApart) {
   EXPECT_EQ(Shape(tensor.shape, tensor.shape + tensor.rank), Shape{2});
   ASSERT_EQ(tensor.lod_levels, 1);
   EXPECT_EQ(tensor.lod[0].offsets[tensor.lod[0].count - 1], 2);
-  EXPECT_EQ(std::string(static_cast<char*>(tensor.data), tensor.bytes), BytesOf<std::uint16_t>({0x3c00, 0xc000}));
+  EXPECT_EQ(std::string(static_cast<char*>(tensor.data), tensor.bytes),
+            BytesOf<std::uint16_t>({0x3c00, 0xc000}));
 }
 
 TEST(CInterface, ReportsErrorsWithTheirCodesAndSetsNoValue) {
@@ -38,8 +40,10 @@ TEST(CInterface, ReportsErrorsWithTheirCodesAndSetsNoValue) {
   EXPECT_EQ(error->code, LOADCOMBINE_INVALID_ARGUMENT);
   EXPECT_THAT(error->message, testing::HasSubstr("(bias) at offset 0: the file has shape [1]"));
   EXPECT_EQ(values[0], nullptr);
-  EXPECT_EQ(c::Load({.path = path.c_str()}, {kAnyTensor, kAnyTensor}, values)->code, LOADCOMBINE_UNAVAILABLE);
-  EXPECT_EQ(c::Load({.path = path.c_str(), .fp16 = 3}, {kAnyTensor}, values)->code, LOADCOMBINE_INVALID_ARGUMENT);
+  EXPECT_EQ(c::Load({.path = path.c_str()}, {kAnyTensor, kAnyTensor}, values)->code,
+            LOADCOMBINE_UNAVAILABLE);
+  EXPECT_EQ(c::Load({.path = path.c_str(), .fp16 = 3}, {kAnyTensor}, values)->code,
+            LOADCOMBINE_INVALID_ARGUMENT);
 
   const loadcombine_request unsized{};
   error.reset(loadcombine_load(&unsized, nullptr));

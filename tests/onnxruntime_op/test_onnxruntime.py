@@ -35,7 +35,9 @@ def session(options, nodes, inputs, outputs, **more):
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "root").mkdir()
-    (tmp_path / "root/m.pdiparams").write_bytes(dense_record(Tensor.of(B)) + dense_record(Tensor.of(W)))
+    (tmp_path / "root/m.pdiparams").write_bytes(
+        dense_record(Tensor.of(B)) + dense_record(Tensor.of(W))
+    )
     (tmp_path / "root/m.pdmodel").write_bytes(program({b"w": W.shape, b"b": B.shape}))
     return tmp_path / "root"
 
@@ -56,7 +58,9 @@ def with_op(folder, library):
 
 
 def load_node(outputs, path, **attributes):
-    return helper.make_node("LoadCombine", [], outputs, domain="loadcombine", file_path=str(path), **attributes)
+    return helper.make_node(
+        "LoadCombine", [], outputs, domain="loadcombine", file_path=str(path), **attributes
+    )
 
 
 def op_session(options, path="m.pdiparams", w=None):
@@ -79,8 +83,14 @@ def test_the_op_reads_its_file_once(with_op, folder):
 def test_the_op_gives_mixed_types_and_casts_floats(with_op, folder):
     arrays = [B, np.array(70000), np.zeros((0, 2), bool)]
     (folder / "mixed").write_bytes(b"".join(dense_record(Tensor.of(a)) for a in arrays))
-    outputs = [value("a", [32], TensorProto.FLOAT16), value("b", [], TensorProto.INT64), value("c", None, TensorProto.BOOL)]
-    found = session(with_op, [load_node(["a", "b", "c"], "mixed", load_as_fp16=1)], [], outputs).run(None, {})
+    outputs = [
+        value("a", [32], TensorProto.FLOAT16),
+        value("b", [], TensorProto.INT64),
+        value("c", None, TensorProto.BOOL),
+    ]
+    found = session(
+        with_op, [load_node(["a", "b", "c"], "mixed", load_as_fp16=1)], [], outputs
+    ).run(None, {})
     assert list(map(Tensor.of, found)) == list(map(Tensor.of, [B.astype(np.float16), *arrays[1:]]))
 
 
@@ -111,7 +121,9 @@ def test_the_op_holds_records_to_their_declarations(with_op, folder):
 
 
 def external(name, shape):
-    tensor = TensorProto(name=name, dims=shape, data_type=TensorProto.FLOAT, data_location=TensorProto.EXTERNAL)
+    tensor = TensorProto(
+        name=name, dims=shape, data_type=TensorProto.FLOAT, data_location=TensorProto.EXTERNAL
+    )
     tensor.external_data.add(key="location", value="absent.bin")
     return tensor
 

@@ -20,7 +20,9 @@ def served():
             yield
         finally:
             plugin.disable()
-        counted = {name: plugin.stats()[name] - before[name] for name in ("loads", "errors", "delegated")}
+        counted = {
+            name: plugin.stats()[name] - before[name] for name in ("loads", "errors", "delegated")
+        }
         assert counted == {"loads": loads, "errors": errors, "delegated": 0}
 
     return block

@@ -28,7 +28,10 @@ def test_pp_ocr_outputs_are_bit_identical(name, from_memory, served):
 
 @pytest.mark.skipif(paddle.__version__ < "3", reason="Paddle 2 does not read .json programs")
 def test_a_public_json_model_is_bit_identical(shared_models, served):
-    files = shared_models / "textline/inference.json", shared_models / "textline/inference.pdiparams"
+    files = (
+        shared_models / "textline/inference.json",
+        shared_models / "textline/inference.pdiparams",
+    )
     expected = predict(predictor_for(*files), image(80, 160))
     with served(loads=1):
         assert predict(predictor_for(*files), image(80, 160)).tobytes() == expected.tobytes()

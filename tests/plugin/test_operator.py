@@ -10,7 +10,8 @@ import loadcombine.paddle as plugin
 
 pytestmark = [
     pytest.mark.skipif(
-        paddle.__version__ >= "3" and paddle.get_flags("FLAGS_enable_pir_api")["FLAGS_enable_pir_api"],
+        paddle.__version__ >= "3"
+        and paddle.get_flags("FLAGS_enable_pir_api")["FLAGS_enable_pir_api"],
         reason="the operator needs FLAGS_enable_pir_api=0",
     ),
     pytest.mark.usefixtures("static_mode"),
@@ -31,7 +32,9 @@ def runner(path, outputs, **attributes):
         else block.create_var(name=name, persistable=True, shape=shape, dtype="float32")
         for name, shape in outputs.items()
     ]
-    block.append_op(type="load_combine", outputs={"Out": variables}, attrs={"file_path": path, **attributes})
+    block.append_op(
+        type="load_combine", outputs={"Out": variables}, attrs={"file_path": path, **attributes}
+    )
     executor = paddle.static.Executor(paddle.CPUPlace())
     return lambda: executor.run(program)
 
@@ -42,7 +45,12 @@ def vocab(name, path):
     block = program.global_block()
     held = block.create_var(name=name, persistable=True, type=VOCAB_KIND)
     unused = block.create_var(name="unused", type=paddle.base.core.VarDesc.VarType.RAW)
-    block.append_op(type="save_combine", inputs={"X": [held]}, outputs={"Y": unused}, attrs={"file_path": str(path)})
+    block.append_op(
+        type="save_combine",
+        inputs={"X": [held]},
+        outputs={"Y": unused},
+        attrs={"file_path": str(path)},
+    )
     paddle.static.Executor(paddle.CPUPlace()).run(program)
     data, entries = path.read_bytes()[8:], {}
     while data:
@@ -50,7 +58,6 @@ def vocab(name, path):
         entries[data[8:end].decode()] = int.from_bytes(data[end : end + 4], "little")
         data = data[end + 4 :]
     return entries
-
 
 
 def tensor(name):
@@ -68,7 +75,11 @@ def write(tmp_path):
 
 
 def test_dense_with_lod_scalars_and_empty_tensors(write, served):
-    tensors = {"w": WEIGHTS, "step": Tensor.of(np.array(7)), "none": Tensor.of(np.zeros((0, 2), "i1"))}
+    tensors = {
+        "w": WEIGHTS,
+        "step": Tensor.of(np.array(7)),
+        "none": Tensor.of(np.zeros((0, 2), "i1")),
+    }
     path = write(b"".join(map(dense_record, tensors.values())))
     with served(loads=1):
         runner(path, {"w": [-1, 2], "step": [], "none": None})()
@@ -100,7 +111,7 @@ def test_a_mixed_file_which_crashes_stock_paddle_3(write, served, order, tmp_pat
 def test_a_mixed_model_in_the_predictor(served, tmp_path):
     with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
         x = paddle.static.data("x", [1, 3])
-        y = paddle.matmul(x, paddle.create_parameter([3, 2], "float32", "w"))
+        y = paddle.static.nn.fc(x, 2, weight_attr=paddle.ParamAttr("w"), bias_attr=False)
         program = paddle.static.normalize_program(paddle.static.default_main_program(), [x], [y])
     program.global_block().create_var(name="vocab", persistable=True, type=VOCAB_KIND)
     (tmp_path / "m.pdmodel").write_bytes(program.desc.serialize_to_string())
@@ -113,7 +124,10 @@ def test_a_mixed_model_in_the_predictor(served, tmp_path):
 def test_a_refused_load_changes_no_output(write, served):
     path = write(dense_record(WEIGHTS) * 2)
     paddle.static.global_scope().var("a").get_tensor().set(np.float32([9]), paddle.CPUPlace())
-    with served(errors=1), pytest.raises(ValueError, match=r"record 1 \(b\).*\[3, 2\] where \[2, 3\]"):
+    with (
+        served(errors=1),
+        pytest.raises(ValueError, match=r"record 1 \(b\).*\[3, 2\] where \[2, 3\]"),
+    ):
         runner(path, {"a": [3, 2], "b": [2, 3]})()
     assert tensor("a") == Tensor.of(np.float32([9]))
 

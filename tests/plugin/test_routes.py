@@ -15,7 +15,9 @@ INPUT = np.random.default_rng(1).standard_normal((2, 8), np.float32)
 def export(prefix, hidden):
     paddle.seed(1)
     with paddle.utils.unique_name.guard():
-        net = paddle.nn.Sequential(paddle.nn.Linear(8, hidden), paddle.nn.LayerNorm(hidden), paddle.nn.Linear(hidden, 1))
+        net = paddle.nn.Sequential(
+            paddle.nn.Linear(8, hidden), paddle.nn.LayerNorm(hidden), paddle.nn.Linear(hidden, 1)
+        )
     paddle.jit.save(net, str(prefix), [paddle.static.InputSpec([2, 8])])
 
 
@@ -56,7 +58,9 @@ def by_load_inference_model(prefix):
         paddle.disable_static()
 
 
-@pytest.fixture(params=[by_predictor, by_optimising_predictor, by_jit_load, by_load_inference_model])
+@pytest.fixture(
+    params=[by_predictor, by_optimising_predictor, by_jit_load, by_load_inference_model]
+)
 def route(request):
     return request.param
 
@@ -70,7 +74,10 @@ def test_outputs_are_bit_identical(route, prefix, served):
 def test_a_cut_that_paddle_accepts_is_refused_until_the_plugin_is_disabled(route, prefix, served):
     parameters = prefix.with_suffix(".pdiparams")
     parameters.write_bytes(parameters.read_bytes()[:-1])
-    with served(errors=1), pytest.raises(RuntimeError, match=r"(?s)Unavailable.*loadcombine: .*record 5"):
+    with (
+        served(errors=1),
+        pytest.raises(RuntimeError, match=r"(?s)Unavailable.*loadcombine: .*record 5"),
+    ):
         route(prefix)
     before = plugin.stats()
     route(prefix)
@@ -82,7 +89,9 @@ def test_parameters_of_other_shapes_are_refused(route, prefix, exports, served):
     checked_after_loading = route is by_jit_load and prefix.with_suffix(".pdmodel").exists()
     with (
         served(**{"loads" if checked_after_loading else "errors": 1}),
-        pytest.raises(ValueError, match=r"loadcombine: .*l.*_0.* shape \[(8, )?32\] where \[(8, )?16\]"),
+        pytest.raises(
+            ValueError, match=r"loadcombine: .*l.*_0.* shape \[(8, )?32\] where \[(8, )?16\]"
+        ),
     ):
         route(prefix)
 
@@ -91,7 +100,9 @@ def test_paddle_holds_our_buffers_and_keeps_them_after_disable(prefix, served):
     expected = by_jit_load(prefix)
     with served(loads=1):
         layer = paddle.jit.load(str(prefix))
-    tensors = sorted((p.get_tensor()._ptr(), -(-4 * int(p.numel()) // 64) * 64) for p in layer.parameters())
+    tensors = sorted(
+        (p.get_tensor()._ptr(), -(-4 * int(p.numel()) // 64) * 64) for p in layer.parameters()
+    )
     # They lie end to end, as in the loader's arena; Paddle's own are 4 KiB apart.
     assert [at + size for at, size in tensors[:-1]] == [at for at, _ in tensors[1:]]
     assert np.array_equal(layer(paddle.to_tensor(INPUT)).numpy(), expected)

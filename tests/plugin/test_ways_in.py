@@ -19,7 +19,10 @@ import loadcombine.paddle as plugin
 
 def python(*arguments, status=0, **variables):
     result = subprocess.run(
-        [sys.executable, *arguments], env={**os.environ, **variables}, capture_output=True, text=True
+        [sys.executable, *arguments],
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
     )
     assert result.returncode == status, result.stderr
     return result
@@ -27,7 +30,9 @@ def python(*arguments, status=0, **variables):
 
 def test_rapidocr_unchanged_reads_the_same_text(tmp_path):
     picture = np.full((120, 640, 3), 255, np.uint8)
-    cv2.putText(picture, "Load every byte 2048", (20, 75), cv2.FONT_HERSHEY_SIMPLEX, 1.4, (0, 0, 0), 3)
+    cv2.putText(
+        picture, "Load every byte 2048", (20, 75), cv2.FONT_HERSHEY_SIMPLEX, 1.4, (0, 0, 0), 3
+    )
     cv2.imwrite(str(tmp_path / "text.png"), picture)
     script = tmp_path / "read.py"
     script.write_text(
@@ -59,11 +64,22 @@ def test_a_cpp_predictor_program_links_or_preloads_it(tmp_path):
     python_library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
     includes = [wheel / "include", wheel / "include/third_party", sysconfig.get_path("include")]
     source, unit = ROOT / "tests/plugin/predictor_program.cc", tmp_path / "program.o"
-    subprocess.run(["c++", "-std=c++17", "-w", "-c", source, "-o", unit, *(f"-I{i}" for i in includes)], check=True)
-    libraries = [wheel / "base/libpaddle.so", wheel / "libs/libphi_core.so", wheel / "libs/libcommon.so", python_library]
+    subprocess.run(
+        ["c++", "-std=c++17", "-w", "-c", source, "-o", unit, *(f"-I{i}" for i in includes)],
+        check=True,
+    )
+    libraries = [
+        wheel / "base/libpaddle.so",
+        wheel / "libs/libphi_core.so",
+        wheel / "libs/libcommon.so",
+        python_library,
+    ]
     paths = [f"-Wl,-rpath,{path.parent}" for path in libraries]
     for name, extra in (("plain", []), ("linked", [library])):
-        subprocess.run(["c++", unit, "-o", tmp_path / name, "-Wl,--no-as-needed", *extra, *libraries, *paths], check=True)
+        subprocess.run(
+            ["c++", unit, "-o", tmp_path / name, "-Wl,--no-as-needed", *extra, *libraries, *paths],
+            check=True,
+        )
 
     detector, recogniser = (ocr_model(name) / "inference" for name in OCR_MODELS[:2])
 
@@ -86,7 +102,9 @@ def compiler(tmp_path, body):
 
 def copying_compiler(tmp_path, library):
     """Stands in for a slow compile: logs the call, and puts `library` at the last argument."""
-    return compiler(tmp_path, f'echo >>{tmp_path}/calls; sleep 1; for out; do :; done; cp {library} "$out"')
+    return compiler(
+        tmp_path, f'echo >>{tmp_path}/calls; sleep 1; for out; do :; done; cp {library} "$out"'
+    )
 
 
 def test_processes_that_start_at_once_build_it_once(tmp_path):
@@ -97,7 +115,9 @@ def test_processes_that_start_at_once_build_it_once(tmp_path):
     assert (tmp_path / "calls").read_text() == "\n"
 
 
-ENABLE_UNTRIED = "import paddle, loadcombine; paddle.__version__ = '9.9'; loadcombine.paddle.enable()"
+ENABLE_UNTRIED = (
+    "import paddle, loadcombine; paddle.__version__ = '9.9'; loadcombine.paddle.enable()"
+)
 
 
 def test_an_untried_version_is_served_if_a_trial_passes(tmp_path):
@@ -115,8 +135,12 @@ UNSOUND_PLUGINS = {
 @pytest.mark.parametrize("reason", UNSOUND_PLUGINS)
 def test_an_untried_version_is_refused_if_a_trial_fails(tmp_path, reason):
     (tmp_path / "unsound.cc").write_text(UNSOUND_PLUGINS[reason])
-    subprocess.run(["c++", "-shared", "-fPIC", "unsound.cc", "-o", "unsound.so"], cwd=tmp_path, check=True)
-    result = python("-c", ENABLE_UNTRIED, status=1, **copying_compiler(tmp_path, tmp_path / "unsound.so"))
+    subprocess.run(
+        ["c++", "-shared", "-fPIC", "unsound.cc", "-o", "unsound.so"], cwd=tmp_path, check=True
+    )
+    result = python(
+        "-c", ENABLE_UNTRIED, status=1, **copying_compiler(tmp_path, tmp_path / "unsound.so")
+    )
     assert "cannot serve Paddle 9.9" in result.stderr
     assert reason in result.stderr
     assert not list(tmp_path.glob("cache/*/*.so"))
@@ -126,7 +150,10 @@ def test_a_script_does_not_run_on_unserved(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("try:\n    import paddle\nexcept Exception:\n    pass\nprint('ran')\n")
     failing = compiler(tmp_path, "echo 'no such header' >&2; exit 1")
-    for variables, reason in [(failing, "no such header"), ({**failing, "CXX": "/absent"}, "install g++")]:
+    for variables, reason in [
+        (failing, "no such header"),
+        ({**failing, "CXX": "/absent"}, "install g++"),
+    ]:
         result = python("-m", "loadcombine.paddle", script, status=1, **variables)
         assert reason in result.stderr
         assert not result.stdout

@@ -23,11 +23,17 @@ def address_of(tensor):
 @pytest.mark.parametrize("dtype", CODES)
 def test_a_round_trip_keeps_bytes_shapes_and_lod(framework, dtype, tmp_path):
     name = framework.__name__
-    tensors = [Tensor.random(dtype, [3, 2], [[0, 1, 3]]), Tensor.random(dtype, []), Tensor.random(dtype, [0, 2])]
+    tensors = [
+        Tensor.random(dtype, [3, 2], [[0, 1, 3]]),
+        Tensor.random(dtype, []),
+        Tensor.random(dtype, [0, 2]),
+    ]
     if dtype == "bool":
         tensors[:2] = [Tensor.of(np.eye(3, 2, dtype=bool), [[0, 1, 3]]), Tensor.of(np.array(True))]
     file = b"".join(map(dense_record, tensors))
-    if name == "paddle" and dtype in {"uint16"} | (NOT_IN_PADDLE_2 if framework.__version__ < "3" else set()):
+    if name == "paddle" and dtype in {"uint16"} | (
+        NOT_IN_PADDLE_2 if framework.__version__ < "3" else set()
+    ):
         with pytest.raises(TypeError, match=dtype):
             loadcombine.load(file, framework=name)
         return
@@ -62,7 +68,9 @@ def test_a_transposed_or_trainable_tensor_is_saved_by_value(framework, tmp_path)
 
 
 def test_dlpack_objects_serve_any_consumer():
-    exported = loadcombine.load(dense_record(Tensor.of(np.int16([[1, 2]]))), framework="dlpack")["0"]
+    exported = loadcombine.load(dense_record(Tensor.of(np.int16([[1, 2]]))), framework="dlpack")[
+        "0"
+    ]
     assert exported.__dlpack_device__() == (1, 0)
     assert np.from_dlpack(exported).tolist() == [[1, 2]]
     assert np.shares_memory(np.from_dlpack(exported), np.from_dlpack(exported))

@@ -96,17 +96,19 @@ def test_every_dtype_reaches_numpy_writable(dtype):
     assert all(type(a) is np.ndarray and a.flags.writeable and not a.flags.owndata for a in arrays)
 
 
-def test_without_ml_dtypes_the_error_says_what_to_install(monkeypatch):
+def test_without_ml_dtypes_the_error_says_what_to_install():
     record = dense_record(Tensor.random("bfloat16", [1]))
-    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    with pytest.raises(ImportError, match="pip install ml_dtypes"):
-        loadcombine.load(record)
+    code = "import sys, loadcombine; sys.modules['ml_dtypes'] = None; loadcombine.load('-')"
+    result = subprocess.run([sys.executable, "-c", code], input=record, capture_output=True)
+    assert b"pip install ml_dtypes" in result.stderr
 
 
 def test_fp16_equals_numpy_and_leaves_integers():
     doubles = np.random.default_rng(1).standard_normal(100_000) * 1000
     ids = np.array([70000])
-    loaded = loadcombine.load(dense_record(Tensor.of(doubles)) + dense_record(Tensor.of(ids)), fp16=True)
+    loaded = loadcombine.load(
+        dense_record(Tensor.of(doubles)) + dense_record(Tensor.of(ids)), fp16=True
+    )
     assert plain(loaded) == [("0", Tensor.of(doubles.astype(np.float16))), ("1", Tensor.of(ids))]
 
 
@@ -212,7 +214,17 @@ def test_open_reads_on_demand(model):
         loadcombine.open(ReadOnly(FILE))["0"]
 
 
-INDEXES = np.s_[1:3], np.s_[-1], np.s_[::-2], np.s_[3:1], np.s_[1:99:2, 1], np.s_[..., 0], np.s_[2, 1, 0], np.s_[[3, 0]], np.s_[()]
+INDEXES = (
+    np.s_[1:3],
+    np.s_[-1],
+    np.s_[::-2],
+    np.s_[3:1],
+    np.s_[1:99:2, 1],
+    np.s_[..., 0],
+    np.s_[2, 1, 0],
+    np.s_[[3, 0]],
+    np.s_[()],
+)
 
 
 @pytest.mark.parametrize("index", INDEXES, ids=str)

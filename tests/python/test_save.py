@@ -27,7 +27,13 @@ def test_load_then_save_gives_the_same_file(saved):
 
 def test_any_layout_and_byte_order(saved):
     array = np.arange(12, dtype=np.int32).reshape(3, 4)
-    values = {"a": array.T, "b": array[::2, ::-1], "c": array.astype(">i4"), "d": np.float32(1), "e": [1.0]}
+    values = {
+        "a": array.T,
+        "b": array[::2, ::-1],
+        "c": array.astype(">i4"),
+        "d": np.float32(1),
+        "e": [1.0],
+    }
     expected = [array.T, array[::2, ::-1], array, np.array(1, np.float32), np.array([1.0])]
     assert saved(values) == b"".join(dense_record(Tensor.of(a)) for a in expected)
 

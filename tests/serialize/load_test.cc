@@ -174,7 +174,8 @@ TEST(Load, AFileThatChangesGivesAnErrorUnlessItWasReplacedWhole) {
 }
 
 TEST(LoadRecords, ReadsOnlyWhatWasChosenInAnyOrder) {
-  const auto source = std::make_shared<CountingSource>(FloatRecord({1, 2, 3}) + LargeRecord() + FloatRecord({4}));
+  const auto source =
+      std::make_shared<CountingSource>(FloatRecord({1, 2, 3}) + LargeRecord() + FloatRecord({4}));
   const std::vector<Record> index = BuildIndex(Unnamed(source)).value();
   const Loaded loaded = LoadRecords({index[2], SliceRows(index[0], 1, 3).value()}).value();
   EXPECT_EQ(SaveToMemory(RefsTo(loaded.values)).value(), FloatRecord({4}) + FloatRecord({2, 3}));

@@ -77,7 +77,8 @@ TEST_F(Models, AProgramOfAnotherNameCountsOnlyIfItFitsOrTheFolderWasNamed) {
   EXPECT_EQ(NamesAt("weights.pdiparams") + NamesAt("net.pdmodel"), "abab");
   folder_.Write("weights.pdiparams", FloatRecord({1}));
   EXPECT_EQ(NamesAt("weights.pdiparams"), "?");
-  EXPECT_THAT(OpenModel(folder_ / "weights.pdiparams")->warnings, testing::ElementsAre(HasSubstr("expects 2")));
+  EXPECT_THAT(OpenModel(folder_ / "weights.pdiparams")->warnings,
+              testing::ElementsAre(HasSubstr("expects 2")));
   EXPECT_THAT(NamesAt(""), HasSubstr("expects 2"));
 }
 
@@ -96,7 +97,8 @@ TEST_F(Models, ADamagedJsonProgramIsReportedAndOtherJsonIgnored) {
 TEST_F(Models, AGivenProgramNamesTheVariablesOfTheFolderThatWasNamed) {
   folder_.Write("model/__model__", program_);
   folder_.Write("model/x", FloatRecord({1}));
-  EXPECT_EQ(NamesAt("model", {.program = folder_.Write("other/p", Block(DenseVar("x", {1})))}), "x");
+  EXPECT_EQ(NamesAt("model", {.program = folder_.Write("other/p", Block(DenseVar("x", {1})))}),
+            "x");
   EXPECT_THAT(NamesAt("model", {.find_program = false}), HasSubstr("no parameter file"));
 }
 

@@ -1,8 +1,8 @@
 /* The C interface, for adapters that live inside another framework's process. Its library,
  * libloadcombine_c, exports these functions and nothing else, so no C++ ABI crosses over.
  *
- * Within one ABI version, functions are only added and structs only grow at their end. All functions
- * are safe to call from any thread. */
+ * Within one ABI version, functions are only added and structs only grow at their end. All
+ * functions are safe to call from any thread. */
 #ifndef LOADCOMBINE_LOADCOMBINE_C_H_
 #define LOADCOMBINE_LOADCOMBINE_C_H_
 

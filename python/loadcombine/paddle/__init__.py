@@ -43,7 +43,7 @@ def _switch_on(library: Path) -> None:
 
 
 def enable(mode: Mode = "auto") -> None:
-    """From now on, Paddle's predictor, jit.load, load_inference_model and load_combine op are served.
+    """Serves Paddle's predictor, jit.load, load_inference_model and load_combine op from now on.
 
     Args:
         mode: As in `loadcombine.load`.

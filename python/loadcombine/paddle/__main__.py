@@ -44,7 +44,9 @@ class EnableOnImport(importlib.abc.MetaPathFinder):
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m loadcombine.paddle", description=__doc__)
-    parser.add_argument("--library", action="store_true", help="build the plugin and print its path")
+    parser.add_argument(
+        "--library", action="store_true", help="build the plugin and print its path"
+    )
     parser.add_argument("--stats", action="store_true", help="print the plugin's counts at exit")
     parser.add_argument("-m", action="store_true", help="SCRIPT is the name of a module")
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGUMENT ...]")

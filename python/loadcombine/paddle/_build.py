@@ -48,11 +48,13 @@ def _command(wheel: Path) -> list[str]:
 
 
 def _fingerprint(wheel: Path, version: str, commit: str) -> str:
-    """Changes with anything that the plugin is made from or points to, but not with the compiler."""
+    """Changes with anything that the plugin is made from or points to, except the compiler."""
     digest = hashlib.sha256(os.fsencode(f"{wheel} {version} {commit} {PACKAGE}"))
     for library in _paddle_libraries(wheel):
         digest.update(str(library.stat().st_size).encode())
-    for source in sorted([Path(__file__), *(PACKAGE / "src").rglob("*.*"), *(PACKAGE / "include").rglob("*.h")]):
+    for source in sorted(
+        [Path(__file__), *(PACKAGE / "src").rglob("*.*"), *(PACKAGE / "include").rglob("*.h")]
+    ):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -67,7 +69,9 @@ def _compile(wheel: Path, library: Path) -> None:
     unit = "".join(f'#include "kernels/paddle/{source.name}"\n' for source in sources)
     command = [*_command(wheel), "-o", str(library)]
     try:
-        result = subprocess.run(command, input=unit, capture_output=True, text=True, errors="replace")
+        result = subprocess.run(
+            command, input=unit, capture_output=True, text=True, errors="replace"
+        )
     except OSError as error:
         raise Error(f"it takes a C++ compiler (install g++, or set CXX): {error}") from error
     if result.returncode != 0:
@@ -80,7 +84,11 @@ def _try_out(library: Path) -> None:
         try:
             result = subprocess.run(
                 [sys.executable, "-m", "loadcombine.paddle._trial", str(library)],
-                env={**os.environ, "FLAGS_enable_pir_api": pir, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env={
+                    **os.environ,
+                    "FLAGS_enable_pir_api": pir,
+                    "PYTHONPATH": os.pathsep.join(sys.path),
+                },
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
@@ -90,7 +98,11 @@ def _try_out(library: Path) -> None:
         except subprocess.TimeoutExpired:
             raise Error("a trial load with the plugin hung") from None
         if result.returncode != 0:
-            how = "failed" if result.returncode > 0 else f"crashed ({signal.strsignal(-result.returncode)})"
+            how = (
+                "failed"
+                if result.returncode > 0
+                else f"crashed ({signal.strsignal(-result.returncode)})"
+            )
             raise Error(f"a trial load with the plugin {how}:\n{_tail(result.stderr)}")
 
 
@@ -122,7 +134,9 @@ def build() -> Path:
         if not library.exists():
             _make(wheel, version, library)
     except OSError as error:
-        raise Error(f"cannot store the Paddle plugin (LOADCOMBINE_CACHE says where): {error}") from error
+        raise Error(
+            f"cannot store the Paddle plugin (LOADCOMBINE_CACHE says where): {error}"
+        ) from error
     except Error as error:
         tried = " and ".join(TRIED_VERSIONS)
         raise Error(f"cannot serve Paddle {version} ({tried} are tested); {error}") from None
