@@ -1,4 +1,7 @@
-// Reads the variables of a ProgramDesc message, and skips its operators unparsed.
+// Reads the variables of a ProgramDesc message.
+#include <algorithm>
+#include <set>
+
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/program_formats.h"
@@ -66,6 +69,27 @@ Variable ReadVarDesc(protozero::pbf_reader desc) {
   return variable;
 }
 
+// Adds the variables that an operator writes without reading them.
+void AddOverwritten(protozero::pbf_reader op, std::set<std::string_view>& overwritten) {
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  while (op.next()) {
+    const bool is_input = op.tag_and_type() == BytesField(1);
+    if (!is_input && op.tag_and_type() != BytesField(2)) {
+      op.skip();
+      continue;
+    }
+    for (protozero::pbf_reader slot = op.get_message();
+         slot.next(2, protozero::pbf_wire_type::length_delimited);) {
+      (is_input ? inputs : outputs).push_back(TakeBytes(slot));
+    }
+  }
+  std::sort(inputs.begin(), inputs.end());
+  for (const std::string_view name : outputs) {
+    if (!std::binary_search(inputs.begin(), inputs.end(), name)) overwritten.insert(name);
+  }
+}
+
 // Paddle's writers skip these kinds even when they are marked persistable.
 bool HasRecord(const Variable& variable) {
   return variable.persistable && variable.kind != kFeed && variable.kind != kFetch &&
@@ -100,10 +124,16 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view by
   constexpr auto kMessage = protozero::pbf_wire_type::length_delimited;
   constexpr std::uint32_t kBlocksField = 1;
   constexpr std::uint32_t kVarsField = 3;
+  constexpr std::uint32_t kOpsField = 4;
   std::vector<RecordSpec> specs;
+  std::set<std::string_view> overwritten;
   try {
     for (protozero::pbf_reader program = ReaderOf(bytes); program.next(kBlocksField, kMessage);) {
-      for (protozero::pbf_reader block = program.get_message(); block.next(kVarsField, kMessage);) {
+      const protozero::pbf_reader whole_block = program.get_message();
+      for (protozero::pbf_reader block = whole_block; block.next(kOpsField, kMessage);) {
+        AddOverwritten(block.get_message(), overwritten);
+      }
+      for (protozero::pbf_reader block = whole_block; block.next(kVarsField, kMessage);) {
         const Variable variable = ReadVarDesc(block.get_message());
         if (!HasRecord(variable)) continue;
         absl::StatusOr<RecordSpec> spec = SpecOf(variable);
@@ -114,6 +144,10 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view by
   } catch (const protozero::exception&) {
     return InvalidArgument(
         "the program is not a valid protobuf message; it is cut short or damaged");
+  }
+  // Such a variable is declared with the shape that it will get, not the one that was saved.
+  for (RecordSpec& spec : specs) {
+    if (overwritten.contains(spec.name.value_or(""))) spec.shape.reset();
   }
   return specs;
 }

@@ -70,7 +70,7 @@ void ServeExecutionContext(const phi::KernelContext* base) {
   const std::string& file_path = context_calls.string_attribute(context, "file_path");
   Serve({file_path, context_calls.bool_attribute(context, "load_as_fp16"),
          context_calls.bool_attribute(context, "model_from_memory")},
-        outputs, TakeExpectations(file_path));
+        outputs, ExpectationsFor(file_path, outputs));
 }
 
 }  // namespace loadcombine::plugin

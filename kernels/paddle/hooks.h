@@ -2,6 +2,8 @@
 // and throws std::runtime_error if this Paddle lacks something that it relies on.
 #pragma once
 
+#include <map>
+
 #include "kernels/paddle/serve.h"
 #include "kernels/paddle/symbols.h"
 #include "paddle/phi/core/kernel_context.h"
@@ -14,12 +16,16 @@ void HookKernels(Undo& undo);
 // Replaces the function that loads the parameters of .json programs, where Paddle has it.
 void HookPirLoader(Undo& undo);
 
+// What loadcombine_paddle_declare has told that function.
+inline thread_local std::map<std::string, std::vector<std::int64_t>> declared_shapes;
+
 // A kernel is not told what its outputs are called or how they are declared. This notes both when
 // Paddle makes a load_combine operator from a program.
 void HookOperatorCreation(Undo& undo);
 
-// What this thread noted for an operator with this `file_path`, or nothing. A note is used once.
-std::vector<Expectation> TakeExpectations(const std::string& file_path);
+// What was noted for the operator that is now running, or nothing.
+std::vector<Expectation> ExpectationsFor(const std::string& file_path,
+                                         const std::vector<Output>& outputs);
 
 // Serves a kernel of the kind that Paddle 2 registers, which gets an ExecutionContext.
 void BindExecutionContext();

@@ -31,7 +31,7 @@ void ServeKernelContext(phi::KernelContext* context) {
   }
   const auto& file_path = context->AttrAt<std::string>(0);
   Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2)}, outputs,
-        TakeExpectations(file_path));
+        ExpectationsFor(file_path, outputs));
 }
 
 bool HasKnownSignature(const phi::KernelArgsDef& arguments) {
@@ -51,6 +51,7 @@ phi::Kernel Replacement(const phi::KernelKey& key, const phi::Kernel& original) 
     throw std::runtime_error("its load_combine kernel takes other arguments");
   }
   const bool on_cpu = key.backend() == phi::Backend::CPU;
+  // NOLINTNEXTLINE(bugprone-exception-escape): it means the move of the captured kernel.
   const auto run = [=](phi::KernelContext* context) {
     if (!state.enabled || !on_cpu) {
       state.delegated += state.enabled ? 1 : 0;

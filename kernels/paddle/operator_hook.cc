@@ -3,6 +3,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <stdexcept>
 #include <string_view>
 
@@ -115,9 +116,28 @@ void HookOperatorCreation(Undo& undo) {
   Redirect(kCreateAll, reinterpret_cast<void*>(CreateAllAndNote), undo);
 }
 
-std::vector<Expectation> TakeExpectations(const std::string& file_path) {
-  auto note = notes.extract(KeyOf(file_path));
-  return note ? std::move(note.mapped()) : std::vector<Expectation>();
+std::vector<Expectation> ExpectationsFor(const std::string& file_path,
+                                         const std::vector<Output>& outputs) {
+  // An executor runs an operator again without making it again, on any thread. It is then known by
+  // its outputs, which keeps the note from a load of the same file that has no program.
+  struct Run {
+    std::vector<const phi::DenseTensor*> tensors;
+    std::vector<Expectation> expected;
+  };
+  static std::mutex mutex;
+  static std::map<std::size_t, Run> last_runs;
+
+  const std::size_t key = KeyOf(file_path);
+  Run run;
+  for (const Output& output : outputs) run.tensors.push_back(output.tensor);
+  const std::lock_guard lock(mutex);
+  if (auto note = notes.extract(key)) {
+    run.expected = std::move(note.mapped());
+    return (last_runs[key] = std::move(run)).expected;
+  }
+  const auto last = last_runs.find(key);
+  return last != last_runs.end() && last->second.tensors == run.tensors ? last->second.expected
+                                                                        : run.expected;
 }
 
 }  // namespace loadcombine::plugin

@@ -21,7 +21,7 @@ bool IsForCpu(const Tensors& tensors, const phi::Place& place) {
   return is_host(place) && (!first_is_placed || is_host(tensors[0]->place()));
 }
 
-// The predictor, jit.load and load_inference_model give each tensor its declared shape beforehand.
+// The predictor and jit.load give each tensor its declared shape beforehand.
 // A caller that knows no shapes passes tensors that are all unallocated or of one element.
 bool CarryShapes(const Tensors& tensors) {
   return std::any_of(tensors.begin(), tensors.end(), [](const phi::DenseTensor* tensor) {
@@ -40,9 +40,12 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
   std::vector<Expectation> expected;
   for (phi::DenseTensor* tensor : *out) {
     Expectation& expectation = expected.emplace_back();
-    if (shapes_are_known && tensor != nullptr)
-      expectation.shape = common::vectorize(tensor->dims());
     if (outputs.size() < names.size()) expectation.name = names[outputs.size()];
+    if (const auto found = declared_shapes.find(expectation.name); found != declared_shapes.end()) {
+      expectation.shape = found->second;
+    } else if (shapes_are_known && tensor != nullptr && tensor->numel() > 0) {
+      expectation.shape = common::vectorize(tensor->dims());
+    }
     outputs.push_back({tensor});
   }
   Serve({file_path, load_as_fp16, false}, outputs, expected);

@@ -64,6 +64,13 @@ void loadcombine_paddle_disable() {
   plugin::RemoveHooks();
 }
 
+int loadcombine_paddle_checks(const char* name) { return plugin::ChecksShapeOf(name) ? 1 : 0; }
+
+void loadcombine_paddle_declare(const char* name, const int64_t* shape, int rank) {
+  if (name == nullptr) return plugin::declared_shapes.clear();
+  plugin::declared_shapes[name].assign(shape, shape + rank);
+}
+
 int64_t loadcombine_paddle_count(const char* name) {
   const plugin::State& state = plugin::state;
   const std::map<std::string, std::int64_t> counts = {

@@ -1,5 +1,6 @@
 #include "kernels/paddle/serve.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -104,6 +105,14 @@ void HandOver(const loadcombine_value& value, PaddleVocab& vocab) {
 
 }  // namespace
 
+// A layer's buffers get these names. If the forward pass assigns to one, the exported program
+// declares the shape assigned, while the file rightly holds the shape that it had before.
+bool ChecksShapeOf(const std::string& name) {
+  const char* setting = std::getenv("LOADCOMBINE_CHECK_SHAPES");
+  if (setting != nullptr && std::strcmp(setting, "0") == 0) return false;
+  return name.rfind("generated_tensor_", 0) != 0 && name.rfind("eager_tmp_", 0) != 0;
+}
+
 void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
            const std::vector<Expectation>& expected) {
   std::vector<loadcombine_spec> specs;
@@ -117,7 +126,7 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   }
   for (std::size_t i = 0; expected.size() == specs.size() && i < specs.size(); ++i) {
     specs[i].name = expected[i].name.c_str();
-    if (const auto& shape = expected[i].shape) {
+    if (const auto& shape = expected[i].shape; shape && ChecksShapeOf(expected[i].name)) {
       specs[i].rank = static_cast<std::int32_t>(shape->size());
       specs[i].shape = shape->data();
     }

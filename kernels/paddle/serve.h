@@ -65,6 +65,8 @@ struct Attributes {
   bool model_from_memory;
 };
 
+bool ChecksShapeOf(const std::string& name);
+
 // Fills every output, or throws Paddle's own exception and fills none. `expected` is empty, or has
 // one entry for each output.
 void Serve(const Attributes& attributes, const std::vector<Output>& outputs,

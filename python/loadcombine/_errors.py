@@ -16,7 +16,7 @@ class NotFoundError(Error, FileNotFoundError):
 
 
 class LoadWarning(UserWarning):
-    """A load succeeded, but dropped tokens or passed over a program that did not fit."""
+    """A load succeeded, but left something out or passed over a program that did not fit."""
 
 
 def from_status(code: str, message: str, no_such_file: bool) -> Exception:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadcombine import _native
+from loadcombine._errors import LoadWarning
 from loadcombine._values import LoDArray
 
 Framework = Literal["numpy", "paddle", "torch", "dlpack"]
@@ -50,7 +52,8 @@ def _to_paddle(tensor: _native.Tensor) -> Any:
         array: NDArray[Any] = np.ndarray(tensor.shape, carrier, memoryview(tensor))
         result = paddle.Tensor(value=array, place=paddle.CPUPlace(), zero_copy=True)
     if tensor.lod:
-        result.get_tensor().set_lod(tensor.lod)
+        # In static mode the result is a bare DenseTensor.
+        (result.get_tensor() if hasattr(result, "get_tensor") else result).set_lod(tensor.lod)
     return result
 
 
@@ -63,11 +66,17 @@ def _to_torch(tensor: _native.Tensor) -> Any:
     return result
 
 
+def _to_dlpack(tensor: _native.Tensor) -> Any:
+    if tensor.lod:
+        warnings.warn("DLPack cannot carry a tensor's LoD", LoadWarning, stacklevel=4)
+    return tensor.dlpack()
+
+
 CONVERTERS: dict[str, Callable[[_native.Tensor], Any]] = {
     "numpy": to_numpy,
     "paddle": _to_paddle,
     "torch": _to_torch,
-    "dlpack": _native.Tensor.dlpack,
+    "dlpack": _to_dlpack,
 }
 
 

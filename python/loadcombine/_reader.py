@@ -84,7 +84,9 @@ class TensorSlice:
             begin, last = sorted((rows[0], rows[-1])) if rows else (0, -1)
             record, parts[0] = record.rows(begin, last + 1), slice(None, None, rows.step)
         elif isinstance(first, int | np.integer) and not isinstance(first, bool):
-            row = range(self.shape[0])[first]
+            if not -self.shape[0] <= first < self.shape[0]:
+                raise IndexError(f"{self._key!r} has {self.shape[0]} rows, and no row {first}")
+            row = int(first) % self.shape[0]
             record, parts[0] = record.rows(row, row + 1), 0
         tensor: _native.Tensor = self._reader._read(record)
 

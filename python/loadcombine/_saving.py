@@ -1,8 +1,9 @@
 """Saving values as a combined file."""
 
-import operator
 import os
+import warnings
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from loadcombine import _native
@@ -13,9 +14,11 @@ from loadcombine._values import SelectedRows
 
 
 def _add_vocab(writer: _native.Writer, vocab: Mapping[Any, Any]) -> None:
-    if not all(isinstance(token, str) for token in vocab):
-        raise TypeError("a vocabulary's tokens must be str")
-    ids = [operator.index(id_) for id_ in vocab.values()]
+    if not all(
+        isinstance(token, str) and isinstance(id_, Integral) for token, id_ in vocab.items()
+    ):
+        raise TypeError("a nested dict must be a vocabulary, from str to int")
+    ids = [int(id_) for id_ in vocab.values()]
     if not all(-(2**31) <= id_ < 2**31 for id_ in ids):
         raise ValueError("a vocabulary's ids must fit in 32 bits")
     writer.add_vocab([token.encode(errors="surrogateescape") for token in vocab], ids)
@@ -27,7 +30,8 @@ def save(
     """Writes a combined file atomically, byte for byte as Paddle would.
 
     Records are written in the mapping's order, and the file holds no names. A Paddle program
-    expects them sorted by name, which is the order that `load` gives.
+    expects them sorted by name, which is the order that `load` gives; names in another
+    order get a warning.
 
     Args:
         tensors: NumPy arrays, Paddle or PyTorch tensors, and vocabularies as `dict[str, int]`. A
@@ -41,6 +45,8 @@ def save(
     """
     if indexed:
         raise ValueError("indexed must be False: only Paddle's plain format is written")
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"expected a dict of tensors, not {type(tensors).__name__}")
     writer = _native.Writer()
     for key, value in tensors.items():
         try:
@@ -53,4 +59,11 @@ def save(
         except (Error, TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"cannot save {key!r}: {error}") from error
+    keys = list(map(str, tensors))
+    if keys != sorted(keys) and not all(key.isdigit() for key in keys):
+        warnings.warn(
+            "the names are not sorted and the file will not hold them, so a Paddle program would "
+            "pair the records wrongly; pass dict(sorted(tensors.items()))",
+            stacklevel=2,
+        )
     writer.write(os.fspath(path), bool(fp16))

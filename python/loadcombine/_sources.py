@@ -113,6 +113,8 @@ def opened(source: Source, program: Program) -> Iterator[_native.Model]:
         model = _open(source, program, cleanup)
         if isinstance(program, bytes | bytearray | memoryview):
             model.expect_from_memory(np.frombuffer(program, np.uint8))
+        elif not (program is None or program is False or isinstance(program, str | os.PathLike)):
+            raise TypeError(f"program must be a path, bytes or False, not {type(program).__name__}")
         for message in model.warnings:
             warnings.warn(message, LoadWarning, stacklevel=4)
         yield model

@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from loadcombine._errors import Error
 from loadcombine._files import PACKAGE
 from loadcombine._loading import load
@@ -29,6 +31,8 @@ def library_path() -> str:
 
 def register_op(options: Any, root: Path) -> None:
     """Lets sessions made with `options` run the LoadCombine op, on files under `root` only."""
+    if not os.path.isdir(root):
+        raise NotADirectoryError(f"the root {os.fspath(root)!r} is not a folder")
     options.add_session_config_entry("loadcombine.root", os.fspath(root))
     options.register_custom_ops_library(library_path())
 
@@ -36,6 +40,7 @@ def register_op(options: Any, root: Path) -> None:
 def _ort_value(array: Any) -> Any:
     from onnxruntime import OrtValue
 
+    array = np.asarray(array, order="C")
     if array.dtype.name in _ONNX_TYPES:
         return OrtValue.ortvalue_from_numpy_with_onnx_type(array, _ONNX_TYPES[array.dtype.name])
     return OrtValue.ortvalue_from_numpy(array)
@@ -54,6 +59,8 @@ def add_initializers(options: Any, model: Any, **load_options: Any) -> None:
         load_options: Passed on to `loadcombine.load`.
     """
     loaded = model if isinstance(model, Mapping) else load(model, **load_options)
+    if loaded is not model and "0" in loaded:
+        raise Error("initializers need names, and no program gives any; pass program=")
     values = {name: _ort_value(array) for name, array in loaded.items() if hasattr(array, "dtype")}
     # Graph optimisers read the first kind of initializer, and kernels the second. With the second
     # alone, a folded constant would be computed from the model's placeholder.

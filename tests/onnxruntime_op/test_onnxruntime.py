@@ -145,6 +145,15 @@ def test_initializers_serve_several_sessions_and_outlive_the_callers_options(fol
         check(inference)
 
 
+def test_initializers_may_have_any_layout_but_need_names(folder):
+    options = ort.SessionOptions()
+    loadcombine.onnxruntime.add_initializers(options, {"b": B, "w": np.asfortranarray(W)})
+    gc.collect()
+    check(initializer_session(options))
+    with pytest.raises(loadcombine.Error, match="names"):
+        loadcombine.onnxruntime.add_initializers(options, folder / "m", program=False)
+
+
 def test_initializers_are_shared_and_not_copied(folder):
     options, tensors = ort.SessionOptions(), loadcombine.load(folder)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

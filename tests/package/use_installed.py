@@ -10,7 +10,7 @@ import numpy as np
 import loadcombine
 
 weights = np.arange(6, dtype=np.float32).reshape(2, 3)
-loadcombine.save({"w": weights, "vocab": {"caf\u00e9": 1}}, "model.pdiparams")
+loadcombine.save({"a": weights, "vocab": {"caf\u00e9": 1}}, "model.pdiparams")
 loaded = loadcombine.load("model.pdiparams")
 assert np.array_equal(loaded["0"], weights)
 assert loaded["1"] == {"cafe\u0301": 1}

@@ -141,6 +141,15 @@ def test_a_tensor_that_shares_an_outputs_memory_sees_the_load(write, served):
     assert tensor("alias").payload == WEIGHTS.payload
 
 
+def test_a_later_run_is_checked_too(write, served):
+    run = runner(write(dense_record(WEIGHTS)), {"w": [3, 2]})
+    with served(loads=1, errors=1):
+        run()
+        write(dense_record(Tensor.of(np.float32([1]))))
+        with pytest.raises(ValueError, match="another model"):
+            run()
+
+
 def test_an_executor_that_kept_our_kernel_obeys_disable(write, served):
     run = runner(write(dense_record(WEIGHTS)), {"w": [3, 2]})
     with served(loads=2):

@@ -96,6 +96,41 @@ def test_parameters_of_other_shapes_are_refused(route, prefix, exports, served):
         route(prefix)
 
 
+def test_the_shape_check_can_be_turned_off(prefix, exports, served, monkeypatch):
+    shutil.copy(exports / "other/m.pdiparams", prefix.with_suffix(".pdiparams"))
+    monkeypatch.setenv("LOADCOMBINE_CHECK_SHAPES", "0")
+    with served(loads=1):
+        layer = paddle.jit.load(str(prefix))
+    assert [32] in [list(p.get_tensor().shape()) for p in layer.parameters()]
+
+
+@pytest.mark.usefixtures("static_mode")
+def test_a_second_model_may_reuse_the_names_in_a_scope(exports, served):
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    with served(loads=2):
+        for name in ("net", "other"):
+            paddle.static.load_inference_model(str(exports / name / "m"), executor)
+
+
+def test_a_buffer_that_the_forward_pass_reshapes_is_not_a_mismatch(route, tmp_path, served):
+    class Caching(paddle.nn.Linear):
+        def __init__(self):
+            super().__init__(8, 4)
+            self.register_buffer("cache", paddle.ones([1, 4]))
+
+        def forward(self, x):
+            y = paddle.nn.functional.linear(x, self.weight, self.bias)
+            paddle.assign(y, self.cache)
+            return y + self.cache
+
+    if paddle.__version__ >= "3":
+        pytest.skip("it is Paddle 2 that exports and runs this on every route")
+    paddle.jit.save(Caching(), str(tmp_path / "m"), [paddle.static.InputSpec([2, 8])])
+    expected = route(tmp_path / "m")
+    with served(loads=1):
+        assert np.array_equal(route(tmp_path / "m"), expected)
+
+
 def test_paddle_holds_our_buffers_and_keeps_them_after_disable(prefix, served):
     expected = by_jit_load(prefix)
     with served(loads=1):

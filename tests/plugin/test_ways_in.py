@@ -56,6 +56,18 @@ def test_a_script_keeps_its_arguments_imports_flags_and_status(tmp_path):
     assert result.stdout == "__main__ ['--stats', '-m'] {'FLAGS_enable_pir_api': False}\n"
 
 
+def test_a_child_process_is_served_and_the_users_sitecustomize_still_runs(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('customised')")
+    child = "import paddle, sys; print('loadcombine.paddle' in sys.modules)"
+    (tmp_path / "parent.py").write_text(
+        f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
+    )
+    result = python("-m", "loadcombine.paddle", "--stats", "-m", "parent", PYTHONPATH=str(tmp_path))
+    assert result.stdout.split().count("customised") >= 2
+    assert "True" in result.stdout.split()
+    assert "'loads': 0" in result.stderr
+
+
 @pytest.mark.skipif(
     not sysconfig.get_config_var("Py_ENABLE_SHARED"), reason="the wheel's predictor needs libpython"
 )

@@ -136,6 +136,8 @@ def test_wrong_arguments(model):
     for option in ("device", "mode", "framework", "vocab"):
         with pytest.raises(ValueError, match=option):
             loadcombine.load(model, **{option: "other"})
+    with pytest.raises(TypeError, match="program must be"):
+        loadcombine.load(FILE, program=io.BytesIO(PROGRAM))
     with pytest.raises(TypeError, match="not int"):
         loadcombine.load(3)
     with model.open() as text, pytest.raises(TypeError, match="binary mode"):

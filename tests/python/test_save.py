@@ -38,6 +38,12 @@ def test_any_layout_and_byte_order(saved):
     assert saved(values) == b"".join(dense_record(Tensor.of(a)) for a in expected)
 
 
+def test_unsorted_names_keep_their_order_with_a_warning(saved):
+    with pytest.warns(UserWarning, match="not sorted"):
+        file = saved({"w": np.int8(1), "b": np.int8(2)})
+    assert file == saved({"0": np.int8(1), "1": np.int8(2)})
+
+
 def test_fp16(saved):
     assert saved({"w": np.array([0.1])}, fp16=True) == dense_record(Tensor.of(np.float16([0.1])))
 

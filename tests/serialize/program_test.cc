@@ -34,6 +34,16 @@ TEST(ProtobufProgram, GivesKindsDtypesAndShapes) {
   EXPECT_TRUE(Fails(ParseProgram(Block(Var("array", 13))), Code::kUnimplemented, {"array", "13"}));
 }
 
+TEST(ProtobufProgram, ExpectsNoShapeOfAVariableThatAnOperatorOverwrites) {
+  const auto slot = [](int side, const std::string& name) { return Field(side, Field(2, name)); };
+  const std::string op =
+      Field(4, slot(1, "mean") + slot(2, "mean") + slot(2, "cache") + Field(3, "op"));
+  const auto specs =
+      ParseProgram(Block(DenseVar("cache", {2}) + DenseVar("mean", {2}) + op)).value();
+  EXPECT_EQ(specs[0].shape, std::nullopt);
+  EXPECT_EQ(specs[1].shape, Shape{2});
+}
+
 TEST(JsonProgram, TakesPersistableParametersAndDataOps) {
   const auto data = [](const std::string& name, const std::string& persistable) {
     return R"({"#":"1.data","A":[{"N":"name","AT":{"D":")" + name + R"("}}],)" +

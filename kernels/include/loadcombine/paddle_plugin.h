@@ -27,6 +27,14 @@ void loadcombine_paddle_disable(void);
  *   "dropped_tokens"              tokens that NFD dropped from vocabularies */
 int64_t loadcombine_paddle_count(const char* name);
 
+/* Whether a variable of this name is held to its declared shape. The environment variable
+ * LOADCOMBINE_CHECK_SHAPES=0 turns that off for all. */
+int loadcombine_paddle_checks(const char* name);
+
+/* Declares a variable's shape for this thread's loads of .json models, in place of the shapes that
+ * the outputs have. A null name forgets all declarations. */
+void loadcombine_paddle_declare(const char* name, const int64_t* shape, int rank);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loadcombine._errors import Error
 from loadcombine._loading import Mode, check_mode
-from loadcombine.paddle import _build, _jit_check
+from loadcombine.paddle import _build, _shapes
 
 __all__ = ["disable", "enable", "library_path", "stats"]
 
@@ -39,7 +39,7 @@ def _switch_on(library: Path) -> None:
     reason = _plugin.loadcombine_paddle_enable()
     if reason is not None:
         raise Error(f"cannot serve Paddle {paddle.__version__}, as {reason.decode()}")
-    _jit_check.install()
+    _shapes.install(_plugin)
 
 
 def enable(mode: Mode = "auto") -> None:
@@ -61,7 +61,7 @@ def disable() -> None:
     with _lock:
         if _plugin is not None:
             _plugin.loadcombine_paddle_disable()
-            _jit_check.remove()
+            _shapes.remove()
 
 
 def stats() -> dict[str, int]:

@@ -87,6 +87,7 @@ def _try_out(library: Path) -> None:
                 env={
                     **os.environ,
                     "FLAGS_enable_pir_api": pir,
+                    "LOADCOMBINE_PADDLE": "",  # The trial must not wait for the build that runs it.
                     "PYTHONPATH": os.pathsep.join(sys.path),
                 },
                 stdin=subprocess.DEVNULL,

@@ -31,10 +31,9 @@ class DenseTensor {
                                                std::span<const std::byte> bytes, LoD lod = {});
 
   template <Element T>
-  static absl::StatusOr<DenseTensor> FromValues(Shape shape, const std::vector<T>& values,
-                                                LoD lod = {}) {
-    return FromBytes(*kDataTypeOf<T>, std::move(shape), std::as_bytes(std::span(values)),
-                     std::move(lod));
+  static absl::StatusOr<DenseTensor> FromValues(const Shape& shape, const std::vector<T>& values,
+                                                const LoD& lod = {}) {
+    return FromBytes(*kDataTypeOf<T>, shape, std::as_bytes(std::span(values)), lod);
   }
 
   // False for a default-constructed or moved-from tensor.

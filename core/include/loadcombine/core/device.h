@@ -14,10 +14,13 @@ class Device {
   // The host.
   Device() : Device(kHost) {}
 
+  // NOLINTBEGIN(google-explicit-constructor): a view, like std::span.
   template <typename Context>
-  requires(!std::is_same_v<Context, Device> && DeviceContext<Context>) Device(
-      const Context& context)  // NOLINT(google-explicit-constructor): a view, like std::span.
+  requires(!std::is_same_v<Context, Device> && DeviceContext<Context>)
+      Device(const Context& context)
+
       : context_(&context), calls_(&kCalls<Context>) {}
+  // NOLINTEND(google-explicit-constructor)
 
   Place GetPlace() const { return calls_->get_place(context_); }
   absl::StatusOr<Buffer> Allocate(std::size_t bytes) const {

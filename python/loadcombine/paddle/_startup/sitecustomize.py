@@ -1,0 +1,59 @@
+"""Runs as each Python process under `python -m loadcombine.paddle` starts, from PYTHONPATH.
+
+It imports nothing of note until the program imports Paddle, since the program may set variables
+first that Paddle and NumPy read on import.
+"""
+
+import atexit
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+
+def _enable() -> None:
+    try:
+        import loadcombine.paddle as plugin
+
+        plugin.enable()
+    except Exception as error:  # The program might catch anything less, and go on unserved.
+        raise SystemExit(f"loadcombine: {error}") from None
+    if os.environ.get("LOADCOMBINE_PADDLE") == "stats":
+        atexit.register(lambda: print(f"loadcombine: {plugin.stats()}", file=sys.stderr))
+
+
+class _EnableOnImport(importlib.abc.MetaPathFinder):
+    _searching = False
+
+    def find_spec(self, fullname: str, *_: Any, **__: Any) -> importlib.machinery.ModuleSpec | None:
+        if fullname != "paddle" or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = importlib.util.find_spec(fullname)
+        finally:
+            self._searching = False
+        if spec is not None and spec.loader is not None:
+            execute = spec.loader.exec_module
+
+            def execute_and_enable(module: ModuleType) -> None:
+                execute(module)
+                _enable()
+
+            spec.loader.exec_module = execute_and_enable  # type: ignore[method-assign]
+        return spec
+
+
+def _run_the_file_that_this_one_hides() -> None:
+    elsewhere = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", elsewhere)
+    if spec is not None and spec.loader is not None:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+if os.environ.get("LOADCOMBINE_PADDLE"):
+    sys.meta_path.insert(0, _EnableOnImport())
+_run_the_file_that_this_one_hides()
