@@ -172,8 +172,23 @@ def test_progress_rises_to_the_total_and_can_end_the_load(long_load):
         long_load(progress=lambda done, total: 1 / 0)
 
 
-def test_other_threads_run_and_ctrl_c_ends_a_load(long_load):
-    """The signal comes from a Python thread, which can send it only if the GIL is free."""
+def test_other_threads_run_during_a_load(long_load):
+    """If the load held the GIL, the other thread would get a turn or two at most."""
+    finished, turns = threading.Event(), []
+
+    def take_turns():
+        while not finished.wait(0.001):
+            turns.append(None)
+
+    thread = threading.Thread(target=take_turns)
+    thread.start()
+    long_load()
+    finished.set()
+    thread.join()
+    assert len(turns) > 10
+
+
+def test_ctrl_c_ends_a_load(long_load):
     started = threading.Event()
     seen = []
 
