@@ -4,6 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/errors.cc native/loading.cc native/module.cc native/saving.cc native/values.cc)
+target_compile_options(nanobind-static PRIVATE -w) # Our warnings are for our code.
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE loadcombine::serialize)
 install(TARGETS _native RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION .)
