@@ -51,7 +51,6 @@ phi::Kernel Replacement(const phi::KernelKey& key, const phi::Kernel& original) 
     throw std::runtime_error("its load_combine kernel takes other arguments");
   }
   const bool on_cpu = key.backend() == phi::Backend::CPU;
-  // NOLINTNEXTLINE(bugprone-exception-escape): it means the move of the captured kernel.
   const auto run = [=](phi::KernelContext* context) {
     if (!state.enabled || !on_cpu) {
       state.delegated += state.enabled ? 1 : 0;
@@ -77,6 +76,7 @@ void HookKernels(Undo& undo) {
   for (const char* name : {"load_combine", "load_combine_vocab", "load_combine_extended"}) {
     if (registry.count(name) == 0) continue;
     for (auto& entry : registry[name]) {
+      // NOLINTNEXTLINE(bugprone-exception-escape): it means the move of the captured kernel.
       undo.emplace_back([&registry, name, entry] { registry[name][entry.first] = entry.second; });
       entry.second = Replacement(entry.first, entry.second);
     }
