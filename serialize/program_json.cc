@@ -80,6 +80,7 @@ std::optional<RecordSpec> PersistableOf(simdjson::dom::element op) {
 
 Json Parse(simdjson::dom::parser& parser, std::string_view text) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  if (text.empty()) return simdjson::EMPTY;  // Its data may be null, which simdjson would copy.
   return parser.parse(text.data(), text.size());
 }
 
