@@ -31,6 +31,7 @@ if(LOADCOMBINE_SANITIZE)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 

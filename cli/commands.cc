@@ -6,6 +6,7 @@
 #include "cli/progress_bar.h"
 #include "cli/report.h"
 #include "core/status.h"
+#include "loadcombine/core/cuda_context.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::cli {
@@ -36,8 +37,14 @@ using Pipeline = absl::StatusOr<Loaded> (*)(const Model&, const LoadOptions&);
 
 absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(Model model, Open(arguments));
+  const Place place = ParsePlace(arguments.device).value_or(Place());
+  std::optional<CUDAContext> gpu;
+  if (!place.is_cpu()) {
+    LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = place.device}));
+  }
   ProgressBar bar;
   const LoadOptions options{
+      .device = gpu ? Device(*gpu) : Device(),
       .fp16 = arguments.fp16 ? Fp16::kFloating : Fp16::kOff,
       .vocab_mode = arguments.exact_vocab ? VocabMode::kByteExact : VocabMode::kNfd,
       .threads = arguments.threads,
@@ -52,7 +59,7 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   bar.Erase();
   std::cerr << DroppedTokenWarnings(loaded);
-  return Run{std::move(model), std::move(loaded), elapsed.count()};
+  return Run{std::move(model), std::move(loaded), place, elapsed.count()};
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace loadcombine::cli {
 struct Arguments {
   std::string model;
   std::string program;
+  std::string device = "cpu";
   bool no_program = false;
   bool json = false;
   bool fp16 = false;

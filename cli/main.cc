@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "core/status.h"
+#include "loadcombine/core/place.h"
 #include "loadcombine/core/version.h"
 
 namespace loadcombine::cli {
@@ -59,6 +60,10 @@ int Main(int argc, char** argv) {
   AddReadingOptions(*verify, arguments);
   AddReadingOptions(*load, arguments);
   load->add_flag("--fp16", arguments.fp16, "Cast floating-point tensors to float16");
+
+  load->add_option("--device", arguments.device, "Load onto cpu (the default) or cuda:N")
+      ->type_name("DEVICE")
+      ->check([](const std::string& text) { return ParsePlace(text) ? "" : "expected cpu or cuda:N"; });
 
   try {
     app.parse(argc, argv);

@@ -130,16 +130,18 @@ std::string VerifyAsJson(const Run& run) {
 
 std::string LoadAsText(const Run& run) {
   return absl::StrFormat(
-      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors in memory\n", Contents(run.loaded.records),
+      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s\n", Contents(run.loaded.records),
       run.seconds * 1e3, ReadableSize(static_cast<std::uint64_t>(BytesPerSecond(run))),
-      Counted(run.loaded.threads, "thread"), ReadableSize(TensorBytes(run.loaded.values)));
+      Counted(run.loaded.threads, "thread"), ReadableSize(TensorBytes(run.loaded.values)),
+ run.place.is_cpu() ? "in memory" : "on " + ToString(run.place));
 }
 
 std::string LoadAsJson(const Run& run) {
   return Summary(run.model, run.loaded.records,
                  {{"tensor_bytes", TensorBytes(run.loaded.values)},
                   {"dropped_tokens", DroppedTokens(run.loaded)},
-                  {"threads", run.loaded.threads},
+                  {"device", std::string_view(ToString(run.place))},
+{"threads", run.loaded.threads},
                   {"seconds", run.seconds},
                   {"bytes_per_second", BytesPerSecond(run)}});
 }

@@ -11,6 +11,7 @@ namespace loadcombine::cli {
 struct Run {
   Model model;
   Loaded loaded;
+  Place place;
   double seconds = 0;
 };
 

@@ -1,5 +1,14 @@
 loadcombine_add_library(core
-  SOURCES arena.cc cast.cc cpu_context.cc cpu_count.cc dense_tensor.cc dtype.cc half_variants.cc
-          page_policy.cc parallel.cc shape.cc
+  SOURCES arena.cc cast.cc cpu_context.cc cpu_count.cc dense_tensor.cc device.cc device_context.cc
+          dtype.cc half_variants.cc huge_pages.cc page_policy.cc parallel.cc place.cc shape.cc
   PUBLIC absl::cord absl::inlined_vector absl::status absl::statusor absl::strings Eigen3::Eigen
-  PRIVATE absl::function_ref Threads::Threads)
+  PRIVATE absl::function_ref Threads::Threads ${CMAKE_DL_LIBS})
+
+if(LOADCOMBINE_HAS_CUDA)
+  target_sources(loadcombine_core PRIVATE
+    cuda/context.cc cuda/device_cast.cc cuda/driver.cc cuda/gpu.cc cuda/pinned_pool.cc)
+  target_include_directories(loadcombine_core SYSTEM PRIVATE ${LOADCOMBINE_CUDA_INCLUDE_DIR})
+  loadcombine_embed_kernel(loadcombine_core cuda/cast_kernel.cu)
+else()
+  target_sources(loadcombine_core PRIVATE cuda/absent.cc)
+endif()

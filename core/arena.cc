@@ -16,16 +16,6 @@ constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers 
 
 constinit ReloadHistory history;
 
-absl::StatusOr<Buffer> MapBlockAligned(std::size_t bytes) {
-  const std::size_t reserved = bytes + Arena::kBlockBytes;
-  void* mapping =
-      mmap(nullptr, reserved, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return SystemError(errno, Cat("cannot allocate ", bytes, " bytes"));
-  const std::size_t padding = -reinterpret_cast<std::uintptr_t>(mapping) % Arena::kBlockBytes;
-  return Buffer(static_cast<std::byte*>(mapping) + padding, bytes,
-                [mapping, reserved](void*) { munmap(mapping, reserved); });
-}
-
 }  // namespace
 
 Arena::Arena(Buffer memory, std::size_t blocks)
@@ -43,10 +33,8 @@ absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes) {
     LC_ASSIGN_OR_RETURN(Buffer memory, CPUContext::Allocate(bytes));
     return std::shared_ptr<Arena>(new Arena(std::move(memory), 0));
   }
-  LC_ASSIGN_OR_RETURN(Buffer memory, MapBlockAligned(bytes));
-  std::shared_ptr<Arena> arena(new Arena(std::move(memory), (bytes - 1) / kBlockBytes + 1));
-  arena->Advise(0, bytes / kBlockBytes, MADV_HUGEPAGE);  // A partial last block stays small.
-  return arena;
+  LC_ASSIGN_OR_RETURN(Buffer memory, MapHugePages(bytes));
+  return std::shared_ptr<Arena>(new Arena(std::move(memory), (bytes - 1) / kBlockBytes + 1));
 }
 
 Buffer Arena::Take(std::size_t offset, std::size_t bytes) {

@@ -10,6 +10,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/huge_pages.h"
 #include "core/page_policy.h"
 #include "loadcombine/core/buffer.h"
 
@@ -22,7 +23,7 @@ namespace loadcombine {
 // pins less than two blocks beyond its own size.
 class Arena : public std::enable_shared_from_this<Arena> {
  public:
-  static constexpr std::size_t kBlockBytes = std::size_t{2} << 20;
+  static constexpr std::size_t kBlockBytes = kHugePageBytes;
 
   // Reserves address space; no page is touched yet.
   static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes);

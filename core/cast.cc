@@ -102,7 +102,7 @@ CastFunction CastToHalf(DataType from, Fp16 rule) {
 absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
   if (rule == Fp16::kOff || from == DataType::kFloat16 ||
       (rule == Fp16::kFloating && !IsFloating(from))) {
-    return Conversion(from, from, nullptr);
+    return Copy(from);
   }
   if (ActiveHalfVariant() == nullptr) {
     std::string names;

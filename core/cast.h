@@ -17,6 +17,8 @@ class Conversion {
   // Fails where `rule` cannot cast `from`.
   static absl::StatusOr<Conversion> For(DataType from, Fp16 rule);
 
+  static Conversion Copy(DataType dtype) { return {dtype, dtype, nullptr}; }
+
   DataType to() const { return to_; }
   std::size_t from_size() const { return from_size_; }
   std::size_t to_size() const { return to_size_; }

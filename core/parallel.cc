@@ -13,13 +13,13 @@ namespace loadcombine {
 absl::Status ParallelFor(
     std::size_t count, std::size_t workers,
     absl::FunctionRef<absl::Status(std::size_t task, std::size_t worker)> run) {
-  std::atomic<std::size_t> next = 0;
+  std::atomic<std::size_t> next = 1;
   std::mutex mutex;
   std::size_t failed_task = count;
   absl::Status failure;
 
   const auto work = [&](std::size_t worker) {
-    for (std::size_t task = next++; task < count; task = next++) {
+    for (std::size_t task = worker == 0 ? 0 : next++; task < count; task = next++) {
       absl::Status status = WithoutExceptions([&] { return run(task, worker); });
       if (status.ok()) continue;
       next = count;

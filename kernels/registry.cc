@@ -85,7 +85,10 @@ absl::Status RunSave(const Family& family, const Device& device, const OpArgumen
 
 }  // namespace
 
-KernelRegistry::KernelRegistry() { AddBackend(Place().backend); }
+KernelRegistry::KernelRegistry() {
+  AddBackend("cpu");
+  AddBackend("cuda");
+}
 
 KernelRegistry& KernelRegistry::Global() {
   static auto* const registry = new KernelRegistry;  // Usable from other static destructors.

@@ -1,5 +1,6 @@
 loadcombine_add_library(serialize
-  SOURCES atomic_file.cc cursor.cc destination.cc file_descriptor.cc file_source.cc file_type.cc
+  SOURCES atomic_file.cc cursor.cc device_destination.cc file_descriptor.cc file_source.cc
+          file_type.cc host_destination.cc
           index.cc load.cc memory_source.cc model.cc model_files.cc piece_reader.cc plan.cc
           program.cc program_json.cc program_protobuf.cc record.cc record_codec.cc
           record_walker.cc save.cc sequential_source.cc stream_source.cc tensor_desc.cc

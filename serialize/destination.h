@@ -13,21 +13,32 @@ namespace loadcombine {
 
 class Destination {
  public:
-  // Allocates all the outputs of `plan`, which it borrows.
-  static absl::StatusOr<std::unique_ptr<Destination>> On(const Device& device, const Plan& plan,
-                                                         std::size_t workers);
-  // Reads, and keeps nothing.
-  static std::unique_ptr<Destination> Nowhere(std::size_t workers);
-
   virtual ~Destination() = default;
+
+  // Called once, on the thread that started the load, while other workers may be in Fill already.
+  virtual absl::Status Start() { return absl::OkStatus(); }
 
   // Different workers may call at once.
   virtual absl::Status Fill(std::size_t worker, PieceReader& reader, std::size_t chunk,
                             std::span<const Piece> pieces) = 0;
 
-  // Waits until every byte has landed, and hands over one buffer for each transfer, or none at all
-  // for Nowhere. Must be called after a failure too.
-  virtual absl::StatusOr<std::vector<Buffer>> Finish() = 0;
+  // Waits until every byte has landed. Must be called after a failure too.
+  virtual absl::Status Finish() { return absl::OkStatus(); }
+
+  // One buffer for each transfer, after a success. None at all if nothing is kept.
+  virtual std::vector<Buffer> TakeOutputs() = 0;
 };
+
+// All three borrow the plan and the device's context.
+
+// For a context whose place is the CPU: reads straight into the outputs.
+absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& device, const Plan& plan);
+
+// For any other: reads into a ring of staging slots, and copies from there.
+std::unique_ptr<Destination> DeviceDestination(const Device& device, const Plan& plan,
+                                               std::size_t workers);
+
+// Reads, and keeps nothing.
+std::unique_ptr<Destination> NoDestination(const Plan& plan, std::size_t workers);
 
 }  // namespace loadcombine

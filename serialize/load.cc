@@ -16,6 +16,11 @@ namespace {
 // Beyond this, memory bandwidth is the limit and page faults only contend.
 constexpr std::size_t kMostThreadsByDefault = 16;
 
+// Bounds the staging memory of a load onto a device, whatever the caller asks for.
+constexpr std::size_t kMostThreadsForDevice = 32;
+// What cudaMalloc gives, and so what GPU libraries and DLPack count on.
+constexpr std::size_t kDeviceAlignment = 256;
+
 enum class Tensors : std::uint8_t { kKeep, kDiscard };
 
 template <typename SourceUser>
@@ -92,7 +97,8 @@ class Loader {
 
   // Plans and moves `records`, and appends their values.
   absl::Status Move(std::span<const Record> records, std::size_t most_threads) {
-    LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(records, options_.fp16));
+    LC_ASSIGN_OR_RETURN(const Layout layout, ChooseLayout());
+    LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(records, options_.fp16, layout));
     const std::size_t first_value = loaded_.values.size();
     loaded_.values.resize(first_value + records.size());
     const auto value_of = [&](const Record* record) -> Value& {
@@ -106,40 +112,53 @@ class Loader {
     }
     const std::size_t tasks = vocabs.size() + plan.chunk_count();
     if (most_threads == 0) most_threads = std::min(UsableCpus(), kMostThreadsByDefault);
+    if (uploads()) most_threads = std::min(most_threads, kMostThreadsForDevice);
     const std::size_t workers = std::clamp<std::size_t>(tasks, 1, most_threads);
     loaded_.threads = workers;
 
     LC_ASSIGN_OR_RETURN(const std::unique_ptr<Destination> destination,
-                        tensors_ == Tensors::kKeep ? Destination::On(options_.device, plan, workers)
-                                                   : Destination::Nowhere(workers));
+                        ChooseDestination(plan, workers));
     std::vector<PieceReader> readers(workers);
-    const absl::Status moved =
-        ParallelFor(tasks, workers, [&](std::size_t task, std::size_t worker) {
-          if (task < vocabs.size()) {
-            LC_ASSIGN_OR_RETURN(value_of(vocabs[task]),
-                                ReadVocab(*vocabs[task], options_.vocab_mode));
-            done_ += vocabs[task]->bytes;
-          } else {
-            const std::size_t chunk = task - vocabs.size();
-            const std::vector<Piece> pieces = plan.PiecesOf(chunk);
-            LC_RETURN_IF_ERROR(destination->Fill(worker, readers[worker], chunk, pieces));
-            std::uint64_t bytes = 0;
-            for (const Piece& piece : pieces) bytes += piece.source_bytes;
-            done_ += bytes;
-          }
-          return worker == 0 ? Report() : absl::OkStatus();
-        });
-    absl::StatusOr<std::vector<Buffer>> buffers = destination->Finish();
-    LC_RETURN_IF_ERROR(moved);
-    LC_RETURN_IF_ERROR(buffers.status());
+    absl::Status status = ParallelFor(1 + tasks, workers, [&](std::size_t task, std::size_t worker) {
+      if (task-- == 0) return destination->Start();
+      if (task < vocabs.size()) {
+        LC_ASSIGN_OR_RETURN(value_of(vocabs[task]), ReadVocab(*vocabs[task], options_.vocab_mode));
+        done_ += vocabs[task]->bytes;
+      } else {
+        const std::size_t chunk = task - vocabs.size();
+        const std::vector<Piece> pieces = plan.PiecesOf(chunk);
+        LC_RETURN_IF_ERROR(destination->Fill(worker, readers[worker], chunk, pieces));
+        std::uint64_t bytes = 0;
+        for (const Piece& piece : pieces) bytes += piece.source_bytes;
+        done_ += bytes;
+      }
+      return worker == 0 ? Report() : absl::OkStatus();
+    });
+    status.Update(destination->Finish());
+    LC_RETURN_IF_ERROR(status);
 
     const Place place = options_.device.GetPlace();
-    for (std::size_t i = 0; i < buffers->size(); ++i) {
+    std::vector<Buffer> outputs = destination->TakeOutputs();
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Transfer& transfer = plan.transfers()[i];
-      LC_ASSIGN_OR_RETURN(value_of(transfer.record),
-                          MakeTensor(transfer, std::move((*buffers)[i]), place));
+      LC_ASSIGN_OR_RETURN(value_of(transfer.record), MakeTensor(transfer, std::move(outputs[i]), place));
     }
     return absl::OkStatus();
+  }
+
+  bool uploads() const { return tensors_ == Tensors::kKeep && !options_.device.GetPlace().is_cpu(); }
+
+  absl::StatusOr<Layout> ChooseLayout() const {
+    if (!uploads()) return Layout();
+    const UploadPolicy policy = options_.device.GetUploadPolicy();
+    LC_RETURN_IF_ERROR(CheckUploadPolicy(policy));
+    return Layout{policy.slot_bytes, kDeviceAlignment, policy.cast_on_device};
+  }
+
+  absl::StatusOr<std::unique_ptr<Destination>> ChooseDestination(const Plan& plan, std::size_t workers) const {
+    if (tensors_ == Tensors::kDiscard) return NoDestination(plan, workers);
+    if (uploads()) return DeviceDestination(options_.device, plan, workers);
+    return HostDestination(options_.device, plan);
   }
 
   absl::Status Report() const {

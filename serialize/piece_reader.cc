@@ -18,7 +18,7 @@ ByteSource& SourceOf(const Piece& piece) { return *piece.transfer->record->sourc
 std::uint64_t EndOf(const Piece& piece) { return piece.source_offset + piece.source_bytes; }
 
 bool NeedsBounce(const Piece& piece) {
-  return !piece.transfer->conversion.is_copy() || piece.source_bytes < kSmallPieceBytes;
+  return !piece.transfer->on_host().is_copy() || piece.source_bytes < kSmallPieceBytes;
 }
 
 absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<std::byte> out) {
@@ -35,7 +35,7 @@ absl::Status PieceReader::Read(std::span<const Piece> pieces,
   for (; !pieces.empty(); pieces = pieces.subspan(1)) {
     const Piece& piece = pieces.front();
     const Record& record = *piece.transfer->record;
-    const Conversion& conversion = piece.transfer->conversion;
+    const Conversion conversion = piece.transfer->on_host();
     std::byte* to = destination(piece);
     absl::Status status;
     if (const std::byte* memory = record.source->memory()) {
@@ -54,7 +54,7 @@ absl::Status PieceReader::Read(std::span<const Piece> pieces,
 // Serves the first of `pieces`.
 absl::Status PieceReader::ReadThroughBounce(std::span<const Piece> pieces, std::byte* to) {
   const Piece& piece = pieces.front();
-  const Conversion& conversion = piece.transfer->conversion;
+  const Conversion conversion = piece.transfer->on_host();
   for (std::uint64_t offset = piece.source_offset; offset < EndOf(piece);) {
     if (bounced_source_ != &SourceOf(piece) || offset < bounced_begin_ ||
         offset + conversion.from_size() > bounced_end_) {

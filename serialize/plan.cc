@@ -6,7 +6,7 @@
 
 namespace loadcombine {
 
-absl::StatusOr<Plan> Plan::For(std::span<const Record> records, Fp16 fp16) {
+absl::StatusOr<Plan> Plan::For(std::span<const Record> records, Fp16 fp16, const Layout& layout) {
   // Far beyond any address space, and far enough from overflow.
   constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 60;
   Plan plan;
@@ -19,15 +19,19 @@ absl::StatusOr<Plan> Plan::For(std::span<const Record> records, Fp16 fp16) {
       return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
     }
     const std::uint64_t bytes = record.bytes / conversion->from_size() * conversion->to_size();
-    plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes});
-    plan.image_bytes_ += (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+    const bool is_cast_on_device =
+        layout.cast_on_device && record.dtype == DataType::kFloat32 && !conversion->is_copy();
+    if (is_cast_on_device) plan.spread_ = 2;
+    plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes, is_cast_on_device});
+    plan.image_bytes_ += (bytes + layout.alignment - 1) / layout.alignment * layout.alignment;
   }
+  plan.chunk_bytes_ = layout.slot_bytes / plan.spread_;
   return plan;
 }
 
 std::vector<Piece> Plan::PiecesOf(std::size_t chunk) const {
-  const std::uint64_t begin = chunk * kChunkBytes;
-  const std::uint64_t end = begin + kChunkBytes;
+  const std::uint64_t begin = chunk * chunk_bytes_;
+  const std::uint64_t end = begin + chunk_bytes_;
   auto transfer = std::partition_point(
       transfers_.begin(), transfers_.end(),
       [&](const Transfer& t) { return t.image_offset + t.output_bytes <= begin; });
@@ -46,7 +50,7 @@ std::vector<Piece> Plan::PiecesOf(std::size_t chunk) const {
         .source_bytes = stored_size(to - from),
         .output_offset = from - transfer->image_offset,
         .output_bytes = to - from,
-        .chunk_offset = from - begin,
+        .slot_offset = (from - begin) * spread_,
     });
   }
   return pieces;

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -18,6 +19,13 @@ struct Transfer {
   Conversion conversion;
   std::uint64_t image_offset;
   std::uint64_t output_bytes;
+  bool is_cast_on_device;  
+
+  // What happens to the elements as they are read.
+  Conversion on_host() const {
+    return is_cast_on_device ? Conversion::Copy(record->dtype) : conversion;
+  }
+
 };
 
 // The part of a transfer that falls in one chunk. Never empty, and whole elements only.
@@ -28,7 +36,13 @@ struct Piece {
   std::size_t source_bytes;
   std::uint64_t output_offset;  // Within the tensor.
   std::size_t output_bytes;
-  std::size_t chunk_offset;
+  std::size_t slot_offset;  // Where it goes if its chunk is staged.
+};
+
+struct Layout {
+  std::size_t slot_bytes = Arena::kBlockBytes;  // The room that one chunk may take in host memory.
+  std::size_t alignment = kBufferAlignment;
+  bool cast_on_device = false;
 };
 
 // The outputs are laid end to end, each aligned, in an "image", and chunks are cut from that image
@@ -36,14 +50,16 @@ struct Piece {
 // block of an arena is touched by one thread only.
 class Plan {
  public:
-  static constexpr std::size_t kChunkBytes = Arena::kBlockBytes;
+  
 
   // Borrows `records`, and passes over the vocabularies among them.
-  static absl::StatusOr<Plan> For(std::span<const Record> records, Fp16 fp16);
+  static absl::StatusOr<Plan> For(std::span<const Record> records, Fp16 fp16, const Layout& layout);
 
   std::span<const Transfer> transfers() const { return transfers_; }
   std::uint64_t image_bytes() const { return image_bytes_; }
-  std::size_t chunk_count() const { return (image_bytes_ + kChunkBytes - 1) / kChunkBytes; }
+  std::size_t chunk_count() const { return (image_bytes_ + chunk_bytes_ - 1) / chunk_bytes_; }
+  // Enough to stage any chunk.
+  std::size_t slot_bytes() const { return std::min<std::uint64_t>(chunk_bytes_, image_bytes_) * spread_; }
 
   // In file order.
   std::vector<Piece> PiecesOf(std::size_t chunk) const;
@@ -51,6 +67,8 @@ class Plan {
  private:
   std::vector<Transfer> transfers_;
   std::uint64_t image_bytes_ = 0;
+  std::size_t chunk_bytes_ = 0;
+  std::size_t spread_ = 1;  // Bytes of a slot for each byte of the image.
 };
 
 }  // namespace loadcombine

@@ -26,6 +26,14 @@ class Buffer {
     return {data, size, [](void*) {}};
   }
 
+  // A part of this buffer, which keeps all of it alive.
+  Buffer Share(std::byte* start, std::size_t size) const {
+    Buffer part;
+    part.data_ = {data_, start};
+    part.size_ = size;
+    return part;
+  }
+
   std::byte* data() const { return data_.get(); }
   std::size_t size() const { return data_ ? size_ : 0; }
 

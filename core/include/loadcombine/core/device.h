@@ -23,13 +23,7 @@ class Device {
   // NOLINTEND(google-explicit-constructor)
 
   Place GetPlace() const { return calls_->get_place(context_); }
-  absl::StatusOr<Buffer> Allocate(std::size_t bytes) const {
-    return calls_->allocate(context_, bytes);
-  }
-  // Heap memory, unless the context has staging memory of its own.
-  absl::StatusOr<Buffer> AllocateStaging(std::size_t bytes) const {
-    return calls_->allocate_staging(context_, bytes);
-  }
+  absl::StatusOr<Buffer> Allocate(std::size_t bytes) const;
   absl::Status CopyToDevice(void* to, const void* from, std::size_t bytes) const {
     return calls_->copy_to_device(context_, to, from, bytes);
   }
@@ -38,17 +32,30 @@ class Device {
   }
   absl::Status Wait() const { return calls_->wait(context_); }
 
+  // The optional calls. A context that lacks them gets heap memory, the default policy,
+  // Unimplemented, and a fence that waits for everything.
+  absl::StatusOr<Buffer> AllocateStaging(std::size_t bytes) const;
+  UploadPolicy GetUploadPolicy() const;
+  absl::Status CopyToDeviceAsHalf(void* to, const void* from, std::size_t count) const;
+  absl::StatusOr<Fence> Mark() const;
+
+  bool has_fences() const { return calls_->mark != nullptr; }
   bool is_cpu_context() const { return calls_->is_cpu_context; }
 
  private:
+  using Allocation = absl::StatusOr<Buffer> (*)(const void*, std::size_t);
+  using Copy = absl::Status (*)(const void*, void*, const void*, std::size_t);
   struct Calls {
     bool is_cpu_context;
     Place (*get_place)(const void*);
-    absl::StatusOr<Buffer> (*allocate)(const void*, std::size_t);
-    absl::StatusOr<Buffer> (*allocate_staging)(const void*, std::size_t);
-    absl::Status (*copy_to_device)(const void*, void*, const void*, std::size_t);
-    absl::Status (*copy_to_host)(const void*, void*, const void*, std::size_t);
+    Allocation allocate;
+    Copy copy_to_device;
+    Copy copy_to_host;
     absl::Status (*wait)(const void*);
+    Allocation allocate_staging = nullptr;
+    UploadPolicy (*get_upload_policy)(const void*) = nullptr;
+    Copy copy_to_device_as_half = nullptr;
+    absl::StatusOr<Fence> (*mark)(const void*) = nullptr;
   };
 
   template <typename Context>
@@ -57,25 +64,40 @@ class Device {
   }
 
   template <typename Context>
-  static constexpr Calls kCalls = {
-      std::is_same_v<Context, CPUContext>,
-      [](const void* self) -> Place { return As<Context>(self).GetPlace(); },
-      [](const void* self, std::size_t bytes) { return As<Context>(self).Allocate(bytes); },
-      []([[maybe_unused]] const void* self, std::size_t bytes) {
-        if constexpr (HasStagingMemory<Context>) {
-          return As<Context>(self).AllocateStaging(bytes);
-        } else {
-          return CPUContext::Allocate(bytes);
-        }
-      },
-      [](const void* self, void* to, const void* from, std::size_t bytes) {
-        return As<Context>(self).CopyToDevice(to, from, bytes);
-      },
-      [](const void* self, void* to, const void* from, std::size_t bytes) {
-        return As<Context>(self).CopyToHost(to, from, bytes);
-      },
-      [](const void* self) { return As<Context>(self).Wait(); },
-  };
+  static constexpr Calls CallsOf() {
+    Calls calls = {
+        std::is_same_v<Context, CPUContext>,
+        [](const void* self) -> Place { return As<Context>(self).GetPlace(); },
+        [](const void* self, std::size_t bytes) { return As<Context>(self).Allocate(bytes); },
+        [](const void* self, void* to, const void* from, std::size_t bytes) {
+          return As<Context>(self).CopyToDevice(to, from, bytes);
+        },
+        [](const void* self, void* to, const void* from, std::size_t bytes) {
+          return As<Context>(self).CopyToHost(to, from, bytes);
+        },
+        [](const void* self) { return As<Context>(self).Wait(); },
+    };
+    if constexpr (HasStagingMemory<Context>) {
+      calls.allocate_staging = [](const void* self, std::size_t bytes) {
+        return As<Context>(self).AllocateStaging(bytes);
+      };
+    }
+    if constexpr (HasUploadPolicy<Context>) {
+      calls.get_upload_policy = [](const void* self) { return As<Context>(self).GetUploadPolicy(); };
+    }
+    if constexpr (HasDeviceCast<Context>) {
+      calls.copy_to_device_as_half = [](const void* self, void* to, const void* from, std::size_t count) {
+        return As<Context>(self).CopyToDeviceAsHalf(to, from, count);
+      };
+    }
+    if constexpr (HasFences<Context>) {
+      calls.mark = [](const void* self) { return As<Context>(self).Mark(); };
+    }
+    return calls;
+  }
+
+  template <typename Context>
+  static constexpr Calls kCalls = CallsOf<Context>();
 
   static constexpr CPUContext kHost{};
 

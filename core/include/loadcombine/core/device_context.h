@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <functional>
 
 #include "loadcombine/core/buffer.h"
 #include "loadcombine/core/place.h"
@@ -14,7 +15,7 @@ namespace loadcombine {
 
 // Copies may be asynchronous: both ranges stay alive and untouched until the next Wait() returns,
 // and Wait() is called after a failure too. One load or save makes one call at a time, though not
-// always from the same thread.
+// always from the same thread. Allocate is called only on the thread that started the load.
 //
 // If the place is "cpu", payloads are read straight into what Allocate returns, with no copy call.
 template <typename Context>
@@ -33,6 +34,44 @@ concept DeviceContext = requires(const Context& context, void* to, const void* f
 template <typename Context>
 concept HasStagingMemory = requires(const Context& context, std::size_t bytes) {
   { context.AllocateStaging(bytes) } -> std::same_as<absl::StatusOr<Buffer>>;
+};
+
+// Blocks until the copies that were queued before it was made are done.
+using Fence = std::function<absl::Status()>;
+
+// Optional: a context that can wait for some copies while later ones run. Such a context gets calls
+// from several threads at once.
+template <typename Context>
+concept HasFences = requires(const Context& context) {
+  { context.Mark() } -> std::same_as<absl::StatusOr<Fence>>;
+};
+
+// Optional: copies `count` float32 elements from the host, and leaves them as float16.
+template <typename Context>
+concept HasDeviceCast = requires(const Context& context, void* to, const void* from,
+                                 std::size_t count) {
+  { context.CopyToDeviceAsHalf(to, from, count) } -> std::same_as<absl::Status>;
+};
+
+// How a load feeds a device.
+struct UploadPolicy {
+  // The largest copy. Each reading thread stages in two slots of this size.
+  std::size_t slot_bytes = 2 << 20;
+  // Neighbouring tensors share an allocation of up to this size, 256 bytes apart, and then share
+  // their copies too. It is freed with the last of them. 0 gives each tensor its own.
+  std::size_t pack_bytes = 0;
+  // Sends float32 as it is, for CopyToDeviceAsHalf. Otherwise it is cast while it is read, which
+  // halves the traffic on the link. All other types are cast that way in either case.
+  bool cast_on_device = false;
+};
+
+// `slot_bytes` must be a multiple of 64 KiB, up to 256 MiB.
+absl::Status CheckUploadPolicy(const UploadPolicy& policy);
+
+// Optional: a context that wants other than the defaults.
+template <typename Context>
+concept HasUploadPolicy = requires(const Context& context) {
+  { context.GetUploadPolicy() } -> std::same_as<UploadPolicy>;
 };
 
 }  // namespace loadcombine

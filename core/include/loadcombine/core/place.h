@@ -1,7 +1,9 @@
 // Where a tensor's bytes live.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace loadcombine {
 
@@ -14,9 +16,10 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-// "cpu", or "npu:1".
-inline std::string ToString(const Place& place) {
-  return place.is_cpu() ? place.backend : place.backend + ":" + std::to_string(place.device);
-}
+// "cpu", or "cuda:1".
+std::string ToString(const Place& place);
+
+// The places that the library has a context for: "cpu", "cuda:N", and "cuda" for cuda:0.
+std::optional<Place> ParsePlace(std::string_view text);
 
 }  // namespace loadcombine

@@ -33,7 +33,7 @@ using Kernel = std::function<absl::Status(const Device&, const OpArguments&)>;
 // Safe to use from several threads.
 class KernelRegistry {
  public:
-  // Starts with the backend "cpu".
+  // Starts with the backends "cpu" and "cuda".
   KernelRegistry();
 
   static KernelRegistry& Global();

@@ -1,0 +1,60 @@
+#include "core/cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include "core/status.h"
+
+namespace loadcombine::cuda {
+namespace {
+
+template <typename Function>
+absl::Status Bind(void* library, const char* symbol, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, symbol));
+  if (function != nullptr) return absl::OkStatus();
+  return Unavailable("the NVIDIA driver is too old: it has no ", symbol);
+}
+
+absl::StatusOr<Driver> Open() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    return Unavailable("no GPU can be used, as no NVIDIA driver was found (", dlerror(),
+                       "); a container must be started with access to the GPUs");
+  }
+  Driver driver{};
+#define LC_QUOTE(symbol) #symbol
+#define LC_BIND(name) LC_RETURN_IF_ERROR(Bind(library, LC_QUOTE(name), driver.name));
+  LC_CUDA_FUNCTIONS(LC_BIND)
+  return driver;
+}
+
+std::string_view AdviceOn(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_NO_DEVICE:
+      return "; check nvidia-smi and CUDA_VISIBLE_DEVICES";
+    case CUDA_ERROR_STUB_LIBRARY:
+      return "; the toolkit's stub was found in place of the driver, so check LD_LIBRARY_PATH";
+    case CUDA_ERROR_NOT_INITIALIZED:
+      return "; CUDA does not work in a process forked from one that has used it";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<const Driver*> Driver::Get() {
+  static const auto* const driver = new absl::StatusOr<Driver>(Open());
+  LC_RETURN_IF_ERROR(driver->status());
+  return &**driver;
+}
+
+absl::Status Driver::Check(CUresult result, std::string_view action) const {
+  if (result == CUDA_SUCCESS) return absl::OkStatus();
+  const char* text = nullptr;
+  if (cuGetErrorString(result, &text) != CUDA_SUCCESS || text == nullptr) text = "a failure";
+  return {result == CUDA_ERROR_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted
+                                             : absl::StatusCode::kUnavailable,
+          Cat(action, ": ", text, " (CUDA error ", static_cast<int>(result), ")", AdviceOn(result))};
+}
+
+}  // namespace loadcombine::cuda

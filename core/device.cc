@@ -1,0 +1,43 @@
+#include "loadcombine/core/device.h"
+
+#include "core/status.h"
+
+namespace loadcombine {
+namespace {
+
+absl::StatusOr<Buffer> AtLeast(std::size_t bytes, absl::StatusOr<Buffer> buffer) {
+  if (!buffer.ok() || buffer->size() >= bytes) return buffer;
+  return absl::InternalError(Cat("the context gave ", buffer->size(), " bytes for ", bytes));
+}
+
+}  // namespace
+
+absl::StatusOr<Buffer> Device::Allocate(std::size_t bytes) const {
+  return AtLeast(bytes, calls_->allocate(context_, bytes));
+}
+
+absl::StatusOr<Buffer> Device::AllocateStaging(std::size_t bytes) const {
+  if (calls_->allocate_staging == nullptr) return CPUContext::Allocate(bytes);
+  return AtLeast(bytes, calls_->allocate_staging(context_, bytes));
+}
+
+UploadPolicy Device::GetUploadPolicy() const {
+  if (calls_->get_upload_policy == nullptr) return {};
+  UploadPolicy policy = calls_->get_upload_policy(context_);
+  if (calls_->copy_to_device_as_half == nullptr) policy.cast_on_device = false;
+  return policy;
+}
+
+absl::Status Device::CopyToDeviceAsHalf(void* to, const void* from, std::size_t count) const {
+  if (calls_->copy_to_device_as_half == nullptr) {
+    return absl::UnimplementedError("this context cannot cast on its device");
+  }
+  return calls_->copy_to_device_as_half(context_, to, from, count);
+}
+
+absl::StatusOr<Fence> Device::Mark() const {
+  if (!has_fences()) return Fence([device = *this] { return device.Wait(); });
+  return calls_->mark(context_);
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,77 @@
+#include "core/arena.h"
+#include "core/status.h"
+#include "serialize/destination.h"
+
+namespace loadcombine {
+namespace {
+
+class IntoOutputs final : public Destination {
+ public:
+  // `arena` is null if the outputs come from elsewhere.
+  IntoOutputs(std::vector<Buffer> outputs, std::shared_ptr<Arena> arena)
+      : outputs_(std::move(outputs)), arena_(std::move(arena)) {}
+
+  absl::Status Fill(std::size_t /*worker*/, PieceReader& reader, std::size_t chunk,
+                    std::span<const Piece> pieces) override {
+    if (arena_) LC_RETURN_IF_ERROR(arena_->Prepare(chunk));
+    return reader.Read(pieces, [&](const Piece& piece) {
+      return outputs_[piece.tensor].data() + piece.output_offset;
+    });
+  }
+
+  std::vector<Buffer> TakeOutputs() override { return std::move(outputs_); }
+
+ private:
+  std::vector<Buffer> outputs_;
+  std::shared_ptr<Arena> arena_;
+};
+
+class IntoScratch final : public Destination {
+ public:
+  IntoScratch(const Plan& plan, std::size_t workers) : plan_(plan), slots_(workers) {}
+
+  absl::Status Fill(std::size_t worker, PieceReader& reader, std::size_t /*chunk*/,
+                    std::span<const Piece> pieces) override {
+    Buffer& slot = slots_[worker];
+    if (slot.data() == nullptr) {
+      LC_ASSIGN_OR_RETURN(slot, CPUContext::Allocate(plan_.slot_bytes()));
+    }
+    return reader.Read(pieces, [&](const Piece& piece) { return slot.data() + piece.slot_offset; });
+  }
+
+  std::vector<Buffer> TakeOutputs() override { return {}; }
+
+ private:
+  const Plan& plan_;
+  std::vector<Buffer> slots_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& device,
+                                                             const Plan& plan) {
+  std::shared_ptr<Arena> arena;
+  if (device.is_cpu_context() && plan.image_bytes() > 0) {
+    auto created = Arena::Create(plan.image_bytes());
+    if (!created.ok()) return Within(plan.transfers()[0].record->source->name(), created.status());
+    arena = *std::move(created);
+  }
+  std::vector<Buffer> outputs;
+  outputs.reserve(plan.transfers().size());
+  for (const Transfer& transfer : plan.transfers()) {
+    absl::StatusOr<Buffer> output = Buffer();
+    if (transfer.output_bytes > 0) {
+      output = arena ? arena->Take(transfer.image_offset, transfer.output_bytes)
+                     : device.Allocate(transfer.output_bytes);
+    }
+    if (!output.ok()) return Within(Describe(*transfer.record), output.status());
+    outputs.push_back(*std::move(output));
+  }
+  return std::make_unique<IntoOutputs>(std::move(outputs), std::move(arena));
+}
+
+std::unique_ptr<Destination> NoDestination(const Plan& plan, std::size_t workers) {
+  return std::make_unique<IntoScratch>(plan, workers);
+}
+
+}  // namespace loadcombine
