@@ -1,18 +1,27 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+add_library(test_support STATIC support/support.cc)
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC loadcombine::kernels GTest::gmock GTest::gtest_main)
+# The library is what needs optimising; the tests need to compile quickly.
+target_compile_options(test_support PUBLIC -O0)
+
 add_executable(unit_tests
   core/arena_test.cc core/cast_test.cc core/tensor_test.cc core/threads_test.cc
-  kernels/c_api_test.cc kernels/damage_test.cc kernels/device_test.cc kernels/load_test.cc kernels/registry_test.cc
-  kernels/round_trip_test.cc kernels/save_test.cc
+  kernels/c_api_test.cc kernels/damage_test.cc kernels/device_test.cc kernels/load_test.cc
+  kernels/registry_test.cc kernels/round_trip_test.cc kernels/save_test.cc
   serialize/load_test.cc serialize/model_test.cc serialize/program_test.cc
-  support/support.cc vocab/vocab_test.cc)
-target_include_directories(unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(unit_tests PRIVATE
-  loadcombine::c loadcombine::kernels GTest::gmock GTest::gtest_main)
-# The library is what needs optimising; the tests need to compile quickly.
-target_compile_options(unit_tests PRIVATE -O0)
+  vocab/vocab_test.cc)
+target_link_libraries(unit_tests PRIVATE loadcombine::c test_support)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+if(LOADCOMBINE_HAS_CUDA)
+  add_subdirectory(cuda)
+else()
+  add_test(NAME cuda.not_built COMMAND ${CMAKE_COMMAND} -E echo "built without CUDA")
+  set_tests_properties(cuda.not_built PROPERTIES SKIP_REGULAR_EXPRESSION without)
+endif()
 
 # Programs that the Python tests drive.
 add_executable(kernel_driver differential/kernel_driver.cc)

@@ -1,0 +1,17 @@
+# With this folder in LD_LIBRARY_PATH, any program of ours runs on the simulated device.
+set(simulator_folder ${PROJECT_BINARY_DIR}/simulated-cuda)
+add_library(simulated_cuda SHARED simulator/driver.cc simulator/queues.cc)
+set_target_properties(simulated_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${simulator_folder})
+target_include_directories(simulated_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(simulated_cuda SYSTEM PRIVATE ${LOADCOMBINE_CUDA_INCLUDE_DIR})
+
+add_executable(cuda_tests any_gpu_test.cc fixture.cc simulated_gpu_test.cc)
+target_link_libraries(cuda_tests PRIVATE test_support)
+target_include_directories(cuda_tests SYSTEM PRIVATE ${LOADCOMBINE_CUDA_INCLUDE_DIR})
+add_dependencies(cuda_tests simulated_cuda)
+
+add_test(NAME cuda.simulated COMMAND cuda_tests)
+set_tests_properties(cuda.simulated PROPERTIES
+  ENVIRONMENT "LD_LIBRARY_PATH=${simulator_folder};LOADCOMBINE_REQUIRE_GPU=1")
+gtest_discover_tests(cuda_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX cuda.real. TEST_FILTER AnyGpu.*)

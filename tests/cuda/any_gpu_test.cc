@@ -1,0 +1,199 @@
+// One suite for the simulated device and for real ones.
+#include <dlfcn.h>
+
+#include <thread>
+
+#include "tests/cuda/fixture.h"
+
+namespace loadcombine {
+namespace {
+
+TEST_F(AnyGpu, LoadsAndSavesAMixedFileByEveryRoute) {
+  std::mt19937_64 random(1);
+  const std::string large = RandomBytes(random, (13 << 20) + 3);
+  const std::string file = DenseRecord(DataType::kInt32, {2}, BytesOf<int>({1, -2}), {{0, 2}}) +
+                           DenseRecord(DataType::kUInt8, {std::ssize(large)}, large) +
+                           VocabRecord({{"a", 1}}) + FloatRecord({});
+  const CUDAContext gpu = Context();
+  for (const Route route : kRoutes) {
+    std::vector<RawTensor> out = OutputsFor("ddvd");
+    ASSERT_OK(LoadVia(route, file, out, false, gpu));
+    EXPECT_TRUE(Fetch(*out[1].Get<DenseTensor>()) == large);
+    EXPECT_EQ(out[0].Get<DenseTensor>()->lod(), (LoD{{0, 2}}));
+    EXPECT_EQ(out[2].Get<Vocab>()->Find("a"), 1);
+    EXPECT_EQ(out[3].Get<DenseTensor>()->place(), (Place{"cuda", 0}));
+
+    RawTensor saved;
+    const auto inputs = Pointers<const ExtendedTensor>(out);
+    ASSERT_OK(SaveCombineExtendedKernel<float>(gpu, inputs, "", true, false, true, &saved));
+    EXPECT_TRUE(*saved.Get<std::string>() == file);
+  }
+}
+
+TEST_F(AnyGpu, ServesTheDenseAndVocabKernelsAndTheRegistry) {
+  const CUDAContext gpu = Context();
+  const TempFolder folder;
+  DenseTensor tensor;
+  const OpArguments arguments{{{"file_path", folder.Write("w", FloatRecord({1, -2}))}}, {}, {&tensor}};
+  ASSERT_OK(KernelRegistry::Global().Run("load_combine", gpu, arguments));
+  ASSERT_OK(SaveCombineKernel<float>(gpu, {&tensor}, folder / "half", true, true, false, nullptr));
+  EXPECT_EQ(folder.Read("half"),
+            DenseRecord(DataType::kFloat16, {2}, BytesOf<std::uint16_t>({0x3c00, 0xc000})));
+  Vocab vocab;
+  ASSERT_OK(LoadCombineVocabKernel<float>(gpu, VocabRecord({{"a", 7}}), true, true, {&vocab}));
+  EXPECT_EQ(vocab.Find("a"), 7);
+}
+
+TEST_F(AnyGpu, IsRightForAnyRingThreadsAndTiming) {
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    if (Simulator() != nullptr) Simulator()->settings.seed = seed < 12 ? 0 : seed;
+    const UploadPolicy policy = {.slot_bytes = (1 + seed / 8) << 16,
+                                 .pack_bytes = seed % 4 * 150'000,
+                                 .cast_on_device = seed % 3 == 2};
+    const Sample sample(seed);
+    ASSERT_TRUE(sample.Matches(sample.Load({.device = Context({.upload = policy}),
+                                            .fp16 = seed % 3 == 0 ? Fp16::kOff : Fp16::kFloating,
+                                            .threads = 1 + seed % 5})))
+        << "seed " << seed;
+  }
+}
+
+TEST_F(AnyGpu, CastsAsTheCpuDoesAtEitherSite) {
+  // Every float16, the ties between neighbours, and one step to either side of both.
+  std::vector<std::uint32_t> floats;
+  for (std::uint32_t high = 0; high < 1 << 20; ++high) {
+    floats.insert(floats.end(), {(high << 12) - 1, high << 12, (high << 12) + 1});
+  }
+  std::string file = DenseRecord(DataType::kFloat32, {std::ssize(floats)}, BytesOf(floats));
+  std::mt19937_64 random(2);
+  std::size_t count = 1;
+  for (const DataType dtype : {DataType::kBool, DataType::kInt64, DataType::kFloat64, DataType::kFloat32,
+                               DataType::kBFloat16, DataType::kFloat16, DataType::kFloat8E4M3FN}) {
+    for (int twice = 0; twice < 2; ++twice, ++count) {
+      file += DenseRecord(dtype, {333}, RandomBytes(random, 333 * SizeOf(dtype)));
+    }
+  }
+  const std::vector<DenseTensor> expected = LoadDense(file, count, /*fp16=*/true).value();
+  for (const bool on_device : {false, true}) {
+    CUDAOptions options;
+    options.upload.cast_on_device = on_device;
+    std::vector<DenseTensor> out(count);
+    ASSERT_OK(LoadCombineKernel<float>(Context(options), file, true, true, Pointers<DenseTensor>(out)));
+    for (std::size_t i = 0; i < count; ++i) {
+      EXPECT_TRUE(CanonicalHalves(Fetch(out[i])) == CanonicalHalves(PayloadOf(expected[i])))
+          << "tensor " << i << ", on the device: " << on_device;
+    }
+  }
+}
+
+// As a framework's pool does, the allocator hands out memory that queued work still writes to.
+TEST_F(AnyGpu, QueuesBehindTheCallersWorkOnTheCallersMemory) {
+  const Sample sample(3);
+  const std::size_t pool_bytes = sample.bytes + (64 << 10);
+  const Buffer pool = Context().Allocate(pool_bytes).value();
+  const Buffer old_data = Context().AllocateStaging(std::max<std::size_t>(pool_bytes, 1 << 20)).value();
+  std::fill_n(old_data.data(), pool_bytes, std::byte{1});
+  CUstream own = nullptr;
+  OnGpu([&](const auto& calls) { return calls.cuStreamCreate(&own, CU_STREAM_NON_BLOCKING); });
+
+  for (const std::optional<void*> stream : {std::optional<void*>(own), {nullptr}, {}}) {
+    auto* const earlier = static_cast<CUstream>(stream.value_or(nullptr));
+    OnGpu([&](const auto& calls) {
+      return calls.cuMemcpyHtoDAsync(cuda::AddressOf(pool.data()), old_data.data(), pool_bytes, earlier);
+    });
+    std::size_t used = 0;
+    const auto allocate = [&, caller = std::this_thread::get_id()](std::size_t bytes) {
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+      return pool.Share(pool.data() + std::exchange(used, used + (bytes + 255) / 256 * 256), bytes);
+    };
+    const auto loaded = sample.Load(
+        {.device = Context({.stream = stream, .allocator = allocate, .upload = kSmallRing}), .threads = 3});
+    OnGpu([&](const auto& calls) { return calls.cuStreamSynchronize(earlier); });
+    EXPECT_TRUE(sample.Matches(loaded));
+    EXPECT_GE(used, sample.bytes);
+  }
+  OnGpu([&](const auto& calls) { return calls.cuStreamDestroy(own); });
+}
+
+TEST_F(AnyGpu, LoadsOntoEveryDeviceAndNamesOneThatIsMissing) {
+  int count = 0;
+  driver().cuDeviceGetCount(&count);
+  const Sample sample(4);
+  for (int device = 0; device < count; ++device) {
+    const auto loaded = sample.Load({.device = Context({.device = device})});
+    ASSERT_TRUE(sample.Matches(loaded));
+    EXPECT_EQ(std::get<DenseTensor>(loaded->values[0]).place(), (Place{"cuda", device}));
+  }
+  for (const int missing : {count, -1}) {
+    EXPECT_TRUE(Fails(CUDAContext::Create({.device = missing}), Code::kUnavailable,
+                      {"there is no cuda:" + std::to_string(missing)}));
+  }
+  CUcontext left = nullptr;
+  void* get_current = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxGetCurrent");
+  ASSERT_EQ(reinterpret_cast<decltype(&cuCtxGetCurrent)>(get_current)(&left), CUDA_SUCCESS);
+  EXPECT_EQ(left, nullptr) << "the thread's own device has changed";
+}
+
+TEST_F(AnyGpu, ServesManyLoadsAtOnceFromOneContext) {
+  UploadPolicy policy = kSmallRing;
+  policy.cast_on_device = true;
+  const CUDAContext gpu = Context({.upload = policy});
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&, i] {
+      const Sample sample(i);
+      const Fp16 fp16 = i == 0 ? Fp16::kOff : Fp16::kFloating;
+      EXPECT_TRUE(sample.Matches(sample.Load({.device = gpu, .fp16 = fp16, .threads = 2})));
+    });
+  }
+}
+
+TEST_F(AnyGpu, PinsLazilyWithinItsLimitAndKeepsWhatItPinned) {
+  ASSERT_OK(Sample(5, 1000).Load({.device = Context()}));
+  EXPECT_EQ(CUDAContext::PinnedBytes(), 0) << "a small file is not worth pinning for";
+
+  const Sample large(5, 8 << 20);
+  ASSERT_GT(large.bytes, 16 << 20);
+  for (int load = 0; load < 2; ++load) {
+    ASSERT_OK(large.Load({.device = Context(), .threads = 1}));
+    EXPECT_EQ(CUDAContext::PinnedBytes(), 2 * CUDAOptions().upload.slot_bytes);
+  }
+}
+
+TEST_F(AnyGpu, SaysThatAModelDoesNotFitAndStillWorks) {
+  struct Terabyte : ByteSource {
+    Terabyte() : ByteSource("huge") {}
+    std::optional<std::uint64_t> size() const override { return header.size() + (1ULL << 40); }
+    absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+      if (offset == 0) header.copy(reinterpret_cast<char*>(out.data()), out.size());
+      return std::min<std::uint64_t>(out.size(), *size() - offset);
+    }
+    const std::string header = HeaderWith(Descriptor(20, {1LL << 40}));
+  };
+  const CUDAContext gpu = Context();
+  EXPECT_TRUE(Fails(Load(Model{{{std::make_shared<Terabyte>()}}}, {.device = gpu, .threads = 4}),
+                    Code::kResourceExhausted, {"huge: record 0", "cuda:0", " free", "out of memory"}));
+  EXPECT_TRUE(Sample(6).Matches(Sample(6).Load({.device = gpu})));
+}
+
+TEST_F(AnyGpu, LeavesNothingInFlightWhenALoadStopsEarly) {
+  const Sample sample(7);
+  const CUDAContext gpu = Context({.upload = kSmallRing});
+  const auto until_half = [&](const Progress& progress) { return progress.done < sample.bytes / 2; };
+  EXPECT_TRUE(Fails(sample.Load({.device = gpu, .threads = 1, .progress = until_half}), Code::kCancelled));
+  std::vector<RawTensor> out(sample.payloads.size());
+  EXPECT_TRUE(Fails(LoadVia(Route::kPipe, sample.file.substr(0, sample.file.size() - 9), out, false, gpu),
+                    Code::kUnavailable, {"incomplete"}));
+  EXPECT_TRUE(out[0].empty());
+  EXPECT_TRUE(sample.Matches(sample.Load({.device = gpu})));
+}
+
+TEST_F(AnyGpu, RefusesOptionsThatCannotWork) {
+  EXPECT_TRUE(Fails(CUDAContext::Create({.stream = CU_STREAM_PER_THREAD}), Code::kInvalidArgument));
+  EXPECT_TRUE(Fails(CUDAContext::Create({.upload = {.slot_bytes = 1000}}), Code::kInvalidArgument));
+  const auto too_little = [](std::size_t) { return Buffer(); };
+  EXPECT_TRUE(Fails(Sample(8).Load({.device = Context({.allocator = too_little})}), Code::kInternal));
+}
+
+}  // namespace
+}  // namespace loadcombine
