@@ -4,7 +4,7 @@ add_library(bench_workloads STATIC workloads.cc)
 target_include_directories(bench_workloads PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_workloads PUBLIC loadcombine::kernels)
 
-add_executable(loadcombine_bench cast_bench.cc kernel_bench.cc)
+add_executable(loadcombine_bench cast_bench.cc kernel_bench.cc staging_bench.cc)
 target_link_libraries(loadcombine_bench PRIVATE bench_workloads benchmark::benchmark_main)
 
 add_executable(make_model make_model.cc)
@@ -12,3 +12,6 @@ target_link_libraries(make_model PRIVATE bench_workloads)
 
 add_executable(bench_worker worker.cc)
 target_link_libraries(bench_worker PRIVATE loadcombine::kernels)
+
+add_executable(gpu_bench gpu/main.cc gpu/methods.cc)
+target_link_libraries(gpu_bench PRIVATE bench_workloads absl::str_format)

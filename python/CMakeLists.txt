@@ -3,7 +3,8 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/errors.cc native/loading.cc native/module.cc native/saving.cc native/values.cc)
+  native/devices.cc native/errors.cc native/loading.cc native/module.cc native/saving.cc
+  native/values.cc)
 target_compile_options(nanobind-static PRIVATE -w) # Our warnings are for our code.
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE loadcombine::serialize)

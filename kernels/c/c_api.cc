@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "core/status.h"
+#include "loadcombine/core/cuda_context.h"
 #include "loadcombine/loadcombine_c.h"
 #include "loadcombine/serialize/load.h"
 
@@ -90,6 +91,18 @@ absl::Status CheckRequest(const loadcombine_request* request, loadcombine_value*
   return absl::OkStatus();
 }
 
+absl::StatusOr<CUDAContext> ContextFor(const loadcombine_cuda& cuda) {
+  CUDAOptions options{.device = cuda.device, .stream = cuda.stream};
+  if (cuda.allocate != nullptr) {
+    options.upload.pack_bytes = 0;
+    options.allocator = [cuda](std::size_t bytes) -> absl::StatusOr<Buffer> {
+      if (void* memory = cuda.allocate(cuda.user, bytes)) return Buffer::Borrow(memory, bytes);
+      return absl::ResourceExhaustedError(Cat("the caller's allocator refused ", bytes, " bytes"));
+    };
+  }
+  return CUDAContext::Create(std::move(options));
+}
+
 absl::Status Serve(const loadcombine_request& request, loadcombine_value** values) {
   ModelPart part{nullptr, std::vector<RecordSpec>()};
   for (const loadcombine_spec& spec : std::span(request.specs, request.count)) {
@@ -102,7 +115,12 @@ absl::Status Serve(const loadcombine_request& request, loadcombine_value** value
   }
   Model model;
   model.parts.push_back(std::move(part));
-  LC_ASSIGN_OR_RETURN(Loaded loaded, Load(model, {.fp16 = static_cast<Fp16>(request.fp16)}));
+  std::optional<CUDAContext> gpu;
+  if (request.cuda != nullptr) {
+    LC_ASSIGN_OR_RETURN(gpu, ContextFor(*request.cuda));
+  }
+  LC_ASSIGN_OR_RETURN(Loaded loaded, Load(model, {.device = gpu ? Device(*gpu) : Device(),
+                                                  .fp16 = static_cast<Fp16>(request.fp16)}));
   std::vector<std::unique_ptr<OwnedValue>> owned;
   for (Value& value : loaded.values)
     owned.push_back(std::make_unique<OwnedValue>(std::move(value)));
@@ -114,6 +132,10 @@ absl::Status Serve(const loadcombine_request& request, loadcombine_value** value
 }  // namespace loadcombine
 
 uint32_t loadcombine_abi_version() { return LOADCOMBINE_ABI_VERSION; }
+
+int loadcombine_can_use_cuda(int32_t device) {
+  return loadcombine::CUDAContext::Create({.device = device, .stream = nullptr}).ok() ? 1 : 0;
+}
 
 void loadcombine_error_free(loadcombine_error* error) {
   if (error != &loadcombine::out_of_memory) delete static_cast<loadcombine::OwnedError*>(error);

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "kernels/paddle/gpu.h"
 #include "kernels/paddle/serve.h"
 #include "kernels/paddle/symbols.h"
 #include "paddle/phi/core/kernel_context.h"
@@ -29,6 +30,6 @@ std::vector<Expectation> ExpectationsFor(const std::string& file_path,
 
 // Serves a kernel of the kind that Paddle 2 registers, which gets an ExecutionContext.
 void BindExecutionContext();
-void ServeExecutionContext(const phi::KernelContext* base);
+void ServeExecutionContext(const phi::KernelContext* base, const phi::Place& place);
 
 }  // namespace loadcombine::plugin

@@ -24,13 +24,13 @@ Output OutputOf(phi::TensorBase* variable) {
   return output;
 }
 
-void ServeKernelContext(phi::KernelContext* context) {
+void ServeKernelContext(phi::KernelContext* context, const phi::Place& place) {
   std::vector<Output> outputs;
   for (std::size_t i = 0; i < context->OutputsSize(); ++i) {
     outputs.push_back(OutputOf(context->MutableOutputAt<phi::TensorBase>(i)));
   }
   const auto& file_path = context->AttrAt<std::string>(0);
-  Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2)}, outputs,
+  Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2), place}, outputs,
         ExpectationsFor(file_path, outputs));
 }
 
@@ -42,6 +42,11 @@ bool HasKnownSignature(const phi::KernelArgsDef& arguments) {
          attributes[2].type_index == phi::AttributeType::BOOL;
 }
 
+std::optional<phi::Place> PlaceFor(phi::Backend backend) {
+  if (backend == phi::Backend::CPU) return phi::CPUPlace();
+  return backend == phi::Backend::GPU ? CurrentGpu() : std::nullopt;
+}
+
 phi::Kernel Replacement(const phi::KernelKey& key, const phi::Kernel& original) {
   const bool takes_execution_context =
       original.GetKernelRegisteredType() == phi::KernelRegisteredType::STRUCTURE;
@@ -50,15 +55,16 @@ phi::Kernel Replacement(const phi::KernelKey& key, const phi::Kernel& original) 
   } else if (!HasKnownSignature(original.args_def())) {
     throw std::runtime_error("its load_combine kernel takes other arguments");
   }
-  const bool on_cpu = key.backend() == phi::Backend::CPU;
+
   const auto run = [=](phi::KernelContext* context) {
-    if (!state.enabled || !on_cpu) {
+    const std::optional<phi::Place> place = PlaceFor(key.backend());
+    if (!state.enabled || !place || !CanServe(*place)) {
       state.delegated += state.enabled ? 1 : 0;
       original(context);
     } else if (takes_execution_context) {
-      ServeExecutionContext(context);
+      ServeExecutionContext(context, *place);
     } else {
-      ServeKernelContext(context);
+      ServeKernelContext(context, *place);
     }
   };
   // The second entry point is for Paddle's generated C++ API, which has no load_combine.

@@ -10,15 +10,20 @@ using Tensors = std::vector<phi::DenseTensor*>;
 void (*paddles_pir_loader)(const std::string&, const std::vector<std::string>&, Tensors*, bool,
                            phi::Place);
 
-// Paddle loads onto the place of the first tensor, if that has one.
-bool IsForCpu(const Tensors& tensors, const phi::Place& place) {
-  const auto is_host = [](const phi::Place& where) {
-    return where.GetType() == phi::AllocationType::CPU ||
-           where.GetType() == phi::AllocationType::UNDEFINED;
+// Paddle goes by the first tensor's place, the argument and its own default. Where they disagree,
+// there is no answer here, and the load is left to Paddle.
+std::optional<phi::Place> PlaceFor(const Tensors& tensors, const phi::Place& asked) {
+  const auto is_set = [](const phi::Place& place) {
+    return place.GetType() != phi::AllocationType::UNDEFINED;
   };
-  const bool first_is_placed =
-      !tensors.empty() && tensors[0] != nullptr && TensorParts::HolderOf(*tensors[0]);
-  return is_host(place) && (!first_is_placed || is_host(tensors[0]->place()));
+  const bool first_is_placed = !tensors.empty() && tensors[0] != nullptr &&
+                               TensorParts::HolderOf(*tensors[0]) && is_set(tensors[0]->place());
+  if (first_is_placed) {
+    const phi::Place& first = tensors[0]->place();
+    return !is_set(asked) || asked == first ? std::optional(first) : std::nullopt;
+  }
+  if (is_set(asked)) return asked;
+  return PaddleHasGpu() ? std::nullopt : std::optional<phi::Place>(phi::CPUPlace());
 }
 
 // The predictor and jit.load give each tensor its declared shape beforehand.
@@ -31,7 +36,8 @@ bool CarryShapes(const Tensors& tensors) {
 
 void LoadForPir(const std::string& file_path, const std::vector<std::string>& names, Tensors* out,
                 bool load_as_fp16, phi::Place place) {
-  if (!IsForCpu(*out, place)) {
+  const std::optional<phi::Place> target = PlaceFor(*out, place);
+  if (!target || !CanServe(*target)) {
     ++state.delegated;
     return paddles_pir_loader(file_path, names, out, load_as_fp16, place);
   }
@@ -48,7 +54,7 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
     }
     outputs.push_back({tensor});
   }
-  Serve({file_path, load_as_fp16, false}, outputs, expected);
+  Serve({file_path, load_as_fp16, false, *target}, outputs, expected);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "kernels/c/handles.h"
+#include "kernels/paddle/gpu.h"
 #include "paddle/phi/core/enforce.h"
 
 namespace loadcombine::plugin {
@@ -78,19 +79,27 @@ phi::DenseTensorMeta MetaFor(const loadcombine_value& value, const phi::DenseTen
   return {DataTypeOf(value.dtype), dims, replaced.layout(), lod};
 }
 
-void HandOver(c::Value value, phi::DenseTensorMeta meta, phi::DenseTensor& tensor) {
+// `gpu` is null for a load onto the CPU.
+void HandOver(c::Value value, phi::DenseTensorMeta meta, const phi::Place& place,
+              const GpuLoad* gpu, phi::DenseTensor& tensor) {
   ++state.tensors;
   state.bytes += static_cast<std::int64_t>(value->bytes);
   std::shared_ptr<phi::Allocation>& holder = TensorParts::HolderOf(tensor);
   // Paddle's loader writes into memory that is large enough, and other tensors that share it see
   // the new values. That is the one case that needs a copy.
   const bool is_shared = holder.use_count() > 1 && holder->ptr() != nullptr;
-  if (is_shared && holder->place() == phi::CPUPlace() &&
+  if (is_shared && holder->place() == place &&
       holder->size() >= tensor.meta().offset + value->bytes) {
     meta.offset = tensor.meta().offset;
-    std::memcpy(static_cast<char*>(holder->ptr()) + meta.offset, value->data, value->bytes);
+    void* to = static_cast<char*>(holder->ptr()) + meta.offset;
+    if (gpu != nullptr) {
+      gpu->Copy(to, *value);
+    } else {
+      std::memcpy(to, value->data, value->bytes);
+    }
   } else {
-    holder = std::make_shared<LoadedAllocation>(std::move(value));
+    holder = gpu != nullptr ? gpu->AllocationOf(*value)
+                            : std::make_shared<LoadedAllocation>(std::move(value));
   }
   TensorParts::MetaOf(tensor) = std::move(meta);
 }
@@ -140,8 +149,16 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   } else {
     request.path = attributes.file_path.c_str();
   }
+  std::unique_ptr<GpuLoad> gpu;
+  if (attributes.place.GetType() == phi::AllocationType::GPU) {
+    gpu = std::make_unique<GpuLoad>(attributes.place);
+    request.cuda = gpu->request();
+  }
   std::vector<c::Value> values;
-  if (const c::Error error = c::Load(request, specs, values)) Throw(error->code, error->message);
+  if (const c::Error error = c::Load(request, specs, values)) {
+    if (gpu) gpu->RethrowFailure();
+    Throw(error->code, error->message);
+  }
 
   std::vector<phi::DenseTensorMeta> metas(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -149,7 +166,7 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].tensor != nullptr) {
-      HandOver(std::move(values[i]), metas[i], *outputs[i].tensor);
+      HandOver(std::move(values[i]), metas[i], attributes.place, gpu.get(), *outputs[i].tensor);
     } else {
       HandOver(*values[i], *outputs[i].vocab);
     }

@@ -63,6 +63,7 @@ struct Attributes {
   const std::string& file_path;
   bool load_as_fp16;
   bool model_from_memory;
+  phi::Place place;  // One for which CanServe holds.
 };
 
 bool ChecksShapeOf(const std::string& name);

@@ -5,6 +5,7 @@ through this library, and `loadcombine.onnxruntime` serves ONNX Runtime.
 """
 
 from loadcombine import _native, onnxruntime, paddle
+from loadcombine._devices import CudaDevice, DLPackTensor
 from loadcombine._errors import Error, LoadWarning, NotFoundError
 from loadcombine._loading import load
 from loadcombine._reader import Reader, TensorSlice, open
@@ -13,6 +14,8 @@ from loadcombine._values import LoDArray, SelectedRows
 
 __version__ = _native.VERSION
 __all__ = [
+    "CudaDevice",
+    "DLPackTensor",
     "Error",
     "LoDArray",
     "LoadWarning",

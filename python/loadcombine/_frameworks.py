@@ -11,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadcombine import _native
+from loadcombine._devices import DLPackTensor
 from loadcombine._errors import LoadWarning
 from loadcombine._values import LoDArray
 
 Framework = Literal["numpy", "paddle", "torch", "dlpack"]
+
+_DLPACK_CUDA = 2
 
 
 @functools.cache
@@ -47,6 +50,8 @@ def _to_paddle(tensor: _native.Tensor) -> Any:
         raise TypeError(f"Paddle {paddle.__version__} has no {tensor.dtype} tensors")
     if is_paddle_3:
         result = paddle.from_dlpack(tensor.dlpack())
+    elif tensor.cuda_index is not None:
+        raise TypeError(f"Paddle {paddle.__version__} cannot take over GPU memory; Paddle 3 can")
     else:  # Paddle 2 copies what comes by DLPack.
         carrier = "uint16" if tensor.dtype == "bfloat16" else _numpy_dtype(tensor.dtype)
         array: NDArray[Any] = np.ndarray(tensor.shape, carrier, memoryview(tensor))
@@ -69,7 +74,7 @@ def _to_torch(tensor: _native.Tensor) -> Any:
 def _to_dlpack(tensor: _native.Tensor) -> Any:
     if tensor.lod:
         warnings.warn("DLPack cannot carry a tensor's LoD", LoadWarning, stacklevel=4)
-    return tensor.dlpack()
+    return DLPackTensor(tensor)
 
 
 CONVERTERS: dict[str, Callable[[_native.Tensor], Any]] = {
@@ -100,6 +105,9 @@ def from_any(value: Any) -> _native.Tensor:
         # A tensor of at most one element counts as contiguous whatever its stride.
         data = flat.as_strided(flat.shape, [1]).view(sys.modules["torch"].uint8).numpy()
         return _native.wrap(data, str(value.dtype).removeprefix("torch."), value.shape, lod)
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA:
+        # The producer orders its work before the default stream, which the writer's stream follows.
+        return _native.wrap_on_gpu(value.__dlpack__(stream=1))
     only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
     array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
     if array.dtype.hasobject:

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from loadcombine import _native
+from loadcombine._devices import CudaDevice, open_gpu
 from loadcombine._errors import LoadWarning
 from loadcombine._frameworks import CONVERTERS, Framework
 from loadcombine._sources import Program, Source, opened
@@ -29,29 +30,34 @@ def key_of(record: _native.Record, position: int) -> str:
     return str(position) if record.name is None else record.name
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
     """What `load` and `open` share."""
 
     fp16: bool
-    device: str
+    device: str | CudaDevice
     mode: Mode
     framework: Framework
     vocab: VocabMode
     threads: int
+    gpu: _native.Gpu | None = field(init=False)
 
     def __post_init__(self) -> None:
-        check_choice("device", self.device, ("cpu",))
         check_mode(self.mode)
         check_choice("framework", self.framework, CONVERTERS)
         check_choice("vocab", self.vocab, ("nfd", "exact"))
         if self.threads < 0:
             raise ValueError("threads must not be negative")
+        self.gpu = open_gpu(self.device)
+        if self.gpu is not None and self.framework == "numpy":
+            raise ValueError(
+                'NumPy cannot hold GPU memory: pass framework="torch", "paddle" or "dlpack"'
+            )
 
     def read(
         self, what: _native.Model | _native.Record, progress: Progress | None = None
     ) -> list[tuple[_native.Record, Any]]:
-        return what.load(bool(self.fp16), self.vocab == "exact", self.threads, progress)
+        return what.load(self.gpu, bool(self.fp16), self.vocab == "exact", self.threads, progress)
 
     def finish(self, record: _native.Record, value: Any) -> Any:
         """Turns a native value into what the caller gets."""
@@ -72,7 +78,7 @@ class Options:
 def load(
     path: Source,
     fp16: bool = False,
-    device: str = "cpu",
+    device: str | CudaDevice = "cpu",
     mode: Mode = "auto",
     framework: Framework = "numpy",
     *,
@@ -88,7 +94,8 @@ def load(
             input; a bytes-like object that holds the parameters; or a binary file object, which is
             read from its position to its end.
         fp16: Cast floating-point tensors to float16.
-        device: "cpu".
+        device: "cpu", "cuda:N", or a `CudaDevice` with a stream and an allocator of your own. A GPU
+            needs a framework other than NumPy. Vocabularies stay on the host.
         mode: "auto" or "copy"; both read into memory that the tensors own.
         framework: What tensors come back as. "dlpack" gives objects that any `from_dlpack` takes.
         program: The program that names the records, as a path or as bytes. By default one is

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from loadcombine import _native
+from loadcombine._devices import CudaDevice
 from loadcombine._frameworks import CONVERTERS, Framework
 from loadcombine._loading import Mode, Options, VocabMode, key_of
 from loadcombine._sources import Program, Source, opened
@@ -101,7 +102,7 @@ class TensorSlice:
 def open(
     path: Source,
     fp16: bool = False,
-    device: str = "cpu",
+    device: str | CudaDevice = "cpu",
     mode: Mode = "auto",
     framework: Framework = "numpy",
     *,

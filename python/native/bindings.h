@@ -5,6 +5,9 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <exception>
+
+#include "loadcombine/core/cuda_context.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::python {
@@ -13,6 +16,7 @@ namespace nb = nanobind;
 
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
+void BindDevices(nb::module_& module);
 void BindLoading(nb::module_& module);
 void BindSaving(nb::module_& module);
 void BindValues(nb::module_& module);
@@ -32,9 +36,36 @@ auto WithoutGil(Work work) {
   return work();
 }
 
+// What Python code raised during a load. Progress, streams and allocators are called on the
+// loading thread only.
+inline thread_local std::exception_ptr raised;
+
+// Runs Python code from inside a load, and says whether it went well.
+template <typename Work>
+bool CallPython(Work work) {
+  const nb::gil_scoped_acquire held;
+  try {
+    work();
+    return true;
+  } catch (const std::exception&) {
+    raised = std::current_exception();
+    return false;
+  }
+}
+
+// Does `work` without the GIL, and raises its failure or what Python code raised meanwhile.
+template <typename Work>
+auto Run(Work work) {
+  auto result = WithoutGil(work);
+  if (raised) std::rethrow_exception(std::exchange(raised, nullptr));
+  return ValueOrRaise(std::move(result));
+}
+
 // Bytes that are not UTF-8 become lone surrogates, as in file names.
 nb::object ToStr(std::string_view bytes);
 
 nb::object ToPython(Value value);
+
+std::optional<DataType> DataTypeOf(nb::dlpack::dtype type);
 
 }  // namespace loadcombine::python

@@ -6,7 +6,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <chrono>
-#include <exception>
 
 #include "loadcombine/serialize/program.h"
 #include "python/native/bindings.h"
@@ -16,30 +15,6 @@ namespace loadcombine::python {
 namespace {
 
 namespace fs = std::filesystem;
-
-// What Python code raised during a load. Progress and streams are called on the loading thread
-// only.
-thread_local std::exception_ptr raised;
-
-// Runs Python code from inside a load, and says whether it went well.
-template <typename Work>
-bool CallPython(Work work) {
-  const nb::gil_scoped_acquire held;
-  try {
-    work();
-    return true;
-  } catch (const std::exception&) {
-    raised = std::current_exception();
-    return false;
-  }
-}
-
-template <typename Work>
-auto Run(Work work) {
-  auto result = WithoutGil(work);
-  if (raised) std::rethrow_exception(std::exchange(raised, nullptr));
-  return ValueOrRaise(std::move(result));
-}
 
 // Has Python write straight into the outputs.
 class PythonStream final : public SequentialSource {
@@ -85,9 +60,10 @@ class Reporter {
 };
 
 template <typename What>
-nb::list LoadFor(const What& what, bool fp16, bool exact_vocab, std::size_t threads,
-                 nb::handle progress) {
-  const LoadOptions options{.fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
+nb::list LoadFor(const What& what, const CUDAContext* gpu, bool fp16, bool exact_vocab,
+                 std::size_t threads, nb::handle progress) {
+  const LoadOptions options{.device = gpu != nullptr ? Device(*gpu) : Device(),
+                            .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
                             .vocab_mode = exact_vocab ? VocabMode::kByteExact : VocabMode::kNfd,
                             .threads = threads,
                             .progress = Reporter(progress)};
@@ -144,7 +120,7 @@ void BindModel(nb::module_& module) {
            })
       .def_ro("warnings", &Model::warnings)
       .def("index", [](const Model& self) { return Run([&] { return BuildIndex(self); }); })
-      .def("load", LoadFor<Model>, arg(), arg(), arg(), arg().none());
+      .def("load", LoadFor<Model>, arg().none(), arg(), arg(), arg(), arg().none());
 }
 
 void BindRecord(nb::module_& module) {
@@ -161,7 +137,7 @@ void BindRecord(nb::module_& module) {
       .def("describe", Describe)
       .def("rows", [](const Record& self, std::int64_t begin,
                       std::int64_t end) { return ValueOrRaise(SliceRows(self, begin, end)); })
-      .def("load", LoadFor<Record>, arg(), arg(), arg(), arg().none());
+      .def("load", LoadFor<Record>, arg().none(), arg(), arg(), arg(), arg().none());
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ NB_MODULE(_native, module) {
   // Tensors may rightly outlive the interpreter's last collection, inside another framework.
   nanobind::set_leak_warnings(false);
   loadcombine::python::BindValues(module);
+  loadcombine::python::BindDevices(module);
   loadcombine::python::BindLoading(module);
   loadcombine::python::BindSaving(module);
 }

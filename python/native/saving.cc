@@ -20,13 +20,22 @@ DenseTensor Wrap(const Bytes& bytes, std::string_view dtype_name,
                                               std::move(buffer), Place(), std::move(lod)));
 }
 
+DenseTensor WrapOnGpu(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cuda>& array) {
+  const std::optional<DataType> dtype = DataTypeOf(array.dtype());
+  if (!dtype) throw nb::type_error("a combined file cannot hold this dtype");
+  Buffer buffer(const_cast<void*>(array.data()), array.nbytes(), [array](void*) {});
+  return ValueOrRaise(
+      DenseTensor::FromBuffer(*dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                              std::move(buffer), {"cuda", array.device_id()}));
+}
+
 class Writer {
  public:
-  void AddTensor(const DenseTensor& tensor) { values_.emplace_back(tensor); }
+  void AddTensor(const DenseTensor& tensor) { values_.emplace_back(Noted(tensor)); }
 
   void AddSelectedRows(std::vector<std::int64_t> rows, std::int64_t height,
                        const DenseTensor& value) {
-    values_.emplace_back(SelectedRows{std::move(rows), height, value});
+    values_.emplace_back(SelectedRows{std::move(rows), height, Noted(value)});
   }
 
   void AddVocab(const std::vector<nb::bytes>& tokens, const std::vector<std::int32_t>& ids) {
@@ -38,19 +47,33 @@ class Writer {
   }
 
   void Write(const std::filesystem::path& path, bool fp16) const {
-    const absl::Status status = WithoutGil(
-        [&] { return Save(RefsTo(values_), path, {.fp16 = fp16 ? Fp16::kFloating : Fp16::kOff}); });
+    const absl::Status status = WithoutGil([&]() -> absl::Status {
+      std::optional<CUDAContext> gpu;
+      if (cuda_index_) {
+        LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = *cuda_index_}));
+      }
+      return Save(
+          RefsTo(values_), path,
+          {.device = gpu ? Device(*gpu) : Device(), .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff});
+    });
     if (!status.ok()) Raise(status);
   }
 
  private:
+  const DenseTensor& Noted(const DenseTensor& tensor) {
+    if (!tensor.place().is_cpu()) cuda_index_ = tensor.place().device;
+    return tensor;
+  }
+
   std::vector<Value> values_;
+  std::optional<int> cuda_index_;
 };
 
 }  // namespace
 
 void BindSaving(nb::module_& module) {
   module.def("wrap", Wrap);
+  module.def("wrap_on_gpu", WrapOnGpu, nb::arg().noconvert());
   nb::class_<Writer>(module, "Writer")
       .def(nb::init<>())
       .def("add_tensor", &Writer::AddTensor)

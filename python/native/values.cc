@@ -1,5 +1,6 @@
 // Loaded values on their way to Python. No payload is copied.
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -40,15 +41,26 @@ nb::capsule OwnerOf(const DenseTensor& tensor) {
 // The buffer protocol, which gives the payload as writable bytes.
 int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
   DenseTensor& tensor = *nb::inst_ptr<DenseTensor>(self);
+  if (!tensor.place().is_cpu()) {
+    PyErr_SetString(PyExc_BufferError, "the tensor is not in host memory");
+    return -1;
+  }
   return PyBuffer_FillInfo(view, self, tensor.data(), static_cast<Py_ssize_t>(tensor.nbytes()),
                            /*readonly=*/0, flags);
 }
 
 nb::ndarray<nb::array_api> DlpackOf(DenseTensor& tensor) {
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return {tensor.data(),         shape.size(), shape.data(),
-          OwnerOf(tensor),       nullptr,      DlpackTypeOf(tensor.dtype()),
-          nb::device::cpu::value};
+  const bool is_cpu = tensor.place().is_cpu();
+  // An empty tensor has no address on a device.
+  return {is_cpu || tensor.nbytes() > 0 ? tensor.data() : nullptr,
+          shape.size(),
+          shape.data(),
+          OwnerOf(tensor),
+          nullptr,
+          DlpackTypeOf(tensor.dtype()),
+          is_cpu ? nb::device::cpu::value : nb::device::cuda::value,
+          tensor.place().device};
 }
 
 nb::object Steal(PyObject* object) {
@@ -69,6 +81,13 @@ nb::object VocabToPython(const Vocab& vocab) {
 }
 
 }  // namespace
+
+std::optional<DataType> DataTypeOf(nb::dlpack::dtype type) {
+  for (const DataType dtype : AllDataTypes()) {
+    if (DlpackTypeOf(dtype) == type) return dtype;
+  }
+  return std::nullopt;
+}
 
 nb::object ToStr(std::string_view bytes) {
   return Steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
@@ -92,6 +111,11 @@ void BindValues(nb::module_& module) {
                      return std::vector(self.shape().begin(), self.shape().end());
                    })
       .def_prop_ro("lod", &DenseTensor::lod)
+      .def_prop_ro("cuda_index",
+                   [](const DenseTensor& self) {
+                     return self.place().is_cpu() ? std::nullopt
+                                                  : std::optional(self.place().device);
+                   })
 
       .def("dlpack", DlpackOf, nb::rv_policy::reference);
 }

@@ -50,6 +50,14 @@ need_python() {
     echo "$wanted" >"$venv/$name.installed"
 }
 
+# Makes sure that CMake finds nvcc.
+need_cuda() {
+  if command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; then return; fi
+  need_python cuda
+  CUDA_HOME=$(echo "$venv"/lib/python*/site-packages/nvidia/cu13)
+  export CUDA_HOME
+}
+
 # need_conda NAME PACKAGE... installs from conda-forge into .cache/NAME. What comes from there is
 # optional, so without micromamba this only says so.
 need_conda() {

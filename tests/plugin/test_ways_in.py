@@ -5,14 +5,12 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import cv2
 import numpy as np
-import paddle
 import pytest
-from support.paths import OCR_MODELS, ROOT, ocr_model
+from support.cpp_program import compile_unit, link, needs_libpython
+from support.paths import OCR_MODELS, ocr_model
 
 import loadcombine.paddle as plugin
 
@@ -68,30 +66,12 @@ def test_a_child_process_is_served_and_the_users_sitecustomize_still_runs(tmp_pa
     assert "'loads': 0" in result.stderr
 
 
-@pytest.mark.skipif(
-    not sysconfig.get_config_var("Py_ENABLE_SHARED"), reason="the wheel's predictor needs libpython"
-)
+@needs_libpython
 def test_a_cpp_predictor_program_links_or_preloads_it(tmp_path):
-    wheel, library = Path(paddle.__file__).parent, plugin.library_path()
-    python_library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
-    includes = [wheel / "include", wheel / "include/third_party", sysconfig.get_path("include")]
-    source, unit = ROOT / "tests/plugin/predictor_program.cc", tmp_path / "program.o"
-    subprocess.run(
-        ["c++", "-std=c++17", "-w", "-c", source, "-o", unit, *(f"-I{i}" for i in includes)],
-        check=True,
-    )
-    libraries = [
-        wheel / "base/libpaddle.so",
-        wheel / "libs/libphi_core.so",
-        wheel / "libs/libcommon.so",
-        python_library,
-    ]
-    paths = [f"-Wl,-rpath,{path.parent}" for path in libraries]
-    for name, extra in (("plain", []), ("linked", [library])):
-        subprocess.run(
-            ["c++", unit, "-o", tmp_path / name, "-Wl,--no-as-needed", *extra, *libraries, *paths],
-            check=True,
-        )
+    library, unit = plugin.library_path(), tmp_path / "program.o"
+    compile_unit("tests/plugin/predictor_program.cc", unit)
+    link(unit, tmp_path / "plain")
+    link(unit, tmp_path / "linked", library)
 
     detector, recogniser = (ocr_model(name) / "inference" for name in OCR_MODELS[:2])
 

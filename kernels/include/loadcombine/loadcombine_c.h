@@ -46,6 +46,20 @@ typedef struct loadcombine_spec {
   const int64_t* shape; /* A negative dimension matches any size. */
 } loadcombine_spec;
 
+/* A GPU to load onto. The load has finished there when it returns. This struct never grows. */
+typedef struct loadcombine_cuda {
+  int32_t device;
+  void* stream; /* A cudaStream_t to queue on; null is the default stream. */
+  /* Optional. Called on the loading thread, once for each tensor that is not empty. Returns memory
+   * that is safe to write to on `stream`, or null if there is none. It stays the caller's to free,
+   * after a failure too. */
+  void* (*allocate)(void* user, size_t bytes);
+  void* user;
+} loadcombine_cuda;
+
+/* Nonzero if the library has CUDA, and the machine a driver and this device. */
+int loadcombine_can_use_cuda(int32_t device);
+
 /* Zero it, set `struct_size`, and fill in the rest. All of it is borrowed for the call only. */
 typedef struct loadcombine_request {
   size_t struct_size;
@@ -55,6 +69,7 @@ typedef struct loadcombine_request {
   const loadcombine_spec* specs; /* One for each record that the file must hold. */
   size_t count;
   int32_t fp16;
+  const loadcombine_cuda* cuda; /* Null for the host. Vocabularies always stay there. */
 } loadcombine_request;
 
 typedef struct loadcombine_lod_level {
@@ -68,7 +83,8 @@ typedef struct loadcombine_token {
   int32_t id;
 } loadcombine_token;
 
-/* A loaded record. It owns all that it points to, and lives independently of the others. */
+/* A loaded record. It lives independently of the others, and owns all that it points to, but for
+ * memory from the caller's allocator. */
 typedef struct loadcombine_value {
   int32_t kind;
 
@@ -77,7 +93,7 @@ typedef struct loadcombine_value {
   const int64_t* shape;
   size_t lod_levels;
   const loadcombine_lod_level* lod;
-  void* data; /* Writable host memory, aligned to 64 bytes. Never null for a tensor. */
+  void* data; /* Writable, on the host or the GPU, aligned to 64 bytes. Never null for a tensor. */
   size_t bytes;
 
   size_t token_count;

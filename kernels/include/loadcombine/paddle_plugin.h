@@ -23,7 +23,7 @@ void loadcombine_paddle_disable(void);
 /* A count since the plugin was loaded, or -1 for an unknown name:
  *   "loads", "tensors", "bytes"   what the plugin served
  *   "errors"                      loads that it refused
- *   "delegated"                   loads left to Paddle, being for a place other than the CPU
+ *   "delegated"                   loads left to Paddle, being for a place that is not served
  *   "dropped_tokens"              tokens that NFD dropped from vocabularies */
 int64_t loadcombine_paddle_count(const char* name);
 

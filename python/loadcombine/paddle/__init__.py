@@ -68,7 +68,7 @@ def stats() -> dict[str, int]:
     """Counts since the process began.
 
     `loads`, `tensors` and `bytes` are what the plugin served, and `errors` the loads that it
-    refused. `delegated` counts loads left to Paddle, being for a place other than the CPU.
+    refused. `delegated` counts loads left to Paddle, being for a place that is not served.
     `dropped_tokens` counts the tokens that NFD dropped from vocabularies.
     """
     if _plugin is None:

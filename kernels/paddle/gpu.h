@@ -1,0 +1,47 @@
+// Loading onto a GPU with Paddle's own stream and memory pool.
+#pragma once
+
+#include <exception>
+#include <map>
+#include <optional>
+
+#include "kernels/paddle/serve.h"
+#include "loadcombine/loadcombine_c.h"
+
+namespace loadcombine::plugin {
+
+// False for a CPU wheel.
+bool PaddleHasGpu();
+
+// True for the CPU, and for a GPU that both this Paddle and this loadcombine can use.
+bool CanServe(const phi::Place& place);
+
+// Where a GPU kernel that is running now puts its outputs.
+std::optional<phi::Place> CurrentGpu();
+
+// Lends Paddle's resources to one load. Each tensor gets an allocation of Paddle's own, so that
+// what Paddle does with it later, such as tracking its use on other streams, works as usual.
+class GpuLoad {
+ public:
+  explicit GpuLoad(const phi::Place& place);
+  GpuLoad(const GpuLoad&) = delete;
+  GpuLoad& operator=(const GpuLoad&) = delete;
+
+  const loadcombine_cuda* request() const { return &request_; }
+
+  // Throws what Paddle's allocator threw during the load, if anything.
+  void RethrowFailure() const;
+  std::shared_ptr<phi::Allocation> AllocationOf(const loadcombine_value& value) const;
+  // Queued on Paddle's stream, like any later use of either side.
+  void Copy(void* to, const loadcombine_value& value) const;
+
+ private:
+  static void* Allocate(void* self, std::size_t bytes) noexcept;
+
+  phi::Place place_;
+  loadcombine_cuda request_;
+  std::map<const void*, std::shared_ptr<phi::Allocation>> allocations_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace loadcombine::plugin

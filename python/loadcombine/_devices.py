@@ -1,0 +1,58 @@
+"""Where tensors are loaded to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from loadcombine import _native
+
+
+@dataclass(frozen=True)
+class CudaDevice:
+    """A GPU, with the stream and the memory that a load is to use. "cuda:1" is `CudaDevice(1)`.
+
+    Attributes:
+        index: CUDA's own index.
+        stream: A stream's handle, such as `torch.cuda.current_stream().cuda_stream`. By default,
+            a new stream that is ordered against the default stream.
+        allocator: Takes a number of bytes, and returns a GPU array of that size from any library
+            with DLPack, which is kept for as long as the tensors in it live. By default, memory
+            comes from the driver.
+    """
+
+    index: int = 0
+    stream: int | None = None
+    allocator: Callable[[int], Any] | None = None
+
+
+def open_gpu(device: object) -> _native.Gpu | None:
+    """None for the CPU. The result borrows the device's allocator."""
+    if device == "cpu":
+        return None
+    if not isinstance(device, CudaDevice):
+        index = _native.cuda_index(str(device))
+        if index is None:
+            raise ValueError(f"device must be 'cpu', 'cuda:N' or a CudaDevice, not {device!r}")
+        device = CudaDevice(index)
+    return _native.Gpu(device.index, device.stream, device.allocator)
+
+
+class DLPackTensor:
+    """A loaded tensor, for any library's `from_dlpack`."""
+
+    def __init__(self, tensor: _native.Tensor) -> None:
+        self._tensor = tensor
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        device: tuple[int, int] = self._tensor.dlpack().__dlpack_device__()
+        return device
+
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        # A producer must make its data safe on the consumer's stream. A load has finished on the
+        # device before it returns, so that holds for every stream, and only the value is checked.
+        if self._tensor.cuda_index is None:
+            if stream not in (None, -1):
+                raise BufferError("a tensor on the CPU takes no stream")
+        elif stream is not None and (not isinstance(stream, int) or stream == 0 or stream < -1):
+            raise BufferError(f"{stream!r} is not a CUDA stream to DLPack; the default one is 1")
+        return self._tensor.dlpack().__dlpack__(**options)

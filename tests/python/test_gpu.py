@@ -1,0 +1,97 @@
+"""device="cuda:N", on the simulated device. The driver is chosen when a process starts."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from support.gpu import no_gpu, simulated_gpu
+from support.records import Tensor, dense_record, vocab_record
+
+import loadcombine
+
+WEIGHTS = np.random.default_rng(0).normal(size=(700, 1000)).astype(np.float32)
+VOCAB = vocab_record([(b"a", 1)])
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs code with `load` bound to a model. Returns what it saved as "out", if anything."""
+    empty = dense_record(Tensor.random("int64", [0, 2]))
+    (tmp_path / "in").write_bytes(dense_record(Tensor.of(WEIGHTS)) + VOCAB + empty)
+    start = (
+        "import functools, gc, loadcombine, pytest\n"
+        "load = functools.partial(loadcombine.load, 'in', framework='dlpack')\n"
+    )
+
+    def run_code(code, environment=None):
+        command = [sys.executable, "-c", start + textwrap.dedent(code)]
+        subprocess.run(command, cwd=tmp_path, env=environment or simulated_gpu(), check=True)
+        return loadcombine.load(tmp_path / "out") if (tmp_path / "out").exists() else None
+
+    return run_code
+
+
+def test_tensors_go_to_the_gpu_and_back(run):
+    saved = run("""
+        values = load(fp16=True, device="cuda:1")
+        assert values["0"].__dlpack_device__() == (2, 1)
+        assert values["1"] == {"a": 1}
+        loadcombine.save(values, "out")
+    """)
+    assert Tensor.of(saved["0"]) == Tensor.of(WEIGHTS.astype(np.float16))
+    assert saved["2"].shape == (0, 2)
+
+
+def test_dlpack_stream_rules(run):
+    run("""
+        on_gpu, on_cpu = load(device="cuda")["0"], load()["0"]
+        for stream in (None, -1, 1, 2, 0x7F00_0000_1000):
+            assert "dltensor" in repr(on_gpu.__dlpack__(stream=stream))
+        assert "versioned" in repr(on_gpu.__dlpack__(stream=1, max_version=(1, 0)))
+        for tensor, stream in ((on_gpu, 0), (on_gpu, -2), (on_gpu, "1"), (on_cpu, 1)):
+            with pytest.raises(BufferError):
+                tensor.__dlpack__(stream=stream)
+    """)
+
+
+def test_the_caller_supplies_stream_and_memory(run):
+    saved = run("""
+        import numpy as np
+        sizes = []
+
+        def allocate(size):
+            sizes.append(size)
+            loadcombine.save({"0": np.zeros(size, np.uint8)}, "block")
+            return loadcombine.load("block", device="cuda:0", framework="dlpack")["0"]
+
+        values = load(device=loadcombine.CudaDevice(0, stream=0, allocator=allocate))
+        gc.collect()
+        assert sizes == [2_800_000]
+        loadcombine.save(values, "out")
+
+        with pytest.raises(TypeError, match="on cuda:1"):
+            load(device=loadcombine.CudaDevice(1, allocator=allocate))
+        with pytest.raises(ZeroDivisionError):
+            load(device=loadcombine.CudaDevice(allocator=lambda size: size / 0))
+    """)
+    assert np.array_equal(saved["0"], WEIGHTS)
+
+
+def test_what_cannot_work_is_explained(run):
+    too_small = simulated_gpu(SIMULATED_CUDA_BYTES="1000")
+    run(
+        """
+        with pytest.raises(ValueError, match="NumPy cannot hold"):
+            load(device="cuda:0", framework="numpy")
+        with pytest.raises(MemoryError, match="1000 free"):
+            load(device="cuda:0")
+        """,
+        too_small,
+    )
+
+
+def test_without_a_gpu(run):
+    code = "with pytest.raises(loadcombine.Error, match='no GPU'): load(device='cuda:0')"
+    run(code, no_gpu())
