@@ -8,7 +8,13 @@ project(loadcombine VERSION ${version} LANGUAGES CXX
 option(LOADCOMBINE_BUILD_CLI "Build the loadcombine command" ${PROJECT_IS_TOP_LEVEL})
 option(LOADCOMBINE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LOADCOMBINE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(LOADCOMBINE_BUILD_CONVERT "Build loadcombine::convert, which needs libarchive and zlib"
+       ${PROJECT_IS_TOP_LEVEL})
 set(LOADCOMBINE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+
+if(LOADCOMBINE_BUILD_CLI OR LOADCOMBINE_BUILD_TESTS)
+  set(LOADCOMBINE_BUILD_CONVERT ON)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -39,6 +45,9 @@ add_subdirectory(core)
 add_subdirectory(vocab)
 add_subdirectory(serialize)
 add_subdirectory(kernels)
+if(LOADCOMBINE_BUILD_CONVERT)
+  add_subdirectory(convert)
+endif()
 if(LOADCOMBINE_BUILD_CLI)
   add_subdirectory(cli)
 endif()

@@ -3,21 +3,29 @@
 #include <chrono>
 #include <iostream>
 
+#include "cli/diff_report.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
 #include "core/status.h"
+#include "loadcombine/convert/convert.h"
+#include "loadcombine/convert/open.h"
+#include "loadcombine/convert/vocab_file.h"
 #include "loadcombine/core/cuda_context.h"
-#include "loadcombine/serialize/load.h"
+#include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine::cli {
 namespace {
 
-absl::StatusOr<Model> Open(const Arguments& arguments) {
+void Warn(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings)
+    std::cerr << "loadcombine: warning: " << warning << '\n';
+}
+
+absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) {
   OpenOptions options{.find_program = !arguments.no_program};
   if (!arguments.program.empty()) options.program = arguments.program;
-  LC_ASSIGN_OR_RETURN(Model model, OpenModel(arguments.model, options));
-  for (const std::string& warning : model.warnings)
-    std::cerr << "loadcombine: warning: " << warning << '\n';
+  LC_ASSIGN_OR_RETURN(Model model, OpenAnyModel(path, options));
+  Warn(model.warnings);
   return model;
 }
 
@@ -33,51 +41,86 @@ absl::StatusOr<Result> WithAdvice(const Model& model, absl::StatusOr<Result> res
       Cat(result.status().message(), " (--no-program reads the file without that check)"));
 }
 
+std::optional<VocabMode> VocabModeOf(const Arguments& arguments) {
+  return arguments.exact_vocab ? std::optional(VocabMode::kByteExact) : std::nullopt;
+}
+
 using Pipeline = absl::StatusOr<Loaded> (*)(const Model&, const LoadOptions&);
 
 absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(Model model, Open(arguments));
-  const Place place = ParsePlace(arguments.device).value_or(Place());
+  LC_ASSIGN_OR_RETURN(Model model, Open(arguments.model, arguments));
   std::optional<CUDAContext> gpu;
-  if (!place.is_cpu()) {
-    LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = place.device}));
+  if (!arguments.place.is_cpu()) {
+    LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = arguments.place.device}));
   }
   ProgressBar bar;
-  const LoadOptions options{
-      .device = gpu ? Device(*gpu) : Device(),
-      .fp16 = arguments.fp16 ? Fp16::kFloating : Fp16::kOff,
-      .vocab_mode = arguments.exact_vocab ? VocabMode::kByteExact : VocabMode::kNfd,
-      .threads = arguments.threads,
-      .progress =
-          [&bar](const Progress& progress) {
-            bar.Update(progress);
-            return true;
-          },
-  };
+  LoadOptions options{.device = gpu ? Device(*gpu) : Device(),
+                      .fp16 = arguments.fp16 ? Fp16::kFloating : Fp16::kOff,
+                      .mode = arguments.mode,
+                      .check_sums = !arguments.no_verify,
+                      .vocab_mode = VocabModeOf(arguments),
+                      .threads = arguments.threads,
+                      .progress = bar.Callback()};
+  if (!arguments.only.empty()) options.selection.only = arguments.only;
   const auto start = std::chrono::steady_clock::now();
   LC_ASSIGN_OR_RETURN(Loaded loaded, WithAdvice(model, pipeline(model, options)));
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   bar.Erase();
-  std::cerr << DroppedTokenWarnings(loaded);
-  return Run{std::move(model), std::move(loaded), place, elapsed.count()};
+  for (std::size_t i = 0; i < loaded.values.size(); ++i) {
+    const auto* vocab = std::get_if<Vocab>(&loaded.values[i]);
+    if (vocab != nullptr) Warn(DroppedTokenWarnings(Describe(loaded.records[i]), *vocab));
+  }
+  return Run{std::move(model), std::move(loaded), arguments.place, elapsed.count()};
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> RunInspect(const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(const Model model, Open(arguments));
+absl::StatusOr<Outcome> RunInspect(const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(const Model model, Open(arguments.model, arguments));
   LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WithAdvice(model, BuildIndex(model)));
-  return arguments.json ? IndexAsJson(model, records) : IndexAsText(model, records);
+  return Outcome{arguments.json ? IndexAsJson(model, records) : IndexAsText(model, records)};
 }
 
-absl::StatusOr<std::string> RunVerify(const Arguments& arguments) {
+absl::StatusOr<Outcome> RunVerify(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Run run, RunPipeline(Verify, arguments));
-  return arguments.json ? VerifyAsJson(run) : VerifyAsText(run);
+  return Outcome{arguments.json ? VerifyAsJson(run) : VerifyAsText(run)};
 }
 
-absl::StatusOr<std::string> RunLoad(const Arguments& arguments) {
+absl::StatusOr<Outcome> RunLoad(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Run run, RunPipeline(Load, arguments));
-  return arguments.json ? LoadAsJson(run) : LoadAsText(run);
+  return Outcome{arguments.json ? LoadAsJson(run) : LoadAsText(run)};
+}
+
+absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(const Model model, Open(arguments.model, arguments));
+  LC_ASSIGN_OR_RETURN(const std::filesystem::path out,
+                      ResolveOutput(arguments.model, model, arguments.other));
+  ProgressBar bar;
+  ConvertOptions options{.indexed = !arguments.plain,
+                         .dtype = arguments.dtype,
+                         .vocab_mode = VocabModeOf(arguments),
+                         .metadata = arguments.metadata,
+                         .progress = bar.Callback()};
+  for (const auto& [name, file] : arguments.vocab_files) {
+    LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file));
+    Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
+  }
+  LC_ASSIGN_OR_RETURN(const Converted converted, WithAdvice(model, Convert(model, out, options)));
+  bar.Erase();
+  Warn(converted.warnings);
+  // A pipe may be stdout itself, which a report would spoil.
+  if (!is_regular_file(out)) return Outcome();
+  return Outcome{arguments.json ? ConvertedAsJson(model, converted, out)
+                                : ConvertedAsText(converted, out, options.indexed)};
+}
+
+absl::StatusOr<Outcome> RunDiff(const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(const Model first, Open(arguments.model, arguments));
+  LC_ASSIGN_OR_RETURN(const Model second, Open(arguments.other, arguments));
+  LC_ASSIGN_OR_RETURN(const Comparison comparison,
+                      WithAdvice(first, WithAdvice(second, Compare(first, second))));
+  return Outcome{arguments.json ? ComparisonAsJson(comparison) : ComparisonAsText(comparison),
+                 !comparison.differences.empty()};
 }
 
 }  // namespace loadcombine::cli

@@ -5,22 +5,42 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
+
+#include "loadcombine/serialize/load.h"
 
 namespace loadcombine::cli {
 
 struct Arguments {
   std::string model;
+  std::string other;  // convert's OUT, and diff's B.
   std::string program;
-  std::string device = "cpu";
   bool no_program = false;
   bool json = false;
-  bool fp16 = false;
   bool exact_vocab = false;
   std::size_t threads = 0;
+
+  Place place;
+  LoadMode mode = LoadMode::kAuto;
+  bool fp16 = false;
+  bool no_verify = false;
+  std::vector<std::string> only;
+
+  bool plain = false;
+  std::optional<DataType> dtype;
+  std::map<std::string, std::string> vocab_files;
+  Metadata metadata;
 };
 
-absl::StatusOr<std::string> RunInspect(const Arguments& arguments);
-absl::StatusOr<std::string> RunVerify(const Arguments& arguments);
-absl::StatusOr<std::string> RunLoad(const Arguments& arguments);
+struct Outcome {
+  std::string text;
+  bool found_differences = false;
+};
+
+absl::StatusOr<Outcome> RunInspect(const Arguments& arguments);
+absl::StatusOr<Outcome> RunVerify(const Arguments& arguments);
+absl::StatusOr<Outcome> RunLoad(const Arguments& arguments);
+absl::StatusOr<Outcome> RunConvert(const Arguments& arguments);
+absl::StatusOr<Outcome> RunDiff(const Arguments& arguments);
 
 }  // namespace loadcombine::cli

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_format.h>
 
+#include <cmath>
+
 #include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine::cli {
@@ -38,6 +40,7 @@ Json::Json(std::string_view bytes) : text_("\"") {
 Json::Json(const std::optional<std::string>& bytes)
     : text_(bytes ? Json(std::string_view(*bytes)).text_ : "null") {}
 
-Json::Json(double number) : text_(absl::StrFormat("%.6g", number)) {}
+Json::Json(double number)
+    : text_(std::isfinite(number) ? absl::StrFormat("%.6g", number) : "null") {}
 
 }  // namespace loadcombine::cli

@@ -21,7 +21,7 @@ class Json {
   // Valid for any bytes: those that are not UTF-8 become U+FFFD.
   Json(std::string_view bytes);
   Json(const std::optional<std::string>& bytes);
-  Json(double number);
+  Json(double number);  // null unless it is finite.
   Json(std::integral auto number) : text_(std::to_string(number)) {}
 
   template <typename List, typename Item = typename List::value_type>

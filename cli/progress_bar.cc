@@ -29,6 +29,13 @@ ProgressBar::ProgressBar()
     : next_draw_(isatty(STDERR_FILENO) != 0 ? Clock::now() + kFirstDraw
                                             : Clock::time_point::max()) {}
 
+std::function<bool(const Progress&)> ProgressBar::Callback() {
+  return [this](const Progress& progress) {
+    Update(progress);
+    return true;
+  };
+}
+
 void ProgressBar::Update(const Progress& progress) {
   const Clock::time_point now = Clock::now();
   if (now < next_draw_) return;

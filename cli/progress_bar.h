@@ -14,10 +14,13 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { Erase(); }
 
-  void Update(const Progress& progress);
+  // For a load or conversion that ends before the bar does.
+  std::function<bool(const Progress&)> Callback();
   void Erase();
 
  private:
+  void Update(const Progress& progress);
+
   using Clock = std::chrono::steady_clock;
 
   Clock::time_point next_draw_;

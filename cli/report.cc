@@ -39,6 +39,15 @@ std::string Contents(std::span<const Record> records) {
   return Cat(vocabs == 0 ? tensors : both, ", ", ReadableSize(PayloadBytes(records)));
 }
 
+// Null for a plain file.
+const Seal* SealOf(std::span<const Record> records) {
+  return records.empty() ? nullptr : records[0].seal.get();
+}
+
+Json FormatOf(std::span<const Record> records) {
+  return std::string_view(SealOf(records) != nullptr ? "indexed" : "plain");
+}
+
 std::string ProgramNote(const Model& model, std::string_view with, std::string_view without) {
   return model.program ? Cat(with, Printable(model.program->native())) : std::string(without);
 }
@@ -60,6 +69,9 @@ Json EntryOf(const Record& record) {
                          {"bytes", record.bytes}};
   if (record.kind == RecordKind::kVocab) {
     entry.emplace_back("tokens", record.tokens);
+    if (record.vocab_mode)
+      entry.emplace_back("mode",
+                         std::string_view(record.vocab_mode == VocabMode::kNfd ? "nfd" : "exact"));
   } else {
     entry.emplace_back("dtype", NameOf(record.dtype));
     entry.emplace_back("shape", record.shape);
@@ -107,64 +119,100 @@ std::string IndexAsText(const Model& model, std::span<const Record> records) {
                ShapeCell(record), ReadableSize(record.bytes),
                Printable(record.name.value_or("-"))});
   }
-  return Cat(table.Render(), Contents(records),
-             ProgramNote(model, "; names from ", "; no program names them"), "\n");
+  const Seal* seal = SealOf(records);
+  if (seal == nullptr) {
+    return Cat(table.Render(), Contents(records),
+               ProgramNote(model, "; names from ", "; no program names them"), "\n");
+  }
+  std::string text = table.Render();
+  for (const auto& [key, value] : *seal->metadata)
+    text += Cat(Printable(key), " = ", Printable(value), "\n");
+  return Cat(text, Contents(records), "; indexed", ProgramNote(model, ", and as expected by ", ""),
+             "\n");
 }
 
 std::string IndexAsJson(const Model& model, std::span<const Record> records) {
   std::vector<Json> entries;
   for (const Record& record : records) entries.push_back(EntryOf(record));
-  return Summary(model, records, {{"entries", entries}});
+  Json::Members metadata;
+  if (const Seal* seal = SealOf(records)) {
+    for (const auto& [key, value] : *seal->metadata)
+      metadata.emplace_back(key, std::string_view(value));
+  }
+  return Summary(
+      model, records,
+      {{"format", FormatOf(records)}, {"metadata", Json::Object(metadata)}, {"entries", entries}});
 }
 
 std::string VerifyAsText(const Run& run) {
-  return Cat("OK: ", Contents(run.loaded.records),
-             ProgramNote(run.model, ", as expected by ",
-                         "; with no program to count them, missing records would not show"),
-             "\n");
+  const bool is_indexed = SealOf(run.loaded.records) != nullptr;
+  return Cat(
+      "OK: ", Contents(run.loaded.records),
+      ProgramNote(
+          run.model, ", as expected by ",
+          is_indexed ? "" : "; with no program to count them, missing records would not show"),
+      is_indexed ? "\nEvery checksum holds."
+                 : "\nA plain file has no checksums, so only its structure was checked.",
+      "\nDigest: ", run.loaded.digest, "\n");
 }
 
 std::string VerifyAsJson(const Run& run) {
-  return Summary(run.model, run.loaded.records, {{"dropped_tokens", DroppedTokens(run.loaded)}});
+  return Summary(run.model, run.loaded.records,
+                 {{"format", FormatOf(run.loaded.records)},
+                  {"digest", std::string_view(run.loaded.digest)},
+                  {"dropped_tokens", DroppedTokens(run.loaded)}});
 }
 
 std::string LoadAsText(const Run& run) {
+  if (const std::uint64_t mapped = run.loaded.mapped_bytes; mapped > 0) {
+    return absl::StrFormat("Loaded %s in %.1f ms: %s mapped without being read, and %s copied\n",
+                           Contents(run.loaded.records), run.seconds * 1e3, ReadableSize(mapped),
+                           ReadableSize(PayloadBytes(run.loaded.records) - mapped));
+  }
   return absl::StrFormat(
-      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s\n", Contents(run.loaded.records),
+      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s%s\n", Contents(run.loaded.records),
       run.seconds * 1e3, ReadableSize(static_cast<std::uint64_t>(BytesPerSecond(run))),
       Counted(run.loaded.threads, "thread"), ReadableSize(TensorBytes(run.loaded.values)),
- run.place.is_cpu() ? "in memory" : "on " + ToString(run.place));
+      run.place.is_cpu() ? "in memory" : Cat("on ", ToString(run.place)),
+      run.loaded.checked_bytes > 0 ? ", checksums verified" : "");
 }
 
 std::string LoadAsJson(const Run& run) {
   return Summary(run.model, run.loaded.records,
                  {{"tensor_bytes", TensorBytes(run.loaded.values)},
+                  {"mapped_bytes", run.loaded.mapped_bytes},
+                  {"checked_bytes", run.loaded.checked_bytes},
                   {"dropped_tokens", DroppedTokens(run.loaded)},
                   {"device", std::string_view(ToString(run.place))},
-{"threads", run.loaded.threads},
+                  {"threads", run.loaded.threads},
                   {"seconds", run.seconds},
                   {"bytes_per_second", BytesPerSecond(run)}});
 }
 
-std::string DroppedTokenWarnings(const Loaded& loaded) {
+std::string ConvertedAsText(const Converted& converted, const std::filesystem::path& out,
+                            bool indexed) {
+  return Cat("Wrote ", Printable(out.native()), ": ", Contents(converted.records),
+             indexed ? ", indexed\n" : ", plain\n");
+}
+
+std::string ConvertedAsJson(const Model& model, const Converted& converted,
+                            const std::filesystem::path& out) {
+  return Summary(model, converted.records,
+                 {{"output", std::string_view(out.native())}, {"overflows", converted.overflows}});
+}
+
+std::vector<std::string> DroppedTokenWarnings(const std::string& where, const Vocab& vocab) {
   constexpr std::size_t kExamples = 3;
   constexpr std::size_t kLongestExample = 40;
-  std::string text;
-  for (std::size_t i = 0; i < loaded.values.size(); ++i) {
-    const auto* vocab = std::get_if<Vocab>(&loaded.values[i]);
-    if (vocab == nullptr || vocab->dropped().empty()) continue;
-    const std::span<const DroppedToken> dropped = vocab->dropped();
-    text += Cat("loadcombine: warning: ", Describe(loaded.records[i]), ": dropped ",
-                Counted(dropped.size(), "token"), ":");
-    for (const DroppedToken& token : dropped.first(std::min(kExamples, dropped.size()))) {
-      text += Cat(" \"", Printable(token.bytes.substr(0, kLongestExample)), "\" (id ", token.id,
-                  ", ", NameOf(token.reason), ")");
-    }
-    text +=
-        Cat(dropped.size() > kExamples ? " and more" : "",
-            vocab->mode() == VocabMode::kNfd ? "; --exact-vocab keeps tokens as stored" : "", "\n");
+  const std::span<const DroppedToken> dropped = vocab.dropped();
+  if (dropped.empty()) return {};
+  std::string text = Cat(where, ": dropped ", Counted(dropped.size(), "token"), ":");
+  for (const DroppedToken& token : dropped.first(std::min(kExamples, dropped.size()))) {
+    text += Cat(" \"", Printable(token.bytes.substr(0, kLongestExample)), "\" (id ", token.id, ", ",
+                NameOf(token.reason), ")");
   }
-  return text;
+  return {Cat(text, dropped.size() > kExamples ? " and more" : "",
+              vocab.mode() == VocabMode::kNfd ? "; --exact-vocab keeps tokens as stored" : "")};
 }
 
 }  // namespace loadcombine::cli

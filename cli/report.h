@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "loadcombine/convert/convert.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::cli {
@@ -22,7 +23,12 @@ std::string VerifyAsJson(const Run& run);
 std::string LoadAsText(const Run& run);
 std::string LoadAsJson(const Run& run);
 
-// One line for each vocabulary that lost tokens.
-std::string DroppedTokenWarnings(const Loaded& loaded);
+std::string ConvertedAsText(const Converted& converted, const std::filesystem::path& out,
+                            bool indexed);
+std::string ConvertedAsJson(const Model& model, const Converted& converted,
+                            const std::filesystem::path& out);
+
+// One warning if the vocabulary lost tokens, and otherwise none.
+std::vector<std::string> DroppedTokenWarnings(const std::string& where, const Vocab& vocab);
 
 }  // namespace loadcombine::cli

@@ -1,8 +1,16 @@
 loadcombine_add_library(core
-  SOURCES arena.cc cast.cc cpu_context.cc cpu_count.cc dense_tensor.cc device.cc device_context.cc
-          dtype.cc half_variants.cc huge_pages.cc page_policy.cc parallel.cc place.cc shape.cc
+  SOURCES arena.cc cast.cc checksum.cc cpu_context.cc cpu_count.cc dense_tensor.cc device.cc
+          device_context.cc dtype.cc half_variants.cc huge_pages.cc numbers.cc page_policy.cc
+          parallel.cc place.cc shape.cc
   PUBLIC absl::cord absl::inlined_vector absl::status absl::statusor absl::strings Eigen3::Eigen
   PRIVATE absl::function_ref Threads::Threads ${CMAKE_DL_LIBS})
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(loadcombine_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(loadcombine_core PRIVATE checksum_avx2.cc)
+  set_source_files_properties(checksum_avx2.cc PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 
 if(LOADCOMBINE_HAS_CUDA)
   target_sources(loadcombine_core PRIVATE

@@ -104,13 +104,18 @@ absl::Status AtomicFile::Open(const fs::path& path) {
 
 absl::Status AtomicFile::Append(std::span<const std::byte> bytes) {
   if (pending_.size() + bytes.size() > kPendingBytes) LC_RETURN_IF_ERROR(Flush());
-  if (bytes.size() >= kPendingBytes) return file_.Write(bytes);
+  if (bytes.size() >= kPendingBytes) return file_.Write(std::nullopt, bytes);
   pending_.insert(pending_.end(), bytes.begin(), bytes.end());
   return absl::OkStatus();
 }
 
+absl::Status AtomicFile::Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) {
+  LC_RETURN_IF_ERROR(Flush());
+  return file_.Write(offset, bytes);
+}
+
 absl::Status AtomicFile::Flush() {
-  LC_RETURN_IF_ERROR(file_.Write(pending_));
+  LC_RETURN_IF_ERROR(file_.Write(std::nullopt, pending_));
   pending_.clear();
   return absl::OkStatus();
 }

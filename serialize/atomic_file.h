@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "serialize/byte_sink.h"
 #include "serialize/file_descriptor.h"
 
 namespace loadcombine {
@@ -17,15 +18,17 @@ absl::Status RequireAbsent(const std::filesystem::path& path);
 // Bytes go to a new file in the target's folder, which Commit renames over the target. Where the
 // file system allows, that file has no name until then, so that not even a killed process leaves
 // it behind. Errors do not name the path.
-class AtomicFile {
+class AtomicFile final : public ByteSink {
  public:
   AtomicFile(bool overwrite, bool sync) : overwrite_(overwrite), sync_(sync) {}
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
+  ~AtomicFile() override;
 
   absl::Status Open(const std::filesystem::path& path);
-  absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status Append(std::span<const std::byte> bytes) override;
+  bool can_overwrite() const override { return !target_.empty(); }
+  absl::Status Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) override;
   absl::Status Commit();
 
  private:

@@ -10,6 +10,11 @@ namespace {
 constexpr std::size_t kSmallestWindow = 1 << 10;
 constexpr std::size_t kLargestWindow = 256 << 10;
 
+// A request costs as much as many kilobytes, so a few small records come with each header.
+std::size_t FirstWindowOf(const ByteSource& source) {
+  return source.is_remote() ? 32 << 10 : kSmallestWindow;
+}
+
 }  // namespace
 
 absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
@@ -20,7 +25,7 @@ absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t
 }
 
 Cursor::Cursor(ByteSource& source, std::uint64_t offset)
-    : source_(source), offset_(offset), window_(kSmallestWindow) {
+    : source_(source), offset_(offset), window_(FirstWindowOf(source)) {
   if (const std::byte* memory = source.memory()) {
     ahead_ = std::string_view(reinterpret_cast<const char*>(memory), source.size().value_or(0))
                  .substr(offset);
@@ -51,7 +56,7 @@ absl::Status Cursor::Require(std::uint64_t count, std::string_view what) const {
 absl::Status Cursor::Skip(std::uint64_t count, std::string_view what) {
   LC_ASSIGN_OR_RETURN(const std::uint64_t reached, source_.SkipTo(offset_ + count));
   if (reached - offset_ < count) return CutShort(what, offset_, count, reached - offset_);
-  if (count > ahead_.size() + 4 * kSmallestWindow) window_ = kSmallestWindow;
+  if (count > ahead_.size() + 4 * kSmallestWindow) window_ = FirstWindowOf(source_);
   ahead_.remove_prefix(std::min<std::uint64_t>(count, ahead_.size()));
   offset_ += count;
   return absl::OkStatus();

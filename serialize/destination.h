@@ -1,4 +1,4 @@
-// Where the chunks of a plan end up: in host memory, on a device, or nowhere.
+// Where the chunks of a plan end up: in host memory, on a device, or only in checksums.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -19,26 +19,28 @@ class Destination {
   virtual absl::Status Start() { return absl::OkStatus(); }
 
   // Different workers may call at once.
-  virtual absl::Status Fill(std::size_t worker, PieceReader& reader, std::size_t chunk,
+  virtual absl::Status Fill(std::size_t worker, RunReader& reader, std::size_t chunk,
                             std::span<const Piece> pieces) = 0;
 
   // Waits until every byte has landed. Must be called after a failure too.
   virtual absl::Status Finish() { return absl::OkStatus(); }
 
-  // One buffer for each transfer, after a success. None at all if nothing is kept.
+  // One buffer for each transfer, after a success.
   virtual std::vector<Buffer> TakeOutputs() = 0;
 };
 
 // All three borrow the plan and the device's context.
 
 // For a context whose place is the CPU: reads straight into the outputs.
-absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& device, const Plan& plan);
+absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& device,
+                                                             const Plan& plan);
 
 // For any other: reads into a ring of staging slots, and copies from there.
 std::unique_ptr<Destination> DeviceDestination(const Device& device, const Plan& plan,
                                                std::size_t workers);
 
-// Reads, and keeps nothing.
-std::unique_ptr<Destination> NoDestination(const Plan& plan, std::size_t workers);
+// Keeps only the sum of each block, and gives those as the outputs. The plan must be aligned to
+// blocks, and the readers must check the records that have seals.
+absl::StatusOr<std::unique_ptr<Destination>> SumsDestination(const Plan& plan, std::size_t workers);
 
 }  // namespace loadcombine

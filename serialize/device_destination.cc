@@ -52,15 +52,16 @@ class Ring final : public Destination {
     return status;
   }
 
-  absl::Status Fill(std::size_t worker, PieceReader& reader, std::size_t /*chunk*/,
+  absl::Status Fill(std::size_t worker, RunReader& reader, std::size_t /*chunk*/,
                     std::span<const Piece> pieces) override {
     Lane& lane = lanes_[worker];
     if (lane.filling.data() == nullptr) {
       const auto turn = TakeTurn();
       LC_ASSIGN_OR_RETURN(lane.filling, device_.AllocateStaging(plan_.slot_bytes()));
     }
-    LC_RETURN_IF_ERROR(reader.Read(
-        pieces, [&](const Piece& piece) { return lane.filling.data() + piece.slot_offset; }));
+    LC_RETURN_IF_ERROR(ReadPieces(reader, pieces, [&](const Piece& piece) {
+      return lane.filling.data() + piece.slot_offset;
+    }));
     LC_RETURN_IF_ERROR(AwaitPack(pack_of_[pieces.back().tensor]));
 
     const auto turn = TakeTurn();

@@ -54,11 +54,15 @@ absl::StatusOr<std::size_t> FileDescriptor::Read(std::optional<std::uint64_t> of
   return done;
 }
 
-absl::Status FileDescriptor::Write(std::span<const std::byte> bytes) const {
+absl::Status FileDescriptor::Write(std::optional<std::uint64_t> offset,
+                                   std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t put = write(fd_, bytes.data(), std::min(bytes.size(), kLargestCall));
+    const std::size_t size = std::min(bytes.size(), kLargestCall);
+    const ssize_t put = offset ? pwrite(fd_, bytes.data(), size, static_cast<off_t>(*offset))
+                               : write(fd_, bytes.data(), size);
     if (put >= 0) {
       bytes = bytes.subspan(static_cast<std::size_t>(put));
+      if (offset) *offset += put;
     } else if (!ShouldRetry(fd_, POLLOUT)) {
       return SystemError(errno, "cannot write");
     }

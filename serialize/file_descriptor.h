@@ -33,7 +33,7 @@ class FileDescriptor {
   // Reads at `offset`, or at the current position if there is none. Short only at the end.
   absl::StatusOr<std::size_t> Read(std::optional<std::uint64_t> offset,
                                    std::span<std::byte> out) const;
-  absl::Status Write(std::span<const std::byte> bytes) const;
+  absl::Status Write(std::optional<std::uint64_t> offset, std::span<const std::byte> bytes) const;
 
   // Network file systems may report a failed write only here.
   absl::Status Close();

@@ -1,6 +1,7 @@
 #include "serialize/file_source.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,8 +25,8 @@ auto VersionOf(const FileInfo& info) {
                     info.st_mtim.tv_nsec);
 }
 
-// Reads with pread, never through a mapping: a file cut during the load or a failing network mount
-// must give an error, not SIGBUS.
+// Read uses pread, never a mapping: a file cut during the load or a failing network mount must
+// give an error, not SIGBUS.
 class FileSource final : public ByteSource {
  public:
   // With an invalid `file`, each call opens `path` anew.
@@ -44,6 +45,18 @@ class FileSource final : public ByteSource {
     const FileDescriptor file = FileDescriptor::Open(path_, O_RDONLY);
     if (!file.valid()) return SystemError(errno, "cannot open");
     return file.Read(start_ + offset, out);
+  }
+
+  std::optional<Buffer> Map() const override {
+    const FileDescriptor reopened =
+        file_.valid() ? FileDescriptor() : FileDescriptor::Open(path_, O_RDONLY);
+    const auto size = static_cast<std::size_t>(info_.st_size);
+    // Few of the pages are ever written to, so no swap is set aside for them.
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                        (file_.valid() ? file_ : reopened).get(), 0);
+    if (memory == MAP_FAILED) return std::nullopt;
+    const Buffer mapping(memory, size, [size](void* data) { munmap(data, size); });
+    return mapping.Share(mapping.data() + start_, size - start_);
   }
 
   absl::Status CheckUnchanged() const override {

@@ -22,6 +22,8 @@ constexpr std::string_view kPickle =
     "this is a Python pickle, such as a .pdparams checkpoint; export the model with "
     "paddle.jit.save to get a combined parameter file";
 
+constexpr std::string_view kErrorPage = "this is an HTML or XML page; the download may have failed";
+
 constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\x1f\x8b\x08", "this is a gzip file; unpack it first"},
     {0, "PK\x03\x04", "this is a zip archive or a PyTorch checkpoint, not Paddle parameters"},
@@ -80,12 +82,37 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head) {
   return std::nullopt;
 }
 
+absl::StatusOr<std::optional<Packing>> PackingOf(ByteSource& source) {
+  std::array<char, kHeadBytes> bytes{};
+  LC_RETURN_IF_ERROR(
+      Within(source.name(), source.Peek(0, std::as_writable_bytes(std::span(bytes))).status()));
+  const std::string_view head(bytes.data(), bytes.size());
+  if (head[0] != '\0' &&
+      (head.substr(257, 6) == "ustar\0"sv || head.substr(257, 8) == "ustar  \0"sv)) {
+    return Packing::kTar;
+  }
+  // A vocabulary starts with its count, which could be either magic number below. But the upper
+  // halves of that count and of its first length are zero.
+  if (head.substr(4, 4) == "\0\0\0\0"sv && head.substr(12, 4) == "\0\0\0\0"sv) return std::nullopt;
+  if (head.starts_with("\x1f\x8b\x08")) return Packing::kGzip;
+  return head.starts_with("PK\x03\x04") ? std::optional(Packing::kZip) : std::nullopt;
+}
+
+std::optional<std::string> DiagnoseStandIn(std::string_view head) {
+  head = TrimStart(head);
+  if (head.starts_with("version https://git-lfs")) return DescribeLfsPointer(head);
+  const std::string lower = absl::AsciiStrToLower(Cat(head));
+  const bool is_page =
+      lower.starts_with("<!doctype") || lower.starts_with("<html") || lower.starts_with("<?xml");
+  return is_page ? std::optional(std::string(kErrorPage)) : std::nullopt;
+}
+
 std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
   if (ProgramFormatOf(head)) return "this is a model's program, not its parameters";
   if (IsText(head)) {
     head = TrimStart(head);
-    if (head.starts_with("version https://git-lfs")) return DescribeLfsPointer(head);
-    if (head.starts_with('<')) return "this is an HTML or XML page; the download may have failed";
+    if (auto diagnosis = DiagnoseStandIn(head)) return diagnosis;
+    if (head.starts_with('<')) return std::string(kErrorPage);
     return "this is a text file, not a model";
   }
   for (const auto& [offset, magic, diagnosis] : kSignatures) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "loadcombine/serialize/byte_source.h"
+
 namespace loadcombine {
 
 // How much of a file the functions below want to see.
@@ -19,6 +21,14 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head);
 
 // True for the start of any JSON object.
 bool IsJsonObject(std::string_view head);
+
+enum class Packing : std::uint8_t { kGzip, kTar, kZip };
+
+// Nothing for a source that is not packed. A stream loses no byte. Errors name the source.
+absl::StatusOr<std::optional<Packing>> PackingOf(ByteSource& source);
+
+// For what a failed download leaves in place of any file: a Git LFS pointer or an error page.
+std::optional<std::string> DiagnoseStandIn(std::string_view head);
 
 // For example "this is a gzip file; unpack it first". Nothing if `head` is not recognised. A
 // vocabulary can start with any bytes, so ask only after a file has failed to parse.

@@ -11,10 +11,10 @@ class IntoOutputs final : public Destination {
   IntoOutputs(std::vector<Buffer> outputs, std::shared_ptr<Arena> arena)
       : outputs_(std::move(outputs)), arena_(std::move(arena)) {}
 
-  absl::Status Fill(std::size_t /*worker*/, PieceReader& reader, std::size_t chunk,
+  absl::Status Fill(std::size_t /*worker*/, RunReader& reader, std::size_t chunk,
                     std::span<const Piece> pieces) override {
     if (arena_) LC_RETURN_IF_ERROR(arena_->Prepare(chunk));
-    return reader.Read(pieces, [&](const Piece& piece) {
+    return ReadPieces(reader, pieces, [&](const Piece& piece) {
       return outputs_[piece.tensor].data() + piece.output_offset;
     });
   }
@@ -24,26 +24,6 @@ class IntoOutputs final : public Destination {
  private:
   std::vector<Buffer> outputs_;
   std::shared_ptr<Arena> arena_;
-};
-
-class IntoScratch final : public Destination {
- public:
-  IntoScratch(const Plan& plan, std::size_t workers) : plan_(plan), slots_(workers) {}
-
-  absl::Status Fill(std::size_t worker, PieceReader& reader, std::size_t /*chunk*/,
-                    std::span<const Piece> pieces) override {
-    Buffer& slot = slots_[worker];
-    if (slot.data() == nullptr) {
-      LC_ASSIGN_OR_RETURN(slot, CPUContext::Allocate(plan_.slot_bytes()));
-    }
-    return reader.Read(pieces, [&](const Piece& piece) { return slot.data() + piece.slot_offset; });
-  }
-
-  std::vector<Buffer> TakeOutputs() override { return {}; }
-
- private:
-  const Plan& plan_;
-  std::vector<Buffer> slots_;
 };
 
 }  // namespace
@@ -68,10 +48,6 @@ absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& devic
     outputs.push_back(*std::move(output));
   }
   return std::make_unique<IntoOutputs>(std::move(outputs), std::move(arena));
-}
-
-std::unique_ptr<Destination> NoDestination(const Plan& plan, std::size_t workers) {
-  return std::make_unique<IntoScratch>(plan, workers);
 }
 
 }  // namespace loadcombine

@@ -1,5 +1,7 @@
 #include "serialize/index.h"
 
+#include <algorithm>
+
 #include "serialize/record_walker.h"
 
 namespace loadcombine {
@@ -24,6 +26,11 @@ absl::StatusOr<std::vector<Record>> WalkRecords(
     }
   }
   return records;
+}
+
+bool CanSeek(const Model& model) {
+  return std::all_of(model.parts.begin(), model.parts.end(),
+                     [](const ModelPart& part) { return part.source && part.source->size(); });
 }
 
 absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model) {

@@ -3,6 +3,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "core/status.h"
 #include "loadcombine/serialize/model.h"
 
 namespace loadcombine {
@@ -10,5 +11,31 @@ namespace loadcombine {
 // BuildIndex, with a call for each record at the one moment when a stream can give its payload.
 absl::StatusOr<std::vector<Record>> WalkRecords(
     const Model& model, absl::FunctionRef<absl::Status(const Record&)> at_payload);
+
+bool CanSeek(const Model& model);
+
+using Sources = std::vector<std::shared_ptr<ByteSource>>;
+
+// Of a model's parts, or of records.
+template <typename Users>
+Sources SourcesOf(const Users& users) {
+  Sources sources;
+  for (const auto& user : users) {
+    if (user.source && (sources.empty() || sources.back() != user.source))
+      sources.push_back(user.source);
+  }
+  return sources;
+}
+
+// Runs `read`. A source that has changed by then explains any error, and spoils a success.
+template <typename Read>
+std::invoke_result_t<Read> WhileUnchanged(const Sources& sources, Read read) {
+  return WithoutExceptions([&]() -> std::invoke_result_t<Read> {
+    auto result = WithoutExceptions(read);
+    for (const auto& source : sources)
+      LC_RETURN_IF_ERROR(Within(source->name(), source->CheckUnchanged()));
+    return result;
+  });
+}
 
 }  // namespace loadcombine

@@ -1,7 +1,8 @@
-// A caller's memory as a byte source.
+#include "serialize/memory_source.h"
+
 #include <algorithm>
 
-#include "loadcombine/serialize/byte_source.h"
+#include "core/status.h"
 
 namespace loadcombine {
 namespace {
@@ -29,6 +30,29 @@ class MemorySource final : public ByteSource {
 
 std::shared_ptr<ByteSource> OpenMemory(std::string_view bytes, std::string name) {
   return std::make_shared<MemorySource>(std::move(name), bytes);
+}
+
+std::shared_ptr<ByteSource> OwnMemory(std::string bytes, std::string name) {
+  struct Owner {
+    Owner(std::string held, std::string label)
+        : bytes(std::move(held)), source(std::move(label), bytes) {}
+    std::string bytes;
+    MemorySource source;
+  };
+  const auto owner = std::make_shared<Owner>(std::move(bytes), std::move(name));
+  return {owner, &owner->source};
+}
+
+absl::StatusOr<std::string> ReadAll(ByteSource& source) {
+  std::string bytes;
+  for (std::size_t wanted = source.size().value_or(1 << 20) + 1;; wanted += wanted / 4) {
+    const std::size_t before = bytes.size();
+    bytes.resize(wanted);
+    const auto got = source.Read(before, std::as_writable_bytes(std::span(bytes).subspan(before)));
+    LC_RETURN_IF_ERROR(Within(source.name(), got.status()));
+    bytes.resize(before + *got);
+    if (bytes.size() < wanted) return bytes;
+  }
 }
 
 }  // namespace loadcombine

@@ -1,14 +1,11 @@
 // Pairs a model's parameters with the program that names them.
 #include "loadcombine/serialize/model.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/file_source.h"
 #include "serialize/model_files.h"
 
 namespace loadcombine {
@@ -27,14 +24,15 @@ absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& fol
   return folder / relative;
 }
 
-absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const fs::path& folder) {
-  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program));
+absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree& program_tree,
+                                        const fs::path& folder, const FileTree& tree) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, program_tree));
   const std::string program_name = Printable(program.native());
   Model model{{}, program};
   for (RecordSpec& spec : specs) {
     const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), folder);
     LC_RETURN_IF_ERROR(Within(program_name, file.status()));
-    auto source = OpenFileBriefly(*file);
+    auto source = tree.OpenBriefly(*file);
     if (!source.ok()) {
       return Within(
           Cat(program_name, " has no parameter file beside it, nor a file for each variable"),
@@ -45,8 +43,9 @@ absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const fs::path&
   return model;
 }
 
-absl::StatusOr<Model> Pair(const std::shared_ptr<ByteSource>& source, const fs::path& program) {
-  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program));
+absl::StatusOr<Model> Pair(const std::shared_ptr<ByteSource>& source, const fs::path& program,
+                           const FileTree& tree) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, tree));
   Model model{{}, program};
   model.parts.push_back({source, std::move(specs)});
   return model;
@@ -74,12 +73,12 @@ bool SameNames(const Model& a, const Model& b) {
 
 // Tries each program against the headers. Many models ship both formats, with the same names.
 absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& source,
-                                          const ModelFiles& files) {
+                                          const ModelFiles& files, const FileTree& tree) {
   std::vector<Model> fitting;
   std::vector<fs::path> fitting_programs;
   absl::Status first_error;
   for (const fs::path& program : files.programs) {
-    absl::StatusOr<Model> model = Pair(source, program);
+    absl::StatusOr<Model> model = Pair(source, program, tree);
     const absl::Status status = model.ok() ? BuildIndex(*model).status() : model.status();
     first_error.Update(status);
     if (!status.ok()) continue;
@@ -103,37 +102,35 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
   return std::move(fitting[0]);
 }
 
-absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options) {
-  const bool is_stdin = path == "-";
-  ModelFiles files{path, {}};
-  if (!is_stdin) {
-    LC_ASSIGN_OR_RETURN(files, FindModelFiles(path));
-  }
+absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options, const FileTree& tree) {
+  LC_ASSIGN_OR_RETURN(const ModelFiles files, FindModelFiles(path, tree));
   if (!files.parameters) {
-    if (!options.program && !options.find_program) {
-      return InvalidArgument(Printable(path.native()),
-                             ": there is no parameter file to read on its own");
-    }
-    return OpenVariableFiles(options.program.value_or(files.programs[0]),
-                             files.programs[0].parent_path());
+    const fs::path folder = files.programs[0].parent_path();
+    if (options.program) return OpenVariableFiles(*options.program, LocalFiles(), folder, tree);
+    if (options.find_program) return OpenVariableFiles(files.programs[0], tree, folder, tree);
+    return InvalidArgument(Printable(path.native()),
+                           ": there is no parameter file to read on its own");
   }
-  if (options.program) {
-    files = {files.parameters, {*options.program}};
-  } else if (!options.find_program) {
-    files.programs.clear();
-  }
-
-  LC_ASSIGN_OR_RETURN(
-      const std::shared_ptr<ByteSource> source,
-      is_stdin ? OpenDescriptor(STDIN_FILENO, "<stdin>") : OpenFile(*files.parameters));
-  if (files.programs_belong && files.programs.size() == 1) return Pair(source, files.programs[0]);
-  return PairWithOneThatFits(source, files);
+  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, tree.Open(*files.parameters));
+  if (options.program || !options.find_program) return OpenModel(source, options);
+  if (files.programs_belong && files.programs.size() == 1)
+    return Pair(source, files.programs[0], tree);
+  return PairWithOneThatFits(source, files, tree);
 }
 
 }  // namespace
 
-absl::StatusOr<Model> OpenModel(const fs::path& path, const OpenOptions& options) {
-  return WithoutExceptions([&] { return Open(path, options); });
+absl::StatusOr<Model> OpenModel(const fs::path& path, const OpenOptions& options,
+                                const FileTree& files) {
+  return WithoutExceptions([&] { return Open(path, options, files); });
+}
+
+absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,
+                                const OpenOptions& options) {
+  if (source == nullptr) return InvalidArgument("the source is null");
+  return WithoutExceptions([&] {
+    return options.program ? Pair(source, *options.program, LocalFiles()) : WithoutProgram(source);
+  });
 }
 
 }  // namespace loadcombine

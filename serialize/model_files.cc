@@ -15,22 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
-// A path that cannot be examined counts as absent; opening it then reports the reason.
-fs::file_type TypeOf(const fs::path& path) {
-  std::error_code ignored;
-  return fs::status(path, ignored).type();
-}
-
-bool IsFile(const fs::path& path) { return TypeOf(path) == fs::file_type::regular; }
-
-bool HoldsProgram(const fs::path& path) {
-  if (!IsFile(path)) return false;
-  const auto source = OpenFile(path);
-  if (!source.ok()) return false;
-  Cursor cursor(**source);
-  return ProgramFormatOf(cursor.Peek(kHeadBytes).value_or("")).has_value();
-}
-
 // Paddle 1 gave the two files fixed names. Later versions use a prefix and a suffix.
 bool HasFixedParameterName(const fs::path& path) {
   return path.filename() == "__params__" || path.filename() == "params";
@@ -46,118 +30,144 @@ bool HasProgramName(const fs::path& path) {
   return path.extension() == ".pdmodel" || path.extension() == ".json" || HasFixedProgramName(path);
 }
 
-// A name that only Paddle uses is believed, so that a damaged program is reported, not missed.
-bool IsProgram(const fs::path& path) {
-  const bool paddle_name = path.extension() == ".pdmodel" || path.filename() == "__model__";
-  return paddle_name ? IsFile(path) : HasProgramName(path) && HoldsProgram(path);
-}
-
-// For a file that was named, or stands just where a program should: anything but another tool's
-// JSON is taken for one, however damaged.
-bool MayBeProgram(const fs::path& path) {
-  return IsProgram(path) ||
-         (path.extension() == ".json" && IsFile(path) && !HoldsUnrelatedJson(path));
-}
-
-bool IsParameters(const fs::path& path) { return HasParameterName(path) && IsFile(path); }
-
-template <typename Predicate>
-Paths Filter(Paths paths, Predicate keep) {
-  std::erase_if(paths, [&](const fs::path& path) { return !keep(path); });
-  return paths;
-}
-
-Paths FilesIn(const fs::path& folder) {
-  Paths paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder.empty() ? "." : folder, error), end;
-       !error && entry != end; entry.increment(error)) {
-    paths.push_back(folder / entry->path().filename());
-  }
-  std::sort(paths.begin(), paths.end());
-  return paths;
-}
-
 fs::path WithSuffix(fs::path path, const char* suffix) { return path.replace_extension(suffix); }
 
-Paths ProgramsNamedLike(const fs::path& parameters) {
-  const fs::path folder = parameters.parent_path();
-  if (HasFixedParameterName(parameters)) {
-    return Filter({folder / "__model__", folder / "__model__.json", folder / "model"},
-                  MayBeProgram);
-  }
-  if (!HasParameterName(parameters)) return {};
-  return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")},
-                MayBeProgram);
+bool HasPaddleProgramName(const fs::path& path) {
+  return path.extension() == ".pdmodel" || path.filename() == "__model__";
 }
 
-Paths ParametersNamedLike(const fs::path& program) {
-  const fs::path folder = program.parent_path();
-  Paths candidates = {WithSuffix(program, ".pdiparams")};
-  if (HasFixedProgramName(program)) {
-    candidates.insert(candidates.end(), {folder / "__params__", folder / "params"});
-  }
-  return Filter(std::move(candidates), IsParameters);
-}
+class Finder {
+ public:
+  explicit Finder(const FileTree& files) : files_(files) {}
 
-Paths UnpairedProgramsIn(const fs::path& folder) {
-  return Filter(FilesIn(folder), [](const fs::path& path) {
+  absl::StatusOr<ModelFiles> Find(const fs::path& path) const {
+    switch (files_.KindOf(path)) {
+      case FileTree::Kind::kFolder:
+        return FromFolder(path);
+      case FileTree::Kind::kAbsent:
+        return FromPrefix(path);
+      case FileTree::Kind::kFile:
+        if (HasParameterName(path)) return FromParameters(path);
+        return MayBeProgram(path) || HoldsProgram(path) ? FromProgram(path) : FromParameters(path);
+      default:
+        return ModelFiles{path, {}};
+    }
+  }
+
+ private:
+  bool IsFile(const fs::path& path) const { return files_.KindOf(path) == FileTree::Kind::kFile; }
+
+  bool HoldsProgram(const fs::path& path) const {
+    if (!IsFile(path)) return false;
+    const auto source = files_.Open(path);
+    if (!source.ok()) return false;
+    Cursor cursor(**source);
+    return ProgramFormatOf(cursor.Peek(kHeadBytes).value_or("")).has_value();
+  }
+
+  // A name that only Paddle uses is believed, so that a damaged program is reported, not missed.
+  bool IsProgram(const fs::path& path) const {
+    return HasPaddleProgramName(path) ? IsFile(path) : HasProgramName(path) && HoldsProgram(path);
+  }
+
+  // For a file that was named, or stands just where a program should: anything but another tool's
+  // JSON is taken for one, however damaged.
+  bool MayBeProgram(const fs::path& path) const {
+    if (IsProgram(path)) return true;
+    if (path.extension() != ".json" || !IsFile(path)) return false;
+    const auto source = files_.Open(path);
+    return !source.ok() || !HoldsUnrelatedJson(**source);
+  }
+
+  bool IsParameters(const fs::path& path) const { return HasParameterName(path) && IsFile(path); }
+
+  Paths Filter(Paths paths, bool (Finder::*keep)(const fs::path&) const) const {
+    std::erase_if(paths, [&](const fs::path& path) { return !(this->*keep)(path); });
+    return paths;
+  }
+
+  Paths FilesIn(const fs::path& folder) const {
+    Paths paths;
+    for (const std::string& name : files_.List(folder).value_or(std::vector<std::string>()))
+      paths.push_back(folder / name);
+    std::sort(paths.begin(), paths.end());
+    return paths;
+  }
+
+  Paths ProgramsNamedLike(const fs::path& parameters) const {
+    const fs::path folder = parameters.parent_path();
+    if (HasFixedParameterName(parameters)) {
+      return Filter({folder / "__model__", folder / "__model__.json", folder / "model"},
+                    &Finder::MayBeProgram);
+    }
+    if (!HasParameterName(parameters)) return {};
+    return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")},
+                  &Finder::MayBeProgram);
+  }
+
+  Paths ParametersNamedLike(const fs::path& program) const {
+    const fs::path folder = program.parent_path();
+    Paths candidates = {WithSuffix(program, ".pdiparams")};
+    if (HasFixedProgramName(program)) {
+      candidates.insert(candidates.end(), {folder / "__params__", folder / "params"});
+    }
+    return Filter(std::move(candidates), &Finder::IsParameters);
+  }
+
+  bool IsUnpairedProgram(const fs::path& path) const {
     return IsProgram(path) && ParametersNamedLike(path).empty();
-  });
-}
-
-absl::Status SeveralFound(const fs::path& path, const Paths& found) {
-  return InvalidArgument(Printable(path.native()), ": more than one model fits; name one of ",
-                         ListOf(found));
-}
-
-ModelFiles FromParameters(const fs::path& parameters) {
-  Paths programs = ProgramsNamedLike(parameters);
-  if (!programs.empty()) return {parameters, std::move(programs)};
-  Paths others = Filter(UnpairedProgramsIn(parameters.parent_path()),
-                        [&](const fs::path& path) { return path != parameters; });
-  return {parameters, std::move(others), /*programs_belong=*/false};
-}
-
-absl::StatusOr<ModelFiles> FromProgram(const fs::path& program) {
-  Paths found = ParametersNamedLike(program);
-  if (found.empty()) {
-    found = Filter(FilesIn(program.parent_path()), [](const fs::path& path) {
-      return IsParameters(path) && ProgramsNamedLike(path).empty();
-    });
   }
-  if (found.size() > 1) return SeveralFound(program, found);
-  return ModelFiles{found.empty() ? std::nullopt : std::optional(found[0]), {program}};
-}
-
-absl::StatusOr<ModelFiles> FromFolder(const fs::path& folder) {
-  const Paths files = FilesIn(folder);
-  if (const Paths parameters = Filter(files, IsParameters); !parameters.empty()) {
-    if (parameters.size() > 1) return SeveralFound(folder, parameters);
-    ModelFiles found = FromParameters(parameters[0]);
-    found.programs_belong = true;
-    return found;
+  bool IsUnpairedParameters(const fs::path& path) const {
+    return IsParameters(path) && ProgramsNamedLike(path).empty();
   }
-  const Paths programs = Filter(files, IsProgram);
-  if (programs.size() > 1) return SeveralFound(folder, programs);
-  if (!programs.empty()) return ModelFiles{std::nullopt, programs};
-  if (std::error_code error; fs::directory_iterator(folder, error), error) {
-    return Within(Printable(folder.native()), SystemError(error.value(), "cannot list the folder"));
-  }
-  return Unavailable(Printable(folder.native()),
-                     ": the folder holds no *.pdiparams, __params__, params or model program");
-}
 
-// `path` names nothing. It may be a prefix, or the program under the other format's suffix.
-absl::StatusOr<ModelFiles> FromPrefix(const fs::path& path) {
-  const bool has_suffix = path.extension() == ".pdmodel" || path.extension() == ".json";
-  const fs::path parameters =
-      has_suffix ? WithSuffix(path, ".pdiparams") : fs::path(path.native() + ".pdiparams");
-  const Paths programs = ProgramsNamedLike(parameters);
-  if (!programs.empty() && !IsFile(parameters)) return FromProgram(programs[0]);
-  if (IsFile(parameters) && !(has_suffix && programs.empty())) return FromParameters(parameters);
-  return ModelFiles{path, {}};
-}
+  ModelFiles FromParameters(const fs::path& parameters) const {
+    Paths programs = ProgramsNamedLike(parameters);
+    if (!programs.empty()) return {parameters, std::move(programs)};
+    Paths others = FilesIn(parameters.parent_path());
+    std::erase(others, parameters);
+    others = Filter(std::move(others), &Finder::IsUnpairedProgram);
+    return {parameters, std::move(others), /*programs_belong=*/false};
+  }
+
+  absl::StatusOr<ModelFiles> FromProgram(const fs::path& program) const {
+    Paths found = ParametersNamedLike(program);
+    if (found.empty()) {
+      found = Filter(FilesIn(program.parent_path()), &Finder::IsUnpairedParameters);
+    }
+    if (found.size() > 1) return SeveralFound(program, found);
+    return ModelFiles{found.empty() ? std::nullopt : std::optional(found[0]), {program}};
+  }
+
+  absl::StatusOr<ModelFiles> FromFolder(const fs::path& folder) const {
+    const Paths files = FilesIn(folder);
+    if (const Paths parameters = Filter(files, &Finder::IsParameters); !parameters.empty()) {
+      if (parameters.size() > 1) return SeveralFound(folder, parameters);
+      ModelFiles found = FromParameters(parameters[0]);
+      found.programs_belong = true;
+      return found;
+    }
+    const Paths programs = Filter(files, &Finder::IsProgram);
+    if (programs.size() > 1) return SeveralFound(folder, programs);
+    if (!programs.empty()) return ModelFiles{std::nullopt, programs};
+    LC_RETURN_IF_ERROR(Within(Printable(folder.native()), files_.List(folder).status()));
+    return Unavailable(Printable(folder.native()),
+                       ": the folder holds no *.pdiparams, __params__, params or model program");
+  }
+
+  // `path` names nothing. It may be a prefix, or the program under the other format's suffix.
+  absl::StatusOr<ModelFiles> FromPrefix(const fs::path& path) const {
+    const bool has_suffix = path.extension() == ".pdmodel" || path.extension() == ".json";
+    const fs::path parameters =
+        has_suffix ? WithSuffix(path, ".pdiparams") : fs::path(path.native() + ".pdiparams");
+    const Paths programs = ProgramsNamedLike(parameters);
+    if (!programs.empty() && !IsFile(parameters)) return FromProgram(programs[0]);
+    if (IsFile(parameters) && !(has_suffix && programs.empty())) return FromParameters(parameters);
+    return ModelFiles{path, {}};
+  }
+
+  const FileTree& files_;
+};
 
 }  // namespace
 
@@ -167,18 +177,17 @@ std::string ListOf(const Paths& paths) {
   });
 }
 
-absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path) {
-  switch (TypeOf(path)) {
-    case fs::file_type::directory:
-      return FromFolder(path);
-    case fs::file_type::not_found:
-      return FromPrefix(path);
-    case fs::file_type::regular:
-      if (HasParameterName(path)) return FromParameters(path);
-      return MayBeProgram(path) || HoldsProgram(path) ? FromProgram(path) : FromParameters(path);
-    default:
-      return ModelFiles{path, {}};
-  }
+absl::Status SeveralFound(const fs::path& path, const Paths& found) {
+  return InvalidArgument(Printable(path.native()), ": more than one model fits; name one of ",
+                         ListOf(found));
+}
+
+absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path, const FileTree& files) {
+  return Finder(files).Find(path);
+}
+
+bool HasModelFileName(const fs::path& path) {
+  return HasParameterName(path) || HasPaddleProgramName(path);
 }
 
 }  // namespace loadcombine

@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include "loadcombine/serialize/file_tree.h"
+
 namespace loadcombine {
 
 struct ModelFiles {
@@ -18,7 +20,14 @@ struct ModelFiles {
   bool programs_belong = true;
 };
 
-absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path);
+absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path, const FileTree& files);
+
+// True for a name that only a model's file has.
+bool HasModelFileName(const std::filesystem::path& path);
+
+// The error for a path that leaves a choice.
+absl::Status SeveralFound(const std::filesystem::path& path,
+                          const std::vector<std::filesystem::path>& found);
 
 // "a.json, a.pdmodel", safe to print.
 std::string ListOf(const std::vector<std::filesystem::path>& paths);

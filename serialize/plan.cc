@@ -6,23 +6,26 @@
 
 namespace loadcombine {
 
-absl::StatusOr<Plan> Plan::For(std::span<const Record> records, Fp16 fp16, const Layout& layout) {
+absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16,
+                               const Layout& layout) {
   // Far beyond any address space, and far enough from overflow.
   constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 60;
   Plan plan;
   plan.transfers_.reserve(records.size());
-  for (const Record& record : records) {
-    if (record.kind == RecordKind::kVocab) continue;
+  for (const Record* pointer : records) {
+    const Record& record = *pointer;
     const absl::StatusOr<Conversion> conversion = Conversion::For(record.dtype, fp16);
     if (!conversion.ok()) return Within(Describe(record), conversion.status());
     if (record.bytes > kLargestImage || plan.image_bytes_ > kLargestImage) {
       return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
     }
-    const std::uint64_t bytes = record.bytes / conversion->from_size() * conversion->to_size();
+    const std::uint64_t bytes =
+        LoadedBytes(record) / conversion->from_size() * conversion->to_size();
     const bool is_cast_on_device =
         layout.cast_on_device && record.dtype == DataType::kFloat32 && !conversion->is_copy();
     if (is_cast_on_device) plan.spread_ = 2;
-    plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes, is_cast_on_device});
+    plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes, is_cast_on_device,
+                               is_cast_on_device ? Conversion::Copy(record.dtype) : *conversion});
     plan.image_bytes_ += (bytes + layout.alignment - 1) / layout.alignment * layout.alignment;
   }
   plan.chunk_bytes_ = layout.slot_bytes / plan.spread_;
@@ -46,7 +49,7 @@ std::vector<Piece> Plan::PiecesOf(std::size_t chunk) const {
     pieces.push_back({
         .transfer = &*transfer,
         .tensor = static_cast<std::size_t>(transfer - transfers_.begin()),
-        .source_offset = transfer->record->offset + stored_size(from - transfer->image_offset),
+        .source_offset = stored_size(from - transfer->image_offset),
         .source_bytes = stored_size(to - from),
         .output_offset = from - transfer->image_offset,
         .output_bytes = to - from,

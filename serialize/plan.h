@@ -19,20 +19,15 @@ struct Transfer {
   Conversion conversion;
   std::uint64_t image_offset;
   std::uint64_t output_bytes;
-  bool is_cast_on_device;  
-
-  // What happens to the elements as they are read.
-  Conversion on_host() const {
-    return is_cast_on_device ? Conversion::Copy(record->dtype) : conversion;
-  }
-
+  bool is_cast_on_device;
+  Conversion on_host;  // What happens as it is read: a copy, if the device casts.
 };
 
 // The part of a transfer that falls in one chunk. Never empty, and whole elements only.
 struct Piece {
   const Transfer* transfer;
-  std::size_t tensor;  // The position of `transfer` in the plan.
-  std::uint64_t source_offset;
+  std::size_t tensor;           // The position of `transfer` in the plan.
+  std::uint64_t source_offset;  // Within the tensor, as stored.
   std::size_t source_bytes;
   std::uint64_t output_offset;  // Within the tensor.
   std::size_t output_bytes;
@@ -50,16 +45,17 @@ struct Layout {
 // block of an arena is touched by one thread only.
 class Plan {
  public:
-  
-
-  // Borrows `records`, and passes over the vocabularies among them.
-  static absl::StatusOr<Plan> For(std::span<const Record> records, Fp16 fp16, const Layout& layout);
+  // Borrows the records, which are not vocabularies.
+  static absl::StatusOr<Plan> For(std::span<const Record* const> records, Fp16 fp16,
+                                  const Layout& layout);
 
   std::span<const Transfer> transfers() const { return transfers_; }
   std::uint64_t image_bytes() const { return image_bytes_; }
   std::size_t chunk_count() const { return (image_bytes_ + chunk_bytes_ - 1) / chunk_bytes_; }
   // Enough to stage any chunk.
-  std::size_t slot_bytes() const { return std::min<std::uint64_t>(chunk_bytes_, image_bytes_) * spread_; }
+  std::size_t slot_bytes() const {
+    return std::min<std::uint64_t>(chunk_bytes_, image_bytes_) * spread_;
+  }
 
   // In file order.
   std::vector<Piece> PiecesOf(std::size_t chunk) const;

@@ -50,13 +50,13 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProgram(std::string_view bytes) {
   });
 }
 
-bool HoldsUnrelatedJson(const std::filesystem::path& path) {
-  const auto source = OpenFile(path);
-  return source.ok() && ReadWhole<bool>(**source, IsUnrelatedJson).value_or(false);
+bool HoldsUnrelatedJson(ByteSource& source) {
+  return ReadWhole<bool>(source, IsUnrelatedJson).value_or(false);
 }
 
-absl::StatusOr<std::vector<RecordSpec>> ReadProgram(const std::filesystem::path& path) {
-  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
+absl::StatusOr<std::vector<RecordSpec>> ReadProgram(const std::filesystem::path& path,
+                                                    const FileTree& files) {
+  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, files.Open(path));
   auto specs =
       WithoutExceptions([&] { return ReadWhole<std::vector<RecordSpec>>(*source, ParseProgram); });
   LC_RETURN_IF_ERROR(Within(source->name(), specs.status()));

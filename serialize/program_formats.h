@@ -10,6 +10,6 @@ absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text);
 
 // True for valid JSON that is not a Paddle program.
 bool IsUnrelatedJson(std::string_view text);
-bool HoldsUnrelatedJson(const std::filesystem::path& path);
+bool HoldsUnrelatedJson(ByteSource& source);
 
 }  // namespace loadcombine

@@ -68,7 +68,50 @@ absl::StatusOr<std::string_view> TakeLimited(Cursor& cursor, std::uint64_t bytes
   return InvalidArgument(what, " claims ", bytes, " bytes, above the limit of ", limit);
 }
 
-absl::Status ReadTensorHeader(Cursor& cursor, Record& record) {
+template <typename Integer>
+void Append(Integer value, std::string& out) {
+  out.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+// All of a record before its descriptor, or before the bytes of a vocabulary's envelope. There is
+// only one way to write this, so it also gives back the bytes that a header was read from.
+std::string EncodeUpTo(std::size_t body_bytes, const Record& record) {
+  std::string bytes;
+  if (record.kind == RecordKind::kVocab) {
+    Append(record.tokens + 1, bytes);
+    Append<std::uint64_t>(body_bytes, bytes);
+    return bytes;
+  }
+  Append(kVersionOfRecords, bytes);
+  if (record.kind == RecordKind::kDense) {
+    Append<std::uint64_t>(record.lod.size(), bytes);
+    for (const std::vector<std::uint64_t>& offsets : record.lod) {
+      Append<std::uint64_t>(offsets.size() * sizeof(std::uint64_t), bytes);
+      for (const std::uint64_t offset : offsets) Append(offset, bytes);
+    }
+  } else {
+    Append<std::uint64_t>(record.rows.size(), bytes);
+    for (const std::int64_t row : record.rows) Append(row, bytes);
+    Append(record.height, bytes);
+  }
+  Append(kVersionOfRecords, bytes);
+  Append(static_cast<std::int32_t>(body_bytes), bytes);
+  return bytes;
+}
+
+// Adds the entries to `vocab` unless it is null.
+absl::Status ReadVocabEntries(Cursor& cursor, std::uint64_t count, Vocab* vocab) {
+  for (std::uint64_t i = 0; i < count; ++i) {
+    LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("a token's length"));
+    LC_ASSIGN_OR_RETURN(const std::string_view token,
+                        TakeLimited(cursor, length, kMaxTokenBytes, "a token"));
+    LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("a token's id"));
+    if (vocab != nullptr) vocab->Add(token, id);  // Only from memory, where the view lasts.
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTensorHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
   const bool is_dense = record.kind == RecordKind::kDense;
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the record version"));
   LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, record.lod) : ReadRows(cursor, record));
@@ -80,6 +123,10 @@ absl::Status ReadTensorHeader(Cursor& cursor, Record& record) {
   }
   LC_ASSIGN_OR_RETURN(const std::string_view message,
                       TakeLimited(cursor, size, kMaxDescriptorBytes, "the tensor descriptor"));
+  if (IsEnvelope(record.kind, message)) {
+    LC_ASSIGN_OR_RETURN(envelope,
+                        OpenEnvelope(record.kind, EncodeUpTo(message.size(), record), message));
+  }
   LC_ASSIGN_OR_RETURN(TensorDesc desc, ParseTensorDesc(message));
   record.dtype = desc.dtype;
   record.shape = std::move(desc.shape);
@@ -89,25 +136,31 @@ absl::Status ReadTensorHeader(Cursor& cursor, Record& record) {
                   : CheckRows(record.rows.size(), record.shape);
 }
 
-absl::Status ReadVocabHeader(Cursor& cursor, Record& record) {
+absl::Status ReadVocabEnvelope(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
+  LC_ASSIGN_OR_RETURN(const std::string_view start,
+                      cursor.Peek(sizeof(std::uint64_t) + kSignatureBytes));
+  if (record.tokens == 0 ||
+      !IsEnvelope(record.kind, start.substr(std::min(start.size(), sizeof(std::uint64_t))))) {
+    return absl::OkStatus();
+  }
+  --record.tokens;
+  LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("the index's length"));
+  LC_ASSIGN_OR_RETURN(const std::string_view token,
+                      TakeLimited(cursor, length, kMaxTokenBytes, "the index"));
+  LC_ASSIGN_OR_RETURN(envelope, OpenEnvelope(record.kind, EncodeUpTo(token.size(), record), token));
+  LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("the index's id"));
+  if (id == kEnvelopeTokenId) return absl::OkStatus();
+  return absl::DataLossError(Cat("the index's id is ", id, ", not -1; the file is damaged"));
+}
+
+absl::Status ReadVocabHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
   LC_ASSIGN_OR_RETURN(record.tokens, cursor.Read<std::uint64_t>("the token count"));
-  record.offset = cursor.offset();
   LC_RETURN_IF_ERROR(RequireItems(cursor, record.tokens, kSmallestVocabEntry, "token"));
+  LC_RETURN_IF_ERROR(ReadVocabEnvelope(cursor, record, envelope));
+  record.offset = cursor.offset();
   LC_RETURN_IF_ERROR(ReadVocabEntries(cursor, record.tokens, nullptr));
   record.bytes = cursor.offset() - record.offset;
   return absl::OkStatus();
-}
-
-template <typename Integer>
-void Append(Integer value, std::string& out) {
-  out.append(reinterpret_cast<const char*>(&value), sizeof(value));
-}
-
-void AppendDescriptor(DataType dtype, const Shape& shape, std::string& out) {
-  const std::string message = EncodeTensorDesc(dtype, shape);
-  Append(kVersionOfRecords, out);
-  Append(static_cast<std::int32_t>(message.size()), out);
-  out += message;
 }
 
 }  // namespace
@@ -125,60 +178,67 @@ absl::StatusOr<RecordKind> GuessKind(Cursor& cursor) {
   return !could_be_dense && record_follows ? RecordKind::kVocab : RecordKind::kDense;
 }
 
-absl::Status ReadHeader(Cursor& cursor, Record& record) {
-  return record.kind == RecordKind::kVocab ? ReadVocabHeader(cursor, record)
-                                           : ReadTensorHeader(cursor, record);
+absl::Status ReadHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
+  return record.kind == RecordKind::kVocab ? ReadVocabHeader(cursor, record, envelope)
+                                           : ReadTensorHeader(cursor, record, envelope);
 }
 
-absl::Status ReadVocabEntries(Cursor& cursor, std::uint64_t count, Vocab* vocab) {
-  std::string token;
-  for (std::uint64_t i = 0; i < count; ++i) {
-    LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("a token's length"));
-    LC_ASSIGN_OR_RETURN(const std::string_view bytes,
-                        TakeLimited(cursor, length, kMaxTokenBytes, "a token"));
-    if (vocab != nullptr) token = bytes;
-    LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("a token's id"));
-    if (vocab != nullptr) vocab->Add(token, id);
-  }
-  return absl::OkStatus();
+absl::StatusOr<Vocab> ParseVocab(std::string_view entries, std::uint64_t count, VocabMode mode) {
+  const std::shared_ptr<ByteSource> source = OpenMemory(entries);
+  Cursor cursor(*source);
+  Vocab vocab(mode);
+  vocab.Reserve(count);
+  LC_RETURN_IF_ERROR(ReadVocabEntries(cursor, count, &vocab));
+  return vocab;
 }
 
-std::string EncodeHeader(const DenseTensor& tensor, DataType dtype) {
-  std::string header;
-  Append(kVersionOfRecords, header);
-  Append<std::uint64_t>(tensor.lod().size(), header);
-  for (const std::vector<std::uint64_t>& offsets : tensor.lod()) {
-    Append<std::uint64_t>(offsets.size() * sizeof(std::uint64_t), header);
-    for (const std::uint64_t offset : offsets) Append(offset, header);
+std::string EncodeHeader(const Record& record) {
+  if (record.kind == RecordKind::kVocab) {
+    std::string count;
+    Append(record.tokens, count);
+    return count;
   }
-  AppendDescriptor(dtype, tensor.shape(), header);
+  const std::string descriptor = EncodeTensorDesc(record.dtype, record.shape);
+  return EncodeUpTo(descriptor.size(), record) + descriptor;
+}
+
+absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::string_view note,
+                                                std::uint64_t& sum) {
+  const bool is_vocab = record.kind == RecordKind::kVocab;
+  std::string body =
+      MakeEnvelope(record, note, record.header_offset + EncodeUpTo(0, record).size());
+  if (const std::size_t limit = is_vocab ? kMaxTokenBytes : kMaxDescriptorBytes;
+      body.size() > limit) {
+    return InvalidArgument("a record's name, checksums and metadata take ", body.size(),
+                           " bytes, above the limit of ", limit);
+  }
+  std::string header = EncodeUpTo(body.size(), record);
+  sum = CloseEnvelope(record.kind, header, body, sum);
+  header += body;
+  if (is_vocab) Append(kEnvelopeTokenId, header);
   return header;
 }
 
-std::string EncodeHeader(const SelectedRows& selected, DataType dtype) {
-  std::string header;
-  Append(kVersionOfRecords, header);
-  Append<std::uint64_t>(selected.rows.size(), header);
-  for (const std::int64_t row : selected.rows) Append(row, header);
-  Append(selected.height, header);
-  AppendDescriptor(dtype, selected.value.shape(), header);
-  return header;
+Record HeaderOf(const Vocab& vocab, std::string_view entries) {
+  return {.bytes = entries.size(),
+          .kind = RecordKind::kVocab,
+          .tokens = vocab.size(),
+          .vocab_mode = vocab.mode()};
 }
 
-absl::StatusOr<std::string> EncodeVocab(const Vocab& vocab) {
-  std::string record;
-  Append<std::uint64_t>(vocab.size(), record);
+absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab) {
+  std::string entries;
   for (const auto& [key, id] : vocab) {
     const std::optional<std::string> token = ToUtf8(key);
     if (!token || token->size() > kMaxTokenBytes) {
       return InvalidArgument("the token with id ", id, " is above the limit of ", kMaxTokenBytes,
                              " bytes");
     }
-    Append<std::uint64_t>(token->size(), record);
-    record += *token;
-    Append(id, record);
+    Append<std::uint64_t>(token->size(), entries);
+    entries += *token;
+    Append(id, entries);
   }
-  return record;
+  return entries;
 }
 
 absl::Status CheckRows(std::size_t rows, const Shape& shape) {

@@ -5,13 +5,14 @@
 
 #include <string>
 
-#include "loadcombine/core/dense_tensor.h"
 #include "loadcombine/serialize/record.h"
 #include "serialize/cursor.h"
+#include "serialize/envelope.h"
 
 namespace loadcombine {
 
-inline constexpr std::size_t kMaxDescriptorBytes = 16 << 20;  // Paddle's are under 100 bytes.
+// Paddle's are under 100 bytes. This has room for the checksums of a tensor of 127 GiB.
+inline constexpr std::size_t kMaxDescriptorBytes = 64 << 20;
 inline constexpr std::size_t kMaxTokenBytes = 16 << 20;
 
 // Tells a dense record from a vocabulary by its first bytes.
@@ -19,17 +20,23 @@ absl::StatusOr<RecordKind> GuessKind(Cursor& cursor);
 
 // Reads and checks a record of `record.kind`, and fills in all that the bytes say. The cursor is
 // left at a tensor's payload, or past a vocabulary's, whose size only a walk can tell.
-absl::Status ReadHeader(Cursor& cursor, Record& record);
+// `envelope` is set if there is one; a vocabulary's counts as header, and not as a token.
+absl::Status ReadHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope);
 
-// Reads the `count` entries at the cursor, adding them to `vocab` unless it is null.
-absl::Status ReadVocabEntries(Cursor& cursor, std::uint64_t count, Vocab* vocab);
+// From a vocabulary's payload.
+absl::StatusOr<Vocab> ParseVocab(std::string_view entries, std::uint64_t count, VocabMode mode);
 
-// All that comes before the payload, which will be stored as `dtype`.
-std::string EncodeHeader(const DenseTensor& tensor, DataType dtype);
-std::string EncodeHeader(const SelectedRows& selected, DataType dtype);
+// All that comes before the payload in a plain file.
+std::string EncodeHeader(const Record& record);
 
-// A whole record.
-absl::StatusOr<std::string> EncodeVocab(const Vocab& vocab);
+// The same in an indexed file, at `record.header_offset`. `sum` goes in as the previous record's,
+// and comes out as this one's.
+absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::string_view note,
+                                                std::uint64_t& sum);
+
+// A vocabulary's payload, and the header to go with it.
+absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab);
+Record HeaderOf(const Vocab& vocab, std::string_view entries);
 
 // A SelectedRows needs a row of values for each id. Paddle's sparse tables keep spare rows, and
 // use ids beyond their height, so neither is an error.

@@ -38,6 +38,11 @@ absl::StatusOr<std::optional<Record>> RecordWalker::Next() {
   if (seen_ == 0) head_ = *ahead;
   const bool at_end = ahead->empty();
 
+  if (at_end && seen_ < seals_.record_count()) {
+    return Unavailable(part_.source->name(), ": the data ends at offset ", cursor_.offset(),
+                       ", after ", seen_, " of the ", *seals_.record_count(),
+                       " records that its index counts; the file is incomplete");
+  }
   if (!part_.expected && at_end) {
     if (seen_ == 0) return Unavailable(part_.source->name(), ": the file is empty");
     return std::nullopt;
@@ -58,8 +63,20 @@ absl::StatusOr<std::optional<Record>> RecordWalker::Next() {
   if (!status.ok()) return Explain(Describe(record), status);
   if (spec != nullptr) {
     if (const auto difference = Difference(record, *spec)) return Mismatch(record, *difference);
+    if (IsMisnamed(record, *spec)) {
+      return Mismatch(record, Cat("this name where ", Printable(spec->name.value_or(""))));
+    }
   }
   return record;
+}
+
+// A framework may have renamed its variables, so names that come without a program show a mistake
+// only where the stored one is wanted for another record.
+bool RecordWalker::IsMisnamed(const Record& record, const RecordSpec& spec) const {
+  if (!spec.name || record.name == spec.name) return false;
+  return model_.program ||
+         std::any_of(part_.expected->begin(), part_.expected->end(),
+                     [&](const RecordSpec& other) { return other.name == record.name; });
 }
 
 absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
@@ -73,10 +90,14 @@ absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
   } else {
     LC_ASSIGN_OR_RETURN(record.kind, GuessKind(cursor_));
   }
-  absl::Status status = ReadHeader(cursor_, record);
-  if (!status.ok() && spec == nullptr && record.kind == RecordKind::kVocab) {
+  std::optional<Envelope> envelope;
+  absl::Status status = ReadHeader(cursor_, record, envelope);
+  if (!status.ok() && spec == nullptr && record.kind == RecordKind::kVocab && !envelope) {
     return Within("not a tensor, whose first four bytes are zero, nor a vocabulary", status);
   }
+  // A vocabulary's entries come after its envelope, which can then name the record that is hit.
+  if (status.ok() || (envelope && record.kind == RecordKind::kVocab))
+    status.Update(seals_.Accept(envelope, record));
   LC_RETURN_IF_ERROR(status);
   return cursor_.Require(record.offset + record.bytes - cursor_.offset(), "the payload");
 }
@@ -90,12 +111,12 @@ absl::Status RecordWalker::SkipPayload(const Record& record) {
 }
 
 absl::Status RecordWalker::Mismatch(const Record& record, std::string_view difference) {
-  const auto count = SkipPayload(record).ok() ? CountToEnd() : std::nullopt;
-  const bool counts_differ = count && part_.expected && *count != part_.expected->size();
+  const std::uint64_t count = SkipPayload(record).ok() ? CountToEnd().value_or(0) : 0;
+  const bool counts_differ = count > 0 && part_.expected && count != part_.expected->size();
   return InvalidArgument(
       Describe(record), ": the file has ", difference, " is expected",
       model_.program ? Cat(" by ", Printable(model_.program->native())) : "",
-      counts_differ ? Cat(", and ", Counted(*count, "record"), " where ", Expectation()) : "",
+      counts_differ ? Cat(", and ", Counted(count, "record"), " where ", Expectation()) : "",
       "; the parameters may belong to another model");
 }
 

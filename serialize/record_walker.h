@@ -6,6 +6,7 @@
 
 #include "loadcombine/serialize/model.h"
 #include "serialize/cursor.h"
+#include "serialize/seal_checker.h"
 
 namespace loadcombine {
 
@@ -23,6 +24,7 @@ class RecordWalker {
 
  private:
   absl::Status ReadRecord(const RecordSpec* spec, Record& record);
+  bool IsMisnamed(const Record& record, const RecordSpec& spec) const;
   absl::Status Mismatch(const Record& record, std::string_view difference);
   absl::Status Surplus();
   std::optional<std::uint64_t> CountToEnd();
@@ -32,6 +34,7 @@ class RecordWalker {
   const Model& model_;
   const ModelPart& part_;
   Cursor cursor_;
+  SealChecker seals_;
   std::string head_;        // The start of the source, kept for a diagnosis.
   std::uint64_t seen_ = 0;  // Records passed.
 };

@@ -1,7 +1,5 @@
 #include "loadcombine/serialize/save.h"
 
-#include <absl/functional/function_ref.h>
-
 #include <algorithm>
 
 #include "core/cast.h"
@@ -9,70 +7,84 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/atomic_file.h"
 #include "serialize/record_codec.h"
+#include "serialize/record_writer.h"
 
 namespace loadcombine {
 namespace {
 
-using Sink = absl::FunctionRef<absl::Status(std::span<const std::byte>)>;
-
-// A record that has passed every check, so that only the writing can still fail.
+// A value that has passed every check of its own.
 struct ReadyRecord {
-  std::string header;  // The whole record, for a vocabulary.
+  Record header;
+  std::string entries;  // Of a vocabulary.
   const DenseTensor* tensor = nullptr;
   std::optional<Conversion> conversion;
 };
 
-template <typename Holder>
-absl::StatusOr<ReadyRecord> PrepareTensor(const Holder& holder, const DenseTensor& tensor,
-                                          const SaveOptions& options) {
+absl::StatusOr<ReadyRecord> Prepare(const DenseTensor& tensor, const SaveOptions& options) {
   if (!tensor.initialized()) return InvalidArgument("the tensor is not initialised");
   if (!tensor.place().is_cpu() && tensor.place() != options.device.GetPlace()) {
     return InvalidArgument("the tensor is on ", ToString(tensor.place()),
                            " but the context is for ", ToString(options.device.GetPlace()));
   }
   LC_ASSIGN_OR_RETURN(const Conversion conversion, Conversion::For(tensor.dtype(), options.fp16));
-  return ReadyRecord{EncodeHeader(holder, conversion.to()), &tensor, conversion};
+  const Record header{.bytes = tensor.numel() * conversion.to_size(),
+                      .dtype = conversion.to(),
+                      .shape = tensor.shape(),
+                      .lod = tensor.lod()};
+  return ReadyRecord{header, {}, &tensor, conversion};
 }
 
-absl::StatusOr<ReadyRecord> Prepare(const ValueRef& value, bool alone, const SaveOptions& options) {
-  if (std::visit([](const auto* pointer) { return pointer == nullptr; }, value)) {
-    return InvalidArgument("the pointer is null");
-  }
-  if (const auto* tensor = std::get_if<const DenseTensor*>(&value)) {
-    return PrepareTensor(**tensor, **tensor, options);
-  }
-  if (const auto* selected = std::get_if<const SelectedRows*>(&value)) {
-    if (!alone) return InvalidArgument("a SelectedRows needs a file of its own");
-    LC_RETURN_IF_ERROR(CheckRows((*selected)->rows.size(), (*selected)->value.shape()));
-    return PrepareTensor(**selected, (*selected)->value, options);
-  }
-  LC_ASSIGN_OR_RETURN(std::string record, EncodeVocab(*std::get<const Vocab*>(value)));
-  return ReadyRecord{std::move(record), nullptr, std::nullopt};
+absl::StatusOr<ReadyRecord> Prepare(const SelectedRows& selected, const SaveOptions& options) {
+  LC_RETURN_IF_ERROR(CheckRows(selected.rows.size(), selected.value.shape()));
+  LC_ASSIGN_OR_RETURN(ReadyRecord record, Prepare(selected.value, options));
+  record.header.kind = RecordKind::kSelectedRows;
+  record.header.rows = selected.rows;
+  record.header.height = selected.height;
+  return record;
+}
+
+absl::StatusOr<ReadyRecord> Prepare(const Vocab& vocab, const SaveOptions& /*options*/) {
+  LC_ASSIGN_OR_RETURN(std::string entries, EncodeVocabEntries(vocab));
+  return ReadyRecord{HeaderOf(vocab, entries), std::move(entries)};
 }
 
 absl::StatusOr<std::vector<ReadyRecord>> PrepareAll(std::span<const ValueRef> values,
                                                     const SaveOptions& options) {
+  const bool has_names = options.index && !options.index->names.empty();
+  if (has_names && options.index->names.size() != values.size()) {
+    return InvalidArgument("there are ", Counted(options.index->names.size(), "name"), " for ",
+                           Counted(values.size(), "value"));
+  }
   std::vector<ReadyRecord> records;
   records.reserve(values.size());
   for (const ValueRef& value : values) {
-    absl::StatusOr<ReadyRecord> record = Prepare(value, values.size() == 1, options);
+    absl::StatusOr<ReadyRecord> record = std::visit(
+        [&](const auto* held) {
+          return held == nullptr ? InvalidArgument("the pointer is null") : Prepare(*held, options);
+        },
+        value);
     if (!record.ok()) return Within(Cat("input ", records.size()), record.status());
+    if (has_names) record->header.name = options.index->names[records.size()];
     records.push_back(*std::move(record));
   }
   return records;
 }
 
 // Fetches and casts in slices, so that no tensor is ever held twice.
-class RecordWriter {
+class Saver {
  public:
-  RecordWriter(const Device& device, Sink sink) : device_(device), sink_(sink) {}
+  Saver(const SaveOptions& options, ByteSink& sink)
+      : device_(options.device),
+        writer_(sink, options.index ? std::optional(options.index->metadata) : std::nullopt) {}
 
   absl::Status Write(std::span<const ReadyRecord> records) {
     for (const ReadyRecord& record : records) {
-      LC_RETURN_IF_ERROR(sink_(std::as_bytes(std::span(record.header))));
-      if (record.conversion) LC_RETURN_IF_ERROR(WritePayload(*record.tensor, *record.conversion));
+      LC_RETURN_IF_ERROR(writer_.Begin(record.header));
+      LC_RETURN_IF_ERROR(record.conversion
+                             ? WritePayload(*record.tensor, *record.conversion)
+                             : writer_.Append(std::as_bytes(std::span(record.entries))));
     }
-    return absl::OkStatus();
+    return writer_.Finish();
   }
 
  private:
@@ -91,7 +103,7 @@ class RecordWriter {
         conversion.Apply(slice.data(), cast_.data(), count);
         slice = cast_;
       }
-      LC_RETURN_IF_ERROR(sink_(slice));
+      LC_RETURN_IF_ERROR(writer_.Append(slice));
     }
     return absl::OkStatus();
   }
@@ -107,9 +119,22 @@ class RecordWriter {
   }
 
   Device device_;
-  Sink sink_;
+  RecordWriter writer_;
   Buffer staging_;
   std::vector<std::byte> cast_;
+};
+
+struct StringSink final : ByteSink {
+  absl::Status Append(std::span<const std::byte> bytes) override {
+    file.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return absl::OkStatus();
+  }
+  absl::Status Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) override {
+    file.replace(offset, bytes.size(), reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return absl::OkStatus();
+  }
+
+  std::string file;
 };
 
 }  // namespace
@@ -128,8 +153,7 @@ absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path&
     LC_ASSIGN_OR_RETURN(const std::vector<ReadyRecord> records, PrepareAll(values, options));
     AtomicFile file(options.overwrite, options.sync);
     LC_RETURN_IF_ERROR(file.Open(path));
-    const auto append = [&](std::span<const std::byte> bytes) { return file.Append(bytes); };
-    LC_RETURN_IF_ERROR(RecordWriter(options.device, append).Write(records));
+    LC_RETURN_IF_ERROR(Saver(options, file).Write(records));
     return file.Commit();
   });
   return status.ok() ? status : Within(Printable(path.native()), status);
@@ -139,19 +163,14 @@ absl::StatusOr<std::string> SaveToMemory(std::span<const ValueRef> values,
                                          const SaveOptions& options) {
   return WithoutExceptions([&]() -> absl::StatusOr<std::string> {
     LC_ASSIGN_OR_RETURN(const std::vector<ReadyRecord> records, PrepareAll(values, options));
+    // Room for usual headers, so that the string is not copied as it grows.
     std::size_t size = 0;
-    for (const ReadyRecord& record : records) {
-      size += record.header.size();
-      if (record.conversion) size += record.tensor->numel() * record.conversion->to_size();
-    }
-    std::string file;
-    file.reserve(size);
-    const auto append = [&](std::span<const std::byte> bytes) {
-      file.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-      return absl::OkStatus();
-    };
-    LC_RETURN_IF_ERROR(RecordWriter(options.device, append).Write(records));
-    return file;
+    for (const ReadyRecord& record : records)
+      size += 256 + record.header.bytes + record.header.bytes / 1024;
+    StringSink sink;
+    sink.file.reserve(size);
+    LC_RETURN_IF_ERROR(Saver(options, sink).Write(records));
+    return std::move(sink.file);
   });
 }
 

@@ -14,9 +14,16 @@ absl::StatusOr<std::size_t> SequentialSource::Pull(std::span<std::byte> out) {
   return got;
 }
 
-absl::StatusOr<std::size_t> SequentialSource::CopyKept(std::uint64_t offset,
-                                                       std::span<std::byte> out) const {
-  if (offset < kept_from()) return absl::FailedPreconditionError("a stream can be read only once");
+absl::Status SequentialSource::RewindFor(std::uint64_t offset) {
+  if (offset >= kept_from()) return absl::OkStatus();
+  LC_RETURN_IF_ERROR(Rewind());
+  pulled_ = 0;
+  ended_ = false;
+  kept_.clear();
+  return SkipTo(offset).status();
+}
+
+std::size_t SequentialSource::CopyKept(std::uint64_t offset, std::span<std::byte> out) const {
   if (offset >= pulled_) return 0;
   const std::size_t count = std::min<std::uint64_t>(out.size(), pulled_ - offset);
   std::copy_n(&kept_[offset - kept_from()], count, out.begin());
@@ -24,8 +31,9 @@ absl::StatusOr<std::size_t> SequentialSource::CopyKept(std::uint64_t offset,
 }
 
 absl::StatusOr<std::size_t> SequentialSource::Read(std::uint64_t offset, std::span<std::byte> out) {
+  LC_RETURN_IF_ERROR(RewindFor(offset));
   if (offset > pulled_) LC_RETURN_IF_ERROR(SkipTo(offset).status());
-  LC_ASSIGN_OR_RETURN(const std::size_t copied, CopyKept(offset, out));
+  const std::size_t copied = CopyKept(offset, out);
   if (copied == out.size()) return copied;
   kept_.clear();
   LC_ASSIGN_OR_RETURN(const std::size_t got, Pull(out.subspan(copied)));
@@ -33,6 +41,7 @@ absl::StatusOr<std::size_t> SequentialSource::Read(std::uint64_t offset, std::sp
 }
 
 absl::StatusOr<std::size_t> SequentialSource::Peek(std::uint64_t offset, std::span<std::byte> out) {
+  LC_RETURN_IF_ERROR(RewindFor(offset));
   if (offset + out.size() > pulled_) {
     const std::size_t before = kept_.size();
     kept_.resize(before + (offset + out.size() - pulled_));

@@ -7,6 +7,11 @@
 
 namespace loadcombine {
 
+// How much to read at a time from a source that feeds a decompressor.
+inline std::size_t StreamingBytesFor(const ByteSource& source) {
+  return source.is_remote() ? 8 << 20 : 128 << 10;
+}
+
 // Keeps only what was peeked at and not yet skipped. Payloads go straight to their destination.
 class SequentialSource : public ByteSource {
  public:
@@ -21,9 +26,15 @@ class SequentialSource : public ByteSource {
   // Reads the next bytes of the stream. Short only at its end.
   virtual absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) = 0;
 
+  // Goes back to the start, for a source that can. This makes any order of reads work, slowly.
+  virtual absl::Status Rewind() {
+    return absl::FailedPreconditionError("a stream can be read only once");
+  }
+
  private:
+  absl::Status RewindFor(std::uint64_t offset);
   absl::StatusOr<std::size_t> Pull(std::span<std::byte> out);
-  absl::StatusOr<std::size_t> CopyKept(std::uint64_t offset, std::span<std::byte> out) const;
+  std::size_t CopyKept(std::uint64_t offset, std::span<std::byte> out) const;
   std::uint64_t kept_from() const { return pulled_ - kept_.size(); }
 
   std::uint64_t pulled_ = 0;

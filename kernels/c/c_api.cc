@@ -12,6 +12,9 @@ namespace {
 static_assert(LOADCOMBINE_FP16_FLOATING == static_cast<int>(Fp16::kFloating) &&
               LOADCOMBINE_FP16_LIKE_PADDLE == static_cast<int>(Fp16::kLikePaddle));
 
+static_assert(LOADCOMBINE_MODE_COPY == static_cast<int>(LoadMode::kCopy) &&
+              LOADCOMBINE_MODE_MAP == static_cast<int>(LoadMode::kMap));
+
 struct OwnedError : loadcombine_error {
   std::string text;
 };
@@ -72,6 +75,7 @@ absl::StatusOr<RecordSpec> SpecOf(const loadcombine_spec& given) {
     return InvalidArgument("a spec has an unknown kind, or a rank and no shape");
   }
   RecordSpec spec{given.kind == LOADCOMBINE_VOCAB ? RecordKind::kVocab : RecordKind::kDense};
+  if (given.kind == LOADCOMBINE_VOCAB) spec.vocab_mode = VocabMode::kNfd;
   if (given.name != nullptr) spec.name = given.name;
   if (given.rank >= 0) spec.shape.emplace(given.shape, given.shape + given.rank);
   return spec;
@@ -87,6 +91,9 @@ absl::Status CheckRequest(const loadcombine_request* request, loadcombine_value*
   }
   if (request->fp16 < LOADCOMBINE_FP16_OFF || request->fp16 > LOADCOMBINE_FP16_LIKE_PADDLE) {
     return InvalidArgument("fp16 is ", request->fp16, ", which is no LOADCOMBINE_FP16 value");
+  }
+  if (request->mode < LOADCOMBINE_MODE_AUTO || request->mode > LOADCOMBINE_MODE_MAP) {
+    return InvalidArgument("mode is ", request->mode, ", which is no LOADCOMBINE_MODE value");
   }
   return absl::OkStatus();
 }
@@ -120,7 +127,8 @@ absl::Status Serve(const loadcombine_request& request, loadcombine_value** value
     LC_ASSIGN_OR_RETURN(gpu, ContextFor(*request.cuda));
   }
   LC_ASSIGN_OR_RETURN(Loaded loaded, Load(model, {.device = gpu ? Device(*gpu) : Device(),
-                                                  .fp16 = static_cast<Fp16>(request.fp16)}));
+                                                  .fp16 = static_cast<Fp16>(request.fp16),
+                                                  .mode = static_cast<LoadMode>(request.mode)}));
   std::vector<std::unique_ptr<OwnedValue>> owned;
   for (Value& value : loaded.values)
     owned.push_back(std::make_unique<OwnedValue>(std::move(value)));

@@ -1,5 +1,6 @@
 // Switches the hooks on and off, all together.
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -36,6 +37,8 @@ void InstallHooks() {
 
 // Makes linking or preloading enough. A program that did so has no other way to hear of a refusal.
 __attribute__((constructor)) void EnableOnLoad() {
+  const char* mode = std::getenv("LOADCOMBINE_PADDLE_MODE");
+  if (mode != nullptr && std::string(mode) == "map") state.mode = LOADCOMBINE_MODE_MAP;
   if (const char* reason = loadcombine_paddle_enable()) {
     std::fprintf(stderr, "loadcombine: not serving this Paddle, as %s\n", reason);
   }
@@ -63,6 +66,8 @@ void loadcombine_paddle_disable() {
   const std::lock_guard lock(plugin::switch_mutex);
   plugin::RemoveHooks();
 }
+
+void loadcombine_paddle_set_mode(int32_t mode) { plugin::state.mode = mode; }
 
 int loadcombine_paddle_checks(const char* name) { return plugin::ChecksShapeOf(name) ? 1 : 0; }
 

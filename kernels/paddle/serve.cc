@@ -143,6 +143,7 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
 
   loadcombine_request request{};
   request.fp16 = attributes.load_as_fp16 ? LOADCOMBINE_FP16_LIKE_PADDLE : LOADCOMBINE_FP16_OFF;
+  request.mode = state.mode;
   if (attributes.model_from_memory) {
     request.data = attributes.file_path.data();
     request.size = attributes.file_path.size();

@@ -76,6 +76,7 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
 struct State {
   // Executors keep copies of the kernels that they use, so a hook can outlive its removal.
   std::atomic<bool> enabled;
+  std::atomic<std::int32_t> mode;
   std::atomic<std::int64_t> loads, tensors, bytes, errors, delegated, dropped_tokens;
 };
 inline State state;

@@ -32,7 +32,8 @@ need_packages() {
 
 need_build_tools() {
   need_packages g++ cmake ninja-build pkg-config libabsl-dev libeigen3-dev libutf8proc-dev \
-    libsimdjson-dev libprotozero-dev libcli11-dev libgtest-dev libgmock-dev libbenchmark-dev
+    libsimdjson-dev libprotozero-dev libxxhash-dev libarchive-dev zlib1g-dev libcli11-dev \
+    libgtest-dev libgmock-dev libbenchmark-dev
 }
 
 # need_python NAME [PIP OPTION...] installs scripts/requirements/NAME.txt into the environment

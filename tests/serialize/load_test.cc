@@ -177,10 +177,10 @@ TEST(LoadRecords, ReadsOnlyWhatWasChosenInAnyOrder) {
   const auto source =
       std::make_shared<CountingSource>(FloatRecord({1, 2, 3}) + LargeRecord() + FloatRecord({4}));
   const std::vector<Record> index = BuildIndex(Unnamed(source)).value();
-  const Loaded loaded = LoadRecords({index[2], SliceRows(index[0], 1, 3).value()}).value();
+  const Loaded loaded = LoadRecords({index[2], Slice(index[0], {{{1, 3}}}).value()}).value();
   EXPECT_EQ(SaveToMemory(RefsTo(loaded.values)).value(), FloatRecord({4}) + FloatRecord({2, 3}));
   EXPECT_LT(source->bytes_read, 16 << 10);
-  EXPECT_TRUE(Fails(SliceRows(index[0], 1, 4), Code::kOutOfRange));
+  EXPECT_TRUE(Fails(Slice(index[0], {{{1, 4}}}), Code::kOutOfRange));
 }
 
 TEST(Verify, ReadsEveryByteAndKeepsNoTensor) {

@@ -24,7 +24,8 @@ enum {
   LOADCOMBINE_RESOURCE_EXHAUSTED = 8,
   LOADCOMBINE_FAILED_PRECONDITION = 9,
   LOADCOMBINE_UNIMPLEMENTED = 12,
-  LOADCOMBINE_UNAVAILABLE = 14
+  LOADCOMBINE_UNAVAILABLE = 14,
+  LOADCOMBINE_DATA_LOSS = 15
 };
 
 typedef struct loadcombine_error {
@@ -36,11 +37,12 @@ void loadcombine_error_free(loadcombine_error* error);
 
 enum { LOADCOMBINE_DENSE = 0, LOADCOMBINE_VOCAB = 1 };
 enum { LOADCOMBINE_FP16_OFF = 0, LOADCOMBINE_FP16_FLOATING = 1, LOADCOMBINE_FP16_LIKE_PADDLE = 2 };
+enum { LOADCOMBINE_MODE_AUTO = 0, LOADCOMBINE_MODE_COPY = 1, LOADCOMBINE_MODE_MAP = 2 };
 enum { LOADCOMBINE_ANY = -1 };
 
 /* What one record must be. This struct is used in arrays, and so never grows. */
 typedef struct loadcombine_spec {
-  const char* name; /* For messages, or null. */
+  const char* name; /* Or null. For messages, and to notice an indexed file in another order. */
   int32_t kind;
   int32_t rank;         /* Or LOADCOMBINE_ANY, for any shape. */
   const int64_t* shape; /* A negative dimension matches any size. */
@@ -69,6 +71,7 @@ typedef struct loadcombine_request {
   const loadcombine_spec* specs; /* One for each record that the file must hold. */
   size_t count;
   int32_t fp16;
+  int32_t mode;                 /* docs/partial-loads.md has the hazards of mapping. */
   const loadcombine_cuda* cuda; /* Null for the host. Vocabularies always stay there. */
 } loadcombine_request;
 

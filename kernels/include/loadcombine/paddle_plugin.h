@@ -20,6 +20,10 @@ const char* loadcombine_paddle_enable(void);
 /* Gives Paddle its own loaders back. Tensors that are loaded already stay valid. */
 void loadcombine_paddle_disable(void);
 
+/* Takes one of loadcombine_c.h's LOADCOMBINE_MODE values, for all later loads. The plugin starts in
+ * MAP if the environment has LOADCOMBINE_PADDLE_MODE=map, and otherwise in AUTO. */
+void loadcombine_paddle_set_mode(int32_t mode);
+
 /* A count since the plugin was loaded, or -1 for an unknown name:
  *   "loads", "tensors", "bytes"   what the plugin served
  *   "errors"                      loads that it refused

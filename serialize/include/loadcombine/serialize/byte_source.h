@@ -14,6 +14,8 @@
 #include <string>
 #include <string_view>
 
+#include "loadcombine/core/buffer.h"
+
 namespace loadcombine {
 
 // To read from somewhere else, override size() and Read(). Errors need not name the source: the
@@ -37,6 +39,13 @@ class ByteSource {
 
   // All the bytes, if they are in memory already; they are then used in place.
   virtual const std::byte* memory() const { return nullptr; }
+
+  // A new private, copy-on-write mapping of all the bytes, if there can be one.
+  virtual std::optional<Buffer> Map() const { return std::nullopt; }
+
+  // True where each Read has a long delay, as over a network. Reads are then fewer and larger, and
+  // more of them run at once.
+  virtual bool is_remote() const { return false; }
 
   // Fails if the bytes may have changed since the source was opened. Called after the last read.
   virtual absl::Status CheckUnchanged() const { return absl::OkStatus(); }

@@ -14,6 +14,7 @@
 #include "loadcombine/core/device.h"
 #include "loadcombine/core/fp16.h"
 #include "loadcombine/serialize/model.h"
+#include "loadcombine/serialize/selection.h"
 #include "loadcombine/vocab/vocab.h"
 
 namespace loadcombine {
@@ -24,11 +25,25 @@ struct Progress {
   std::optional<std::uint64_t> total;  // Not known for a stream.
 };
 
+enum class LoadMode : std::uint8_t {
+  kAuto,  // Copies, by whichever way is fastest.
+  kCopy,
+  // Tensors are private, copy-on-write views of the file, and keep their mapping alive. Nothing is
+  // read, so no checksum is checked; and if the file is rewritten in place while they live, they
+  // change or raise SIGBUS. Whatever cannot be mapped is copied: docs/partial-loads.md.
+  kMap,
+};
+
 struct LoadOptions {
   // Where tensors go. Vocabularies stay on the host.
   Device device;
   Fp16 fp16 = Fp16::kOff;
-  VocabMode vocab_mode = VocabMode::kNfd;
+  LoadMode mode = LoadMode::kAuto;
+  // Whether what is copied from an indexed file is held to its checksums. Headers always are.
+  bool check_sums = true;
+  // For every vocabulary. By default each has its record's mode, or else kNfd.
+  std::optional<VocabMode> vocab_mode;
+  Selection selection;
   // An upper bound, the calling thread included. 0 chooses by the CPUs that this process may use.
   std::size_t threads = 0;
   // Called on the calling thread, every few MiB and at the end. Returning false ends the load with
@@ -43,19 +58,25 @@ struct Loaded {
   std::vector<Record> records;
   std::vector<Value> values;
   std::size_t threads = 1;  // How many shared the work.
+  std::uint64_t mapped_bytes = 0;
+  std::uint64_t checked_bytes = 0;  // Held to checksums.
+  // From Verify only: 32 hexadecimal digits that stand for the values and their order, and so are
+  // the same for a plain file and its indexed twin. They show damage, not forgery.
+  std::string digest;
 };
 
-// Gives all of the model or an error. The values own their memory and need no source to stay.
+// Gives all that is selected, or an error. The values need no source to stay open.
 absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options = {});
 
-// Loads only these records from BuildIndex, whose sources must be able to seek.
+// Loads only these records from BuildIndex or Slice. A pipe cannot serve that.
 absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options = {});
 
 // OpenModel, then Load.
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 // Reads every byte as Load does, in a few MiB of memory. Tensors come back uninitialised, and
-// vocabularies whole so that dropped tokens can be seen. `options.device` is not used.
+// vocabularies whole so that dropped tokens can be seen. Of the options, only `vocab_mode`,
+// `threads` and `progress` are used.
 absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options = {});
 
 }  // namespace loadcombine

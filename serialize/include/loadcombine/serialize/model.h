@@ -9,14 +9,15 @@
 #include <vector>
 
 #include "loadcombine/serialize/byte_source.h"
+#include "loadcombine/serialize/file_tree.h"
 #include "loadcombine/serialize/record.h"
 
 namespace loadcombine {
 
 struct ModelPart {
   std::shared_ptr<ByteSource> source;
-  // Exactly the records that the source must hold. Without it, kinds are told by content, nothing
-  // has a name, and a file cut between two records looks whole.
+  // Exactly the records that the source must hold. Without it, kinds are told by content; and in
+  // a plain file nothing has a name, and a cut between two records does not show.
   std::optional<std::vector<RecordSpec>> expected;
 };
 
@@ -30,7 +31,7 @@ struct Model {
 };
 
 struct OpenOptions {
-  // Use this program instead of looking for one.
+  // Use this program, from the local disk, instead of looking for one.
   std::optional<std::filesystem::path> program;
   // False reads a parameter file on its own, whatever lies beside it.
   bool find_program = true;
@@ -38,10 +39,15 @@ struct OpenOptions {
 
 // Opens what a person would name: the parameter file, the program file, their common prefix, their
 // folder, or "-" for standard input. Programs are recognised by content.
-absl::StatusOr<Model> OpenModel(const std::filesystem::path& path, const OpenOptions& options = {});
+absl::StatusOr<Model> OpenModel(const std::filesystem::path& path, const OpenOptions& options = {},
+                                const FileTree& files = LocalFiles());
+
+// The same for parameters that have no files beside them.
+absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,
+                                const OpenOptions& options = {});
 
 // Reads and checks every header, and no payload. The records cover their sources exactly. This uses
-// up a source that cannot seek.
+// up a pipe.
 absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model);
 
 }  // namespace loadcombine

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loadcombine/serialize/file_tree.h"
 #include "loadcombine/serialize/record.h"
 
 namespace loadcombine {
@@ -18,6 +19,7 @@ inline constexpr std::size_t kMaxProgramBytes = (std::size_t{1} << 31) - 1;  // 
 // told apart by content. They come sorted by name, which is the order of their records.
 absl::StatusOr<std::vector<RecordSpec>> ParseProgram(std::string_view bytes);
 
-absl::StatusOr<std::vector<RecordSpec>> ReadProgram(const std::filesystem::path& path);
+absl::StatusOr<std::vector<RecordSpec>> ReadProgram(const std::filesystem::path& path,
+                                                    const FileTree& files = LocalFiles());
 
 }  // namespace loadcombine

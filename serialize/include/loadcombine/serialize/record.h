@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,9 +28,26 @@ struct RecordSpec {
   std::optional<std::string> name;
   std::optional<DataType> dtype;
   std::optional<Shape> shape;           // A negative dimension matches any size.
-  std::optional<VocabMode> vocab_mode;  // Overrides the load's.
+  std::optional<VocabMode> vocab_mode;  // Overrides the file's.
 
   bool operator==(const RecordSpec&) const = default;
+};
+
+// The latest version of the indexed format, and the one that is written.
+inline constexpr std::uint64_t kIndexVersion = 1;
+
+using Metadata = std::map<std::string, std::string>;
+
+// What a record of an indexed file has beyond its name.
+struct Seal {
+  std::vector<std::uint64_t> block_sums;
+  std::shared_ptr<const Metadata> metadata;  // The file's. Never null.
+};
+
+// The elements of a payload that a slice takes, in bytes from the start of the payload.
+struct View {
+  std::uint64_t start = 0;
+  Shape strides;
 };
 
 // A record whose header has been read and checked.
@@ -41,11 +60,13 @@ struct Record {
 
   RecordKind kind = RecordKind::kDense;
   std::optional<std::string> name;
+  std::shared_ptr<const Seal> seal;  // Null in a plain file.
 
   // kDense and kSelectedRows.
   DataType dtype = DataType::kFloat32;
   Shape shape;
   LoD lod;
+  std::optional<View> view;  // Set by Slice, which also changes the shape.
 
   // kSelectedRows.
   std::vector<std::int64_t> rows;
@@ -56,8 +77,22 @@ struct Record {
   std::optional<VocabMode> vocab_mode;
 };
 
-// A record for rows [begin, end) of a dense one, without its LoD.
-absl::StatusOr<Record> SliceRows(Record record, std::int64_t begin, std::int64_t end);
+// Its name, or else its number: "0", "1" and so on.
+std::string KeyOf(const Record& record);
+
+// How much of the payload a load takes, as stored: all of it, but for a slice.
+std::uint64_t LoadedBytes(const Record& record);
+
+// Positions begin, begin + step, ... below `end`.
+struct Range {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  std::int64_t step = 1;
+};
+
+// Part of a dense record, without its LoD: one range for each of the first axes, and all of the
+// others. OutOfRange unless 0 <= begin <= end <= size and step >= 1. A slice can be sliced again.
+absl::StatusOr<Record> Slice(Record record, std::span<const Range> ranges);
 
 // "model.pdiparams: record 3 (conv.w_0) at offset 812", safe to print.
 std::string Describe(const Record& record);

@@ -1,4 +1,4 @@
-// Writes values as a combined file, byte for byte as Paddle would.
+// Writes values as a combined file, byte for byte as Paddle would, or with an index.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -18,6 +18,13 @@ using ValueRef = std::variant<const DenseTensor*, const Vocab*, const SelectedRo
 
 std::vector<ValueRef> RefsTo(std::span<const Value> values);
 
+// What an indexed file holds beyond the values. Paddle can still read it.
+struct Index {
+  // One for each value and all different, or none at all. Any bytes will do.
+  std::vector<std::optional<std::string>> names;
+  Metadata metadata;
+};
+
 struct SaveOptions {
   // Fetches the tensors that are not on the host.
   Device device;
@@ -26,6 +33,8 @@ struct SaveOptions {
   bool overwrite = true;
   // Waits until the file is on the disk, so that it survives a power cut and not only a crash.
   bool sync = true;
+  // Without one the file is plain. An indexed file cannot go to a pipe.
+  std::optional<Index> index;
 };
 
 // `path` holds the old file or the new one at every moment, whatever fails. Missing folders are

@@ -1,0 +1,144 @@
+#include "convert/archive_reader.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <algorithm>
+#include <clocale>
+#include <limits>
+
+#include "convert/gzip_source.h"
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/sequential_source.h"
+
+namespace loadcombine {
+namespace {
+
+// libarchive gives names in the thread's locale, and in the default one loses all but ASCII.
+class InUtf8 {
+ public:
+  InUtf8() : before_(uselocale(Utf8())) {}
+  InUtf8(const InUtf8&) = delete;
+  InUtf8& operator=(const InUtf8&) = delete;
+  ~InUtf8() { uselocale(before_); }
+
+ private:
+  // Null, which changes nothing, on a system that has no such locale.
+  static locale_t Utf8() {
+    static locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    return locale;
+  }
+
+  locale_t before_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ArchiveReader>> ArchiveReader::Open(
+    const std::shared_ptr<ByteSource>& file, ArchiveFormat format) {
+  std::unique_ptr<ArchiveReader> reader(
+      new ArchiveReader(format == ArchiveFormat::kTarGz ? Gunzip(file) : file, format));
+  LC_RETURN_IF_ERROR(reader->Start());
+  return reader;
+}
+
+ArchiveReader::ArchiveReader(std::shared_ptr<ByteSource> bytes, ArchiveFormat format)
+    : bytes_(std::move(bytes)),
+      format_(format),
+      // Of a plain tar only the headers are read here.
+      buffer_(format == ArchiveFormat::kTar ? 16 << 10 : StreamingBytesFor(*bytes_)),
+      archive_(archive_read_new()) {}
+
+ArchiveReader::~ArchiveReader() { archive_read_free(archive_); }
+
+absl::Status ArchiveReader::Start() {
+  if (archive_ == nullptr) return absl::ResourceExhaustedError("out of memory");
+  if (format_ == ArchiveFormat::kZip) {
+    archive_read_support_format_zip_seekable(archive_);
+  } else {
+    archive_read_support_format_tar(archive_);
+  }
+  archive_read_set_callback_data(archive_, this);
+  archive_read_set_read_callback(archive_,
+                                 [](archive*, void* self, const void** buffer) -> la_ssize_t {
+                                   return static_cast<ArchiveReader*>(self)->Feed(buffer);
+                                 });
+  if (bytes_->size()) {
+    archive_read_set_seek_callback(
+        archive_, [](archive*, void* self, la_int64_t offset, int whence) {
+          return static_cast<ArchiveReader*>(self)->MoveTo(offset, whence);
+        });
+    archive_read_set_skip_callback(archive_, [](archive*, void* self, la_int64_t count) {
+      auto& reader = *static_cast<ArchiveReader*>(self);
+      const std::int64_t before = reader.MoveTo(0, SEEK_CUR);
+      return reader.MoveTo(count, SEEK_CUR) - before;
+    });
+  }
+  return archive_read_open1(archive_) == ARCHIVE_OK ? absl::OkStatus() : Failure();
+}
+
+std::int64_t ArchiveReader::Feed(const void** buffer) {
+  const auto got = WithoutExceptions([&] { return bytes_->Read(offset_, buffer_); });
+  read_failure_.Update(got.status());
+  if (!got.ok()) return ARCHIVE_FATAL;
+  offset_ += *got;
+  *buffer = buffer_.data();
+  return static_cast<std::int64_t>(*got);
+}
+
+// Stops at either end, so that libarchive notices a cut.
+std::int64_t ArchiveReader::MoveTo(std::int64_t offset, int whence) {
+  const auto size = static_cast<std::int64_t>(bytes_->size().value_or(0));
+  const std::int64_t base = whence == SEEK_SET   ? 0
+                            : whence == SEEK_END ? size
+                                                 : static_cast<std::int64_t>(offset_);
+  const std::int64_t reached = base + std::clamp(offset, -base, size - base);
+  offset_ = reached;
+  return reached;
+}
+
+absl::Status ArchiveReader::Failure() const {
+  LC_RETURN_IF_ERROR(read_failure_);
+  const char* text = archive_error_string(archive_);
+  std::string_view detail = text != nullptr ? text : "no detail";
+  while (detail.ends_with('\n')) detail.remove_suffix(1);
+  return absl::DataLossError(Cat("the ", format_ == ArchiveFormat::kZip ? "zip" : "tar",
+                                 " archive cannot be read (", Printable(detail),
+                                 "); it may be incomplete or damaged"));
+}
+
+absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
+  const InUtf8 locale;
+  archive_entry* entry = nullptr;
+  const int result = archive_read_next_header(archive_, &entry);
+  if (result == ARCHIVE_EOF) {
+    LC_RETURN_IF_ERROR(read_failure_);
+    LC_RETURN_IF_ERROR(bytes_->SkipTo(std::numeric_limits<std::int64_t>::max()).status());
+    return std::nullopt;
+  }
+  // A warning is about a name that could not be converted.
+  if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return Failure();
+  const char* name = archive_entry_pathname(entry);
+  ArchiveEntry found{
+      name != nullptr ? name : "",
+      archive_entry_filetype(entry) == AE_IFREG && archive_entry_hardlink(entry) == nullptr,
+      static_cast<std::uint64_t>(archive_entry_size(entry))};
+  if (format_ == ArchiveFormat::kTar && archive_entry_sparse_count(entry) == 0) {
+    found.offset = archive_filter_bytes(archive_, 0);
+  }
+  return found;
+}
+
+absl::StatusOr<std::size_t> ArchiveReader::Read(std::span<std::byte> out) {
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const la_ssize_t got = archive_read_data(archive_, &out[done], out.size() - done);
+    if (got < 0) return Failure();
+    if (got == 0) break;
+    done += static_cast<std::size_t>(got);
+  }
+  return done;
+}
+
+}  // namespace loadcombine

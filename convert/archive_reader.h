@@ -1,0 +1,55 @@
+// One pass over a tar or zip archive, by libarchive.
+#pragma once
+
+#include <vector>
+
+#include "loadcombine/serialize/byte_source.h"
+
+struct archive;
+
+namespace loadcombine {
+
+enum class ArchiveFormat : std::uint8_t { kTar, kTarGz, kZip };
+
+struct ArchiveEntry {
+  std::string name;
+  bool is_file = false;
+  std::uint64_t size = 0;
+  // Where its bytes lie in the archive, if they lie there as they are and carry no checksum.
+  std::optional<std::uint64_t> offset;
+};
+
+// Errors do not name the archive.
+class ArchiveReader {
+ public:
+  // `file` must be able to seek.
+  static absl::StatusOr<std::unique_ptr<ArchiveReader>> Open(
+      const std::shared_ptr<ByteSource>& file, ArchiveFormat format);
+  ArchiveReader(const ArchiveReader&) = delete;
+  ArchiveReader& operator=(const ArchiveReader&) = delete;
+  ~ArchiveReader();
+
+  // Nothing after the last entry. By then a tar.gz has passed its CRC.
+  absl::StatusOr<std::optional<ArchiveEntry>> Next();
+
+  // The next bytes of that entry. Short only at its end, where a zip's CRC is checked.
+  absl::StatusOr<std::size_t> Read(std::span<std::byte> out);
+
+ private:
+  ArchiveReader(std::shared_ptr<ByteSource> bytes, ArchiveFormat format);
+
+  absl::Status Start();
+  absl::Status Failure() const;
+  // libarchive's callbacks.
+  std::int64_t Feed(const void** buffer);
+  std::int64_t MoveTo(std::int64_t offset, int whence);
+
+  std::shared_ptr<ByteSource> bytes_;
+  ArchiveFormat format_;
+  std::vector<std::byte> buffer_;
+  std::uint64_t offset_ = 0;
+  absl::Status read_failure_;  // libarchive would lose its code and wording.
+  archive* archive_;
+};
+
+}  // namespace loadcombine

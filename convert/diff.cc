@@ -1,0 +1,196 @@
+#include "loadcombine/convert/diff.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+
+#include "core/numbers.h"
+#include "serialize/index.h"
+#include "serialize/record_codec.h"
+#include "serialize/run_reader.h"
+
+namespace loadcombine {
+namespace {
+
+using Kind = Difference::Kind;
+
+// The type of a complex value's two parts.
+DataType PartOf(DataType dtype) {
+  if (dtype == DataType::kComplex64) return DataType::kFloat32;
+  return dtype == DataType::kComplex128 ? DataType::kFloat64 : dtype;
+}
+
+std::uint64_t NumbersIn(const Record& record) {
+  return record.bytes / SizeOf(PartOf(record.dtype));
+}
+
+void Tally(std::span<const Number> first, std::span<const Number> second, Difference& values) {
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    const Number a = first[i];
+    const Number b = second[i];
+    if (a == b ? std::signbit(a) == std::signbit(b) : std::isnan(a) && std::isnan(b)) continue;
+    ++values.count;
+    values.largest = std::max(
+        values.largest, std::isunordered(a, b) ? HUGE_VAL : static_cast<double>(std::abs(a - b)));
+  }
+}
+
+// One model's side of the comparison of two payloads.
+class Side {
+ public:
+  static constexpr std::size_t kSliceNumbers = 1 << 17;
+
+  absl::StatusOr<std::span<const std::byte>> Read(const Record& record, std::uint64_t first,
+                                                  std::size_t count) {
+    const std::size_t size = SizeOf(PartOf(record.dtype));
+    bytes_.resize(count * size);
+    LC_RETURN_IF_ERROR(reader_.Read(record, first * size, bytes_));
+    return bytes_;
+  }
+
+  // What was read last.
+  std::span<const Number> Numbers(DataType dtype) {
+    numbers_.resize(bytes_.size() / SizeOf(PartOf(dtype)));
+    ReadNumbers(PartOf(dtype), bytes_.data(), numbers_);
+    return numbers_;
+  }
+
+  absl::StatusOr<Vocab> ReadVocab(const Record& record) {
+    bytes_.resize(record.bytes);
+    LC_RETURN_IF_ERROR(reader_.Read(record, 0, bytes_));
+    return ParseVocab({reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}, record.tokens,
+                      VocabMode::kByteExact);
+  }
+
+ private:
+  RunReader reader_;
+  std::vector<std::byte> bytes_;
+  std::vector<Number> numbers_;
+};
+
+// Walks one model in order, and looks each of its records up in the other's index.
+class Comparer {
+ public:
+  Comparer(std::vector<Record> index, bool walks_first)
+      : index_(std::move(index)), is_paired_(index_.size()), walks_first_(walks_first) {
+    for (std::size_t i = 0; i < index_.size(); ++i) {
+      positions_.emplace(KeyOf(index_[i]), i);
+      index_has_names_ |= index_[i].name.has_value();
+    }
+  }
+
+  // Of a pipe, only the first record can tell whether there are names.
+  absl::StatusOr<Comparison> Run(const Model& walked, std::optional<bool> walked_has_names) {
+    std::size_t position = 0;
+    const auto compare = [&](const Record& record) {
+      if (position == 0) {
+        result_.by_position =
+            !index_has_names_ || !walked_has_names.value_or(record.name.has_value());
+      }
+      return Take(record, position++);
+    };
+    LC_RETURN_IF_ERROR(WalkRecords(walked, compare).status());
+    for (std::size_t i = 0; i < index_.size(); ++i) {
+      if (!is_paired_[i]) Add({walks_first_ ? Kind::kSurplus : Kind::kMissing, KeyOf(index_[i])});
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void Add(Difference difference) { result_.differences.push_back(std::move(difference)); }
+
+  absl::Status Take(const Record& record, std::size_t position) {
+    if (!result_.by_position) {
+      const auto found = positions_.find(KeyOf(record));
+      position = found == positions_.end() ? index_.size() : found->second;
+    }
+    if (position >= index_.size()) {
+      Add({walks_first_ ? Kind::kMissing : Kind::kSurplus, KeyOf(record)});
+      return absl::OkStatus();
+    }
+    is_paired_[position] = true;
+    ++result_.pairs;
+    return walks_first_ ? ComparePair(record, index_[position])
+                        : ComparePair(index_[position], record);
+  }
+
+  absl::Status ComparePair(const Record& a, const Record& b) {
+    const std::string key = KeyOf(a.name ? a : b);
+    if (a.kind != b.kind) {
+      Add({Kind::kRecordKind, key, Cat(NameOf(a.kind)), Cat(NameOf(b.kind))});
+      return absl::OkStatus();
+    }
+    if (a.kind == RecordKind::kVocab) return CompareTokens(a, b, key);
+    if (a.shape != b.shape) Add({Kind::kShape, key, ToString(a.shape), ToString(b.shape)});
+    if (a.dtype != b.dtype) Add({Kind::kDtype, key, Cat(NameOf(a.dtype)), Cat(NameOf(b.dtype))});
+    if (a.lod != b.lod || a.rows != b.rows || a.height != b.height) Add({Kind::kLoD, key});
+    return a.shape == b.shape && NumbersIn(a) == NumbersIn(b) ? CompareValues(a, b, key)
+                                                              : absl::OkStatus();
+  }
+
+  absl::Status CompareValues(const Record& a, const Record& b, const std::string& key) {
+    Difference values{.kind = Kind::kValues, .key = key, .total = NumbersIn(a)};
+    for (std::uint64_t done = 0; done < values.total; done += Side::kSliceNumbers) {
+      const std::size_t count = std::min<std::uint64_t>(Side::kSliceNumbers, values.total - done);
+      LC_ASSIGN_OR_RETURN(const auto first, first_.Read(a, done, count));
+      LC_ASSIGN_OR_RETURN(const auto second, second_.Read(b, done, count));
+      if (a.dtype == b.dtype && std::memcmp(first.data(), second.data(), first.size()) == 0)
+        continue;
+      Tally(first_.Numbers(a.dtype), second_.Numbers(b.dtype), values);
+    }
+    if (values.count > 0) Add(std::move(values));
+    return absl::OkStatus();
+  }
+
+  absl::Status CompareTokens(const Record& a, const Record& b, const std::string& key) {
+    LC_ASSIGN_OR_RETURN(const Vocab first, first_.ReadVocab(a));
+    LC_ASSIGN_OR_RETURN(const Vocab second, second_.ReadVocab(b));
+    Difference tokens{.kind = Kind::kTokens, .key = key, .total = first.size()};
+    for (const auto& [token, id] : first) tokens.count += second.Find(token) == id ? 0 : 1;
+    for (const auto& [token, id] : second) {
+      if (first.Find(token)) continue;
+      ++tokens.count;
+      ++tokens.total;
+    }
+    if (tokens.count > 0) Add(std::move(tokens));
+    return absl::OkStatus();
+  }
+
+  std::vector<Record> index_;
+  std::vector<bool> is_paired_;
+  bool walks_first_;
+  bool index_has_names_ = false;
+  absl::flat_hash_map<std::string, std::size_t> positions_;
+  Side first_, second_;
+  Comparison result_;
+};
+
+}  // namespace
+
+std::string_view NameOf(Kind kind) {
+  constexpr std::array kNames = {"missing", "surplus", "kind",   "shape",
+                                 "dtype",   "lod",     "values", "tokens"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+absl::StatusOr<Comparison> Compare(const Model& first, const Model& second) {
+  std::vector<ModelPart> parts = first.parts;
+  parts.insert(parts.end(), second.parts.begin(), second.parts.end());
+  return WhileUnchanged(SourcesOf(parts), [&]() -> absl::StatusOr<Comparison> {
+    const bool walks_first = CanSeek(second) || !CanSeek(first);
+    const Model& walked = walks_first ? first : second;
+    std::optional<bool> walked_has_names;
+    if (CanSeek(walked)) {
+      LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(walked));
+      walked_has_names = std::any_of(records.begin(), records.end(),
+                                     [](const Record& record) { return record.name; });
+    }
+    LC_ASSIGN_OR_RETURN(std::vector<Record> index, BuildIndex(walks_first ? second : first));
+    return Comparer(std::move(index), walks_first).Run(walked, walked_has_names);
+  });
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,85 @@
+#include "convert/gzip_source.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "serialize/sequential_source.h"
+
+namespace loadcombine {
+namespace {
+
+class GzipSource final : public SequentialSource {
+ public:
+  explicit GzipSource(std::shared_ptr<ByteSource> file)
+      : SequentialSource(file->name()), file_(std::move(file)), input_(StreamingBytesFor(*file_)) {
+    constexpr int kGzipWrapper = 16;
+    if (inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
+  }
+  ~GzipSource() override { inflateEnd(&stream_); }
+
+  absl::Status CheckUnchanged() const override { return file_->CheckUnchanged(); }
+
+ private:
+  absl::Status Rewind() override {
+    inflateReset(&stream_);
+    stream_.avail_in = 0;
+    file_offset_ = 0;
+    is_between_members_ = false;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
+    std::size_t done = 0;
+    while (done < out.size()) {
+      if (stream_.avail_in == 0) {
+        LC_ASSIGN_OR_RETURN(stream_.avail_in, file_->Read(file_offset_, input_));
+        stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+        file_offset_ += stream_.avail_in;
+        if (stream_.avail_in == 0 && is_between_members_) break;
+      }
+      // Members may follow each other, and zeros may pad the last.
+      if (is_between_members_ && *stream_.next_in == 0) {
+        ++stream_.next_in;
+        --stream_.avail_in;
+        continue;
+      }
+      LC_ASSIGN_OR_RETURN(const std::size_t got, Inflate(out.subspan(done)));
+      done += got;
+    }
+    return done;
+  }
+
+  absl::StatusOr<std::size_t> Inflate(std::span<std::byte> out) {
+    const auto room = static_cast<uInt>(std::min<std::size_t>(out.size(), 1 << 30));
+    stream_.next_out = reinterpret_cast<Bytef*>(out.data());
+    stream_.avail_out = room;
+    const int result = inflate(&stream_, Z_NO_FLUSH);
+    is_between_members_ = result == Z_STREAM_END;
+    if (is_between_members_) inflateReset(&stream_);
+    if (result == Z_OK || is_between_members_) return room - stream_.avail_out;
+    if (result == Z_MEM_ERROR) return absl::ResourceExhaustedError("out of memory");
+    if (result == Z_BUF_ERROR) {
+      return Unavailable("the gzip data ends early, at offset ", file_offset_,
+                         "; the file is incomplete");
+    }
+    return absl::DataLossError(Cat("the gzip data is damaged before offset ",
+                                   file_offset_ - stream_.avail_in, " (",
+                                   stream_.msg != nullptr ? stream_.msg : "no detail", ")"));
+  }
+
+  std::shared_ptr<ByteSource> file_;
+  std::vector<std::byte> input_;
+  std::uint64_t file_offset_ = 0;
+  z_stream stream_{};
+  bool is_between_members_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file) {
+  return std::make_shared<GzipSource>(std::move(file));
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,12 @@
+// The content of a gzip file.
+#pragma once
+
+#include "loadcombine/serialize/byte_source.h"
+
+namespace loadcombine {
+
+// A stream that can start again, since `file` must be able to seek. Reading to its end checks the
+// CRC, which libarchive's own gzip filter does not.
+std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file);
+
+}  // namespace loadcombine

@@ -1,0 +1,89 @@
+#include "loadcombine/convert/vocab_file.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <simdjson.h>
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/file_type.h"
+#include "serialize/memory_source.h"
+
+namespace loadcombine {
+namespace {
+
+using Entries = std::vector<std::pair<std::string_view, std::int32_t>>;
+
+// Vocab keeps the first id that it is given, so each token's last one goes in first.
+Vocab VocabOf(const Entries& entries) {
+  absl::flat_hash_map<std::string_view, std::int32_t, std::hash<std::string_view>, std::equal_to<>>
+      last;
+  for (const auto& [token, id] : entries) last[token] = id;
+  Vocab vocab(VocabMode::kByteExact);
+  vocab.Reserve(last.size());
+  for (const bool is_kept : {true, false}) {
+    for (const auto& [token, id] : entries) {
+      if ((last[token] == id) == is_kept) vocab.Add(token, id);
+    }
+  }
+  return vocab;
+}
+
+absl::StatusOr<Vocab> FromJson(const simdjson::dom::object& object) {
+  Entries entries;
+  for (const auto [token, value] : object) {
+    std::int64_t id = 0;
+    if (value.get(id) != simdjson::SUCCESS || !std::in_range<std::int32_t>(id)) {
+      return InvalidArgument(
+          "the value of \"", Printable(token),
+          "\" is not a 32-bit integer; this may be another JSON file than vocab.json");
+    }
+    entries.emplace_back(token, id);
+  }
+  return VocabOf(entries);
+}
+
+absl::StatusOr<Vocab> FromLines(std::string_view text) {
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  Entries entries;
+  while (!text.empty()) {
+    std::string_view token = text.substr(0, text.find(line_end));
+    text.remove_prefix(std::min(token.size() + 1, text.size()));
+    while (token.ends_with('\r')) token.remove_suffix(1);
+    if (!simdjson::validate_utf8(token) || token.find('\0') != std::string_view::npos) {
+      return InvalidArgument("line ", entries.size() + 1,
+                             " is not UTF-8 text; save the file as UTF-8");
+    }
+    entries.emplace_back(token, entries.size());
+  }
+  return VocabOf(entries);
+}
+
+absl::StatusOr<Vocab> Parse(std::string_view text, bool must_be_json) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  if (text.empty()) return InvalidArgument("the file is empty");
+  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
+    return InvalidArgument(*diagnosis);
+  simdjson::dom::parser parser;
+  simdjson::dom::object object;
+  const simdjson::error_code error = parser.parse(text.data(), text.size()).get(object);
+  if (error == simdjson::SUCCESS) return FromJson(object);
+  if (!must_be_json) return FromLines(text);
+  return InvalidArgument("this is not a JSON object in UTF-8, or it is cut short (",
+                         simdjson::error_message(error), ")");
+}
+
+}  // namespace
+
+absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path) {
+  return WithoutExceptions([&]() -> absl::StatusOr<Vocab> {
+    LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
+    LC_ASSIGN_OR_RETURN(const std::string text, ReadAll(*source));
+    absl::StatusOr<Vocab> vocab = Parse(text, path.extension() == ".json");
+    LC_RETURN_IF_ERROR(Within(source->name(), vocab.status()));
+    return vocab;
+  });
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,29 @@
+// A payload has one checksum for each block, so that any part of it can be checked on its own, and
+// by any thread.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <span>
+
+#include "loadcombine/serialize/record.h"
+
+namespace loadcombine {
+
+// Part of the format. A slice reads up to this much too many at each end, and the sums add 0.05%.
+inline constexpr std::size_t kBlockBytes = 16 << 10;
+
+constexpr std::uint64_t BlockCount(std::uint64_t bytes) {
+  return bytes / kBlockBytes + (bytes % kBlockBytes == 0 ? 0 : 1);
+}
+
+// In both, `blocks` starts where a block does, and ends where one does or with the payload.
+
+// Writes BlockCount(blocks.size()) sums.
+void SumBlocks(std::span<const std::byte> blocks, std::uint64_t* sums);
+
+// `blocks` is at `offset` in the payload of a record that has a seal. A difference is DataLoss.
+absl::Status CheckBlocks(const Record& record, std::uint64_t offset,
+                         std::span<const std::byte> blocks);
+
+}  // namespace loadcombine

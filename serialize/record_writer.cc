@@ -1,0 +1,78 @@
+#include "serialize/record_writer.h"
+
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/block_sums.h"
+#include "serialize/record_codec.h"
+
+namespace loadcombine {
+
+absl::Status RecordWriter::Begin(const Record& header) {
+  has_selected_rows_ |= header.kind == RecordKind::kSelectedRows;
+  if (has_selected_rows_ && count_ > 0) {
+    return InvalidArgument("a SelectedRows needs a file of its own");
+  }
+  LC_ASSIGN_OR_RETURN(const std::string bytes,
+                      metadata_ ? BlankHeader(header) : EncodeHeader(header));
+  ++count_;
+  return Write(std::as_bytes(std::span(bytes)));
+}
+
+absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
+  if (!sink_.can_overwrite()) {
+    return InvalidArgument(
+        "an indexed file cannot be written to a pipe or device; a plain one can");
+  }
+  if (const std::string key = header.name.value_or(Cat(count_)); !keys_.insert(key).second) {
+    return InvalidArgument("two records are named \"", Printable(key), "\"");
+  }
+  if (BlockCount(header.bytes) > kMaxDescriptorBytes / sizeof(std::uint64_t)) {
+    return InvalidArgument("record ", count_, " is too large for an indexed file");
+  }
+  Blank& blank = blanks_.emplace_back(Blank{header, {.name = header.name}});
+  blank.header.header_offset = written_;
+  blank.header.seal = nullptr;
+  if (header.kind == RecordKind::kVocab) blank.note.vocab_mode = header.vocab_mode;
+  if (count_ == 0) {
+    blank.note.record_count = 0;
+    blank.note.metadata = *metadata_;
+  }
+  Note sized = blank.note;
+  sized.block_sums.resize(BlockCount(header.bytes));
+  std::uint64_t sum = 0;
+  return EncodeIndexedHeader(blank.header, EncodeNote(sized), sum);
+}
+
+absl::Status RecordWriter::Append(std::span<const std::byte> bytes) {
+  if (metadata_) {
+    std::vector<std::uint64_t>& sums = blanks_.back().note.block_sums;
+    const std::size_t before = sums.size();
+    sums.resize(before + BlockCount(bytes.size()));
+    SumBlocks(bytes, sums.data() + before);
+  }
+  return Write(bytes);
+}
+
+absl::Status RecordWriter::Write(std::span<const std::byte> bytes) {
+  written_ += bytes.size();
+  return sink_.Append(bytes);
+}
+
+absl::Status RecordWriter::Finish() {
+  if (blanks_.empty()) {
+    if (!metadata_ || metadata_->empty()) return absl::OkStatus();
+    return InvalidArgument("a file with no records cannot hold metadata");
+  }
+  blanks_.front().note.record_count = count_;
+  std::uint64_t sum = 0;
+  for (const auto& [header, note] : blanks_) {
+    if (note.block_sums.size() != BlockCount(header.bytes)) {
+      return absl::InternalError("a payload was not written in whole blocks");
+    }
+    LC_ASSIGN_OR_RETURN(const std::string bytes,
+                        EncodeIndexedHeader(header, EncodeNote(note), sum));
+    LC_RETURN_IF_ERROR(sink_.Overwrite(header.header_offset, std::as_bytes(std::span(bytes))));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace loadcombine

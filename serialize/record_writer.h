@@ -1,0 +1,43 @@
+// Writes records one after another, as a plain or an indexed file.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "serialize/byte_sink.h"
+#include "serialize/note.h"
+
+namespace loadcombine {
+
+// An indexed header holds the sums of the payload after it, and the first holds the record count.
+// So headers are written blank and filled in at the end, and each payload is read only once.
+class RecordWriter {
+ public:
+  // Borrows `sink`. With `metadata`, however empty, the file is indexed.
+  RecordWriter(ByteSink& sink, std::optional<Metadata> metadata)
+      : sink_(sink), metadata_(std::move(metadata)) {}
+
+  // Starts a record. Of `header`, the source, the offsets and the seal are not used.
+  absl::Status Begin(const Record& header);
+  // Adds to its payload. Every call but the last must bring a multiple of kBlockBytes.
+  absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status Finish();
+
+ private:
+  struct Blank {
+    Record header;
+    Note note;
+  };
+
+  absl::StatusOr<std::string> BlankHeader(const Record& header);
+  absl::Status Write(std::span<const std::byte> bytes);
+
+  ByteSink& sink_;
+  std::optional<Metadata> metadata_;
+  std::uint64_t count_ = 0;
+  std::uint64_t written_ = 0;
+  bool has_selected_rows_ = false;
+  std::vector<Blank> blanks_;
+  absl::flat_hash_set<std::string> keys_;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,149 @@
+#include "serialize/run_reader.h"
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "loadcombine/core/cpu_context.h"
+#include "serialize/block_sums.h"
+#include "serialize/cursor.h"
+
+namespace loadcombine {
+namespace {
+
+// Half of a small L2 cache, so that the checksum and the cast find there what was just read.
+constexpr std::size_t kStepBytes = 256 << 10;
+// Copying this much a second time costs about as much as a system call.
+constexpr std::size_t kShortRunBytes = 8 << 10;
+
+struct Appetite {
+  std::size_t window_bytes;
+  std::size_t gap_bytes;  // Less than this between two runs is read too, to save a read.
+};
+
+// Locally, less than a page cannot be skipped anyway. Remotely, a chunk should be one request.
+Appetite AppetiteOf(const ByteSource& source) {
+  return source.is_remote() ? Appetite{(8 << 20) + 2 * kBlockBytes, 64 << 10}
+                            : Appetite{kStepBytes, 4 << 10};
+}
+
+absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<std::byte> out) {
+  LC_ASSIGN_OR_RETURN(const std::size_t got, record.source->Read(offset, out));
+  if (got == out.size()) return absl::OkStatus();
+  LC_RETURN_IF_ERROR(record.source->CheckUnchanged());
+  return CutShort("the payload", record.offset, record.bytes, offset + got - record.offset);
+}
+
+}  // namespace
+
+absl::Status RunReader::Read(std::span<const Run> runs) {
+  for (; !runs.empty(); runs = runs.subspan(1)) {
+    for (Run rest = runs.front(); rest.bytes > 0;) {
+      const absl::StatusOr<std::size_t> done = Step(rest, runs.subspan(1));
+      if (!done.ok()) return Within(Describe(*rest.record), done.status());
+      rest.offset += *done;
+      rest.bytes -= *done;
+      rest.to += *done / rest.conversion->from_size() * rest.conversion->to_size();
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunReader::Read(const Record& record, std::uint64_t offset, std::span<std::byte> out) {
+  const Conversion copy = Conversion::Copy(DataType::kUInt8);
+  const Run run{&record, &copy, offset, out.size(), out.data()};
+  return Read({&run, 1});
+}
+
+// What must be at hand to serve the first `bytes` of `run`: whole blocks, if they are checked.
+RunReader::Extent RunReader::ExtentFor(const Run& run, std::size_t bytes) const {
+  const Record& record = *run.record;
+  std::uint64_t begin = run.offset;
+  std::uint64_t end = run.offset + bytes;
+  if (Checks(record)) {
+    begin -= begin % kBlockBytes;
+    end = std::min(BlockCount(end) * kBlockBytes, record.bytes);
+  }
+  return {record.source.get(), record.offset + begin, record.offset + end};
+}
+
+bool RunReader::WantsWindow(const Run& run) const {
+  return !run.conversion->is_copy() || run.record->source->is_remote() ||
+         run.bytes < (Checks(*run.record) ? 2 * kBlockBytes : kShortRunBytes);
+}
+
+std::size_t RunReader::BytesInWindow(const Run& run) const {
+  const Record& record = *run.record;
+  if (!in_window_.Holds(record.source.get(), ExtentFor(run, 0).begin)) return 0;
+  std::uint64_t end = in_window_.end - record.offset;
+  if (end < record.bytes) end -= end % (Checks(record) ? kBlockBytes : run.conversion->from_size());
+  return end > run.offset ? std::min<std::uint64_t>(run.bytes, end - run.offset) : 0;
+}
+
+absl::StatusOr<std::size_t> RunReader::Step(const Run& run, std::span<const Run> later) {
+  const Record& record = *run.record;
+  const std::uint64_t position = record.offset + run.offset;
+  if (const std::byte* memory = record.source->memory()) {
+    const std::size_t most = Checks(record) ? kStepBytes - run.offset % kBlockBytes : run.bytes;
+    return Deliver(run, std::min(run.bytes, most), memory + position);
+  }
+  if (BytesInWindow(run) == 0) {
+    if (!WantsWindow(run) && ExtentFor(run, 0).begin == position) return ReadDirectly(run);
+    LC_RETURN_IF_ERROR(FillWindow(run, later));
+  }
+  return Deliver(run, BytesInWindow(run), window_.data() + (position - in_window_.begin));
+}
+
+absl::StatusOr<std::size_t> RunReader::ReadDirectly(const Run& run) const {
+  const Record& record = *run.record;
+  std::span<std::byte> out(run.to, run.bytes);
+  if (Checks(record)) out = out.first(std::min(kStepBytes, run.bytes - run.bytes % kBlockBytes));
+  LC_RETURN_IF_ERROR(ReadExactly(record, record.offset + run.offset, out));
+  if (Checks(record)) LC_RETURN_IF_ERROR(CheckBlocks(record, run.offset, out));
+  return out.size();
+}
+
+// `start` points at the run's first byte, in memory that holds all of its extent.
+absl::StatusOr<std::size_t> RunReader::Deliver(const Run& run, std::size_t bytes,
+                                               const std::byte* start) {
+  const Record& record = *run.record;
+  if (Checks(record)) {
+    const Extent needed = ExtentFor(run, bytes);
+    const std::uint64_t from =
+        checked_.Holds(needed.source, needed.begin) ? checked_.end : needed.begin;
+    if (from < needed.end) {
+      const std::uint64_t offset = from - record.offset;
+      const std::byte* blocks = start + static_cast<std::ptrdiff_t>(offset - run.offset);
+      LC_RETURN_IF_ERROR(CheckBlocks(record, offset, {blocks, needed.end - from}));
+      checked_ = needed;
+    }
+  }
+  run.conversion->Apply(start, run.to, bytes / run.conversion->from_size());
+  return bytes;
+}
+
+// Reads from the start of `run`, and on through its close neighbours.
+absl::Status RunReader::FillWindow(const Run& run, std::span<const Run> later) {
+  const auto [window_bytes, gap_bytes] = AppetiteOf(*run.record->source);
+  in_window_ = checked_ = {};
+  if (window_.size() < window_bytes) {
+    LC_ASSIGN_OR_RETURN(window_, CPUContext::Allocate(window_bytes));
+  }
+  // A long run is here only for the rest of its first block.
+  Extent wanted = ExtentFor(run, WantsWindow(run) ? run.bytes : 1);
+  const std::uint64_t limit = wanted.begin + window_bytes;
+  for (const Run& next : WantsWindow(run) ? later : later.first(0)) {
+    const Extent more = ExtentFor(next, next.bytes);
+    if (!WantsWindow(next) || more.source != wanted.source || more.end < wanted.end ||
+        more.begin >= wanted.end + gap_bytes || more.end > limit) {
+      break;
+    }
+    wanted.end = more.end;
+  }
+  wanted.end = std::min(wanted.end, limit);
+  LC_RETURN_IF_ERROR(
+      ReadExactly(*run.record, wanted.begin, {window_.data(), wanted.end - wanted.begin}));
+  in_window_ = wanted;
+  return absl::OkStatus();
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,63 @@
+// Gets stretches of payload into host memory, checked and cast in the same pass.
+#pragma once
+
+#include <span>
+
+#include "core/cast.h"
+#include "loadcombine/core/buffer.h"
+#include "loadcombine/serialize/record.h"
+
+namespace loadcombine {
+
+// Whole elements, in stored bytes.
+struct Run {
+  const Record* record;
+  const Conversion* conversion;
+  std::uint64_t offset;  // Within the payload.
+  std::size_t bytes;
+  std::byte* to;
+};
+
+// One for each thread. Long runs are read straight to where they belong. All others pass through a
+// window, which one read fills for many. The bytes that are checked are the very bytes delivered.
+// Runs in rising order never make it read backwards, so it can serve a stream.
+class RunReader {
+ public:
+  explicit RunReader(bool check_sums = true) : check_sums_(check_sums) {}
+
+  // Errors name the record.
+  absl::Status Read(std::span<const Run> runs);
+  // Fills `out` with payload as it is stored.
+  absl::Status Read(const Record& record, std::uint64_t offset, std::span<std::byte> out);
+
+ private:
+  // Bytes of one source, by their offsets in it.
+  struct Extent {
+    bool Holds(const ByteSource* other, std::uint64_t offset) const {
+      return source == other && offset >= begin && offset < end;
+    }
+
+    const ByteSource* source = nullptr;
+    std::uint64_t begin = 0;
+    std::uint64_t end = 0;
+  };
+
+  bool Checks(const Record& record) const { return check_sums_ && record.seal != nullptr; }
+  Extent ExtentFor(const Run& run, std::size_t bytes) const;
+  bool WantsWindow(const Run& run) const;
+  std::size_t BytesInWindow(const Run& run) const;
+
+  // Each serves the start of `run`, and returns how many bytes that was.
+  absl::StatusOr<std::size_t> Step(const Run& run, std::span<const Run> later);
+  absl::StatusOr<std::size_t> ReadDirectly(const Run& run) const;
+  absl::StatusOr<std::size_t> Deliver(const Run& run, std::size_t bytes, const std::byte* start);
+
+  absl::Status FillWindow(const Run& run, std::span<const Run> later);
+
+  bool check_sums_;
+  Buffer window_;
+  Extent in_window_;
+  Extent checked_;  // Many short runs lie in one block, which is checked once.
+};
+
+}  // namespace loadcombine
