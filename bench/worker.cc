@@ -18,6 +18,21 @@ absl::StatusOr<std::vector<DenseTensor>> ByKernel(const std::string& path, std::
   return tensors;
 }
 
+// A mapped load has done its work only once every page is in reach.
+absl::StatusOr<Loaded> MapAndTouch(const std::string& path) {
+  constexpr std::size_t kPageBytes = 4096;
+  absl::StatusOr<Loaded> loaded = Load(path, {.mode = LoadMode::kMap});
+  if (!loaded.ok()) return loaded;
+  for (const Value& value : loaded->values) {
+    const auto* tensor = std::get_if<DenseTensor>(&value);
+    for (std::size_t at = 0; tensor != nullptr && at < tensor->nbytes(); at += kPageBytes) {
+      std::ignore =
+          std::to_integer<int>(*static_cast<const volatile std::byte*>(tensor->data() + at));
+    }
+  }
+  return loaded;
+}
+
 template <typename Work>
 int Serve(Work work) {
   std::cout << "ready" << std::endl;
@@ -41,12 +56,18 @@ int Serve(Work work) {
 int main(int argc, char** argv) {
   using loadcombine::bench::Serve;
   if (argc != 4) {
-    std::cerr << "usage: bench_worker kernel|kernel_fp16|load FILE TENSORS\n";
+    std::cerr
+        << "usage: bench_worker kernel|kernel_fp16|load|unverified|map|map_touched FILE TENSORS\n";
     return 2;
   }
   const std::string job = argv[1];
   const std::string path = argv[2];
   const std::size_t count = std::strtoul(argv[3], nullptr, 10);
   if (job == "load") return Serve([&] { return loadcombine::Load(path); });
+  if (job == "unverified")
+    return Serve([&] { return loadcombine::Load(path, {.check_sums = false}); });
+  if (job == "map")
+    return Serve([&] { return loadcombine::Load(path, {.mode = loadcombine::LoadMode::kMap}); });
+  if (job == "map_touched") return Serve([&] { return loadcombine::bench::MapAndTouch(path); });
   return Serve([&] { return loadcombine::bench::ByKernel(path, count, job == "kernel_fp16"); });
 }

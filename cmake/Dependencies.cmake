@@ -5,7 +5,12 @@ find_package(simdjson CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-if(LOADCOMBINE_BUILD_CONVERT OR "convert" IN_LIST loadcombine_FIND_COMPONENTS)
+
+# Only for loadcombine::convert. A project that does not link it can do without them.
+if(LOADCOMBINE_BUILD_CONVERT)
   find_package(LibArchive REQUIRED)
   find_package(ZLIB REQUIRED)
+else()
+  find_package(LibArchive QUIET)
+  find_package(ZLIB QUIET)
 endif()

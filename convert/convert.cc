@@ -172,6 +172,7 @@ absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,
 
 absl::StatusOr<fs::path> ResolveOutput(const fs::path& in, const Model& model,
                                        const fs::path& out) {
+  if (out == "-") return "/dev/stdout";
   const std::string label = Printable(out.native());
   for (fs::path outer = in; outer.has_relative_path(); outer = outer.parent_path()) {
     if ((in == out || IsSameFile(outer, out)) && IsPacked(outer)) {

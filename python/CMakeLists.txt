@@ -3,12 +3,27 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/devices.cc native/errors.cc native/loading.cc native/module.cc native/saving.cc
-  native/values.cc)
+  native/devices.cc native/errors.cc native/loading.cc native/module.cc native/opening.cc
+  native/remote.cc native/saving.cc native/values.cc)
 target_compile_options(nanobind-static PRIVATE -w) # Our warnings are for our code.
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(_native PRIVATE loadcombine::serialize)
+target_link_libraries(_native PRIVATE loadcombine::convert)
 install(TARGETS _native RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION .)
+
+# The shared libarchive would bring libxml2 and 30 MB of ICU for formats that are not read. From the
+# static one only tar and zip are taken.
+pkg_check_modules(archive QUIET libarchive)
+find_library(LIBARCHIVE_STATIC libarchive.a HINTS ${archive_LIBRARY_DIRS})
+set(archive_needs "")
+list(REMOVE_ITEM archive_STATIC_LIBRARIES archive acl lz4 xml2)
+foreach(name IN LISTS archive_STATIC_LIBRARIES)
+  find_library(LIBARCHIVE_NEEDS_${name} ${name} HINTS ${archive_LIBRARY_DIRS})
+  list(APPEND archive_needs ${LIBARCHIVE_NEEDS_${name}})
+endforeach()
+if(LIBARCHIVE_STATIC AND archive_needs AND NOT archive_needs MATCHES NOTFOUND)
+  set_target_properties(LibArchive::LibArchive PROPERTIES
+    IMPORTED_LOCATION ${LIBARCHIVE_STATIC} INTERFACE_LINK_LIBRARIES "${archive_needs}")
+endif()
 
 # The wheel carries every library but the C and C++ runtimes. Unlike RUNPATH, the older RPATH also
 # serves those libraries' own dependencies.

@@ -86,11 +86,13 @@ std::string MakeEnvelope(const Record& record, std::string_view note, std::uint6
 
 std::uint64_t CloseEnvelope(RecordKind kind, std::string_view before, std::string& body,
                             std::uint64_t previous_sum) {
-  body.resize(body.size() - SumBytes(kind));
-  const std::uint64_t sum = HeaderSum(Cat(before, body), previous_sum);
-  body += kind == RecordKind::kVocab
-              ? Cat(absl::Hex(sum, absl::kZeroPad16))
-              : std::string(reinterpret_cast<const char*>(&sum), sizeof(sum));
+  const std::size_t end = body.size() - SumBytes(kind);
+  const std::uint64_t sum =
+      HeaderSum(Cat(before, std::string_view(body).substr(0, end)), previous_sum);
+  const std::string digits = Cat(absl::Hex(sum, absl::kZeroPad16));
+  std::memcpy(&body[end],
+              kind == RecordKind::kVocab ? static_cast<const void*>(digits.data()) : &sum,
+              SumBytes(kind));
   return sum;
 }
 

@@ -14,7 +14,8 @@ enum Field : std::uint32_t {
   kName,
   kBlockSums,
   kMetadata,
-  kIsByteExact
+  kIsByteExact,
+  kVocabBytes
 };
 enum MetadataField : std::uint32_t { kKey = 1, kValue };
 
@@ -52,6 +53,9 @@ void ReadField(protozero::pbf_reader& reader, Note& note) {
     case VarintField(kIsByteExact):
       note.vocab_mode = reader.get_uint64() != 0 ? VocabMode::kByteExact : VocabMode::kNfd;
       break;
+    case VarintField(kVocabBytes):
+      note.vocab_bytes = reader.get_uint64();
+      break;
     default:
       reader.skip();
   }
@@ -72,6 +76,7 @@ std::string EncodeNote(const Note& note) {
     entry.add_bytes(kValue, value);
   }
   if (note.vocab_mode) writer.add_bool(kIsByteExact, note.vocab_mode == VocabMode::kByteExact);
+  if (note.vocab_bytes) writer.add_uint64(kVocabBytes, *note.vocab_bytes);
   return message;
 }
 

@@ -10,7 +10,9 @@ namespace loadcombine {
 struct Note {
   std::optional<std::string> name;
   std::vector<std::uint64_t> block_sums;
+  // For a vocabulary only, whose header does not give its size.
   std::optional<VocabMode> vocab_mode;
+  std::optional<std::uint64_t> vocab_bytes;
   // In the first record only.
   std::optional<std::uint64_t> record_count;
   Metadata metadata;

@@ -31,7 +31,10 @@ absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
   Blank& blank = blanks_.emplace_back(Blank{header, {.name = header.name}});
   blank.header.header_offset = written_;
   blank.header.seal = nullptr;
-  if (header.kind == RecordKind::kVocab) blank.note.vocab_mode = header.vocab_mode;
+  if (header.kind == RecordKind::kVocab) {
+    blank.note.vocab_mode = header.vocab_mode;
+    blank.note.vocab_bytes = header.bytes;
+  }
   if (count_ == 0) {
     blank.note.record_count = 0;
     blank.note.metadata = *metadata_;

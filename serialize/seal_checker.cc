@@ -29,10 +29,10 @@ absl::Status SealChecker::Accept(const std::optional<Envelope>& envelope, Record
     record_count_ = note.record_count;
     metadata_ = std::make_shared<const Metadata>(std::move(note.metadata));
   }
-  if (note.block_sums.size() != BlockCount(record.bytes)) {
-    return absl::DataLossError(Cat("the index has ", Counted(note.block_sums.size(), "checksum"),
-                                   " for a payload of ", Counted(record.bytes, "byte"),
-                                   "; the file is damaged"));
+  if (note.block_sums.size() != BlockCount(record.bytes) ||
+      note.vocab_bytes.value_or(record.bytes) != record.bytes) {
+    return absl::DataLossError(Cat("the payload has ", Counted(record.bytes, "byte"),
+                                   ", which is not what the index says; the file is damaged"));
   }
   if (!keys_.insert(note.name.value_or(Cat(record.number))).second) {
     return InvalidArgument("the index gives two records the same name");

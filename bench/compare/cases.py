@@ -61,6 +61,7 @@ class Case:
     method: Method
     jobs: tuple[str, str]  # Ours, then the baseline's.
     baseline: str
+    is_indexed: bool = False  # Both then read an indexed copy of the model.
 
 
 CASES = {
@@ -73,4 +74,15 @@ CASES = {
         by_process(states.rested), ("predictor_plugin", "predictor"), "Paddle"
     ),
     "python": Case(load_by_load, ("python_load", "load"), "our C++"),
+    "verified": Case(load_by_load, ("load", "unverified"), "no sums", is_indexed=True),
+    "map": Case(by_process(states.steady), ("map", "paddle"), "Paddle", is_indexed=True),
+    "map-touched": Case(
+        by_process(states.steady), ("map_touched", "paddle"), "Paddle", is_indexed=True
+    ),
+    "predictor-map": Case(
+        by_process(states.steady), ("predictor_map", "predictor"), "Paddle", is_indexed=True
+    ),
+    "predictor-map-rested": Case(
+        by_process(states.rested), ("predictor_map", "predictor"), "Paddle", is_indexed=True
+    ),
 }

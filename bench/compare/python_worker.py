@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 # Does what is not to be timed, and returns the call that is.
 Prepare = Callable[[], Callable[[], object]]
@@ -27,13 +28,13 @@ def paddle_loader(path: Path, count: int, fp16: bool) -> Prepare:
     return prepare
 
 
-def predictor(path: Path, _count: int, plugin: bool) -> Prepare:
+def predictor(path: Path, _count: int, mode: Literal["auto", "map"] | None) -> Prepare:
     from paddle import inference
 
-    if plugin:
+    if mode:
         import loadcombine.paddle
 
-        loadcombine.paddle.enable()
+        loadcombine.paddle.enable(mode)
     program = next(p for p in map(path.with_suffix, (".json", ".pdmodel")) if p.exists())
 
     def prepare() -> Callable[[], object]:
@@ -54,8 +55,9 @@ def python_load(path: Path, _count: int) -> Prepare:
 JOBS: dict[str, Callable[[Path, int], Prepare]] = {
     "paddle": partial(paddle_loader, fp16=False),
     "paddle_fp16": partial(paddle_loader, fp16=True),
-    "predictor": partial(predictor, plugin=False),
-    "predictor_plugin": partial(predictor, plugin=True),
+    "predictor": partial(predictor, mode=None),
+    "predictor_plugin": partial(predictor, mode="auto"),
+    "predictor_map": partial(predictor, mode="map"),
     "python_load": python_load,
 }
 

@@ -8,6 +8,7 @@ from loadcombine import _native, onnxruntime, paddle
 from loadcombine._devices import CudaDevice, DLPackTensor
 from loadcombine._errors import Error, LoadWarning, NotFoundError
 from loadcombine._loading import load
+from loadcombine._options import Shard
 from loadcombine._reader import Reader, TensorSlice, open
 from loadcombine._saving import save
 from loadcombine._values import LoDArray, SelectedRows
@@ -22,6 +23,7 @@ __all__ = [
     "NotFoundError",
     "Reader",
     "SelectedRows",
+    "Shard",
     "TensorSlice",
     "load",
     "onnxruntime",

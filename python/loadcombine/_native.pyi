@@ -4,11 +4,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-VERSION: str
+from loadcombine._remote import RemoteTree
 
-_Progress = Callable[[int, int | None], object] | None
-# The value is a Tensor, (tokens, dropped) or (rows, height, Tensor), by the record's kind.
-_Loaded = list[tuple[Record, Any]]
+VERSION: str
 
 class Gpu:
     def __init__(
@@ -18,41 +16,78 @@ class Gpu:
 def cuda_index(device: str, /) -> int | None: ...
 
 class Tensor:
-    cuda_index: int | None
     dtype: str
+    itemsize: int
     shape: list[int]
     lod: list[list[int]]
+    cuda_index: int | None
     def __buffer__(self, flags: int, /) -> memoryview: ...
     def dlpack(self) -> Any: ...
+    def reshaped(self, shape: Sequence[int], /) -> Tensor: ...
 
+class Options:
+    def __init__(
+        self,
+        gpu: Gpu | None,
+        fp16: bool,
+        mode: int,
+        verify: bool,
+        exact: bool | None,
+        threads: int,
+        /,
+    ) -> None: ...
+
+class Selection:
+    def __init__(
+        self,
+        only: list[bytes] | None,
+        rank: int,
+        ranks: int,
+        rules: list[tuple[bytes, int | None]],
+        /,
+    ) -> None: ...
+    def apply(self, records: list[Record], /) -> list[Record]: ...
+
+# By the record's kind, a value is a Tensor, (tokens, dropped, is_exact) or (rows, height, Tensor).
 class Record:
-    name: str | None
+    key: str
     kind: str
     dtype: str
     shape: list[int]
     nbytes: int
+    metadata: dict[str, str]
+    is_in_stream: bool
     def describe(self) -> str: ...
-    def rows(self, begin: int, end: int, /) -> Record: ...
-    def load(
-        self, gpu: Gpu | None, fp16: bool, exact: bool, threads: int, progress: _Progress, /
-    ) -> _Loaded: ...
+    def sliced(self, ranges: list[tuple[int, int, int]], /) -> Record: ...
+    def load(self, options: Options, /) -> Any: ...
 
 class Model:
     warnings: list[str]
     @staticmethod
-    def from_path(path: str, program: str | None, find_program: bool, /) -> Model: ...
+    def from_path(
+        path: str, program: str | None, find_program: bool, tree: RemoteTree | None, /
+    ) -> Model: ...
     @staticmethod
-    def from_memory(data: NDArray[np.uint8], /) -> Model: ...
+    def from_memory(
+        data: NDArray[np.uint8], program: str | None, find_program: bool, /
+    ) -> Model: ...
     @staticmethod
-    def from_descriptor(descriptor: int, name: str, /) -> Model: ...
+    def from_descriptor(
+        descriptor: int, name: str, program: str | None, find_program: bool, /
+    ) -> Model: ...
     @staticmethod
-    def from_stream(fill: Callable[[memoryview], int], /) -> Model: ...
-    def expect_from_path(self, program: str, /) -> None: ...
+    def from_stream(
+        fill: Callable[[memoryview], int], program: str | None, find_program: bool, /
+    ) -> Model: ...
     def expect_from_memory(self, program: NDArray[np.uint8], /) -> None: ...
     def index(self) -> list[Record]: ...
     def load(
-        self, gpu: Gpu | None, fp16: bool, exact: bool, threads: int, progress: _Progress, /
-    ) -> _Loaded: ...
+        self,
+        options: Options,
+        selection: Selection,
+        progress: Callable[[int, int | None], object] | None,
+        /,
+    ) -> list[tuple[Record, Any]]: ...
 
 def wrap(
     data: NDArray[np.uint8], dtype: str, shape: Sequence[int], lod: Sequence[Sequence[int]], /
@@ -63,4 +98,7 @@ class Writer:
     def add_tensor(self, tensor: Tensor, /) -> None: ...
     def add_selected_rows(self, rows: Sequence[int], height: int, value: Tensor, /) -> None: ...
     def add_vocab(self, tokens: Sequence[bytes], ids: Sequence[int], /) -> None: ...
+    def set_index(
+        self, names: list[bytes | None], metadata: list[tuple[bytes, bytes]], /
+    ) -> None: ...
     def write(self, path: str, fp16: bool, /) -> None: ...

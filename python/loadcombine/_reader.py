@@ -1,24 +1,34 @@
 """Reading a model one value at a time."""
 
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any
-
-import numpy as np
 
 from loadcombine import _native
 from loadcombine._devices import CudaDevice
-from loadcombine._frameworks import CONVERTERS, Framework
-from loadcombine._loading import Mode, Options, VocabMode, key_of
+from loadcombine._frameworks import Framework
+from loadcombine._options import Mode, Options, Shard, VocabMode, selection_of
+from loadcombine._slicing import Cut
 from loadcombine._sources import Program, Source, opened
 
 
 class Reader(Mapping[str, Any]):
-    """An open model, from `open`. Each lookup reads that value anew, and no other."""
+    """An open model, from `open`. Each lookup reads that value anew, and no other.
 
-    def __init__(self, model: _native.Model, options: Options) -> None:
+    Attributes:
+        metadata: The strings that an indexed file carries.
+    """
+
+    def __init__(
+        self, model: _native.Model, selection: _native.Selection, options: Options
+    ) -> None:
         self._model: _native.Model | None = model  # Keeps a caller's buffer alive.
-        self._records = {key_of(record, i): record for i, record in enumerate(model.index())}
+        records = model.index()
+        self.metadata: dict[str, str] = records[0].metadata if records else {}
+        self._records = {record.key: record for record in selection.apply(records)}
         self._options = options
+        self._turn = threading.Lock()  # A compressed file has one position, for all threads.
 
     def __getitem__(self, key: str) -> Any:
         record = self._record(key)
@@ -55,7 +65,8 @@ class Reader(Mapping[str, Any]):
 
     def _read(self, record: _native.Record) -> Any:
         _held = self._open_model()  # Another thread may close the reader meanwhile.
-        return self._options.read(record)[0][1]
+        with self._turn if record.is_in_stream else nullcontext():
+            return record.load(self._options.native)
 
     def _open_model(self) -> _native.Model:
         if self._model is None:
@@ -64,10 +75,10 @@ class Reader(Mapping[str, Any]):
 
 
 class TensorSlice:
-    """Takes NumPy's indexing. An integer or slice in first place limits which rows are read.
+    """Takes NumPy's indexing. Integers and slices, on any axes, limit what is read.
 
     Attributes:
-        shape: Of the whole tensor.
+        shape: Of the whole tensor, or of this rank's shard.
         dtype: As stored, by its NumPy name.
     """
 
@@ -77,26 +88,9 @@ class TensorSlice:
         self.dtype = reader._record(key).dtype
 
     def __getitem__(self, index: Any) -> Any:
-        record = self._reader._record(self._key)
-        parts = list(index) if isinstance(index, tuple) else [index]
-        first = parts[0] if parts and self.shape else None
-        if isinstance(first, slice):
-            rows = range(self.shape[0])[first]
-            begin, last = sorted((rows[0], rows[-1])) if rows else (0, -1)
-            record, parts[0] = record.rows(begin, last + 1), slice(None, None, rows.step)
-        elif isinstance(first, int | np.integer) and not isinstance(first, bool):
-            if not -self.shape[0] <= first < self.shape[0]:
-                raise IndexError(f"{self._key!r} has {self.shape[0]} rows, and no row {first}")
-            row = int(first) % self.shape[0]
-            record, parts[0] = record.rows(row, row + 1), 0
-        tensor: _native.Tensor = self._reader._read(record)
-
-        # Elements are picked as opaque bytes, so that NumPy need not know the dtype.
-        data = np.frombuffer(memoryview(tensor), np.uint8)
-        size = data.size // max(1, int(np.prod(tensor.shape))) or 1
-        picked = np.asarray(np.ndarray(tensor.shape, f"V{size}", data)[tuple(parts)], order="C")
-        result = _native.wrap(picked.reshape(-1).view(np.uint8), tensor.dtype, picked.shape, [])
-        return CONVERTERS[self._reader._options.framework](result)
+        cut = Cut.of(index, self.shape)
+        tensor = self._reader._read(self._reader._record(self._key).sliced(cut.ranges))
+        return self._reader._options.convert(cut.finish(tensor))
 
 
 def open(
@@ -106,15 +100,19 @@ def open(
     mode: Mode = "auto",
     framework: Framework = "numpy",
     *,
+    only: str | Iterable[str] | None = None,
+    shard: Shard | None = None,
     program: Program = None,
-    vocab: VocabMode = "nfd",
+    vocab: VocabMode = "auto",
+    verify: bool = True,
     threads: int = 0,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Reader:
     """Checks a model's headers, and gives a mapping that reads values on demand.
 
-    The arguments are those of `load`, but values can be read only from a file on disk or from
-    memory, not from a pipe or another stream.
+    The arguments are those of `load`, but values cannot be read from a pipe or another stream.
     """
-    options = Options(fp16, device, mode, framework, vocab, threads)
-    with opened(path, program) as model:
-        return Reader(model, options)
+    options = Options(fp16, device, mode, framework, vocab, verify, threads)
+    selection = selection_of(only, shard)
+    with opened(path, program, storage_options) as model:
+        return Reader(model, selection, options)

@@ -9,8 +9,9 @@ from typing import Any
 from loadcombine import _native
 from loadcombine._errors import Error
 from loadcombine._frameworks import from_any
+from loadcombine._remote import is_url
 from loadcombine._sources import Path
-from loadcombine._values import SelectedRows
+from loadcombine._values import SelectedRows, to_bytes
 
 
 def _add_vocab(writer: _native.Writer, vocab: Mapping[Any, Any]) -> None:
@@ -21,30 +22,39 @@ def _add_vocab(writer: _native.Writer, vocab: Mapping[Any, Any]) -> None:
     ids = [int(id_) for id_ in vocab.values()]
     if not all(-(2**31) <= id_ < 2**31 for id_ in ids):
         raise ValueError("a vocabulary's ids must fit in 32 bits")
-    writer.add_vocab([token.encode(errors="surrogateescape") for token in vocab], ids)
+    writer.add_vocab([*map(to_bytes, vocab)], ids)
 
 
 def save(
-    tensors: Mapping[str, Any], path: Path, indexed: bool = False, *, fp16: bool = False
+    tensors: Mapping[str, Any],
+    path: Path,
+    indexed: bool = True,
+    *,
+    fp16: bool = False,
+    metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Writes a combined file atomically, byte for byte as Paddle would.
+    """Writes a combined file atomically. Paddle reads either kind.
 
-    Records are written in the mapping's order, and the file holds no names. A Paddle program
-    expects them sorted by name, which is the order that `load` gives; names in another
-    order get a warning.
+    Records are written in the mapping's order. A Paddle program expects them sorted by name, which
+    is the order that `load` gives.
 
     Args:
-        tensors: NumPy arrays, Paddle or PyTorch tensors, and vocabularies as `dict[str, int]`. A
-            `SelectedRows` must be the only value.
+        tensors: NumPy arrays, tensors of Paddle, PyTorch or any library with DLPack, and
+            vocabularies as `dict[str, int]`. A `SelectedRows` must be the only value.
         path: The file to write. It holds the old content or the new, whatever fails.
-        indexed: Must be False: files are written in Paddle's plain format.
+        indexed: Store names, checksums and metadata. A key that is only its own position, as
+            `load` gives for a record with no name, is not stored. False writes byte for byte as
+            Paddle would, and warns of names that are not sorted.
         fp16: Cast floating-point tensors to float16.
+        metadata: Strings for an indexed file to carry.
 
     Raises:
         loadcombine.Error: The file cannot be written.
     """
-    if indexed:
-        raise ValueError("indexed must be False: only Paddle's plain format is written")
+    if metadata and not indexed:
+        raise ValueError("only an indexed file can hold metadata")
+    if is_url(path):
+        raise ValueError("a URL cannot be saved to: save to a file, and upload that")
     if not isinstance(tensors, Mapping):
         raise TypeError(f"expected a dict of tensors, not {type(tensors).__name__}")
     writer = _native.Writer()
@@ -60,7 +70,12 @@ def save(
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"cannot save {key!r}: {error}") from error
     keys = list(map(str, tensors))
-    if keys != sorted(keys) and not all(key.isdigit() for key in keys):
+    if indexed:
+        writer.set_index(
+            [None if key == str(position) else to_bytes(key) for position, key in enumerate(keys)],
+            [(to_bytes(key), to_bytes(value)) for key, value in (metadata or {}).items()],
+        )
+    elif keys != sorted(keys) and not all(key.isdigit() for key in keys):
         warnings.warn(
             "the names are not sorted and the file will not hold them, so a Paddle program would "
             "pair the records wrongly; pass dict(sorted(tensors.items()))",

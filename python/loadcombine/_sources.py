@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -15,11 +15,15 @@ import numpy as np
 
 from loadcombine import _native
 from loadcombine._errors import LoadWarning
+from loadcombine._remote import RemoteTree, is_url
 
 Path: TypeAlias = str | os.PathLike[str]
-# A path, a bytes-like object or a binary file object.
+# A path, a URL, a bytes-like object or a binary file object.
 Source: TypeAlias = Any
 Program: TypeAlias = Path | bytes | bytearray | memoryview | Literal[False] | None
+
+# The path of the program to use, and whether to look for one.
+Pairing: TypeAlias = tuple[str | None, bool]
 
 # What `read` is asked for at once, where a stream has no `readinto` and so costs a copy.
 READ_BYTES = 1 << 20
@@ -56,22 +60,24 @@ def _is_plain_file(stream: Any) -> bool:
     return type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
 
-def _from_stream(stream: Any) -> _native.Model:
+def _from_stream(stream: Any, pairing: Pairing) -> _native.Model:
     if isinstance(stream, io.TextIOBase):
         raise TypeError("the file must be opened in binary mode")
     if type(stream) is io.BytesIO:
         start = stream.tell()
         stream.seek(0, os.SEEK_END)
         # Unlike getbuffer, getvalue shares the bytes that the stream was made from.
-        return _native.Model.from_memory(np.frombuffer(stream.getvalue(), np.uint8)[start:])
+        return _native.Model.from_memory(
+            np.frombuffer(stream.getvalue(), np.uint8)[start:], *pairing
+        )
     if not _is_plain_file(stream):
-        return _native.Model.from_stream(partial(_fill, stream))
+        return _native.Model.from_stream(partial(_fill, stream), *pairing)
     start = stream.tell()
     end = stream.seek(0, os.SEEK_END)  # This also empties the stream's buffer.
     os.lseek(stream.fileno(), start, os.SEEK_SET)
     try:
         name = stream.name if isinstance(stream.name, str) else "<file>"
-        return _native.Model.from_descriptor(stream.fileno(), name)
+        return _native.Model.from_descriptor(stream.fileno(), name, *pairing)
     finally:
         os.lseek(stream.fileno(), end, os.SEEK_SET)
 
@@ -83,8 +89,12 @@ def _is_pipe(path: str) -> bool:
         return False
 
 
-def _open(source: Source, program: Program, cleanup: ExitStack) -> _native.Model:
-    program_path = os.fspath(program) if isinstance(program, str | os.PathLike) else None
+def _open(
+    source: Source, pairing: Pairing, storage_options: Mapping[str, Any] | None, cleanup: ExitStack
+) -> _native.Model:
+    if is_url(source):
+        tree = RemoteTree(source, storage_options)
+        return _native.Model.from_path(tree.path, *pairing, tree)
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
         # Python reads pipes itself, so that Ctrl-C ends a wait for their data.
@@ -93,27 +103,31 @@ def _open(source: Source, program: Program, cleanup: ExitStack) -> _native.Model
         elif _is_pipe(path):
             source = cleanup.enter_context(builtins.open(path, "rb"))  # noqa: SIM115
         else:
-            return _native.Model.from_path(path, program_path, program is None)
+            return _native.Model.from_path(path, *pairing, None)
     try:
-        model = _native.Model.from_memory(np.frombuffer(memoryview(source), np.uint8))
+        data = np.frombuffer(memoryview(source), np.uint8)
     except TypeError:
         if not hasattr(source, "read") and not hasattr(source, "readinto"):
             kind = type(source).__name__
             raise TypeError(f"expected a path, bytes or a binary file, not {kind}") from None
-        model = _from_stream(source)
-    if program_path is not None:
-        model.expect_from_path(program_path)
-    return model
+    else:
+        return _native.Model.from_memory(data, *pairing)
+    return _from_stream(source, pairing)
 
 
 @contextmanager
-def opened(source: Source, program: Program) -> Iterator[_native.Model]:
+def opened(
+    source: Source, program: Program, storage_options: Mapping[str, Any] | None
+) -> Iterator[_native.Model]:
     """A model that can seek stays usable after the block."""
+    if isinstance(program, str) and is_url(program):
+        program = RemoteTree(program, storage_options).read_whole()
+    program_path = os.fspath(program) if isinstance(program, str | os.PathLike) else None
     with ExitStack() as cleanup:
-        model = _open(source, program, cleanup)
+        model = _open(source, (program_path, program is None), storage_options, cleanup)
         if isinstance(program, bytes | bytearray | memoryview):
             model.expect_from_memory(np.frombuffer(program, np.uint8))
-        elif not (program is None or program is False or isinstance(program, str | os.PathLike)):
+        elif not (program is None or program is False or program_path is not None):
             raise TypeError(f"program must be a path, bytes or False, not {type(program).__name__}")
         for message in model.warnings:
             warnings.warn(message, LoadWarning, stacklevel=4)

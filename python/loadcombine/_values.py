@@ -38,3 +38,10 @@ class SelectedRows:
     rows: list[int]
     height: int
     value: Any
+
+
+def to_bytes(text: str) -> bytes:
+    """A name or token as a file holds it. Lone surrogates stand for bytes that are not UTF-8."""
+    if not isinstance(text, str):
+        raise TypeError(f"expected a str, not {text!r}")
+    return text.encode(errors="surrogateescape")

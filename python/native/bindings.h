@@ -17,7 +17,8 @@ namespace nb = nanobind;
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 void BindDevices(nb::module_& module);
-void BindLoading(nb::module_& module);
+nb::class_<Model> BindOpening(nb::module_& module);
+void BindLoading(nb::module_& module, nb::class_<Model> model);
 void BindSaving(nb::module_& module);
 void BindValues(nb::module_& module);
 
@@ -64,7 +65,12 @@ auto Run(Work work) {
 // Bytes that are not UTF-8 become lone surrogates, as in file names.
 nb::object ToStr(std::string_view bytes);
 
+inline std::string FromBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 nb::object ToPython(Value value);
+
+// Borrows a RemoteTree of _remote.py.
+std::unique_ptr<FileTree> TreeOf(nb::handle tree);
 
 std::optional<DataType> DataTypeOf(nb::dlpack::dtype type);
 

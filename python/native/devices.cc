@@ -36,7 +36,7 @@ CUDAContext OpenGpu(int device, std::optional<std::uintptr_t> stream, nb::handle
 
 void BindDevices(nb::module_& module) {
   using nb::arg;
-  nb::class_<CUDAContext>(module, "Gpu").def(nb::new_(OpenGpu), arg(), arg().none(), arg().none());
+  nb::class_<CUDAContext>(module, "Gpu").def(nb::new_(&OpenGpu), arg(), arg().none(), arg().none());
   module.def("cuda_index", [](std::string_view text) {
     const std::optional<Place> place = ParsePlace(text);
     return place && !place->is_cpu() ? std::optional(place->device) : std::nullopt;

@@ -10,6 +10,6 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);
   loadcombine::python::BindValues(module);
   loadcombine::python::BindDevices(module);
-  loadcombine::python::BindLoading(module);
+  loadcombine::python::BindLoading(module, loadcombine::python::BindOpening(module));
   loadcombine::python::BindSaving(module);
 }

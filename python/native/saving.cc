@@ -1,5 +1,6 @@
 // Saving straight from the caller's arrays, with the GIL released.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -46,15 +47,26 @@ class Writer {
     values_.emplace_back(std::move(vocab));
   }
 
+  void SetIndex(const nb::list& names,
+                const std::vector<std::pair<nb::bytes, nb::bytes>>& metadata) {
+    Index& index = index_.emplace();
+    for (const nb::handle name : names) {
+      index.names.emplace_back();
+      if (!name.is_none()) index.names.back() = FromBytes(nb::bytes(name));
+    }
+    for (const auto& [key, value] : metadata) index.metadata[FromBytes(key)] = FromBytes(value);
+  }
+
   void Write(const std::filesystem::path& path, bool fp16) const {
     const absl::Status status = WithoutGil([&]() -> absl::Status {
       std::optional<CUDAContext> gpu;
       if (cuda_index_) {
         LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = *cuda_index_}));
       }
-      return Save(
-          RefsTo(values_), path,
-          {.device = gpu ? Device(*gpu) : Device(), .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff});
+      return Save(RefsTo(values_), path,
+                  {.device = gpu ? Device(*gpu) : Device(),
+                   .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
+                   .index = index_});
     });
     if (!status.ok()) Raise(status);
   }
@@ -66,6 +78,7 @@ class Writer {
   }
 
   std::vector<Value> values_;
+  std::optional<Index> index_;
   std::optional<int> cuda_index_;
 };
 
@@ -79,6 +92,7 @@ void BindSaving(nb::module_& module) {
       .def("add_tensor", &Writer::AddTensor)
       .def("add_selected_rows", &Writer::AddSelectedRows)
       .def("add_vocab", &Writer::AddVocab)
+      .def("set_index", &Writer::SetIndex)
       .def("write", &Writer::Write);
 }
 

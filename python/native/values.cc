@@ -63,6 +63,11 @@ nb::ndarray<nb::array_api> DlpackOf(DenseTensor& tensor) {
           tensor.place().device};
 }
 
+DenseTensor Reshaped(const DenseTensor& tensor, const std::vector<std::int64_t>& shape) {
+  return ValueOrRaise(DenseTensor::FromBuffer(tensor.dtype(), Shape(shape.begin(), shape.end()),
+                                              tensor.buffer(), tensor.place()));
+}
+
 nb::object Steal(PyObject* object) {
   if (object == nullptr) throw nb::python_error();
   return nb::steal(object);
@@ -77,7 +82,7 @@ nb::object VocabToPython(const Vocab& vocab) {
   for (const DroppedToken& token : vocab.dropped()) {
     dropped.append(nb::make_tuple(ToStr(token.bytes), token.id, NameOf(token.reason)));
   }
-  return nb::make_tuple(tokens, dropped);
+  return nb::make_tuple(tokens, dropped, vocab.mode() == VocabMode::kByteExact);
 }
 
 }  // namespace
@@ -116,7 +121,8 @@ void BindValues(nb::module_& module) {
                      return self.place().is_cpu() ? std::nullopt
                                                   : std::optional(self.place().device);
                    })
-
+      .def_prop_ro("itemsize", [](const DenseTensor& self) { return SizeOf(self.dtype()); })
+      .def("reshaped", Reshaped)
       .def("dlpack", DlpackOf, nb::rv_policy::reference);
 }
 

@@ -34,7 +34,8 @@ TEST_F(AnyGpu, ServesTheDenseAndVocabKernelsAndTheRegistry) {
   const CUDAContext gpu = Context();
   const TempFolder folder;
   DenseTensor tensor;
-  const OpArguments arguments{{{"file_path", folder.Write("w", FloatRecord({1, -2}))}}, {}, {&tensor}};
+  const OpArguments arguments{
+      {{"file_path", folder.Write("w", FloatRecord({1, -2}))}}, {}, {&tensor}};
   ASSERT_OK(KernelRegistry::Global().Run("load_combine", gpu, arguments));
   ASSERT_OK(SaveCombineKernel<float>(gpu, {&tensor}, folder / "half", true, true, false, nullptr));
   EXPECT_EQ(folder.Read("half"),
@@ -67,8 +68,9 @@ TEST_F(AnyGpu, CastsAsTheCpuDoesAtEitherSite) {
   std::string file = DenseRecord(DataType::kFloat32, {std::ssize(floats)}, BytesOf(floats));
   std::mt19937_64 random(2);
   std::size_t count = 1;
-  for (const DataType dtype : {DataType::kBool, DataType::kInt64, DataType::kFloat64, DataType::kFloat32,
-                               DataType::kBFloat16, DataType::kFloat16, DataType::kFloat8E4M3FN}) {
+  for (const DataType dtype :
+       {DataType::kBool, DataType::kInt64, DataType::kFloat64, DataType::kFloat32,
+        DataType::kBFloat16, DataType::kFloat16, DataType::kFloat8E4M3FN}) {
     for (int twice = 0; twice < 2; ++twice, ++count) {
       file += DenseRecord(dtype, {333}, RandomBytes(random, 333 * SizeOf(dtype)));
     }
@@ -78,7 +80,8 @@ TEST_F(AnyGpu, CastsAsTheCpuDoesAtEitherSite) {
     CUDAOptions options;
     options.upload.cast_on_device = on_device;
     std::vector<DenseTensor> out(count);
-    ASSERT_OK(LoadCombineKernel<float>(Context(options), file, true, true, Pointers<DenseTensor>(out)));
+    ASSERT_OK(
+        LoadCombineKernel<float>(Context(options), file, true, true, Pointers<DenseTensor>(out)));
     for (std::size_t i = 0; i < count; ++i) {
       EXPECT_TRUE(CanonicalHalves(Fetch(out[i])) == CanonicalHalves(PayloadOf(expected[i])))
           << "tensor " << i << ", on the device: " << on_device;
@@ -91,7 +94,8 @@ TEST_F(AnyGpu, QueuesBehindTheCallersWorkOnTheCallersMemory) {
   const Sample sample(3);
   const std::size_t pool_bytes = sample.bytes + (64 << 10);
   const Buffer pool = Context().Allocate(pool_bytes).value();
-  const Buffer old_data = Context().AllocateStaging(std::max<std::size_t>(pool_bytes, 1 << 20)).value();
+  const Buffer old_data =
+      Context().AllocateStaging(std::max<std::size_t>(pool_bytes, 1 << 20)).value();
   std::fill_n(old_data.data(), pool_bytes, std::byte{1});
   CUstream own = nullptr;
   OnGpu([&](const auto& calls) { return calls.cuStreamCreate(&own, CU_STREAM_NON_BLOCKING); });
@@ -99,7 +103,8 @@ TEST_F(AnyGpu, QueuesBehindTheCallersWorkOnTheCallersMemory) {
   for (const std::optional<void*> stream : {std::optional<void*>(own), {nullptr}, {}}) {
     auto* const earlier = static_cast<CUstream>(stream.value_or(nullptr));
     OnGpu([&](const auto& calls) {
-      return calls.cuMemcpyHtoDAsync(cuda::AddressOf(pool.data()), old_data.data(), pool_bytes, earlier);
+      return calls.cuMemcpyHtoDAsync(cuda::AddressOf(pool.data()), old_data.data(), pool_bytes,
+                                     earlier);
     });
     std::size_t used = 0;
     const auto allocate = [&, caller = std::this_thread::get_id()](std::size_t bytes) {
@@ -107,7 +112,8 @@ TEST_F(AnyGpu, QueuesBehindTheCallersWorkOnTheCallersMemory) {
       return pool.Share(pool.data() + std::exchange(used, used + (bytes + 255) / 256 * 256), bytes);
     };
     const auto loaded = sample.Load(
-        {.device = Context({.stream = stream, .allocator = allocate, .upload = kSmallRing}), .threads = 3});
+        {.device = Context({.stream = stream, .allocator = allocate, .upload = kSmallRing}),
+         .threads = 3});
     OnGpu([&](const auto& calls) { return calls.cuStreamSynchronize(earlier); });
     EXPECT_TRUE(sample.Matches(loaded));
     EXPECT_GE(used, sample.bytes);
@@ -172,27 +178,42 @@ TEST_F(AnyGpu, SaysThatAModelDoesNotFitAndStillWorks) {
   };
   const CUDAContext gpu = Context();
   EXPECT_TRUE(Fails(Load(Model{{{std::make_shared<Terabyte>()}}}, {.device = gpu, .threads = 4}),
-                    Code::kResourceExhausted, {"huge: record 0", "cuda:0", " free", "out of memory"}));
+                    Code::kResourceExhausted,
+                    {"huge: record 0", "cuda:0", " free", "out of memory"}));
   EXPECT_TRUE(Sample(6).Matches(Sample(6).Load({.device = gpu})));
 }
 
 TEST_F(AnyGpu, LeavesNothingInFlightWhenALoadStopsEarly) {
   const Sample sample(7);
   const CUDAContext gpu = Context({.upload = kSmallRing});
-  const auto until_half = [&](const Progress& progress) { return progress.done < sample.bytes / 2; };
-  EXPECT_TRUE(Fails(sample.Load({.device = gpu, .threads = 1, .progress = until_half}), Code::kCancelled));
+  const auto until_half = [&](const Progress& progress) {
+    return progress.done < sample.bytes / 2;
+  };
+  EXPECT_TRUE(
+      Fails(sample.Load({.device = gpu, .threads = 1, .progress = until_half}), Code::kCancelled));
   std::vector<RawTensor> out(sample.payloads.size());
-  EXPECT_TRUE(Fails(LoadVia(Route::kPipe, sample.file.substr(0, sample.file.size() - 9), out, false, gpu),
-                    Code::kUnavailable, {"incomplete"}));
+  EXPECT_TRUE(
+      Fails(LoadVia(Route::kPipe, sample.file.substr(0, sample.file.size() - 9), out, false, gpu),
+            Code::kUnavailable, {"incomplete"}));
   EXPECT_TRUE(out[0].empty());
   EXPECT_TRUE(sample.Matches(sample.Load({.device = gpu})));
+}
+
+TEST_F(AnyGpu, GetsNoByteThatFailsItsChecksum) {
+  Sample sample(9);
+  sample.file = SaveToMemory(RefsTo(sample.Load({}).value().values), {.index = Index()}).value();
+  const CUDAContext gpu = Context({.upload = kSmallRing});
+  EXPECT_TRUE(sample.Matches(sample.Load({.device = gpu, .threads = 3})));
+  sample.file[sample.file.size() - 1] ^= 1;
+  EXPECT_TRUE(Fails(sample.Load({.device = gpu, .threads = 3}), Code::kDataLoss, {"record 23"}));
 }
 
 TEST_F(AnyGpu, RefusesOptionsThatCannotWork) {
   EXPECT_TRUE(Fails(CUDAContext::Create({.stream = CU_STREAM_PER_THREAD}), Code::kInvalidArgument));
   EXPECT_TRUE(Fails(CUDAContext::Create({.upload = {.slot_bytes = 1000}}), Code::kInvalidArgument));
   const auto too_little = [](std::size_t) { return Buffer(); };
-  EXPECT_TRUE(Fails(Sample(8).Load({.device = Context({.allocator = too_little})}), Code::kInternal));
+  EXPECT_TRUE(
+      Fails(Sample(8).Load({.device = Context({.allocator = too_little})}), Code::kInternal));
 }
 
 }  // namespace

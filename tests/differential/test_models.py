@@ -120,3 +120,15 @@ def test_a_folder_of_variables_with_selected_rows(command, inspect, tmp_path):
     assert (table["kind"], table["rows"], table["height"]) == ("selected_rows", [7, 0], 10)
     assert table["shape"] == [2, 3]
     assert json.loads(command("load", "--json", tmp_path).stdout)["tensor_bytes"] == 8 + 24
+
+
+@pytest.mark.parametrize("name", [*SHARED, *OCR_MODELS])
+def test_plain_to_indexed_to_plain_is_the_identity(command, inspect, request, tmp_path, name):
+    folder = request.getfixturevalue("shared_models") / name if name in SHARED else ocr_model(name)
+    command("convert", folder, tmp_path / "indexed")
+    assert [e["name"] for e in inspect(tmp_path / "indexed")] == [
+        e["name"] for e in inspect(folder)
+    ]
+    command("convert", tmp_path / "indexed", tmp_path / "plain", "--plain")
+    original = folder / SHARED.get(name, "inference.pdiparams")
+    assert (tmp_path / "plain").read_bytes() == original.read_bytes()

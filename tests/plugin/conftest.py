@@ -13,8 +13,8 @@ def served():
     """A block with the plugin on, which must count exactly these loads and refusals."""
 
     @contextmanager
-    def block(loads=0, errors=0):
-        plugin.enable()
+    def block(loads=0, errors=0, mode="auto"):
+        plugin.enable(mode)
         before = plugin.stats()
         try:
             yield

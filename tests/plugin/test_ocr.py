@@ -1,5 +1,9 @@
 """Real models in the predictor."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import paddle
 import pytest
@@ -44,3 +48,19 @@ def test_crossed_models_that_paddle_accepts_are_refused(from_memory, served):
         predictor_for(program, parameters, from_memory)
         with served(errors=1), pytest.raises(ValueError, match="may belong to another model"):
             predictor_for(program, parameters, from_memory)
+
+
+@pytest.mark.parametrize("name", OCR_MODELS)
+def test_an_indexed_file_serves_stock_paddle_and_a_mapping_plugin(name, served, tmp_path):
+    (program, plain), indexed = files_of(name), tmp_path / "inference.pdiparams"
+    subprocess.run([sys.executable, "-m", "loadcombine", "convert", program, indexed], check=True)
+    data = image(64 if "det" in name else 48, 192)
+    for optimise in (False, True):
+        expected = predict(predictor_for(program, plain, optimise=optimise), data).tobytes()
+        assert (
+            predict(predictor_for(program, indexed, optimise=optimise), data).tobytes() == expected
+        )
+        with served(loads=1, mode="map"):
+            mapped = predictor_for(program, indexed, optimise=optimise)
+        assert predict(mapped, data).tobytes() == expected
+        assert optimise or str(indexed) in Path("/proc/self/maps").read_text()

@@ -3,6 +3,7 @@
 import numpy as np
 import paddle
 import pytest
+from support.indexed import indexed_file
 from support.inference import predict, predictor_for
 from support.records import Tensor, dense_record, vocab_record
 
@@ -97,6 +98,17 @@ def test_a_vocabulary_equals_paddles(write, served, tmp_path):
     with served(loads=1):
         runner(write(VOCAB), {"ours": "vocab"})()
     assert vocab("ours", tmp_path / "a") == vocab("theirs", tmp_path / "b") != {}
+
+
+def test_stock_paddle_reads_an_indexed_vocabulary_as_its_plain_twin(write, served, tmp_path):
+    tokens = [("caf\u00e9".encode(), 1), (b"tea", 2)]
+    file = indexed_file([(b"first", tokens), (b"second", [])], {b"key": b"value"})
+    runner(write(file), {"first": "vocab", "second": "vocab"})()
+    assert vocab("first", tmp_path / "a") == {"cafe\u0301": 1, "tea": 2}
+    assert vocab("second", tmp_path / "b") == {}
+    with served(loads=1):
+        runner(write(indexed_file([(b"ours", tokens)])), {"ours": "vocab"})()
+    assert vocab("ours", tmp_path / "c") == {"cafe\u0301": 1, "tea": 2}
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["vocabulary first", "weights first"])

@@ -44,6 +44,18 @@ def test_tensors_go_to_the_gpu_and_back(run):
     assert saved["2"].shape == (0, 2)
 
 
+def test_slices_and_shards_go_to_the_gpu(run):
+    saved = run("""
+        reader = loadcombine.open("in", device="cuda:0", framework="dlpack")
+        shard = loadcombine.Shard(1, 2, {"0": 1})
+        parts = {"slice": reader.slice("0")[5, 10::3], **load(device="cuda", shard=shard, only="0")}
+        loadcombine.save(parts, "out")
+        with pytest.raises(IndexError, match="on a GPU"):
+            reader.slice("0")[::-1]
+    """)
+    np.testing.assert_equal(saved, {"slice": WEIGHTS[5, 10::3], "0": WEIGHTS[:, 500:]})
+
+
 def test_dlpack_stream_rules(run):
     run("""
         on_gpu, on_cpu = load(device="cuda")["0"], load()["0"]

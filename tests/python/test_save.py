@@ -12,7 +12,7 @@ import loadcombine
 @pytest.fixture
 def saved(tmp_path):
     def save(values, **options):
-        loadcombine.save(values, tmp_path / "out.pdiparams", **options)
+        loadcombine.save(values, tmp_path / "out.pdiparams", indexed=False, **options)
         return (tmp_path / "out.pdiparams").read_bytes()
 
     return save

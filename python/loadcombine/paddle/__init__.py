@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from loadcombine._errors import Error
-from loadcombine._loading import Mode, check_mode
+from loadcombine._options import MODES, Mode, check_choice
 from loadcombine.paddle import _build, _shapes
 
 __all__ = ["disable", "enable", "library_path", "stats"]
@@ -23,7 +23,7 @@ def library_path() -> str:
     return str(_build.build())
 
 
-def _switch_on(library: Path) -> None:
+def _switch_on(library: Path, mode: Mode = "auto") -> None:
     global _plugin
     import paddle
 
@@ -39,6 +39,7 @@ def _switch_on(library: Path) -> None:
     reason = _plugin.loadcombine_paddle_enable()
     if reason is not None:
         raise Error(f"cannot serve Paddle {paddle.__version__}, as {reason.decode()}")
+    _plugin.loadcombine_paddle_set_mode(MODES.index(mode))
     _shapes.install(_plugin)
 
 
@@ -46,14 +47,15 @@ def enable(mode: Mode = "auto") -> None:
     """Serves Paddle's predictor, jit.load, load_inference_model and load_combine op from now on.
 
     Args:
-        mode: As in `loadcombine.load`.
+        mode: As in `loadcombine.load`. With "map", never save over a file that a model was loaded
+            from: Paddle rewrites files in place.
 
     Raises:
         loadcombine.Error: This Paddle cannot be served, and has been left as it was.
     """
-    check_mode(mode)
+    check_choice("mode", mode, MODES)
     with _lock:
-        _switch_on(_build.build())
+        _switch_on(_build.build(), mode)
 
 
 def disable() -> None:

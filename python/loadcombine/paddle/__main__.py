@@ -7,6 +7,7 @@ from pathlib import Path
 
 import loadcombine.paddle as plugin
 from loadcombine import Error
+from loadcombine._options import MODES
 
 
 def main() -> None:
@@ -15,6 +16,7 @@ def main() -> None:
         "--library", action="store_true", help="build the plugin and print its path"
     )
     parser.add_argument("--stats", action="store_true", help="print each process's counts at exit")
+    parser.add_argument("--mode", choices=MODES, help="as for loadcombine.paddle.enable")
     parser.add_argument("-m", action="store_true", help="SCRIPT is the name of a module")
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGUMENT ...]")
     arguments = parser.parse_args()
@@ -30,6 +32,8 @@ def main() -> None:
     folders = [str(Path(__file__).with_name("_startup")), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     os.environ["LOADCOMBINE_PADDLE"] = "stats" if arguments.stats else "on"
+    if arguments.mode:
+        os.environ["LOADCOMBINE_PADDLE_MODE"] = arguments.mode
     os.execv(sys.executable, [sys.executable, *(["-m"] if arguments.m else []), *arguments.program])
 
 

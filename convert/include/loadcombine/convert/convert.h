@@ -37,8 +37,8 @@ absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::pat
                                   const ConvertOptions& options = {});
 
 // The file to write for a person who named `in` and `out`. If both name the same model, by its
-// folder say, that is its parameter file. Fails where the model's program, or the archive that it
-// is in, would be lost.
+// folder say, that is its parameter file, and "-" is standard output. Fails where the model's
+// program, or the archive that it is in, would be lost.
 absl::StatusOr<std::filesystem::path> ResolveOutput(const std::filesystem::path& in,
                                                     const Model& model,
                                                     const std::filesystem::path& out);

@@ -18,7 +18,8 @@ def _enable() -> None:
     try:
         import loadcombine.paddle as plugin
 
-        plugin.enable()
+        mode: Any = os.environ.get("LOADCOMBINE_PADDLE_MODE") or "auto"
+        plugin.enable(mode)
     except Exception as error:  # The program might catch anything less, and go on unserved.
         raise SystemExit(f"loadcombine: {error}") from None
     if os.environ.get("LOADCOMBINE_PADDLE") == "stats":

@@ -1,0 +1,97 @@
+"""What `load` and `open` share: their options, and turning native values into the caller's."""
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from loadcombine import _native
+from loadcombine._devices import CudaDevice, open_gpu
+from loadcombine._errors import LoadWarning
+from loadcombine._frameworks import CONVERTERS, Framework
+from loadcombine._values import SelectedRows, to_bytes
+
+Mode = Literal["auto", "copy", "map"]
+VocabMode = Literal["auto", "nfd", "exact"]
+
+# In the order of the library's own numbers.
+MODES = ("auto", "copy", "map")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One rank's part of a model.
+
+    Tensors are cut as by `numpy.array_split`, and only that part is read.
+
+    Attributes:
+        rank: This process, from 0.
+        ranks: How many there are.
+        axes: From name patterns to the axis to cut along, or to None for the whole tensor. The
+            first pattern that matches applies, and a tensor that none matches is loaded whole.
+    """
+
+    rank: int
+    ranks: int
+    axes: Mapping[str, int | None]
+
+
+def selection_of(only: str | Iterable[str] | None, shard: Shard | None) -> _native.Selection:
+    shard = shard or Shard(0, 1, {})
+    if not 0 <= shard.rank < shard.ranks:
+        raise ValueError(f"there is no rank {shard.rank} among {shard.ranks}, counted from 0")
+    patterns = [only] if isinstance(only, str) else only
+    return _native.Selection(
+        None if patterns is None else [*map(to_bytes, patterns)],
+        shard.rank,
+        shard.ranks,
+        [(to_bytes(pattern), axis) for pattern, axis in shard.axes.items()],
+    )
+
+
+class Options:
+    def __init__(
+        self,
+        fp16: bool,
+        device: str | CudaDevice,
+        mode: Mode,
+        framework: Framework,
+        vocab: VocabMode,
+        verify: bool,
+        threads: int,
+    ) -> None:
+        check_choice("mode", mode, MODES)
+        check_choice("framework", framework, CONVERTERS)
+        check_choice("vocab", vocab, ("auto", "nfd", "exact"))
+        if threads < 0:
+            raise ValueError("threads must not be negative")
+        # The native options borrow both.
+        self._device, self._gpu = device, open_gpu(device)
+        if self._gpu is not None and framework == "numpy":
+            raise ValueError(
+                'NumPy cannot hold GPU memory: pass framework="torch", "paddle" or "dlpack"'
+            )
+        exact = None if vocab == "auto" else vocab == "exact"
+        self.native = _native.Options(
+            self._gpu, bool(fp16), MODES.index(mode), bool(verify), exact, threads
+        )
+        self.convert = CONVERTERS[framework]
+
+    def finish(self, record: _native.Record, value: Any) -> Any:
+        """Turns a native value into what the caller gets."""
+        if record.kind == "dense":
+            return self.convert(value)
+        if record.kind == "selected_rows":
+            return SelectedRows(value[0], value[1], self.convert(value[2]))
+        tokens, dropped, is_exact = value
+        if dropped:
+            examples = ", ".join(f"{token[:40]!r} ({why})" for token, _, why in dropped[:3])
+            advice = "" if is_exact else '; vocab="exact" keeps tokens as stored'
+            message = f"{record.describe()}: dropped {len(dropped)} of its tokens: {examples}"
+            warnings.warn(message + advice, LoadWarning, stacklevel=3)
+        return tokens

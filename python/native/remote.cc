@@ -1,0 +1,107 @@
+// A Python file system as a tree of remote sources. _remote.py has the other side.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+#include "python/native/bindings.h"
+
+namespace loadcombine::python {
+namespace {
+
+namespace fs = std::filesystem;
+
+// From any thread. An Exception becomes the failure, so that the pipeline can name the record. Only
+// the main thread gets a KeyboardInterrupt, which is raised again when the load has stopped.
+template <typename Work>
+absl::Status Attempt(Work work) {
+  absl::Status status;
+  const bool was_interrupted = raised || !CallPython([&] {
+                                 try {
+                                   work();
+                                 } catch (const nb::python_error& error) {
+                                   if (!error.matches(PyExc_Exception)) throw;
+                                   status = Unavailable(Printable(nb::str(error.value()).c_str()));
+                                   if (error.matches(PyExc_FileNotFoundError))
+                                     status.SetPayload(kNoSuchFile, {});
+                                 }
+                               });
+  return was_interrupted ? absl::CancelledError("the load was interrupted") : status;
+}
+
+class RemoteSource final : public ByteSource {
+ public:
+  // Needs the GIL.
+  RemoteSource(std::string name, nb::object file)
+      : ByteSource(std::move(name)),
+        file_(std::move(file)),
+        size_(nb::cast<std::uint64_t>(file_.attr("size"))) {}
+  ~RemoteSource() override {
+    const nb::gil_scoped_acquire held;
+    file_.reset();
+  }
+
+  std::optional<std::uint64_t> size() const override { return size_; }
+  bool is_remote() const override { return true; }
+
+  absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+    if (offset >= size_ || out.empty()) return 0;
+    std::size_t count = std::min<std::uint64_t>(out.size(), size_ - offset);
+    LC_RETURN_IF_ERROR(Attempt([&] {
+      const nb::bytes bytes(file_.attr("read")(offset, count));
+      count = std::min(count, bytes.size());
+      std::memcpy(out.data(), bytes.data(), count);
+    }));
+    return count;
+  }
+
+  absl::Status CheckUnchanged() const override {
+    return Attempt([&] { file_.attr("check_unchanged")(); });
+  }
+
+ private:
+  nb::object file_;
+  std::uint64_t size_;
+};
+
+class RemoteTree final : public FileTree {
+ public:
+  explicit RemoteTree(nb::handle tree) : tree_(tree) {}
+
+  Kind KindOf(const fs::path& path) const override {
+    std::string kind;
+    Attempt([&] {
+      kind = nb::cast<std::string>(tree_.attr("kind_of")(ToStr(path.native())));
+    }).IgnoreError();
+    return kind == "file" ? Kind::kFile : kind == "directory" ? Kind::kFolder : Kind::kAbsent;
+  }
+
+  absl::StatusOr<std::vector<std::string>> List(const fs::path& folder) const override {
+    std::vector<std::string> names;
+    LC_RETURN_IF_ERROR(Attempt([&] {
+      names = nb::cast<std::vector<std::string>>(tree_.attr("names_in")(ToStr(folder.native())));
+    }));
+    return names;
+  }
+
+  absl::StatusOr<std::shared_ptr<ByteSource>> Open(const fs::path& path) const override {
+    const std::string name = Printable(path.native());
+    std::shared_ptr<ByteSource> source;
+    LC_RETURN_IF_ERROR(Within(name, Attempt([&] {
+                                source = std::make_shared<RemoteSource>(
+                                    name, tree_.attr("open")(ToStr(path.native())));
+                              })));
+    return source;
+  }
+
+ private:
+  nb::handle tree_;
+};
+
+}  // namespace
+
+std::unique_ptr<FileTree> TreeOf(nb::handle tree) { return std::make_unique<RemoteTree>(tree); }
+
+}  // namespace loadcombine::python

@@ -1,0 +1,131 @@
+"""Models inside archives that Python's own libraries made."""
+
+import gzip
+import io
+import json
+import os
+import tarfile
+import zipfile
+
+import pytest
+from support.indexed import digest, indexed_file, plain_file
+from support.paths import OCR_MODELS, ocr_model
+from support.records import Tensor, program
+
+SMALL = [(b"b", Tensor.random("float32", [2])), (b"w", Tensor.random("float32", [40, 30]))]
+# Too large to be kept in memory while the archive is listed.
+LARGE = [SMALL[0], (b"w", Tensor("float32", [9000, 1000], bytes(range(250)) * 144_000))]
+
+
+def files_of(records, folder="model/", write=plain_file):
+    return {
+        f"{folder}inference.pdiparams": write(records),
+        f"{folder}._inference.pdiparams": b"what macOS adds",
+        f"{folder}inference.pdmodel": program({name: t.shape for name, t in records}),
+    }
+
+
+def pack(kind, files):
+    out = io.BytesIO()
+    if kind.startswith("zip"):
+        method = zipfile.ZIP_STORED if kind == "zip, stored" else zipfile.ZIP_DEFLATED
+        with zipfile.ZipFile(out, "w", method, compresslevel=1) as archive:
+            for name, data in files.items():
+                archive.writestr(name, data)
+        return out.getvalue()
+    style = tarfile.GNU_FORMAT if kind == "tar" else tarfile.PAX_FORMAT
+    with tarfile.open(fileobj=out, mode="w", format=style) as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return gzip.compress(out.getvalue(), 1, mtime=0) if kind == "tar.gz" else out.getvalue()
+
+
+KINDS = ["tar", "tar, pax", "tar.gz", "zip", "zip, stored"]
+
+
+@pytest.fixture
+def verify(command, tmp_path):
+    """Verifies bytes under the name m.tar, whatever they are."""
+
+    def run(data, inner="", **options):
+        (tmp_path / "m.tar").write_bytes(data)
+        result = command("verify", "--json", f"m.tar{inner}", cwd=tmp_path, **options)
+        return result.stderr if result.returncode else json.loads(result.stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("folder", ["", "./a/", "\u6a21\u578b/" + "long" * 40 + "/"])
+def test_a_model_is_found_with_its_names(command, verify, tmp_path, kind, folder):
+    data = pack(kind, files_of(SMALL, folder))
+    found = verify(data, env={**os.environ, "LC_ALL": "C"})
+    assert found["digest"] == digest(SMALL)
+    assert found["program"] == f"m.tar/{folder.removeprefix('./')}inference.pdmodel"
+    assert os.listdir(tmp_path) == ["m.tar"]
+    command("convert", "-", tmp_path / "out", input=data)
+    assert (tmp_path / "out").read_bytes() == indexed_file(SMALL)
+
+
+@pytest.mark.parametrize("kind", ["tar", "tar.gz", "zip"])
+def test_a_large_member_streams(command, verify, tmp_path, kind):
+    assert verify(pack(kind, files_of(LARGE, write=indexed_file)))["digest"] == digest(LARGE)
+    command("diff", "m.tar", "m.tar", cwd=tmp_path)
+    loaded = json.loads(command("load", "m.tar", "--mode=map", "--json", cwd=tmp_path).stdout)
+    assert loaded["mapped_bytes" if kind == "tar" else "checked_bytes"] == 36_000_008
+
+
+def test_an_archive_of_several_models_is_a_folder(verify):
+    data = pack("tar.gz", {**files_of(SMALL, "det/"), **files_of(SMALL[:1], "rec/")})
+    assert b"name one of m.tar/det, m.tar/rec" in verify(data, status=1)
+    for inner in ("/rec", "/rec/", "/rec/inference", "/rec/inference.pdmodel"):
+        assert verify(data, inner)["digest"] == digest(SMALL[:1])
+    assert b"m.tar/cls: cannot open: No such file" in verify(data, "/cls", status=1)
+
+
+def test_a_lone_file_needs_no_usual_name(verify):
+    file = indexed_file(SMALL)
+    halves = gzip.compress(file[:99]) + gzip.compress(file[99:]) + bytes(7)
+    for data in (pack("zip", {"weights.bin": file}), gzip.compress(file), halves):
+        assert verify(data)["digest"] == digest(SMALL)
+
+
+def test_what_is_no_model_is_passed_over(verify):
+    for files in ({"a.txt": b"a", "b.txt": b"b"}, files_of(SMALL, "../")):
+        assert b"the archive holds no" in verify(pack("tar", files), status=1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_cut_archive_is_refused(verify, kind):
+    data = pack(kind, files_of(SMALL))
+    for size in (600, 3000) if kind.startswith("tar,") or kind == "tar" else (600, len(data) - 3):
+        message = verify(data[:size], status=1)
+        assert b"m.tar" in message
+        assert b"incomplete" in message
+
+
+@pytest.mark.parametrize("kind", ["tar.gz", "zip", "zip, stored"])
+@pytest.mark.parametrize("records", [SMALL, LARGE], ids=["small", "large"])
+def test_an_archives_own_checksum_is_heeded(verify, kind, records):
+    data = bytearray(pack(kind, files_of(records)))
+    if kind == "zip, stored":
+        data[3000] ^= 1
+    else:  # The stored CRC, since most flips in compressed data fail sooner.
+        for at in [-8] if kind == "tar.gz" else [14, data.index(b"PK\1\2") + 16]:
+            data[at] ^= 1
+    assert b"damaged" in verify(bytes(data), status=1)
+
+
+def test_a_vocabulary_whose_count_looks_like_gzip(verify):
+    records = [(None, [(b"%x" % id_, id_) for id_ in range(0x088B1F)])]
+    assert plain_file(records).startswith(b"\x1f\x8b\x08")
+    assert verify(plain_file(records))["digest"] == digest(records)
+
+
+def test_pp_ocr_as_it_is_shipped(command, tmp_path):
+    folder = ocr_model(OCR_MODELS[0])
+    with tarfile.open(tmp_path / "det.tar", "w") as archive:
+        archive.add(folder, folder.name)
+    assert b"paired by name" in command("diff", tmp_path / "det.tar", folder).stdout
