@@ -98,7 +98,8 @@ class RemoteTree:
         if target is None:
             return "absent"
         info = self._system.info(target)
-        is_index_page = info.get("mimetype") == "text/html" and info.get("url", path).endswith("/")
+        ends_in_a_name = urlsplit(info.get("url", path)).path[-1:] not in ("", "/")
+        is_index_page = info.get("mimetype") == "text/html" and not ends_in_a_name
         return "directory" if is_index_page else str(info["type"])
 
     def names_in(self, folder: str) -> list[str]:

@@ -40,7 +40,7 @@ def test_a_round_trip_keeps_bytes_shapes_and_lod(framework, dtype, tmp_path):
     loaded = loadcombine.load(file, framework=name)
     assert isinstance(loaded["0"], framework.Tensor)
     assert loaded["0"].dtype == getattr(framework, dtype)
-    loadcombine.save(loaded, tmp_path / "again")
+    loadcombine.save(loaded, tmp_path / "again", indexed=False)
     assert (tmp_path / "again").read_bytes() == file
 
 
@@ -63,7 +63,7 @@ def test_a_transposed_or_trainable_tensor_is_saved_by_value(framework, tmp_path)
         tensor = framework.tensor(values, requires_grad=True)
     else:
         tensor = framework.to_tensor(values, stop_gradient=False)
-    loadcombine.save({"w": tensor.T}, tmp_path / "w")
+    loadcombine.save({"w": tensor.T}, tmp_path / "w", indexed=False)
     assert (tmp_path / "w").read_bytes() == dense_record(Tensor.of(values.T))
 
 
