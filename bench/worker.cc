@@ -18,10 +18,16 @@ absl::StatusOr<std::vector<DenseTensor>> ByKernel(const std::string& path, std::
   return tensors;
 }
 
+// Like Paddle's loader, this is given the parameter file and parses no program.
+absl::StatusOr<Loaded> Map(const std::string& path) {
+  const absl::StatusOr<Model> model = OpenModel(path, {.find_program = false});
+  return model.ok() ? Load(*model, {.mode = LoadMode::kMap}) : model.status();
+}
+
 // A mapped load has done its work only once every page is in reach.
 absl::StatusOr<Loaded> MapAndTouch(const std::string& path) {
   constexpr std::size_t kPageBytes = 4096;
-  absl::StatusOr<Loaded> loaded = Load(path, {.mode = LoadMode::kMap});
+  absl::StatusOr<Loaded> loaded = Map(path);
   if (!loaded.ok()) return loaded;
   for (const Value& value : loaded->values) {
     const auto* tensor = std::get_if<DenseTensor>(&value);
@@ -56,8 +62,7 @@ int Serve(Work work) {
 int main(int argc, char** argv) {
   using loadcombine::bench::Serve;
   if (argc != 4) {
-    std::cerr
-        << "usage: bench_worker kernel|kernel_fp16|load|unverified|map|map_touched FILE TENSORS\n";
+    std::cerr << "usage: bench_worker JOB FILE TENSORS\n";
     return 2;
   }
   const std::string job = argv[1];
@@ -66,7 +71,8 @@ int main(int argc, char** argv) {
   if (job == "load") return Serve([&] { return loadcombine::Load(path); });
   if (job == "unverified")
     return Serve([&] { return loadcombine::Load(path, {.check_sums = false}); });
-  if (job == "map")
+  if (job == "map") return Serve([&] { return loadcombine::bench::Map(path); });
+  if (job == "map_model")
     return Serve([&] { return loadcombine::Load(path, {.mode = loadcombine::LoadMode::kMap}); });
   if (job == "map_touched") return Serve([&] { return loadcombine::bench::MapAndTouch(path); });
   return Serve([&] { return loadcombine::bench::ByKernel(path, count, job == "kernel_fp16"); });

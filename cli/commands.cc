@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "cli/diff_report.h"
+#include "cli/output_path.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
 #include "core/status.h"
@@ -22,6 +23,11 @@ void Warn(const std::vector<std::string>& warnings) {
 }
 
 absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) {
+  if (path.find("://") != std::string::npos &&
+      LocalFiles().KindOf(path) == FileTree::Kind::kAbsent) {
+    return InvalidArgument(
+        "the command reads no URLs; pipe the download into -, or use Python's loadcombine.load");
+  }
   OpenOptions options{.find_program = !arguments.no_program};
   if (!arguments.program.empty()) options.program = arguments.program;
   LC_ASSIGN_OR_RETURN(Model model, OpenAnyModel(path, options));
@@ -93,28 +99,30 @@ absl::StatusOr<Outcome> RunLoad(const Arguments& arguments) {
 
 absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Model model, Open(arguments.model, arguments));
-  LC_ASSIGN_OR_RETURN(const std::filesystem::path out,
-                      ResolveOutput(arguments.model, model, arguments.other));
+  LC_ASSIGN_OR_RETURN(const OutputPath out, ResolveOutput(arguments.model, arguments.other));
   ProgressBar bar;
   ConvertOptions options{.indexed = !arguments.plain,
                          .dtype = arguments.dtype,
                          .vocab_mode = VocabModeOf(arguments),
                          .metadata = arguments.metadata,
+                         .must_fit_program = out.is_the_input,
                          .progress = bar.Callback()};
   for (const auto& [name, file] : arguments.vocab_files) {
     LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file));
     Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
   }
-  LC_ASSIGN_OR_RETURN(const Converted converted, WithAdvice(model, Convert(model, out, options)));
+  LC_ASSIGN_OR_RETURN(const Converted converted,
+                      WithAdvice(model, Convert(model, out.path, options)));
   bar.Erase();
   Warn(converted.warnings);
-  // A pipe may be stdout itself, which a report would spoil.
-  if (!is_regular_file(out)) return Outcome();
-  return Outcome{arguments.json ? ConvertedAsJson(model, converted, out)
-                                : ConvertedAsText(converted, out, options.indexed)};
+  if (out.is_stream) return Outcome();  // It may be stdout, which a report would spoil.
+  return Outcome{arguments.json ? ConvertedAsJson(model, converted, out.path)
+                                : ConvertedAsText(converted, out.path, options.indexed)};
 }
 
 absl::StatusOr<Outcome> RunDiff(const Arguments& arguments) {
+  if (arguments.model == "-" && arguments.other == "-")
+    return InvalidArgument("only one model can come from standard input");
   LC_ASSIGN_OR_RETURN(const Model first, Open(arguments.model, arguments));
   LC_ASSIGN_OR_RETURN(const Model second, Open(arguments.other, arguments));
   LC_ASSIGN_OR_RETURN(const Comparison comparison,

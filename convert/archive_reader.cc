@@ -100,6 +100,7 @@ std::int64_t ArchiveReader::MoveTo(std::int64_t offset, int whence) {
 
 absl::Status ArchiveReader::Failure() const {
   LC_RETURN_IF_ERROR(read_failure_);
+  if (is_encrypted_) return absl::UnimplementedError("the archive is encrypted; unpack it first");
   const char* text = archive_error_string(archive_);
   std::string_view detail = text != nullptr ? text : "no detail";
   while (detail.ends_with('\n')) detail.remove_suffix(1);
@@ -120,10 +121,14 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
   // A warning is about a name that could not be converted.
   if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return Failure();
   const char* name = archive_entry_pathname(entry);
-  ArchiveEntry found{
-      name != nullptr ? name : "",
-      archive_entry_filetype(entry) == AE_IFREG && archive_entry_hardlink(entry) == nullptr,
-      static_cast<std::uint64_t>(archive_entry_size(entry))};
+  ArchiveEntry found{.name = name != nullptr ? name : "",
+                     .size = static_cast<std::uint64_t>(archive_entry_size(entry))};
+  if (const char* target = archive_entry_hardlink(entry)) found.link = target;
+  if (const char* target = archive_entry_symlink(entry); target != nullptr && *target != '/') {
+    found.link = std::filesystem::path(found.name).parent_path() / target;
+  }
+  found.is_file = archive_entry_filetype(entry) == AE_IFREG && found.link.empty();
+  is_encrypted_ = archive_entry_is_encrypted(entry) != 0;
   if (format_ == ArchiveFormat::kTar && archive_entry_sparse_count(entry) == 0) {
     found.offset = archive_filter_bytes(archive_, 0);
   }

@@ -14,6 +14,7 @@ enum class ArchiveFormat : std::uint8_t { kTar, kTarGz, kZip };
 struct ArchiveEntry {
   std::string name;
   bool is_file = false;
+  std::string link;  // For a link: its target, from the top of the archive.
   std::uint64_t size = 0;
   // Where its bytes lie in the archive, if they lie there as they are and carry no checksum.
   std::optional<std::uint64_t> offset;
@@ -49,6 +50,7 @@ class ArchiveReader {
   std::vector<std::byte> buffer_;
   std::uint64_t offset_ = 0;
   absl::Status read_failure_;  // libarchive would lose its code and wording.
+  bool is_encrypted_ = false;  // The current entry.
   archive* archive_;
 };
 

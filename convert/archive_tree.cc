@@ -111,11 +111,14 @@ absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root,
 absl::Status ArchiveTree::ListMembers() {
   LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(file_, format_));
   std::uint64_t room = kMostKeptBytes;
+  std::vector<std::pair<std::string, std::string>> links;
   for (std::size_t position = 0;; ++position) {
     LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
-    if (!entry) return absl::OkStatus();
+    if (!entry) break;
     const std::string name = Normalised(entry->name);
-    if (!entry->is_file || !IsListed(name)) continue;
+    if (!IsListed(name)) continue;
+    if (!entry->link.empty()) links.emplace_back(name, Normalised(entry->link));
+    if (!entry->is_file) continue;
     Member& member = members_[name] = {position, *entry};
     if (entry->offset || entry->size >= room) continue;
     room -= entry->size;
@@ -127,6 +130,11 @@ absl::Status ArchiveTree::ListMembers() {
     bytes.pop_back();
     member.unpacked = OwnMemory(std::move(bytes), LabelOf(name));
   }
+  for (const auto& [name, target] : links) {
+    if (const auto found = members_.find(target); found != members_.end())
+      members_[name] = found->second;
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<fs::path> ArchiveTree::FindOnlyModel() const {

@@ -8,8 +8,8 @@
 
 namespace loadcombine {
 
-// Holds the regular files only. Links, names that lead out of the archive, and the "._" companions
-// that macOS adds are left out.
+// Holds the regular files and the links to them. Names and links that lead out of the archive, and
+// the "._" companions that macOS adds, are left out.
 class ArchiveTree final : public FileTree {
  public:
   // Lists `file`, whose entries then appear under `root`.

@@ -1,13 +1,12 @@
 #include "loadcombine/convert/convert.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/numbers.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/atomic_file.h"
-#include "serialize/file_type.h"
 #include "serialize/index.h"
-#include "serialize/model_files.h"
 #include "serialize/record_codec.h"
 #include "serialize/record_writer.h"
 #include "serialize/run_reader.h"
@@ -23,7 +22,9 @@ constexpr std::size_t kSliceBytes = 1 << 20;
 class Converter {
  public:
   Converter(const Model& model, const fs::path& path, const ConvertOptions& options)
-      : model_(model), path_(path), options_(options), next_vocab_(options.vocabs.begin()) {}
+      : model_(model), path_(path), options_(options) {
+    for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
+  }
 
   absl::StatusOr<Converted> Run() {
     LC_RETURN_IF_ERROR(OfOutput(file_.Open(path_)));
@@ -32,15 +33,17 @@ class Converter {
       if (CanSeek(model_)) {
         LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
         progress_.total = 0;
-        for (const Record& record : records) *progress_.total += record.bytes;
+        for (const Record& record : records) {
+          *progress_.total += record.bytes;
+          new_vocabs_.erase(KeyOf(record));
+        }
       }
       return WalkRecords(model_, [&](const Record& record) { return Take(record); }).status();
     }));
-    while (next_vocab_ != options_.vocabs.end())
-      LC_RETURN_IF_ERROR(WriteNextVocab(/*is_new=*/true));
+    while (!new_vocabs_.empty()) LC_RETURN_IF_ERROR(AddNextVocab());
     LC_RETURN_IF_ERROR(OfOutput(writer().Finish()));
     LC_RETURN_IF_ERROR(OfOutput(file_.Commit()));
-    if (has_cast_) WarnOfProgram("declares other dtypes");
+    WarnOfLostOrder();
     return std::move(converted_);
   }
 
@@ -49,10 +52,28 @@ class Converter {
     return status.ok() ? status : Within(Printable(path_.native()), status);
   }
 
-  void WarnOfProgram(std::string_view difference) {
-    if (!model_.program) return;
-    converted_.warnings.push_back(Cat(Printable(model_.program->native()), " ", difference,
-                                      ", so the new file does not fit it"));
+  absl::Status DepartFromProgram(std::string_view difference) {
+    if (!model_.program) return absl::OkStatus();
+    const std::string problem =
+        Cat(Printable(model_.program->native()), " ", difference, ", so the new file ");
+    if (options_.must_fit_program) {
+      return absl::FailedPreconditionError(problem + "would not fit it; write to another file");
+    }
+    converted_.warnings.push_back(problem + "does not fit it");
+    return absl::OkStatus();
+  }
+
+  void WarnOfLostOrder() {
+    const std::vector<Record>& records = converted_.records;
+    const auto is_misplaced = [](const Record& a, const Record& b) {
+      return a.name && b.name && a.name > b.name;
+    };
+    if (options_.indexed ||
+        std::adjacent_find(records.begin(), records.end(), is_misplaced) == records.end())
+      return;
+    converted_.warnings.emplace_back(
+        "the names are not sorted and a plain file does not hold them, so a Paddle program would "
+        "pair the records wrongly");
   }
 
   RecordWriter& writer() {
@@ -69,21 +90,35 @@ class Converter {
   absl::Status Take(const Record& record) {
     if (!writer_ && record.seal)
       metadata_.insert(record.seal->metadata->begin(), record.seal->metadata->end());
-    if (!record.name) return Copy(record);
-    const bool is_replaced = options_.vocabs.contains(*record.name);
-    if (is_replaced && record.kind != RecordKind::kVocab) {
+    const std::string key = KeyOf(record);
+    // Only a stream can get here with the key still taken to be new, or added already.
+    new_vocabs_.erase(key);
+    while (record.name && !new_vocabs_.empty() && *new_vocabs_.begin() < key)
+      LC_RETURN_IF_ERROR(AddNextVocab());
+    const auto replacement = options_.vocabs.find(key);
+    if (replacement == options_.vocabs.end()) {
+      if (record.kind == RecordKind::kVocab && !record.name && !new_vocabs_.empty()) {
+        converted_.warnings.push_back(
+            Cat(Describe(record), ": this vocabulary has no name, and stays; its key is ", key));
+      }
+      return Copy(record);
+    }
+    if (record.kind != RecordKind::kVocab) {
       return InvalidArgument(Describe(record),
                              ": this is a tensor, so no vocabulary can have its name");
     }
-    while (next_vocab_ != options_.vocabs.end() && next_vocab_->first <= *record.name) {
-      LC_RETURN_IF_ERROR(WriteNextVocab(/*is_new=*/next_vocab_->first != *record.name));
-    }
-    return is_replaced ? absl::OkStatus() : Copy(record);
+    return added_vocabs_.contains(key) ? absl::OkStatus()
+                                       : WriteVocab(record.name, replacement->second);
   }
 
-  absl::Status WriteNextVocab(bool is_new) {
-    const auto& [name, vocab] = *next_vocab_++;
-    if (is_new) WarnOfProgram(Cat("has no variable ", Printable(name)));
+  absl::Status AddNextVocab() {
+    const std::string& name =
+        *added_vocabs_.insert(new_vocabs_.extract(new_vocabs_.begin())).position;
+    LC_RETURN_IF_ERROR(DepartFromProgram(Cat("has no variable ", Printable(name))));
+    return WriteVocab(name, options_.vocabs.at(name));
+  }
+
+  absl::Status WriteVocab(const std::optional<std::string>& name, const Vocab& vocab) {
     LC_ASSIGN_OR_RETURN(const std::string entries, EncodeVocabEntries(vocab));
     Record header = HeaderOf(vocab, entries);
     header.name = name;
@@ -105,7 +140,9 @@ class Converter {
 
   absl::Status Copy(const Record& record) {
     const Record header = HeaderFor(record);
-    has_cast_ |= header.dtype != record.dtype;
+    if (header.dtype != record.dtype && !std::exchange(has_cast_, true)) {
+      LC_RETURN_IF_ERROR(DepartFromProgram("declares other dtypes"));
+    }
     LC_RETURN_IF_ERROR(Begin(header));
     std::uint64_t overflows = 0;
     for (std::uint64_t done = 0; done < record.bytes; done += kSliceBytes) {
@@ -134,7 +171,8 @@ class Converter {
   const Model& model_;
   const fs::path& path_;
   const ConvertOptions& options_;
-  std::map<std::string, Vocab>::const_iterator next_vocab_;
+  std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
+  std::set<std::string> added_vocabs_;
   Metadata metadata_ = options_.metadata;
   AtomicFile file_{/*overwrite=*/true, /*sync=*/true};
   std::optional<RecordWriter> writer_;  // Made once the model's metadata has been seen.
@@ -145,17 +183,6 @@ class Converter {
   bool has_cast_ = false;
   Converted converted_;
 };
-
-bool IsSameFile(const fs::path& a, const fs::path& b) {
-  std::error_code ignored;
-  return fs::equivalent(a, b, ignored);
-}
-
-bool IsPacked(const fs::path& path) {
-  if (LocalFiles().KindOf(path) != FileTree::Kind::kFile) return false;
-  const auto source = OpenFile(path);
-  return source.ok() && PackingOf(**source).value_or(std::nullopt).has_value();
-}
 
 }  // namespace
 
@@ -168,31 +195,6 @@ absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,
   if (!options.indexed && !options.metadata.empty())
     return InvalidArgument("a plain file cannot hold metadata");
   return WithoutExceptions([&] { return Converter(model, path, options).Run(); });
-}
-
-absl::StatusOr<fs::path> ResolveOutput(const fs::path& in, const Model& model,
-                                       const fs::path& out) {
-  if (out == "-") return "/dev/stdout";
-  const std::string label = Printable(out.native());
-  for (fs::path outer = in; outer.has_relative_path(); outer = outer.parent_path()) {
-    if ((in == out || IsSameFile(outer, out)) && IsPacked(outer)) {
-      return InvalidArgument(label,
-                             ": a packed model cannot be converted in place; name a new file");
-    }
-  }
-  if (in.lexically_normal() == out.lexically_normal() || IsSameFile(in, out)) {
-    LC_ASSIGN_OR_RETURN(const ModelFiles files, FindModelFiles(in, LocalFiles()));
-    if (files.parameters) return *files.parameters;
-    return InvalidArgument(label,
-                           ": this model has no one parameter file to replace; name a new file");
-  }
-  if (model.program && IsSameFile(*model.program, out)) {
-    return InvalidArgument(label, ": this is the model's program; name a parameter file to write");
-  }
-  if (!out.has_filename() || LocalFiles().KindOf(out) == FileTree::Kind::kFolder) {
-    return InvalidArgument(label, ": this is a folder; name a parameter file to write");
-  }
-  return out;
 }
 
 }  // namespace loadcombine

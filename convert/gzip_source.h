@@ -5,7 +5,7 @@
 
 namespace loadcombine {
 
-// A stream that can start again, since `file` must be able to seek. Reading to its end checks the
+// A stream, which can start again if `file` can seek. Reading to its end checks the
 // CRC, which libarchive's own gzip filter does not.
 std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file);
 

@@ -17,10 +17,6 @@ absl::StatusOr<std::optional<Model>> OpenPacked(std::shared_ptr<ByteSource> sour
                                                 const OpenOptions& options) {
   LC_ASSIGN_OR_RETURN(const std::optional<Packing> packing, PackingOf(*source));
   if (!packing) return std::nullopt;
-  if (!source->size()) {
-    LC_ASSIGN_OR_RETURN(std::string bytes, ReadAll(*source));
-    source = OwnMemory(std::move(bytes), source->name());
-  }
   ArchiveFormat format = packing == Packing::kZip ? ArchiveFormat::kZip : ArchiveFormat::kTar;
   if (packing == Packing::kGzip) {
     const std::shared_ptr<ByteSource> content = Gunzip(source);
@@ -29,7 +25,15 @@ absl::StatusOr<std::optional<Model>> OpenPacked(std::shared_ptr<ByteSource> sour
       if (path != root) return std::nullopt;
       return OpenModel(content, options);
     }
-    format = ArchiveFormat::kTarGz;
+    if (source->size()) {
+      format = ArchiveFormat::kTarGz;
+    } else {
+      source = content;
+    }
+  }
+  if (!source->size()) {
+    LC_ASSIGN_OR_RETURN(std::string bytes, ReadAll(*source));
+    source = OwnMemory(std::move(bytes), source->name());
   }
   LC_ASSIGN_OR_RETURN(const ArchiveTree tree, ArchiveTree::Mount(root, std::move(source), format));
   LC_ASSIGN_OR_RETURN(const fs::path model,

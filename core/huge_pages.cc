@@ -14,8 +14,8 @@ absl::StatusOr<Buffer> MapHugePages(std::size_t bytes) {
   void* mapping =
       mmap(nullptr, reserved, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return SystemError(errno, Cat("cannot allocate ", bytes, " bytes"));
-  std::byte* start =
-      static_cast<std::byte*>(mapping) + -reinterpret_cast<std::uintptr_t>(mapping) % kHugePageBytes;
+  std::byte* start = static_cast<std::byte*>(mapping) +
+                     -reinterpret_cast<std::uintptr_t>(mapping) % kHugePageBytes;
   madvise(start, bytes - bytes % kHugePageBytes, MADV_HUGEPAGE);  // A refusal costs only speed.
   return Buffer(start, bytes, [mapping, reserved](void*) { munmap(mapping, reserved); });
 }

@@ -70,6 +70,11 @@ absl::Status AtomicFile::Open(const fs::path& path) {
     return InvalidArgument("this is not the name of a file");
   }
   if (!overwrite_) LC_RETURN_IF_ERROR(RequireAbsent(path));
+  // It may be a file that others append to, so it is neither opened anew nor replaced.
+  if (path == kStandardOutput) {
+    file_ = FileDescriptor(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+    return file_.valid() ? absl::OkStatus() : SystemError(errno, "cannot open");
+  }
   struct stat old {};
   const bool replaces = stat(path.c_str(), &old) == 0;
   if (replaces && !S_ISREG(old.st_mode)) {

@@ -12,6 +12,8 @@
 
 namespace loadcombine {
 
+inline constexpr const char* kStandardOutput = "/dev/stdout";
+
 // FailedPrecondition, as in Paddle, if anything is at `path`.
 absl::Status RequireAbsent(const std::filesystem::path& path);
 

@@ -27,6 +27,9 @@ constexpr std::string_view kErrorPage = "this is an HTML or XML page; the downlo
 constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\x1f\x8b\x08", "this is a gzip file; unpack it first"},
     {0, "PK\x03\x04", "this is a zip archive or a PyTorch checkpoint, not Paddle parameters"},
+    {0, "\xfd\x37zXZ", "this is an xz file; unpack it first"},
+    {4, "1AY&SY", "this is a bzip2 file; unpack it first"},
+    {0, "\x28\xb5\x2f\xfd", "this is a zstd file; unpack it first"},
     {257, "ustar", "this is a tar archive; unpack it first"},
     {8, "{\"", "this is a safetensors file, not Paddle parameters"},
     {0, "\x80\x02}", kPickle},

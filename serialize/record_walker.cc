@@ -72,11 +72,15 @@ absl::StatusOr<std::optional<Record>> RecordWalker::Next() {
 
 // A framework may have renamed its variables, so names that come without a program show a mistake
 // only where the stored one is wanted for another record.
-bool RecordWalker::IsMisnamed(const Record& record, const RecordSpec& spec) const {
-  if (!spec.name || record.name == spec.name) return false;
-  return model_.program ||
-         std::any_of(part_.expected->begin(), part_.expected->end(),
-                     [&](const RecordSpec& other) { return other.name == record.name; });
+bool RecordWalker::IsMisnamed(const Record& record, const RecordSpec& spec) {
+  if (!spec.name || !record.name || record.name == spec.name) return false;
+  if (model_.program) return true;
+  if (expected_names_.empty()) {
+    for (const RecordSpec& other : *part_.expected) {
+      if (other.name) expected_names_.insert(*other.name);
+    }
+  }
+  return expected_names_.contains(*record.name);
 }
 
 absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {

@@ -24,7 +24,7 @@ class RecordWalker {
 
  private:
   absl::Status ReadRecord(const RecordSpec* spec, Record& record);
-  bool IsMisnamed(const Record& record, const RecordSpec& spec) const;
+  bool IsMisnamed(const Record& record, const RecordSpec& spec);
   absl::Status Mismatch(const Record& record, std::string_view difference);
   absl::Status Surplus();
   std::optional<std::uint64_t> CountToEnd();
@@ -35,6 +35,7 @@ class RecordWalker {
   const ModelPart& part_;
   Cursor cursor_;
   SealChecker seals_;
+  absl::flat_hash_set<std::string> expected_names_;  // Filled when first needed.
   std::string head_;        // The start of the source, kept for a diagnosis.
   std::uint64_t seen_ = 0;  // Records passed.
 };

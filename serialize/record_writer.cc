@@ -20,7 +20,7 @@ absl::Status RecordWriter::Begin(const Record& header) {
 absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
   if (!sink_.can_overwrite()) {
     return InvalidArgument(
-        "an indexed file cannot be written to a pipe or device; a plain one can");
+        "an indexed file cannot be written to a pipe or other stream; a plain one can");
   }
   if (const std::string key = header.name.value_or(Cat(count_)); !keys_.insert(key).second) {
     return InvalidArgument("two records are named \"", Printable(key), "\"");

@@ -32,21 +32,36 @@ absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding
 
 }  // namespace
 
-bool Selector::Pattern::Matches(const std::string& key) {
-  const bool matches = key == text || (!is_literal && key.find('\0') == std::string::npos &&
-                                       fnmatch(text.c_str(), key.c_str(), FNM_NOESCAPE) == 0);
-  has_matched |= matches;
-  return matches;
+void Selector::Patterns::Add(const std::string& text) {
+  by_text_.emplace(text, texts_.size());
+  if (text.find_first_of("*?[") != std::string::npos) with_wildcards_.push_back(texts_.size());
+  texts_.push_back(&text);
+  has_matched_.push_back(false);
+}
+
+std::optional<std::size_t> Selector::Patterns::Match(const std::string& key) {
+  std::size_t first = texts_.size();
+  const auto note = [&](std::size_t position) {
+    has_matched_[position] = true;
+    first = std::min(first, position);
+  };
+  for (auto [same, end] = by_text_.equal_range(key); same != end; ++same) note(same->second);
+  for (const std::size_t position : with_wildcards_) {
+    if (fnmatch(texts_[position]->c_str(), key.c_str(), FNM_NOESCAPE) == 0) note(position);
+  }
+  return first < texts_.size() ? std::optional(first) : std::nullopt;
+}
+
+const std::string* Selector::Patterns::AnyUnmatched() const {
+  const auto found = std::find(has_matched_.begin(), has_matched_.end(), false);
+  return found == has_matched_.end() ? nullptr : texts_[found - has_matched_.begin()];
 }
 
 Selector::Selector(const Selection& selection) : selection_(selection) {
-  const auto pattern = [](const std::string& text) {
-    return Pattern{text, text.find_first_of("*?[") == std::string::npos};
-  };
   if (selection.only) {
-    for (const std::string& text : *selection.only) only_.push_back(pattern(text));
+    for (const std::string& text : *selection.only) only_.Add(text);
   }
-  for (const ShardRule& rule : selection.sharding.rules) rules_.push_back(pattern(rule.pattern));
+  for (const ShardRule& rule : selection.sharding.rules) rules_.Add(rule.pattern);
 }
 
 absl::StatusOr<Selector> Selector::For(const Selection& selection) {
@@ -59,30 +74,23 @@ absl::StatusOr<Selector> Selector::For(const Selection& selection) {
 absl::StatusOr<std::optional<Record>> Selector::Apply(Record record) {
   if (!first_) first_ = record;
   const std::string key = KeyOf(record);
-  bool is_chosen = !selection_.only;
-  for (Pattern& pattern : only_) is_chosen |= pattern.Matches(key);
-  const ShardRule* rule = nullptr;
-  for (std::size_t i = rules_.size(); i-- > 0;) {
-    if (rules_[i].Matches(key)) rule = &selection_.sharding.rules[i];
-  }
-  if (!is_chosen) return std::nullopt;
-  if (rule != nullptr && rule->axis) {
-    LC_ASSIGN_OR_RETURN(record, ShardOf(std::move(record), *rule->axis, selection_.sharding));
+  const std::optional<std::size_t> rule = rules_.Match(key);
+  if (selection_.only && !only_.Match(key)) return std::nullopt;
+  if (rule && selection_.sharding.rules[*rule].axis) {
+    LC_ASSIGN_OR_RETURN(record, ShardOf(std::move(record), *selection_.sharding.rules[*rule].axis,
+                                        selection_.sharding));
   }
   return record;
 }
 
 absl::Status Selector::CheckEveryPatternMatched() const {
-  for (const std::vector<Pattern>* patterns : {&only_, &rules_}) {
-    for (const Pattern& pattern : *patterns) {
-      if (pattern.has_matched) continue;
-      const std::string problem = Cat("no record matches \"", Printable(pattern.text), "\"");
-      if (!first_) return absl::NotFoundError(problem);
-      return absl::NotFoundError(Cat(first_->source->name(), ": ", problem, "; the first is \"",
-                                     Printable(KeyOf(*first_)), "\""));
-    }
-  }
-  return absl::OkStatus();
+  const std::string* pattern = only_.AnyUnmatched();
+  if (pattern == nullptr) pattern = rules_.AnyUnmatched();
+  if (pattern == nullptr) return absl::OkStatus();
+  const std::string problem = Cat("no record matches \"", Printable(*pattern), "\"");
+  if (!first_) return absl::NotFoundError(problem);
+  return absl::NotFoundError(Cat(first_->source->name(), ": ", problem, "; the first is \"",
+                                 Printable(KeyOf(*first_)), "\""));
 }
 
 absl::StatusOr<std::vector<Record>> Select(std::vector<Record> records,

@@ -1,6 +1,8 @@
 // Applies a selection one record at a time, as a stream needs it.
 #pragma once
 
+#include <unordered_map>
+
 #include "loadcombine/serialize/selection.h"
 
 namespace loadcombine {
@@ -17,20 +19,26 @@ class Selector {
   absl::Status CheckEveryPatternMatched() const;
 
  private:
-  struct Pattern {
-    // Remembers a match.
-    bool Matches(const std::string& key);
+  // Looks names up, and tries only the real patterns, since a list may name every record.
+  class Patterns {
+   public:
+    void Add(const std::string& text);
+    // The position of the first that matches. All that do are remembered.
+    std::optional<std::size_t> Match(const std::string& key);
+    const std::string* AnyUnmatched() const;
 
-    const std::string& text;
-    bool is_literal;
-    bool has_matched = false;
+   private:
+    std::vector<const std::string*> texts_;
+    std::vector<bool> has_matched_;
+    std::unordered_multimap<std::string_view, std::size_t> by_text_;
+    std::vector<std::size_t> with_wildcards_;
   };
 
   explicit Selector(const Selection& selection);
 
   const Selection& selection_;
-  std::vector<Pattern> only_;
-  std::vector<Pattern> rules_;
+  Patterns only_;
+  Patterns rules_;
   std::optional<Record> first_;  // An example for the error.
 };
 

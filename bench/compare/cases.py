@@ -76,6 +76,9 @@ CASES = {
     "python": Case(load_by_load, ("python_load", "load"), "our C++"),
     "verified": Case(load_by_load, ("load", "unverified"), "no sums", is_indexed=True),
     "map": Case(by_process(states.steady), ("map", "paddle"), "Paddle", is_indexed=True),
+    "map-with-program": Case(
+        by_process(states.steady), ("map_model", "paddle"), "Paddle", is_indexed=True
+    ),
     "map-touched": Case(
         by_process(states.steady), ("map_touched", "paddle"), "Paddle", is_indexed=True
     ),

@@ -21,6 +21,7 @@ struct Row {
   Method method;
   std::vector<double> seconds;
   std::size_t pinned_bytes = 0;
+  absl::Status status;
 
   double median() const { return seconds[seconds.size() / 2]; }
 };
@@ -72,7 +73,9 @@ absl::Status Time(Row& row) {
   row.seconds.insert(std::upper_bound(row.seconds.begin(), row.seconds.end(), elapsed.count()),
                      elapsed.count());
   row.pinned_bytes = std::max(row.pinned_bytes, CUDAContext::PinnedBytes() - pinned_before);
-  return Within(row.method.name, loaded.status());
+  // Also to stderr at once, for a run that does not get to its end.
+  std::cerr << row.method.name << ": " << elapsed.count() << " s\n";
+  return loaded.status();
 }
 
 // The first row is the limit, and the second the baseline.
@@ -85,6 +88,10 @@ void Print(const std::vector<Row>& rows, double bytes) {
             << "| Method | GB/s of the file | Of the limit | Over the baseline | Pinned MiB |\n"
             << "|---|---:|---:|---:|---:|\n";
   for (const Row& row : rows) {
+    if (!row.status.ok()) {
+      std::cout << "| " << row.method.name << " | failed: " << row.status.message() << " | | | |\n";
+      continue;
+    }
     std::cout << absl::StrFormat(
         "| %s | %.1f (%.1f to %.1f) | %.0f%% | %.1fx | %d |\n", row.method.name,
         bytes / row.median() / 1e9, bytes / row.seconds.back() / 1e9,
@@ -96,7 +103,7 @@ void Print(const std::vector<Row>& rows, double bytes) {
 absl::Status Compare(const std::filesystem::path& path, double gigabytes) {
   LC_ASSIGN_OR_RETURN(const std::vector<Value> written,
                       Decoder(static_cast<std::uint64_t>(gigabytes * 1e9)));
-  LC_RETURN_IF_ERROR(Save(RefsTo(written), path));
+  LC_RETURN_IF_ERROR(Save(RefsTo(written), path, {.sync = false}));
   LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
   LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model));
   std::uint64_t bytes = 0;
@@ -110,9 +117,12 @@ absl::Status Compare(const std::filesystem::path& path, double gigabytes) {
     LC_RETURN_IF_ERROR(CheckBytes(loaded, written));
   }
   for (int round = 0; round < kRounds; ++round) {
-    for (Row& row : rows) LC_RETURN_IF_ERROR(Time(row));
+    for (Row& row : rows) row.status.Update(Time(row));
   }
+  LC_RETURN_IF_ERROR(rows[0].status);
+  LC_RETURN_IF_ERROR(rows[1].status);
   Print(rows, static_cast<double>(bytes));
+  for (const Row& row : rows) LC_RETURN_IF_ERROR(row.status);
   return absl::OkStatus();
 }
 

@@ -19,7 +19,9 @@ UploadPolicy CUDAContext::GetUploadPolicy() const { return {}; }
 absl::StatusOr<Buffer> CUDAContext::Allocate(std::size_t) const { return Absent(); }
 absl::StatusOr<Buffer> CUDAContext::AllocateStaging(std::size_t) const { return Absent(); }
 absl::Status CUDAContext::CopyToDevice(void*, const void*, std::size_t) const { return Absent(); }
-absl::Status CUDAContext::CopyToDeviceAsHalf(void*, const void*, std::size_t) const { return Absent(); }
+absl::Status CUDAContext::CopyToDeviceAsHalf(void*, const void*, std::size_t) const {
+  return Absent();
+}
 absl::Status CUDAContext::CopyToHost(void*, const void*, std::size_t) const { return Absent(); }
 absl::StatusOr<Fence> CUDAContext::Mark() const { return Absent(); }
 absl::Status CUDAContext::Wait() const { return Absent(); }

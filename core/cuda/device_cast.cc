@@ -22,16 +22,17 @@ DeviceCast::~DeviceCast() {
 
 absl::Status DeviceCast::Prepare() {
   if (scratch_.data() != nullptr) return absl::OkStatus();
-  LC_RETURN_IF_ERROR(gpu_.Try(
-      "cannot load the float16 kernel, which a cast on the host does without",
-      [&](const Driver& driver) {
-        if (module_ == nullptr) {
-          CUmodule module = nullptr;
-          if (const CUresult error = driver.cuModuleLoadData(&module, kKernelImage)) return error;
-          module_ = module;
-        }
-        return driver.cuModuleGetFunction(&kernel_, module_, "loadcombine_cast_to_half");
-      }));
+  LC_RETURN_IF_ERROR(
+      gpu_.Try("cannot load the float16 kernel, which a cast on the host does without",
+               [&](const Driver& driver) {
+                 if (module_ == nullptr) {
+                   CUmodule module = nullptr;
+                   if (const CUresult error = driver.cuModuleLoadData(&module, kKernelImage))
+                     return error;
+                   module_ = module;
+                 }
+                 return driver.cuModuleGetFunction(&kernel_, module_, "loadcombine_cast_to_half");
+               }));
   LC_ASSIGN_OR_RETURN(scratch_, gpu_.Allocate(scratch_bytes_));
   return absl::OkStatus();
 }
@@ -45,7 +46,8 @@ absl::Status DeviceCast::Queue(CUstream stream, void* to, const void* from, std:
     CUdeviceptr floats = AddressOf(scratch_.data());
     CUdeviceptr halves = AddressOf(to) + done * kHalfBytes;
     std::array<void*, 3> arguments = {&floats, &halves, &size};
-    const auto blocks = static_cast<unsigned>((size - 1) / (kThreadsInBlock * kElementsForThread) + 1);
+    const auto blocks =
+        static_cast<unsigned>((size - 1) / (kThreadsInBlock * kElementsForThread) + 1);
     LC_RETURN_IF_ERROR(gpu_.Try("cannot cast on the device", [&](const Driver& driver) {
       const void* part = static_cast<const std::byte*>(from) + done * sizeof(float);
       const CUresult copied = driver.cuMemcpyHtoDAsync(floats, part, size * sizeof(float), stream);

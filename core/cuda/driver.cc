@@ -52,9 +52,10 @@ absl::Status Driver::Check(CUresult result, std::string_view action) const {
   if (result == CUDA_SUCCESS) return absl::OkStatus();
   const char* text = nullptr;
   if (cuGetErrorString(result, &text) != CUDA_SUCCESS || text == nullptr) text = "a failure";
-  return {result == CUDA_ERROR_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted
-                                             : absl::StatusCode::kUnavailable,
-          Cat(action, ": ", text, " (CUDA error ", static_cast<int>(result), ")", AdviceOn(result))};
+  return {
+      result == CUDA_ERROR_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted
+                                         : absl::StatusCode::kUnavailable,
+      Cat(action, ": ", text, " (CUDA error ", static_cast<int>(result), ")", AdviceOn(result))};
 }
 
 }  // namespace loadcombine::cuda

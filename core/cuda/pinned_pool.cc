@@ -1,6 +1,9 @@
 #include "core/cuda/pinned_pool.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cerrno>
 
 #include "core/huge_pages.h"
 #include "core/status.h"
@@ -16,6 +19,9 @@ constexpr std::size_t kSmallestWorthPinning = 1 << 20;
 // The first choice: the driver has one huge page to lock where it would have 512 small ones.
 absl::StatusOr<Buffer> RegisterHugePages(const Gpu& gpu, std::size_t bytes) {
   LC_ASSIGN_OR_RETURN(const Buffer pages, MapHugePages(bytes));
+  // After a fork, a write could otherwise move us to a copy while the GPU still reads the old page.
+  if (madvise(pages.data(), bytes, MADV_DONTFORK) != 0)
+    return SystemError(errno, "cannot pin memory");
   LC_RETURN_IF_ERROR(gpu.Try("cannot pin memory", [&](const Driver& driver) {
     return driver.cuMemHostRegister(pages.data(), bytes, CU_MEMHOSTREGISTER_PORTABLE);
   }));
@@ -42,6 +48,7 @@ PinnedPool& PinnedPool::Global() {
 }
 
 absl::StatusOr<Buffer> PinnedPool::Take(const Gpu& gpu, std::size_t bytes) {
+  if (getpid() != process_) return CPUContext::Allocate(bytes);
   Blocks lent = TakeIdle(bytes);
   if (lent.empty() && bytes >= kSmallestWorthPinning) {
     lent = PinNew(gpu, (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes);
@@ -88,6 +95,7 @@ std::size_t PinnedPool::pinned_bytes() const {
 }
 
 void PinnedPool::ReleaseIdle() {
+  if (getpid() != process_) return;
   const std::lock_guard lock(mutex_);
   for (const Buffer& block : idle_) pinned_bytes_ -= block.size();
   idle_.clear();

@@ -1,6 +1,8 @@
 // The process's pinned staging memory.
 #pragma once
 
+#include <unistd.h>
+
 #include <list>
 #include <mutex>
 
@@ -29,6 +31,7 @@ class PinnedPool {
   Blocks TakeIdle(std::size_t bytes);
   Blocks PinNew(const Gpu& gpu, std::size_t bytes);
 
+  const pid_t process_ = getpid();  // A forked child does not have the blocks.
   mutable std::mutex mutex_;
   Blocks idle_;
   std::size_t pinned_bytes_ = 0;  // Idle, lent, or being pinned.

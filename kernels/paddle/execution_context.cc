@@ -61,16 +61,16 @@ void BindExecutionContext() {
   context_calls.get_outputs_slot = FindGetOutputsSlot();
 }
 
-void ServeExecutionContext(const phi::KernelContext* base, const phi::Place& place) {
+bool ServeExecutionContext(const phi::KernelContext* base, const phi::Place& place) {
   const void* context = static_cast<const ExecutionContext*>(base);
   const GetOutputs* table = *static_cast<const GetOutputs* const*>(context);
   std::vector<Output> outputs;
   for (void* variable : table[context_calls.get_outputs_slot](context, "Out"))
     outputs.push_back(OutputIn(variable));
   const std::string& file_path = context_calls.string_attribute(context, "file_path");
-  Serve({file_path, context_calls.bool_attribute(context, "load_as_fp16"),
-         context_calls.bool_attribute(context, "model_from_memory"), place},
-        outputs, ExpectationsFor(file_path, outputs));
+  return Serve({file_path, context_calls.bool_attribute(context, "load_as_fp16"),
+                context_calls.bool_attribute(context, "model_from_memory"), place},
+               outputs, ExpectationsFor(file_path, outputs));
 }
 
 }  // namespace loadcombine::plugin

@@ -66,16 +66,9 @@ void* GpuLoad::Allocate(void* self, std::size_t bytes) noexcept {
         FindGpuCalls()->allocate(load.place_, bytes);
     load.allocations_.emplace(allocation->ptr(), allocation);
     return allocation->ptr();
-  } catch (...) {
-    load.failure_ = std::current_exception();
+  } catch (const std::exception&) {
     return nullptr;
   }
-}
-
-void GpuLoad::RethrowFailure() const {
-  if (!failure_) return;
-  ++state.errors;
-  std::rethrow_exception(failure_);
 }
 
 std::shared_ptr<phi::Allocation> GpuLoad::AllocationOf(const loadcombine_value& value) const {

@@ -1,7 +1,6 @@
 // Loading onto a GPU with Paddle's own stream and memory pool.
 #pragma once
 
-#include <exception>
 #include <map>
 #include <optional>
 
@@ -29,8 +28,6 @@ class GpuLoad {
 
   const loadcombine_cuda* request() const { return &request_; }
 
-  // Throws what Paddle's allocator threw during the load, if anything.
-  void RethrowFailure() const;
   std::shared_ptr<phi::Allocation> AllocationOf(const loadcombine_value& value) const;
   // Queued on Paddle's stream, like any later use of either side.
   void Copy(void* to, const loadcombine_value& value) const;
@@ -41,7 +38,6 @@ class GpuLoad {
   phi::Place place_;
   loadcombine_cuda request_;
   std::map<const void*, std::shared_ptr<phi::Allocation>> allocations_;
-  std::exception_ptr failure_;
 };
 
 }  // namespace loadcombine::plugin

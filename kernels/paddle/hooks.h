@@ -30,6 +30,6 @@ std::vector<Expectation> ExpectationsFor(const std::string& file_path,
 
 // Serves a kernel of the kind that Paddle 2 registers, which gets an ExecutionContext.
 void BindExecutionContext();
-void ServeExecutionContext(const phi::KernelContext* base, const phi::Place& place);
+bool ServeExecutionContext(const phi::KernelContext* base, const phi::Place& place);
 
 }  // namespace loadcombine::plugin

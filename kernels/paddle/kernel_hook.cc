@@ -24,14 +24,14 @@ Output OutputOf(phi::TensorBase* variable) {
   return output;
 }
 
-void ServeKernelContext(phi::KernelContext* context, const phi::Place& place) {
+bool ServeKernelContext(phi::KernelContext* context, const phi::Place& place) {
   std::vector<Output> outputs;
   for (std::size_t i = 0; i < context->OutputsSize(); ++i) {
     outputs.push_back(OutputOf(context->MutableOutputAt<phi::TensorBase>(i)));
   }
   const auto& file_path = context->AttrAt<std::string>(0);
-  Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2), place}, outputs,
-        ExpectationsFor(file_path, outputs));
+  return Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2), place}, outputs,
+               ExpectationsFor(file_path, outputs));
 }
 
 bool HasKnownSignature(const phi::KernelArgsDef& arguments) {
@@ -58,14 +58,13 @@ phi::Kernel Replacement(const phi::KernelKey& key, const phi::Kernel& original) 
 
   const auto run = [=](phi::KernelContext* context) {
     const std::optional<phi::Place> place = PlaceFor(key.backend());
-    if (!state.enabled || !place || !CanServe(*place)) {
-      state.delegated += state.enabled ? 1 : 0;
-      original(context);
-    } else if (takes_execution_context) {
-      ServeExecutionContext(context, *place);
-    } else {
-      ServeKernelContext(context, *place);
-    }
+    const auto serve = [&] {
+      return takes_execution_context ? ServeExecutionContext(context, *place)
+                                     : ServeKernelContext(context, *place);
+    };
+    if (state.enabled && place && CanServe(*place) && serve()) return;
+    state.delegated += state.enabled ? 1 : 0;
+    original(context);
   };
   // The second entry point is for Paddle's generated C++ API, which has no load_combine.
   phi::Kernel kernel(run, original.GetVariadicKernelFn<void*>());

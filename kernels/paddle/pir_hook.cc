@@ -10,18 +10,15 @@ using Tensors = std::vector<phi::DenseTensor*>;
 void (*paddles_pir_loader)(const std::string&, const std::vector<std::string>&, Tensors*, bool,
                            phi::Place);
 
-// Paddle goes by the first tensor's place, the argument and its own default. Where they disagree,
-// there is no answer here, and the load is left to Paddle.
+// Paddle goes by the first tensor's place, and then by the argument. With neither, a GPU wheel has
+// a default of its own.
 std::optional<phi::Place> PlaceFor(const Tensors& tensors, const phi::Place& asked) {
   const auto is_set = [](const phi::Place& place) {
     return place.GetType() != phi::AllocationType::UNDEFINED;
   };
   const bool first_is_placed = !tensors.empty() && tensors[0] != nullptr &&
                                TensorParts::HolderOf(*tensors[0]) && is_set(tensors[0]->place());
-  if (first_is_placed) {
-    const phi::Place& first = tensors[0]->place();
-    return !is_set(asked) || asked == first ? std::optional(first) : std::nullopt;
-  }
+  if (first_is_placed) return tensors[0]->place();
   if (is_set(asked)) return asked;
   return PaddleHasGpu() ? std::nullopt : std::optional<phi::Place>(phi::CPUPlace());
 }
@@ -37,10 +34,11 @@ bool CarryShapes(const Tensors& tensors) {
 void LoadForPir(const std::string& file_path, const std::vector<std::string>& names, Tensors* out,
                 bool load_as_fp16, phi::Place place) {
   const std::optional<phi::Place> target = PlaceFor(*out, place);
-  if (!target || !CanServe(*target)) {
+  const auto delegate = [&] {
     ++state.delegated;
-    return paddles_pir_loader(file_path, names, out, load_as_fp16, place);
-  }
+    paddles_pir_loader(file_path, names, out, load_as_fp16, place);
+  };
+  if (!target || !CanServe(*target)) return delegate();
   const bool shapes_are_known = CarryShapes(*out);
   std::vector<Output> outputs;
   std::vector<Expectation> expected;
@@ -54,7 +52,7 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
     }
     outputs.push_back({tensor});
   }
-  Serve({file_path, load_as_fp16, false, *target}, outputs, expected);
+  if (!Serve({file_path, load_as_fp16, false, *target}, outputs, expected)) delegate();
 }
 
 }  // namespace

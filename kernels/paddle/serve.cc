@@ -122,7 +122,7 @@ bool ChecksShapeOf(const std::string& name) {
   return name.rfind("generated_tensor_", 0) != 0 && name.rfind("eager_tmp_", 0) != 0;
 }
 
-void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
+bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
            const std::vector<Expectation>& expected) {
   std::vector<loadcombine_spec> specs;
   for (const Output& output : outputs) {
@@ -157,7 +157,7 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   }
   std::vector<c::Value> values;
   if (const c::Error error = c::Load(request, specs, values)) {
-    if (gpu) gpu->RethrowFailure();
+    if (gpu && error->code == LOADCOMBINE_RESOURCE_EXHAUSTED) return false;
     Throw(error->code, error->message);
   }
 
@@ -173,6 +173,7 @@ void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
     }
   }
   ++state.loads;
+  return true;
 }
 
 }  // namespace loadcombine::plugin

@@ -70,8 +70,11 @@ bool ChecksShapeOf(const std::string& name);
 
 // Fills every output, or throws Paddle's own exception and fills none. `expected` is empty, or has
 // one entry for each output.
-void Serve(const Attributes& attributes, const std::vector<Output>& outputs,
-           const std::vector<Expectation>& expected);
+//
+// Returns false, with nothing changed, if the GPU has no room for new tensors beside the old ones.
+// Paddle's own loader may then still succeed, since it writes over them.
+[[nodiscard]] bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
+                         const std::vector<Expectation>& expected);
 
 struct State {
   // Executors keep copies of the kernels that they use, so a hook can outlive its removal.

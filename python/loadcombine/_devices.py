@@ -26,7 +26,7 @@ class CudaDevice:
 
 
 def open_gpu(device: object) -> _native.Gpu | None:
-    """None for the CPU. The result borrows the device's allocator."""
+    """None for the CPU."""
     if device == "cpu":
         return None
     if not isinstance(device, CudaDevice):
@@ -34,7 +34,14 @@ def open_gpu(device: object) -> _native.Gpu | None:
         if index is None:
             raise ValueError(f"device must be 'cpu', 'cuda:N' or a CudaDevice, not {device!r}")
         device = CudaDevice(index)
-    return _native.Gpu(device.index, device.stream, device.allocator)
+    allocator, stream = device.allocator, device.stream
+    if allocator is None:
+        return _native.Gpu(device.index, stream, None)
+    # Told the stream, a library orders it after any work that still uses the memory. DLPack's
+    # number for the default stream is 1.
+    return _native.Gpu(
+        device.index, stream, lambda size: allocator(size).__dlpack__(stream=stream or 1)
+    )
 
 
 class DLPackTensor:

@@ -70,8 +70,7 @@ class Options:
         check_choice("vocab", vocab, ("auto", "nfd", "exact"))
         if threads < 0:
             raise ValueError("threads must not be negative")
-        # The native options borrow both.
-        self._device, self._gpu = device, open_gpu(device)
+        self._gpu = open_gpu(device)  # The native options borrow it.
         if self._gpu is not None and framework == "numpy":
             raise ValueError(
                 'NumPy cannot hold GPU memory: pass framework="torch", "paddle" or "dlpack"'

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
+
 from loadcombine import _native
 from loadcombine._devices import CudaDevice
 from loadcombine._frameworks import Framework
@@ -86,6 +88,14 @@ class TensorSlice:
         self._reader, self._key = reader, key
         self.shape = tuple(reader._record(key).shape)
         self.dtype = reader._record(key).dtype
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self[...], dtype)
 
     def __getitem__(self, index: Any) -> Any:
         cut = Cut.of(index, self.shape)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from loadcombine import _native
 from loadcombine._errors import from_status
 
 # What the stores change when a file does.
@@ -21,18 +22,33 @@ def _without_secrets(text: str) -> str:
     return re.sub(r"(https?://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/@\s]*@", "://", text))
 
 
+def _status_of(error: Exception) -> int | None:
+    """In HTTP's terms; None if no answer came. To fsspec, most HTTP failures are missing files."""
+    cause = error.__cause__ or error
+    if isinstance(status := getattr(cause, "status", None), int):
+        return status
+    if isinstance(error, FileNotFoundError) and (cause is error or hasattr(cause, "response")):
+        return 404
+    return 403 if isinstance(error, PermissionError) else None
+
+
+def _failure(action: str, error: Exception) -> OSError:
+    if _status_of(error) == 404:
+        return FileNotFoundError(_without_secrets(f"{action}: there is no such file"))
+    cause = error.__cause__ or error
+    return OSError(_without_secrets(f"{action}: {type(cause).__name__}: {cause}"))
+
+
+def _as_error(failure: OSError) -> Exception:
+    return from_status("UNAVAILABLE", str(failure), isinstance(failure, FileNotFoundError))
+
+
 @contextmanager
 def _failing_as(action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = error.__cause__ or error
-        # Over HTTP, fsspec reports a refused connection or a 403 as a missing file too.
-        status = getattr(cause, "status", None if hasattr(cause, "host") else 404)
-        is_missing = isinstance(error, FileNotFoundError) and status == 404
-        detail = "there is no such file" if is_missing else f"{type(cause).__name__}: {cause}"
-        kind = FileNotFoundError if is_missing else OSError
-        raise kind(_without_secrets(f"{action}: {detail}")) from None
+        raise _failure(action, error) from None
 
 
 class RemoteFile:
@@ -86,6 +102,15 @@ class RemoteTree:
         self.path = _without_secrets(full)
         self._is_alone = self.path != full
         self._prefix = full[: full.index("://") + 3]
+        self._doubt: OSError | None = None
+
+    def open_model(self, program: str | None, find_program: bool) -> _native.Model:
+        try:
+            return _native.Model.from_path(self.path, program, find_program, self)
+        finally:
+            # Or a program that could not be reached would be taken not to exist.
+            if self._doubt is not None:
+                raise _as_error(self._doubt) from None
 
     def _resolve(self, path: str) -> str | None:
         if path == self.path:
@@ -93,11 +118,17 @@ class RemoteTree:
         return path if not self._is_alone and path.startswith(self._prefix) else None
 
     def kind_of(self, path: str) -> str:
-        """As fsspec's "type". Raising counts as absent, and `open` then tells why."""
+        """As fsspec's "type", or "absent"."""
         target = self._resolve(path)
-        if target is None:
+        if target is None or self._doubt is not None:
             return "absent"
-        info = self._system.info(target)
+        try:
+            info = self._system.info(target)
+        except Exception as error:
+            # A store that may not be listed answers 403 for what it does not have.
+            if _status_of(error) not in (400, 401, 403, 404, 410):
+                self._doubt = _failure(f"{path}: cannot open", error)
+            return "absent"
         ends_in_a_name = urlsplit(info.get("url", path)).path[-1:] not in ("", "/")
         is_index_page = info.get("mimetype") == "text/html" and not ends_in_a_name
         return "directory" if is_index_page else str(info["type"])
@@ -118,8 +149,6 @@ class RemoteTree:
     def read_whole(self) -> bytes:
         """The URL's own file."""
         try:
-            with _failing_as(f"{self.path}: cannot read"):
-                return bytes(self._system.cat_file(self._target))
-        except OSError as error:
-            is_missing = isinstance(error, FileNotFoundError)
-            raise from_status("UNAVAILABLE", str(error), is_missing) from None
+            return bytes(self._system.cat_file(self._target))
+        except Exception as error:
+            raise _as_error(_failure(f"{self.path}: cannot read", error)) from None

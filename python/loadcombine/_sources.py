@@ -93,8 +93,7 @@ def _open(
     source: Source, pairing: Pairing, storage_options: Mapping[str, Any] | None, cleanup: ExitStack
 ) -> _native.Model:
     if is_url(source):
-        tree = RemoteTree(source, storage_options)
-        return _native.Model.from_path(tree.path, *pairing, tree)
+        return RemoteTree(source, storage_options).open_model(*pairing)
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
         # Python reads pipes itself, so that Ctrl-C ends a wait for their data.

@@ -24,19 +24,21 @@ absl::StatusOr<Buffer> AllocateWith(nb::handle allocator, int device, std::size_
   return Buffer(array.data(), bytes, [array](void*) {});
 }
 
-CUDAContext OpenGpu(int device, std::optional<std::uintptr_t> stream, nb::handle allocator) {
+void OpenGpu(CUDAContext* self, int device, std::optional<std::uintptr_t> stream,
+             nb::handle allocator) {
   CUDAOptions options{.device = device};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream as a number.
   if (stream) options.stream = reinterpret_cast<void*>(*stream);
   if (!allocator.is_none()) options.allocator = std::bind_front(AllocateWith, allocator, device);
-  return Run([&] { return CUDAContext::Create(options); });
+  new (self) CUDAContext(Run([&] { return CUDAContext::Create(options); }));
 }
 
 }  // namespace
 
 void BindDevices(nb::module_& module) {
   using nb::arg;
-  nb::class_<CUDAContext>(module, "Gpu").def(nb::new_(&OpenGpu), arg(), arg().none(), arg().none());
+  nb::class_<CUDAContext>(module, "Gpu")
+      .def("__init__", OpenGpu, arg(), arg().none(), arg().none(), nb::keep_alive<1, 4>());
   module.def("cuda_index", [](std::string_view text) {
     const std::optional<Place> place = ParsePlace(text);
     return place && !place->is_cpu() ? std::optional(place->device) : std::nullopt;

@@ -73,7 +73,11 @@ class Writer {
 
  private:
   const DenseTensor& Noted(const DenseTensor& tensor) {
-    if (!tensor.place().is_cpu()) cuda_index_ = tensor.place().device;
+    if (tensor.place().is_cpu()) return tensor;
+    if (cuda_index_.value_or(tensor.place().device) != tensor.place().device) {
+      throw nb::value_error("one save takes tensors from one GPU only");
+    }
+    cuda_index_ = tensor.place().device;
     return tensor;
   }
 

@@ -1,8 +1,10 @@
 """Models inside archives that Python's own libraries made."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import os
 import tarfile
 import zipfile
@@ -85,11 +87,32 @@ def test_an_archive_of_several_models_is_a_folder(verify):
     assert b"m.tar/cls: cannot open: No such file" in verify(data, "/cls", status=1)
 
 
-def test_a_lone_file_needs_no_usual_name(verify):
+def test_a_lone_file_needs_no_usual_name(command, verify):
     file = indexed_file(SMALL)
     halves = gzip.compress(file[:99]) + gzip.compress(file[99:]) + bytes(7)
     for data in (pack("zip", {"weights.bin": file}), gzip.compress(file), halves):
         assert verify(data)["digest"] == digest(SMALL)
+        assert digest(SMALL).encode() in command("verify", "-", input=data).stdout
+
+
+def test_links_lead_to_members_and_nowhere_else(command, tmp_path):
+    (tmp_path / "in/model").mkdir(parents=True)
+    files = files_of(SMALL, "")
+    (tmp_path / "in/blob").write_bytes(files["inference.pdiparams"])
+    (tmp_path / "in/copy").write_bytes(files["inference.pdmodel"])
+    os.link(tmp_path / "in/copy", tmp_path / "in/model/m.pdmodel")
+    (tmp_path / "in/model/m.pdiparams").symlink_to("../blob")
+    (tmp_path / "in/other.pdiparams").symlink_to(tmp_path / "in/blob")
+    with tarfile.open(tmp_path / "m.tar", "w") as archive:
+        archive.add(tmp_path / "in", "in")
+    found = json.loads(command("verify", "--json", "m.tar", cwd=tmp_path).stdout)
+    assert (found["program"], found["digest"]) == ("m.tar/in/model/m.pdmodel", digest(SMALL))
+
+
+def test_what_cannot_be_read_is_named(command, verify):
+    for compress, name in ((lzma.compress, b"xz"), (bz2.compress, b"bzip2")):
+        assert name in verify(compress(pack("tar", files_of(SMALL))), status=1)
+    assert b"no URLs" in command("inspect", "s3://bucket/model", status=1).stderr
 
 
 def test_what_is_no_model_is_passed_over(verify):

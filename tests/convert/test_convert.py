@@ -3,12 +3,14 @@
 import json
 import os
 import resource
+import subprocess
 import tarfile
 
 import ml_dtypes
 import numpy as np
 import pytest
 from support.indexed import indexed_file, plain_file
+from support.paths import BIN
 from support.records import Tensor, header, numpy_dtype, program
 
 FLOATS = ["float8_e4m3fn", "float8_e5m2", "bfloat16", "float16", "float32", "float64"]
@@ -90,6 +92,19 @@ def test_a_vocabulary_goes_where_its_name_sorts(convert, tmp_path, name, text):
     assert convert(before, *options)[0] == indexed_file(expected)
 
 
+def test_a_replaced_vocabulary_keeps_its_place(convert, tmp_path):
+    (tmp_path / "v.txt").write_bytes(LINES.encode())
+    old = [(b"z", ONES), (b"v", []), (None, []), (b"a", ONES)]
+    new = [old[0], (b"v", TOKENS), (None, TOKENS), old[3]]
+    options = [f"--vocab={key}={tmp_path}/v.txt" for key in "v2"]
+    assert convert(indexed_file(old), *options)[0] == indexed_file(new)
+    assert (
+        b"has no name, and stays"
+        in convert(indexed_file(old), f"--vocab=zz={tmp_path}/v.txt")[1].stderr
+    )
+    assert b"not sorted" in convert(indexed_file(old[:2]), "--plain")[1].stderr
+
+
 def test_a_repeated_token_keeps_its_last_id_with_a_warning(convert, tmp_path):
     (tmp_path / "v.txt").write_text("a\nb\na\n")
     written, run = convert(plain_file([(None, ONES)]), "--vocab", f"v={tmp_path}/v.txt")
@@ -135,16 +150,26 @@ def test_what_convert_must_not_overwrite(command, tmp_path):
         archive.add(tmp_path / "m.pdiparams", "in/m.pdiparams")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for arguments, cause in (
-        (("m.pdiparams", "m.pdmodel"), b"the model's program"),
-        (("m.tar", "m.tar"), b"in place"),
-        (("m.tar/in", "./m.tar"), b"in place"),
+        (("m.pdiparams", "m.pdmodel", "--no-program"), b"a model's program"),
+        (("m.tar", "m.tar"), b"an archive"),
+        (("m.tar/in", "./m.tar"), b"an archive"),
         (("m.pdiparams", "."), b"this is a folder"),
+        (("m.pdiparams", "m"), b"the prefix of a model"),
+        (("m", "new.safetensors"), b"another format"),
+        (("m", "m", "--dtype", "float16"), b"would not fit it"),
+        ((".", "m.pdiparams", "--vocab", "v=/proc/version"), b"would not fit it"),
         (("m.pdiparams", "/dev/stdout"), b"cannot be written to a pipe"),
     ):
         assert cause in command("convert", *arguments, cwd=tmp_path, status=1).stderr
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
     piped = command("convert", "m.tar", "-", "--plain", cwd=tmp_path)
     assert piped.stdout == plain_file([(None, ONES)])
+    with (tmp_path / "log").open("ab", buffering=0) as log:
+        log.write(b"before")
+        subprocess.run(
+            [BIN / "loadcombine", "convert", "m", "-", "--plain"], cwd=tmp_path, stdout=log
+        )
+    assert (tmp_path / "log").read_bytes() == b"before" + piped.stdout
     warned = command("convert", "m", "half", "--dtype", "float16", cwd=tmp_path)
     assert b"m.pdmodel declares other dtypes" in warned.stderr
     for wrong in (["--dtype", "int8"], ["--vocab", "v"], ["--plain", "--metadata", "a=b"]):
@@ -155,8 +180,6 @@ def test_memory_stays_far_below_the_model(command, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (48 << 20, 48 << 20))
 
-    if "asan" in os.environ.get("LOADCOMBINE_BUILD", ""):
-        pytest.skip("the sanitizer reserves more than any limit")
     with (tmp_path / "large").open("wb") as file:
         file.truncate(file.write(header(5, [1 << 25])) + (1 << 27))
     command("load", "large", cwd=tmp_path, preexec_fn=limit, status=1)

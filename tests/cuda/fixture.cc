@@ -31,7 +31,9 @@ void SimulatedGpu::SetUp() {
   if (Simulator() == nullptr) GTEST_SKIP() << "this test needs the simulated device";
 }
 
-void AnyGpu::OnGpu(cuda::Gpu::Call call) { ASSERT_OK(cuda::Gpu::Open(0)->Try("a test's call", call)); }
+void AnyGpu::OnGpu(cuda::Gpu::Call call) {
+  ASSERT_OK(cuda::Gpu::Open(0)->Try("a test's call", call));
+}
 
 std::string AnyGpu::Fetch(const DenseTensor& tensor) {
   std::string bytes(tensor.nbytes(), '\0');
@@ -58,7 +60,8 @@ AnyGpu::Sample::Sample(std::uint64_t seed, std::size_t largest_bytes) {
     payloads.push_back(RandomBytes(random, size));
     // An unknown field moves the payload by a byte at a time.
     const std::string shift = "\x7a" + Varint(i % 4) + std::string(i % 4, 'x');
-    file += HeaderWith(Descriptor(5, {static_cast<std::int64_t>(size / 4)}) + shift) + payloads.back();
+    file +=
+        HeaderWith(Descriptor(5, {static_cast<std::int64_t>(size / 4)}) + shift) + payloads.back();
     bytes += size;
   }
 }

@@ -1,4 +1,6 @@
 // What only the simulated device can show: counts, faults, and its own strictness.
+#include <sys/mman.h>
+
 #include "tests/cuda/fixture.h"
 
 namespace loadcombine {
@@ -11,7 +13,8 @@ TEST_F(SimulatedGpu, SmallTensorsShareTheirCopiesAndAllocations) {
     counts() = {};
     CUDAOptions options;
     options.upload.cast_on_device = on_device;
-    const auto loaded = Load(Model{{{OpenMemory(file)}}}, {.device = Context(options), .fp16 = Fp16::kFloating});
+    const auto loaded =
+        Load(Model{{{OpenMemory(file)}}}, {.device = Context(options), .fp16 = Fp16::kFloating});
     EXPECT_EQ(counts().uploads, 1);
     EXPECT_EQ(counts().launches, on_device ? 1 : 0);
     EXPECT_EQ(counts().allocations, on_device ? 2 : 1);
@@ -33,7 +36,8 @@ TEST_F(SimulatedGpu, ReadingGoesOnWhileCopiesAreQueued) {
     EXPECT_TRUE(live().queued > 0 || progress.done == sample.bytes) << "report " << reports;
     return ++reports > 0;
   };
-  ASSERT_OK(sample.Load({.device = Context({.upload = kSmallRing}), .threads = 1, .progress = check}));
+  ASSERT_OK(
+      sample.Load({.device = Context({.upload = kSmallRing}), .threads = 1, .progress = check}));
   EXPECT_GT(reports, 5);
   EXPECT_EQ(live().queued, 0);
 }
@@ -66,6 +70,17 @@ TEST_F(SimulatedGpu, AFailedPinFallsBackTwice) {
   EXPECT_EQ(CUDAContext::PinnedBytes(), live().pinned_bytes);
 }
 
+TEST_F(SimulatedGpu, AForkedChildSharesNoPinnedPage) {
+  const CUDAContext gpu = Context();
+  std::byte* pinned = gpu.AllocateStaging(2 << 20).value().data();
+  const auto in_child = [&] {
+    const bool is_mapped = madvise(pinned, 1, MADV_NORMAL) == 0;
+    gpu.AllocateStaging(2 << 20).value().data()[0] = std::byte{1};
+    _exit(is_mapped ? 1 : 0);
+  };
+  EXPECT_EXIT(in_child(), testing::ExitedWithCode(0), "");
+}
+
 TEST_F(SimulatedGpu, StagingBeyondTheLimitIsPageable) {
   const CUDAContext gpu = Context();
   std::vector<Buffer> slots;
@@ -87,11 +102,14 @@ TEST_F(SimulatedGpu, AFailureOfAnyCallGivesItsCauseOrTheRightBytes) {
   const std::string file = FloatRecord({1, -2}) + FloatRecord(ones);
   const std::string halves =
       DenseRecord(DataType::kFloat16, {2}, BytesOf<std::uint16_t>({0x3c00, 0xc000})) +
-      DenseRecord(DataType::kFloat16, {std::ssize(ones)}, BytesOf(std::vector<std::uint16_t>(ones.size(), 0x3c00)));
+      DenseRecord(DataType::kFloat16, {std::ssize(ones)},
+                  BytesOf(std::vector<std::uint16_t>(ones.size(), 0x3c00)));
   const auto round_trip = [&](std::size_t threads) -> absl::StatusOr<std::string> {
-    const auto gpu = CUDAContext::Create({.upload = {.slot_bytes = 1 << 20, .cast_on_device = true}});
+    const auto gpu =
+        CUDAContext::Create({.upload = {.slot_bytes = 1 << 20, .cast_on_device = true}});
     if (!gpu.ok()) return gpu.status();
-    const auto loaded = Load(Model{{{OpenMemory(file)}}}, {.device = *gpu, .fp16 = Fp16::kFloating, .threads = threads});
+    const auto loaded = Load(Model{{{OpenMemory(file)}}},
+                             {.device = *gpu, .fp16 = Fp16::kFloating, .threads = threads});
     if (!loaded.ok()) return loaded.status();
     return SaveToMemory(RefsTo(loaded->values), {.device = *gpu});
   };
@@ -106,7 +124,8 @@ TEST_F(SimulatedGpu, AFailureOfAnyCallGivesItsCauseOrTheRightBytes) {
       ASSERT_TRUE(saved.ok() ? *saved == halves
                              : was_reached && Fails(saved, Code::kUnavailable, {"simulated fault"}))
           << "call " << call << ": " << saved.status();
-      ASSERT_EQ(live().device_bytes + live().pinned_bytes + live().handles + live().queued, 0) << "call " << call;
+      ASSERT_EQ(live().device_bytes + live().pinned_bytes + live().handles + live().queued, 0)
+          << "call " << call;
     }
     EXPECT_GT(call, 60);
   }
@@ -114,7 +133,8 @@ TEST_F(SimulatedGpu, AFailureOfAnyCallGivesItsCauseOrTheRightBytes) {
 
 TEST_F(SimulatedGpu, TheSimulatorRunsWorkLateAndPunishesMisuse) {
   const CUDAContext gpu = Context();
-  DenseTensor tensor = DenseTensor::FromBuffer(DataType::kUInt8, {4}, *gpu.Allocate(8), gpu.GetPlace()).value();
+  DenseTensor tensor =
+      DenseTensor::FromBuffer(DataType::kUInt8, {4}, *gpu.Allocate(8), gpu.GetPlace()).value();
   std::string source = "abcd";
   ASSERT_OK(gpu.CopyToDevice(tensor.data(), source.data(), 4));
   EXPECT_EQ(Fetch(tensor), "\xff\xff\xff\xff");
@@ -122,13 +142,17 @@ TEST_F(SimulatedGpu, TheSimulatorRunsWorkLateAndPunishesMisuse) {
   source[0] = 'x';
   ASSERT_OK(gpu.Wait());
   EXPECT_EQ(Fetch(tensor), "xbcd");
-  EXPECT_DEATH(std::ignore = gpu.CopyToDevice(tensor.data() + 6, source.data(), 4), "one live allocation");
+  EXPECT_DEATH(std::ignore = gpu.CopyToDevice(tensor.data() + 6, source.data(), 4),
+               "one live allocation");
 
-  EXPECT_TRUE(Fails(gpu.CopyToDeviceAsHalf(tensor.data() + 1, source.data(), 1), Code::kInvalidArgument));
-  std::array<std::uint64_t, 3> values = {cuda::AddressOf(tensor.data()) + 1, cuda::AddressOf(tensor.data()), 1};
+  EXPECT_TRUE(
+      Fails(gpu.CopyToDeviceAsHalf(tensor.data() + 1, source.data(), 1), Code::kInvalidArgument));
+  std::array<std::uint64_t, 3> values = {cuda::AddressOf(tensor.data()) + 1,
+                                         cuda::AddressOf(tensor.data()), 1};
   std::array<void*, 3> arguments = {&values[0], &values[1], &values[2]};
-  EXPECT_EQ(driver().cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.data(), nullptr),
-            CUDA_ERROR_MISALIGNED_ADDRESS);
+  EXPECT_EQ(
+      driver().cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.data(), nullptr),
+      CUDA_ERROR_MISALIGNED_ADDRESS);
 }
 
 }  // namespace

@@ -12,8 +12,8 @@ import loadcombine
 weights = np.arange(6, dtype=np.float32).reshape(2, 3)
 loadcombine.save({"a": weights, "vocab": {"caf\u00e9": 1}}, "model.pdiparams")
 loaded = loadcombine.load("model.pdiparams")
-assert np.array_equal(loaded["0"], weights)
-assert loaded["1"] == {"cafe\u0301": 1}
+assert np.array_equal(loaded["a"], weights)
+assert loaded["vocab"] == {"caf\u00e9": 1}
 assert (
     json.loads(subprocess.check_output(["loadcombine", "verify", "--json", "model"]))["records"]
     == 2

@@ -3,6 +3,7 @@
 // finds.
 #include <dlfcn.h>
 
+#include <array>
 #include <cstdint>
 #include <iostream>
 #include <stdexcept>
@@ -100,8 +101,9 @@ int main(int /*argc*/, char** argv) {
   loadcombine_paddle_disable();
   auto& kernels = phi::KernelFactory::Instance().kernels()["load_combine"];
   const phi::KernelKey key(phi::Backend::GPU, phi::DataLayout::ALL_LAYOUT, phi::DataType::FLOAT32);
-  const phi::Kernel any_kernel = kernels.begin()->second;
-  kernels[key] = any_kernel;
+  phi::Kernel stock([](phi::KernelContext*) { std::cout << "left to Paddle\n"; }, &context);
+  *stock.mutable_args_def() = kernels.begin()->second.args_def();
+  kernels[key] = stock;
   loadcombine_paddle_enable();
   phi::KernelContext arguments;
   arguments.EmplaceBackAttr(std::string(argv[2]));
@@ -113,11 +115,17 @@ int main(int /*argc*/, char** argv) {
   Show("kernel", second);
   Show("alias", alias);
 
+  // As the predictor does it: tensors on the host decide, whatever the argument says.
+  std::array<float, 2> memory{};
+  phi::DenseTensor on_host(std::make_shared<phi::Allocation>(memory.data(), 8, phi::CPUPlace()),
+                           {phi::DataType::FLOAT32, {2}});
+  phi::DenseTensor unplaced;
+  std::vector<phi::DenseTensor*> staged = {&on_host, &unplaced};
+  pir::LoadCombineFunction(argv[1], {"a", "b"}, &staged, false, phi::GPUPlace(kDevice));
+  std::cout << "staged: " << unplaced.place() << ' ' << *unplaced.data<float>() << '\n';
+
   pool_is_full = true;
-  try {
-    pir::LoadCombineFunction(argv[1], {"a", "b"}, &out, false, phi::Place());
-  } catch (const std::runtime_error& error) {
-    Show(error.what(), second);
-  }
-  std::cout << loadcombine_paddle_count("loads") << " served\n";
+  kernels[key](&arguments);
+  std::cout << loadcombine_paddle_count("loads") << " served, "
+            << loadcombine_paddle_count("delegated") << " delegated\n";
 }

@@ -71,18 +71,25 @@ def test_dlpack_stream_rules(run):
 def test_the_caller_supplies_stream_and_memory(run):
     saved = run("""
         import numpy as np
-        sizes = []
+        asked = []
 
-        def allocate(size):
-            sizes.append(size)
-            loadcombine.save({"0": np.zeros(size, np.uint8)}, "block")
-            return loadcombine.load("block", device="cuda:0", framework="dlpack")["0"]
+        class allocate:
+            def __init__(self, size):
+                self.size = size
+
+            def __dlpack__(self, stream):
+                asked.append((self.size, stream))
+                loadcombine.save({"0": np.zeros(self.size, np.uint8)}, "block")
+                block = loadcombine.load("block", device="cuda:0", framework="dlpack")["0"]
+                return block.__dlpack__(stream=stream)
 
         values = load(device=loadcombine.CudaDevice(0, stream=0, allocator=allocate))
         gc.collect()
-        assert sizes == [2_800_000]
+        assert asked == [(2_800_000, 1)]
         loadcombine.save(values, "out")
 
+        with pytest.raises(ValueError, match="one GPU"):
+            loadcombine.save({"a": values["0"], "b": load(device="cuda:1")["0"]}, "out")
         with pytest.raises(TypeError, match="on cuda:1"):
             load(device=loadcombine.CudaDevice(1, allocator=allocate))
         with pytest.raises(ZeroDivisionError):

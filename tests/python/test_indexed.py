@@ -94,6 +94,9 @@ def test_only_and_shard(path):
 def test_seeded_slices_equal_numpys(path):
     random, tensor = np.random.default_rng(1), loadcombine.open(path).slice("w")
 
+    assert len(tensor) == 41
+    assert np.array_equal(tensor, WEIGHTS)
+
     def part():
         begin, end = (random.choice([None, *range(-9, 9)]) for _ in "ab")
         others = [None, Ellipsis, int(random.integers(-8, 8)), [0, 2], True]

@@ -29,6 +29,11 @@ class RangeHandler(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def send_head(self):
+        if self.path in self.server.unavailable:
+            return self.send_error(503)
+        return super().send_head()
+
     def do_GET(self):
         wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if not wanted or self.server.on_range is None:
@@ -53,6 +58,7 @@ def server(tmp_path):
     (tmp_path / "indexed").write_bytes(indexed_file(RECORDS))
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(RangeHandler, directory=tmp_path)) as http:
         http.url, http.sizes = f"http://127.0.0.1:{http.server_port}", []
+        http.unavailable = []
         http.on_range = lambda _, size: http.sizes.append(size)
         threading.Thread(target=http.serve_forever, args=[0.01]).start()
         yield http
@@ -110,6 +116,12 @@ def test_failures_name_the_url_and_the_cause_but_no_secret(server, tmp_path):
         with pytest.raises(loadcombine.Error, match="Cannot connect") as raised:
             loadcombine.load(f"http://127.0.0.1:{unanswered.getsockname()[1]}/m")
     assert not isinstance(raised.value, FileNotFoundError)
+
+
+def test_a_program_that_cannot_be_reached_is_not_taken_for_absent(server):
+    server.unavailable = ["/model/m.pdmodel"]
+    with pytest.raises(loadcombine.Error, match=r"m\.pdmodel.*503"):
+        loadcombine.load(f"{server.url}/model/m.pdiparams")
 
 
 def test_a_program_can_be_a_url(server):

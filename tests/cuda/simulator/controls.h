@@ -27,12 +27,11 @@ struct Counts {
   std::int64_t failures = 0;
   std::size_t allocations = 0;
   std::size_t peak_device_bytes = 0;
-  
+
   std::size_t uploads = 0;
   std::size_t pageable_uploads = 0;
   std::size_t uploaded_bytes = 0;
   std::size_t launches = 0;
-  
 };
 
 struct Live {

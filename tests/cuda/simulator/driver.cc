@@ -1,6 +1,7 @@
-// A stand-in for libcuda.so.1, compiled against NVIDIA's own prototypes. It is as unforgiving as the
-// documentation allows: copies read their source when they run and not when they are queued, new
-// and released memory is poisoned, and device addresses fault on the host and are never used twice.
+// A stand-in for libcuda.so.1, compiled against NVIDIA's own prototypes. It is as unforgiving as
+// the documentation allows: copies read their source when they run and not when they are queued,
+// new and released memory is poisoned, and device addresses fault on the host and are never used
+// twice.
 #include <cuda.h>
 
 #include <algorithm>
@@ -36,8 +37,10 @@ namespace {
 
 struct Machine : Controls {
   Machine() {
-    if (const char* count = std::getenv("SIMULATED_CUDA_DEVICES")) settings.devices = std::stoi(count);
-    if (const char* bytes = std::getenv("SIMULATED_CUDA_BYTES")) settings.memory_bytes = std::stoull(bytes);
+    if (const char* count = std::getenv("SIMULATED_CUDA_DEVICES"))
+      settings.devices = std::stoi(count);
+    if (const char* bytes = std::getenv("SIMULATED_CUDA_BYTES"))
+      settings.memory_bytes = std::stoull(bytes);
   }
 
   std::mutex mutex;
@@ -62,7 +65,8 @@ class Call {
  public:
   explicit Call(const char* name) : lock_(machine.mutex) {
     const Settings& settings = machine.settings;
-    if (std::exchange(machine.seed, settings.seed) != settings.seed) machine.random.seed(settings.seed);
+    if (std::exchange(machine.seed, settings.seed) != settings.seed)
+      machine.random.seed(settings.seed);
     if (settings.seed != 0) machine.queues.RunSome(machine.random);
     const std::int64_t number = machine.counts.calls++;
     fails_ = settings.failing_functions.contains(name) ||
@@ -94,8 +98,10 @@ CUresult Always(const char* name, Work work) {
 }
 
 Queue& QueueOf(CUstream stream) {
-  if (stream == nullptr || stream == CU_STREAM_LEGACY) return machine.queues.DefaultOf(CurrentDevice());
-  Require(current.empty() || stream->queue.device == CurrentDevice(), "a stream is used on its device");
+  if (stream == nullptr || stream == CU_STREAM_LEGACY)
+    return machine.queues.DefaultOf(CurrentDevice());
+  Require(current.empty() || stream->queue.device == CurrentDevice(),
+          "a stream is used on its device");
   return stream->queue;
 }
 
@@ -125,7 +131,7 @@ CUresult Push(CUstream stream, Use to, Use from, Work work) {
     machine.live.queued += change;
   };
   count(+1);
-  
+
   machine.queues.Push(QueueOf(stream), [=] {
     work(to.bytes, from.bytes);
     count(-1);
@@ -140,9 +146,10 @@ CUresult PushCopy(CUstream stream, Use to, Use from, std::size_t size) {
 CUresult Pin(void* memory, std::size_t size, bool is_portable) {
   CurrentDevice();
   Require(is_portable, "pinned memory is made usable from every device");
-  machine.pinned.Add(reinterpret_cast<std::uintptr_t>(memory), {static_cast<std::byte*>(memory), size});
+  machine.pinned.Add(reinterpret_cast<std::uintptr_t>(memory),
+                     {static_cast<std::byte*>(memory), size});
   machine.live.pinned_bytes += size;
-  
+
   return CUDA_SUCCESS;
 }
 
@@ -187,7 +194,8 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 }
 
 CUresult cuInit(unsigned) {
-  return Do("cuInit", [] { return machine.settings.devices > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; });
+  return Do("cuInit",
+            [] { return machine.settings.devices > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; });
 }
 
 CUresult cuDeviceGetCount(int* count) {
@@ -199,7 +207,8 @@ CUresult cuDeviceGet(CUdevice* device, int index) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  return Do("cuDevicePrimaryCtxRetain", [&] { return Give(context, &machine.contexts.at(device)); });
+  return Do("cuDevicePrimaryCtxRetain",
+            [&] { return Give(context, &machine.contexts.at(device)); });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
@@ -222,14 +231,17 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t size) {
   return Do("cuMemAlloc", [&] {
     constexpr std::size_t kAlignment = 256;
     if (size == 0) return CUDA_ERROR_INVALID_VALUE;
-    if (size > machine.settings.memory_bytes - machine.live.device_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (size > machine.settings.memory_bytes - machine.live.device_bytes)
+      return CUDA_ERROR_OUT_OF_MEMORY;
     const Region region{new std::byte[size], size, CurrentDevice()};
     region.Poison();
     machine.on_device.Add(machine.next_address, region);
-    *address = std::exchange(machine.next_address, machine.next_address + (size / kAlignment + 2) * kAlignment);
+    *address = std::exchange(machine.next_address,
+                             machine.next_address + (size / kAlignment + 2) * kAlignment);
     machine.live.device_bytes += size;
     ++machine.counts.allocations;
-    machine.counts.peak_device_bytes = std::max(machine.counts.peak_device_bytes, machine.live.device_bytes);
+    machine.counts.peak_device_bytes =
+        std::max(machine.counts.peak_device_bytes, machine.live.device_bytes);
     return CUDA_SUCCESS;
   });
 }
@@ -250,7 +262,8 @@ CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
 }
 
 CUresult cuMemHostRegister(void* memory, std::size_t size, unsigned flags) {
-  return Do("cuMemHostRegister", [&] { return Pin(memory, size, flags == CU_MEMHOSTREGISTER_PORTABLE); });
+  return Do("cuMemHostRegister",
+            [&] { return Pin(memory, size, flags == CU_MEMHOSTREGISTER_PORTABLE); });
 }
 
 CUresult cuMemHostUnregister(void* memory) {
@@ -282,7 +295,8 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t size, C
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t size, CUstream stream) {
-  return Do("cuMemcpyDtoHAsync", [&] { return PushCopy(stream, OnHost(to, size), OnDevice(from, size), size); });
+  return Do("cuMemcpyDtoHAsync",
+            [&] { return PushCopy(stream, OnHost(to, size), OnDevice(from, size), size); });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
@@ -324,7 +338,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     } header{};
     std::memcpy(&header, image, sizeof(header));
     if (header.magic != 0xba55ed50) return CUDA_ERROR_INVALID_IMAGE;
-    const std::string_view bytes(static_cast<const char*>(image), header.header_bytes + header.body_bytes);
+    const std::string_view bytes(static_cast<const char*>(image),
+                                 header.header_bytes + header.body_bytes);
     return Made(module, CUmod_st{bytes, {CurrentDevice()}});
   });
 }

@@ -12,13 +12,15 @@ struct ConvertOptions {
   bool indexed = true;
   // A floating type for all floating tensors. Values are rounded once, to nearest even.
   std::optional<DataType> dtype;
-  // Each takes the place of the vocabulary of its name, or else goes where a program would expect
+  // Each takes the place of the vocabulary with that key, or else goes where a program would expect
   // it: before the first record whose name sorts after its own.
   std::map<std::string, Vocab> vocabs;
   // The mode to record for the model's own vocabularies. By default theirs, or else kNfd.
   std::optional<VocabMode> vocab_mode;
   // Added to the model's own, over entries with the same keys.
   Metadata metadata;
+  // Makes it an error, not a warning, if the result would not fit the model's program.
+  bool must_fit_program = false;
   std::function<bool(const Progress&)> progress;  // As for a load.
 };
 
@@ -35,12 +37,5 @@ struct Converted {
 // replaced as by Save, and may be the model's own parameter file.
 absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::path& path,
                                   const ConvertOptions& options = {});
-
-// The file to write for a person who named `in` and `out`. If both name the same model, by its
-// folder say, that is its parameter file, and "-" is standard output. Fails where the model's
-// program, or the archive that it is in, would be lost.
-absl::StatusOr<std::filesystem::path> ResolveOutput(const std::filesystem::path& in,
-                                                    const Model& model,
-                                                    const std::filesystem::path& out);
 
 }  // namespace loadcombine

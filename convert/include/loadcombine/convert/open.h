@@ -12,7 +12,7 @@ absl::StatusOr<Model> OpenAnyModel(const std::filesystem::path& path,
                                    const OpenOptions& options = {},
                                    const FileTree& files = LocalFiles());
 
-// A packed source that cannot seek is first read into memory.
+// An archive that cannot seek is first read into memory, since its program may come last.
 absl::StatusOr<Model> OpenAnyModel(const std::shared_ptr<ByteSource>& source,
                                    const OpenOptions& options = {});
 

@@ -83,10 +83,13 @@ class Device {
       };
     }
     if constexpr (HasUploadPolicy<Context>) {
-      calls.get_upload_policy = [](const void* self) { return As<Context>(self).GetUploadPolicy(); };
+      calls.get_upload_policy = [](const void* self) {
+        return As<Context>(self).GetUploadPolicy();
+      };
     }
     if constexpr (HasDeviceCast<Context>) {
-      calls.copy_to_device_as_half = [](const void* self, void* to, const void* from, std::size_t count) {
+      calls.copy_to_device_as_half = [](const void* self, void* to, const void* from,
+                                        std::size_t count) {
         return As<Context>(self).CopyToDeviceAsHalf(to, from, count);
       };
     }

@@ -1,0 +1,61 @@
+#include "cli/output_path.h"
+
+#include <set>
+
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/atomic_file.h"
+#include "serialize/cursor.h"
+#include "serialize/file_type.h"
+#include "serialize/model_files.h"
+
+namespace loadcombine::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsSameFile(const fs::path& a, const fs::path& b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored);
+}
+
+absl::Status CheckTarget(const fs::path& out) {
+  const FileTree::Kind kind = LocalFiles().KindOf(out);
+  if (kind == FileTree::Kind::kFolder || !out.has_filename())
+    return InvalidArgument("this is a folder");
+  if (kind == FileTree::Kind::kFile) {
+    if (const auto source = OpenFile(out); source.ok()) {
+      if (PackingOf(**source).value_or(std::nullopt))
+        return InvalidArgument("this is an archive, which would be lost");
+      if (ProgramFormatOf(Cursor(**source).Peek(kHeadBytes).value_or(""))) {
+        return InvalidArgument("this is a model's program, which would be lost");
+      }
+    }
+  } else if (LocalFiles().KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {
+    return InvalidArgument("this is the prefix of a model, which a file of that name would hide");
+  }
+  const std::set<fs::path> other_formats = {".gz",          ".json", ".pdmodel", ".pdparams",
+                                            ".safetensors", ".tar",  ".tgz",     ".zip"};
+  if (other_formats.contains(out.extension()))
+    return InvalidArgument("this suffix stands for another format");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<OutputPath> ResolveOutput(const fs::path& in, const fs::path& out) {
+  if (out == "-" || out == kStandardOutput)
+    return OutputPath{.path = kStandardOutput, .is_stream = true};
+  const fs::path parameters =
+      FindModelFiles(in, LocalFiles()).value_or(ModelFiles()).parameters.value_or("");
+  const bool names_the_input =
+      in.lexically_normal() == out.lexically_normal() || IsSameFile(in, out);
+  const fs::path path = names_the_input && !parameters.empty() ? parameters : out;
+  if (const absl::Status status = CheckTarget(path); !status.ok()) {
+    return InvalidArgument(Printable(path.native()), ": ", status.message(),
+                           "; name a parameter file to write, such as model.pdiparams");
+  }
+  return OutputPath{path, IsSameFile(path, parameters),
+                    LocalFiles().KindOf(path) == FileTree::Kind::kOther};
+}
+
+}  // namespace loadcombine::cli

@@ -1,0 +1,19 @@
+// Which file `convert IN OUT` writes.
+#pragma once
+
+#include "loadcombine/serialize/model.h"
+
+namespace loadcombine::cli {
+
+struct OutputPath {
+  std::filesystem::path path;
+  bool is_the_input = false;
+  bool is_stream = false;
+};
+
+// OUT may name the same model as IN, by its folder say, which means its parameter file. Fails where
+// a program or an archive would be lost, or where the name promises another format.
+absl::StatusOr<OutputPath> ResolveOutput(const std::filesystem::path& in,
+                                         const std::filesystem::path& out);
+
+}  // namespace loadcombine::cli
