@@ -17,7 +17,7 @@ namespace {
 
 // Field 1000, of eight bytes. It comes first, so a descriptor that is cut short loses its dtype.
 constexpr std::string_view kDescriptorSignature("\xc1\x3eLCINDEX\0", kSignatureBytes);
-enum Field : std::uint32_t { kNote = 1001, kPadding, kSum };
+enum DescriptorField : std::uint32_t { kNote = 1001, kPadding, kSum };
 // Paddle cuts a token at its first NUL and drops an empty one. The rest is text, as Paddle logs it.
 constexpr std::string_view kTokenSignature("\0LCINDEX: ", kSignatureBytes);
 

@@ -45,7 +45,7 @@ std::shared_ptr<ByteSource> OwnMemory(std::string bytes, std::string name) {
 
 absl::StatusOr<std::string> ReadAll(ByteSource& source) {
   std::string bytes;
-  for (std::size_t wanted = source.size().value_or(1 << 20) + 1;; wanted += wanted / 4) {
+  for (std::size_t wanted = source.size().value_or(1 << 20) + 1;; wanted += wanted / 4 + 4096) {
     const std::size_t before = bytes.size();
     bytes.resize(wanted);
     const auto got = source.Read(before, std::as_writable_bytes(std::span(bytes).subspan(before)));

@@ -8,8 +8,8 @@
 namespace loadcombine {
 namespace {
 
-enum Field : std::uint32_t {
-  kVersion = 1,
+enum NoteField : std::uint32_t {
+  kFormatVersion = 1,
   kRecordCount,
   kName,
   kBlockSums,
@@ -66,7 +66,7 @@ void ReadField(protozero::pbf_reader& reader, Note& note) {
 std::string EncodeNote(const Note& note) {
   std::string message;
   protozero::pbf_writer writer(message);
-  writer.add_uint64(kVersion, kIndexVersion);
+  writer.add_uint64(kFormatVersion, kIndexVersion);
   if (note.record_count) writer.add_fixed64(kRecordCount, *note.record_count);
   if (note.name) writer.add_bytes(kName, *note.name);
   writer.add_packed_fixed64(kBlockSums, note.block_sums.begin(), note.block_sums.end());
@@ -83,7 +83,7 @@ std::string EncodeNote(const Note& note) {
 absl::StatusOr<Note> ParseNote(std::string_view message) {
   try {
     protozero::pbf_reader reader = ReaderOf(message);
-    if (!reader.next() || reader.tag_and_type() != VarintField(kVersion)) {
+    if (!reader.next() || reader.tag_and_type() != VarintField(kFormatVersion)) {
       return InvalidArgument("the index does not start with its version");
     }
     if (const std::uint64_t version = reader.get_uint64(); version != kIndexVersion) {

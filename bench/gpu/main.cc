@@ -139,7 +139,8 @@ int main(int argc, char** argv) {
     std::cerr << "usage: gpu_bench [FILE_TO_WRITE GIGABYTES]\n";
     return 2;
   }
-  const absl::Status status = loadcombine::bench::Compare(argv[1], std::strtod(argv[2], nullptr));
+  const absl::Status status = loadcombine::WithoutExceptions(
+      [&] { return loadcombine::bench::Compare(argv[1], std::strtod(argv[2], nullptr)); });
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -11,6 +11,7 @@ absl::Status Absent() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one keeps it.
 absl::StatusOr<CUDAContext> CUDAContext::Create(CUDAOptions) { return Absent(); }
 std::size_t CUDAContext::PinnedBytes() { return 0; }
 void CUDAContext::ReleasePinnedMemory() {}

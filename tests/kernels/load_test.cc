@@ -6,8 +6,6 @@
 namespace loadcombine {
 namespace {
 
-const CPUContext kCpu;
-
 TEST(LoadCombine, ReadsARecordThatPaddleWrote) {
   const std::string record = "\0\0\0\0\1\0\0\0\0\0\0\0\x18\0\0\0\0\0\0\0"s + U64(0) + U64(1) +
                              U64(2) +

@@ -10,8 +10,6 @@ namespace {
 namespace fs = std::filesystem;
 using testing::ElementsAre;
 
-const CPUContext kCpu;
-
 absl::Status SaveFloats(const std::string& path, const std::vector<float>& values,
                         bool overwrite = true) {
   const DenseTensor tensor = FloatTensor(values);

@@ -9,9 +9,9 @@ namespace loadcombine {
 namespace {
 
 // Stands for decryption: the stored bytes are inverted.
-class CountingSource final : public ByteSource {
+class InvertedSource final : public ByteSource {
  public:
-  explicit CountingSource(std::string file, bool remote = false)
+  explicit InvertedSource(std::string file, bool remote = false)
       : ByteSource("secret"), stored_(std::move(file)), remote_(remote) {
     for (char& byte : stored_) byte = static_cast<char>(~byte);
   }
@@ -69,7 +69,7 @@ TEST(Slices, OfAnyAxesAndStepsAreRightFromEverySource) {
       const std::string file = FileOf({FloatTensor({1}), Counting(shape)}, index);
       const std::vector<std::shared_ptr<ByteSource>> sources = {
           OpenMemory(file), OpenFile(folder.Write("w", file)).value(),
-          std::make_shared<CountingSource>(file, true)};
+          std::make_shared<InvertedSource>(file, true)};
       for (int round = 0; round < 18; ++round) {
         std::vector<Range> ranges(random() % (shape.size() + 1));
         for (std::size_t axis = 0; axis < ranges.size(); ++axis) {
@@ -118,7 +118,7 @@ TEST_F(PartOfAModel, EachOfTwoRanksReadsLittleMoreThanHalf) {
   for (const std::optional<Index>& index : {std::optional<Index>(), std::optional(Index())}) {
     const std::string file = FileOf(values_, index);
     for (const int rank : {0, 1}) {
-      const auto source = std::make_shared<CountingSource>(file);
+      const auto source = std::make_shared<InvertedSource>(file);
       const Sharding sharding{rank, 2, {{"1", std::nullopt}, {"2", -1}, {"*", 0}}};
       const Loaded loaded = Load(Model{{{source}}}, {.selection = {.sharding = sharding}}).value();
       EXPECT_LT(source->bytes_read, file.size() * 55 / 100);
@@ -134,7 +134,7 @@ TEST_F(PartOfAModel, EachOfTwoRanksReadsLittleMoreThanHalf) {
 }
 
 TEST_F(PartOfAModel, ANameOrPatternLoadsOnlyItsRecords) {
-  const auto source = std::make_shared<CountingSource>(FileOf(values_, index_));
+  const auto source = std::make_shared<InvertedSource>(FileOf(values_, index_));
   const auto keys_for = [&](const std::vector<std::string>& only) -> absl::StatusOr<std::string> {
     const absl::StatusOr<Loaded> loaded = Load(Model{{{source}}}, {.selection = {only}});
     if (!loaded.ok()) return loaded.status();
@@ -174,7 +174,7 @@ TEST_F(PartOfAModel, ShardsThatCannotBeAreRefused) {
 }
 
 TEST_F(PartOfAModel, ARemoteSourceGetsFewLargeReadsOnManyThreads) {
-  const auto source = std::make_shared<CountingSource>(FileOf(values_, index_), true);
+  const auto source = std::make_shared<InvertedSource>(FileOf(values_, index_), true);
   EXPECT_EQ(Load(Model{{{source}}}).value().threads, 4) << "one for each chunk";
   EXPECT_LE(source->reads, 2 + 4) << "two for the headers, and one for each chunk";
 }

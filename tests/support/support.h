@@ -22,6 +22,8 @@ namespace loadcombine {
 using Code = absl::StatusCode;
 using std::string_literals::operator""s;
 
+inline constexpr CPUContext kCpu;
+
 inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
 absl::Status StatusOf(const absl::StatusOr<T>& result) {
