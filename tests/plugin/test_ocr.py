@@ -55,7 +55,8 @@ def test_an_indexed_file_serves_stock_paddle_and_a_mapping_plugin(name, served, 
     (program, plain), indexed = files_of(name), tmp_path / "inference.pdiparams"
     subprocess.run([sys.executable, "-m", "loadcombine", "convert", program, indexed], check=True)
     data = image(64 if "det" in name else 48, 192)
-    for optimise in (False, True):
+    # On these models, stock Paddle 2's own passes crash on some CPUs.
+    for optimise in (False, True) if paddle.__version__ >= "3" else (False,):
         expected = predict(predictor_for(program, plain, optimise=optimise), data).tobytes()
         assert (
             predict(predictor_for(program, indexed, optimise=optimise), data).tobytes() == expected
