@@ -18,7 +18,8 @@ namespace {
 // Field 1000, of eight bytes. It comes first, so a descriptor that is cut short loses its dtype.
 constexpr std::string_view kDescriptorSignature("\xc1\x3eLCINDEX\0", kSignatureBytes);
 enum DescriptorField : std::uint32_t { kNote = 1001, kPadding, kSum };
-// Paddle cuts a token at its first NUL and drops an empty one. The rest is text, as Paddle logs it.
+// Paddle cuts a token at its first NUL and drops an empty one. The rest is text, as Paddle 2 logs
+// it.
 constexpr std::string_view kTokenSignature("\0LCINDEX: ", kSignatureBytes);
 
 std::string_view SignatureOf(RecordKind kind) {
