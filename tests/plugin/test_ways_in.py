@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -52,6 +53,20 @@ def test_a_script_keeps_its_arguments_imports_flags_and_status(tmp_path):
     )
     result = python("-m", "loadcombine.paddle", tmp_path / "script.py", "--stats", "-m", status=7)
     assert result.stdout == "__main__ ['--stats', '-m'] {'FLAGS_enable_pir_api': False}\n"
+
+
+def test_the_launcher_maps_only_when_asked(tmp_path):
+    folder = shutil.copytree(ocr_model(OCR_MODELS[2]), tmp_path / "model")
+    python("-m", "loadcombine", "convert", folder, folder)
+    (tmp_path / "script.py").write_text(
+        "from paddle import inference\n"
+        f"config = inference.Config('{folder}/inference.pdmodel', '{folder}/inference.pdiparams')\n"
+        "predictor = inference.create_predictor(config)\n"
+        "print('inference.pdiparams' in open('/proc/self/maps').read())\n"
+    )
+    for options, is_mapped in (([], "False"), (["--mode", "map"], "True")):
+        result = python("-m", "loadcombine.paddle", *options, tmp_path / "script.py")
+        assert result.stdout.split()[-1] == is_mapped
 
 
 def test_a_child_process_is_served_and_the_users_sitecustomize_still_runs(tmp_path):
