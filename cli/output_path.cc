@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/atomic_file.h"
-#include "serialize/cursor.h"
 #include "serialize/file_type.h"
 #include "serialize/model_files.h"
 
@@ -26,9 +26,8 @@ absl::Status CheckTarget(const fs::path& out) {
     if (const auto source = OpenFile(out); source.ok()) {
       if (PackingOf(**source).value_or(std::nullopt))
         return InvalidArgument("this is an archive, which would be lost");
-      if (ProgramFormatOf(Cursor(**source).Peek(kHeadBytes).value_or(""))) {
+      if (StartsLikeProgram(**source))
         return InvalidArgument("this is a model's program, which would be lost");
-      }
     }
   } else if (LocalFiles().KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {
     return InvalidArgument("this is the prefix of a model, which a file of that name would hide");

@@ -5,6 +5,7 @@
 
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/index.h"
 #include "serialize/memory_source.h"
 #include "serialize/model_files.h"
 #include "serialize/sequential_source.h"
@@ -101,10 +102,8 @@ absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root,
                                                std::shared_ptr<ByteSource> file,
                                                ArchiveFormat format) {
   ArchiveTree tree(root, std::move(file), format);
-  const absl::Status listed = tree.ListMembers();
-  absl::Status status = tree.file_->CheckUnchanged();
-  status.Update(listed);
-  LC_RETURN_IF_ERROR(Within(tree.file_->name(), status));
+  LC_RETURN_IF_ERROR(
+      WhileUnchanged({tree.file_}, [&] { return Within(tree.file_->name(), tree.ListMembers()); }));
   return tree;
 }
 

@@ -24,11 +24,9 @@ absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t
                      "; the file is incomplete or damaged");
 }
 
-Cursor::Cursor(ByteSource& source, std::uint64_t offset)
-    : source_(source), offset_(offset), window_(FirstWindowOf(source)) {
+Cursor::Cursor(ByteSource& source) : source_(source), window_(FirstWindowOf(source)) {
   if (const std::byte* memory = source.memory()) {
-    ahead_ = std::string_view(reinterpret_cast<const char*>(memory), source.size().value_or(0))
-                 .substr(offset);
+    ahead_ = std::string_view(reinterpret_cast<const char*>(memory), source.size().value_or(0));
   }
 }
 

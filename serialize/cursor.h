@@ -23,7 +23,7 @@ absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t
 // In each call, `what` names the field for the error. Views last until the next call.
 class Cursor {
  public:
-  explicit Cursor(ByteSource& source, std::uint64_t offset = 0);
+  explicit Cursor(ByteSource& source);
 
   std::uint64_t offset() const { return offset_; }
 
@@ -59,7 +59,7 @@ class Cursor {
   absl::Status Refill(std::size_t count);
 
   ByteSource& source_;
-  std::uint64_t offset_;
+  std::uint64_t offset_ = 0;
   std::string_view ahead_;  // The bytes from offset_ on that are at hand.
   std::string buffer_;
   std::size_t window_;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/status.h"
+#include "serialize/cursor.h"
 
 namespace loadcombine {
 namespace {
@@ -83,6 +84,10 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head) {
     return ProgramFormat::kJson;
   }
   return std::nullopt;
+}
+
+bool StartsLikeProgram(ByteSource& source) {
+  return ProgramFormatOf(Cursor(source).Peek(kHeadBytes).value_or("")).has_value();
 }
 
 absl::StatusOr<std::optional<Packing>> PackingOf(ByteSource& source) {

@@ -19,6 +19,9 @@ enum class ProgramFormat : std::uint8_t { kProtobuf, kJson };
 // The kind of model program that starts so, if any.
 std::optional<ProgramFormat> ProgramFormatOf(std::string_view head);
 
+// False also for a source that cannot be read.
+bool StartsLikeProgram(ByteSource& source);
+
 // True for the start of any JSON object.
 bool IsJsonObject(std::string_view head);
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/cursor.h"
 #include "serialize/file_type.h"
 #include "serialize/program_formats.h"
 
@@ -60,9 +60,7 @@ class Finder {
   bool HoldsProgram(const fs::path& path) const {
     if (!IsFile(path)) return false;
     const auto source = files_.Open(path);
-    if (!source.ok()) return false;
-    Cursor cursor(**source);
-    return ProgramFormatOf(cursor.Peek(kHeadBytes).value_or("")).has_value();
+    return source.ok() && StartsLikeProgram(**source);
   }
 
   // A name that only Paddle uses is believed, so that a damaged program is reported, not missed.

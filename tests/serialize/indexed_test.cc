@@ -55,12 +55,9 @@ TEST(IndexedFile, NoFlippedBitAndNoCutGoesUnseen) {
       ASSERT_EQ(LoadBytes(file).ok(), verified.ok()) << bit;
       if (verified.ok()) {
         const Loaded loaded = LoadBytes(file).value();
-        const Index index{{}, *loaded.records.at(0).seal->metadata};
-        std::vector<std::optional<std::string>> found;
-        for (const Record& record : loaded.records) found.push_back(record.name);
-        ASSERT_EQ(
-            SaveToMemory(RefsTo(loaded.values), {.index = Index{found, index.metadata}}).value(),
-            whole);
+        Index found{{}, *loaded.records.at(0).seal->metadata};
+        for (const Record& record : loaded.records) found.names.push_back(record.name);
+        ASSERT_EQ(SaveToMemory(RefsTo(loaded.values), {.index = found}).value(), whole);
       }
       for (const Record& hit : records) {
         if (at < hit.offset || at >= hit.offset + hit.bytes ||
