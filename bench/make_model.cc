@@ -1,16 +1,23 @@
-// Writes a BERT-base-sized parameter file, for when Paddle is not there to export one.
+// Writes one of the workloads as a plain parameter file.
 #include <iostream>
+#include <map>
 
 #include "bench/workloads.h"
 #include "loadcombine/serialize/save.h"
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::cerr << "usage: make_model OUT.pdiparams\n";
+  namespace bench = loadcombine::bench;
+  const std::map<std::string, bench::Workload (*)()> workloads = {
+      {"bert", bench::BertBase},
+      {"bert-x10", bench::TenBerts},
+      {"tiny", bench::TinyTensors},
+      {"vocab", bench::MultilingualVocab}};
+  if (argc != 3 || !workloads.contains(argv[1])) {
+    std::cerr << "usage: make_model bert|bert-x10|tiny|vocab OUT.pdiparams\n";
     return 2;
   }
-  const loadcombine::bench::Workload model = loadcombine::bench::BertBase();
-  const absl::Status status = model.ok() ? Save(RefsTo(*model), argv[1]) : model.status();
+  const bench::Workload model = workloads.find(argv[1])->second();
+  const absl::Status status = model.ok() ? Save(RefsTo(*model), argv[2]) : model.status();
   if (!status.ok()) std::cerr << "make_model: " << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

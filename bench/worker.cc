@@ -1,79 +1,111 @@
-// The C++ side of the comparison. bench/compare/worker.py describes the protocol.
-#include <chrono>
-#include <iostream>
-#include <string>
+// loadcombine's side of the comparison: bench_worker JOB FILE RECORDS.
+#include <fstream>
+#include <map>
+#include <stdexcept>
 
+#include "bench/scratch_file.h"
+#include "bench/serve.h"
 #include "loadcombine/loadcombine.h"
 
 namespace loadcombine::bench {
 namespace {
 
-absl::StatusOr<std::vector<DenseTensor>> ByKernel(const std::string& path, std::size_t count,
-                                                  bool fp16) {
-  std::vector<DenseTensor> tensors(count);
-  std::vector<DenseTensor*> out;
-  for (DenseTensor& tensor : tensors) out.push_back(&tensor);
-  const absl::Status status = LoadCombineKernel<float>(CPUContext(), path, fp16, false, out);
-  if (!status.ok()) return status;
-  return tensors;
+void Check(const absl::Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.ToString());
 }
 
-// Like Paddle's loader, this is given the parameter file and parses no program.
-absl::StatusOr<Loaded> Map(const std::string& path) {
-  const absl::StatusOr<Model> model = OpenModel(path, {.find_program = false});
-  return model.ok() ? Load(*model, {.mode = LoadMode::kMap}) : model.status();
-}
+void Touch(const DenseTensor& tensor) { TouchPages(tensor.data(), tensor.nbytes()); }
 
-// A mapped load has done its work only once every page is in reach.
-absl::StatusOr<Loaded> MapAndTouch(const std::string& path) {
-  constexpr std::size_t kPageBytes = 4096;
-  absl::StatusOr<Loaded> loaded = Map(path);
-  if (!loaded.ok()) return loaded;
+Loaded Touched(absl::StatusOr<Loaded> loaded) {
+  Check(loaded.status());
   for (const Value& value : loaded->values) {
-    const auto* tensor = std::get_if<DenseTensor>(&value);
-    for (std::size_t at = 0; tensor != nullptr && at < tensor->nbytes(); at += kPageBytes) {
-      std::ignore =
-          std::to_integer<int>(*static_cast<const volatile std::byte*>(tensor->data() + at));
-    }
+    if (const auto* tensor = std::get_if<DenseTensor>(&value)) Touch(*tensor);
   }
-  return loaded;
+  return *std::move(loaded);
 }
 
-template <typename Work>
-int Serve(Work work) {
-  std::cout << "ready" << std::endl;
-  for (std::string request; std::getline(std::cin, request);) {
-    const auto start = std::chrono::steady_clock::now();
-    auto result = work();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    if (!result.ok()) {
-      std::cerr << result.status() << '\n';
-      return 1;
-    }
-    *result = {};
-    std::cout << elapsed.count() << std::endl;
-  }
-  return 0;
+// Like Paddle's kernel, this is given the parameter file and parses no program.
+absl::StatusOr<Loaded> LoadAlone(const std::string& path, const LoadOptions& options) {
+  const absl::StatusOr<Model> model = OpenModel(path, {.find_program = false});
+  return model.ok() ? Load(*model, options) : model.status();
+}
+
+template <typename Output>
+std::vector<Output*> PointersTo(std::vector<Output>& outputs) {
+  std::vector<Output*> pointers;
+  pointers.reserve(outputs.size());
+  for (Output& output : outputs) pointers.push_back(&output);
+  return pointers;
+}
+
+// As on Paddle's side, the empty outputs are made once, and the loaded ones are dropped untimed.
+template <typename Output, typename Kernel>
+void ServeKernel(std::size_t count, Kernel kernel) {
+  std::vector<Output> outputs(count);
+  const std::vector<Output*> out = PointersTo(outputs);
+  Serve([&] {
+    Check(kernel(out));
+    return std::shared_ptr<void>(nullptr, [&](void*) { outputs.assign(count, Output()); });
+  });
+}
+
+void ServeDense(const std::string& from, std::size_t count, bool fp16, bool from_memory) {
+  ServeKernel<DenseTensor>(count, [&](const std::vector<DenseTensor*>& out) {
+    absl::Status status = LoadCombineKernel<float>(CPUContext(), from, fp16, from_memory, out);
+    for (const DenseTensor* tensor : out) Touch(*tensor);
+    return status;
+  });
+}
+
+void ServeSave(const std::string& path, const SaveOptions& options) {
+  const Loaded loaded = Touched(LoadAlone(path, {}));
+  Serve([&] {
+    auto file = std::make_unique<ScratchFile>();
+    Check(Save(RefsTo(loaded.values), file->path, options));
+    return file;
+  });
+}
+
+std::string BytesOf(const std::string& path) {
+  std::string bytes(std::filesystem::file_size(path), '\0');
+  std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes));
+  return bytes;
+}
+
+void Run(const std::string& job, const std::string& path, std::size_t count) {
+  const auto load = [&](const LoadOptions& options) {
+    return [&path, options] { Serve([&] { return Touched(LoadAlone(path, options)); }); };
+  };
+  const std::map<std::string, std::function<void()>> jobs = {
+      {"kernel", [&] { ServeDense(path, count, false, false); }},
+      {"fp16", [&] { ServeDense(path, count, true, false); }},
+      {"memory", [&] { ServeDense(BytesOf(path), count, false, true); }},
+      {"vocab",
+       [&] {
+         ServeKernel<Vocab>(count, [&](const std::vector<Vocab*>& out) {
+           return LoadCombineVocabKernel<float>(CPUContext(), path, false, false, out);
+         });
+       }},
+      {"save", [&] { ServeSave(path, {.sync = false}); }},
+      {"save_synced", [&] { ServeSave(path, {}); }},
+      {"auto", load({})},
+      {"copy", load({.mode = LoadMode::kCopy})},
+      {"map", load({.mode = LoadMode::kMap})},
+      {"unverified", load({.check_sums = false})},
+      {"with_program", [&] { Serve([&] { return Touched(Load(path)); }); }},
+      {"map_untouched",
+       [&] { Serve([&] { return LoadAlone(path, {.mode = LoadMode::kMap}).value(); }); }},
+  };
+  jobs.at(job)();
 }
 
 }  // namespace
 }  // namespace loadcombine::bench
 
-int main(int argc, char** argv) {
-  using loadcombine::bench::Serve;
-  if (argc != 4) {
-    std::cerr << "usage: bench_worker JOB FILE TENSORS\n";
-    return 2;
-  }
-  const std::string job = argv[1];
-  const std::string path = argv[2];
-  const std::size_t count = std::strtoul(argv[3], nullptr, 10);
-  if (job == "load") return Serve([&] { return loadcombine::Load(path); });
-  if (job == "unverified")
-    return Serve([&] { return loadcombine::Load(path, {.check_sums = false}); });
-  if (job == "map") return Serve([&] { return loadcombine::bench::Map(path); });
-  if (job == "map_model")
-    return Serve([&] { return loadcombine::Load(path, {.mode = loadcombine::LoadMode::kMap}); });
-  if (job == "map_touched") return Serve([&] { return loadcombine::bench::MapAndTouch(path); });
-  return Serve([&] { return loadcombine::bench::ByKernel(path, count, job == "kernel_fp16"); });
+int main(int argc, char** argv) try {
+  if (argc != 4) throw std::invalid_argument("usage: bench_worker JOB FILE RECORDS");
+  loadcombine::bench::Run(argv[1], argv[2], std::stoul(argv[3]));
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

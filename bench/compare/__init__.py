@@ -1,1 +1,1 @@
-"""loadcombine beside Paddle's own loader, on the same file in the same run."""
+"""loadcombine beside Paddle, the other loaders and the machine's limit, in one run."""

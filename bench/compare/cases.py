@@ -1,91 +1,102 @@
-"""What is compared with what, and how the two take turns."""
+"""What is compared with what, and the goals that the project sets itself."""
 
-import statistics
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from compare import states
-from compare.worker import Worker, started
+from compare.contenders import MAPPING_PEERS, Contender, limit, ours, owning_peers, paddle
+from compare.inputs import OCR_MODELS
 
-Command = list[str]
-State = Callable[[Worker, Path], list[float]]
-
-
-@dataclass
-class Result:
-    seconds: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
-
-    def add(self, seconds: list[float], worker: Worker) -> None:
-        self.seconds += seconds
-        self.peak_bytes = max(self.peak_bytes, worker.peak_bytes())
-
-
-Method = Callable[[list[Command], Path, int], list[Result]]
-
-
-def by_process(state: State) -> Method:
-    """One process at a time, with the contenders swapping places in each round."""
-
-    def measure(commands: list[Command], path: Path, rounds: int) -> list[Result]:
-        results = [Result() for _ in commands]
-        turns = list(zip(commands, results, strict=True))
-        for round_number in range(rounds):
-            for command, result in turns[:: -1 if round_number % 2 else 1]:
-                with started(command) as worker:
-                    result.add(state(worker, path), worker)
-        return results
-
-    return measure
-
-
-def load_by_load(commands: list[Command], path: Path, rounds: int) -> list[Result]:
-    """Both processes stay up and alternate, for a difference smaller than the machine's drift."""
-    results = [Result(), Result()]
-    with started(commands[0]) as first, started(commands[1]) as second:
-        for worker in (first, second):
-            states.steady(worker, path)
-        for _ in range(20 * rounds):
-            for worker, result in zip((first, second), results, strict=True):
-                result.add([worker.run()], worker)
-    return results
+EVERY_PEER = "every peer"
+LIMIT = "the machine's limit"
+DEVICE = "the disk alone"
 
 
 @dataclass(frozen=True)
 class Case:
-    method: Method
-    jobs: tuple[str, str]  # Ours, then the baseline's.
-    baseline: str
-    is_indexed: bool = False  # Both then read an indexed copy of the model.
+    state: states.State
+    contenders: tuple[Contender, ...]  # All are compared with the first.
+    goals: Mapping[str, float] = field(default_factory=dict)  # The least speedup over a label.
+    workload: str = "model"
+    # The processes stay up and alternate, for a difference smaller than the machine's drift.
+    alternates: bool = False
 
+
+def _pair(job: str, workload: str, goal: float, state: states.State = states.steady) -> Case:
+    return Case(state, (ours(job), paddle(job)), {"Paddle": goal}, workload)
+
+
+def _predictor(state: states.State) -> Case:
+    plugin, stock = paddle("predictor_plugin", "with the plugin"), paddle("predictor")
+    return Case(state, (plugin, stock, paddle("predictor_map", "with the plugin, map", "indexed")))
+
+
+def _inspect(workload: str) -> Case:
+    contenders = paddle("inspect", "loadcombine inspect"), paddle("parse_program")
+    return Case(states.steady, contenders, {"Paddle": 10}, workload)
+
+
+_KERNELS = ours("kernel"), paddle("kernel")
+_INDEXED = ours("auto", "loadcombine, indexed", "indexed")
+
+QUICK = {
+    "steady": Case(
+        states.steady,
+        (*_KERNELS, limit("read"), *owning_peers()),
+        {"Paddle": 5, LIMIT: 0.9, EVERY_PEER: 1},
+    ),
+    "rested": Case(
+        states.rested,
+        (*_KERNELS, limit("read", rested=True), *owning_peers(rested=True)),
+        {"Paddle": 1.5, EVERY_PEER: 1},
+    ),
+    "cold": Case(
+        states.cold,
+        (
+            *_KERNELS,
+            limit("direct"),
+            limit("device", label=DEVICE),
+            _INDEXED,
+            ours("copy", "loadcombine, mode copy"),
+            *owning_peers(cold=True),
+        ),
+        {"Paddle": 2.8, DEVICE: 0.9},
+    ),
+    "map": Case(states.steady, (ours("map", form="indexed"), *MAPPING_PEERS)),
+    "fp16": Case(states.steady, (ours("fp16"), paddle("fp16"), limit("cast")), {"Paddle": 20}),
+    "memory": Case(
+        states.steady, (ours("memory"), paddle("memory"), limit("memcpy")), {"Paddle": 5}
+    ),
+    **{name: _pair("kernel", name, 2) for name in OCR_MODELS},
+    "tiny": _pair("kernel", "tiny", 5),
+    "vocab": _pair("vocab", "vocab", 5),
+    "save": _pair("save", "model", 2),
+}
 
 CASES = {
-    "steady": Case(by_process(states.steady), ("kernel", "paddle"), "Paddle"),
-    "fp16": Case(by_process(states.steady), ("kernel_fp16", "paddle_fp16"), "Paddle"),
-    "rested": Case(by_process(states.rested), ("kernel", "paddle"), "Paddle"),
-    "cold": Case(by_process(states.cold), ("kernel", "paddle"), "Paddle"),
-    "predictor": Case(by_process(states.steady), ("predictor_plugin", "predictor"), "Paddle"),
-    "predictor-rested": Case(
-        by_process(states.rested), ("predictor_plugin", "predictor"), "Paddle"
+    **QUICK,
+    "save-synced": _pair("save_synced", "model", 2),
+    **{f"{name}-rested": _pair("kernel", name, 2, states.rested) for name in OCR_MODELS},
+    "cold-rested": Case(states.cold_and_rested, (*_KERNELS, limit("direct", rested=True))),
+    "ten-times": Case(
+        states.steady,
+        (ours("kernel"), replace(ours("kernel", "BERT, for each byte"), workload="bert")),
+        {"BERT, for each byte": 1 / 1.15},
+        "bert-x10",
     ),
-    "python": Case(load_by_load, ("python_load", "load"), "our C++"),
-    "verified": Case(load_by_load, ("load", "unverified"), "no sums", is_indexed=True),
-    "map": Case(by_process(states.steady), ("map", "paddle"), "Paddle", is_indexed=True),
-    "map-with-program": Case(
-        by_process(states.steady), ("map_model", "paddle"), "Paddle", is_indexed=True
+    "inspect-json": _inspect("deep-json"),
+    "inspect-protobuf": _inspect("deep-protobuf"),
+    "verified": Case(
+        states.steady, (_INDEXED, ours("unverified", "unverified", "indexed")), alternates=True
     ),
-    "map-touched": Case(
-        by_process(states.steady), ("map_touched", "paddle"), "Paddle", is_indexed=True
+    "map-untouched": Case(
+        states.steady, (ours("map_untouched", form="indexed"), paddle("kernel", form="indexed"))
     ),
-    "predictor-map": Case(
-        by_process(states.steady), ("predictor_map", "predictor"), "Paddle", is_indexed=True
+    "python": Case(
+        states.steady,
+        (paddle("python_load", "loadcombine.load"), ours("with_program", "our C++")),
+        alternates=True,
     ),
-    "predictor-map-rested": Case(
-        by_process(states.rested), ("predictor_map", "predictor"), "Paddle", is_indexed=True
-    ),
+    "predictor": _predictor(states.steady),
+    "predictor-rested": _predictor(states.rested),
 }

@@ -4,13 +4,18 @@ A worker prints "ready" once it has started up. For each line that it then reads
 once, frees the result, and prints the seconds that the work took.
 """
 
+import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+
+class NotMeasurableError(Exception):
+    pass
 
 
 class Worker:
@@ -40,16 +45,22 @@ class Worker:
         line = self._process.stdout.readline()
         if not line:
             self._log.seek(0)
-            raise SystemExit(f"{self._process.args!r} failed:\n{self._log.read()}")
+            last_words = self._log.read().strip().rpartition("\n")[2]
+            raise NotMeasurableError(last_words or f"exit status {self._process.wait()}")
         return line
 
 
 @contextmanager
-def started(command: Sequence[str]) -> Iterator[Worker]:
+def started(command: Sequence[str], variables: Mapping[str, str]) -> Iterator[Worker]:
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            env={**os.environ, **variables},
         ) as process,
     ):
         yield Worker(process, log)

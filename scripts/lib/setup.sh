@@ -82,7 +82,7 @@ need_bert() {
   bert=.cache/bert/inference
   [[ -f .cache/bert/complete ]] && return
   say "Exporting a BERT-base-sized model with Paddle"
-  PYTHONPATH=bench "$venv/bin/python" -m compare.export_bert "$bert" 2>.cache/export.log ||
+  PYTHONPATH=bench "$venv/bin/python" -m compare.exports.bert "$bert" 2>.cache/export.log ||
     { cat .cache/export.log >&2 && return 1; }
   touch .cache/bert/complete
 }

@@ -5,34 +5,10 @@
 #include <map>
 
 #include "listing.h"
-#include "paddle/phi/backends/context_pool.h"
-#include "paddle/phi/backends/cpu/cpu_context.h"
-#include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/raw_tensor.h"
-#include "paddle/phi/core/vocab/string_array.h"
-
-// The wheel exports these, but their headers need files that it does not ship.
-namespace phi {
-template <typename T, typename Context>
-void LoadCombineKernel(const Context&, const std::string&, bool, bool, std::vector<DenseTensor*>);
-template <typename T, typename Context>
-void LoadCombineVocabKernel(const Context&, const std::string&, bool, bool, std::vector<Vocab*>);
-template <typename T, typename Context>
-void LoadCombineExtendedKernel(const Context&, const std::string&, bool, bool,
-                               std::vector<ExtendedTensor*>);
-template <typename T, typename Context>
-void SaveCombineTensorKernel(const Context&, const std::vector<const DenseTensor*>&,
-                             const std::string&, bool, bool, bool, ExtendedTensor*);
-template <typename T, typename Context>
-void SaveCombineVocabKernel(const Context&, const std::vector<const ExtendedTensor*>&,
-                            const std::string&, bool, bool, bool, ExtendedTensor*);
-}  // namespace phi
+#include "paddle_kernels.h"
 
 namespace {
-
-const phi::CPUContext& Cpu() {
-  return *static_cast<phi::CPUContext*>(phi::DeviceContextPool::Instance().Get(phi::CPUPlace()));
-}
 
 // The wheel's inline converters lack these three, which its serialiser knows.
 const std::map<int, phi::DataType> kUnsigned = {
@@ -78,11 +54,11 @@ void RunLoad(const listing::Request& request) {
   }
   const std::string from = request.PathOrBytes();
   if (request.OnlyOf('d')) {
-    phi::LoadCombineKernel<float>(Cpu(), from, request.fp16, request.memory, tensors);
+    phi::LoadCombineKernel<float>(PaddleCpu(), from, request.fp16, request.memory, tensors);
   } else if (request.OnlyOf('v')) {
-    phi::LoadCombineVocabKernel<float>(Cpu(), from, request.fp16, request.memory, vocabs);
+    phi::LoadCombineVocabKernel<float>(PaddleCpu(), from, request.fp16, request.memory, vocabs);
   } else {
-    phi::LoadCombineExtendedKernel<float>(Cpu(), from, request.fp16, request.memory, all);
+    phi::LoadCombineExtendedKernel<float>(PaddleCpu(), from, request.fp16, request.memory, all);
   }
   std::vector<listing::Item> items;
   for (const phi::RawTensor& raw : out) {
@@ -106,17 +82,17 @@ void RunSave(const listing::Request& request) {
     }
     auto* tensor = storage.emplace_back().GetMutable<phi::DenseTensor>();
     tensor->Resize(common::make_ddim(item.shape));
-    void* data = Cpu().Alloc(tensor, DataTypeOf(item.dtype));
+    void* data = PaddleCpu().Alloc(tensor, DataTypeOf(item.dtype));
     if (!item.payload.empty()) std::memcpy(data, item.payload.data(), item.payload.size());
     tensor->set_lod(item.lod);
     tensors.push_back(tensor);
   }
   phi::RawTensor bytes;
   if (vocabs.empty()) {
-    phi::SaveCombineTensorKernel<float>(Cpu(), tensors, request.file, true, request.fp16,
+    phi::SaveCombineTensorKernel<float>(PaddleCpu(), tensors, request.file, true, request.fp16,
                                         request.memory, &bytes);
   } else {
-    phi::SaveCombineVocabKernel<float>(Cpu(), vocabs, request.file, true, request.fp16,
+    phi::SaveCombineVocabKernel<float>(PaddleCpu(), vocabs, request.file, true, request.fp16,
                                        request.memory, &bytes);
   }
   if (request.memory) std::ofstream(request.file) << bytes.Get<std::string>();

@@ -1,4 +1,4 @@
-"""Exports a model of BERT-base's shape with Paddle: python -m compare.export_bert PREFIX."""
+"""Exports a model of BERT-base's shape with Paddle: python -m compare.exports.bert PREFIX."""
 
 import sys
 from typing import Any

@@ -1,12 +1,9 @@
-"""An indexed copy of the model, and the measurements that only it allows."""
+"""How much memory several processes take for one indexed model."""
 
 import re
-import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 PROCESSES = 8
@@ -19,16 +16,6 @@ for tensor in tensors.values():
     tensor.reshape(-1).view("uint8")[::4096].sum()
 print(flush=True), input()
 """
-
-
-@contextmanager
-def indexed_copy(command: Path, model: Path, program: str | None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / model.name
-        subprocess.run([command, "convert", model, copy], check=True, stdout=subprocess.DEVNULL)
-        if program:
-            shutil.copy(program, folder)
-        yield copy
 
 
 def _proportional_bytes(pid: int) -> int:

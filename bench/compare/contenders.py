@@ -1,0 +1,86 @@
+"""Who takes part, and the settings that each can be run with."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+Settings = Mapping[str, str]  # Environment variables.
+
+
+class Runner(Enum):
+    OURS = "bench_worker"
+    LIMITS = "bench_limits"
+    PADDLE = "compare.workers.in_paddle"
+    PEERS = "compare.workers.peers"
+
+
+@dataclass(frozen=True)
+class Contender:
+    label: str
+    runner: Runner
+    job: str
+    form: str = "plain"  # Or "indexed", or the suffix of a peer's format.
+    # The values that --full tries for each setting. Other runs take the first.
+    knobs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    workload: str | None = None  # In place of the case's.
+
+    def all_settings(self) -> list[Settings]:
+        choices = itertools.product(*self.knobs.values())
+        return [dict(zip(self.knobs, values, strict=True)) for values in choices]
+
+
+def ours(job: str, label: str = "loadcombine", form: str = "plain") -> Contender:
+    return Contender(label, Runner.OURS, job, form)
+
+
+def paddle(job: str, label: str = "Paddle", form: str = "plain") -> Contender:
+    return Contender(label, Runner.PADDLE, job, form)
+
+
+def _huge_pages(rested: bool) -> tuple[str, ...]:
+    return ("0", "1") if rested else ("1", "0")
+
+
+def limit(job: str, rested: bool = False, label: str = "the machine's limit") -> Contender:
+    knobs = {"HUGE_PAGES": _huge_pages(rested)}
+    if job in ("direct", "device"):
+        knobs["DEPTH"] = ("8", "4", "16")
+    return Contender(label, Runner.LIMITS, job, knobs=knobs)
+
+
+def _peer(label: str, job: str, form: str, **knobs: tuple[str, ...]) -> Contender:
+    return Contender(label, Runner.PEERS, job, form, knobs)
+
+
+def owning_peers(rested: bool = False, cold: bool = False) -> tuple[Contender, ...]:
+    """The loaders whose tensors own their memory."""
+    numpy = {"NUMPY_MADVISE_HUGEPAGE": _huge_pages(rested)}
+    torch = {"THP_MEM_ALLOC_ENABLE": _huge_pages(rested)}
+    # fastsafetensors and MLX allocate with malloc, so only glibc can give them huge pages.
+    glibc = {"GLIBC_TUNABLES": tuple(f"glibc.malloc.hugetlb={on}" for on in _huge_pages(rested))}
+    st, backends = "safetensors", ("mmap", "pread")
+    return (
+        _peer("safetensors, NumPy", "safetensors_numpy", st, BACKEND=backends, **numpy, **glibc),
+        _peer("safetensors, PyTorch", "safetensors_torch", st, BACKEND=backends, **torch),
+        _peer(
+            "fastsafetensors",
+            "fastsafetensors",
+            st,
+            BLOCK_MB=("32", "16384"),
+            FASTSAFETENSORS_ODIRECT=("1", "0") if cold else ("0",),
+            **glibc,
+        ),
+        _peer(
+            "Run:ai Model Streamer", "runai", st, RUNAI_STREAMER_CONCURRENCY=("16", "2"), **glibc
+        ),
+        _peer("tensorizer", "tensorizer", "tensors", READERS=("2", "8"), **torch),
+        _peer("torch.load", "torch", "pt", BACKEND=("mmap", "read"), **torch),
+        _peer("MLX", "mlx", st, **glibc),
+    )
+
+
+MAPPING_PEERS = (
+    _peer("safetensors, PyTorch", "safetensors_views", "safetensors"),
+    _peer("torch.load", "torch_views", "pt"),
+)

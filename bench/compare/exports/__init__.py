@@ -1,0 +1,1 @@
+"""Programs that write the benchmark's inputs. Each runs where its framework is installed."""

@@ -1,0 +1,121 @@
+"""The other loaders. Each job imports its library, and returns a call that loads every tensor.
+
+Settings come from the environment: contenders.py lists them.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from compare.workers import serve, touch_pages
+
+Loader = Callable[[], list[Any]]
+
+
+def with_safetensors(path: str, framework: str, views: bool = False) -> Loader:
+    from safetensors import safe_open
+
+    __import__(framework)
+    backend = "mmap" if views else os.environ["BACKEND"]
+    # Only with PyTorch are the mmap backend's tensors views of the file.
+    must_clone = framework == "torch" and backend == "mmap" and not views
+
+    def load() -> list[Any]:
+        with safe_open(path, framework, backend=backend) as file:
+            tensors = [*map(file.get_tensor, file.offset_keys())]
+        return [tensor.clone() for tensor in tensors] if must_clone else tensors
+
+    return load
+
+
+def with_fastsafetensors(path: str) -> Loader:
+    import torch  # noqa: F401
+    from fastsafetensors import SafeTensorsFileLoader
+
+    def load() -> list[Any]:
+        loader = SafeTensorsFileLoader(None, "cpu", nogds=True)
+        loader.add_filenames({0: [path]})
+        # A thread reads one block, and by default the whole file is one.
+        files = loader.copy_files_to_device(max_copy_block_size=int(os.environ["BLOCK_MB"]) << 20)
+        tensors = [*map(files.get_tensor, loader.get_keys())]
+        files.close()
+        loader.close()
+        return tensors
+
+    return load
+
+
+def with_runai(path: str) -> Loader:
+    from runai_model_streamer import SafetensorsStreamer
+
+    def load() -> list[Any]:
+        with SafetensorsStreamer() as streamer:
+            streamer.stream_file(path)
+            return [tensor for _, tensor in streamer.get_tensors()]
+
+    return load
+
+
+def with_tensorizer(path: str) -> Loader:
+    from tensorizer import TensorDeserializer
+
+    def load() -> list[Any]:
+        readers = int(os.environ["READERS"])
+        with TensorDeserializer(path, device="cpu", num_readers=readers) as file:
+            return [tensor.detach() for tensor in file.values()]
+
+    return load
+
+
+def with_torch(path: str, views: bool = False) -> Loader:
+    import torch
+
+    maps = views or os.environ["BACKEND"] == "mmap"
+
+    def load() -> list[Any]:
+        tensors = torch.load(path, map_location="cpu", mmap=maps, weights_only=True).values()
+        return [tensor.clone() if maps and not views else tensor for tensor in tensors]
+
+    return load
+
+
+def with_mlx(path: str) -> Loader:
+    import mlx.core as mx
+
+    def load() -> list[Any]:
+        tensors = [*mx.load(path).values()]
+        mx.eval(tensors)
+        return tensors
+
+    return load
+
+
+JOBS: dict[str, Callable[[str], Loader]] = {
+    "safetensors_numpy": partial(with_safetensors, framework="numpy"),
+    "safetensors_torch": partial(with_safetensors, framework="torch"),
+    "safetensors_views": partial(with_safetensors, framework="torch", views=True),
+    "fastsafetensors": with_fastsafetensors,
+    "runai": with_runai,
+    "tensorizer": with_tensorizer,
+    "torch": with_torch,
+    "torch_views": partial(with_torch, views=True),
+    "mlx": with_mlx,
+}
+
+
+def main() -> None:
+    job, path, count = sys.argv[1:]
+    load = JOBS[job](path)
+
+    def load_and_touch() -> object:
+        tensors = load()
+        touch_pages(tensors, int(count))
+        return tensors
+
+    serve(lambda: load_and_touch)
+
+
+if __name__ == "__main__":
+    main()

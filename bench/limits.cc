@@ -1,0 +1,125 @@
+// What the machine can do with a file's bytes when no format is in the way, and nothing of the
+// library's but its cast: bench_limits JOB FILE. The environment sets HUGE_PAGES and DEPTH.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "bench/serve.h"
+#include "core/cpu_count.h"
+#include "core/half_variants.h"
+
+namespace loadcombine::bench {
+namespace {
+
+constexpr std::size_t kChunk = 2 << 20;
+constexpr int kPopulateWrite = 23;
+
+using Memory = std::shared_ptr<std::byte>;
+
+std::size_t Setting(const char* name, std::size_t otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoul(text);
+}
+
+// Whole chunks, untouched.
+Memory Fresh(std::size_t bytes) {
+  const std::size_t size = bytes + 2 * kChunk;
+  void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  madvise(mapping, size, Setting("HUGE_PAGES", 1) != 0 ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  return {static_cast<std::byte*>(mapping) + -reinterpret_cast<std::uintptr_t>(mapping) % kChunk,
+          [=](std::byte*) { munmap(mapping, size); }};
+}
+
+using Step = std::function<void(std::size_t at, std::size_t bytes, std::size_t thread)>;
+
+void InChunks(std::size_t bytes, std::size_t threads, const Step& step) {
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&](std::size_t thread) {
+    for (std::size_t at = 0; (at = next.fetch_add(kChunk)) < bytes;) {
+      step(at, std::min(kChunk, bytes - at), thread);
+    }
+  };
+  std::vector<std::jthread> others;
+  while (others.size() + 1 < threads) others.emplace_back(work, others.size() + 1);
+  work(0);
+}
+
+Memory Fill(std::size_t bytes, std::size_t threads,
+            const std::function<void(std::byte* to, std::size_t at, std::size_t bytes)>& fill) {
+  Memory memory = Fresh(bytes);
+  InChunks(bytes, threads, [&](std::size_t at, std::size_t count, std::size_t) {
+    madvise(memory.get() + at, count, kPopulateWrite);
+    fill(memory.get() + at, at, count);
+  });
+  TouchPages(memory.get(), bytes);
+  return memory;
+}
+
+void Run(const std::string& job, const char* path) {
+  const bool is_direct = job == "direct" || job == "device";
+  const int file = open(path, O_RDONLY | (is_direct ? O_DIRECT : 0));
+  if (file < 0) throw std::system_error(errno, std::generic_category(), path);
+  const std::size_t size = std::filesystem::file_size(path) / 8192 * 8192;
+  const std::size_t threads = is_direct ? Setting("DEPTH", 8) : UsableCpus();
+  const auto read = [&](std::byte* to, std::size_t at, std::size_t bytes) {
+    if (pread(file, to, bytes, static_cast<off_t>(at)) != static_cast<ssize_t>(bytes)) std::abort();
+  };
+  const auto read_and_cast = [&](std::byte* to, std::size_t at, std::size_t bytes) {
+    constexpr std::size_t kStep = 128 << 10;
+    alignas(4096) std::array<std::byte, 2 * kStep> floats;
+    for (std::size_t done = 0; done < bytes; done += kStep) {
+      const std::size_t halves = std::min(kStep, bytes - done);
+      read(floats.data(), 2 * (at + done), 2 * halves);
+      ActiveHalfVariant()->cast(floats.data(), to + done, halves / 2);
+    }
+  };
+  const auto serve_reads = [&] { Serve([&] { return Fill(size, threads, read); }); };
+  const std::map<std::string, std::function<void()>> jobs = {
+      {"read", serve_reads},
+      {"direct", serve_reads},
+      {"cast", [&] { Serve([&] { return Fill(size / 2, threads, read_and_cast); }); }},
+      {"memcpy",
+       [&] {
+         const Memory from = Fill(size, threads, read);
+         Serve([&] {
+           return Fill(size, threads, [&](std::byte* to, std::size_t at, std::size_t bytes) {
+             std::memcpy(to, from.get() + at, bytes);
+           });
+         });
+       }},
+      // Keeps nothing, so no page is faulted in.
+      {"device",
+       [&] {
+         const Memory slots = Fill(threads * kChunk, 1, [](auto...) {});
+         Serve([&] {
+           InChunks(size, threads, [&](std::size_t at, std::size_t bytes, std::size_t thread) {
+             read(slots.get() + thread * kChunk, at, bytes);
+           });
+           return true;
+         });
+       }},
+  };
+  jobs.at(job)();
+}
+
+}  // namespace
+}  // namespace loadcombine::bench
+
+int main(int argc, char** argv) try {
+  if (argc < 3) throw std::invalid_argument("usage: bench_limits JOB FILE");
+  loadcombine::bench::Run(argv[1], argv[2]);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
