@@ -14,6 +14,7 @@
 #include <thread>
 #include <vector>
 
+#include "bench/scratch_file.h"
 #include "bench/serve.h"
 #include "core/cpu_count.h"
 #include "core/half_variants.h"
@@ -22,6 +23,7 @@ namespace loadcombine::bench {
 namespace {
 
 constexpr std::size_t kChunk = 2 << 20;
+constexpr std::size_t kSmallChunk = 512 << 10;
 constexpr int kPopulateWrite = 23;
 
 using Memory = std::shared_ptr<std::byte>;
@@ -43,11 +45,12 @@ Memory Fresh(std::size_t bytes) {
 
 using Step = std::function<void(std::size_t at, std::size_t bytes, std::size_t thread)>;
 
-void InChunks(std::size_t bytes, std::size_t threads, const Step& step) {
+void InChunks(std::size_t bytes, std::size_t threads, const Step& step,
+              std::size_t chunk = kChunk) {
   std::atomic<std::size_t> next = 0;
   const auto work = [&](std::size_t thread) {
-    for (std::size_t at = 0; (at = next.fetch_add(kChunk)) < bytes;) {
-      step(at, std::min(kChunk, bytes - at), thread);
+    for (std::size_t at = 0; (at = next.fetch_add(chunk)) < bytes;) {
+      step(at, std::min(chunk, bytes - at), thread);
     }
   };
   std::vector<std::jthread> others;
@@ -64,6 +67,22 @@ Memory Fill(std::size_t bytes, std::size_t threads,
   });
   TouchPages(memory.get(), bytes);
   return memory;
+}
+
+// On one thread, since a file system lets one write into a file at a time.
+void ServeWrites(const Memory& from, std::size_t size, bool sync) {
+  Serve([&] {
+    auto scratch = std::make_unique<ScratchFile>();
+    const int file = open(scratch->path.c_str(), O_WRONLY | O_CREAT, 0600);
+    fallocate(file, 0, 0, static_cast<off_t>(size));
+    InChunks(size, 1, [&](std::size_t at, std::size_t bytes, std::size_t) {
+      if (write(file, from.get() + at, bytes) != static_cast<ssize_t>(bytes)) std::abort();
+      if (sync) sync_file_range(file, static_cast<off_t>(at), 0, SYNC_FILE_RANGE_WRITE);
+    });
+    if (sync) fsync(file);
+    close(file);
+    return scratch;
+  });
 }
 
 void Run(const std::string& job, const char* path) {
@@ -98,6 +117,18 @@ void Run(const std::string& job, const char* path) {
            });
          });
        }},
+      // For a model small enough to get warm memory from the heap.
+      {"reread",
+       [&] {
+         const Memory to = Fill(size, 1, read);
+         const Step step = [&](std::size_t at, std::size_t bytes, std::size_t) {
+           read(to.get() + at, at, bytes);
+         };
+         Serve(
+             [&] { return InChunks(size, size < kChunk ? 1 : threads, step, kSmallChunk), true; });
+       }},
+      {"write", [&] { ServeWrites(Fill(size, threads, read), size, false); }},
+      {"write_synced", [&] { ServeWrites(Fill(size, threads, read), size, true); }},
       // Keeps nothing, so no page is faulted in.
       {"device",
        [&] {

@@ -90,6 +90,7 @@ void Run(const std::string& job, const std::string& path, std::size_t count) {
       {"save_synced", [&] { ServeSave(path, {}); }},
       {"auto", load({})},
       {"copy", load({.mode = LoadMode::kCopy})},
+      {"direct", load({.mode = LoadMode::kDirect})},
       {"map", load({.mode = LoadMode::kMap})},
       {"unverified", load({.check_sums = false})},
       {"with_program", [&] { Serve([&] { return Touched(Load(path)); }); }},

@@ -96,6 +96,7 @@ class Command {
 std::optional<LoadMode> ParseMode(const std::string& text) {
   if (text == "auto") return LoadMode::kAuto;
   if (text == "copy") return LoadMode::kCopy;
+  if (text == "direct") return LoadMode::kDirect;
   return text == "map" ? std::optional(LoadMode::kMap) : std::nullopt;
 }
 
@@ -111,8 +112,9 @@ void DescribeLoad(const Command& load, Arguments& arguments) {
   load.AddReadingOptions();
   load->add_flag("--fp16", arguments.fp16, "Cast floating-point tensors to float16");
   load.AddChoice("--device", "cpu|cuda:N", arguments.place, ParsePlace, "Where the tensors go");
-  load.AddChoice("--mode", "auto|copy|map", arguments.mode, ParseMode,
-                 "map gives views of the file, and reads nothing");
+  load.AddChoice(
+      "--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
+      "copy reads through the page cache, and direct around it; map gives views of the file");
   load->add_flag("--no-verify", arguments.no_verify, "Do not check an indexed file's payloads");
   load->add_option("--only", arguments.only,
                    "Load only the records whose names match; may be repeated")

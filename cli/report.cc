@@ -100,6 +100,15 @@ std::size_t DroppedTokens(const Loaded& loaded) {
   return count;
 }
 
+double Seconds(std::chrono::nanoseconds time) {
+  return std::chrono::duration<double>(time).count();
+}
+
+std::string_view NameOf(ReadMethod method) {
+  if (method == ReadMethod::kBuffered) return "buffered";
+  return method == ReadMethod::kDirectByIoUring ? "direct-io_uring" : "direct-threads";
+}
+
 double BytesPerSecond(const Run& run) {
   return static_cast<double>(PayloadBytes(run.loaded.records)) / std::max(run.seconds, 1e-9);
 }
@@ -170,22 +179,32 @@ std::string LoadAsText(const Run& run) {
                            ReadableSize(PayloadBytes(run.loaded.records) - mapped));
   }
   return absl::StrFormat(
-      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s%s\n", Contents(run.loaded.records),
+      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s%s%s\n", Contents(run.loaded.records),
       run.seconds * 1e3, ReadableSize(static_cast<std::uint64_t>(BytesPerSecond(run))),
       Counted(run.loaded.threads, "thread"), ReadableSize(TensorBytes(run.loaded.values)),
       run.place.is_cpu() ? "in memory" : Cat("on ", ToString(run.place)),
+      run.loaded.report.direct_bytes > 0 ? ", read around the page cache" : "",
       run.loaded.checked_bytes > 0 ? ", checksums verified" : "");
 }
 
 std::string LoadAsJson(const Run& run) {
+  const LoadReport& report = run.loaded.report;
+  const Json steps = Json::Object({{"index", Seconds(report.index_time)},
+                                   {"plan", Seconds(report.plan_time)},
+                                   {"move", Seconds(report.move_time)}});
   return Summary(run.model, run.loaded.records,
                  {{"tensor_bytes", TensorBytes(run.loaded.values)},
                   {"mapped_bytes", run.loaded.mapped_bytes},
                   {"checked_bytes", run.loaded.checked_bytes},
                   {"dropped_tokens", DroppedTokens(run.loaded)},
                   {"device", std::string_view(ToString(run.place))},
+                  {"method", NameOf(report.method)},
+                  {"reason", report.reason},
+                  {"direct_bytes", report.direct_bytes},
                   {"threads", run.loaded.threads},
                   {"seconds", run.seconds},
+                  {"step_seconds", steps},
+                  {"page_seconds", Seconds(report.page_time)},
                   {"bytes_per_second", BytesPerSecond(run)}});
 }
 

@@ -36,6 +36,12 @@ class StoredMember final : public ByteSource {
                        out.first(std::min<std::uint64_t>(out.size(), size_ - offset)));
   }
 
+  std::optional<FileRegion> file_region() const override {
+    std::optional<FileRegion> region = file_->file_region();
+    if (region) region->start += offset_;
+    return region;
+  }
+
   std::optional<Buffer> Map() const override {
     const std::optional<Buffer> whole = file_->Map();
     if (!whole) return std::nullopt;

@@ -1,13 +1,14 @@
 #include "core/arena.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
 
 #include "core/status.h"
-#include "loadcombine/core/cpu_context.h"
+#include "core/stopwatch.h"
 
 namespace loadcombine {
 namespace {
@@ -15,6 +16,15 @@ namespace {
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
 
 constinit ReloadHistory history;
+
+// Aligned by hand, since glibc's memalign does not reuse a block of the size that it just freed.
+absl::StatusOr<Buffer> PagesFromHeap(std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  void* memory = std::malloc(bytes + page);
+  if (memory == nullptr) return SystemError(ENOMEM, Cat("cannot allocate ", bytes, " bytes"));
+  return Buffer(static_cast<std::byte*>(memory) + -reinterpret_cast<std::uintptr_t>(memory) % page,
+                bytes, [memory](void*) { std::free(memory); });
+}
 
 }  // namespace
 
@@ -28,9 +38,8 @@ Arena::~Arena() {
 }
 
 absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes) {
-  // Less than a block gains nothing from a mapping, and the heap often has warm pages to give.
-  if (bytes < kBlockBytes) {
-    LC_ASSIGN_OR_RETURN(Buffer memory, CPUContext::Allocate(bytes));
+  if (bytes < kLeastMappedBytes) {
+    LC_ASSIGN_OR_RETURN(Buffer memory, PagesFromHeap(bytes));
     return std::shared_ptr<Arena>(new Arena(std::move(memory), 0));
   }
   LC_ASSIGN_OR_RETURN(Buffer memory, MapHugePages(bytes));
@@ -38,26 +47,36 @@ absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes) {
 }
 
 Buffer Arena::Take(std::size_t offset, std::size_t bytes) {
+  if (users_.empty()) return memory_.Share(memory_.data() + offset, bytes);
   const std::size_t first = offset / kBlockBytes;
-  const std::size_t end = std::min((offset + bytes - 1) / kBlockBytes + 1, users_.size());
+  const std::size_t end = (offset + bytes - 1) / kBlockBytes + 1;
   for (std::size_t block = first; block < end; ++block) ++users_[block];
   return {memory_.data() + offset, bytes,
           [arena = shared_from_this(), first, end](void*) { arena->Release(first, end); }};
 }
 
-absl::Status Arena::Prepare(std::size_t block) {
-  if (users_.empty()) return absl::OkStatus();
-  const std::size_t offset = block * kBlockBytes;
-  const std::size_t bytes = std::min(kBlockBytes, memory_.size() - offset);
-  const auto start = std::chrono::steady_clock::now();
-  // Before Linux 5.14 this is EINVAL. The first touch still shows what a huge page costs.
-  if (madvise(memory_.data() + offset, bytes, kPopulateWrite) != 0) {
-    if (errno == ENOMEM) return SystemError(errno, "cannot get pages for the tensors");
-    *static_cast<volatile std::byte*>(memory_.data() + offset) = std::byte{0};
+absl::Status Arena::Prepare(std::size_t offset, std::size_t bytes) {
+  const std::size_t end = std::min(offset + bytes, memory_.size());
+  if (users_.empty()) {
+    // Populating pages that the heap had warm is not free.
+    unsigned char state = 0;
+    const bool is_warm = mincore(memory_.data() + offset, 1, &state) == 0 && (state & 1) != 0;
+    return is_warm ? absl::OkStatus() : Populate(offset, end - offset);
   }
-  const std::size_t small =
-      policy_.SmallBlocksAfter(block, std::chrono::steady_clock::now() - start);
-  Advise(block + 1, small, MADV_NOHUGEPAGE);
+  for (; offset < end; offset += kBlockBytes) {
+    const std::size_t block = offset / kBlockBytes;
+    Stopwatch stopwatch;
+    LC_RETURN_IF_ERROR(Populate(offset, std::min(kBlockBytes, end - offset)));
+    Advise(block + 1, policy_.SmallBlocksAfter(block, stopwatch.Lap()), MADV_NOHUGEPAGE);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Arena::Populate(std::size_t offset, std::size_t bytes) {
+  if (madvise(memory_.data() + offset, bytes, kPopulateWrite) == 0) return absl::OkStatus();
+  if (errno == ENOMEM) return SystemError(errno, "cannot get pages for the tensors");
+  // Before Linux 5.14 that is EINVAL. The first touch still shows what a huge page costs.
+  *static_cast<volatile std::byte*>(memory_.data() + offset) = std::byte{0};
   return absl::OkStatus();
 }
 

@@ -25,15 +25,20 @@ class Arena : public std::enable_shared_from_this<Arena> {
  public:
   static constexpr std::size_t kBlockBytes = kHugePageBytes;
 
-  // Reserves address space; no page is touched yet.
+  // A smaller arena is on the heap, which may have warm pages to give, and is freed as a whole.
+  // Fresh pages take longer to get than to fill: scripts/bench's ocr cases.
+  static constexpr std::size_t kLeastMappedBytes = std::size_t{16} << 20;
+
+  // Starts on a page. Reserves address space; no page is touched yet.
   static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes);
 
   // Hands out a non-empty range. Take all the buffers before any is filled or dropped.
   Buffer Take(std::size_t offset, std::size_t bytes);
 
-  // Faults one block in, ahead of filling it. Threads may prepare different blocks at once, and
-  // should take them in rising order.
-  absl::Status Prepare(std::size_t block);
+  // Faults a range in, ahead of filling it. In an arena that is not on the heap, the range starts
+  // where a block does. Threads may prepare different ranges at once, and should take them in
+  // rising order.
+  absl::Status Prepare(std::size_t offset, std::size_t bytes);
 
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
@@ -42,6 +47,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
  private:
   Arena(Buffer memory, std::size_t blocks);
 
+  absl::Status Populate(std::size_t offset, std::size_t bytes);
   void Advise(std::size_t first_block, std::size_t blocks, int advice);
   void Release(std::size_t first_block, std::size_t end_block);
 

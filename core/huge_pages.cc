@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/status.h"
+#include "loadcombine/core/cpu_context.h"
 
 namespace loadcombine {
 
@@ -18,6 +19,10 @@ absl::StatusOr<Buffer> MapHugePages(std::size_t bytes) {
                      -reinterpret_cast<std::uintptr_t>(mapping) % kHugePageBytes;
   madvise(start, bytes - bytes % kHugePageBytes, MADV_HUGEPAGE);  // A refusal costs only speed.
   return Buffer(start, bytes, [mapping, reserved](void*) { munmap(mapping, reserved); });
+}
+
+absl::StatusOr<Buffer> AllocateForReads(std::size_t bytes) {
+  return bytes < kHugePageBytes ? CPUContext::Allocate(bytes) : MapHugePages(bytes);
 }
 
 }  // namespace loadcombine

@@ -15,4 +15,8 @@ inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 // is touched yet.
 absl::StatusOr<Buffer> MapHugePages(std::size_t bytes);
 
+// For a buffer that reads fill again and again. A disk writes much faster to one huge page than to
+// scattered small ones.
+absl::StatusOr<Buffer> AllocateForReads(std::size_t bytes);
+
 }  // namespace loadcombine

@@ -26,13 +26,11 @@ absl::StatusOr<Target> TargetOf(const Output& output) {
   return InvalidArgument("only a DenseTensor or a Vocab can be loaded");
 }
 
-RecordSpec SpecOf(const Target& target) {
-  RecordSpec spec;
+void Expect(const Target& target, RecordSpec& spec) {
   if (const auto* vocab = std::get_if<Vocab*>(&target)) {
     spec.kind = RecordKind::kVocab;
     spec.vocab_mode = (*vocab)->mode();
   }
-  return spec;
 }
 
 // The pipeline's last step. All that can fail is done before the first output changes.
@@ -63,13 +61,14 @@ absl::Status LoadInto(const Device& device, std::shared_ptr<ByteSource> source, 
   }
   std::vector<Target> targets;
   std::vector<RecordSpec> expected;
+  targets.reserve(out.size());
   expected.reserve(out.size());
   for (const Output& output : out) {
     const absl::StatusOr<Target> target = TargetOf(output);
     if (!target.ok())
       return Within(Cat(source->name(), ": output ", targets.size()), target.status());
     targets.push_back(*target);
-    expected.push_back(SpecOf(*target));
+    Expect(*target, expected.emplace_back());
   }
   Model model;
   model.parts.push_back({std::move(source), std::move(expected)});

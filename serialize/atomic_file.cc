@@ -15,7 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kPendingBytes = 256 << 10;
+// Writes start and end on multiples of this, so that the page cache can take them in large pages.
+constexpr std::size_t kWriteStepBytes = 256 << 10;
+// A file that will be synced goes to the disk while it is written: scripts/bench's save-synced
+// case.
+constexpr std::uint64_t kWritebackStepBytes = 4 << 20;
 constexpr mode_t kNewFileMode = 0666;  // Less the umask.
 
 absl::Status AlreadyExists() {
@@ -38,9 +42,6 @@ fs::path TemporaryNameIn(const fs::path& folder) {
   std::random_device random;
   return folder / Cat(".loadcombine-", absl::Hex(random()), absl::Hex(random()), ".tmp");
 }
-
-// Linking an unnamed file takes a privilege, except by way of /proc.
-std::string ProcPathOf(const FileDescriptor& file) { return Cat("/proc/self/fd/", file.get()); }
 
 int RenameWithoutReplacing(const fs::path& from, const fs::path& to) {
   if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return 0;
@@ -92,7 +93,7 @@ absl::Status AtomicFile::Open(const fs::path& path) {
   }
   const mode_t mode = replaces ? old.st_mode & 0777 : kNewFileMode;
   file_ = FileDescriptor::Open(Folder(), O_TMPFILE | O_WRONLY, mode);
-  if (!file_.valid() || access(ProcPathOf(file_).c_str(), F_OK) != 0) {
+  if (!file_.valid() || access(ProcPathOf(file_.get()).c_str(), F_OK) != 0) {
     fs::path name = TemporaryNameIn(Folder());
     FileDescriptor named = FileDescriptor::Open(name, O_CREAT | O_EXCL | O_WRONLY, mode);
     if (!named.valid()) return SystemError(errno, "cannot create");
@@ -107,10 +108,37 @@ absl::Status AtomicFile::Open(const fs::path& path) {
   return absl::OkStatus();
 }
 
+// A failure is left for the writes to find, since a file system that compresses may have room.
+void AtomicFile::Reserve(std::uint64_t bytes) {
+  if (target_.empty() || bytes < kWriteStepBytes) return;
+  fallocate(file_.get(), 0, 0, static_cast<off_t>(bytes));
+}
+
 absl::Status AtomicFile::Append(std::span<const std::byte> bytes) {
-  if (pending_.size() + bytes.size() > kPendingBytes) LC_RETURN_IF_ERROR(Flush());
-  if (bytes.size() >= kPendingBytes) return file_.Write(std::nullopt, bytes);
-  pending_.insert(pending_.end(), bytes.begin(), bytes.end());
+  while (!bytes.empty()) {
+    const std::size_t to_next_step =
+        kWriteStepBytes - (written_ + pending_.size()) % kWriteStepBytes;
+    std::size_t taken = bytes.size() - bytes.size() % kWriteStepBytes;
+    if (to_next_step == kWriteStepBytes && taken > 0) {
+      LC_RETURN_IF_ERROR(WriteNext(bytes.first(taken)));
+    } else {
+      taken = std::min(to_next_step, bytes.size());
+      pending_.insert(pending_.end(), bytes.data(), bytes.data() + taken);
+      if (taken == to_next_step) LC_RETURN_IF_ERROR(Flush());
+    }
+    bytes = bytes.subspan(taken);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AtomicFile::WriteNext(std::span<const std::byte> bytes) {
+  LC_RETURN_IF_ERROR(file_.Write(std::nullopt, bytes));
+  written_ += bytes.size();
+  if (sync_ && !target_.empty() && written_ - sent_to_disk_ >= kWritebackStepBytes) {
+    // This does not wait, and so leaves any error for fsync to report.
+    sync_file_range(file_.get(), static_cast<off_t>(sent_to_disk_), 0, SYNC_FILE_RANGE_WRITE);
+    sent_to_disk_ = written_;
+  }
   return absl::OkStatus();
 }
 
@@ -120,7 +148,7 @@ absl::Status AtomicFile::Overwrite(std::uint64_t offset, std::span<const std::by
 }
 
 absl::Status AtomicFile::Flush() {
-  LC_RETURN_IF_ERROR(file_.Write(std::nullopt, pending_));
+  LC_RETURN_IF_ERROR(WriteNext(pending_));
   pending_.clear();
   return absl::OkStatus();
 }
@@ -142,8 +170,9 @@ absl::Status AtomicFile::Commit() {
 absl::Status AtomicFile::Publish() {
   if (temporary_.empty()) {
     fs::path name = TemporaryNameIn(Folder());
-    if (linkat(AT_FDCWD, ProcPathOf(file_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) !=
-        0) {
+    // Linking an unnamed file takes a privilege, except by way of /proc.
+    if (linkat(AT_FDCWD, ProcPathOf(file_.get()).c_str(), AT_FDCWD, name.c_str(),
+               AT_SYMLINK_FOLLOW) != 0) {
       return SystemError(errno, "cannot create");
     }
     temporary_ = std::move(name);

@@ -28,6 +28,10 @@ class AtomicFile final : public ByteSink {
   ~AtomicFile() override;
 
   absl::Status Open(const std::filesystem::path& path);
+  // Promises that at least `bytes` will be written. Blocks that are set aside at once fill
+  // faster: scripts/bench's save case.
+  void Reserve(std::uint64_t bytes);
+
   absl::Status Append(std::span<const std::byte> bytes) override;
   bool can_overwrite() const override { return !target_.empty(); }
   absl::Status Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) override;
@@ -35,6 +39,7 @@ class AtomicFile final : public ByteSink {
 
  private:
   absl::Status Flush();
+  absl::Status WriteNext(std::span<const std::byte> bytes);
   absl::Status Publish();
   std::filesystem::path Folder() const;
 
@@ -44,6 +49,8 @@ class AtomicFile final : public ByteSink {
   std::filesystem::path target_;     // Empty for a pipe or device.
   std::filesystem::path temporary_;  // Empty while the new file has no name of its own.
   std::vector<std::byte> pending_;   // Small appends share a system call.
+  std::uint64_t written_ = 0;
+  std::uint64_t sent_to_disk_ = 0;
 };
 
 }  // namespace loadcombine

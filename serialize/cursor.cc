@@ -24,16 +24,17 @@ absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t
                      "; the file is incomplete or damaged");
 }
 
-Cursor::Cursor(ByteSource& source) : source_(source), window_(FirstWindowOf(source)) {
+Cursor::Cursor(ByteSource& source)
+    : source_(source), size_(source.size()), window_(FirstWindowOf(source)) {
   if (const std::byte* memory = source.memory()) {
-    ahead_ = std::string_view(reinterpret_cast<const char*>(memory), source.size().value_or(0));
+    ahead_ = std::string_view(reinterpret_cast<const char*>(memory), size_.value_or(0));
   }
 }
 
 absl::Status Cursor::Refill(std::size_t count) {
   if (source_.memory() != nullptr) return absl::OkStatus();
   std::uint64_t wanted = std::max(count, window_);
-  if (const auto size = source_.size()) wanted = std::min(wanted, *size - offset_);
+  if (size_) wanted = std::min(wanted, *size_ - offset_);
   if (wanted <= ahead_.size()) return absl::OkStatus();
   ahead_ = {};
   if (buffer_.size() < wanted) buffer_.resize(wanted);
@@ -46,14 +47,17 @@ absl::Status Cursor::Refill(std::size_t count) {
 }
 
 absl::Status Cursor::Require(std::uint64_t count, std::string_view what) const {
-  const auto size = source_.size();
-  if (size && count > *size - offset_) return CutShort(what, offset_, count, *size - offset_);
+  if (size_ && count > *size_ - offset_) return CutShort(what, offset_, count, *size_ - offset_);
   return absl::OkStatus();
 }
 
 absl::Status Cursor::Skip(std::uint64_t count, std::string_view what) {
-  LC_ASSIGN_OR_RETURN(const std::uint64_t reached, source_.SkipTo(offset_ + count));
-  if (reached - offset_ < count) return CutShort(what, offset_, count, reached - offset_);
+  if (size_) {
+    LC_RETURN_IF_ERROR(Require(count, what));
+  } else {
+    LC_ASSIGN_OR_RETURN(const std::uint64_t reached, source_.SkipTo(offset_ + count));
+    if (reached - offset_ < count) return CutShort(what, offset_, count, reached - offset_);
+  }
   if (count > ahead_.size() + 4 * kSmallestWindow) window_ = FirstWindowOf(source_);
   ahead_.remove_prefix(std::min<std::uint64_t>(count, ahead_.size()));
   offset_ += count;

@@ -27,6 +27,9 @@ class Cursor {
 
   std::uint64_t offset() const { return offset_; }
 
+  // The next bytes, as far as they need no read.
+  std::string_view at_hand() const { return ahead_; }
+
   // The next `count` bytes, or fewer at the end of the source. Does not advance.
   absl::StatusOr<std::string_view> Peek(std::size_t count) {
     if (ahead_.size() < count) LC_RETURN_IF_ERROR(Refill(count));
@@ -59,6 +62,7 @@ class Cursor {
   absl::Status Refill(std::size_t count);
 
   ByteSource& source_;
+  std::optional<std::uint64_t> size_;
   std::uint64_t offset_ = 0;
   std::string_view ahead_;  // The bytes from offset_ on that are at hand.
   std::string buffer_;

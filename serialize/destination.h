@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <chrono>
 #include <memory>
 #include <vector>
 
@@ -24,6 +25,9 @@ class Destination {
 
   // Waits until every byte has landed. Must be called after a failure too.
   virtual absl::Status Finish() { return absl::OkStatus(); }
+
+  // How long Fill waited for pages, summed over the workers.
+  virtual std::chrono::nanoseconds page_time() const { return {}; }
 
   // One buffer for each transfer, after a success.
   virtual std::vector<Buffer> TakeOutputs() = 0;

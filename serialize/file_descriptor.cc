@@ -76,4 +76,6 @@ absl::Status FileDescriptor::Close() {
   return absl::OkStatus();
 }
 
+std::filesystem::path ProcPathOf(int descriptor) { return Cat("/proc/self/fd/", descriptor); }
+
 }  // namespace loadcombine

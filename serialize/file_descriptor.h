@@ -42,4 +42,7 @@ class FileDescriptor {
   int fd_ = -1;
 };
 
+// A name for an open file, whether or not it has another.
+std::filesystem::path ProcPathOf(int descriptor);
+
 }  // namespace loadcombine

@@ -59,6 +59,10 @@ class FileSource final : public ByteSource {
     return mapping.Share(mapping.data() + start_, size - start_);
   }
 
+  std::optional<FileRegion> file_region() const override {
+    return file_.valid() ? std::optional(FileRegion{file_.get(), start_}) : std::nullopt;
+  }
+
   absl::Status CheckUnchanged() const override {
     FileInfo now{};
     if ((file_.valid() ? fstat(file_.get(), &now) : stat(path_.c_str(), &now)) != 0) {

@@ -1,5 +1,6 @@
 #include "core/arena.h"
 #include "core/status.h"
+#include "core/stopwatch.h"
 #include "serialize/destination.h"
 
 namespace loadcombine {
@@ -8,15 +9,23 @@ namespace {
 class IntoOutputs final : public Destination {
  public:
   // `arena` is null if the outputs come from elsewhere.
-  IntoOutputs(std::vector<Buffer> outputs, std::shared_ptr<Arena> arena)
-      : outputs_(std::move(outputs)), arena_(std::move(arena)) {}
+  IntoOutputs(std::vector<Buffer> outputs, std::shared_ptr<Arena> arena, std::size_t chunk_bytes)
+      : outputs_(std::move(outputs)), arena_(std::move(arena)), chunk_bytes_(chunk_bytes) {}
 
   absl::Status Fill(std::size_t /*worker*/, RunReader& reader, std::size_t chunk,
                     std::span<const Piece> pieces) override {
-    if (arena_) LC_RETURN_IF_ERROR(arena_->Prepare(chunk));
+    if (arena_) {
+      Stopwatch stopwatch;
+      LC_RETURN_IF_ERROR(arena_->Prepare(chunk * chunk_bytes_, chunk_bytes_));
+      page_nanoseconds_ += stopwatch.Lap().count();
+    }
     return ReadPieces(reader, pieces, [&](const Piece& piece) {
       return outputs_[piece.tensor].data() + piece.output_offset;
     });
+  }
+
+  std::chrono::nanoseconds page_time() const override {
+    return std::chrono::nanoseconds(page_nanoseconds_);
   }
 
   std::vector<Buffer> TakeOutputs() override { return std::move(outputs_); }
@@ -24,6 +33,8 @@ class IntoOutputs final : public Destination {
  private:
   std::vector<Buffer> outputs_;
   std::shared_ptr<Arena> arena_;
+  std::size_t chunk_bytes_;
+  std::atomic<std::int64_t> page_nanoseconds_ = 0;
 };
 
 }  // namespace
@@ -47,7 +58,7 @@ absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& devic
     if (!output.ok()) return Within(Describe(*transfer.record), output.status());
     outputs.push_back(*std::move(output));
   }
-  return std::make_unique<IntoOutputs>(std::move(outputs), std::move(arena));
+  return std::make_unique<IntoOutputs>(std::move(outputs), std::move(arena), plan.chunk_bytes());
 }
 
 }  // namespace loadcombine

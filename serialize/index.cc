@@ -11,19 +11,20 @@ absl::StatusOr<std::vector<Record>> WalkRecords(
   std::vector<Record> records;
   for (const ModelPart& part : model.parts) {
     if (part.source == nullptr) return InvalidArgument("a part of the model has no source");
-    if (part.expected && model.parts.size() == 1) records.reserve(part.expected->size());
+    if (part.expected && model.parts.size() == 1) records.reserve(part.expected->size() + 1);
     RecordWalker walker(model, part);
     while (true) {
-      LC_ASSIGN_OR_RETURN(std::optional<Record> record, walker.Next());
-      if (!record) break;
-      const absl::Status status = at_payload(*record);
+      Record& record = records.emplace_back();
+      LC_ASSIGN_OR_RETURN(const bool is_record, walker.Next(record));
+      if (!is_record) break;
+      const absl::Status status = at_payload(record);
       // A stream's header can claim any size. Only its end tells damage from a lack of memory.
       if (status.ok() || absl::IsResourceExhausted(status)) {
-        LC_RETURN_IF_ERROR(walker.SkipPayload(*record));
+        LC_RETURN_IF_ERROR(walker.SkipPayload(record));
       }
       LC_RETURN_IF_ERROR(status);
-      records.push_back(*std::move(record));
     }
+    records.pop_back();
   }
   return records;
 }

@@ -5,6 +5,7 @@
 
 #include "core/checksum.h"
 #include "core/status.h"
+#include "core/stopwatch.h"
 #include "serialize/index.h"
 #include "serialize/mover.h"
 #include "serialize/selector.h"
@@ -38,6 +39,7 @@ absl::Status MoveWhileWalking(const Model& model, const Selection& selection, Mo
 absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& options,
                                    Purpose purpose) {
   return WhileUnchanged(SourcesOf(model.parts), [&]() -> absl::StatusOr<Loaded> {
+    Stopwatch stopwatch;
     Loaded loaded;
     Mover mover(options, purpose, loaded);
     if (CanSeek(model)) {
@@ -46,6 +48,8 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
     } else {
       LC_RETURN_IF_ERROR(MoveWhileWalking(model, options.selection, mover, loaded));
     }
+    LoadReport& report = loaded.report;
+    report.index_time = stopwatch.Lap() - report.plan_time - report.move_time;
     if (purpose == Purpose::kVerify)
       loaded.digest = Xxh128Hex(std::as_bytes(std::span(mover.content())));
     return loaded;
@@ -78,7 +82,10 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
 
 absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options) {
   const LoadOptions everything{
-      .vocab_mode = options.vocab_mode, .threads = options.threads, .progress = options.progress};
+      .mode = options.mode == LoadMode::kMap ? LoadMode::kCopy : options.mode,
+      .vocab_mode = options.vocab_mode,
+      .threads = options.threads,
+      .progress = options.progress};
   return RunPipeline(model, everything, Purpose::kVerify);
 }
 

@@ -2,64 +2,77 @@
 
 #include <algorithm>
 
-#include "core/cpu_count.h"
 #include "core/parallel.h"
+#include "core/stopwatch.h"
 #include "serialize/block_sums.h"
+#include "serialize/index.h"
 #include "serialize/mapper.h"
 #include "serialize/record_codec.h"
 
 namespace loadcombine {
 namespace {
 
-// Beyond this, memory bandwidth is the limit and page faults only contend. A remote source gets
-// this many whatever the CPUs, since its threads mostly wait.
-constexpr std::size_t kMostThreadsByDefault = 16;
 // Bounds the staging memory of a load onto a device, whatever the caller asks for.
 constexpr std::size_t kMostThreadsForDevice = 32;
 // What cudaMalloc gives, and so what GPU libraries and DLPack count on.
 constexpr std::size_t kDeviceAlignment = 256;
 
-absl::StatusOr<Value> MakeTensor(const Record& record, DataType dtype, Buffer buffer,
-                                 const Place& place) {
-  LC_ASSIGN_OR_RETURN(
-      DenseTensor tensor,
-      DenseTensor::FromBuffer(dtype, record.shape, std::move(buffer), place, record.lod));
-  if (record.kind == RecordKind::kDense) return Value(std::move(tensor));
-  return SelectedRows{record.rows, record.height, std::move(tensor)};
+absl::Status MakeTensor(const Record& record, DataType dtype, Buffer buffer, const Place& place,
+                        Value& value) {
+  absl::StatusOr<DenseTensor> tensor =
+      DenseTensor::FromBuffer(dtype, record.shape, std::move(buffer), place, record.lod);
+  if (!tensor.ok()) return tensor.status();
+  if (record.kind == RecordKind::kDense) {
+    value = *std::move(tensor);
+  } else {
+    value = SelectedRows{record.rows, record.height, *std::move(tensor)};
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status Mover::Move(std::span<const Record> records) {
+  Stopwatch stopwatch;
   loaded_.values.resize(loaded_.values.size() + records.size());
   Batch batch{records, std::span(loaded_.values).last(records.size())};
   if (purpose_ == Purpose::kVerify) batch.block_sums.resize(records.size());
   LC_RETURN_IF_ERROR(SortAndMap(batch));
 
-  LC_ASSIGN_OR_RETURN(const Layout layout, ChooseLayout());
+  const Strategy strategy = ChooseStrategy(batch.copied, batch.vocabs.size(), options_);
+  LC_ASSIGN_OR_RETURN(const Layout layout, ChooseLayout(strategy));
   LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(batch.copied, options_.fp16, layout));
-  loaded_.threads = ChooseWorkers(records, batch.vocabs.size() + plan.chunk_count());
+  loaded_.threads = ChooseWorkers(strategy, batch, plan);
   LC_ASSIGN_OR_RETURN(const auto destination, ChooseDestination(plan, loaded_.threads));
-  absl::Status status = RunWorkers(plan, *destination, loaded_.threads, batch);
+  LoadReport& report = loaded_.report;
+  report.method = strategy.method;
+  report.reason = strategy.reason;
+  report.plan_time += stopwatch.Lap();
+
+  absl::Status status = RunWorkers(plan, *destination, strategy, batch);
   status.Update(destination->Finish());
   LC_RETURN_IF_ERROR(status);
+  LC_RETURN_IF_ERROR(Collect(plan, destination->TakeOutputs(), batch));
+  report.page_time += destination->page_time();
+  report.move_time += stopwatch.Lap();
+  return absl::OkStatus();
+}
 
+absl::Status Mover::Collect(const Plan& plan, std::vector<Buffer> outputs, Batch& batch) {
   const Place place = options_.device.GetPlace();
-  std::vector<Buffer> outputs = destination->TakeOutputs();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Transfer& transfer = plan.transfers()[i];
     const std::size_t index = batch.IndexOf(transfer.record);
     if (purpose_ == Purpose::kVerify) {
       batch.block_sums[index] = std::move(outputs[i]);
     } else {
-      LC_ASSIGN_OR_RETURN(
-          batch.values[index],
-          MakeTensor(*transfer.record, transfer.conversion.to(), std::move(outputs[i]), place));
+      LC_RETURN_IF_ERROR(MakeTensor(*transfer.record, transfer.conversion.to(),
+                                    std::move(outputs[i]), place, batch.values[index]));
     }
   }
   for (std::size_t i = 0; i < batch.block_sums.size(); ++i) {
     const auto* sums = reinterpret_cast<const char*>(batch.block_sums[i].data());
-    content_.append(EncodeHeader(records[i])).append(sums, sums + batch.block_sums[i].size());
+    content_.append(EncodeHeader(batch.records[i])).append(sums, sums + batch.block_sums[i].size());
   }
   return absl::OkStatus();
 }
@@ -79,8 +92,8 @@ absl::Status Mover::SortAndMap(Batch& batch) {
     if (view) {
       done_ += view->size();
       loaded_.mapped_bytes += view->size();
-      LC_ASSIGN_OR_RETURN(batch.values[batch.IndexOf(&record)],
-                          MakeTensor(record, record.dtype, *std::move(view), Place()));
+      LC_RETURN_IF_ERROR(MakeTensor(record, record.dtype, *std::move(view), Place(),
+                                    batch.values[batch.IndexOf(&record)]));
       continue;
     }
     (is_vocab ? batch.vocabs : batch.copied).push_back(&record);
@@ -89,25 +102,25 @@ absl::Status Mover::SortAndMap(Batch& batch) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Layout> Mover::ChooseLayout() const {
+absl::StatusOr<Layout> Mover::ChooseLayout(const Strategy& strategy) const {
   if (purpose_ == Purpose::kVerify) return Layout{.alignment = kBlockBytes};
-  if (!uploads()) return Layout();
+  if (!uploads())
+    return Layout{.slot_bytes = strategy.chunk_bytes,
+                  .mirrors_disk_blocks = strategy.method != ReadMethod::kBuffered,
+                  .small_chunk_bytes = strategy.small_chunk_bytes};
   const UploadPolicy policy = options_.device.GetUploadPolicy();
   LC_RETURN_IF_ERROR(CheckUploadPolicy(policy));
   return Layout{policy.slot_bytes, kDeviceAlignment, policy.cast_on_device};
 }
 
-std::size_t Mover::ChooseWorkers(std::span<const Record> records, std::size_t tasks) const {
+std::size_t Mover::ChooseWorkers(const Strategy& strategy, const Batch& batch,
+                                 const Plan& plan) const {
+  const std::size_t tasks = batch.vocabs.size() + plan.chunk_count();
   if (tasks <= 1) return 1;
-  bool is_remote = false;
-  for (const Record& record : records) {
-    if (!record.source->size()) return 1;
-    is_remote |= record.source->is_remote();
+  for (const auto& source : SourcesOf(batch.records)) {
+    if (!source->size()) return 1;
   }
-  std::size_t most = options_.threads;
-  if (most == 0)
-    most = is_remote ? kMostThreadsByDefault : std::min(UsableCpus(), kMostThreadsByDefault);
-  return std::min({tasks, most, uploads() ? kMostThreadsForDevice : most});
+  return std::min({tasks, strategy.most_threads, uploads() ? kMostThreadsForDevice : tasks});
 }
 
 absl::StatusOr<std::unique_ptr<Destination>> Mover::ChooseDestination(const Plan& plan,
@@ -135,9 +148,11 @@ absl::Status Mover::MoveVocab(RunReader& reader, const Record& record, Batch& ba
   return absl::OkStatus();
 }
 
-absl::Status Mover::RunWorkers(const Plan& plan, Destination& destination, std::size_t workers,
+absl::Status Mover::RunWorkers(const Plan& plan, Destination& destination, const Strategy& strategy,
                                Batch& batch) {
-  std::vector<RunReader> readers(workers, RunReader(options_.check_sums));
+  std::vector<RunReader> readers;
+  while (readers.size() < loaded_.threads)
+    readers.emplace_back(options_.check_sums, &strategy.direct_files);
   const auto move_chunk = [&](std::size_t chunk, std::size_t worker) {
     const std::vector<Piece> pieces = plan.PiecesOf(chunk);
     LC_RETURN_IF_ERROR(destination.Fill(worker, readers[worker], chunk, pieces));
@@ -148,14 +163,16 @@ absl::Status Mover::RunWorkers(const Plan& plan, Destination& destination, std::
   };
   // Vocabularies go before the chunks: each is one long task, which the chunks can then even out.
   const std::size_t first_chunk = 1 + batch.vocabs.size();
-  return ParallelFor(
-      first_chunk + plan.chunk_count(), workers, [&](std::size_t task, std::size_t worker) {
+  absl::Status status = ParallelFor(
+      first_chunk + plan.chunk_count(), readers.size(), [&](std::size_t task, std::size_t worker) {
         if (task == 0) return destination.Start();
         LC_RETURN_IF_ERROR(task < first_chunk
                                ? MoveVocab(readers[worker], *batch.vocabs[task - 1], batch)
                                : move_chunk(task - first_chunk, worker));
         return worker == 0 ? Report() : absl::OkStatus();
       });
+  for (const RunReader& reader : readers) loaded_.report.direct_bytes += reader.direct_bytes();
+  return status;
 }
 
 absl::Status Mover::Report() const {

@@ -6,6 +6,7 @@
 
 #include "loadcombine/serialize/load.h"
 #include "serialize/destination.h"
+#include "serialize/strategy.h"
 
 namespace loadcombine {
 
@@ -40,13 +41,15 @@ class Mover {
 
   bool uploads() const;
   absl::Status SortAndMap(Batch& batch);
-  absl::StatusOr<Layout> ChooseLayout() const;
-  std::size_t ChooseWorkers(std::span<const Record> records, std::size_t tasks) const;
+  absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const;
+  std::size_t ChooseWorkers(const Strategy& strategy, const Batch& batch, const Plan& plan) const;
   absl::StatusOr<std::unique_ptr<Destination>> ChooseDestination(const Plan& plan,
                                                                  std::size_t workers) const;
   absl::Status MoveVocab(RunReader& reader, const Record& record, Batch& batch);
-  absl::Status RunWorkers(const Plan& plan, Destination& destination, std::size_t workers,
+  absl::Status RunWorkers(const Plan& plan, Destination& destination, const Strategy& strategy,
                           Batch& batch);
+
+  absl::Status Collect(const Plan& plan, std::vector<Buffer> outputs, Batch& batch);
 
   const LoadOptions& options_;
   Purpose purpose_;

@@ -11,6 +11,7 @@ absl::Status ReadPieces(RunReader& reader, std::span<const Piece> pieces,
                         absl::FunctionRef<std::byte*(const Piece&)> destination) {
   constexpr std::size_t kMostRuns = 16384;  // A slice with a step has a run for each element.
   std::vector<Run> batch;
+  batch.reserve(pieces.size());
   for (const Piece& piece : pieces) {
     const Transfer& transfer = *piece.transfer;
     const Conversion& conversion = transfer.on_host;

@@ -3,8 +3,23 @@
 #include <algorithm>
 
 #include "core/status.h"
+#include "serialize/direct_reader.h"
+#include "serialize/runs.h"
 
 namespace loadcombine {
+namespace {
+
+// How far to move a tensor from `image_offset` for a direct read to land it in place.
+std::size_t PaddingToMirror(const Record& record, std::uint64_t image_offset,
+                            std::size_t alignment) {
+  constexpr std::uint64_t kLeastBytes = 64 * kDiskBlockBytes;  // Padding then adds under 2%.
+  const std::optional<FileRegion> region = record.source->file_region();
+  if (!region || LoadedBytes(record) < kLeastBytes) return 0;
+  const std::uint64_t position = region->start + record.offset + Runs(record).OffsetOf(0);
+  return position % alignment == 0 ? (position - image_offset) % kDiskBlockBytes : 0;
+}
+
+}  // namespace
 
 absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16,
                                const Layout& layout) {
@@ -24,11 +39,16 @@ absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16
     const bool is_cast_on_device =
         layout.cast_on_device && record.dtype == DataType::kFloat32 && !conversion->is_copy();
     if (is_cast_on_device) plan.spread_ = 2;
+    if (layout.mirrors_disk_blocks && conversion->is_copy()) {
+      plan.image_bytes_ += PaddingToMirror(record, plan.image_bytes_, layout.alignment);
+    }
     plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes, is_cast_on_device,
                                is_cast_on_device ? Conversion::Copy(record.dtype) : *conversion});
     plan.image_bytes_ += (bytes + layout.alignment - 1) / layout.alignment * layout.alignment;
   }
   plan.chunk_bytes_ = layout.slot_bytes / plan.spread_;
+  if (layout.small_chunk_bytes && plan.image_bytes_ < Arena::kLeastMappedBytes)
+    plan.chunk_bytes_ = *layout.small_chunk_bytes;
   return plan;
 }
 

@@ -38,6 +38,11 @@ struct Layout {
   std::size_t slot_bytes = Arena::kBlockBytes;  // The room that one chunk may take in host memory.
   std::size_t alignment = kBufferAlignment;
   bool cast_on_device = false;
+  // Starts a large tensor as far into a disk block as it is in its file, if that is an aligned
+  // place.
+  bool mirrors_disk_blocks = false;
+  // In place of `slot_bytes`, if the image is small enough for an arena on the heap.
+  std::optional<std::size_t> small_chunk_bytes;
 };
 
 // The outputs are laid end to end, each aligned, in an "image", and chunks are cut from that image
@@ -51,6 +56,7 @@ class Plan {
 
   std::span<const Transfer> transfers() const { return transfers_; }
   std::uint64_t image_bytes() const { return image_bytes_; }
+  std::size_t chunk_bytes() const { return chunk_bytes_; }
   std::size_t chunk_count() const { return (image_bytes_ + chunk_bytes_ - 1) / chunk_bytes_; }
   // Enough to stage any chunk.
   std::size_t slot_bytes() const {

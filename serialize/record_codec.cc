@@ -99,14 +99,28 @@ std::string EncodeUpTo(std::size_t body_bytes, const Record& record) {
   return bytes;
 }
 
-// Adds the entries to `vocab` unless it is null.
-absl::Status ReadVocabEntries(Cursor& cursor, std::uint64_t count, Vocab* vocab) {
-  for (std::uint64_t i = 0; i < count; ++i) {
+// Takes the first entry off `bytes`, if all of it is there and within the limit.
+std::optional<Vocab::Token> TakeEntry(std::string_view& bytes) {
+  if (bytes.size() < kSmallestVocabEntry) return std::nullopt;
+  std::uint64_t length = 0;
+  std::memcpy(&length, bytes.data(), sizeof(length));
+  if (length > std::min(bytes.size() - kSmallestVocabEntry, kMaxTokenBytes)) return std::nullopt;
+  Vocab::Token token{{bytes.data() + sizeof(length), length}, 0};
+  std::memcpy(&token.id, bytes.data() + sizeof(length) + length, sizeof(token.id));
+  bytes.remove_prefix(kSmallestVocabEntry + length);
+  return token;
+}
+
+absl::Status PassVocabEntries(Cursor& cursor, std::uint64_t count) {
+  while (count > 0) {
+    std::string_view rest = cursor.at_hand();
+    while (count > 1 && TakeEntry(rest)) --count;
+    LC_RETURN_IF_ERROR(cursor.Take(cursor.at_hand().size() - rest.size(), "tokens").status());
+    // Field by field, which reads on, or says what is wrong.
     LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("a token's length"));
-    LC_ASSIGN_OR_RETURN(const std::string_view token,
-                        TakeLimited(cursor, length, kMaxTokenBytes, "a token"));
-    LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("a token's id"));
-    if (vocab != nullptr) vocab->Add(token, id);  // Only from memory, where the view lasts.
+    LC_RETURN_IF_ERROR(TakeLimited(cursor, length, kMaxTokenBytes, "a token").status());
+    LC_RETURN_IF_ERROR(cursor.Read<std::int32_t>("a token's id").status());
+    --count;
   }
   return absl::OkStatus();
 }
@@ -158,7 +172,7 @@ absl::Status ReadVocabHeader(Cursor& cursor, Record& record, std::optional<Envel
   LC_RETURN_IF_ERROR(RequireItems(cursor, record.tokens, kSmallestVocabEntry, "token"));
   LC_RETURN_IF_ERROR(ReadVocabEnvelope(cursor, record, envelope));
   record.offset = cursor.offset();
-  LC_RETURN_IF_ERROR(ReadVocabEntries(cursor, record.tokens, nullptr));
+  LC_RETURN_IF_ERROR(PassVocabEntries(cursor, record.tokens));
   record.bytes = cursor.offset() - record.offset;
   return absl::OkStatus();
 }
@@ -184,11 +198,18 @@ absl::Status ReadHeader(Cursor& cursor, Record& record, std::optional<Envelope>&
 }
 
 absl::StatusOr<Vocab> ParseVocab(std::string_view entries, std::uint64_t count, VocabMode mode) {
-  const std::shared_ptr<ByteSource> source = OpenMemory(entries);
-  Cursor cursor(*source);
   Vocab vocab(mode);
-  vocab.Reserve(count);
-  LC_RETURN_IF_ERROR(ReadVocabEntries(cursor, count, &vocab));
+  vocab.Reserve(std::min(count, entries.size() / kSmallestVocabEntry));
+  std::vector<Vocab::Token> batch;
+  for (; count > 0; count -= batch.size()) {
+    batch.resize(std::min<std::uint64_t>(count, 256));
+    for (Vocab::Token& token : batch) {
+      const std::optional<Vocab::Token> entry = TakeEntry(entries);
+      if (!entry) return Unavailable("the tokens are not as they were when the header was read");
+      token = *entry;
+    }
+    vocab.Add(batch);
+  }
   return vocab;
 }
 

@@ -32,9 +32,9 @@ std::optional<std::string> Difference(const Record& record, const RecordSpec& sp
 RecordWalker::RecordWalker(const Model& model, const ModelPart& part)
     : model_(model), part_(part), cursor_(*part.source) {}
 
-absl::StatusOr<std::optional<Record>> RecordWalker::Next() {
+absl::StatusOr<bool> RecordWalker::Next(Record& record) {
   const absl::StatusOr<std::string_view> ahead = cursor_.Peek(seen_ == 0 ? kHeadBytes : 1);
-  LC_RETURN_IF_ERROR(Within(part_.source->name(), ahead.status()));
+  if (!ahead.ok()) return Within(part_.source->name(), ahead.status());
   if (seen_ == 0) head_ = *ahead;
   const bool at_end = ahead->empty();
 
@@ -45,15 +45,14 @@ absl::StatusOr<std::optional<Record>> RecordWalker::Next() {
   }
   if (!part_.expected && at_end) {
     if (seen_ == 0) return Unavailable(part_.source->name(), ": the file is empty");
-    return std::nullopt;
+    return false;
   }
   if (part_.expected && seen_ == part_.expected->size()) {
     if (!at_end) return Explain(part_.source->name(), Surplus());
-    return std::nullopt;
+    return false;
   }
 
   const RecordSpec* spec = part_.expected ? &(*part_.expected)[seen_] : nullptr;
-  Record record;
   const absl::Status status = ReadRecord(spec, record);
   if (at_end) {
     return Unavailable(Describe(record), ": the data ends after ", Counted(seen_, "record"),
@@ -67,7 +66,7 @@ absl::StatusOr<std::optional<Record>> RecordWalker::Next() {
       return Mismatch(record, Cat("this name where ", Printable(spec->name.value_or(""))));
     }
   }
-  return record;
+  return true;
 }
 
 // A framework may have renamed its variables, so names that come without a program show a mistake

@@ -16,8 +16,8 @@ class RecordWalker {
   // Borrows both. `part` is one of `model`'s.
   RecordWalker(const Model& model, const ModelPart& part);
 
-  // The next record, or nothing after the last. Call SkipPayload before the next call.
-  absl::StatusOr<std::optional<Record>> Next();
+  // Fills in a blank `record`. False after the last. Call SkipPayload before the next call.
+  absl::StatusOr<bool> Next(Record& record);
 
   // Moves past `record`. On a stream, its payload can be read until this call.
   absl::Status SkipPayload(const Record& record);

@@ -6,6 +6,7 @@
 #include "core/cast.h"
 #include "loadcombine/core/buffer.h"
 #include "loadcombine/serialize/record.h"
+#include "serialize/direct_reader.h"
 
 namespace loadcombine {
 
@@ -23,12 +24,16 @@ struct Run {
 // Runs in rising order never make it read backwards, so it can serve a stream.
 class RunReader {
  public:
-  explicit RunReader(bool check_sums = true) : check_sums_(check_sums) {}
+  // Borrows `direct_files`, the sources that are to be read around the page cache.
+  explicit RunReader(bool check_sums = true, const DirectFiles* direct_files = nullptr)
+      : check_sums_(check_sums), direct_files_(direct_files) {}
 
   // Errors name the record.
   absl::Status Read(std::span<const Run> runs);
   // Fills `out` with payload as it is stored.
   absl::Status Read(const Record& record, std::uint64_t offset, std::span<std::byte> out);
+
+  std::uint64_t direct_bytes() const { return direct_ ? direct_->bytes_read() : 0; }
 
  private:
   // Bytes of one source, by their offsets in it.
@@ -43,18 +48,25 @@ class RunReader {
   };
 
   bool Checks(const Record& record) const { return check_sums_ && record.seal != nullptr; }
+  const DirectFile* DirectFileOf(const Record& record) const;
   Extent ExtentFor(const Run& run, std::size_t bytes) const;
   bool WantsWindow(const Run& run) const;
   std::size_t BytesInWindow(const Run& run) const;
 
   // Each serves the start of `run`, and returns how many bytes that was.
   absl::StatusOr<std::size_t> Step(const Run& run, std::span<const Run> later);
-  absl::StatusOr<std::size_t> ReadDirectly(const Run& run) const;
+  absl::StatusOr<std::size_t> ReadInPlace(const Run& run);
   absl::StatusOr<std::size_t> Deliver(const Run& run, std::size_t bytes, const std::byte* start);
 
   absl::Status FillWindow(const Run& run, std::span<const Run> later);
 
+  absl::Status ReadPostponed();
+  void ReadAroundCache(std::span<DirectRead> reads);
+
   bool check_sums_;
+  const DirectFiles* direct_files_;
+  std::optional<DirectReader> direct_;
+  std::vector<Run> postponed_;  // Direct reads wait for each other, to be in flight together.
   Buffer window_;
   Extent in_window_;
   Extent checked_;  // Many short runs lie in one block, which is checked once.

@@ -88,7 +88,7 @@ class Saver {
   }
 
  private:
-  static constexpr std::size_t kSliceBytes = 1 << 20;
+  static constexpr std::size_t kSliceBytes = 4 << 20;
 
   absl::Status WritePayload(const DenseTensor& tensor, const Conversion& conversion) {
     for (std::size_t done = 0; done < tensor.nbytes(); done += kSliceBytes) {
@@ -124,6 +124,12 @@ class Saver {
   std::vector<std::byte> cast_;
 };
 
+std::uint64_t PayloadBytesOf(std::span<const ReadyRecord> records) {
+  std::uint64_t bytes = 0;
+  for (const ReadyRecord& record : records) bytes += record.header.bytes;
+  return bytes;
+}
+
 struct StringSink final : ByteSink {
   absl::Status Append(std::span<const std::byte> bytes) override {
     file.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -153,6 +159,7 @@ absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path&
     LC_ASSIGN_OR_RETURN(const std::vector<ReadyRecord> records, PrepareAll(values, options));
     AtomicFile file(options.overwrite, options.sync);
     LC_RETURN_IF_ERROR(file.Open(path));
+    file.Reserve(PayloadBytesOf(records));
     LC_RETURN_IF_ERROR(Saver(options, file).Write(records));
     return file.Commit();
   });
@@ -164,11 +171,9 @@ absl::StatusOr<std::string> SaveToMemory(std::span<const ValueRef> values,
   return WithoutExceptions([&]() -> absl::StatusOr<std::string> {
     LC_ASSIGN_OR_RETURN(const std::vector<ReadyRecord> records, PrepareAll(values, options));
     // Room for usual headers, so that the string is not copied as it grows.
-    std::size_t size = 0;
-    for (const ReadyRecord& record : records)
-      size += 256 + record.header.bytes + record.header.bytes / 1024;
+    const std::uint64_t payload = PayloadBytesOf(records);
     StringSink sink;
-    sink.file.reserve(size);
+    sink.file.reserve(256 * records.size() + payload + payload / 1024);
     LC_RETURN_IF_ERROR(Saver(options, sink).Write(records));
     return std::move(sink.file);
   });

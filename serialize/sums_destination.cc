@@ -17,7 +17,7 @@ class IntoSums final : public Destination {
                     std::span<const Piece> pieces) override {
     Buffer& slot = slots_[worker];
     if (slot.data() == nullptr) {
-      LC_ASSIGN_OR_RETURN(slot, CPUContext::Allocate(plan_.slot_bytes()));
+      LC_ASSIGN_OR_RETURN(slot, AllocateForReads(plan_.slot_bytes()));
     }
     const auto staged = [&](const Piece& piece) { return slot.data() + piece.slot_offset; };
     LC_RETURN_IF_ERROR(ReadPieces(reader, pieces, staged));

@@ -11,8 +11,8 @@ add_executable(unit_tests
   core/arena_test.cc core/cast_test.cc core/tensor_test.cc core/threads_test.cc
   kernels/c_api_test.cc kernels/damage_test.cc kernels/device_test.cc kernels/load_test.cc
   kernels/registry_test.cc kernels/round_trip_test.cc kernels/save_test.cc
-  serialize/indexed_test.cc serialize/load_test.cc serialize/model_test.cc
-  serialize/partial_test.cc serialize/program_test.cc vocab/vocab_test.cc)
+  serialize/direct_test.cc serialize/indexed_test.cc serialize/load_test.cc
+  serialize/model_test.cc serialize/partial_test.cc serialize/program_test.cc vocab/vocab_test.cc)
 target_link_libraries(unit_tests PRIVATE loadcombine::c test_support)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 

@@ -1,4 +1,4 @@
 loadcombine_add_library(vocab
   SOURCES unicode.cc vocab.cc
   PUBLIC loadcombine::core
-  PRIVATE absl::flat_hash_map absl::str_format PkgConfig::utf8proc)
+  PRIVATE absl::flat_hash_set absl::str_format PkgConfig::utf8proc)

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "vocab/decode.h"
+
 namespace loadcombine {
 namespace {
 
@@ -57,8 +59,18 @@ int CombiningClass(wchar_t c) {
   return combining_class == 0 || IsInertInUnicode13(c) ? 0 : combining_class;
 }
 
+// Hangul syllables decompose by a rule, into letters that are no marks.
+bool IsHangulSyllable(wchar_t c) { return c >= 0xAC00 && c <= 0xD7A3; }
+
+// True for most characters: they have no decomposition, and no mark moves past them.
+bool IsStable(wchar_t c) {
+  if (c < 0xC0) return true;
+  const utf8proc_property_t* property = utf8proc_get_property(c);
+  return property->decomp_seqindex == UINT16_MAX && property->combining_class == 0 &&
+         !IsHangulSyllable(c);
+}
+
 void AppendDecomposed(wchar_t c, std::wstring& out) {
-  if (c < 0xC0) return out.push_back(c);
   std::array<utf8proc_int32_t, 8> parts{};  // The longest canonical decomposition has four.
   const utf8proc_ssize_t count =
       utf8proc_decompose_char(c, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
@@ -85,10 +97,34 @@ bool IsInvisible(wchar_t c) {
 
 }  // namespace
 
+void DecodeExactly(std::string_view bytes, std::wstring& out) {
+  out.clear();
+  while (!bytes.empty()) out.push_back(TakeCodePoint(bytes));
+}
+
+bool DecodeToNfd(std::string_view utf8, std::wstring& out) {
+  out.clear();
+  // One character's decomposition is in order, so it takes a second that starts with a mark.
+  bool may_be_out_of_order = false;
+  while (!utf8.empty()) {
+    const wchar_t c = TakeCodePoint(utf8);
+    if (IsEscapedByte(c)) return false;
+    if (IsStable(c)) {
+      out.push_back(c);
+      continue;
+    }
+    const std::size_t start = out.size();
+    AppendDecomposed(c, out);
+    may_be_out_of_order = may_be_out_of_order || CombiningClass(out[start]) != 0;
+  }
+  if (may_be_out_of_order) OrderMarks(out);
+  return true;
+}
+
 std::wstring ToWide(std::string_view bytes) {
   std::wstring wide;
   wide.reserve(bytes.size());
-  while (!bytes.empty()) wide.push_back(TakeCodePoint(bytes));
+  DecodeExactly(bytes, wide);
   return wide;
 }
 
@@ -109,12 +145,7 @@ std::optional<std::string> ToUtf8(std::wstring_view wide) {
 std::optional<std::wstring> ToNfd(std::string_view utf8) {
   std::wstring wide;
   wide.reserve(utf8.size());
-  while (!utf8.empty()) {
-    const wchar_t c = TakeCodePoint(utf8);
-    if (IsEscapedByte(c)) return std::nullopt;
-    AppendDecomposed(c, wide);
-  }
-  OrderMarks(wide);
+  if (!DecodeToNfd(utf8, wide)) return std::nullopt;
   return wide;
 }
 

@@ -1,24 +1,28 @@
 #include "loadcombine/vocab/vocab.h"
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <array>
 #include <memory_resource>
 #include <utility>
 #include <vector>
 
 #include "loadcombine/vocab/unicode.h"
+#include "vocab/decode.h"
 
 namespace loadcombine {
 namespace {
 
 using Reason = DroppedToken::Reason;
 
-// Nothing for a token that the mode drops.
-std::optional<std::wstring> KeyOf(std::string_view bytes, VocabMode mode) {
-  if (mode == VocabMode::kByteExact) return ToWide(bytes);
+constexpr std::size_t kTokensAtOnce = 16;
+
+// False for a token that the mode drops.
+bool MakeKey(std::string_view bytes, VocabMode mode, std::wstring& key) {
+  if (mode == VocabMode::kByteExact) return DecodeExactly(bytes, key), true;
   bytes = bytes.substr(0, bytes.find('\0'));
-  return bytes.empty() ? std::nullopt : ToNfd(bytes);
+  return !bytes.empty() && DecodeToNfd(bytes, key);
 }
 
 bool Spells(std::string_view bytes, std::wstring_view key) { return ToWide(bytes) == key; }
@@ -30,31 +34,89 @@ std::string_view NameOf(Reason reason) {
   return reason == Reason::kInvalidUtf8 ? "invalid UTF-8" : "collision";
 }
 
+// Getting fresh pages is much of the time of a load, so the hash table holds only positions.
 struct Vocab::Table {
-  template <typename Char>
-  std::basic_string_view<Char> Keep(std::basic_string_view<Char> text) {
-    Char* copy = std::pmr::polymorphic_allocator<Char>(&storage).allocate(text.size() + 1);
+  // Hashes and compares a position as the key of its entry.
+  struct ByKey {
+    using is_transparent = void;
+
+    std::wstring_view KeyOf(std::uint32_t position) const { return (*entries)[position].token; }
+    static std::wstring_view KeyOf(std::wstring_view key) { return key; }
+    std::size_t operator()(auto item) const {
+      const auto bytes = std::as_bytes(std::span(KeyOf(item).data(), KeyOf(item).size()));
+      return absl::HashOf(
+          absl::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+    }
+    bool operator()(auto a, auto b) const { return KeyOf(a) == KeyOf(b); }
+
+    const std::vector<Entry>* entries;
+  };
+
+  std::wstring_view Keep(std::wstring_view text) {
+    wchar_t* copy = std::pmr::polymorphic_allocator<wchar_t>(&storage).allocate(
+        std::max<std::size_t>(text.size(), 1));
     std::copy(text.begin(), text.end(), copy);
     return {copy, text.size()};
   }
 
-  // Returns the key's position, and whether it is new.
+  // Returns the key's position, and whether it is new. All that can throw comes before the table
+  // changes.
   std::pair<std::size_t, bool> Insert(std::wstring_view key, std::string_view spelling,
                                       std::int32_t id) {
-    const auto [slot, is_new] = positions.try_emplace(Keep(key), entries.size());
-    if (is_new) {
-      entries.push_back({slot->first, id});
-      spellings.push_back(Keep(spelling));
-    }
-    return {slot->second, is_new};
+    if (entries.size() == UINT32_MAX) throw std::length_error("too many tokens");
+    if (entries.size() == entries.capacity()) Reserve(2 * entries.size() + 1);
+    const std::wstring_view kept = Keep(key);
+    const std::size_t spelling_start = spelling_text.size();
+    spelling_text += spelling;
+    const std::size_t size = entries.size();
+    const std::size_t position = *positions.lazy_emplace(kept, [&](const auto& construct) {
+      entries.push_back({kept, id});
+      spellings.push_back({spelling_start, spelling.size()});
+      construct(static_cast<std::uint32_t>(size));
+    });
+    return {position, position == size};
+  }
+
+  void Add(std::wstring_view key, const Token& token) {
+    const auto [bytes, id] = token;
+    const std::size_t spelling_start = spelling_text.size();
+    const auto [position, is_new] = Insert(key, bytes, id);
+    if (is_new) return;
+    const std::string_view rival = SpellingOf(position);
+    const bool wins = Spells(bytes, key) && !Spells(rival, key);
+    std::int32_t& kept_id = entries[position].id;
+    dropped.push_back({std::string(wins ? rival : bytes), wins ? kept_id : id, Reason::kCollision});
+    if (!wins) return;
+    spellings[position] = {spelling_start, bytes.size()};
+    kept_id = id;
+  }
+
+  void DropKeyless(const Token& token) {
+    const bool is_empty = token.bytes.empty() || token.bytes.front() == '\0';
+    dropped.push_back(
+        {std::string(token.bytes), token.id, is_empty ? Reason::kEmpty : Reason::kInvalidUtf8});
+  }
+
+  void Reserve(std::size_t tokens) {
+    positions.reserve(tokens);
+    spellings.reserve(tokens);
+    entries.reserve(tokens);
+  }
+
+  std::string_view SpellingOf(std::size_t position) const {
+    return std::string_view(spelling_text)
+        .substr(spellings[position].first, spellings[position].second);
   }
 
   // One allocation for many tokens; it never moves them.
   std::pmr::monotonic_buffer_resource storage{std::pmr::new_delete_resource()};
-  absl::flat_hash_map<std::wstring_view, std::size_t> positions;
   std::vector<Entry> entries;
-  std::vector<std::string_view> spellings;  // The bytes that each entry was added as.
+  absl::flat_hash_set<std::uint32_t, ByKey, ByKey> positions{0, ByKey{&entries}, ByKey{&entries}};
+  // The bytes that each entry was added as: where they start in the text, and their length.
+  std::vector<std::pair<std::size_t, std::size_t>> spellings;
+  std::string spelling_text;
   std::vector<DroppedToken> dropped;
+  std::array<std::wstring, kTokensAtOnce> next_keys;  // Reused by Add.
 };
 
 Vocab::Vocab() = default;
@@ -67,7 +129,7 @@ Vocab::Vocab(const Vocab& other) : ExtendedTensor(other), mode_(other.mode_) {
   if (!other.table_) return;
   Reserve(other.size());
   for (std::size_t i = 0; i < other.size(); ++i) {
-    table_->Insert(other.entries()[i].token, other.table_->spellings[i], other.entries()[i].id);
+    table_->Insert(other.entries()[i].token, other.table_->SpellingOf(i), other.entries()[i].id);
   }
   table_->dropped = other.table_->dropped;
 }
@@ -82,40 +144,40 @@ Vocab::Table& Vocab::table() {
   return *table_;
 }
 
-void Vocab::Reserve(std::size_t tokens) {
-  table().positions.reserve(tokens);
-  table_->entries.reserve(tokens);
-  table_->spellings.reserve(tokens);
-}
+void Vocab::Reserve(std::size_t tokens) { table().Reserve(tokens); }
 
 void Vocab::Add(std::string_view bytes, std::int32_t id) {
+  const Token token{bytes, id};
+  Add({&token, 1});
+}
+
+// Each key's place in the table is a cache miss, so several are fetched at once.
+void Vocab::Add(std::span<const Token> tokens) {
   Table& self = table();
-  const std::optional<std::wstring> key = KeyOf(bytes, mode_);
-  if (!key) {
-    const bool is_empty = bytes.empty() || bytes.front() == '\0';
-    self.dropped.push_back(
-        {std::string(bytes), id, is_empty ? Reason::kEmpty : Reason::kInvalidUtf8});
-    return;
+  std::array<bool, kTokensAtOnce> has_key{};
+  while (!tokens.empty()) {
+    const std::size_t count = std::min(tokens.size(), kTokensAtOnce);
+    for (std::size_t i = 0; i < count; ++i) {
+      has_key[i] = MakeKey(tokens[i].bytes, mode_, self.next_keys[i]);
+      self.positions.prefetch(std::wstring_view(self.next_keys[i]));
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      has_key[i] ? self.Add(self.next_keys[i], tokens[i]) : self.DropKeyless(tokens[i]);
+    }
+    tokens = tokens.subspan(count);
   }
-  const auto [position, is_new] = self.Insert(*key, bytes, id);
-  if (is_new) return;
-  if (Spells(bytes, *key) && !Spells(self.spellings[position], *key)) {
-    bytes = std::exchange(self.spellings[position], self.Keep(bytes));
-    id = std::exchange(self.entries[position].id, id);
-  }
-  self.dropped.push_back({std::string(bytes), id, Reason::kCollision});
 }
 
 std::optional<std::int32_t> Vocab::Find(std::wstring_view key) const {
   if (!table_) return std::nullopt;
   const auto slot = table_->positions.find(key);
   if (slot == table_->positions.end()) return std::nullopt;
-  return table_->entries[slot->second].id;
+  return table_->entries[*slot].id;
 }
 
 std::optional<std::int32_t> Vocab::Find(std::string_view bytes) const {
-  const std::optional<std::wstring> key = KeyOf(bytes, mode_);
-  return key ? Find(*key) : std::nullopt;
+  std::wstring key;
+  return MakeKey(bytes, mode_, key) ? Find(key) : std::nullopt;
 }
 
 std::span<const Vocab::Entry> Vocab::entries() const {

@@ -69,7 +69,9 @@ def main() -> None:
             out.write_text(json.dumps(run, indent=2) + "\n")
     if arguments.chart:
         chart = [arguments.peers_python, "-m", "compare.chart", out, arguments.chart]
-        raise SystemExit(subprocess.run(chart, check=False).returncode)
+        subprocess.run(chart, check=True)
+    if any(r["failure"] and not r["is_peer"] for case in run["cases"].values() for r in case):
+        raise SystemExit("Some figures could not be measured; see above.")
 
 
 if __name__ == "__main__":

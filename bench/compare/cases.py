@@ -22,8 +22,12 @@ class Case:
     alternates: bool = False
 
 
-def _pair(job: str, workload: str, goal: float, state: states.State = states.steady) -> Case:
-    return Case(state, (ours(job), paddle(job)), {"Paddle": goal}, workload)
+def _kernels(job: str, workload: str, goal: float, *more: Contender) -> Case:
+    return Case(states.steady, (ours(job), paddle(job), *more), {"Paddle": goal}, workload)
+
+
+def _rested(job: str, workload: str, goal: float) -> Case:
+    return replace(_kernels(job, workload, goal), state=states.rested)
 
 
 def _predictor(state: states.State) -> Case:
@@ -63,20 +67,28 @@ QUICK = {
         {"Paddle": 2.8, DEVICE: 0.9},
     ),
     "map": Case(states.steady, (ours("map", form="indexed"), *MAPPING_PEERS)),
-    "fp16": Case(states.steady, (ours("fp16"), paddle("fp16"), limit("cast")), {"Paddle": 20}),
-    "memory": Case(
-        states.steady, (ours("memory"), paddle("memory"), limit("memcpy")), {"Paddle": 5}
-    ),
-    **{name: _pair("kernel", name, 2) for name in OCR_MODELS},
-    "tiny": _pair("kernel", "tiny", 5),
-    "vocab": _pair("vocab", "vocab", 5),
-    "save": _pair("save", "model", 2),
+    "fp16": _kernels("fp16", "model", 20, limit("cast")),
+    "memory": _kernels("memory", "model", 5, limit("memcpy")),
+    **{
+        name: replace(_kernels("kernel", name, 2, limit("reread")), alternates=True)
+        for name in OCR_MODELS
+    },
+    "tiny": _kernels("kernel", "tiny", 5),
+    "vocab": _kernels("vocab", "vocab", 5),
+    "save": _kernels("save", "model", 2, limit("write")),
 }
 
 CASES = {
     **QUICK,
-    "save-synced": _pair("save_synced", "model", 2),
-    **{f"{name}-rested": _pair("kernel", name, 2, states.rested) for name in OCR_MODELS},
+    "save-synced": _kernels("save_synced", "model", 2, limit("write_synced")),
+    "save-rested": _rested("save", "model", 2),
+    **{f"{name}-rested": _rested("kernel", name, 2) for name in OCR_MODELS},
+    **{
+        f"{name}-cold": Case(
+            states.cold, (ours("direct", "mode direct"), ours("copy", "mode copy")), workload=name
+        )
+        for name in OCR_MODELS
+    },
     "cold-rested": Case(states.cold_and_rested, (*_KERNELS, limit("direct", rested=True))),
     "ten-times": Case(
         states.steady,

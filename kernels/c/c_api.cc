@@ -13,7 +13,8 @@ static_assert(LOADCOMBINE_FP16_FLOATING == static_cast<int>(Fp16::kFloating) &&
               LOADCOMBINE_FP16_LIKE_PADDLE == static_cast<int>(Fp16::kLikePaddle));
 
 static_assert(LOADCOMBINE_MODE_COPY == static_cast<int>(LoadMode::kCopy) &&
-              LOADCOMBINE_MODE_MAP == static_cast<int>(LoadMode::kMap));
+              LOADCOMBINE_MODE_MAP == static_cast<int>(LoadMode::kMap) &&
+              LOADCOMBINE_MODE_DIRECT == static_cast<int>(LoadMode::kDirect));
 
 struct OwnedError : loadcombine_error {
   std::string text;
@@ -92,7 +93,7 @@ absl::Status CheckRequest(const loadcombine_request* request, loadcombine_value*
   if (request->fp16 < LOADCOMBINE_FP16_OFF || request->fp16 > LOADCOMBINE_FP16_LIKE_PADDLE) {
     return InvalidArgument("fp16 is ", request->fp16, ", which is no LOADCOMBINE_FP16 value");
   }
-  if (request->mode < LOADCOMBINE_MODE_AUTO || request->mode > LOADCOMBINE_MODE_MAP) {
+  if (request->mode < LOADCOMBINE_MODE_AUTO || request->mode > LOADCOMBINE_MODE_DIRECT) {
     return InvalidArgument("mode is ", request->mode, ", which is no LOADCOMBINE_MODE value");
   }
   return absl::OkStatus();

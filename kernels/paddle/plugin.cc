@@ -38,7 +38,10 @@ void InstallHooks() {
 // Makes linking or preloading enough. A program that did so has no other way to hear of a refusal.
 __attribute__((constructor)) void EnableOnLoad() {
   const char* mode = std::getenv("LOADCOMBINE_PADDLE_MODE");
-  if (mode != nullptr && std::string(mode) == "map") state.mode = LOADCOMBINE_MODE_MAP;
+  const std::map<std::string, int> modes = {{"copy", LOADCOMBINE_MODE_COPY},
+                                            {"direct", LOADCOMBINE_MODE_DIRECT},
+                                            {"map", LOADCOMBINE_MODE_MAP}};
+  if (mode != nullptr && modes.count(mode) != 0) state.mode = modes.at(mode);
   if (const char* reason = loadcombine_paddle_enable()) {
     std::fprintf(stderr, "loadcombine: not serving this Paddle, as %s\n", reason);
   }

@@ -34,9 +34,10 @@ def load(
         fp16: Cast floating-point tensors to float16.
         device: "cpu", "cuda:N", or a `CudaDevice` with a stream and an allocator of your own. A GPU
             needs a framework other than NumPy. Vocabularies stay on the host.
-        mode: "auto" and "copy" read into memory that the tensors own. "map" gives copy-on-write
-            views of the file where it can: nothing is read or verified, and the process can crash
-            if the file is rewritten in place while they live.
+        mode: "copy" reads through the page cache, "direct" around it, and "auto" chooses; with all
+            three the tensors own their memory. "map" gives copy-on-write views of the file where it
+            can: nothing is read or verified, and the process can crash if the file is rewritten in
+            place while they live.
         framework: What tensors come back as. "dlpack" gives objects that any `from_dlpack` takes.
         only: Names, or patterns with *, ? and [...], of the values to load. Each must match one.
         shard: Load only this rank's part of each tensor.

@@ -11,11 +11,11 @@ from loadcombine._errors import LoadWarning
 from loadcombine._frameworks import CONVERTERS, Framework
 from loadcombine._values import SelectedRows, to_bytes
 
-Mode = Literal["auto", "copy", "map"]
+Mode = Literal["auto", "copy", "direct", "map"]
 VocabMode = Literal["auto", "nfd", "exact"]
 
 # In the order of the library's own numbers.
-MODES = ("auto", "copy", "map")
+MODES = ("auto", "copy", "map", "direct")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

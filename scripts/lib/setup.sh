@@ -33,8 +33,11 @@ need_packages() {
 need_build_tools() {
   need_packages g++ cmake ninja-build pkg-config libabsl-dev libeigen3-dev libutf8proc-dev \
     libsimdjson-dev libprotozero-dev libxxhash-dev libarchive-dev zlib1g-dev libcli11-dev \
-    libgtest-dev libgmock-dev libbenchmark-dev
+    liburing-dev libgtest-dev libgmock-dev libbenchmark-dev
 }
+
+# For the NEON cast, on a machine that is no Arm.
+need_arm_tools() { [[ $(uname -m) == aarch64 ]] || need_packages g++-aarch64-linux-gnu qemu-user; }
 
 # need_python NAME [PIP OPTION...] installs scripts/requirements/NAME.txt into the environment
 # $venv, unless nothing there has changed since the last time. Fails if it cannot.

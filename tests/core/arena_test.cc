@@ -26,11 +26,11 @@ std::string Residency(std::byte* base, std::size_t blocks) {
 }
 
 TEST(Arena, GivesBlocksBackAsTheirBuffersDie) {
-  std::shared_ptr<Arena> arena = Arena::Create(6 * kBlock).value();
+  std::shared_ptr<Arena> arena = Arena::Create(Arena::kLeastMappedBytes).value();
   Buffer before = arena->Take(0, 2 * kBlock + 64);
   const Buffer small = arena->Take(2 * kBlock + 64, 64);
   Buffer after = arena->Take(2 * kBlock + 128, 4 * kBlock - 128);
-  for (std::size_t block = 0; block < 6; ++block) ASSERT_OK(arena->Prepare(block));
+  ASSERT_OK(arena->Prepare(0, 6 * kBlock));
   arena.reset();
   std::byte* base = before.data();
   std::memset(base, 7, 6 * kBlock);

@@ -59,6 +59,17 @@ TEST_F(AnyGpu, IsRightForAnyRingThreadsAndTiming) {
   }
 }
 
+TEST_F(AnyGpu, IsRightInEveryMode) {
+  const Sample sample(5);
+  const TempFolder folder;
+  const std::string path = folder.Write("w", sample.file);
+  for (const LoadMode mode : {LoadMode::kCopy, LoadMode::kDirect, LoadMode::kMap}) {
+    for (const Fp16 fp16 : {Fp16::kOff, Fp16::kFloating}) {
+      ASSERT_TRUE(sample.Matches(Load(path, {.device = Context(), .fp16 = fp16, .mode = mode})));
+    }
+  }
+}
+
 TEST_F(AnyGpu, CastsAsTheCpuDoesAtEitherSite) {
   // Every float16, the ties between neighbours, and one step to either side of both.
   std::vector<std::uint32_t> floats;

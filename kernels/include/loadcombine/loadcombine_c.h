@@ -37,7 +37,12 @@ void loadcombine_error_free(loadcombine_error* error);
 
 enum { LOADCOMBINE_DENSE = 0, LOADCOMBINE_VOCAB = 1 };
 enum { LOADCOMBINE_FP16_OFF = 0, LOADCOMBINE_FP16_FLOATING = 1, LOADCOMBINE_FP16_LIKE_PADDLE = 2 };
-enum { LOADCOMBINE_MODE_AUTO = 0, LOADCOMBINE_MODE_COPY = 1, LOADCOMBINE_MODE_MAP = 2 };
+enum {
+  LOADCOMBINE_MODE_AUTO = 0,
+  LOADCOMBINE_MODE_COPY = 1,
+  LOADCOMBINE_MODE_MAP = 2,
+  LOADCOMBINE_MODE_DIRECT = 3
+};
 enum { LOADCOMBINE_ANY = -1 };
 
 /* What one record must be. This struct is used in arrays, and so never grows. */

@@ -21,7 +21,7 @@ const char* loadcombine_paddle_enable(void);
 void loadcombine_paddle_disable(void);
 
 /* Takes one of loadcombine_c.h's LOADCOMBINE_MODE values, for all later loads. The plugin starts in
- * MAP if the environment has LOADCOMBINE_PADDLE_MODE=map, and otherwise in AUTO. */
+ * the mode that LOADCOMBINE_PADDLE_MODE names (copy, direct or map), and otherwise in AUTO. */
 void loadcombine_paddle_set_mode(int32_t mode);
 
 /* A count since the plugin was loaded, or -1 for an unknown name:

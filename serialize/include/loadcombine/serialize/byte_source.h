@@ -18,6 +18,12 @@
 
 namespace loadcombine {
 
+// Where a source's bytes lie in a regular file.
+struct FileRegion {
+  int descriptor;  // Open for as long as the source lives.
+  std::uint64_t start;
+};
+
 // To read from somewhere else, override size() and Read(). Errors need not name the source: the
 // pipeline adds that.
 class ByteSource {
@@ -42,6 +48,10 @@ class ByteSource {
 
   // A new private, copy-on-write mapping of all the bytes, if there can be one.
   virtual std::optional<Buffer> Map() const { return std::nullopt; }
+
+  // Set if the bytes lie unchanged in an open file. A load may then read that file by other means
+  // than Read.
+  virtual std::optional<FileRegion> file_region() const { return std::nullopt; }
 
   // True where each Read has a long delay, as over a network. Reads are then fewer and larger, and
   // more of them run at once.

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -26,12 +27,14 @@ struct Progress {
 };
 
 enum class LoadMode : std::uint8_t {
-  kAuto,  // Copies, by whichever way is fastest.
-  kCopy,
+  kAuto,  // As kDirect for a large local file that is not cached, and otherwise as kCopy.
+  kCopy,  // Reads through the page cache, and so leaves the file cached.
   // Tensors are private, copy-on-write views of the file, and keep their mapping alive. Nothing is
   // read, so no checksum is checked; and if the file is rewritten in place while they live, they
   // change or raise SIGBUS. Whatever cannot be mapped is copied: docs/partial-loads.md.
   kMap,
+  // Reads from the disk, and leaves the page cache as it was. As kCopy where that cannot be done.
+  kDirect,
 };
 
 struct LoadOptions {
@@ -53,6 +56,22 @@ struct LoadOptions {
 
 using Value = std::variant<DenseTensor, Vocab, SelectedRows>;
 
+enum class ReadMethod : std::uint8_t { kBuffered, kDirectByThreads, kDirectByIoUring };
+
+// What a load chose, and where its time went.
+struct LoadReport {
+  ReadMethod method = ReadMethod::kBuffered;
+  std::string_view reason;         // For people, such as "the file is cached". Never dangles.
+  std::uint64_t direct_bytes = 0;  // Read around the page cache.
+
+  // One after another.
+  std::chrono::nanoseconds index_time{};
+  std::chrono::nanoseconds plan_time{};
+  std::chrono::nanoseconds move_time{};
+  // The part of moving that went to getting pages for the outputs, summed over the threads.
+  std::chrono::nanoseconds page_time{};
+};
+
 struct Loaded {
   // In file order, one value for each record. A record tells what was stored, before any cast.
   std::vector<Record> records;
@@ -60,6 +79,7 @@ struct Loaded {
   std::size_t threads = 1;  // How many shared the work.
   std::uint64_t mapped_bytes = 0;
   std::uint64_t checked_bytes = 0;  // Held to checksums.
+  LoadReport report;
   // From Verify only: 32 hexadecimal digits that stand for the values and their order, and so are
   // the same for a plain file and its indexed twin. They show damage, not forgery.
   std::string digest;
@@ -75,7 +95,7 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 // Reads every byte as Load does, in a few MiB of memory. Tensors come back uninitialised, and
-// vocabularies whole so that dropped tokens can be seen. Of the options, only `vocab_mode`,
+// vocabularies whole so that dropped tokens can be seen. Of the options, only `mode`, `vocab_mode`,
 // `threads` and `progress` are used.
 absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options = {});
 

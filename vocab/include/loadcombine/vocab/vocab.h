@@ -48,6 +48,11 @@ class Vocab final : public ExtendedTensor {
     std::int32_t id;
   };
 
+  struct Token {
+    std::string_view bytes;
+    std::int32_t id;
+  };
+
   Vocab();
   explicit Vocab(VocabMode mode);
   Vocab(const Vocab& other);
@@ -61,6 +66,9 @@ class Vocab final : public ExtendedTensor {
   // Of tokens that share a key, one that is spelt exactly as the key beats those that normalising
   // changed; among equals the first stays. (Paddle leaves this to hash order.)
   void Add(std::string_view bytes, std::int32_t id);
+  // The same for each in turn, and about twice as fast for a large vocabulary.
+  void Add(std::span<const Token> tokens);
+
   void Reserve(std::size_t tokens);
 
   // Looks a key up as it is.

@@ -1,0 +1,23 @@
+// Elapsed time, for a load's own account of itself.
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+namespace loadcombine {
+
+class Stopwatch {
+ public:
+  // Since this was made, or since the last lap.
+  std::chrono::nanoseconds Lap() {
+    const Clock::time_point now = Clock::now();
+    return now - std::exchange(start_, now);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,235 @@
+// Reads around the page cache, and the choice between those and ordinary ones.
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "core/fork_watch.h"
+#include "serialize/direct_reader.h"
+#include "serialize/file_probe.h"
+#include "tests/support/support.h"
+
+namespace loadcombine {
+namespace {
+
+bool DropFromCache(const std::string& path) {
+  const FileDescriptor file = FileDescriptor::Open(path, O_RDONLY);
+  fsync(file.get());
+  posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+  return CountUncached(file.get(), std::array<std::uint64_t, 1>{0}) == 1;
+}
+
+// The parameter says whether io_uring may be used.
+class Direct : public testing::TestWithParam<bool> {
+ protected:
+  void SetUp() override {
+    setenv("LOADCOMBINE_IO_URING", GetParam() ? "1" : "0", 1);
+    const std::string path = folder.Write("trial", "x");
+    if (!DirectFile::Open(*OpenFile(path).value()) || !DropFromCache(path)) {
+      GTEST_SKIP() << "the temporary folder has no direct reads";
+    }
+    if (GetParam() && !ReadQueue().is_asynchronous()) GTEST_SKIP() << "io_uring is refused";
+  }
+  void TearDown() override { unsetenv("LOADCOMBINE_IO_URING"); }
+
+  static ReadMethod Method() {
+    return GetParam() ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
+  }
+
+  std::string WriteLarge() {
+    return folder.Write("large",
+                        DenseRecord(DataType::kInt8, {40 << 20}, std::string(40 << 20, 7)));
+  }
+
+  TempFolder folder;
+  std::mt19937_64 random{7};
+};
+
+INSTANTIATE_TEST_SUITE_P(IoUring, Direct, testing::Bool(), testing::PrintToStringParamName());
+
+TEST_P(Direct, ReadsAnyRangeIntoAnyMemoryAndNothingBeside) {
+  constexpr std::size_t kBlock = kDiskBlockBytes;
+  const std::string bytes = RandomBytes(random, 12 * kBlock + 77);
+  const std::optional<DirectFile> file =
+      DirectFile::Open(*OpenFile(folder.Write("f", bytes)).value());
+  const std::array<std::size_t, 6> near_edges = {0, 1, 64, kBlock - 1, kBlock, kBlock + 1};
+  const std::array<std::size_t, 7> sizes = {1,          kBlock - 1,     kBlock,      2 * kBlock - 2,
+                                            3 * kBlock, 5 * kBlock + 1, bytes.size()};
+  DirectReader reader;
+  for (const std::size_t shift : near_edges) {
+    // More reads than a queue takes at once.
+    std::vector<std::string> memories;
+    std::vector<DirectRead> reads;
+    for (const std::size_t offset : near_edges) {
+      for (const std::size_t size : sizes) {
+        std::string& memory = memories.emplace_back(16 * kBlock, '.');
+        const std::size_t start = -reinterpret_cast<std::uintptr_t>(memory.data()) % kBlock + shift;
+        const auto out = std::span(memory).subspan(start, std::min(size, bytes.size() - offset));
+        reads.push_back({&*file, offset, std::as_writable_bytes(out)});
+      }
+    }
+    reader.Read(reads);
+    for (std::size_t i = 0; i < reads.size(); ++i) {
+      const auto start = reinterpret_cast<char*>(reads[i].out.data()) - memories[i].data();
+      std::string expected(16 * kBlock, '.');
+      expected.replace(start, reads[i].out.size(), bytes, reads[i].offset, reads[i].out.size());
+      ASSERT_TRUE(reads[i].is_done && memories[i] == expected)
+          << "shift " << shift << ", read " << i;
+    }
+  }
+}
+
+TEST_P(Direct, LeavesAReadPastTheEndUndone) {
+  const auto file = DirectFile::Open(*OpenFile(folder.Write("f", std::string(5000, 'x'))).value());
+  std::vector<std::byte> out(5000);
+  DirectRead read{&*file, 1, out};
+  DirectReader().Read({&read, 1});
+  EXPECT_FALSE(read.is_done);
+}
+
+TEST_P(Direct, EveryModeGivesTheStoredValues) {
+  // Whole numbers below 2048 are exact in float16.
+  std::vector<std::vector<float>> tensors;
+  std::vector<Value> values;
+  for (const std::int64_t rows : {1, 700, 0, 3, 5000, 33, 31, 290, 1}) {
+    std::vector<float>& numbers = tensors.emplace_back(rows * 257);
+    for (float& number : numbers) number = static_cast<float>(random() % 2048);
+    values.emplace_back(DenseTensor::FromValues({rows, 257}, numbers).value());
+  }
+  const auto half_of = [](float number) -> std::uint16_t {
+    return number == 0 ? 0 : (std::bit_cast<std::uint32_t>(number) >> 13) - (112 << 10);
+  };
+  const std::array<Sharding, 3> shardings = {Sharding(), {1, 2, {{"*", 0}}}, {1, 2, {{"*", 1}}}};
+  for (const Sharding& sharding : shardings) {
+    std::string floats;
+    std::string halves;
+    const int axis = sharding.rules.empty() ? -1 : sharding.rules[0].axis.value_or(-1);
+    for (const std::vector<float>& numbers : tensors) {
+      for (std::size_t i = axis == 0 ? (numbers.size() / 257 + 1) / 2 * 257 : 0; i < numbers.size();
+           ++i) {
+        if (axis == 1 && i % 257 < 129) continue;
+        const std::uint16_t half = half_of(numbers[i]);
+        floats.append(reinterpret_cast<const char*>(&numbers[i]), 4);
+        halves.append(reinterpret_cast<const char*>(&half), 2);
+      }
+    }
+    for (const std::optional<Index>& index : {std::optional<Index>(), std::optional(Index())}) {
+      ASSERT_OK(Save(RefsTo(values), folder / "f", {.index = index}));
+      for (const LoadMode mode :
+           {LoadMode::kAuto, LoadMode::kCopy, LoadMode::kDirect, LoadMode::kMap}) {
+        for (const Fp16 fp16 : {Fp16::kOff, Fp16::kFloating}) {
+          const Loaded loaded =
+              Load(folder / "f", {.fp16 = fp16, .mode = mode, .selection = {{}, sharding}}).value();
+          std::string found;
+          for (const Value& value : loaded.values) {
+            const auto& tensor = std::get<DenseTensor>(value);
+            EXPECT_EQ(reinterpret_cast<std::uintptr_t>(tensor.data()) % kBufferAlignment, 0);
+            found += PayloadOf(tensor);
+          }
+          EXPECT_TRUE(found == (fp16 == Fp16::kOff ? floats : halves));
+          EXPECT_EQ(loaded.report.direct_bytes > floats.size() * 9 / 10, mode == LoadMode::kDirect);
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Direct, LandsAnIndexedTensorInPlaceAndChecksIt) {
+  const std::vector<Value> values = {FloatTensor({1}), FloatTensor(std::vector<float>(1 << 20, 2))};
+  std::string bytes = SaveToMemory(RefsTo(values), {.index = Index()}).value();
+  const Loaded loaded = Load(folder.Write("f", bytes), {.mode = LoadMode::kDirect}).value();
+  const auto address =
+      reinterpret_cast<std::uintptr_t>(std::get<DenseTensor>(loaded.values[1]).data());
+  EXPECT_EQ(address % kDiskBlockBytes, loaded.records[1].offset % kDiskBlockBytes);
+
+  bytes[bytes.size() / 2] ^= 1;
+  EXPECT_TRUE(Fails(Load(folder.Write("f", bytes), {.mode = LoadMode::kDirect}), Code::kDataLoss,
+                    {"record 1", "checksum"}));
+}
+
+TEST_P(Direct, AutoGoesAroundTheCacheOnlyWhileALargeFileIsNotInIt) {
+  const std::string path = WriteLarge();
+  ASSERT_TRUE(DropFromCache(path));
+  for (int load = 0; load < 2; ++load) {
+    const LoadReport report = Load(path).value().report;
+    EXPECT_EQ(report.method, Method());
+    EXPECT_EQ(report.reason, "the file is not cached");
+    EXPECT_EQ(report.direct_bytes, 40 << 20);
+  }
+  EXPECT_EQ(Load(path, {.threads = 1}).value().threads, 1);
+  EXPECT_EQ(Load(path, {.mode = LoadMode::kCopy}).value().report.direct_bytes, 0);
+  EXPECT_EQ(Load(path).value().report.reason, "the file is cached");
+
+  const std::string small = folder.Write("small", FloatRecord(std::vector<float>(1 << 20)));
+  ASSERT_TRUE(DropFromCache(small));
+  EXPECT_EQ(Load(small).value().report.reason, "the load is small");
+}
+
+TEST_P(Direct, AutoSeesThatAnotherUsersFileIsNotCached) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
+  const std::string path = WriteLarge();
+  const Model model = OpenModel(path).value();
+  ASSERT_TRUE(DropFromCache(path));
+  constexpr uid_t kNobody = 65534;
+  ASSERT_EQ(seteuid(kNobody), 0);
+  const absl::StatusOr<Loaded> loaded = Load(model);
+  ASSERT_EQ(seteuid(0), 0);
+  EXPECT_EQ(loaded.value().report.method, Method()) << loaded.value().report.reason;
+}
+
+// A file behind a class of the caller's.
+struct FileElsewhere final : ByteSource {
+  explicit FileElsewhere(const std::string& path)
+      : ByteSource("elsewhere"), file(OpenFile(path).value()), region(file->file_region()) {}
+  std::optional<std::uint64_t> size() const override { return file->size(); }
+  absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+    return file->Read(offset, out);
+  }
+  std::optional<FileRegion> file_region() const override { return region; }
+  bool is_remote() const override { return remote; }
+
+  std::shared_ptr<ByteSource> file;
+  std::optional<FileRegion> region;
+  bool remote = false;
+};
+
+TEST_P(Direct, AutoReadsOverANetworkWithManyThreadsAndTheCache) {
+  const std::string path = WriteLarge();
+  ASSERT_TRUE(DropFromCache(path));
+  const auto source = std::make_shared<FileElsewhere>(path);
+  source->remote = true;
+  const Loaded loaded = Load(Model{{{source}}}).value();
+  EXPECT_EQ(loaded.report.method, ReadMethod::kBuffered);
+  EXPECT_EQ(loaded.threads, 16);
+}
+
+TEST_P(Direct, FallsBackToOrdinaryReads) {
+  const std::string payload = RandomBytes(random, 1 << 20);
+  const std::string path = folder.Write("f", DenseRecord(DataType::kInt8, {1 << 20}, payload));
+  const FileDescriptor refusing = FileDescriptor::Open("/proc/self/status", O_RDONLY);
+  const FileDescriptor too_short = FileDescriptor::Open(folder / "trial", O_RDONLY);
+  for (const int descriptor : {refusing.get(), too_short.get()}) {
+    const auto source = std::make_shared<FileElsewhere>(path);
+    source->region = {descriptor, 0};
+    const Loaded loaded = Load(Model{{{source}}}, {.mode = LoadMode::kDirect}).value();
+    EXPECT_TRUE(PayloadOf(std::get<DenseTensor>(loaded.values[0])) == payload);
+    EXPECT_EQ(loaded.report.direct_bytes, 0);
+    EXPECT_EQ(loaded.report.reason == "direct reads are refused", descriptor == refusing.get());
+  }
+}
+
+TEST(ForkWatch, SeesOnlyForksInItsTime) {
+  const ForkWatch before;
+  EXPECT_FALSE(before.SawOne());
+  const pid_t child = fork();
+  if (child == 0) _exit(ForkWatch().SawOne() ? 1 : 0);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(before.SawOne());
+  EXPECT_FALSE(ForkWatch().SawOne());
+}
+
+}  // namespace
+}  // namespace loadcombine
