@@ -104,6 +104,18 @@ def test_load_casts_floats_only_and_warns_of_dropped_tokens(command, mixed):
     assert command("verify", mixed, "--exact-vocab").stderr == b""
 
 
+def test_load_says_what_it_chose_and_where_the_time_went(command, mixed):
+    def report(*arguments, **options):
+        return json.loads(command("load", "--json", *arguments, **options).stdout)
+
+    chosen = report(mixed)
+    assert (chosen["method"], chosen["reason"]) == ("buffered", "the load is small")
+    assert 0 < sum(chosen["step_seconds"].values()) <= chosen["seconds"]
+    assert report(mixed, "--mode=copy")["reason"] == "the mode is copy"
+    piped = report("-", "--mode=direct", input=mixed.read_bytes())
+    assert (piped["method"], piped["direct_bytes"]) == ("buffered", 0)
+
+
 @pytest.mark.parametrize("name", ["inspect", "verify", "load"])
 def test_standard_input_as_a_pipe_and_as_a_file(command, mixed, name):
     with mixed.open("rb") as file:

@@ -77,6 +77,8 @@ def test_a_large_member_streams(command, verify, tmp_path, kind):
     command("diff", "m.tar", "m.tar", cwd=tmp_path)
     loaded = json.loads(command("load", "m.tar", "--mode=map", "--json", cwd=tmp_path).stdout)
     assert loaded["mapped_bytes" if kind == "tar" else "checked_bytes"] == 36_000_008
+    loaded = json.loads(command("load", "m.tar", "--mode=direct", "--json", cwd=tmp_path).stdout)
+    assert loaded["checked_bytes"] == 36_000_008
 
 
 def test_an_archive_of_several_models_is_a_folder(verify):

@@ -13,6 +13,7 @@ import threading
 
 import numpy as np
 import pytest
+from support.paths import OCR_MODELS, ocr_model
 from support.records import CODES, Tensor, dense_record, header, program, vocab_record
 
 import loadcombine
@@ -38,6 +39,14 @@ def test_a_path_gives_names_in_file_order(model):
     for path in (model, str(model), model.parent, model.with_suffix("")):
         assert plain(loadcombine.load(path)) == [("b", BIAS), ("w", WEIGHTS)]
     assert list(loadcombine.load(model, program=False)) == ["0", "1"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "copy", "direct", "map"])
+@pytest.mark.parametrize("name", OCR_MODELS)
+def test_every_mode_gives_a_real_models_stored_bytes(name, mode):
+    arrays = loadcombine.load(ocr_model(name), mode=mode).values()
+    stored = (ocr_model(name) / "inference.pdiparams").read_bytes()
+    assert b"".join(dense_record(Tensor.of(array)) for array in arrays) == stored
 
 
 class ReadOnly:
