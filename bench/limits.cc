@@ -16,8 +16,8 @@
 
 #include "bench/scratch_file.h"
 #include "bench/serve.h"
-#include "core/cpu_count.h"
 #include "core/half_variants.h"
+#include "core/machine.h"
 
 namespace loadcombine::bench {
 namespace {

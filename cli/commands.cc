@@ -24,11 +24,11 @@ void Warn(const std::vector<std::string>& warnings) {
 
 absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) {
   if (path.find("://") != std::string::npos &&
-      LocalFiles().KindOf(path) == FileTree::Kind::kAbsent) {
+      LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) == FileTree::Kind::kAbsent) {
     return InvalidArgument(
         "the command reads no URLs; pipe the download into -, or use Python's loadcombine.load");
   }
-  OpenOptions options{.find_program = !arguments.no_program};
+  OpenOptions options{.find_program = !arguments.no_program, .limits = arguments.limits};
   if (!arguments.program.empty()) options.program = arguments.program;
   LC_ASSIGN_OR_RETURN(Model model, OpenAnyModel(path, options));
   Warn(model.warnings);
@@ -38,8 +38,10 @@ absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) 
 // Points to the way out where only the program stands in the way.
 template <typename Result>
 absl::StatusOr<Result> WithAdvice(const Model& model, absl::StatusOr<Result> result) {
-  if (result.ok() || !model.program || model.parts.size() != 1 || BuildIndex(model).ok() ||
-      !BuildIndex({{{model.parts[0].source}}}).ok()) {
+  const bool may_be_mismatch =
+      absl::IsInvalidArgument(result.status()) || absl::IsUnavailable(result.status());
+  if (!may_be_mismatch || !model.program || model.parts.size() != 1 || BuildIndex(model).ok() ||
+      !BuildIndex({.parts = {{model.parts[0].source}}, .limits = model.limits}).ok()) {
     return result;
   }
   return absl::Status(
@@ -76,6 +78,9 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
     const auto* vocab = std::get_if<Vocab>(&loaded.values[i]);
     if (vocab != nullptr) Warn(DroppedTokenWarnings(Describe(loaded.records[i]), *vocab));
   }
+  if (loaded.overflows > 0) {
+    Warn({Cat(Counted(loaded.overflows, "value"), " overflowed float16 and became infinity")});
+  }
   return Run{std::move(model), std::move(loaded), arguments.place, elapsed.count()};
 }
 
@@ -108,7 +113,7 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
                          .must_fit_program = out.is_the_input,
                          .progress = bar.Callback()};
   for (const auto& [name, file] : arguments.vocab_files) {
-    LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file));
+    LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file, arguments.limits));
     Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
   }
   LC_ASSIGN_OR_RETURN(const Converted converted,

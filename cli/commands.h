@@ -19,6 +19,7 @@ struct Arguments {
   bool json = false;
   bool exact_vocab = false;
   std::size_t threads = 0;
+  Limits limits;
 
   Place place;
   LoadMode mode = LoadMode::kAuto;

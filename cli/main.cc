@@ -1,6 +1,7 @@
 // The loadcombine command: arguments and exit status.
 #include <CLI/CLI.hpp>
 #include <cerrno>
+#include <csignal>
 #include <iostream>
 
 #include "cli/commands.h"
@@ -37,6 +38,16 @@ class Command {
             ->type_name("FILE");
     app_->add_flag("--no-program", arguments.no_program, "Read the parameter file on its own")
         ->excludes(program);
+    const auto set_limits = [&arguments](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) {
+        const absl::Status status = arguments.limits.Set(text);
+        if (!status.ok()) throw CLI::ValidationError("--limit", Cat(status.message()));
+      }
+    };
+    app_->add_option_function<std::vector<std::string>>(
+            "--limit", set_limits, "Change a limit, such as memory=8G; may be repeated")
+        ->type_name("NAME=N")
+        ->allow_extra_args(false);
   }
 
   CLI::App* operator->() const { return app_; }
@@ -137,6 +148,7 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
 }
 
 int Main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
   CLI::App app("Loads, checks and converts PaddlePaddle's combined parameter files.",
                "loadcombine");
   app.footer(kFooter);

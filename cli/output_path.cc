@@ -18,8 +18,13 @@ bool IsSameFile(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, ignored);
 }
 
+// Writing to a path that cannot be examined reports the reason.
+FileTree::Kind KindOf(const fs::path& path) {
+  return LocalFiles().KindOf(path).value_or(FileTree::Kind::kAbsent);
+}
+
 absl::Status CheckTarget(const fs::path& out) {
-  const FileTree::Kind kind = LocalFiles().KindOf(out);
+  const FileTree::Kind kind = KindOf(out);
   if (kind == FileTree::Kind::kFolder || !out.has_filename())
     return InvalidArgument("this is a folder");
   if (kind == FileTree::Kind::kFile) {
@@ -29,7 +34,7 @@ absl::Status CheckTarget(const fs::path& out) {
       if (StartsLikeProgram(**source))
         return InvalidArgument("this is a model's program, which would be lost");
     }
-  } else if (LocalFiles().KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {
+  } else if (KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {
     return InvalidArgument("this is the prefix of a model, which a file of that name would hide");
   }
   const std::set<fs::path> other_formats = {".gz",          ".json", ".pdmodel", ".pdparams",
@@ -45,7 +50,7 @@ absl::StatusOr<OutputPath> ResolveOutput(const fs::path& in, const fs::path& out
   if (out == "-" || out == kStandardOutput)
     return OutputPath{.path = kStandardOutput, .is_stream = true};
   const fs::path parameters =
-      FindModelFiles(in, LocalFiles()).value_or(ModelFiles()).parameters.value_or("");
+      FindModelFiles(in, LocalFiles(), {}).value_or(ModelFiles()).parameters.value_or("");
   const bool names_the_input =
       in.lexically_normal() == out.lexically_normal() || IsSameFile(in, out);
   const fs::path path = names_the_input && !parameters.empty() ? parameters : out;
@@ -53,8 +58,7 @@ absl::StatusOr<OutputPath> ResolveOutput(const fs::path& in, const fs::path& out
     return InvalidArgument(Printable(path.native()), ": ", status.message(),
                            "; name a parameter file to write, such as model.pdiparams");
   }
-  return OutputPath{path, IsSameFile(path, parameters),
-                    LocalFiles().KindOf(path) == FileTree::Kind::kOther};
+  return OutputPath{path, IsSameFile(path, parameters), KindOf(path) == FileTree::Kind::kOther};
 }
 
 }  // namespace loadcombine::cli

@@ -197,6 +197,7 @@ std::string LoadAsJson(const Run& run) {
                   {"mapped_bytes", run.loaded.mapped_bytes},
                   {"checked_bytes", run.loaded.checked_bytes},
                   {"dropped_tokens", DroppedTokens(run.loaded)},
+                  {"overflows", run.loaded.overflows},
                   {"device", std::string_view(ToString(run.place))},
                   {"method", NameOf(report.method)},
                   {"reason", report.reason},

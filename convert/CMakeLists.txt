@@ -1,4 +1,4 @@
 loadcombine_add_library(convert
   SOURCES archive_reader.cc archive_tree.cc convert.cc diff.cc gzip_source.cc open.cc vocab_file.cc
   PUBLIC loadcombine::serialize
-  PRIVATE absl::flat_hash_map LibArchive::LibArchive simdjson::simdjson ZLIB::ZLIB)
+  PRIVATE LibArchive::LibArchive simdjson::simdjson ZLIB::ZLIB)

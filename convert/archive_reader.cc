@@ -4,6 +4,7 @@
 #include <archive_entry.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <clocale>
 #include <limits>
 
@@ -33,12 +34,26 @@ class InUtf8 {
   locale_t before_;
 };
 
+// The decoders of zip's other methods allocate as much as a header tells them to.
+absl::Status RefusalOf(archive* reader, archive_entry* entry, ArchiveFormat format) {
+  if (archive_entry_is_encrypted(entry) != 0) {
+    return absl::UnimplementedError("the archive is encrypted; unpack it first");
+  }
+  const std::string_view method = archive_format_name(reader);
+  if (format != ArchiveFormat::kZip || method.ends_with("(uncompressed)") ||
+      method.ends_with("(deflation)")) {
+    return absl::OkStatus();
+  }
+  return absl::UnimplementedError(
+      Cat("only stored and deflated members are read, and this is ", method, "; unpack it first"));
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ArchiveReader>> ArchiveReader::Open(
-    const std::shared_ptr<ByteSource>& file, ArchiveFormat format) {
+absl::StatusOr<std::unique_ptr<ArchiveReader>> ArchiveReader::Open(const Archive& packed) {
+  const auto& [file, format, limits] = packed;
   std::unique_ptr<ArchiveReader> reader(
-      new ArchiveReader(format == ArchiveFormat::kTarGz ? Gunzip(file) : file, format));
+      new ArchiveReader(format == ArchiveFormat::kTarGz ? Gunzip(file, limits) : file, format));
   LC_RETURN_IF_ERROR(reader->Start());
   return reader;
 }
@@ -100,7 +115,7 @@ std::int64_t ArchiveReader::MoveTo(std::int64_t offset, int whence) {
 
 absl::Status ArchiveReader::Failure() const {
   LC_RETURN_IF_ERROR(read_failure_);
-  if (is_encrypted_) return absl::UnimplementedError("the archive is encrypted; unpack it first");
+  if (archive_errno(archive_) == ENOMEM) return absl::ResourceExhaustedError("out of memory");
   const char* text = archive_error_string(archive_);
   std::string_view detail = text != nullptr ? text : "no detail";
   while (detail.ends_with('\n')) detail.remove_suffix(1);
@@ -128,7 +143,8 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
     found.link = std::filesystem::path(found.name).parent_path() / target;
   }
   found.is_file = archive_entry_filetype(entry) == AE_IFREG && found.link.empty();
-  is_encrypted_ = archive_entry_is_encrypted(entry) != 0;
+  unread_ = found.size;
+  refusal_ = RefusalOf(archive_, entry, format_);
   if (format_ == ArchiveFormat::kTar && archive_entry_sparse_count(entry) == 0) {
     found.offset = archive_filter_bytes(archive_, 0);
   }
@@ -136,11 +152,18 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
 }
 
 absl::StatusOr<std::size_t> ArchiveReader::Read(std::span<std::byte> out) {
+  LC_RETURN_IF_ERROR(refusal_);
   std::size_t done = 0;
   while (done < out.size()) {
-    const la_ssize_t got = archive_read_data(archive_, &out[done], out.size() - done);
+    // Asking for one more reaches the end, and its CRC.
+    const la_ssize_t got = archive_read_data(
+        archive_, &out[done], std::min<std::uint64_t>(out.size() - done - 1, unread_) + 1);
     if (got < 0) return Failure();
     if (got == 0) break;
+    if (static_cast<std::uint64_t>(got) > unread_) {
+      return absl::DataLossError("a member is longer than the archive says; it is damaged");
+    }
+    unread_ -= got;
     done += static_cast<std::size_t>(got);
   }
   return done;

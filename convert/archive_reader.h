@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/serialize/byte_source.h"
 
 struct archive;
@@ -10,6 +11,12 @@ struct archive;
 namespace loadcombine {
 
 enum class ArchiveFormat : std::uint8_t { kTar, kTarGz, kZip };
+
+struct Archive {
+  std::shared_ptr<ByteSource> file;  // It can seek.
+  ArchiveFormat format;
+  Limits limits;
+};
 
 struct ArchiveEntry {
   std::string name;
@@ -23,9 +30,7 @@ struct ArchiveEntry {
 // Errors do not name the archive.
 class ArchiveReader {
  public:
-  // `file` must be able to seek.
-  static absl::StatusOr<std::unique_ptr<ArchiveReader>> Open(
-      const std::shared_ptr<ByteSource>& file, ArchiveFormat format);
+  static absl::StatusOr<std::unique_ptr<ArchiveReader>> Open(const Archive& packed);
   ArchiveReader(const ArchiveReader&) = delete;
   ArchiveReader& operator=(const ArchiveReader&) = delete;
   ~ArchiveReader();
@@ -33,7 +38,8 @@ class ArchiveReader {
   // Nothing after the last entry. By then a tar.gz has passed its CRC.
   absl::StatusOr<std::optional<ArchiveEntry>> Next();
 
-  // The next bytes of that entry. Short only at its end, where a zip's CRC is checked.
+  // The next bytes of that entry, and never more than its size. Short only at its end, where a
+  // zip's CRC is checked.
   absl::StatusOr<std::size_t> Read(std::span<std::byte> out);
 
  private:
@@ -50,7 +56,9 @@ class ArchiveReader {
   std::vector<std::byte> buffer_;
   std::uint64_t offset_ = 0;
   absl::Status read_failure_;  // libarchive would lose its code and wording.
-  bool is_encrypted_ = false;  // The current entry.
+  // Of the current entry.
+  absl::Status refusal_;
+  std::uint64_t unread_ = 0;
   archive* archive_;
 };
 

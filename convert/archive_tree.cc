@@ -1,8 +1,8 @@
 #include "convert/archive_tree.h"
 
 #include <cerrno>
-#include <set>
 
+#include "convert/expansion.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/index.h"
@@ -18,6 +18,10 @@ namespace fs = std::filesystem;
 // Compressed members are kept from the listing while they fit in this much. That covers programs,
 // which are opened several times, and spares a small model its second pass.
 constexpr std::uint64_t kMostKeptBytes = 32 << 20;
+
+// Each member that is streamed costs a pass over all before it. A model with a file for each
+// variable would take quadratic time, so beyond this many, one more pass puts them all in memory.
+constexpr std::size_t kMostStreamedMembers = 4;
 
 // A member that lies in the archive as it is, and so can be read in parallel or mapped.
 class StoredMember final : public ByteSource {
@@ -56,14 +60,10 @@ class StoredMember final : public ByteSource {
 
 class PackedMember final : public SequentialSource {
  public:
-  PackedMember(std::string name, std::shared_ptr<ByteSource> file, ArchiveFormat format,
-               std::size_t position)
-      : SequentialSource(std::move(name)),
-        file_(std::move(file)),
-        format_(format),
-        position_(position) {}
+  PackedMember(std::string name, Archive packed, std::size_t position)
+      : SequentialSource(std::move(name)), archive_(std::move(packed)), position_(position) {}
 
-  absl::Status CheckUnchanged() const override { return file_->CheckUnchanged(); }
+  absl::Status CheckUnchanged() const override { return archive_.file->CheckUnchanged(); }
 
  private:
   absl::Status Rewind() override {
@@ -73,7 +73,7 @@ class PackedMember final : public SequentialSource {
 
   absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
     if (reader_ == nullptr) {
-      LC_ASSIGN_OR_RETURN(auto reader, ArchiveReader::Open(file_, format_));
+      LC_ASSIGN_OR_RETURN(auto reader, ArchiveReader::Open(archive_));
       for (std::size_t i = 0; i <= position_; ++i) LC_RETURN_IF_ERROR(reader->Next().status());
       reader_ = std::move(reader);
     }
@@ -82,10 +82,22 @@ class PackedMember final : public SequentialSource {
     return got;
   }
 
-  std::shared_ptr<ByteSource> file_;
-  ArchiveFormat format_;
+  Archive archive_;
   std::size_t position_;
   std::unique_ptr<ArchiveReader> reader_;
+};
+
+// The entry that a reader is at.
+class CurrentMember final : public SequentialSource {
+ public:
+  explicit CurrentMember(ArchiveReader& reader) : SequentialSource(""), reader_(reader) {}
+
+ private:
+  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
+    return reader_.Read(out);
+  }
+
+  ArchiveReader& reader_;
 };
 
 // "a/b" for "./a//b/", and "" for the top.
@@ -104,42 +116,71 @@ std::string PrefixFor(const std::string& folder) { return folder.empty() ? "" : 
 
 }  // namespace
 
-absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root,
-                                               std::shared_ptr<ByteSource> file,
-                                               ArchiveFormat format) {
-  ArchiveTree tree(root, std::move(file), format);
+absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root, Archive packed) {
+  const std::shared_ptr<ByteSource> file = packed.file;
+  ArchiveTree tree(root, std::move(packed));
   LC_RETURN_IF_ERROR(
-      WhileUnchanged({tree.file_}, [&] { return Within(tree.file_->name(), tree.ListMembers()); }));
+      WhileUnchanged({ModelPart{file}}, [&] { return Within(file->name(), tree.ListMembers()); }));
   return tree;
 }
 
 absl::Status ArchiveTree::ListMembers() {
-  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(file_, format_));
+  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
   std::uint64_t room = kMostKeptBytes;
+  std::uint64_t unpacked = 0;
   std::vector<std::pair<std::string, std::string>> links;
   for (std::size_t position = 0;; ++position) {
     LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
     if (!entry) break;
+    LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, position + 1));
+    if (!entry->offset) unpacked += std::min(entry->size, UINT64_MAX - unpacked);
+    LC_RETURN_IF_ERROR(
+        CheckExpansion(archive_.limits, archive_.file->size().value_or(0), unpacked));
     const std::string name = Normalised(entry->name);
     if (!IsListed(name)) continue;
     if (!entry->link.empty()) links.emplace_back(name, Normalised(entry->link));
     if (!entry->is_file) continue;
-    Member& member = members_[name] = {position, *entry};
+    members_[name] = {position, *entry};
     if (entry->offset || entry->size >= room) continue;
     room -= entry->size;
-    std::string bytes(entry->size + 1, '\0');  // Asking for more reaches the end, and its CRC.
-    const absl::StatusOr<std::size_t> got = reader->Read(std::as_writable_bytes(std::span(bytes)));
-    // A zip's other members are still good. This one's error comes when it is opened.
-    if (!got.ok() && format_ != ArchiveFormat::kZip) return got.status();
-    if (!got.ok() || *got != entry->size) continue;
-    bytes.pop_back();
-    member.unpacked = OwnMemory(std::move(bytes), LabelOf(name));
+    LC_RETURN_IF_ERROR(Keep(*reader, position, *entry));
   }
   for (const auto& [name, target] : links) {
     if (const auto found = members_.find(target); found != members_.end())
       members_[name] = found->second;
   }
   return absl::OkStatus();
+}
+
+absl::Status ArchiveTree::Keep(ArchiveReader& reader, std::size_t position,
+                               const ArchiveEntry& entry) const {
+  CurrentMember member(reader);
+  absl::StatusOr<std::string> bytes = ReadAll(member, archive_.limits, Limit::kMemory);
+  if (bytes.ok()) {
+    kept_[position] = OwnMemory(*std::move(bytes), LabelOf(Normalised(entry.name)));
+    return absl::OkStatus();
+  }
+  // A zip's other members are still good. This one's error comes when it is opened.
+  const bool can_wait =
+      archive_.format == ArchiveFormat::kZip && !absl::IsResourceExhausted(bytes.status());
+  return can_wait ? absl::OkStatus() : bytes.status();
+}
+
+absl::Status ArchiveTree::KeepAll() const {
+  std::map<std::size_t, const ArchiveEntry*> wanted;
+  std::uint64_t bytes = 0;
+  for (const auto& [name, member] : members_) {
+    if (member.entry.offset || kept_.contains(member.position)) continue;
+    if (wanted.emplace(member.position, &member.entry).second) bytes += member.entry.size;
+  }
+  LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kMemory, bytes));
+  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
+  std::size_t passed = 0;
+  for (const auto& [position, entry] : wanted) {
+    for (; passed <= position; ++passed) LC_RETURN_IF_ERROR(reader->Next().status());
+    LC_RETURN_IF_ERROR(Keep(*reader, position, *entry));
+  }
+  return archive_.file->CheckUnchanged();
 }
 
 absl::StatusOr<fs::path> ArchiveTree::FindOnlyModel() const {
@@ -150,7 +191,7 @@ absl::StatusOr<fs::path> ArchiveTree::FindOnlyModel() const {
   if (folders.size() > 1) return SeveralFound(root_, {folders.begin(), folders.end()});
   if (folders.size() == 1) return *folders.begin();
   if (members_.size() == 1) return root_ / members_.begin()->first;
-  return Unavailable(file_->name(),
+  return Unavailable(archive_.file->name(),
                      ": the archive holds no *.pdiparams, __params__, params or model program");
 }
 
@@ -159,10 +200,10 @@ std::string ArchiveTree::NameIn(const fs::path& path) const {
 }
 
 std::string ArchiveTree::LabelOf(const std::string& name) const {
-  return Cat(file_->name(), "/", Printable(name));
+  return Cat(archive_.file->name(), "/", Printable(name));
 }
 
-FileTree::Kind ArchiveTree::KindOf(const fs::path& path) const {
+absl::StatusOr<FileTree::Kind> ArchiveTree::KindOf(const fs::path& path) const {
   const std::string name = NameIn(path);
   if (members_.contains(name)) return Kind::kFile;
   const auto next = members_.lower_bound(PrefixFor(name));
@@ -185,11 +226,16 @@ absl::StatusOr<std::shared_ptr<ByteSource>> ArchiveTree::Open(const fs::path& pa
   const std::string name = NameIn(path);
   const auto found = members_.find(name);
   if (found == members_.end()) return Within(LabelOf(name), SystemError(ENOENT, "cannot open"));
-  const auto& [position, entry, unpacked] = found->second;
-  if (unpacked) return unpacked;
-  if (entry.offset)
-    return std::make_shared<StoredMember>(LabelOf(name), file_, *entry.offset, entry.size);
-  return std::make_shared<PackedMember>(LabelOf(name), file_, format_, position);
+  const auto& [position, entry] = found->second;
+  if (entry.offset) {
+    return std::make_shared<StoredMember>(LabelOf(name), archive_.file, *entry.offset, entry.size);
+  }
+  if (!kept_.contains(position) && streamed_.insert(position).second &&
+      streamed_.size() == kMostStreamedMembers + 1) {
+    LC_RETURN_IF_ERROR(Within(archive_.file->name(), KeepAll()));
+  }
+  if (const auto kept = kept_.find(position); kept != kept_.end()) return kept->second;
+  return std::make_shared<PackedMember>(LabelOf(name), archive_, position);
 }
 
 }  // namespace loadcombine

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "convert/archive_reader.h"
 #include "loadcombine/serialize/file_tree.h"
@@ -12,14 +13,13 @@ namespace loadcombine {
 // the "._" companions that macOS adds, are left out.
 class ArchiveTree final : public FileTree {
  public:
-  // Lists `file`, whose entries then appear under `root`.
-  static absl::StatusOr<ArchiveTree> Mount(const std::filesystem::path& root,
-                                           std::shared_ptr<ByteSource> file, ArchiveFormat format);
+  // Lists `packed`, whose entries then appear under `root`.
+  static absl::StatusOr<ArchiveTree> Mount(const std::filesystem::path& root, Archive packed);
 
   // The one folder that has a model's files, or the only file that there is.
   absl::StatusOr<std::filesystem::path> FindOnlyModel() const;
 
-  Kind KindOf(const std::filesystem::path& path) const override;
+  absl::StatusOr<Kind> KindOf(const std::filesystem::path& path) const override;
   absl::StatusOr<std::vector<std::string>> List(const std::filesystem::path& folder) const override;
   absl::StatusOr<std::shared_ptr<ByteSource>> Open(
       const std::filesystem::path& path) const override;
@@ -28,20 +28,23 @@ class ArchiveTree final : public FileTree {
   struct Member {
     std::size_t position;  // Among all the entries.
     ArchiveEntry entry;
-    std::shared_ptr<ByteSource> unpacked;  // Null unless it was kept in memory.
   };
 
-  ArchiveTree(std::filesystem::path root, std::shared_ptr<ByteSource> file, ArchiveFormat format)
-      : root_(std::move(root)), file_(std::move(file)), format_(format) {}
+  ArchiveTree(std::filesystem::path root, Archive packed)
+      : root_(std::move(root)), archive_(std::move(packed)) {}
 
   absl::Status ListMembers();
+  absl::Status KeepAll() const;
+  absl::Status Keep(ArchiveReader& reader, std::size_t position, const ArchiveEntry& entry) const;
   std::string NameIn(const std::filesystem::path& path) const;
   std::string LabelOf(const std::string& name) const;
 
   std::filesystem::path root_;
-  std::shared_ptr<ByteSource> file_;
-  ArchiveFormat format_;
+  Archive archive_;
   std::map<std::string, Member> members_;
+  // By position: the compressed members that are in memory, and those opened as streams.
+  mutable std::map<std::size_t, std::shared_ptr<ByteSource>> kept_;
+  mutable std::set<std::size_t> streamed_;
 };
 
 }  // namespace loadcombine

@@ -21,14 +21,15 @@ constexpr std::size_t kSliceBytes = 1 << 20;
 // Errors of reading name the input by themselves. Those of writing get the output's name here.
 class Converter {
  public:
-  Converter(const Model& model, const fs::path& path, const ConvertOptions& options)
-      : model_(model), path_(path), options_(options) {
+  Converter(Model model, const fs::path& path, const ConvertOptions& options)
+      : model_(std::move(model)), path_(path), options_(options) {
     for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
+    if (options.dtype) AcceptWhatIsCastBack();
   }
 
   absl::StatusOr<Converted> Run() {
     LC_RETURN_IF_ERROR(OfOutput(file_.Open(path_)));
-    LC_RETURN_IF_ERROR(WhileUnchanged(SourcesOf(model_.parts), [&] {
+    LC_RETURN_IF_ERROR(WhileUnchanged(model_.parts, [&] {
       // A file is checked first, so that a bad header near its end costs no writing.
       if (CanSeek(model_)) {
         LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
@@ -48,6 +49,18 @@ class Converter {
   }
 
  private:
+  // Parameters that were cast away from their program's dtype fit it again once they are cast to
+  // it.
+  void AcceptWhatIsCastBack() {
+    for (ModelPart& part : model_.parts) {
+      if (!part.expected) continue;
+      for (RecordSpec& spec : *part.expected) {
+        spec.or_any_floating = spec.dtype == options_.dtype;
+        if (spec.or_any_floating) declared_as_cast_.insert(spec.name);
+      }
+    }
+  }
+
   absl::Status OfOutput(const absl::Status& status) const {
     return status.ok() ? status : Within(Printable(path_.native()), status);
   }
@@ -78,7 +91,8 @@ class Converter {
 
   RecordWriter& writer() {
     if (!writer_)
-      writer_.emplace(file_, options_.indexed ? std::optional(metadata_) : std::nullopt);
+      writer_.emplace(file_, options_.indexed ? std::optional(metadata_) : std::nullopt,
+                      model_.limits);
     return *writer_;
   }
 
@@ -119,7 +133,7 @@ class Converter {
   }
 
   absl::Status WriteVocab(const std::optional<std::string>& name, const Vocab& vocab) {
-    LC_ASSIGN_OR_RETURN(const std::string entries, EncodeVocabEntries(vocab));
+    LC_ASSIGN_OR_RETURN(const std::string entries, EncodeVocabEntries(vocab, model_.limits));
     Record header = HeaderOf(vocab, entries);
     header.name = name;
     LC_RETURN_IF_ERROR(Begin(header));
@@ -140,7 +154,8 @@ class Converter {
 
   absl::Status Copy(const Record& record) {
     const Record header = HeaderFor(record);
-    if (header.dtype != record.dtype && !std::exchange(has_cast_, true)) {
+    if (header.dtype != record.dtype && !declared_as_cast_.contains(record.name) &&
+        !std::exchange(has_cast_, true)) {
       LC_RETURN_IF_ERROR(DepartFromProgram("declares other dtypes"));
     }
     LC_RETURN_IF_ERROR(Begin(header));
@@ -168,11 +183,12 @@ class Converter {
     return absl::OkStatus();
   }
 
-  const Model& model_;
+  Model model_;
   const fs::path& path_;
   const ConvertOptions& options_;
   std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
   std::set<std::string> added_vocabs_;
+  std::set<std::optional<std::string>> declared_as_cast_;
   Metadata metadata_ = options_.metadata;
   AtomicFile file_{/*overwrite=*/true, /*sync=*/true};
   std::optional<RecordWriter> writer_;  // Made once the model's metadata has been seen.

@@ -1,11 +1,10 @@
 #include "loadcombine/convert/diff.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <unordered_map>
 
 #include "core/numbers.h"
 #include "serialize/index.h"
@@ -163,10 +162,23 @@ class Comparer {
   std::vector<bool> is_paired_;
   bool walks_first_;
   bool index_has_names_ = false;
-  absl::flat_hash_map<std::string, std::size_t> positions_;
+  std::unordered_map<std::string, std::size_t> positions_;
   Side first_, second_;
   Comparison result_;
 };
+
+absl::StatusOr<Comparison> WalkAndCompare(const Model& first, const Model& second) {
+  const bool walks_first = CanSeek(second) || !CanSeek(first);
+  const Model& walked = walks_first ? first : second;
+  std::optional<bool> walked_has_names;
+  if (CanSeek(walked)) {
+    LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(walked));
+    walked_has_names = std::any_of(records.begin(), records.end(),
+                                   [](const Record& record) { return record.name; });
+  }
+  LC_ASSIGN_OR_RETURN(std::vector<Record> index, BuildIndex(walks_first ? second : first));
+  return Comparer(std::move(index), walks_first).Run(walked, walked_has_names);
+}
 
 }  // namespace
 
@@ -177,19 +189,8 @@ std::string_view NameOf(Kind kind) {
 }
 
 absl::StatusOr<Comparison> Compare(const Model& first, const Model& second) {
-  std::vector<ModelPart> parts = first.parts;
-  parts.insert(parts.end(), second.parts.begin(), second.parts.end());
-  return WhileUnchanged(SourcesOf(parts), [&]() -> absl::StatusOr<Comparison> {
-    const bool walks_first = CanSeek(second) || !CanSeek(first);
-    const Model& walked = walks_first ? first : second;
-    std::optional<bool> walked_has_names;
-    if (CanSeek(walked)) {
-      LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(walked));
-      walked_has_names = std::any_of(records.begin(), records.end(),
-                                     [](const Record& record) { return record.name; });
-    }
-    LC_ASSIGN_OR_RETURN(std::vector<Record> index, BuildIndex(walks_first ? second : first));
-    return Comparer(std::move(index), walks_first).Run(walked, walked_has_names);
+  return WhileUnchanged(first.parts, [&] {
+    return WhileUnchanged(second.parts, [&] { return WalkAndCompare(first, second); });
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "convert/expansion.h"
 #include "core/status.h"
 #include "serialize/sequential_source.h"
 
@@ -12,8 +13,11 @@ namespace {
 
 class GzipSource final : public SequentialSource {
  public:
-  explicit GzipSource(std::shared_ptr<ByteSource> file)
-      : SequentialSource(file->name()), file_(std::move(file)), input_(StreamingBytesFor(*file_)) {
+  GzipSource(std::shared_ptr<ByteSource> file, Limits limits)
+      : SequentialSource(file->name()),
+        file_(std::move(file)),
+        limits_(std::move(limits)),
+        input_(StreamingBytesFor(*file_)) {
     constexpr int kGzipWrapper = 16;
     if (inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
   }
@@ -25,7 +29,7 @@ class GzipSource final : public SequentialSource {
   absl::Status Rewind() override {
     inflateReset(&stream_);
     stream_.avail_in = 0;
-    file_offset_ = 0;
+    file_offset_ = unpacked_ = 0;
     is_between_members_ = false;
     return absl::OkStatus();
   }
@@ -47,12 +51,14 @@ class GzipSource final : public SequentialSource {
       }
       LC_ASSIGN_OR_RETURN(const std::size_t got, Inflate(out.subspan(done)));
       done += got;
+      unpacked_ += got;
+      LC_RETURN_IF_ERROR(CheckExpansion(limits_, file_->size().value_or(file_offset_), unpacked_));
     }
     return done;
   }
 
   absl::StatusOr<std::size_t> Inflate(std::span<std::byte> out) {
-    const auto room = static_cast<uInt>(std::min<std::size_t>(out.size(), 1 << 30));
+    const auto room = static_cast<uInt>(std::min<std::size_t>(out.size(), 8 << 20));
     stream_.next_out = reinterpret_cast<Bytef*>(out.data());
     stream_.avail_out = room;
     const int result = inflate(&stream_, Z_NO_FLUSH);
@@ -70,7 +76,9 @@ class GzipSource final : public SequentialSource {
   }
 
   std::shared_ptr<ByteSource> file_;
+  Limits limits_;
   std::vector<std::byte> input_;
+  std::uint64_t unpacked_ = 0;
   std::uint64_t file_offset_ = 0;
   z_stream stream_{};
   bool is_between_members_ = false;
@@ -78,8 +86,8 @@ class GzipSource final : public SequentialSource {
 
 }  // namespace
 
-std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file) {
-  return std::make_shared<GzipSource>(std::move(file));
+std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file, const Limits& limits) {
+  return std::make_shared<GzipSource>(std::move(file), limits);
 }
 
 }  // namespace loadcombine

@@ -1,12 +1,13 @@
 // The content of a gzip file.
 #pragma once
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/serialize/byte_source.h"
 
 namespace loadcombine {
 
 // A stream, which can start again if `file` can seek. Reading to its end checks the
 // CRC, which libarchive's own gzip filter does not.
-std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file);
+std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file, const Limits& limits);
 
 }  // namespace loadcombine

@@ -19,7 +19,7 @@ absl::StatusOr<std::optional<Model>> OpenPacked(std::shared_ptr<ByteSource> sour
   if (!packing) return std::nullopt;
   ArchiveFormat format = packing == Packing::kZip ? ArchiveFormat::kZip : ArchiveFormat::kTar;
   if (packing == Packing::kGzip) {
-    const std::shared_ptr<ByteSource> content = Gunzip(source);
+    const std::shared_ptr<ByteSource> content = Gunzip(source, options.limits);
     LC_ASSIGN_OR_RETURN(const std::optional<Packing> inner, PackingOf(*content));
     if (inner != Packing::kTar) {
       if (path != root) return std::nullopt;
@@ -32,10 +32,12 @@ absl::StatusOr<std::optional<Model>> OpenPacked(std::shared_ptr<ByteSource> sour
     }
   }
   if (!source->size()) {
-    LC_ASSIGN_OR_RETURN(std::string bytes, ReadAll(*source));
-    source = OwnMemory(std::move(bytes), source->name());
+    absl::StatusOr<std::string> bytes = ReadAll(*source, options.limits, Limit::kMemory);
+    LC_RETURN_IF_ERROR(Within(source->name(), bytes.status()));
+    source = OwnMemory(*std::move(bytes), source->name());
   }
-  LC_ASSIGN_OR_RETURN(const ArchiveTree tree, ArchiveTree::Mount(root, std::move(source), format));
+  const Archive packed{source, format, options.limits};
+  LC_ASSIGN_OR_RETURN(const ArchiveTree tree, ArchiveTree::Mount(root, packed));
   LC_ASSIGN_OR_RETURN(const fs::path model,
                       path == root || path == root / "" ? tree.FindOnlyModel() : path);
   return OpenModel(model, options, tree);
@@ -44,10 +46,10 @@ absl::StatusOr<std::optional<Model>> OpenPacked(std::shared_ptr<ByteSource> sour
 absl::StatusOr<Model> OpenPath(const fs::path& path, const OpenOptions& options,
                                const FileTree& files) {
   fs::path root = path;
-  FileTree::Kind kind = files.KindOf(root);
+  LC_ASSIGN_OR_RETURN(FileTree::Kind kind, files.KindOf(root));
   while (kind == FileTree::Kind::kAbsent && root.has_relative_path() && root.has_parent_path()) {
     root = root.parent_path();
-    kind = files.KindOf(root);
+    LC_ASSIGN_OR_RETURN(kind, files.KindOf(root));
   }
   const bool is_stream = kind == FileTree::Kind::kOther && root == path;
   if (kind == FileTree::Kind::kFile || is_stream) {

@@ -1,12 +1,13 @@
 #include "loadcombine/convert/vocab_file.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <simdjson.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis.h"
 #include "serialize/file_type.h"
 #include "serialize/memory_source.h"
 
@@ -17,8 +18,7 @@ using Entries = std::vector<std::pair<std::string_view, std::int32_t>>;
 
 // Vocab keeps the first id that it is given, so each token's last one goes in first.
 Vocab VocabOf(const Entries& entries) {
-  absl::flat_hash_map<std::string_view, std::int32_t, std::hash<std::string_view>, std::equal_to<>>
-      last;
+  std::unordered_map<std::string_view, std::int32_t> last;
   for (const auto& [token, id] : entries) last[token] = id;
   Vocab vocab(VocabMode::kByteExact);
   vocab.Reserve(last.size());
@@ -30,7 +30,7 @@ Vocab VocabOf(const Entries& entries) {
   return vocab;
 }
 
-absl::StatusOr<Vocab> FromJson(const simdjson::dom::object& object) {
+absl::StatusOr<Vocab> FromJson(const simdjson::dom::object& object, const Limits& limits) {
   Entries entries;
   for (const auto [token, value] : object) {
     std::int64_t id = 0;
@@ -40,12 +40,15 @@ absl::StatusOr<Vocab> FromJson(const simdjson::dom::object& object) {
           "\" is not a 32-bit integer; this may be another JSON file than vocab.json");
     }
     entries.emplace_back(token, id);
+    LC_RETURN_IF_ERROR(limits.Check(Limit::kTokens, entries.size()));
   }
   return VocabOf(entries);
 }
 
-absl::StatusOr<Vocab> FromLines(std::string_view text) {
+absl::StatusOr<Vocab> FromLines(std::string_view text, const Limits& limits) {
   const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
+  const std::size_t lines = std::count(text.begin(), text.end() - 1, line_end) + 1;
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kTokens, lines));
   Entries entries;
   while (!text.empty()) {
     std::string_view token = text.substr(0, text.find(line_end));
@@ -60,7 +63,10 @@ absl::StatusOr<Vocab> FromLines(std::string_view text) {
   return VocabOf(entries);
 }
 
-absl::StatusOr<Vocab> Parse(std::string_view text, bool must_be_json) {
+}  // namespace
+
+absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
+                                     const Limits& limits) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   if (text.empty()) return InvalidArgument("the file is empty");
   if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
@@ -68,19 +74,20 @@ absl::StatusOr<Vocab> Parse(std::string_view text, bool must_be_json) {
   simdjson::dom::parser parser;
   simdjson::dom::object object;
   const simdjson::error_code error = parser.parse(text.data(), text.size()).get(object);
-  if (error == simdjson::SUCCESS) return FromJson(object);
-  if (!must_be_json) return FromLines(text);
+  if (error == simdjson::SUCCESS) return FromJson(object, limits);
+  if (error == simdjson::MEMALLOC) return absl::ResourceExhaustedError("out of memory");
+  if (!must_be_json) return FromLines(text, limits);
   return InvalidArgument("this is not a JSON object in UTF-8, or it is cut short (",
                          simdjson::error_message(error), ")");
 }
 
-}  // namespace
-
-absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path) {
+absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Limits& limits) {
   return WithoutExceptions([&]() -> absl::StatusOr<Vocab> {
     LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
-    LC_ASSIGN_OR_RETURN(const std::string text, ReadAll(*source));
-    absl::StatusOr<Vocab> vocab = Parse(text, path.extension() == ".json");
+    const absl::StatusOr<std::string> text = ReadAll(*source, limits, Limit::kProgram);
+    absl::StatusOr<Vocab> vocab =
+        text.ok() ? ParseVocabText(*text, path.extension() == ".json", limits) : text.status();
+    LC_RETURN_IF_ERROR(Within(source->name(), source->CheckUnchanged()));
     LC_RETURN_IF_ERROR(Within(source->name(), vocab.status()));
     return vocab;
   });

@@ -1,5 +1,5 @@
 loadcombine_add_library(core
-  SOURCES arena.cc cast.cc checksum.cc cpu_context.cc cpu_count.cc dense_tensor.cc device.cc
+  SOURCES arena.cc cast.cc checksum.cc cpu_context.cc limits.cc machine.cc dense_tensor.cc device.cc
           device_context.cc dtype.cc fork_watch.cc half_variants.cc huge_pages.cc numbers.cc
           page_policy.cc parallel.cc place.cc shape.cc
   PUBLIC absl::cord absl::inlined_vector absl::status absl::statusor absl::strings Eigen3::Eigen

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/numbers.h"
 #include "core/status.h"
 
 namespace loadcombine {
@@ -115,6 +116,25 @@ absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
         Cat("Paddle's fp16 cast applies to every tensor and is not defined for ", NameOf(from)));
   }
   return Conversion(from, DataType::kFloat16, cast);
+}
+
+std::size_t CountOverflows(DataType from_type, const std::byte* from, const std::byte* halves,
+                           std::size_t count) {
+  const auto is_infinite = [halves](std::size_t i) {
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, halves + 2 * i, 2);
+    return (bits & 0x7fff) == 0x7c00;
+  };
+  std::uint16_t any = 0;  // With no early exit, the compiler vectorises this loop.
+  for (std::size_t i = 0; i < count; ++i) any |= is_infinite(i) ? 0xffff : 0;
+  std::size_t overflows = 0;
+  for (std::size_t i = 0; any != 0 && i < count; ++i) {
+    if (!is_infinite(i)) continue;
+    Number stored = 0;
+    ReadNumbers(from_type, from + i * SizeOf(from_type), {&stored, 1});
+    overflows += std::isfinite(stored) ? 1 : 0;
+  }
+  return overflows;
 }
 
 }  // namespace loadcombine

@@ -43,4 +43,8 @@ class Conversion {
   CastFunction cast_;
 };
 
+// How many of `count` finite values became infinite when `from` was cast to `halves`.
+std::size_t CountOverflows(DataType from_type, const std::byte* from, const std::byte* halves,
+                           std::size_t count);
+
 }  // namespace loadcombine

@@ -8,13 +8,11 @@
 
 namespace loadcombine {
 
-absl::Status CheckRank(std::size_t rank) {
-  if (rank <= kMaxRank) return absl::OkStatus();
-  return absl::UnimplementedError(Cat("rank ", rank, " is above the limit of ", kMaxRank));
-}
-
 absl::StatusOr<std::uint64_t> ByteSize(DataType dtype, const Shape& shape) {
-  LC_RETURN_IF_ERROR(CheckRank(shape.size()));
+  if (shape.size() > kMaxRank) {
+    return absl::UnimplementedError(
+        Cat("rank ", shape.size(), " is above the limit of ", kMaxRank));
+  }
   // The other dimensions of an empty tensor must fit too, or its strides would overflow.
   auto bytes = static_cast<std::int64_t>(SizeOf(dtype));
   bool empty = false;
@@ -32,13 +30,7 @@ absl::StatusOr<std::uint64_t> ByteSize(DataType dtype, const Shape& shape) {
   return empty ? 0 : static_cast<std::uint64_t>(bytes);
 }
 
-absl::Status CheckLoDLevels(std::uint64_t levels) {
-  if (levels <= kMaxLoDLevels) return absl::OkStatus();
-  return InvalidArgument(levels, " LoD levels are above the limit of ", kMaxLoDLevels);
-}
-
 absl::Status CheckLoD(const LoD& lod, const Shape& shape) {
-  LC_RETURN_IF_ERROR(CheckLoDLevels(lod.size()));
   std::uint64_t items_below = shape.empty() ? 1 : static_cast<std::uint64_t>(shape[0]);
   for (std::size_t level = lod.size(); level-- > 0;) {
     const std::vector<std::uint64_t>& offsets = lod[level];

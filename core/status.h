@@ -79,16 +79,32 @@ inline absl::Status Within(std::string_view context, const absl::Status& status)
   return outer;
 }
 
+// Says what the exception in flight was. With no memory for words, the code alone must do.
+inline absl::Status CurrentExceptionAsStatus() noexcept {
+  try {
+    try {
+      throw;
+    } catch (const std::bad_alloc&) {
+      return absl::ResourceExhaustedError("out of memory");
+    } catch (const std::exception& error) {
+      return absl::UnknownError(error.what());
+    } catch (...) {
+      return absl::UnknownError("a callback threw something that is no std::exception");
+    }
+  } catch (const std::bad_alloc&) {
+    return {absl::StatusCode::kResourceExhausted, ""};
+  }
+}
+
 // Runs `work`, which returns a Status or StatusOr, and turns what it throws into a failure.
 // Exceptions come from the allocator and from callers' streams, contexts and callbacks.
 template <typename Work>
 std::invoke_result_t<Work> WithoutExceptions(Work&& work) {
   try {
     return std::forward<Work>(work)();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("out of memory");
-  } catch (const std::exception& error) {
-    return absl::UnknownError(error.what());
+  } catch (...) {
+    if (!std::current_exception()) throw;  // pthread_exit is unwinding, and must not be stopped.
+    return CurrentExceptionAsStatus();
   }
 }
 

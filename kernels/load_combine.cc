@@ -4,6 +4,7 @@
 
 #include "core/status.h"
 #include "loadcombine/serialize/load.h"
+#include "serialize/diagnosis.h"
 
 namespace loadcombine::internal {
 namespace {
@@ -54,17 +55,17 @@ void Commit(std::vector<Value>& values, const std::vector<Target>& targets) {
 }
 
 absl::Status LoadInto(const Device& device, std::shared_ptr<ByteSource> source, bool load_as_fp16,
-                      const std::vector<Output>& out) {
+                      ListView<Output> out) {
   // A model without parameters has an empty file, and Paddle accepts that.
-  if (std::byte first{}; out.empty() && source->Peek(0, {&first, 1}).value_or(0) > 0) {
+  if (std::byte first{}; out.size() == 0 && source->Peek(0, {&first, 1}).value_or(0) > 0) {
     return InvalidArgument(source->name(), ": there are no outputs to load into");
   }
   std::vector<Target> targets;
   std::vector<RecordSpec> expected;
   targets.reserve(out.size());
   expected.reserve(out.size());
-  for (const Output& output : out) {
-    const absl::StatusOr<Target> target = TargetOf(output);
+  while (targets.size() < out.size()) {
+    const absl::StatusOr<Target> target = TargetOf(out[targets.size()]);
     if (!target.ok())
       return Within(Cat(source->name(), ": output ", targets.size()), target.status());
     targets.push_back(*target);
@@ -82,10 +83,10 @@ absl::Status LoadInto(const Device& device, std::shared_ptr<ByteSource> source, 
 }  // namespace
 
 absl::Status LoadCombine(const Device& device, const std::string& file_path, bool load_as_fp16,
-                         bool model_from_memory, const std::vector<Output>& out) {
+                         bool model_from_memory, ListView<Output> out) {
   return WithoutExceptions([&]() -> absl::Status {
     if (model_from_memory) {
-      if (file_path.empty()) return Unavailable("<memory>: the buffer is empty");
+      if (file_path.empty()) return Unavailable("<memory>: the buffer is empty; ", kWhyEmpty);
       return LoadInto(device, OpenMemory(file_path), load_as_fp16, out);
     }
     // No path holds a NUL, and every record does.
@@ -98,7 +99,7 @@ absl::Status LoadCombine(const Device& device, const std::string& file_path, boo
 }
 
 absl::Status LoadFromStream(const Device& device, const Place& place, std::istream* buffer,
-                            bool load_as_fp16, const std::vector<Output>& out) {
+                            bool load_as_fp16, ListView<Output> out) {
   return WithoutExceptions([&]() -> absl::Status {
     if (buffer == nullptr) return InvalidArgument("the stream is null");
     const bool is_own_place = place == device.GetPlace();

@@ -3,7 +3,7 @@
 #include "core/status.h"
 #include "loadcombine/serialize/save.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/atomic_file.h"
+#include "serialize/publisher.h"
 
 namespace loadcombine::internal {
 namespace {
@@ -21,13 +21,13 @@ std::optional<ValueRef> ValueOf(const Input& input) {
 
 }  // namespace
 
-absl::Status SaveCombine(const Device& device, const std::vector<Input>& x,
-                         const std::string& file_path, bool overwrite, bool save_as_fp16,
-                         bool save_to_memory, ExtendedTensor* out) {
+absl::Status SaveCombine(const Device& device, ListView<Input> x, const std::string& file_path,
+                         bool overwrite, bool save_as_fp16, bool save_to_memory,
+                         ExtendedTensor* out) {
   return WithoutExceptions([&]() -> absl::Status {
     std::vector<ValueRef> values;
-    for (const Input& input : x) {
-      const std::optional<ValueRef> value = ValueOf(input);
+    while (values.size() < x.size()) {
+      const std::optional<ValueRef> value = ValueOf(x[values.size()]);
       if (!value) return InvalidArgument("input ", values.size(), " holds no DenseTensor or Vocab");
       values.push_back(*value);
     }

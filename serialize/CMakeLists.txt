@@ -1,5 +1,6 @@
 loadcombine_add_library(serialize
-  SOURCES atomic_file.cc block_sums.cc cursor.cc device_destination.cc direct_reader.cc envelope.cc
+  SOURCES atomic_file.cc block_sums.cc cursor.cc device_destination.cc diagnosis.cc
+          direct_reader.cc envelope.cc publisher.cc
           file_descriptor.cc file_probe.cc file_source.cc file_type.cc host_destination.cc index.cc
           load.cc local_files.cc mapper.cc memory_source.cc model.cc model_files.cc mover.cc note.cc
           piece_reader.cc plan.cc program.cc program_json.cc program_protobuf.cc read_queue.cc
@@ -7,8 +8,7 @@ loadcombine_add_library(serialize
           seal_checker.cc selector.cc sequential_source.cc strategy.cc stream_source.cc
           sums_destination.cc tensor_desc.cc
   PUBLIC loadcombine::vocab
-  PRIVATE absl::flat_hash_map absl::flat_hash_set absl::function_ref PkgConfig::liburing
-          simdjson::simdjson)
+  PRIVATE absl::function_ref PkgConfig::liburing simdjson::simdjson)
 
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 target_include_directories(loadcombine_serialize SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

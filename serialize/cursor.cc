@@ -15,7 +15,18 @@ std::size_t FirstWindowOf(const ByteSource& source) {
   return source.is_remote() ? 32 << 10 : kSmallestWindow;
 }
 
+constexpr const char* kFromSource = "loadcombine/from-source";
+
+absl::Status MarkedAsFromSource(absl::Status failure) {
+  failure.SetPayload(kFromSource, {});
+  return failure;
+}
+
 }  // namespace
+
+bool IsAboutTheBytes(const absl::Status& failure) {
+  return !absl::IsResourceExhausted(failure) && !failure.GetPayload(kFromSource);
+}
 
 absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
                       std::uint64_t available) {
@@ -31,32 +42,46 @@ Cursor::Cursor(ByteSource& source)
   }
 }
 
+// A stream's size is not known, so the buffer grows only with the bytes that are really there.
 absl::Status Cursor::Refill(std::size_t count) {
   if (source_.memory() != nullptr) return absl::OkStatus();
-  std::uint64_t wanted = std::max(count, window_);
-  if (size_) wanted = std::min(wanted, *size_ - offset_);
-  if (wanted <= ahead_.size()) return absl::OkStatus();
+  if (size_) return Fetch(std::min<std::uint64_t>(std::max(count, window_), *size_ - offset_));
+  for (std::size_t asked = ahead_.size(); ahead_.size() == asked && asked < count;) {
+    asked = std::max(window_, std::min(count, 2 * asked));
+    LC_RETURN_IF_ERROR(Fetch(asked));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Cursor::Fetch(std::size_t count) {
+  if (count <= ahead_.size()) return absl::OkStatus();
   ahead_ = {};
-  if (buffer_.size() < wanted) buffer_.resize(wanted);
-  LC_ASSIGN_OR_RETURN(
-      const std::size_t got,
-      source_.Peek(offset_, std::as_writable_bytes(std::span(buffer_).first(wanted))));
-  ahead_ = std::string_view(buffer_).substr(0, got);
+  if (buffer_.size() < count) buffer_.resize(count);
+  const absl::StatusOr<std::size_t> got =
+      source_.Peek(offset_, std::as_writable_bytes(std::span(buffer_).first(count)));
+  if (!got.ok()) return MarkedAsFromSource(got.status());
+  ahead_ = std::string_view(buffer_).substr(0, *got);
   window_ = std::min(window_ * 2, kLargestWindow);
   return absl::OkStatus();
 }
 
-absl::Status Cursor::Require(std::uint64_t count, std::string_view what) const {
-  if (size_ && count > *size_ - offset_) return CutShort(what, offset_, count, *size_ - offset_);
-  return absl::OkStatus();
+absl::Status Cursor::Require(std::uint64_t count, std::string_view what) {
+  if (size_) {
+    const std::uint64_t rest = *size_ - offset_;
+    return count <= rest ? absl::OkStatus() : CutShort(what, offset_, count, rest);
+  }
+  const std::size_t sample = std::min<std::uint64_t>(count / 1024, 64 << 20);
+  LC_ASSIGN_OR_RETURN(const std::string_view seen, Peek(sample));
+  return seen.size() == sample ? absl::OkStatus() : CutShort(what, offset_, count, seen.size());
 }
 
 absl::Status Cursor::Skip(std::uint64_t count, std::string_view what) {
   if (size_) {
     LC_RETURN_IF_ERROR(Require(count, what));
   } else {
-    LC_ASSIGN_OR_RETURN(const std::uint64_t reached, source_.SkipTo(offset_ + count));
-    if (reached - offset_ < count) return CutShort(what, offset_, count, reached - offset_);
+    const absl::StatusOr<std::uint64_t> reached = source_.SkipTo(offset_ + count);
+    if (!reached.ok()) return MarkedAsFromSource(reached.status());
+    if (*reached - offset_ < count) return CutShort(what, offset_, count, *reached - offset_);
   }
   if (count > ahead_.size() + 4 * kSmallestWindow) window_ = FirstWindowOf(source_);
   ahead_.remove_prefix(std::min<std::uint64_t>(count, ahead_.size()));

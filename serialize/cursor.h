@@ -20,6 +20,9 @@ static_assert(std::endian::native == std::endian::little, "payloads are used as 
 absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
                       std::uint64_t available);
 
+// False for a failure of the source itself or of the memory, which says nothing about the bytes.
+bool IsAboutTheBytes(const absl::Status& failure);
+
 // In each call, `what` names the field for the error. Views last until the next call.
 class Cursor {
  public:
@@ -52,14 +55,16 @@ class Cursor {
     return value;
   }
 
-  // Fails if the source is known to end within the next `count` bytes.
-  absl::Status Require(std::uint64_t count, std::string_view what) const;
+  // Fails if the source ends within the next `count` bytes. A stream must show only a thousandth
+  // of them, or 64 MiB, which is enough to keep a tiny one from causing a large allocation.
+  absl::Status Require(std::uint64_t count, std::string_view what);
 
   // Passes over `count` bytes, and lets a stream forget all before them.
   absl::Status Skip(std::uint64_t count, std::string_view what);
 
  private:
   absl::Status Refill(std::size_t count);
+  absl::Status Fetch(std::size_t count);
 
   ByteSource& source_;
   std::optional<std::uint64_t> size_;

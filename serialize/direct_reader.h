@@ -1,9 +1,8 @@
 // Reads around the page cache, at any offset and into any memory.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <span>
+#include <unordered_map>
 
 #include "loadcombine/serialize/byte_source.h"
 #include "serialize/file_descriptor.h"
@@ -24,7 +23,7 @@ struct DirectFile {
   std::uint64_t start;
 };
 
-using DirectFiles = absl::flat_hash_map<const ByteSource*, DirectFile>;
+using DirectFiles = std::unordered_map<const ByteSource*, DirectFile>;
 
 struct DirectRead {
   const DirectFile* file;

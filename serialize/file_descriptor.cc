@@ -30,7 +30,7 @@ FileDescriptor FileDescriptor::Open(const std::filesystem::path& path, int flags
     return {};
   }
   return FileDescriptor(
-      static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC, mode))));
+      static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode))));
 }
 
 FileDescriptor::~FileDescriptor() {
@@ -60,7 +60,8 @@ absl::Status FileDescriptor::Write(std::optional<std::uint64_t> offset,
     const std::size_t size = std::min(bytes.size(), kLargestCall);
     const ssize_t put = offset ? pwrite(fd_, bytes.data(), size, static_cast<off_t>(*offset))
                                : write(fd_, bytes.data(), size);
-    if (put >= 0) {
+    if (put == 0) return SystemError(ENOSPC, "cannot write");  // Trying again would never end.
+    if (put > 0) {
       bytes = bytes.subspan(static_cast<std::size_t>(put));
       if (offset) *offset += put;
     } else if (!ShouldRetry(fd_, POLLOUT)) {
@@ -68,6 +69,12 @@ absl::Status FileDescriptor::Write(std::optional<std::uint64_t> offset,
     }
   }
   return absl::OkStatus();
+}
+
+// EINVAL is from a file system that has nothing to wait for.
+absl::Status FileDescriptor::Sync() const {
+  if (TEMP_FAILURE_RETRY(fsync(fd_)) == 0 || errno == EINVAL) return absl::OkStatus();
+  return SystemError(errno, "cannot write");
 }
 
 absl::Status FileDescriptor::Close() {

@@ -35,6 +35,9 @@ class FileDescriptor {
                                    std::span<std::byte> out) const;
   absl::Status Write(std::optional<std::uint64_t> offset, std::span<const std::byte> bytes) const;
 
+  // Waits until what was written is on the disk.
+  absl::Status Sync() const;
+
   // Network file systems may report a failed write only here.
   absl::Status Close();
 

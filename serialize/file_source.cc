@@ -6,6 +6,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <ctime>
+#include <thread>
 #include <tuple>
 
 #include "core/status.h"
@@ -19,10 +22,33 @@ namespace {
 namespace fs = std::filesystem;
 using FileInfo = struct stat;
 
-// Not ctime, which also moves when a file is replaced by rename and its bytes stay as they were.
+std::chrono::nanoseconds TimeOf(const timespec& time) {
+  constexpr std::time_t kFarOff = std::time_t{1} << 32;  // Keeps any stamp from overflowing.
+  return std::chrono::seconds(time.tv_sec % kFarOff) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 auto VersionOf(const FileInfo& info) {
-  return std::tuple(info.st_dev, info.st_ino, info.st_size, info.st_mtim.tv_sec,
-                    info.st_mtim.tv_nsec);
+  return std::tuple(info.st_dev, info.st_ino, info.st_size, TimeOf(info.st_mtim));
+}
+
+// A writer can put the modification time back, but not ctime. That also moves when a file is
+// replaced, renamed, linked or given other permissions, and then its bytes are as they were.
+bool IsRewrittenUnderItsOldTime(const FileInfo& before, const FileInfo& now, const fs::path& path) {
+  const auto attributes = [](const FileInfo& info) {
+    return std::tuple(info.st_ino, info.st_nlink, info.st_mode, info.st_uid, info.st_gid);
+  };
+  FileInfo named{};
+  return TimeOf(now.st_ctim) != TimeOf(before.st_ctim) && stat(path.c_str(), &named) == 0 &&
+         attributes(named) == attributes(before);
+}
+
+// Before Linux 6.13, writes within one tick of the kernel's clock get the same stamp. So a file
+// that was written in this tick is read only in the next, when another write will show.
+void AwaitNextStamp(const FileInfo& info) {
+  timespec now{};
+  while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && TimeOf(now) == TimeOf(info.st_ctim)) {
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  }
 }
 
 // Read uses pread, never a mapping: a file cut during the load or a failing network mount must
@@ -68,7 +94,9 @@ class FileSource final : public ByteSource {
     if ((file_.valid() ? fstat(file_.get(), &now) : stat(path_.c_str(), &now)) != 0) {
       return SystemError(errno, "cannot check the file");
     }
-    if (VersionOf(now) == VersionOf(info_)) return absl::OkStatus();
+    if (VersionOf(now) == VersionOf(info_) && !IsRewrittenUnderItsOldTime(info_, now, path_)) {
+      return absl::OkStatus();
+    }
     return Unavailable("the file changed while it was being read; try again once it is written");
   }
 
@@ -100,8 +128,10 @@ absl::StatusOr<std::shared_ptr<ByteSource>> FromDescriptor(FileDescriptor file,
   if (error == 0 && S_ISDIR(info.st_mode)) error = EISDIR;
   std::string name = Printable(path.native());
   if (error != 0) return Within(name, SystemError(error, "cannot open"));
-  if (!S_ISREG(info.st_mode)) return std::make_shared<PipeSource>(std::move(name), std::move(file));
-  const off_t start = std::max<off_t>(0, lseek(file.get(), 0, SEEK_CUR));
+  // Some of FUSE's regular files cannot seek either.
+  const off_t start = S_ISREG(info.st_mode) ? lseek(file.get(), 0, SEEK_CUR) : -1;
+  if (start < 0) return std::make_shared<PipeSource>(std::move(name), std::move(file));
+  AwaitNextStamp(info);
   return std::make_shared<FileSource>(std::move(name), keep_open ? path : fs::absolute(path),
                                       keep_open ? std::move(file) : FileDescriptor(), info, start);
 }

@@ -1,10 +1,9 @@
-// Recognises files by their first bytes, and words what to do with the ones that are not records.
+// Recognises files by their first bytes.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "loadcombine/serialize/byte_source.h"
@@ -22,6 +21,12 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head);
 // False also for a source that cannot be read.
 bool StartsLikeProgram(ByteSource& source);
 
+// No control characters but spaces, and long enough to tell.
+bool IsText(std::string_view head);
+
+// Without a byte-order mark and leading spaces.
+std::string_view TrimStart(std::string_view text);
+
 // True for the start of any JSON object.
 bool IsJsonObject(std::string_view head);
 
@@ -29,12 +34,5 @@ enum class Packing : std::uint8_t { kGzip, kTar, kZip };
 
 // Nothing for a source that is not packed. A stream loses no byte. Errors name the source.
 absl::StatusOr<std::optional<Packing>> PackingOf(ByteSource& source);
-
-// For what a failed download leaves in place of any file: a Git LFS pointer or an error page.
-std::optional<std::string> DiagnoseStandIn(std::string_view head);
-
-// For example "this is a gzip file; unpack it first". Nothing if `head` is not recognised. A
-// vocabulary can start with any bytes, so ask only after a file has failed to parse.
-std::optional<std::string> DiagnoseForeignFile(std::string_view head);
 
 }  // namespace loadcombine

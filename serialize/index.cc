@@ -29,6 +29,19 @@ absl::StatusOr<std::vector<Record>> WalkRecords(
   return records;
 }
 
+absl::StatusOr<bool> Parses(const Model& model) {
+  RecordWalker walker(model, model.parts.front(), /*diagnoses=*/false);
+  absl::Status status;
+  while (status.ok()) {
+    Record record;
+    const absl::StatusOr<bool> is_record = walker.Next(record);
+    if (is_record.ok() && !*is_record) return true;
+    status = is_record.ok() ? walker.SkipPayload(record) : is_record.status();
+  }
+  if (IsAboutTheBytes(status)) return false;
+  return status;
+}
+
 bool CanSeek(const Model& model) {
   return std::all_of(model.parts.begin(), model.parts.end(),
                      [](const ModelPart& part) { return part.source && part.source->size(); });

@@ -12,6 +12,9 @@ namespace loadcombine {
 absl::StatusOr<std::vector<Record>> WalkRecords(
     const Model& model, absl::FunctionRef<absl::Status(const Record&)> at_payload);
 
+// Whether BuildIndex would succeed on a model of one part. An error only if there is no telling.
+absl::StatusOr<bool> Parses(const Model& model);
+
 bool CanSeek(const Model& model);
 
 using Sources = std::vector<std::shared_ptr<ByteSource>>;
@@ -28,9 +31,10 @@ Sources SourcesOf(const Users& users) {
 }
 
 // Runs `read`. A source that has changed by then explains any error, and spoils a success.
-template <typename Read>
-std::invoke_result_t<Read> WhileUnchanged(const Sources& sources, Read read) {
+template <typename Read, typename Users = std::initializer_list<ModelPart>>
+std::invoke_result_t<Read> WhileUnchanged(const Users& users, Read read) {
   return WithoutExceptions([&]() -> std::invoke_result_t<Read> {
+    const Sources sources = SourcesOf(users);
     auto result = WithoutExceptions(read);
     for (const auto& source : sources)
       LC_RETURN_IF_ERROR(Within(source->name(), source->CheckUnchanged()));

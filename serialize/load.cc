@@ -38,10 +38,10 @@ absl::Status MoveWhileWalking(const Model& model, const Selection& selection, Mo
 
 absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& options,
                                    Purpose purpose) {
-  return WhileUnchanged(SourcesOf(model.parts), [&]() -> absl::StatusOr<Loaded> {
+  return WhileUnchanged(model.parts, [&]() -> absl::StatusOr<Loaded> {
     Stopwatch stopwatch;
     Loaded loaded;
-    Mover mover(options, purpose, loaded);
+    Mover mover(options, model.limits, purpose, loaded);
     if (CanSeek(model)) {
       LC_ASSIGN_OR_RETURN(std::vector<Record> records, BuildIndex(model));
       LC_RETURN_IF_ERROR(MoveAtOnce(std::move(records), options.selection, mover, loaded));
@@ -63,30 +63,35 @@ absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options) {
 }
 
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options) {
-  LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
-  return Load(model, options);
+  return WithoutExceptions([&]() -> absl::StatusOr<Loaded> {
+    LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
+    return Load(model, options);
+  });
 }
 
-absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options) {
+absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options,
+                                   const Limits& limits) {
   if (std::any_of(records.begin(), records.end(),
                   [](const Record& record) { return !record.source; })) {
     return InvalidArgument("a record has no source");
   }
-  return WhileUnchanged(SourcesOf(records), [&]() -> absl::StatusOr<Loaded> {
+  return WhileUnchanged(records, [&]() -> absl::StatusOr<Loaded> {
     Loaded loaded;
-    Mover mover(options, Purpose::kLoad, loaded);
+    Mover mover(options, limits, Purpose::kLoad, loaded);
     LC_RETURN_IF_ERROR(MoveAtOnce(std::move(records), options.selection, mover, loaded));
     return loaded;
   });
 }
 
 absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options) {
-  const LoadOptions everything{
-      .mode = options.mode == LoadMode::kMap ? LoadMode::kCopy : options.mode,
-      .vocab_mode = options.vocab_mode,
-      .threads = options.threads,
-      .progress = options.progress};
-  return RunPipeline(model, everything, Purpose::kVerify);
+  return WithoutExceptions([&] {
+    const LoadOptions everything{
+        .mode = options.mode == LoadMode::kMap ? LoadMode::kCopy : options.mode,
+        .vocab_mode = options.vocab_mode,
+        .threads = options.threads,
+        .progress = options.progress};
+    return RunPipeline(model, everything, Purpose::kVerify);
+  });
 }
 
 }  // namespace loadcombine

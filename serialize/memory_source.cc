@@ -43,16 +43,22 @@ std::shared_ptr<ByteSource> OwnMemory(std::string bytes, std::string name) {
   return {owner, &owner->source};
 }
 
-absl::StatusOr<std::string> ReadAll(ByteSource& source) {
+absl::StatusOr<std::string> ReadAll(ByteSource& source, const Limits& limits, Limit limit) {
+  LC_RETURN_IF_ERROR(limits.Check(limit, source.size().value_or(0)));
   std::string bytes;
-  for (std::size_t wanted = source.size().value_or(1 << 20) + 1;; wanted += wanted / 4 + 4096) {
+  bytes.reserve(source.size().value_or(0) + kSpareCapacity);
+  for (std::size_t wanted = source.size().value_or(4096) + 1;; wanted += wanted / 4 + 4096) {
     const std::size_t before = bytes.size();
     bytes.resize(wanted);
-    const auto got = source.Read(before, std::as_writable_bytes(std::span(bytes).subspan(before)));
-    LC_RETURN_IF_ERROR(Within(source.name(), got.status()));
-    bytes.resize(before + *got);
-    if (bytes.size() < wanted) return bytes;
+    LC_ASSIGN_OR_RETURN(
+        const std::size_t got,
+        source.Read(before, std::as_writable_bytes(std::span(bytes).subspan(before))));
+    bytes.resize(before + got);
+    LC_RETURN_IF_ERROR(limits.Check(limit, bytes.size()));
+    if (bytes.size() < wanted) break;
   }
+  if (!source.size()) bytes.shrink_to_fit();
+  return bytes;
 }
 
 }  // namespace loadcombine

@@ -6,6 +6,8 @@
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/cursor.h"
+#include "serialize/index.h"
 #include "serialize/model_files.h"
 
 namespace loadcombine {
@@ -25,10 +27,11 @@ absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& fol
 }
 
 absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree& program_tree,
-                                        const fs::path& folder, const FileTree& tree) {
-  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, program_tree));
+                                        const fs::path& folder, const FileTree& tree,
+                                        const Limits& limits) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, program_tree, limits));
   const std::string program_name = Printable(program.native());
-  Model model{{}, program};
+  Model model{.program = program, .limits = limits};
   for (RecordSpec& spec : specs) {
     const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), folder);
     LC_RETURN_IF_ERROR(Within(program_name, file.status()));
@@ -44,20 +47,24 @@ absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree&
 }
 
 absl::StatusOr<Model> Pair(const std::shared_ptr<ByteSource>& source, const fs::path& program,
-                           const FileTree& tree) {
-  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, tree));
-  Model model{{}, program};
+                           const FileTree& tree, const Limits& limits) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, tree, limits));
+  Model model{.program = program, .limits = limits};
   model.parts.push_back({source, std::move(specs)});
   return model;
 }
 
 // A SelectedRows starts like a dense record, so it shows only in that nothing else fits.
-Model WithoutProgram(const std::shared_ptr<ByteSource>& source) {
-  Model records{{{source}}};
-  Model selected_rows{{{source, std::vector<RecordSpec>{{RecordKind::kSelectedRows}}}}};
-  const bool is_selected_rows =
-      source->size() && BuildIndex(selected_rows).ok() && !BuildIndex(records).ok();
-  return is_selected_rows ? selected_rows : records;
+absl::StatusOr<Model> WithoutProgram(const std::shared_ptr<ByteSource>& source,
+                                     const Limits& limits) {
+  Model records{.parts = {{source}}, .limits = limits};
+  if (!source->size()) return records;
+  Model selected_rows = records;
+  selected_rows.parts[0].expected = std::vector{RecordSpec{RecordKind::kSelectedRows}};
+  LC_ASSIGN_OR_RETURN(const bool may_be_selected_rows, Parses(selected_rows));
+  if (!may_be_selected_rows) return records;
+  LC_ASSIGN_OR_RETURN(const bool is_records, Parses(records));
+  return is_records ? records : selected_rows;
 }
 
 bool SameNames(const Model& a, const Model& b) {
@@ -73,13 +80,21 @@ bool SameNames(const Model& a, const Model& b) {
 
 // Tries each program against the headers. Many models ship both formats, with the same names.
 absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& source,
-                                          const ModelFiles& files, const FileTree& tree) {
+                                          const ModelFiles& files, const FileTree& tree,
+                                          const Limits& limits) {
+  // Each try walks the whole file.
+  constexpr std::size_t kMostCandidates = 16;
+  if (files.programs.size() > kMostCandidates) {
+    return InvalidArgument(source->name(), ": any of ", files.programs.size(),
+                           " programs beside it may be its own; name one, or ask for none");
+  }
   std::vector<Model> fitting;
   std::vector<fs::path> fitting_programs;
   absl::Status first_error;
   for (const fs::path& program : files.programs) {
-    absl::StatusOr<Model> model = Pair(source, program, tree);
+    absl::StatusOr<Model> model = Pair(source, program, tree, limits);
     const absl::Status status = model.ok() ? BuildIndex(*model).status() : model.status();
+    if (!IsAboutTheBytes(status)) return status;
     first_error.Update(status);
     if (!status.ok()) continue;
     fitting.push_back(*std::move(model));
@@ -87,7 +102,7 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
   }
   if (fitting.empty()) {
     if (files.programs_belong) LC_RETURN_IF_ERROR(first_error);
-    Model model = WithoutProgram(source);
+    LC_ASSIGN_OR_RETURN(Model model, WithoutProgram(source, limits));
     if (!first_error.ok())
       model.warnings.push_back(
           Cat("a program in the folder was not used: ", first_error.message()));
@@ -103,19 +118,22 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
 }
 
 absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options, const FileTree& tree) {
-  LC_ASSIGN_OR_RETURN(const ModelFiles files, FindModelFiles(path, tree));
+  const Limits& limits = options.limits;
+  LC_ASSIGN_OR_RETURN(const ModelFiles files, FindModelFiles(path, tree, limits));
   if (!files.parameters) {
     const fs::path folder = files.programs[0].parent_path();
-    if (options.program) return OpenVariableFiles(*options.program, LocalFiles(), folder, tree);
-    if (options.find_program) return OpenVariableFiles(files.programs[0], tree, folder, tree);
+    if (options.program)
+      return OpenVariableFiles(*options.program, LocalFiles(), folder, tree, limits);
+    if (options.find_program)
+      return OpenVariableFiles(files.programs[0], tree, folder, tree, limits);
     return InvalidArgument(Printable(path.native()),
                            ": there is no parameter file to read on its own");
   }
   LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, tree.Open(*files.parameters));
   if (options.program || !options.find_program) return OpenModel(source, options);
   if (files.programs_belong && files.programs.size() == 1)
-    return Pair(source, files.programs[0], tree);
-  return PairWithOneThatFits(source, files, tree);
+    return Pair(source, files.programs[0], tree, limits);
+  return PairWithOneThatFits(source, files, tree, limits);
 }
 
 }  // namespace
@@ -129,7 +147,8 @@ absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,
                                 const OpenOptions& options) {
   if (source == nullptr) return InvalidArgument("the source is null");
   return WithoutExceptions([&] {
-    return options.program ? Pair(source, *options.program, LocalFiles()) : WithoutProgram(source);
+    return options.program ? Pair(source, *options.program, LocalFiles(), options.limits)
+                           : WithoutProgram(source, options.limits);
   });
 }
 

@@ -38,10 +38,17 @@ bool HasPaddleProgramName(const fs::path& path) {
 
 class Finder {
  public:
-  explicit Finder(const FileTree& files) : files_(files) {}
+  Finder(const FileTree& files, const Limits& limits) : files_(files), limits_(limits) {}
 
   absl::StatusOr<ModelFiles> Find(const fs::path& path) const {
-    switch (files_.KindOf(path)) {
+    absl::StatusOr<ModelFiles> found = FromAny(path);
+    LC_RETURN_IF_ERROR(doubt_);
+    return found;
+  }
+
+ private:
+  absl::StatusOr<ModelFiles> FromAny(const fs::path& path) const {
+    switch (KindOf(path)) {
       case FileTree::Kind::kFolder:
         return FromFolder(path);
       case FileTree::Kind::kAbsent:
@@ -54,8 +61,13 @@ class Finder {
     }
   }
 
- private:
-  bool IsFile(const fs::path& path) const { return files_.KindOf(path) == FileTree::Kind::kFile; }
+  FileTree::Kind KindOf(const fs::path& path) const {
+    const absl::StatusOr<FileTree::Kind> kind = doubt_.ok() ? files_.KindOf(path) : doubt_;
+    doubt_ = kind.status();
+    return kind.value_or(FileTree::Kind::kAbsent);
+  }
+
+  bool IsFile(const fs::path& path) const { return KindOf(path) == FileTree::Kind::kFile; }
 
   bool HoldsProgram(const fs::path& path) const {
     if (!IsFile(path)) return false;
@@ -74,7 +86,7 @@ class Finder {
     if (IsProgram(path)) return true;
     if (path.extension() != ".json" || !IsFile(path)) return false;
     const auto source = files_.Open(path);
-    return !source.ok() || !HoldsUnrelatedJson(**source);
+    return !source.ok() || !HoldsUnrelatedJson(**source, limits_);
   }
 
   bool IsParameters(const fs::path& path) const { return HasParameterName(path) && IsFile(path); }
@@ -84,12 +96,18 @@ class Finder {
     return paths;
   }
 
-  Paths FilesIn(const fs::path& folder) const {
+  absl::StatusOr<Paths> FilesIn(const fs::path& folder) const {
+    const absl::StatusOr<std::vector<std::string>> names = files_.List(folder);
+    if (!names.ok()) return Within(Printable(folder.native()), names.status());
     Paths paths;
-    for (const std::string& name : files_.List(folder).value_or(std::vector<std::string>()))
-      paths.push_back(folder / name);
+    for (const std::string& name : *names) paths.push_back(folder / name);
     std::sort(paths.begin(), paths.end());
     return paths;
+  }
+
+  // A file may be readable in a folder that cannot be listed.
+  Paths FilesBeside(const fs::path& file) const {
+    return FilesIn(file.parent_path()).value_or(Paths());
   }
 
   Paths ProgramsNamedLike(const fs::path& parameters) const {
@@ -122,7 +140,7 @@ class Finder {
   ModelFiles FromParameters(const fs::path& parameters) const {
     Paths programs = ProgramsNamedLike(parameters);
     if (!programs.empty()) return {parameters, std::move(programs)};
-    Paths others = FilesIn(parameters.parent_path());
+    Paths others = FilesBeside(parameters);
     std::erase(others, parameters);
     others = Filter(std::move(others), &Finder::IsUnpairedProgram);
     return {parameters, std::move(others), /*programs_belong=*/false};
@@ -131,14 +149,14 @@ class Finder {
   absl::StatusOr<ModelFiles> FromProgram(const fs::path& program) const {
     Paths found = ParametersNamedLike(program);
     if (found.empty()) {
-      found = Filter(FilesIn(program.parent_path()), &Finder::IsUnpairedParameters);
+      found = Filter(FilesBeside(program), &Finder::IsUnpairedParameters);
     }
     if (found.size() > 1) return SeveralFound(program, found);
     return ModelFiles{found.empty() ? std::nullopt : std::optional(found[0]), {program}};
   }
 
   absl::StatusOr<ModelFiles> FromFolder(const fs::path& folder) const {
-    const Paths files = FilesIn(folder);
+    LC_ASSIGN_OR_RETURN(const Paths files, FilesIn(folder));
     if (const Paths parameters = Filter(files, &Finder::IsParameters); !parameters.empty()) {
       if (parameters.size() > 1) return SeveralFound(folder, parameters);
       ModelFiles found = FromParameters(parameters[0]);
@@ -148,7 +166,6 @@ class Finder {
     const Paths programs = Filter(files, &Finder::IsProgram);
     if (programs.size() > 1) return SeveralFound(folder, programs);
     if (!programs.empty()) return ModelFiles{std::nullopt, programs};
-    LC_RETURN_IF_ERROR(Within(Printable(folder.native()), files_.List(folder).status()));
     return Unavailable(Printable(folder.native()),
                        ": the folder holds no *.pdiparams, __params__, params or model program");
   }
@@ -165,6 +182,8 @@ class Finder {
   }
 
   const FileTree& files_;
+  const Limits& limits_;
+  mutable absl::Status doubt_;  // The first failure to examine a path, which voids the search.
 };
 
 }  // namespace
@@ -180,8 +199,9 @@ absl::Status SeveralFound(const fs::path& path, const Paths& found) {
                          ListOf(found));
 }
 
-absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path, const FileTree& files) {
-  return Finder(files).Find(path);
+absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path, const FileTree& files,
+                                          const Limits& limits) {
+  return Finder(files, limits).Find(path);
 }
 
 bool HasModelFileName(const fs::path& path) {

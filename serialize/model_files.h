@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/serialize/file_tree.h"
 
 namespace loadcombine {
@@ -20,7 +21,8 @@ struct ModelFiles {
   bool programs_belong = true;
 };
 
-absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path, const FileTree& files);
+absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path, const FileTree& files,
+                                          const Limits& limits);
 
 // True for a name that only a model's file has.
 bool HasModelFileName(const std::filesystem::path& path);

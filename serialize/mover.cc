@@ -42,6 +42,7 @@ absl::Status Mover::Move(std::span<const Record> records) {
   const Strategy strategy = ChooseStrategy(batch.copied, batch.vocabs.size(), options_);
   LC_ASSIGN_OR_RETURN(const Layout layout, ChooseLayout(strategy));
   LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(batch.copied, options_.fp16, layout));
+  LC_RETURN_IF_ERROR(ClaimMemory(batch, plan));
   loaded_.threads = ChooseWorkers(strategy, batch, plan);
   LC_ASSIGN_OR_RETURN(const auto destination, ChooseDestination(plan, loaded_.threads));
   LoadReport& report = loaded_.report;
@@ -113,6 +114,20 @@ absl::StatusOr<Layout> Mover::ChooseLayout(const Strategy& strategy) const {
   return Layout{policy.slot_bytes, kDeviceAlignment, policy.cast_on_device};
 }
 
+absl::Status Mover::ClaimMemory(const Batch& batch, const Plan& plan) {
+  // Wide keys, their spellings, the table, and the stored entries while they are parsed.
+  constexpr std::uint64_t kBytesForEachStoredVocabByte = 6;
+  for (const Record* vocab : batch.vocabs)
+    host_bytes_ += kBytesForEachStoredVocabByte * vocab->bytes;
+  if (purpose_ == Purpose::kVerify) {
+    host_bytes_ += BlockCount(plan.image_bytes()) * sizeof(std::uint64_t);
+  } else if (!uploads()) {
+    host_bytes_ += plan.image_bytes();
+  }
+  const absl::Status status = limits_.Check(Limit::kMemory, host_bytes_);
+  return status.ok() ? status : Within(batch.records.front().source->name(), status);
+}
+
 std::size_t Mover::ChooseWorkers(const Strategy& strategy, const Batch& batch,
                                  const Plan& plan) const {
   const std::size_t tasks = batch.vocabs.size() + plan.chunk_count();
@@ -152,7 +167,8 @@ absl::Status Mover::RunWorkers(const Plan& plan, Destination& destination, const
                                Batch& batch) {
   std::vector<RunReader> readers;
   while (readers.size() < loaded_.threads)
-    readers.emplace_back(options_.check_sums, &strategy.direct_files);
+    readers.emplace_back(options_.check_sums, &strategy.direct_files,
+                         /*counts_overflows=*/options_.fp16 == Fp16::kFloating);
   const auto move_chunk = [&](std::size_t chunk, std::size_t worker) {
     const std::vector<Piece> pieces = plan.PiecesOf(chunk);
     LC_RETURN_IF_ERROR(destination.Fill(worker, readers[worker], chunk, pieces));
@@ -171,7 +187,10 @@ absl::Status Mover::RunWorkers(const Plan& plan, Destination& destination, const
                                : move_chunk(task - first_chunk, worker));
         return worker == 0 ? Report() : absl::OkStatus();
       });
-  for (const RunReader& reader : readers) loaded_.report.direct_bytes += reader.direct_bytes();
+  for (const RunReader& reader : readers) {
+    loaded_.report.direct_bytes += reader.direct_bytes();
+    loaded_.overflows += reader.overflows();
+  }
   return status;
 }
 

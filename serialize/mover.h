@@ -14,9 +14,9 @@ enum class Purpose : std::uint8_t { kLoad, kVerify };
 
 class Mover {
  public:
-  // Borrows `options` and `loaded`, to whose values and counts it adds.
-  Mover(const LoadOptions& options, Purpose purpose, Loaded& loaded)
-      : options_(options), purpose_(purpose), loaded_(loaded) {}
+  // Borrows all three, and adds to the values and counts of `loaded`.
+  Mover(const LoadOptions& options, const Limits& limits, Purpose purpose, Loaded& loaded)
+      : options_(options), limits_(limits), purpose_(purpose), loaded_(loaded) {}
 
   // Appends one value for each record.
   absl::Status Move(std::span<const Record> records);
@@ -42,6 +42,7 @@ class Mover {
   bool uploads() const;
   absl::Status SortAndMap(Batch& batch);
   absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const;
+  absl::Status ClaimMemory(const Batch& batch, const Plan& plan);
   std::size_t ChooseWorkers(const Strategy& strategy, const Batch& batch, const Plan& plan) const;
   absl::StatusOr<std::unique_ptr<Destination>> ChooseDestination(const Plan& plan,
                                                                  std::size_t workers) const;
@@ -52,10 +53,12 @@ class Mover {
   absl::Status Collect(const Plan& plan, std::vector<Buffer> outputs, Batch& batch);
 
   const LoadOptions& options_;
+  const Limits& limits_;
   Purpose purpose_;
   Loaded& loaded_;
   std::atomic<std::uint64_t> done_ = 0;
   std::optional<std::uint64_t> total_;
+  std::uint64_t host_bytes_ = 0;  // What the values so far take.
   std::string content_;
 };
 

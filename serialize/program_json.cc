@@ -78,10 +78,12 @@ std::optional<RecordSpec> PersistableOf(simdjson::dom::element op) {
   return std::nullopt;
 }
 
-Json Parse(simdjson::dom::parser& parser, std::string_view text) {
+Json Parse(simdjson::dom::parser& parser, std::string_view text, std::size_t spare = 0) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   if (text.empty()) return simdjson::EMPTY;  // Its data may be null, which simdjson would copy.
-  return parser.parse(text.data(), text.size());
+  const Json root = parser.parse(text.data(), text.size(), spare < simdjson::SIMDJSON_PADDING);
+  if (root.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+  return root;
 }
 
 bool IsPir(const Json& root) { return IsString(root["base_code"]["magic"], "pir"); }
@@ -94,10 +96,14 @@ bool IsUnrelatedJson(std::string_view text) {
   return root.error() == simdjson::SUCCESS && !IsPir(root);
 }
 
-absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text) {
+absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text, std::size_t spare,
+                                                         const Limits& limits) {
+  // simdjson counts the document itself as a level.
+  const std::uint64_t too_deep = limits.Get(Limit::kNesting) + 1;
   simdjson::dom::parser parser;
-  const Json root = Parse(parser, text);
-  if (root.error() == simdjson::MEMALLOC) return absl::ResourceExhaustedError("out of memory");
+  if (parser.allocate(text.size(), too_deep) != simdjson::SUCCESS) throw std::bad_alloc();
+  const Json root = Parse(parser, text, spare);
+  if (root.error() == simdjson::DEPTH_ERROR) return limits.Check(Limit::kNesting, too_deep);
   if (root.error() != simdjson::SUCCESS) {
     return InvalidArgument("the program is not valid JSON; it is cut short or damaged (",
                            simdjson::error_message(root.error()), ")");
@@ -113,6 +119,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text) 
   try {
     for (const simdjson::dom::element op : ops) {
       if (std::optional<RecordSpec> spec = PersistableOf(op)) specs.push_back(*std::move(spec));
+      LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, specs.size()));
       ++position;
     }
   } catch (const simdjson::simdjson_error& error) {

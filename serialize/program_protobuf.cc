@@ -1,6 +1,5 @@
 // Reads the variables of a ProgramDesc message.
-#include <algorithm>
-#include <set>
+#include <unordered_set>
 
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -10,6 +9,8 @@
 
 namespace loadcombine {
 namespace {
+
+constexpr auto kMessage = protozero::pbf_wire_type::length_delimited;
 
 enum VariableKind : std::int32_t {
   kDenseTensor = 7,
@@ -38,8 +39,7 @@ void ReadVarType(protozero::pbf_reader type, Variable& variable) {
         variable.tensor_desc = TakeBytes(type);
         break;
       case BytesField(3):  // A DenseTensorDesc, which wraps one.
-        for (protozero::pbf_reader dense = type.get_message();
-             dense.next(1, protozero::pbf_wire_type::length_delimited);) {
+        for (protozero::pbf_reader dense = type.get_message(); dense.next(1, kMessage);) {
           variable.tensor_desc = TakeBytes(dense);
         }
         break;
@@ -69,25 +69,27 @@ Variable ReadVarDesc(protozero::pbf_reader desc) {
   return variable;
 }
 
-// Adds the variables that an operator writes without reading them.
-void AddOverwritten(protozero::pbf_reader op, std::set<std::string_view>& overwritten) {
-  std::vector<std::string_view> inputs;
-  std::vector<std::string_view> outputs;
-  while (op.next()) {
-    const bool is_input = op.tag_and_type() == BytesField(1);
-    if (!is_input && op.tag_and_type() != BytesField(2)) {
-      op.skip();
-      continue;
-    }
-    for (protozero::pbf_reader slot = op.get_message();
-         slot.next(2, protozero::pbf_wire_type::length_delimited);) {
-      (is_input ? inputs : outputs).push_back(TakeBytes(slot));
+using Names = std::unordered_set<std::string_view>;
+
+// Calls `visit` with each variable in an operator's inputs (field 1) or outputs (field 2).
+template <typename Visit>
+void ForEachArgument(protozero::pbf_reader op, std::uint32_t field, Visit visit) {
+  while (op.next(field, kMessage)) {
+    for (protozero::pbf_reader slot = op.get_message(); slot.next(2, kMessage);) {
+      visit(TakeBytes(slot));
     }
   }
-  std::sort(inputs.begin(), inputs.end());
-  for (const std::string_view name : outputs) {
-    if (!std::binary_search(inputs.begin(), inputs.end(), name)) overwritten.insert(name);
-  }
+}
+
+// Drops the variables that an operator writes without reading them.
+void DropOverwritten(protozero::pbf_reader op, Names& variables) {
+  Names written;
+  ForEachArgument(op, 2, [&](std::string_view name) {
+    if (variables.contains(name)) written.insert(name);
+  });
+  if (written.empty()) return;
+  ForEachArgument(op, 1, [&](std::string_view name) { written.erase(name); });
+  for (const std::string_view name : written) variables.erase(name);
 }
 
 // Paddle's writers skip these kinds even when they are marked persistable.
@@ -96,7 +98,7 @@ bool HasRecord(const Variable& variable) {
          variable.kind != kReader && variable.kind != kRaw;
 }
 
-absl::StatusOr<RecordSpec> SpecOf(const Variable& variable) {
+absl::StatusOr<RecordSpec> SpecOf(const Variable& variable, const Limits& limits) {
   RecordSpec spec;
   spec.name = variable.name;
   if (variable.kind == kVocab) {
@@ -109,7 +111,7 @@ absl::StatusOr<RecordSpec> SpecOf(const Variable& variable) {
   }
   if (variable.kind == kSelectedRows) spec.kind = RecordKind::kSelectedRows;
   if (variable.tensor_desc) {
-    LC_ASSIGN_OR_RETURN(TensorDesc desc, ParseTensorDesc(*variable.tensor_desc));
+    LC_ASSIGN_OR_RETURN(TensorDesc desc, ParseTensorDesc(*variable.tensor_desc, limits));
     // The program gives the height of a SelectedRows, and the record only the rows that it holds.
     if (variable.kind == kSelectedRows && !desc.shape.empty()) desc.shape[0] = -1;
     spec.dtype = desc.dtype;
@@ -120,34 +122,38 @@ absl::StatusOr<RecordSpec> SpecOf(const Variable& variable) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view bytes) {
-  constexpr auto kMessage = protozero::pbf_wire_type::length_delimited;
+absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view bytes,
+                                                             const Limits& limits) {
   constexpr std::uint32_t kBlocksField = 1;
   constexpr std::uint32_t kVarsField = 3;
   constexpr std::uint32_t kOpsField = 4;
   std::vector<RecordSpec> specs;
-  std::set<std::string_view> overwritten;
+  Names keep_their_shape;
   try {
     for (protozero::pbf_reader program = ReaderOf(bytes); program.next(kBlocksField, kMessage);) {
-      const protozero::pbf_reader whole_block = program.get_message();
-      for (protozero::pbf_reader block = whole_block; block.next(kOpsField, kMessage);) {
-        AddOverwritten(block.get_message(), overwritten);
-      }
-      for (protozero::pbf_reader block = whole_block; block.next(kVarsField, kMessage);) {
+      for (protozero::pbf_reader block = program.get_message(); block.next(kVarsField, kMessage);) {
         const Variable variable = ReadVarDesc(block.get_message());
         if (!HasRecord(variable)) continue;
-        absl::StatusOr<RecordSpec> spec = SpecOf(variable);
+        LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, specs.size() + 1));
+        absl::StatusOr<RecordSpec> spec = SpecOf(variable, limits);
         if (!spec.ok()) return Within(Cat("variable ", Printable(variable.name)), spec.status());
         specs.push_back(*std::move(spec));
+        keep_their_shape.insert(variable.name);
+      }
+    }
+    for (protozero::pbf_reader program = ReaderOf(bytes); program.next(kBlocksField, kMessage);) {
+      for (protozero::pbf_reader block = program.get_message(); block.next(kOpsField, kMessage);) {
+        DropOverwritten(block.get_message(), keep_their_shape);
       }
     }
   } catch (const protozero::exception&) {
     return InvalidArgument(
         "the program is not a valid protobuf message; it is cut short or damaged");
   }
-  // Such a variable is declared with the shape that it will get, not the one that was saved.
+  // An overwritten variable is declared with the shape that it will get, not the one that was
+  // saved.
   for (RecordSpec& spec : specs) {
-    if (overwritten.contains(spec.name.value_or(""))) spec.shape.reset();
+    if (!keep_their_shape.contains(spec.name.value_or(""))) spec.shape.reset();
   }
   return specs;
 }

@@ -19,11 +19,12 @@ absl::Status ReadVersion(Cursor& cursor, std::string_view what) {
 }
 
 // Refuses a count that the rest of the source cannot hold, before anything is allocated for it.
-absl::Status RequireItems(const Cursor& cursor, std::uint64_t count, std::uint64_t least_bytes_each,
+absl::Status RequireItems(Cursor& cursor, std::uint64_t count, std::uint64_t least_bytes_each,
                           std::string_view noun) {
   std::uint64_t bytes = 0;
   if (__builtin_mul_overflow(count, least_bytes_each, &bytes)) bytes = UINT64_MAX;
-  if (cursor.Require(bytes, noun).ok()) return absl::OkStatus();
+  absl::Status status = cursor.Require(bytes, noun);
+  if (status.ok() || !IsAboutTheBytes(status)) return status;
   return cursor.Require(bytes, Cat("a list of ", Counted(count, noun)));
 }
 
@@ -39,11 +40,11 @@ absl::Status ReadIntegers(Cursor& cursor, std::uint64_t count, std::string_view 
   return absl::OkStatus();
 }
 
-absl::Status ReadLoD(Cursor& cursor, LoD& lod) {
+absl::Status ReadLoD(Cursor& cursor, const Limits& limits, LoD& lod) {
   LC_ASSIGN_OR_RETURN(const auto levels, cursor.Read<std::uint64_t>("the LoD level count"));
-  LC_RETURN_IF_ERROR(CheckLoDLevels(levels));
-  lod.resize(levels);
-  for (std::vector<std::uint64_t>& offsets : lod) {
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kLoDLevels, levels));
+  while (lod.size() < levels) {
+    std::vector<std::uint64_t>& offsets = lod.emplace_back();
     LC_ASSIGN_OR_RETURN(const auto bytes, cursor.Read<std::uint64_t>("a LoD level's length"));
     if (bytes % sizeof(std::uint64_t) != 0) {
       return InvalidArgument("a LoD level's length of ", bytes, " bytes is not a multiple of 8");
@@ -61,11 +62,13 @@ absl::Status ReadRows(Cursor& cursor, Record& record) {
 }
 
 // Takes a run of bytes whose length came from the file.
-absl::StatusOr<std::string_view> TakeLimited(Cursor& cursor, std::uint64_t bytes, std::size_t limit,
+// A length beyond the end of the source is damage, and no reason to raise a limit.
+absl::StatusOr<std::string_view> TakeLimited(Cursor& cursor, std::uint64_t bytes,
+                                             const Limits& limits, Limit limit,
                                              std::string_view what) {
-  if (bytes <= limit) return cursor.Take(bytes, what);
+  if (bytes <= limits.Get(limit)) return cursor.Take(bytes, what);
   LC_RETURN_IF_ERROR(cursor.Require(bytes, what));
-  return InvalidArgument(what, " claims ", bytes, " bytes, above the limit of ", limit);
+  return limits.Check(limit, bytes);
 }
 
 template <typename Integer>
@@ -100,48 +103,50 @@ std::string EncodeUpTo(std::size_t body_bytes, const Record& record) {
 }
 
 // Takes the first entry off `bytes`, if all of it is there and within the limit.
-std::optional<Vocab::Token> TakeEntry(std::string_view& bytes) {
+std::optional<Vocab::Token> TakeEntry(std::string_view& bytes, std::uint64_t longest) {
   if (bytes.size() < kSmallestVocabEntry) return std::nullopt;
   std::uint64_t length = 0;
   std::memcpy(&length, bytes.data(), sizeof(length));
-  if (length > std::min(bytes.size() - kSmallestVocabEntry, kMaxTokenBytes)) return std::nullopt;
+  if (length > std::min(bytes.size() - kSmallestVocabEntry, longest)) return std::nullopt;
   Vocab::Token token{{bytes.data() + sizeof(length), length}, 0};
   std::memcpy(&token.id, bytes.data() + sizeof(length) + length, sizeof(token.id));
   bytes.remove_prefix(kSmallestVocabEntry + length);
   return token;
 }
 
-absl::Status PassVocabEntries(Cursor& cursor, std::uint64_t count) {
+absl::Status PassVocabEntries(Cursor& cursor, const Limits& limits, std::uint64_t count) {
   while (count > 0) {
     std::string_view rest = cursor.at_hand();
-    while (count > 1 && TakeEntry(rest)) --count;
+    while (count > 1 && TakeEntry(rest, limits.Get(Limit::kToken))) --count;
     LC_RETURN_IF_ERROR(cursor.Take(cursor.at_hand().size() - rest.size(), "tokens").status());
     // Field by field, which reads on, or says what is wrong.
     LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("a token's length"));
-    LC_RETURN_IF_ERROR(TakeLimited(cursor, length, kMaxTokenBytes, "a token").status());
+    LC_RETURN_IF_ERROR(TakeLimited(cursor, length, limits, Limit::kToken, "a token").status());
     LC_RETURN_IF_ERROR(cursor.Read<std::int32_t>("a token's id").status());
     --count;
   }
   return absl::OkStatus();
 }
 
-absl::Status ReadTensorHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
+absl::Status ReadTensorHeader(Cursor& cursor, const Limits& limits, Record& record,
+                              std::optional<Envelope>& envelope) {
   const bool is_dense = record.kind == RecordKind::kDense;
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the record version"));
-  LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, record.lod) : ReadRows(cursor, record));
+  LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, limits, record.lod) : ReadRows(cursor, record));
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the tensor version"));
   LC_ASSIGN_OR_RETURN(const auto size, cursor.Read<std::int32_t>("the descriptor size"));
   if (size < 0) return InvalidArgument("the descriptor size is negative (", size, ")");
   if (size == 0 && record.lod.empty() && is_dense) {
     return InvalidArgument("the header is all zeros, as in a file that was only partly written");
   }
-  LC_ASSIGN_OR_RETURN(const std::string_view message,
-                      TakeLimited(cursor, size, kMaxDescriptorBytes, "the tensor descriptor"));
+  LC_ASSIGN_OR_RETURN(
+      const std::string_view message,
+      TakeLimited(cursor, size, limits, Limit::kDescriptor, "the tensor descriptor"));
   if (IsEnvelope(record.kind, message)) {
     LC_ASSIGN_OR_RETURN(envelope,
                         OpenEnvelope(record.kind, EncodeUpTo(message.size(), record), message));
   }
-  LC_ASSIGN_OR_RETURN(TensorDesc desc, ParseTensorDesc(message));
+  LC_ASSIGN_OR_RETURN(TensorDesc desc, ParseTensorDesc(message, limits));
   record.dtype = desc.dtype;
   record.shape = std::move(desc.shape);
   record.offset = cursor.offset();
@@ -150,7 +155,8 @@ absl::Status ReadTensorHeader(Cursor& cursor, Record& record, std::optional<Enve
                   : CheckRows(record.rows.size(), record.shape);
 }
 
-absl::Status ReadVocabEnvelope(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
+absl::Status ReadVocabEnvelope(Cursor& cursor, const Limits& limits, Record& record,
+                               std::optional<Envelope>& envelope) {
   LC_ASSIGN_OR_RETURN(const std::string_view start,
                       cursor.Peek(sizeof(std::uint64_t) + kSignatureBytes));
   if (record.tokens == 0 ||
@@ -160,19 +166,21 @@ absl::Status ReadVocabEnvelope(Cursor& cursor, Record& record, std::optional<Env
   --record.tokens;
   LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("the index's length"));
   LC_ASSIGN_OR_RETURN(const std::string_view token,
-                      TakeLimited(cursor, length, kMaxTokenBytes, "the index"));
+                      TakeLimited(cursor, length, limits, Limit::kToken, "the index"));
   LC_ASSIGN_OR_RETURN(envelope, OpenEnvelope(record.kind, EncodeUpTo(token.size(), record), token));
   LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("the index's id"));
   if (id == kEnvelopeTokenId) return absl::OkStatus();
   return absl::DataLossError(Cat("the index's id is ", id, ", not -1; the file is damaged"));
 }
 
-absl::Status ReadVocabHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
+absl::Status ReadVocabHeader(Cursor& cursor, const Limits& limits, Record& record,
+                             std::optional<Envelope>& envelope) {
   LC_ASSIGN_OR_RETURN(record.tokens, cursor.Read<std::uint64_t>("the token count"));
   LC_RETURN_IF_ERROR(RequireItems(cursor, record.tokens, kSmallestVocabEntry, "token"));
-  LC_RETURN_IF_ERROR(ReadVocabEnvelope(cursor, record, envelope));
+  LC_RETURN_IF_ERROR(ReadVocabEnvelope(cursor, limits, record, envelope));
   record.offset = cursor.offset();
-  LC_RETURN_IF_ERROR(PassVocabEntries(cursor, record.tokens));
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kTokens, record.tokens));
+  LC_RETURN_IF_ERROR(PassVocabEntries(cursor, limits, record.tokens));
   record.bytes = cursor.offset() - record.offset;
   return absl::OkStatus();
 }
@@ -192,9 +200,10 @@ absl::StatusOr<RecordKind> GuessKind(Cursor& cursor) {
   return !could_be_dense && record_follows ? RecordKind::kVocab : RecordKind::kDense;
 }
 
-absl::Status ReadHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope) {
-  return record.kind == RecordKind::kVocab ? ReadVocabHeader(cursor, record, envelope)
-                                           : ReadTensorHeader(cursor, record, envelope);
+absl::Status ReadHeader(Cursor& cursor, const Limits& limits, Record& record,
+                        std::optional<Envelope>& envelope) {
+  return record.kind == RecordKind::kVocab ? ReadVocabHeader(cursor, limits, record, envelope)
+                                           : ReadTensorHeader(cursor, limits, record, envelope);
 }
 
 absl::StatusOr<Vocab> ParseVocab(std::string_view entries, std::uint64_t count, VocabMode mode) {
@@ -204,7 +213,7 @@ absl::StatusOr<Vocab> ParseVocab(std::string_view entries, std::uint64_t count, 
   for (; count > 0; count -= batch.size()) {
     batch.resize(std::min<std::uint64_t>(count, 256));
     for (Vocab::Token& token : batch) {
-      const std::optional<Vocab::Token> entry = TakeEntry(entries);
+      const std::optional<Vocab::Token> entry = TakeEntry(entries, entries.size());
       if (!entry) return Unavailable("the tokens are not as they were when the header was read");
       token = *entry;
     }
@@ -224,15 +233,13 @@ std::string EncodeHeader(const Record& record) {
 }
 
 absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::string_view note,
-                                                std::uint64_t& sum) {
+                                                const Limits& limits, std::uint64_t& sum) {
   const bool is_vocab = record.kind == RecordKind::kVocab;
   std::string body =
       MakeEnvelope(record, note, record.header_offset + EncodeUpTo(0, record).size());
-  if (const std::size_t limit = is_vocab ? kMaxTokenBytes : kMaxDescriptorBytes;
-      body.size() > limit) {
-    return InvalidArgument("a record's name, checksums and metadata take ", body.size(),
-                           " bytes, above the limit of ", limit);
-  }
+  LC_RETURN_IF_ERROR(
+      Within("a record's name, checksums and metadata",
+             limits.Check(is_vocab ? Limit::kToken : Limit::kDescriptor, body.size())));
   std::string header = EncodeUpTo(body.size(), record);
   sum = CloseEnvelope(record.kind, header, body, sum);
   header += body;
@@ -247,13 +254,13 @@ Record HeaderOf(const Vocab& vocab, std::string_view entries) {
           .vocab_mode = vocab.mode()};
 }
 
-absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab) {
+absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab, const Limits& limits) {
   std::string entries;
   for (const auto& [key, id] : vocab) {
     const std::optional<std::string> token = ToUtf8(key);
-    if (!token || token->size() > kMaxTokenBytes) {
-      return InvalidArgument("the token with id ", id, " is above the limit of ", kMaxTokenBytes,
-                             " bytes");
+    if (!token) return InvalidArgument("the token with id ", id, " is not Unicode");
+    if (const absl::Status size = limits.Check(Limit::kToken, token->size()); !size.ok()) {
+      return Within(Cat("id ", id), size);
     }
     Append<std::uint64_t>(token->size(), entries);
     entries += *token;

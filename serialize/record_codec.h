@@ -5,15 +5,12 @@
 
 #include <string>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/serialize/record.h"
 #include "serialize/cursor.h"
 #include "serialize/envelope.h"
 
 namespace loadcombine {
-
-// Paddle's are under 100 bytes. This has room for the checksums of a tensor of 127 GiB.
-inline constexpr std::size_t kMaxDescriptorBytes = 64 << 20;
-inline constexpr std::size_t kMaxTokenBytes = 16 << 20;
 
 // Tells a dense record from a vocabulary by its first bytes.
 absl::StatusOr<RecordKind> GuessKind(Cursor& cursor);
@@ -21,7 +18,8 @@ absl::StatusOr<RecordKind> GuessKind(Cursor& cursor);
 // Reads and checks a record of `record.kind`, and fills in all that the bytes say. The cursor is
 // left at a tensor's payload, or past a vocabulary's, whose size only a walk can tell.
 // `envelope` is set if there is one; a vocabulary's counts as header, and not as a token.
-absl::Status ReadHeader(Cursor& cursor, Record& record, std::optional<Envelope>& envelope);
+absl::Status ReadHeader(Cursor& cursor, const Limits& limits, Record& record,
+                        std::optional<Envelope>& envelope);
 
 // From a vocabulary's payload.
 absl::StatusOr<Vocab> ParseVocab(std::string_view entries, std::uint64_t count, VocabMode mode);
@@ -32,10 +30,10 @@ std::string EncodeHeader(const Record& record);
 // The same in an indexed file, at `record.header_offset`. `sum` goes in as the previous record's,
 // and comes out as this one's.
 absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::string_view note,
-                                                std::uint64_t& sum);
+                                                const Limits& limits, std::uint64_t& sum);
 
 // A vocabulary's payload, and the header to go with it.
-absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab);
+absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab, const Limits& limits);
 Record HeaderOf(const Vocab& vocab, std::string_view entries);
 
 // A SelectedRows needs a row of values for each id. Paddle's sparse tables keep spare rows, and

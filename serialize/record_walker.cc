@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis.h"
 #include "serialize/file_type.h"
 #include "serialize/record_codec.h"
 
@@ -16,26 +17,21 @@ bool Fits(const Shape& found, const Shape& expected) {
       [](std::int64_t dim, std::int64_t wanted) { return wanted < 0 || dim == wanted; });
 }
 
-std::optional<std::string> Difference(const Record& record, const RecordSpec& spec) {
-  if (record.kind == RecordKind::kVocab) return std::nullopt;
-  if (spec.shape && !Fits(record.shape, *spec.shape)) {
-    return Cat("shape ", ToString(record.shape), " where ", ToString(*spec.shape));
-  }
-  if (spec.dtype && record.dtype != *spec.dtype) {
-    return Cat("dtype ", NameOf(record.dtype), " where ", NameOf(*spec.dtype));
-  }
-  return std::nullopt;
+bool Fits(DataType found, const RecordSpec& spec) {
+  return found == spec.dtype.value_or(found) || (spec.or_any_floating && IsFloating(found));
 }
 
 }  // namespace
 
-RecordWalker::RecordWalker(const Model& model, const ModelPart& part)
-    : model_(model), part_(part), cursor_(*part.source) {}
+RecordWalker::RecordWalker(const Model& model, const ModelPart& part, bool diagnoses)
+    : model_(model), part_(part), diagnoses_(diagnoses), cursor_(*part.source) {}
 
 absl::StatusOr<bool> RecordWalker::Next(Record& record) {
-  const absl::StatusOr<std::string_view> ahead = cursor_.Peek(seen_ == 0 ? kHeadBytes : 1);
+  const absl::StatusOr<std::string_view> ahead =
+      cursor_.Peek(seen_ == 0 ? kHeadBytes : kMostPaddingBytes + 1);
   if (!ahead.ok()) return Within(part_.source->name(), ahead.status());
   if (seen_ == 0) head_ = *ahead;
+  if (seen_ > 0 && ahead->size() <= kMostPaddingBytes) tail_ = *ahead;
   const bool at_end = ahead->empty();
 
   if (at_end && seen_ < seals_.record_count()) {
@@ -44,29 +40,43 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
                        " records that its index counts; the file is incomplete");
   }
   if (!part_.expected && at_end) {
-    if (seen_ == 0) return Unavailable(part_.source->name(), ": the file is empty");
+    if (seen_ == 0) return Unavailable(part_.source->name(), ": the file is empty; ", kWhyEmpty);
     return false;
   }
   if (part_.expected && seen_ == part_.expected->size()) {
-    if (!at_end) return Explain(part_.source->name(), Surplus());
+    if (!at_end) return Explain(part_.source->name(), Surplus(), /*ends_early=*/false);
     return false;
   }
 
   const RecordSpec* spec = part_.expected ? &(*part_.expected)[seen_] : nullptr;
   const absl::Status status = ReadRecord(spec, record);
   if (at_end) {
-    return Unavailable(Describe(record), ": the data ends after ", Counted(seen_, "record"),
-                       " but ", Expectation(),
-                       "; the file is incomplete or belongs to another model");
+    return Unavailable(
+        Describe(record), ": the data ends after ", Counted(seen_, "record"), " but ",
+        Expectation(), "; ",
+        seen_ == 0 ? kWhyEmpty : "the file is incomplete or belongs to another model");
   }
-  if (!status.ok()) return Explain(Describe(record), status);
-  if (spec != nullptr) {
-    if (const auto difference = Difference(record, *spec)) return Mismatch(record, *difference);
-    if (IsMisnamed(record, *spec)) {
-      return Mismatch(record, Cat("this name where ", Printable(spec->name.value_or(""))));
-    }
-  }
+  if (!status.ok()) return Explain(Describe(record), status, absl::IsUnavailable(status));
+  if (spec != nullptr) LC_RETURN_IF_ERROR(HoldTo(*spec, record));
   return true;
+}
+
+absl::Status RecordWalker::HoldTo(const RecordSpec& spec, const Record& record) {
+  const bool is_tensor = record.kind != RecordKind::kVocab;
+  if (is_tensor && spec.shape && !Fits(record.shape, *spec.shape)) {
+    return Mismatch(record,
+                    Cat("shape ", ToString(record.shape), " where ", ToString(*spec.shape)));
+  }
+  if (is_tensor && !Fits(record.dtype, spec)) {
+    const DataType wanted = spec.dtype.value_or(record.dtype);
+    return Mismatch(record, Cat("dtype ", NameOf(record.dtype), " where ", NameOf(wanted)),
+                    IsFloating(record.dtype) && IsFloating(wanted)
+                        ? Cat(", or have been cast, which `loadcombine convert --dtype ",
+                              NameOf(wanted), "` undoes")
+                        : "");
+  }
+  if (!IsMisnamed(record, spec)) return absl::OkStatus();
+  return Mismatch(record, Cat("this name where ", Printable(spec.name.value_or(""))));
 }
 
 // A framework may have renamed its variables, so names that come without a program show a mistake
@@ -86,6 +96,7 @@ absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
   record.source = part_.source;
   record.number = seen_;
   record.header_offset = cursor_.offset();
+  LC_RETURN_IF_ERROR(model_.limits.Check(Limit::kRecords, seen_ + 1));
   if (spec != nullptr) {
     record.kind = spec->kind;
     record.name = spec->name;
@@ -94,8 +105,9 @@ absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
     LC_ASSIGN_OR_RETURN(record.kind, GuessKind(cursor_));
   }
   std::optional<Envelope> envelope;
-  absl::Status status = ReadHeader(cursor_, record, envelope);
-  if (!status.ok() && spec == nullptr && record.kind == RecordKind::kVocab && !envelope) {
+  absl::Status status = ReadHeader(cursor_, model_.limits, record, envelope);
+  if (!status.ok() && spec == nullptr && record.kind == RecordKind::kVocab && !envelope &&
+      IsAboutTheBytes(status)) {
     return Within("not a tensor, whose first four bytes are zero, nor a vocabulary", status);
   }
   // A vocabulary's entries come after its envelope, which can then name the record that is hit.
@@ -108,19 +120,20 @@ absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
 absl::Status RecordWalker::SkipPayload(const Record& record) {
   const absl::Status status =
       cursor_.Skip(record.offset + record.bytes - cursor_.offset(), "the payload");
-  if (!status.ok()) return Within(Describe(record), status);
+  if (!status.ok()) return Explain(Describe(record), status, /*ends_early=*/true);
   ++seen_;
   return absl::OkStatus();
 }
 
-absl::Status RecordWalker::Mismatch(const Record& record, std::string_view difference) {
+absl::Status RecordWalker::Mismatch(const Record& record, std::string_view difference,
+                                    std::string_view other_cause) {
   const std::uint64_t count = SkipPayload(record).ok() ? CountToEnd().value_or(0) : 0;
   const bool counts_differ = count > 0 && part_.expected && count != part_.expected->size();
   return InvalidArgument(
       Describe(record), ": the file has ", difference, " is expected",
       model_.program ? Cat(" by ", Printable(model_.program->native())) : "",
       counts_differ ? Cat(", and ", Counted(count, "record"), " where ", Expectation()) : "",
-      "; the parameters may belong to another model");
+      "; the parameters may belong to another model", other_cause);
 }
 
 absl::Status RecordWalker::Surplus() {
@@ -136,8 +149,7 @@ absl::Status RecordWalker::Surplus() {
   LC_ASSIGN_OR_RETURN(const std::uint64_t size,
                       part_.source->SkipTo(std::numeric_limits<std::int64_t>::max()));
   return Unavailable(Counted(size - offset, "byte"), " left over at offset ", offset,
-                     ", after the ", Counted(expected, "expected record"),
-                     "; the file is damaged, or has padding such as decryption leaves");
+                     ", after the ", Counted(expected, "expected record"), "; the file is damaged");
 }
 
 // For a message only: how many records there are in all, if the rest parses.
@@ -157,13 +169,14 @@ std::string RecordWalker::Expectation() const {
 }
 
 // A file whose first record is bad is often no parameter file at all.
-absl::Status RecordWalker::Explain(const std::string& place, const absl::Status& error) const {
-  if (seen_ == 0) {
-    if (const auto diagnosis = DiagnoseForeignFile(head_)) {
-      return {error.code(), Cat(part_.source->name(), ": ", *diagnosis)};
-    }
+absl::Status RecordWalker::Explain(const std::string& place, const absl::Status& error,
+                                   bool ends_early) const {
+  if (!diagnoses_ || !IsAboutTheBytes(error)) return Within(place, error);
+  if (const auto diagnosis = seen_ == 0 ? DiagnoseNoRecords(head_) : std::nullopt) {
+    return {error.code(), Cat(part_.source->name(), ": ", *diagnosis)};
   }
-  return Within(place, error);
+  const auto cause = DiagnoseDamage(*part_.source, {head_, tail_, ends_early});
+  return {error.code(), Cat(place, ": ", error.message(), cause ? "; " + *cause : "")};
 }
 
 }  // namespace loadcombine

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_set>
 
 #include "loadcombine/serialize/model.h"
 #include "serialize/cursor.h"
@@ -13,8 +14,8 @@ namespace loadcombine {
 // Errors name the source, and the record where there is one.
 class RecordWalker {
  public:
-  // Borrows both. `part` is one of `model`'s.
-  RecordWalker(const Model& model, const ModelPart& part);
+  // Borrows both. `part` is one of `model`'s. Without `diagnoses`, no read is spent on an error.
+  RecordWalker(const Model& model, const ModelPart& part, bool diagnoses = true);
 
   // Fills in a blank `record`. False after the last. Call SkipPayload before the next call.
   absl::StatusOr<bool> Next(Record& record);
@@ -24,19 +25,24 @@ class RecordWalker {
 
  private:
   absl::Status ReadRecord(const RecordSpec* spec, Record& record);
+  absl::Status HoldTo(const RecordSpec& spec, const Record& record);
   bool IsMisnamed(const Record& record, const RecordSpec& spec);
-  absl::Status Mismatch(const Record& record, std::string_view difference);
+  absl::Status Mismatch(const Record& record, std::string_view difference,
+                        std::string_view other_cause = "");
   absl::Status Surplus();
   std::optional<std::uint64_t> CountToEnd();
   std::string Expectation() const;
-  absl::Status Explain(const std::string& place, const absl::Status& error) const;
+  absl::Status Explain(const std::string& place, const absl::Status& error, bool ends_early) const;
 
   const Model& model_;
   const ModelPart& part_;
+  bool diagnoses_;
   Cursor cursor_;
   SealChecker seals_;
-  absl::flat_hash_set<std::string> expected_names_;  // Filled when first needed.
-  std::string head_;        // The start of the source, kept for a diagnosis.
+  std::unordered_set<std::string> expected_names_;  // Filled when first needed.
+  // For a diagnosis: the start of the source, and the rest of it once that is very short.
+  std::string head_;
+  std::string tail_;
   std::uint64_t seen_ = 0;  // Records passed.
 };
 

@@ -11,6 +11,11 @@ absl::Status RecordWriter::Begin(const Record& header) {
   if (has_selected_rows_ && count_ > 0) {
     return InvalidArgument("a SelectedRows needs a file of its own");
   }
+  absl::Status form = limits_.Check(Limit::kRecords, count_ + 1);
+  form.Update(limits_.Check(Limit::kRank, header.shape.size()));
+  form.Update(limits_.Check(Limit::kLoDLevels, header.lod.size()));
+  form.Update(limits_.Check(Limit::kTokens, header.tokens));
+  if (!form.ok()) return Within(Cat("record ", count_), form);
   LC_ASSIGN_OR_RETURN(const std::string bytes,
                       metadata_ ? BlankHeader(header) : EncodeHeader(header));
   ++count_;
@@ -25,9 +30,9 @@ absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
   if (const std::string key = header.name.value_or(Cat(count_)); !keys_.insert(key).second) {
     return InvalidArgument("two records are named \"", Printable(key), "\"");
   }
-  if (BlockCount(header.bytes) > kMaxDescriptorBytes / sizeof(std::uint64_t)) {
-    return InvalidArgument("record ", count_, " is too large for an indexed file");
-  }
+  const absl::Status size =
+      limits_.Check(Limit::kDescriptor, BlockCount(header.bytes) * sizeof(std::uint64_t));
+  if (!size.ok()) return Within(Cat("the checksums of record ", count_), size);
   Blank& blank = blanks_.emplace_back(Blank{header, {.name = header.name}});
   blank.header.header_offset = written_;
   blank.header.seal = nullptr;
@@ -42,7 +47,7 @@ absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
   Note sized = blank.note;
   sized.block_sums.resize(BlockCount(header.bytes));
   std::uint64_t sum = 0;
-  return EncodeIndexedHeader(blank.header, EncodeNote(sized), sum);
+  return EncodeIndexedHeader(blank.header, EncodeNote(sized), limits_, sum);
 }
 
 absl::Status RecordWriter::Append(std::span<const std::byte> bytes) {
@@ -72,7 +77,7 @@ absl::Status RecordWriter::Finish() {
       return absl::InternalError("a payload was not written in whole blocks");
     }
     LC_ASSIGN_OR_RETURN(const std::string bytes,
-                        EncodeIndexedHeader(header, EncodeNote(note), sum));
+                        EncodeIndexedHeader(header, EncodeNote(note), limits_, sum));
     LC_RETURN_IF_ERROR(sink_.Overwrite(header.header_offset, std::as_bytes(std::span(bytes))));
   }
   return absl::OkStatus();

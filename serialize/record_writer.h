@@ -1,8 +1,9 @@
 // Writes records one after another, as a plain or an indexed file.
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
+#include <unordered_set>
 
+#include "loadcombine/core/limits.h"
 #include "serialize/byte_sink.h"
 #include "serialize/note.h"
 
@@ -13,8 +14,8 @@ namespace loadcombine {
 class RecordWriter {
  public:
   // Borrows `sink`. With `metadata`, however empty, the file is indexed.
-  RecordWriter(ByteSink& sink, std::optional<Metadata> metadata)
-      : sink_(sink), metadata_(std::move(metadata)) {}
+  RecordWriter(ByteSink& sink, std::optional<Metadata> metadata, Limits limits)
+      : sink_(sink), metadata_(std::move(metadata)), limits_(std::move(limits)) {}
 
   // Starts a record. Of `header`, the source, the offsets and the seal are not used.
   absl::Status Begin(const Record& header);
@@ -33,11 +34,12 @@ class RecordWriter {
 
   ByteSink& sink_;
   std::optional<Metadata> metadata_;
+  Limits limits_;
   std::uint64_t count_ = 0;
   std::uint64_t written_ = 0;
   bool has_selected_rows_ = false;
   std::vector<Blank> blanks_;
-  absl::flat_hash_set<std::string> keys_;
+  std::unordered_set<std::string> keys_;
 };
 
 }  // namespace loadcombine

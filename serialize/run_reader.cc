@@ -159,7 +159,11 @@ absl::StatusOr<std::size_t> RunReader::Deliver(const Run& run, std::size_t bytes
       checked_ = needed;
     }
   }
-  run.conversion->Apply(start, run.to, bytes / run.conversion->from_size());
+  const std::size_t count = bytes / run.conversion->from_size();
+  run.conversion->Apply(start, run.to, count);
+  if (counts_overflows_ && !run.conversion->is_copy()) {
+    overflows_ += CountOverflows(record.dtype, start, run.to, count);
+  }
   return bytes;
 }
 

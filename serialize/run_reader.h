@@ -25,8 +25,9 @@ struct Run {
 class RunReader {
  public:
   // Borrows `direct_files`, the sources that are to be read around the page cache.
-  explicit RunReader(bool check_sums = true, const DirectFiles* direct_files = nullptr)
-      : check_sums_(check_sums), direct_files_(direct_files) {}
+  explicit RunReader(bool check_sums = true, const DirectFiles* direct_files = nullptr,
+                     bool counts_overflows = false)
+      : check_sums_(check_sums), counts_overflows_(counts_overflows), direct_files_(direct_files) {}
 
   // Errors name the record.
   absl::Status Read(std::span<const Run> runs);
@@ -34,6 +35,7 @@ class RunReader {
   absl::Status Read(const Record& record, std::uint64_t offset, std::span<std::byte> out);
 
   std::uint64_t direct_bytes() const { return direct_ ? direct_->bytes_read() : 0; }
+  std::uint64_t overflows() const { return overflows_; }
 
  private:
   // Bytes of one source, by their offsets in it.
@@ -64,6 +66,8 @@ class RunReader {
   void ReadAroundCache(std::span<DirectRead> reads);
 
   bool check_sums_;
+  bool counts_overflows_;
+  std::uint64_t overflows_ = 0;
   const DirectFiles* direct_files_;
   std::optional<DirectReader> direct_;
   std::vector<Run> postponed_;  // Direct reads wait for each other, to be in flight together.

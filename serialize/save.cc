@@ -43,8 +43,8 @@ absl::StatusOr<ReadyRecord> Prepare(const SelectedRows& selected, const SaveOpti
   return record;
 }
 
-absl::StatusOr<ReadyRecord> Prepare(const Vocab& vocab, const SaveOptions& /*options*/) {
-  LC_ASSIGN_OR_RETURN(std::string entries, EncodeVocabEntries(vocab));
+absl::StatusOr<ReadyRecord> Prepare(const Vocab& vocab, const SaveOptions& options) {
+  LC_ASSIGN_OR_RETURN(std::string entries, EncodeVocabEntries(vocab, options.limits));
   return ReadyRecord{HeaderOf(vocab, entries), std::move(entries)};
 }
 
@@ -75,7 +75,8 @@ class Saver {
  public:
   Saver(const SaveOptions& options, ByteSink& sink)
       : device_(options.device),
-        writer_(sink, options.index ? std::optional(options.index->metadata) : std::nullopt) {}
+        writer_(sink, options.index ? std::optional(options.index->metadata) : std::nullopt,
+                options.limits) {}
 
   absl::Status Write(std::span<const ReadyRecord> records) {
     for (const ReadyRecord& record : records) {
@@ -163,7 +164,8 @@ absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path&
     LC_RETURN_IF_ERROR(Saver(options, file).Write(records));
     return file.Commit();
   });
-  return status.ok() ? status : Within(Printable(path.native()), status);
+  return WithoutExceptions(
+      [&] { return status.ok() ? status : Within(Printable(path.native()), status); });
 }
 
 absl::StatusOr<std::string> SaveToMemory(std::span<const ValueRef> values,

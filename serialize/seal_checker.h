@@ -1,7 +1,7 @@
 // Holds the records of one source to the rules of the indexed format, if it is in that format.
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
+#include <unordered_set>
 
 #include "serialize/envelope.h"
 
@@ -20,7 +20,7 @@ class SealChecker {
   std::optional<std::uint64_t> record_count_;
   std::uint64_t previous_sum_ = 0;
   std::shared_ptr<const Metadata> metadata_;
-  absl::flat_hash_set<std::string> keys_;
+  std::unordered_set<std::string> keys_;
 };
 
 }  // namespace loadcombine

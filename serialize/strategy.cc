@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "core/arena.h"
-#include "core/cpu_count.h"
+#include "core/machine.h"
 #include "serialize/file_probe.h"
 #include "serialize/runs.h"
 
@@ -57,7 +57,7 @@ struct Survey {
 bool IsMostlyUncached(std::span<const Record* const> tensors, std::uint64_t bytes) {
   constexpr std::size_t kSamples = 32;
   const std::uint64_t step = bytes / kSamples;
-  absl::flat_hash_map<int, std::vector<std::uint64_t>> samples;  // By descriptor.
+  std::unordered_map<int, std::vector<std::uint64_t>> samples;  // By descriptor.
   std::uint64_t next = step / 2;
   for (const Record* record : tensors) {
     const std::uint64_t size = LoadedBytes(*record);

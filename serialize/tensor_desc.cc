@@ -19,7 +19,7 @@ bool IsVariableKind(std::int64_t code) {
 
 }  // namespace
 
-absl::StatusOr<TensorDesc> ParseTensorDesc(std::string_view message) {
+absl::StatusOr<TensorDesc> ParseTensorDesc(std::string_view message, const Limits& limits) {
   TensorDesc desc;
   std::optional<std::int64_t> code;
   std::size_t rank = 0;
@@ -52,7 +52,7 @@ absl::StatusOr<TensorDesc> ParseTensorDesc(std::string_view message) {
                                               : absl::StatusCode::kInvalidArgument,
                         Cat("code ", *code, " in the tensor descriptor is not a dtype"));
   }
-  LC_RETURN_IF_ERROR(CheckRank(rank));
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kRank, rank));
   desc.dtype = *dtype;
   return desc;
 }

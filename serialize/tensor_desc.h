@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/core/shape.h"
 
 namespace loadcombine {
@@ -15,7 +16,7 @@ struct TensorDesc {
   Shape shape;  // Not checked, except for its rank.
 };
 
-absl::StatusOr<TensorDesc> ParseTensorDesc(std::string_view message);
+absl::StatusOr<TensorDesc> ParseTensorDesc(std::string_view message, const Limits& limits);
 
 // The same bytes as Paddle writes.
 std::string EncodeTensorDesc(DataType dtype, const Shape& shape);

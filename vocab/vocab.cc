@@ -52,6 +52,8 @@ struct Vocab::Table {
     const std::vector<Entry>* entries;
   };
 
+  using Positions = absl::flat_hash_set<std::uint32_t, ByKey, ByKey>;
+
   std::wstring_view Keep(std::wstring_view text) {
     wchar_t* copy = std::pmr::polymorphic_allocator<wchar_t>(&storage).allocate(
         std::max<std::size_t>(text.size(), 1));
@@ -97,8 +99,13 @@ struct Vocab::Table {
         {std::string(token.bytes), token.id, is_empty ? Reason::kEmpty : Reason::kInvalidUtf8});
   }
 
+  // Abseil's table is left corrupt if memory runs out while it grows, so a larger one is built
+  // beside it. It fills seven eighths of its slots before it would grow by itself.
   void Reserve(std::size_t tokens) {
-    positions.reserve(tokens);
+    if (tokens <= entries.capacity()) return;
+    Positions larger(tokens + tokens / 7 + 1, ByKey{&entries}, ByKey{&entries});
+    for (std::uint32_t position = 0; position < entries.size(); ++position) larger.insert(position);
+    positions.swap(larger);
     spellings.reserve(tokens);
     entries.reserve(tokens);
   }
@@ -111,7 +118,7 @@ struct Vocab::Table {
   // One allocation for many tokens; it never moves them.
   std::pmr::monotonic_buffer_resource storage{std::pmr::new_delete_resource()};
   std::vector<Entry> entries;
-  absl::flat_hash_set<std::uint32_t, ByKey, ByKey> positions{0, ByKey{&entries}, ByKey{&entries}};
+  Positions positions{0, ByKey{&entries}, ByKey{&entries}};
   // The bytes that each entry was added as: where they start in the text, and their length.
   std::vector<std::pair<std::size_t, std::size_t>> spellings;
   std::string spelling_text;

@@ -1,5 +1,7 @@
 """What the package raises and warns of."""
 
+import warnings
+
 
 class Error(Exception):
     """A model that cannot be read or written. The message names the file, the place and the cause.
@@ -16,7 +18,7 @@ class NotFoundError(Error, FileNotFoundError):
 
 
 class LoadWarning(UserWarning):
-    """A load succeeded, but left something out or passed over a program that did not fit."""
+    """A load succeeded, but lost something or passed over a program that did not fit."""
 
 
 def from_status(code: str, message: str, no_such_file: bool) -> Exception:
@@ -26,3 +28,9 @@ def from_status(code: str, message: str, no_such_file: bool) -> Exception:
     error = NotFoundError(message) if no_such_file else Error(message)
     error.code = code
     return error
+
+
+def warn_of_overflows(source: str, count: int) -> None:
+    """For native code, which has no frame of its own."""
+    message = f"{source}: {count} of its values overflowed float16 and became infinity"
+    warnings.warn(message, LoadWarning, stacklevel=3)

@@ -5,7 +5,7 @@ from typing import Any
 
 from loadcombine._devices import CudaDevice
 from loadcombine._frameworks import Framework
-from loadcombine._options import Mode, Options, Shard, VocabMode, selection_of
+from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
 from loadcombine._sources import Program, Source, opened
 
 
@@ -23,6 +23,7 @@ def load(
     verify: bool = True,
     threads: int = 0,
     progress: Callable[[int, int | None], object] | None = None,
+    limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Loads all that is asked for, or raises. Other threads run meanwhile, and Ctrl-C stops it.
@@ -49,6 +50,7 @@ def load(
         threads: At most this many; 0 chooses by the source and the CPUs that the process may use.
         progress: Called as `progress(done, total)` with bytes, about every 50 ms and at the end.
             For a stream, `total` is None until then. What it raises ends the load.
+        limits: Changes to what a file may ask for, such as `{"memory": "8G", "records": 5000}`.
         storage_options: For fsspec, such as credentials.
 
     Returns:
@@ -57,10 +59,11 @@ def load(
 
     Raises:
         loadcombine.Error: The model is missing, damaged, or not what its program describes.
+        MemoryError: It does not fit.
     """
     options = Options(fp16, device, mode, framework, vocab, verify, threads)
     selection = selection_of(only, shard)
-    with opened(path, program, storage_options) as model:
+    with opened(path, program, limits, storage_options) as model:
         pairs = model.load(options.native, selection, progress)
     if progress is not None:
         total = sum(record.nbytes for record, _ in pairs)

@@ -13,6 +13,7 @@ from loadcombine._values import SelectedRows, to_bytes
 
 Mode = Literal["auto", "copy", "direct", "map"]
 VocabMode = Literal["auto", "nfd", "exact"]
+Limits = Mapping[str, int | str]
 
 # In the order of the library's own numbers.
 MODES = ("auto", "copy", "map", "direct")
@@ -21,6 +22,10 @@ MODES = ("auto", "copy", "map", "direct")
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def limits_of(limits: Limits | None) -> _native.Limits:
+    return _native.Limits(",".join(f"{name}={value}" for name, value in (limits or {}).items()))
 
 
 @dataclass(frozen=True)

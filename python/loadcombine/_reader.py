@@ -10,7 +10,7 @@ import numpy as np
 from loadcombine import _native
 from loadcombine._devices import CudaDevice
 from loadcombine._frameworks import Framework
-from loadcombine._options import Mode, Options, Shard, VocabMode, selection_of
+from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
 from loadcombine._slicing import Cut
 from loadcombine._sources import Program, Source, opened
 
@@ -66,9 +66,9 @@ class Reader(Mapping[str, Any]):
         return self._records[key]
 
     def _read(self, record: _native.Record) -> Any:
-        _held = self._open_model()  # Another thread may close the reader meanwhile.
+        model = self._open_model()  # Another thread may close the reader meanwhile.
         with self._turn if record.is_in_stream else nullcontext():
-            return record.load(self._options.native)
+            return model.load_record(record, self._options.native)
 
     def _open_model(self) -> _native.Model:
         if self._model is None:
@@ -116,6 +116,7 @@ def open(
     vocab: VocabMode = "auto",
     verify: bool = True,
     threads: int = 0,
+    limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Reader:
     """Checks a model's headers, and gives a mapping that reads values on demand.
@@ -124,5 +125,5 @@ def open(
     """
     options = Options(fp16, device, mode, framework, vocab, verify, threads)
     selection = selection_of(only, shard)
-    with opened(path, program, storage_options) as model:
+    with opened(path, program, limits, storage_options) as model:
         return Reader(model, selection, options)

@@ -6,11 +6,21 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from loadcombine import _native
 from loadcombine._errors import from_status
 
 # What the stores change when a file does.
-_VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified")
+_VERSION_KEYS = (
+    "size",
+    "ETag",
+    "etag",
+    "generation",
+    "mtime",
+    "LastModified",
+    "Last-Modified",
+    "last_modified",
+    "blob_id",
+    "Content-MD5",
+)
 
 
 def is_url(source: object) -> bool:
@@ -102,15 +112,6 @@ class RemoteTree:
         self.path = _without_secrets(full)
         self._is_alone = self.path != full
         self._prefix = full[: full.index("://") + 3]
-        self._doubt: OSError | None = None
-
-    def open_model(self, program: str | None, find_program: bool) -> _native.Model:
-        try:
-            return _native.Model.from_path(self.path, program, find_program, self)
-        finally:
-            # Or a program that could not be reached would be taken not to exist.
-            if self._doubt is not None:
-                raise _as_error(self._doubt) from None
 
     def _resolve(self, path: str) -> str | None:
         if path == self.path:
@@ -120,14 +121,14 @@ class RemoteTree:
     def kind_of(self, path: str) -> str:
         """As fsspec's "type", or "absent"."""
         target = self._resolve(path)
-        if target is None or self._doubt is not None:
+        if target is None:
             return "absent"
         try:
             info = self._system.info(target)
         except Exception as error:
             # A store that may not be listed answers 403 for what it does not have.
             if _status_of(error) not in (400, 401, 403, 404, 410):
-                self._doubt = _failure(f"{path}: cannot open", error)
+                raise _failure("cannot open", error) from None
             return "absent"
         ends_in_a_name = urlsplit(info.get("url", path)).path[-1:] not in ("", "/")
         is_index_page = info.get("mimetype") == "text/html" and not ends_in_a_name

@@ -9,6 +9,7 @@ from typing import Any
 from loadcombine import _native
 from loadcombine._errors import Error
 from loadcombine._frameworks import from_any
+from loadcombine._options import Limits, limits_of
 from loadcombine._remote import is_url
 from loadcombine._sources import Path
 from loadcombine._values import SelectedRows, to_bytes
@@ -32,6 +33,7 @@ def save(
     *,
     fp16: bool = False,
     metadata: Mapping[str, str] | None = None,
+    limits: Limits | None = None,
 ) -> None:
     """Writes a combined file atomically. Paddle reads either kind.
 
@@ -47,6 +49,7 @@ def save(
             Paddle would, and warns of names that are not sorted.
         fp16: Cast floating-point tensors to float16.
         metadata: Strings for an indexed file to carry.
+        limits: As for `load`. Nothing is written that it would refuse for its form.
 
     Raises:
         loadcombine.Error: The file cannot be written.
@@ -81,4 +84,4 @@ def save(
             "pair the records wrongly; pass dict(sorted(tensors.items()))",
             stacklevel=2,
         )
-    writer.write(os.fspath(path), bool(fp16))
+    writer.write(os.fspath(path), bool(fp16), limits_of(limits))

@@ -15,15 +15,13 @@ import numpy as np
 
 from loadcombine import _native
 from loadcombine._errors import LoadWarning
+from loadcombine._options import Limits, limits_of
 from loadcombine._remote import RemoteTree, is_url
 
 Path: TypeAlias = str | os.PathLike[str]
 # A path, a URL, a bytes-like object or a binary file object.
 Source: TypeAlias = Any
 Program: TypeAlias = Path | bytes | bytearray | memoryview | Literal[False] | None
-
-# The path of the program to use, and whether to look for one.
-Pairing: TypeAlias = tuple[str | None, bool]
 
 # What `read` is asked for at once, where a stream has no `readinto` and so costs a copy.
 READ_BYTES = 1 << 20
@@ -60,7 +58,7 @@ def _is_plain_file(stream: Any) -> bool:
     return type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
 
-def _from_stream(stream: Any, pairing: Pairing) -> _native.Model:
+def _from_stream(stream: Any, options: _native.OpenOptions) -> _native.Model:
     if isinstance(stream, io.TextIOBase):
         raise TypeError("the file must be opened in binary mode")
     if type(stream) is io.BytesIO:
@@ -68,16 +66,16 @@ def _from_stream(stream: Any, pairing: Pairing) -> _native.Model:
         stream.seek(0, os.SEEK_END)
         # Unlike getbuffer, getvalue shares the bytes that the stream was made from.
         return _native.Model.from_memory(
-            np.frombuffer(stream.getvalue(), np.uint8)[start:], *pairing
+            np.frombuffer(stream.getvalue(), np.uint8)[start:], options
         )
     if not _is_plain_file(stream):
-        return _native.Model.from_stream(partial(_fill, stream), *pairing)
+        return _native.Model.from_stream(partial(_fill, stream), options)
     start = stream.tell()
     end = stream.seek(0, os.SEEK_END)  # This also empties the stream's buffer.
     os.lseek(stream.fileno(), start, os.SEEK_SET)
     try:
         name = stream.name if isinstance(stream.name, str) else "<file>"
-        return _native.Model.from_descriptor(stream.fileno(), name, *pairing)
+        return _native.Model.from_descriptor(stream.fileno(), name, options)
     finally:
         os.lseek(stream.fileno(), end, os.SEEK_SET)
 
@@ -90,10 +88,14 @@ def _is_pipe(path: str) -> bool:
 
 
 def _open(
-    source: Source, pairing: Pairing, storage_options: Mapping[str, Any] | None, cleanup: ExitStack
+    source: Source,
+    options: _native.OpenOptions,
+    storage_options: Mapping[str, Any] | None,
+    cleanup: ExitStack,
 ) -> _native.Model:
     if is_url(source):
-        return RemoteTree(source, storage_options).open_model(*pairing)
+        tree = RemoteTree(source, storage_options)
+        return _native.Model.from_path(tree.path, options, tree)
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
         # Python reads pipes itself, so that Ctrl-C ends a wait for their data.
@@ -102,7 +104,7 @@ def _open(
         elif _is_pipe(path):
             source = cleanup.enter_context(builtins.open(path, "rb"))  # noqa: SIM115
         else:
-            return _native.Model.from_path(path, *pairing, None)
+            return _native.Model.from_path(path, options, None)
     try:
         data = np.frombuffer(memoryview(source), np.uint8)
     except TypeError:
@@ -110,20 +112,24 @@ def _open(
             kind = type(source).__name__
             raise TypeError(f"expected a path, bytes or a binary file, not {kind}") from None
     else:
-        return _native.Model.from_memory(data, *pairing)
-    return _from_stream(source, pairing)
+        return _native.Model.from_memory(data, options)
+    return _from_stream(source, options)
 
 
 @contextmanager
 def opened(
-    source: Source, program: Program, storage_options: Mapping[str, Any] | None
+    source: Source,
+    program: Program,
+    limits: Limits | None,
+    storage_options: Mapping[str, Any] | None,
 ) -> Iterator[_native.Model]:
     """A model that can seek stays usable after the block."""
     if isinstance(program, str) and is_url(program):
         program = RemoteTree(program, storage_options).read_whole()
     program_path = os.fspath(program) if isinstance(program, str | os.PathLike) else None
     with ExitStack() as cleanup:
-        model = _open(source, (program_path, program is None), storage_options, cleanup)
+        options = _native.OpenOptions(program_path, program is None, limits_of(limits))
+        model = _open(source, options, storage_options, cleanup)
         if isinstance(program, bytes | bytearray | memoryview):
             model.expect_from_memory(np.frombuffer(program, np.uint8))
         elif not (program is None or program is False or program_path is not None):

@@ -55,11 +55,18 @@ void MakeSelection(Selection* self, const std::optional<std::vector<nb::bytes>>&
     self->sharding.rules.push_back({FromBytes(pattern), axis});
 }
 
+void WarnOfOverflows(const Loaded& loaded) {
+  if (loaded.overflows == 0) return;
+  nb::module_::import_("loadcombine._errors")
+      .attr("warn_of_overflows")(ToStr(loaded.records[0].source->name()), loaded.overflows);
+}
+
 nb::list LoadModel(const Model& model, LoadOptions options, const Selection& selection,
                    nb::handle progress) {
   options.selection = selection;
   options.progress = Reporter(progress);
   Loaded loaded = Run([&] { return Load(model, options); });
+  WarnOfOverflows(loaded);
   nb::list pairs;
   for (std::size_t i = 0; i < loaded.values.size(); ++i) {
     pairs.append(
@@ -68,9 +75,11 @@ nb::list LoadModel(const Model& model, LoadOptions options, const Selection& sel
   return pairs;
 }
 
-nb::object LoadRecord(const Record& record, LoadOptions options) {
+nb::object LoadRecord(const Model& model, const Record& record, LoadOptions options) {
   options.progress = Reporter(nb::none());
-  return ToPython(std::move(Run([&] { return LoadRecords({record}, options); }).values[0]));
+  Loaded loaded = Run([&] { return LoadRecords({record}, options, model.limits); });
+  WarnOfOverflows(loaded);
+  return ToPython(std::move(loaded.values[0]));
 }
 
 Record Sliced(const Record& record,
@@ -98,7 +107,7 @@ void BindLoading(nb::module_& module, nb::class_<Model> model) {
       .def("apply", [](const Selection& self, std::vector<Record> records) {
         return ValueOrRaise(Select(std::move(records), self));
       });
-  model.def("load", LoadModel, arg(), arg(), arg().none());
+  model.def("load", LoadModel, arg(), arg(), arg().none()).def("load_record", LoadRecord);
   nb::class_<Record>(module, "Record")
       .def_prop_ro("key", [](const Record& self) { return ToStr(KeyOf(self)); })
       .def_prop_ro("kind", [](const Record& self) { return NameOf(self.kind); })
@@ -110,8 +119,7 @@ void BindLoading(nb::module_& module, nb::class_<Model> model) {
       .def_prop_ro("metadata", MetadataOf)
       .def_prop_ro("is_in_stream", [](const Record& self) { return !self.source->size(); })
       .def("describe", Describe)
-      .def("sliced", Sliced)
-      .def("load", LoadRecord);
+      .def("sliced", Sliced);
 }
 
 }  // namespace loadcombine::python

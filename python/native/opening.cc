@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/status.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/program.h"
 #include "python/native/bindings.h"
@@ -13,7 +14,6 @@ namespace loadcombine::python {
 namespace {
 
 namespace fs = std::filesystem;
-using Program = std::optional<fs::path>;
 
 // Has Python write straight into the outputs.
 class PythonStream final : public SequentialSource {
@@ -41,33 +41,36 @@ std::string_view ViewOf(const Bytes& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-Model ModelOf(const std::shared_ptr<ByteSource>& source, const Program& program,
-              bool find_program) {
-  return Run([&] { return OpenAnyModel(source, {program, find_program}); });
+void MakeLimits(Limits* self, const std::string& settings) {
+  Limits limits;
+  const absl::Status status = limits.Set(settings);
+  if (!status.ok()) throw nb::value_error(Cat("limits: ", status.message()).c_str());
+  new (self) Limits(limits);
 }
 
-Model FromPath(const fs::path& path, const Program& program, bool find_program, nb::handle remote) {
+Model ModelOf(const std::shared_ptr<ByteSource>& source, const OpenOptions& options) {
+  return Run([&] { return OpenAnyModel(source, options); });
+}
+
+Model FromPath(const fs::path& path, const OpenOptions& options, nb::handle remote) {
   const std::unique_ptr<FileTree> tree = remote.is_none() ? nullptr : TreeOf(remote);
-  return Run([&] {
-    return OpenAnyModel(path, {program, find_program}, tree ? *tree : LocalFiles());
-  });
+  return Run([&] { return OpenAnyModel(path, options, tree ? *tree : LocalFiles()); });
 }
 
-Model FromMemory(const Bytes& bytes, const Program& program, bool find_program) {
-  return ModelOf(OpenMemory(ViewOf(bytes)), program, find_program);
+Model FromMemory(const Bytes& bytes, const OpenOptions& options) {
+  return ModelOf(OpenMemory(ViewOf(bytes)), options);
 }
 
-Model FromDescriptor(int descriptor, const fs::path& name, const Program& program,
-                     bool find_program) {
-  return ModelOf(ValueOrRaise(OpenDescriptor(descriptor, name)), program, find_program);
+Model FromDescriptor(int descriptor, const fs::path& name, const OpenOptions& options) {
+  return ModelOf(ValueOrRaise(OpenDescriptor(descriptor, name)), options);
 }
 
-Model FromStream(nb::handle fill, const Program& program, bool find_program) {
-  return ModelOf(std::make_shared<PythonStream>("<stream>", fill), program, find_program);
+Model FromStream(nb::handle fill, const OpenOptions& options) {
+  return ModelOf(std::make_shared<PythonStream>("<stream>", fill), options);
 }
 
 void ExpectFromMemory(Model& model, const Bytes& program) {
-  model.parts.at(0).expected = Run([&] { return ParseProgram(ViewOf(program)); });
+  model.parts.at(0).expected = Run([&] { return ParseProgram(ViewOf(program), model.limits); });
   model.program = "the program";
 }
 
@@ -75,11 +78,14 @@ void ExpectFromMemory(Model& model, const Bytes& program) {
 
 nb::class_<Model> BindOpening(nb::module_& module) {
   using nb::arg;
+  nb::class_<Limits>(module, "Limits").def("__init__", MakeLimits);
+  nb::class_<OpenOptions>(module, "OpenOptions")
+      .def(nb::init<std::optional<fs::path>, bool, Limits>(), arg().none(), arg(), arg());
   return nb::class_<Model>(module, "Model")
-      .def_static("from_path", FromPath, arg(), arg().none(), arg(), arg().none())
-      .def_static("from_memory", FromMemory, arg(), arg().none(), arg(), nb::keep_alive<0, 1>())
-      .def_static("from_descriptor", FromDescriptor, arg(), arg(), arg().none(), arg())
-      .def_static("from_stream", FromStream, arg(), arg().none(), arg(), nb::keep_alive<0, 1>())
+      .def_static("from_path", FromPath, arg(), arg(), arg().none())
+      .def_static("from_memory", FromMemory, nb::keep_alive<0, 1>())
+      .def_static("from_descriptor", FromDescriptor)
+      .def_static("from_stream", FromStream, nb::keep_alive<0, 1>())
       .def("expect_from_memory", ExpectFromMemory)
       .def_ro("warnings", &Model::warnings)
       .def("index", [](const Model& self) { return Run([&] { return BuildIndex(self); }); });

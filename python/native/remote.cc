@@ -70,11 +70,12 @@ class RemoteTree final : public FileTree {
  public:
   explicit RemoteTree(nb::handle tree) : tree_(tree) {}
 
-  Kind KindOf(const fs::path& path) const override {
+  absl::StatusOr<Kind> KindOf(const fs::path& path) const override {
     std::string kind;
-    Attempt([&] {
-      kind = nb::cast<std::string>(tree_.attr("kind_of")(ToStr(path.native())));
-    }).IgnoreError();
+    LC_RETURN_IF_ERROR(Within(Printable(path.native()), Attempt([&] {
+                                kind = nb::cast<std::string>(
+                                    tree_.attr("kind_of")(ToStr(path.native())));
+                              })));
     return kind == "file" ? Kind::kFile : kind == "directory" ? Kind::kFolder : Kind::kAbsent;
   }
 

@@ -57,7 +57,7 @@ class Writer {
     for (const auto& [key, value] : metadata) index.metadata[FromBytes(key)] = FromBytes(value);
   }
 
-  void Write(const std::filesystem::path& path, bool fp16) const {
+  void Write(const std::filesystem::path& path, bool fp16, const Limits& limits) const {
     const absl::Status status = WithoutGil([&]() -> absl::Status {
       std::optional<CUDAContext> gpu;
       if (cuda_index_) {
@@ -66,7 +66,8 @@ class Writer {
       return Save(RefsTo(values_), path,
                   {.device = gpu ? Device(*gpu) : Device(),
                    .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
-                   .index = index_});
+                   .index = index_,
+                   .limits = limits});
     });
     if (!status.ok()) Raise(status);
   }

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/vocab/vocab.h"
 
 namespace loadcombine {
@@ -12,6 +13,10 @@ namespace loadcombine {
 // A JSON object from tokens to ids, or UTF-8 text with the token for id n on line n + 1. A blank
 // line is the empty token. The result is byte-exact. Of a token that is there twice the last id
 // stays, as in Hugging Face's readers, and the others are in dropped().
-absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path);
+absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Limits& limits = {});
+
+// The same from such a file's content. Unless `must_be_json`, what is no JSON object is lines.
+absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
+                                     const Limits& limits = {});
 
 }  // namespace loadcombine

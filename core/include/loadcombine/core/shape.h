@@ -19,18 +19,12 @@ using Shape = absl::InlinedVector<std::int64_t, 4>;
 // Paddle's "level of detail": for each level, the cumulative offsets of its sequences.
 using LoD = std::vector<std::vector<std::uint64_t>>;
 
-inline constexpr std::size_t kMaxRank = 9;         // Paddle's limit.
-inline constexpr std::size_t kMaxLoDLevels = 256;  // Real data has up to three.
-
-// Unimplemented, as in Paddle, above kMaxRank.
-absl::Status CheckRank(std::size_t rank);
+// Of a tensor in memory, as in NumPy. What is loaded and saved is held to Limit::kRank.
+inline constexpr std::size_t kMaxRank = 64;
 
 // The size of a tensor's payload. Fails on the rank, on a negative dimension (FailedPrecondition,
 // as in Paddle) or on overflow (InvalidArgument).
 absl::StatusOr<std::uint64_t> ByteSize(DataType dtype, const Shape& shape);
-
-// InvalidArgument above kMaxLoDLevels.
-absl::Status CheckLoDLevels(std::uint64_t levels);
 
 // Each level must start at 0, never decrease, and end at the number of sequences in the next
 // level or, for the last, at shape[0]. An empty level says nothing and passes.

@@ -24,10 +24,10 @@ namespace loadcombine {
 namespace internal {
 
 absl::Status LoadCombine(const Device& device, const std::string& file_path, bool load_as_fp16,
-                         bool model_from_memory, const std::vector<Output>& out);
+                         bool model_from_memory, ListView<Output> out);
 
 absl::Status LoadFromStream(const Device& device, const Place& place, std::istream* buffer,
-                            bool load_as_fp16, const std::vector<Output>& out);
+                            bool load_as_fp16, ListView<Output> out);
 
 }  // namespace internal
 
@@ -37,8 +37,7 @@ template <typename T, DeviceContext Context>
 absl::Status LoadCombineKernel(const Context& dev_ctx, const std::string& file_path,
                                bool load_as_fp16, bool model_from_memory,
                                const std::vector<DenseTensor*>& out) {
-  return internal::LoadCombine(dev_ctx, file_path, load_as_fp16, model_from_memory,
-                               {out.begin(), out.end()});
+  return internal::LoadCombine(dev_ctx, file_path, load_as_fp16, model_from_memory, out);
 }
 
 // Each output keeps its VocabMode, and lists in dropped() what Paddle would drop in silence.
@@ -46,8 +45,7 @@ template <typename T, DeviceContext Context>
 absl::Status LoadCombineVocabKernel(const Context& dev_ctx, const std::string& file_path,
                                     bool load_as_fp16, bool model_from_memory,
                                     const std::vector<Vocab*>& out) {
-  return internal::LoadCombine(dev_ctx, file_path, load_as_fp16, model_from_memory,
-                               {out.begin(), out.end()});
+  return internal::LoadCombine(dev_ctx, file_path, load_as_fp16, model_from_memory, out);
 }
 
 // For files that mix kinds. A Vocab, or a RawTensor that holds one, reads a vocabulary record. A
@@ -56,8 +54,7 @@ template <typename T, DeviceContext Context>
 absl::Status LoadCombineExtendedKernel(const Context& dev_ctx, const std::string& file_path,
                                        bool load_as_fp16, bool model_from_memory,
                                        const std::vector<ExtendedTensor*>& out) {
-  return internal::LoadCombine(dev_ctx, file_path, load_as_fp16, model_from_memory,
-                               {out.begin(), out.end()});
+  return internal::LoadCombine(dev_ctx, file_path, load_as_fp16, model_from_memory, out);
 }
 
 // The same three from a stream, which is read from its position to its end and need not seek.
@@ -65,19 +62,19 @@ absl::Status LoadCombineExtendedKernel(const Context& dev_ctx, const std::string
 template <typename T, DeviceContext Context>
 absl::Status LoadParamsFromBuffer(const Context& dev_ctx, const Place& place, std::istream* buffer,
                                   bool load_as_fp16, const std::vector<DenseTensor*>& out) {
-  return internal::LoadFromStream(dev_ctx, place, buffer, load_as_fp16, {out.begin(), out.end()});
+  return internal::LoadFromStream(dev_ctx, place, buffer, load_as_fp16, out);
 }
 
 template <typename T, DeviceContext Context>
 absl::Status LoadParamsFromBuffer(const Context& dev_ctx, const Place& place, std::istream* buffer,
                                   bool load_as_fp16, const std::vector<Vocab*>& out) {
-  return internal::LoadFromStream(dev_ctx, place, buffer, load_as_fp16, {out.begin(), out.end()});
+  return internal::LoadFromStream(dev_ctx, place, buffer, load_as_fp16, out);
 }
 
 template <typename T, DeviceContext Context>
 absl::Status LoadParamsFromBuffer(const Context& dev_ctx, const Place& place, std::istream* buffer,
                                   bool load_as_fp16, const std::vector<ExtendedTensor*>& out) {
-  return internal::LoadFromStream(dev_ctx, place, buffer, load_as_fp16, {out.begin(), out.end()});
+  return internal::LoadFromStream(dev_ctx, place, buffer, load_as_fp16, out);
 }
 
 }  // namespace loadcombine

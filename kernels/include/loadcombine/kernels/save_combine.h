@@ -18,9 +18,9 @@
 namespace loadcombine {
 namespace internal {
 
-absl::Status SaveCombine(const Device& device, const std::vector<Input>& x,
-                         const std::string& file_path, bool overwrite, bool save_as_fp16,
-                         bool save_to_memory, ExtendedTensor* out);
+absl::Status SaveCombine(const Device& device, ListView<Input> x, const std::string& file_path,
+                         bool overwrite, bool save_as_fp16, bool save_to_memory,
+                         ExtendedTensor* out);
 
 }  // namespace internal
 
@@ -28,8 +28,7 @@ template <typename T, DeviceContext Context>
 absl::Status SaveCombineKernel(const Context& dev_ctx, const std::vector<const DenseTensor*>& x,
                                const std::string& file_path, bool overwrite, bool save_as_fp16,
                                bool save_to_memory, ExtendedTensor* out) {
-  return internal::SaveCombine(dev_ctx, {x.begin(), x.end()}, file_path, overwrite, save_as_fp16,
-                               save_to_memory, out);
+  return internal::SaveCombine(dev_ctx, x, file_path, overwrite, save_as_fp16, save_to_memory, out);
 }
 
 // Paddle's own name for SaveCombineKernel.
@@ -46,8 +45,7 @@ template <typename T, DeviceContext Context>
 absl::Status SaveCombineVocabKernel(const Context& dev_ctx, const std::vector<const Vocab*>& x,
                                     const std::string& file_path, bool overwrite, bool save_as_fp16,
                                     bool save_to_memory, ExtendedTensor* out) {
-  return internal::SaveCombine(dev_ctx, {x.begin(), x.end()}, file_path, overwrite, save_as_fp16,
-                               save_to_memory, out);
+  return internal::SaveCombine(dev_ctx, x, file_path, overwrite, save_as_fp16, save_to_memory, out);
 }
 
 // Writes a mixed file. Each input is a Vocab, or a RawTensor that holds a Vocab or a DenseTensor.
@@ -57,8 +55,7 @@ absl::Status SaveCombineExtendedKernel(const Context& dev_ctx,
                                        const std::string& file_path, bool overwrite,
                                        bool save_as_fp16, bool save_to_memory,
                                        ExtendedTensor* out) {
-  return internal::SaveCombine(dev_ctx, {x.begin(), x.end()}, file_path, overwrite, save_as_fp16,
-                               save_to_memory, out);
+  return internal::SaveCombine(dev_ctx, x, file_path, overwrite, save_as_fp16, save_to_memory, out);
 }
 
 }  // namespace loadcombine

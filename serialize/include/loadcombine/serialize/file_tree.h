@@ -18,7 +18,9 @@ class FileTree {
 
   virtual ~FileTree() = default;
 
-  virtual Kind KindOf(const std::filesystem::path& path) const = 0;
+  // An error, which names the path, if there is no telling: a program must not be taken to be
+  // absent.
+  virtual absl::StatusOr<Kind> KindOf(const std::filesystem::path& path) const = 0;
 
   // The names in a folder, without the folder.
   virtual absl::StatusOr<std::vector<std::string>> List(

@@ -79,6 +79,8 @@ struct Loaded {
   std::size_t threads = 1;  // How many shared the work.
   std::uint64_t mapped_bytes = 0;
   std::uint64_t checked_bytes = 0;  // Held to checksums.
+  // Finite values that Fp16::kFloating made infinite. A cast on a device does not count them.
+  std::uint64_t overflows = 0;
   LoadReport report;
   // From Verify only: 32 hexadecimal digits that stand for the values and their order, and so are
   // the same for a plain file and its indexed twin. They show damage, not forgery.
@@ -89,7 +91,8 @@ struct Loaded {
 absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options = {});
 
 // Loads only these records from BuildIndex or Slice. A pipe cannot serve that.
-absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options = {});
+absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options = {},
+                                   const Limits& limits = {});
 
 // OpenModel, then Load.
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options = {});

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/serialize/byte_source.h"
 #include "loadcombine/serialize/file_tree.h"
 #include "loadcombine/serialize/record.h"
@@ -28,6 +29,8 @@ struct Model {
   std::optional<std::filesystem::path> program;
   // What a person should hear about how the files were paired. Safe to print.
   std::vector<std::string> warnings;
+  // What indexing, loading, converting or comparing it may ask for.
+  Limits limits;
 };
 
 struct OpenOptions {
@@ -35,6 +38,8 @@ struct OpenOptions {
   std::optional<std::filesystem::path> program;
   // False reads a parameter file on its own, whatever lies beside it.
   bool find_program = true;
+  // For the opening, and then for the model.
+  Limits limits;
 };
 
 // Opens what a person would name: the parameter file, the program file, their common prefix, their

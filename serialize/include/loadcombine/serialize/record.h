@@ -29,6 +29,7 @@ struct RecordSpec {
   std::optional<DataType> dtype;
   std::optional<Shape> shape;           // A negative dimension matches any size.
   std::optional<VocabMode> vocab_mode;  // Overrides the file's.
+  bool or_any_floating = false;         // Any floating dtype will do, since the caller casts it.
 
   bool operator==(const RecordSpec&) const = default;
 };

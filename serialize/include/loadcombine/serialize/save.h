@@ -35,6 +35,8 @@ struct SaveOptions {
   bool sync = true;
   // Without one the file is plain. An indexed file cannot go to a pipe.
   std::optional<Index> index;
+  // Nothing is written that a load with the same limits would refuse for its form.
+  Limits limits;
 };
 
 // `path` holds the old file or the new one at every moment, whatever fails. Missing folders are

@@ -1,0 +1,53 @@
+// How much a file may ask for. docs/limits.md has the defaults and their reasons.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace loadcombine {
+
+enum class Limit : std::uint8_t {
+  kRecords,     // In a model, and entries in an archive.
+  kRank,        // Of a tensor.
+  kLoDLevels,   // Of a tensor.
+  kDescriptor,  // Bytes in one tensor's descriptor, which in an indexed file holds its checksums.
+  kToken,       // Bytes in one token.
+  kTokens,      // In one vocabulary.
+  kProgram,     // Bytes in a program or a vocabulary file.
+  kNesting,     // Of a JSON program.
+  kExpansion,   // Unpacked bytes for each packed one, once there are more than 64 MiB.
+  kMemory,      // Bytes of host memory for a load's values. 0 is all that the process may have.
+};
+
+class Limits {
+ public:
+  // The defaults, changed as the environment variable LOADCOMBINE_LIMITS says, in Set's form. If
+  // that is malformed, every load and save fails with the reason.
+  Limits();
+
+  std::uint64_t Get(Limit limit) const { return values_[static_cast<std::size_t>(limit)]; }
+
+  // InvalidArgument for more than the library could honour.
+  absl::Status Set(Limit limit, std::uint64_t value);
+
+  // From text such as "records=5000000,memory=8G". K, M, G and T are powers of 1024. After a
+  // failure nothing has changed.
+  absl::Status Set(std::string_view settings);
+
+  // The error gives `amount`, the limit, and how to raise it.
+  absl::Status Check(Limit limit, std::uint64_t amount) const {
+    return amount <= Get(limit) ? absl::OkStatus() : Judge(limit, amount);
+  }
+
+ private:
+  absl::Status Judge(Limit limit, std::uint64_t amount) const;
+
+  std::array<std::uint64_t, static_cast<std::size_t>(Limit::kMemory) + 1> values_{};
+  absl::Status bad_environment_;
+};
+
+}  // namespace loadcombine
