@@ -6,15 +6,31 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC loadcombine::kernels GTest::gmock GTest::gtest_main)
 # The library is what needs optimising; the tests need to compile quickly.
 target_compile_options(test_support PUBLIC -O0)
+if(LOADCOMBINE_SANITIZE)
+  target_compile_definitions(test_support PUBLIC LOADCOMBINE_SANITIZED)
+endif()
+
+add_library(test_archives STATIC support/archives.cc)
+target_include_directories(test_archives PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(test_archives PUBLIC loadcombine::convert PRIVATE LibArchive::LibArchive)
 
 add_executable(unit_tests
   core/arena_test.cc core/cast_test.cc core/tensor_test.cc core/threads_test.cc
   kernels/c_api_test.cc kernels/damage_test.cc kernels/device_test.cc kernels/load_test.cc
   kernels/registry_test.cc kernels/round_trip_test.cc kernels/save_test.cc
-  serialize/direct_test.cc serialize/indexed_test.cc serialize/load_test.cc
+  serialize/direct_test.cc serialize/indexed_test.cc serialize/limits_test.cc serialize/load_test.cc
   serialize/model_test.cc serialize/partial_test.cc serialize/program_test.cc vocab/vocab_test.cc)
 target_link_libraries(unit_tests PRIVATE loadcombine::c test_support)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
+
+add_executable(concurrency_tests concurrency/concurrency_test.cc)
+target_link_libraries(concurrency_tests PRIVATE test_support)
+gtest_discover_tests(concurrency_tests DISCOVERY_MODE PRE_TEST)
+
+add_subdirectory(faults)
+if(LOADCOMBINE_SANITIZE MATCHES fuzzer)
+  add_subdirectory(fuzz)
+endif()
 
 if(LOADCOMBINE_HAS_CUDA)
   add_subdirectory(cuda)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.paths import BIN, SHARED_MODELS
@@ -33,3 +34,5 @@ def shared_models():
 
 def pytest_addoption(parser):
     parser.addoption("--all-floats", action="store_true", help="cast all 2^32 float32 inputs")
+    parser.addoption("--mutants", type=int, default=1500, help="how many to compare with Paddle")
+    parser.addoption("--corpus", type=Path, help="a folder of more inputs to compare with Paddle")

@@ -89,3 +89,15 @@ need_bert() {
     { cat .cache/export.log >&2 && return 1; }
   touch .cache/bert/complete
 }
+
+# Has scripts/build and scripts/test use build-checked: one build by Clang that serves the
+# sanitizers, the fuzzers and the coverage count. Compiling each target as one unit halves its time.
+use_checked_build() {
+  need_packages clang libclang-rt-dev llvm
+  need_cuda
+  profiles=$PWD/build-checked/profiles
+  export LOADCOMBINE_BUILD=build-checked CXX=clang++
+  export CXXFLAGS="-O1 -gline-tables-only -fprofile-instr-generate=$profiles/%2m.profraw -fprofile-update=atomic -fcoverage-mapping"
+  export CMAKE_ARGS="-DCMAKE_UNITY_BUILD=ON -DCMAKE_BUILD_TYPE=None -DLOADCOMBINE_BUILD_BENCHMARKS=OFF"
+  CMAKE_ARGS+=" -DLOADCOMBINE_CUDA=ON -DLOADCOMBINE_SANITIZE=address,undefined,fuzzer-no-link"
+}

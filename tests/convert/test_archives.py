@@ -10,6 +10,7 @@ import tarfile
 import zipfile
 
 import pytest
+from support.archives import KINDS, pack
 from support.indexed import digest, indexed_file, plain_file
 from support.paths import OCR_MODELS, ocr_model
 from support.records import Tensor, program
@@ -25,26 +26,6 @@ def files_of(records, folder="model/", write=plain_file):
         f"{folder}._inference.pdiparams": b"what macOS adds",
         f"{folder}inference.pdmodel": program({name: t.shape for name, t in records}),
     }
-
-
-def pack(kind, files):
-    out = io.BytesIO()
-    if kind.startswith("zip"):
-        method = zipfile.ZIP_STORED if kind == "zip, stored" else zipfile.ZIP_DEFLATED
-        with zipfile.ZipFile(out, "w", method, compresslevel=1) as archive:
-            for name, data in files.items():
-                archive.writestr(name, data)
-        return out.getvalue()
-    style = tarfile.GNU_FORMAT if kind == "tar" else tarfile.PAX_FORMAT
-    with tarfile.open(fileobj=out, mode="w", format=style) as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    return gzip.compress(out.getvalue(), 1, mtime=0) if kind == "tar.gz" else out.getvalue()
-
-
-KINDS = ["tar", "tar, pax", "tar.gz", "zip", "zip, stored"]
 
 
 @pytest.fixture
@@ -154,3 +135,33 @@ def test_pp_ocr_as_it_is_shipped(command, tmp_path):
     with tarfile.open(tmp_path / "det.tar", "w") as archive:
         archive.add(folder, folder.name)
     assert b"paired by name" in command("diff", tmp_path / "det.tar", folder).stdout
+
+
+@pytest.mark.parametrize("kind", ["tar.gz", "zip"])
+def test_a_large_model_with_a_file_for_each_variable(verify, kind):
+    records = [(b"%02d" % i, Tensor.random("float32", [1 << 20], seed=i)) for i in range(14)]
+    files = {name.decode(): plain_file([(name, value)]) for name, value in reversed(records)}
+    files["__model__"] = program({name: value.shape for name, value in records})
+    assert verify(pack(kind, files))["digest"] == digest(records)
+
+
+def test_a_zip_that_was_written_to_a_pipe(verify):
+    class Pipe(io.BytesIO):
+        def seek(self, *_):
+            raise OSError
+
+    out = Pipe()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("w", plain_file(SMALL))
+    assert verify(out.getvalue())["digest"] == digest(SMALL)
+
+
+def test_a_zip_member_of_another_method_or_size_is_refused(verify):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("w", plain_file(SMALL))
+    assert b"unpack it first" in verify(out.getvalue(), status=1)
+    data = bytearray(pack("zip", {"w": plain_file(SMALL)}))
+    for at in (22, data.index(b"PK\1\2") + 24):
+        data[at : at + 4] = (32).to_bytes(4, "little")
+    assert b"longer than the archive says" in verify(bytes(data), status=1)

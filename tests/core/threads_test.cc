@@ -3,7 +3,7 @@
 #include <atomic>
 #include <thread>
 
-#include "core/cpu_count.h"
+#include "core/machine.h"
 #include "core/parallel.h"
 #include "tests/support/support.h"
 
@@ -55,6 +55,17 @@ TEST(CpuCount, ReadsAVersion1QuotaFromInsideAContainer) {
   root.Write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   root.Write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(CgroupCpuQuota(root.path()), 1);
+}
+
+TEST(UsableMemory, IsTheTightestLimitInEitherVersion) {
+  const TempFolder root;
+  root.Write("proc/self/cgroup", "nonsense\n4:memory:/docker/abc\n0::/pods/mine\n");
+  root.Write("sys/fs/cgroup/pods/mine/memory.max", "max\n");
+  EXPECT_EQ(CgroupMemoryLimit(root.path()), std::nullopt);
+  root.Write("sys/fs/cgroup/pods/memory.max", "9000\n");
+  EXPECT_EQ(CgroupMemoryLimit(root.path()), 9000);
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
+  EXPECT_EQ(CgroupMemoryLimit(root.path()), 7000);
 }
 
 }  // namespace

@@ -1,4 +1,8 @@
 // Damaged input gives an error by every route, and leaves the outputs as they were.
+#include <absl/strings/str_replace.h>
+
+#include <numeric>
+
 #include "tests/support/support.h"
 
 namespace loadcombine {
@@ -105,6 +109,47 @@ TEST_P(Damage, HugeClaimsAreDamageAndNotALackOfMemory) {
   EXPECT_TRUE(Fails(Load(U64(1ULL << 62) + U64(1) + "a" + U32(0), "v"), Code::kUnavailable));
 }
 
+TEST_P(Damage, WhatDecryptionLeavesIsNamed) {
+  const std::string file = MixedFile();
+  for (int count = 1; count <= 16; ++count) {
+    EXPECT_TRUE(Fails(Load(file + std::string(count, static_cast<char>(count)), "dvdd"),
+                      Code::kUnavailable, {"PKCS#7"}));
+    EXPECT_TRUE(
+        Fails(Load(file + std::string(count, '\0'), "dvdd"), Code::kUnavailable, {"padding"}));
+  }
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 100; ++i) {
+    const std::string scrambled = RandomBytes(random, 1000);
+    EXPECT_TRUE(Fails(Load(scrambled), Code::kInvalidArgument, {"wrong key"})) << i;
+    EXPECT_THAT(
+        std::string(Load(scrambled.substr(0, scrambled.find('\0')).substr(0, 500)).message()),
+        testing::ContainsRegex("C string|text file"))
+        << i;
+  }
+  EXPECT_TRUE(Fails(Load(std::string(file.c_str())), Code::kUnavailable, {"C string"}));  // NOLINT
+}
+
+TEST_P(Damage, ATextModeCopyIsNamed) {
+  std::string payload(256, '\0');
+  std::iota(payload.begin(), payload.end(), '\0');
+  const std::string file = DenseRecord(DataType::kInt8, {256}, payload) + FloatRecord({1});
+  const auto cause = [](const std::string& bytes) {
+    return std::string(Load(bytes, "dd").message());
+  };
+  const auto replaced = [&](const std::string& from, const std::string& to) {
+    return absl::StrReplaceAll(file, {{from, to}});
+  };
+  EXPECT_THAT(cause(replaced("\n", "\r\n")), testing::HasSubstr("copied in text mode"));
+  // A pipe's payload has gone by when its end shows.
+  EXPECT_THAT(
+      cause(file.substr(0, file.find('\x1a'))),
+      testing::HasSubstr(GetParam() == Route::kPipe ? "incomplete" : "before any byte 0x1A"));
+  std::string decoded = file.substr(0, file.find("\x7f\x80") + 1);
+  for (int i = 0; i < 128; ++i) decoded += "\ufffd";
+  EXPECT_THAT(cause(decoded), testing::HasSubstr("replacement characters"));
+  EXPECT_THAT(cause(file.substr(0, 200)), testing::Not(testing::HasSubstr("text mode")));
+}
+
 TEST_P(Damage, AForeignFileIsNamedForWhatItIs) {
   for (const auto& [bytes, verdict] : std::vector<std::pair<std::string, std::string>>{
            {"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 1234\n", "1234 bytes"},
@@ -113,6 +158,10 @@ TEST_P(Damage, AForeignFileIsNamedForWhatItIs) {
            {"\x80\x04\x95 and so on"s, "pickle"},
            {"\x1f\x8b\x08\0 and so on"s, "gzip"},
            {"\x0a\x04\x08\0\x10\x01"s, "program"},
+           {"\r\n\x04\x08\0\x10\x01"s, "program that was copied in text mode"},
+           {"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"s, "PNG"},
+           {"Salted__\x01\x02\x03\x04\x05\x06\x07\x08", "OpenSSL"},
+           {U64(2) + "{\"\0"s, "safetensors"},
        }) {
     EXPECT_TRUE(Fails(Load(bytes), Code::kInvalidArgument, {verdict}));
   }

@@ -103,17 +103,5 @@ TEST(SaveCombineDeathTest, AFailedWriteLeavesTheOldFileAndNoLitter) {
   EXPECT_THAT(folder.List(), ElementsAre("w"));
 }
 
-TEST(SaveCombineDeathTest, AKilledWriterLeavesTheOldFile) {
-  const TempFolder folder;
-  const std::string path = folder.Write("w", "old");
-  const auto die_in_mid_write = [&] {
-    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
-    LimitFileSize(1000);
-    SaveFloats(path, std::vector<float>(1000)).IgnoreError();
-  };
-  EXPECT_EXIT(die_in_mid_write(), testing::KilledBySignal(SIGKILL), "");
-  EXPECT_EQ(folder.Read("w"), "old");
-}
-
 }  // namespace
 }  // namespace loadcombine

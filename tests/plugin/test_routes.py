@@ -1,10 +1,12 @@
 """Each way that Paddle loads a model, in the program format that this process exports."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import paddle
 import pytest
+from support import faults
 from support.inference import predict, predictor_for
 
 import loadcombine.paddle as plugin
@@ -150,3 +152,17 @@ def test_enabling_and_disabling_twice_is_harmless(prefix, served):
         by_jit_load(prefix)
     with pytest.raises(ValueError, match="mode"):
         plugin.enable(mode="other")
+
+
+def test_any_fault_gives_the_same_output_or_its_cause(prefix, request):
+    if not faults.is_preloaded():
+        return faults.run_preloaded(request)
+    expected = by_predictor(prefix).tobytes()
+    plugin.enable()
+    for route in (by_predictor, by_jit_load, by_load_inference_model):
+        for calls, effect, cause in faults.READS[:3]:
+            for outcome in faults.outcomes(partial(route, prefix), calls, effect):
+                if isinstance(outcome, Exception):
+                    assert cause in str(outcome)
+                    outcome = route(prefix)
+                assert outcome.tobytes() == expected

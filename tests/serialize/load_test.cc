@@ -1,14 +1,15 @@
 // The pipeline's own interface: unknown records, options, sources and large files.
 #include <atomic>
+#include <cmath>
 #include <fstream>
+#include <set>
 #include <thread>
 
+#include "core/machine.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {
 namespace {
-
-namespace fs = std::filesystem;
 
 Model Unnamed(std::shared_ptr<ByteSource> source) { return {{{std::move(source)}}}; }
 
@@ -74,18 +75,30 @@ TEST(Index, ReadsHeadersOnly) {
   EXPECT_LT(source->bytes_read, 16 << 10);
 }
 
-TEST(Index, GivesOffsetsPast4GiB) {
-  const TempFolder folder;
-  constexpr std::int64_t kBytes = (5LL << 30) + 1;
-  const std::string header = HeaderWith(Descriptor(21, {kBytes}));
-  const std::string path = folder.Write("sparse", header);
-  fs::resize_file(path, header.size() + kBytes);
-  std::ofstream(path, std::ios::app) << VocabRecord({{"last", 7}});
-  const std::vector<Record> records = BuildIndex(Unnamed(OpenFile(path).value())).value();
-  ASSERT_EQ(records.size(), 2);
-  EXPECT_EQ(records[0].bytes, kBytes);
-  EXPECT_EQ(records[1].header_offset, header.size() + kBytes);
-  EXPECT_EQ(records[1].tokens, 1);
+TEST(Load, TensorsPast2And4GiBHaveTheirValues) {
+  if (kIsSanitized || MemoryIfLessThan(6LL << 30))
+    GTEST_SKIP() << "this needs 6 GiB, and no sanitizer";
+  for (const std::int64_t bytes : {(2LL << 30) + 3, (4LL << 30) + 3}) {
+    const TempFolder folder;
+    const std::string header = HeaderWith(Descriptor(21, {bytes}));
+    const std::string path = folder.Write("sparse", header);
+    // Either side of each place where a 31-bit or 32-bit offset would wrap.
+    const std::set<std::int64_t> marked = {0,         2,         (2LL << 30) - 1, 2LL << 30,
+                                           bytes - 4, bytes - 3, bytes - 1};
+    {
+      std::fstream file(path);
+      char mark = 0;
+      for (const std::int64_t at : marked) file.seekp(std::ssize(header) + at).put(++mark);
+      file << FloatRecord({1, 2, 3});
+    }
+    const Loaded loaded = Load(path).value();
+    const auto& tensor = std::get<DenseTensor>(loaded.values.at(0));
+    ASSERT_EQ(tensor.nbytes(), bytes);
+    int mark = 0;
+    for (const std::int64_t at : marked) EXPECT_EQ(static_cast<int>(tensor.data()[at]), ++mark);
+    EXPECT_EQ(tensor.data()[bytes - 2], std::byte{0});
+    EXPECT_EQ(PayloadOf(std::get<DenseTensor>(loaded.values.at(1))), BytesOf<float>({1, 2, 3}));
+  }
 }
 
 TEST(Load, TinyTensorsShareTheirReads) {
@@ -131,6 +144,17 @@ TEST(Load, Fp16LeavesIntegersAlone) {
   EXPECT_EQ(PayloadOf(std::get<DenseTensor>(loaded.values[1])), U64(70000));
 }
 
+TEST(Load, CountsOnlyTheFiniteValuesThatFp16MakesInfinite) {
+  std::vector<float> values(200'000, 65519);
+  values[3] = HUGE_VALF;
+  values[4] = NAN;
+  values[5] = 65520;
+  values.back() = -70000;
+  const std::string file =
+      FloatRecord(values) + DenseRecord(DataType::kFloat64, {2}, BytesOf<double>({1e300, 1}));
+  EXPECT_EQ(Load(Unnamed(OpenMemory(file)), {.fp16 = Fp16::kFloating}).value().overflows, 3);
+}
+
 TEST(Load, ReportsProgressOnTheCallingThreadAndCanBeCancelled) {
   const std::string file = LargeRecord();
   const std::thread::id caller = std::this_thread::get_id();
@@ -149,28 +173,6 @@ TEST(Load, ReportsProgressOnTheCallingThreadAndCanBeCancelled) {
   const auto cancel = [](const Progress&) { return false; };
   EXPECT_TRUE(Fails(Load(Unnamed(source), {.threads = 1, .progress = cancel}), Code::kCancelled));
   EXPECT_LT(source->bytes_read, 3 << 20);
-}
-
-TEST(Load, AFileThatChangesGivesAnErrorUnlessItWasReplacedWhole) {
-  const TempFolder folder;
-  const auto load_while = [&](const std::function<void(const std::string&)>& change) {
-    const std::string path = folder.Write("w", LargeRecord());
-    fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
-    bool changed = false;
-    const auto change_once = [&](const Progress&) {
-      if (!std::exchange(changed, true)) change(path);
-      return true;
-    };
-    return Load(path, {.threads = 1, .progress = change_once});
-  };
-  EXPECT_TRUE(Fails(load_while([](const auto& path) { fs::resize_file(path, 100); }),
-                    Code::kUnavailable, {"changed"}));
-  EXPECT_TRUE(Fails(load_while([](const auto& path) { std::fstream(path) << "new"; }),
-                    Code::kUnavailable, {"changed"}));
-  const auto replaced =
-      load_while([&](const auto& path) { fs::rename(folder.Write("new", "x"), path); });
-  ASSERT_OK(replaced);
-  EXPECT_TRUE(SaveToMemory(RefsTo(replaced->values)).value() == LargeRecord());
 }
 
 TEST(LoadRecords, ReadsOnlyWhatWasChosenInAnyOrder) {

@@ -65,7 +65,7 @@ TEST(JsonProgram, WithoutFlagsEveryParameterIsPersistable) {
 
 TEST(Program, OtherContentIsRefusedForWhatItIs) {
   EXPECT_TRUE(Fails(ParseProgram(R"({"labels": []})"), Code::kInvalidArgument, {"not a Paddle"}));
-  EXPECT_TRUE(Fails(ParseProgram(FloatRecord({1})), Code::kInvalidArgument, {"not a Paddle"}));
+  EXPECT_TRUE(Fails(ParseProgram(FloatRecord({1})), Code::kInvalidArgument, {"swapped"}));
   EXPECT_TRUE(
       Fails(ParseProgram(JsonProgram(R"({"#":"p"})")), Code::kInvalidArgument, {"operator 0"}));
 }

@@ -1,5 +1,6 @@
 """Tensors and vocabularies as plain data, and their records assembled from docs/format.md."""
 
+import json
 import struct
 from dataclasses import dataclass, field
 
@@ -81,3 +82,15 @@ def canonical_halves(halves):
     """The bits of float16 values, with every NaN the same."""
     bits = halves.view(np.uint16)
     return np.where(bits & 0x7FFF > 0x7C00, 0x7E00, bits)
+
+
+def json_program(variables):
+    """The same as Paddle 3 writes it, with names as str."""
+
+    def parameter(name, shape):
+        kind = {"#": "0.t_dtensor", "D": [{"#": "0.t_f32"}, shape, "NCHW", [], 0]}
+        return {"#": "p", "A": [0, 1, 1, name], "O": {"TT": kind}, "OA": [1, 0, 1]}
+
+    block = {"ops": [parameter(*item) for item in variables.items()]}
+    whole = {"base_code": {"magic": "pir"}, "program": {"regions": [{"blocks": [block]}]}}
+    return json.dumps(whole, separators=(",", ":")).encode()

@@ -112,6 +112,8 @@ std::vector<std::string> TempFolder::List() const {
   return names;
 }
 
+long OpenDescriptors() { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); }
+
 void PrintTo(Route route, std::ostream* out) {
   constexpr std::array kNames = {"file", "memory", "string_stream", "file_stream", "pipe"};
   *out << kNames[static_cast<std::size_t>(route)];

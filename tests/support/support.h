@@ -24,6 +24,12 @@ using std::string_literals::operator""s;
 
 inline constexpr CPUContext kCpu;
 
+#ifdef LOADCOMBINE_SANITIZED
+inline constexpr bool kIsSanitized = true;
+#else
+inline constexpr bool kIsSanitized = false;
+#endif
+
 inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
 absl::Status StatusOf(const absl::StatusOr<T>& result) {
@@ -90,6 +96,8 @@ class TempFolder {
  private:
   std::filesystem::path path_;
 };
+
+long OpenDescriptors();
 
 // A stream buffer that cannot seek.
 class PipeBuffer : public std::streambuf {

@@ -1,0 +1,123 @@
+"""What goes wrong for users, where no other test has it."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+from support.indexed import digest, indexed_file, plain_file
+from support.paths import OCR_MODELS, ocr_model
+from support.records import Tensor, dense_record, json_program, program
+
+RECORDS = [(b"b", Tensor.random("float32", [2])), (b"w", Tensor.random("float32", [40, 30]))]
+PROGRAM = program({name: tensor.shape for name, tensor in RECORDS})
+
+
+@pytest.fixture
+def model(tmp_path):
+    def write(parameters, its_program=PROGRAM):
+        (tmp_path / "m.pdmodel").write_bytes(its_program)
+        (tmp_path / "m.pdiparams").write_bytes(parameters)
+        return tmp_path
+
+    return write
+
+
+def test_swapped_files(command, model):
+    folder = model(PROGRAM, plain_file(RECORDS))
+    assert (
+        b"m.pdmodel: this is a parameter file, not a program"
+        in command("load", folder, status=1).stderr
+    )
+    assert (
+        b"program, not its parameters" in command("load", folder, "--no-program", status=1).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["\u6a21\u578b \u76ee\u5f55".encode(), b"\xff\xfe", b"-x\n\x1b[2J"]
+)
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_any_path_opens(command, tmp_path, name, locale):
+    folder = tmp_path / os.fsdecode(name)
+    folder.mkdir()
+    (folder / os.fsdecode(name + b".pdiparams")).write_bytes(plain_file(RECORDS))
+    (folder / os.fsdecode(name + b".json")).write_bytes(json_program({"b": [2], "w": [40, 30]}))
+    env = {"LC_ALL": locale}
+    found = json.loads(command("verify", "--json", folder, env=env).stdout)
+    assert found["digest"] == digest(RECORDS)
+    assert found["program"].endswith(name.decode(errors="replace") + ".json")
+    printed = command("convert", folder, folder / "out", env=env).stdout
+    printed += command("load", folder / "absent", env=env, status=1).stderr
+    assert printed.decode().replace("\n", "", 2).isprintable()
+    assert (folder / "out").read_bytes() == indexed_file(RECORDS)
+
+
+def test_a_zeroed_tail(command, model):
+    def zeroed(file, count):
+        return model(file[:-count] + bytes(count))
+
+    assert (
+        b"record 1 (w) at offset 32: the header is all zeros"
+        in command("verify", zeroed(plain_file(RECORDS), 4826), status=1).stderr
+    )
+    assert b"record 1 (w)" in command("verify", zeroed(indexed_file(RECORDS), 100), status=1).stderr
+    # Within the last payload of a plain file, only the digest shows it.
+    assert (
+        digest(RECORDS).encode() not in command("verify", zeroed(plain_file(RECORDS), 100)).stdout
+    )
+
+
+@pytest.mark.parametrize("write", [plain_file, indexed_file])
+@pytest.mark.parametrize("flags", [[], ["--no-program"]])
+def test_padding_from_decryption(command, model, write, flags):
+    for count in range(1, 17):
+        folder = model(write(RECORDS) + bytes([count]) * count)
+        assert b"PKCS#7" in command("load", folder, *flags, status=1).stderr
+
+
+def test_a_real_model_copied_as_text(command, model):
+    folder = ocr_model(OCR_MODELS[2])
+    whole, its_program = (
+        (folder / f"inference.{s}").read_bytes() for s in ("pdiparams", "pdmodel")
+    )
+    copies = (
+        whole.replace(b"\n", b"\r\n"),
+        whole.split(b"\x1a")[0],
+        whole.decode(errors="replace").encode(),
+    )
+    for copy in copies:
+        assert b"text mode" in command("load", model(copy, its_program), status=1).stderr
+    assert (
+        b"text mode"
+        in command("load", model(whole, its_program.replace(b"\n", b"\r\n")), status=1).stderr
+    )
+    assert b"text mode" not in command("load", model(whole[:-9], its_program), status=1).stderr
+
+
+def test_float16_beside_a_float32_program_is_cast_back_on_request(command, model):
+    halves = np.float16([6e-8, np.nan, -65504])
+    folder = model(dense_record(Tensor.of(halves)), program({b"w": [3]}))
+    assert b"convert --dtype float32" in command("load", folder, status=1).stderr
+    assert command("convert", folder, folder, "--dtype", "float32", "--plain").stderr == b""
+    restored = np.frombuffer((folder / "m.pdiparams").read_bytes()[-12:], np.float32)
+    np.testing.assert_array_equal(restored, halves.astype(np.float32))
+    folder = model(dense_record(Tensor.of(np.int32([1, 2, 3]))), program({b"w": [3]}))
+    assert b"dtype int32" in command("convert", folder, folder, "--dtype", "fp32", status=1).stderr
+
+
+def test_a_cast_down_reports_what_overflowed(command, model):
+    folder = model(
+        dense_record(Tensor.of(np.float32([70000, 1e-40, np.nan]))), program({b"w": [3]})
+    )
+    result = command("load", folder, "--fp16", "--json")
+    assert json.loads(result.stdout)["overflows"] == 1
+    assert b"1 value overflowed float16" in result.stderr
+
+
+def test_too_many_programs_to_try(command, tmp_path):
+    for number in range(17):
+        (tmp_path / f"{number}.pdmodel").write_bytes(PROGRAM)
+    (tmp_path / "w").write_bytes(plain_file(RECORDS))
+    assert b"any of 17 programs" in command("load", tmp_path / "w", status=1).stderr
+    command("load", tmp_path / "w", "--program", tmp_path / "3.pdmodel")

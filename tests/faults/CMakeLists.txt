@@ -1,0 +1,17 @@
+# The sanitizers call what these stand in for before they are ready to check it.
+add_library(faults_preloaded SHARED faults.cc)
+target_compile_definitions(faults_preloaded PRIVATE FAULTS_PRELOADED)
+add_library(faults OBJECT faults.cc)
+target_link_options(faults INTERFACE LINKER:--wrap=malloc)
+foreach(target faults faults_preloaded)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
+
+add_executable(fault_tests fault_loop.cc loading_test.cc saving_test.cc)
+target_link_libraries(fault_tests PRIVATE faults loadcombine::c test_archives test_support)
+set_target_properties(fault_tests PROPERTIES ENABLE_EXPORTS ON)
+# Or the linker would drop liburing, whose functions this program seems to define.
+target_link_options(fault_tests PRIVATE LINKER:--no-as-needed)
+gtest_discover_tests(fault_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_TYPES)

@@ -1,0 +1,199 @@
+// Every way of saving, under every fault and killed at every step.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "loadcombine/convert/convert.h"
+#include "tests/faults/fault_loop.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Makes the library do without unnamed files, as on NFS.
+constexpr const char* kNoUnnamedFiles = ",access,";
+constexpr auto kGroupMayWrite =
+    fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_write;
+
+class SaveSite {
+ protected:
+  SaveSite() { vocab_.Add("one", 1); }
+
+  // Every name in the folder, and what the files hold.
+  std::string Contents() const {
+    std::set<std::string> entries;
+    for (const auto& entry : fs::recursive_directory_iterator(folder_.path())) {
+      const std::string name = entry.path().lexically_relative(folder_.path());
+      entries.insert(name + (entry.is_symlink()     ? "@"
+                             : entry.is_directory() ? "/"
+                                                    : "=" + folder_.Read(name)));
+    }
+    std::string contents;
+    for (const std::string& entry : entries) contents += entry + ";";
+    return contents;
+  }
+
+  void Clear() const {
+    for (const std::string& name : folder_.List()) fs::remove_all(folder_ / name);
+  }
+
+  // Through a link, onto a file with a mode that the umask would change.
+  Job Replacing(const std::string& expected,
+                const std::function<absl::Status(const std::string&)>& save) const {
+    const auto reset = [this] {
+      Clear();
+      fs::permissions(folder_.Write("real", "old"), kGroupMayWrite);
+      fs::create_symlink("real", folder_ / "link");
+    };
+    reset();
+    const auto collect = [=, this] {
+      const bool kept_mode = fs::status(folder_ / "real").permissions() == kGroupMayWrite;
+      std::string contents = Contents() + (kept_mode ? "" : " in another mode");
+      reset();
+      return contents;
+    };
+    const std::string saved = "link@;real=" + expected + ";";
+    return {[save, path = folder_ / "link"] { return save(path); },
+            collect,
+            saved,
+            {"link@;real=old;", saved}};
+  }
+
+  Job ReplacingByKernel() const {
+    return Replacing(stored_, [this](const std::string& path) {
+      return SaveCombineExtendedKernel<float>(kCpu, inputs_, path, true, false, false, nullptr);
+    });
+  }
+
+  Job CreatingInNewFolders() const {
+    const auto run = [this, path = folder_ / "a/b/w"] {
+      return SaveCombineExtendedKernel<float>(kCpu, inputs_, path, false, false, false, nullptr);
+    };
+    const auto collect = [this] {
+      std::string contents = Contents();
+      Clear();
+      return contents;
+    };
+    const std::string saved = "a/;a/b/;a/b/w=" + stored_ + ";";
+    return {run, collect, saved, {"", saved}};
+  }
+
+  static RawTensor Boxed(const DenseTensor& tensor) {
+    RawTensor raw;
+    *raw.GetMutable<DenseTensor>() = tensor;
+    return raw;
+  }
+
+  const TempFolder folder_;
+  const std::vector<float> floats_ = std::vector<float>(200'000, 1.5);
+  const RawTensor tensor_ = Boxed(FloatTensor(floats_));
+  Vocab vocab_;
+  const std::vector<const ExtendedTensor*> inputs_ = {&tensor_, &vocab_};
+  const std::string stored_ = FloatRecord(floats_) + VocabRecord({{"one", 1}});
+};
+
+class Saving : public testing::TestWithParam<Fault>, protected SaveSite {};
+
+INSTANTIATE_TEST_SUITE_P(Faults, Saving,
+                         testing::Values(kFailedWrite, kFailedFileCall, kFailedAllocation,
+                                         kShortTransfer, kInterruption, kRefusal));
+
+TEST_P(Saving, OverAnOldFile) {
+  RunFaultLoop(ReplacingByKernel(), GetParam());
+  RunFaultLoop(ReplacingByKernel(), GetParam(), kNoUnnamedFiles);
+}
+
+TEST_P(Saving, IntoNewFoldersWithoutOverwriting) {
+  RunFaultLoop(CreatingInNewFolders(), GetParam());
+  RunFaultLoop(CreatingInNewFolders(), GetParam(), kNoUnnamedFiles);
+}
+
+TEST_P(Saving, ToMemory) {
+  RawTensor out;
+  const std::string no_path;
+  const auto run = [&] {
+    return SaveCombineExtendedKernel<float>(kCpu, inputs_, no_path, true, false, true, &out);
+  };
+  const auto collect = [&] {
+    return out.empty() ? "" : *std::exchange(out, {}).Get<std::string>();
+  };
+  RunFaultLoop({run, collect, stored_}, GetParam());
+}
+
+TEST_P(Saving, ConvertingToAnIndexedFile) {
+  const TempFolder elsewhere;
+  const Model model{{{OpenFile(elsewhere.Write("in", stored_)).value()}}};
+  const std::vector<ValueRef> values = {tensor_.Get<DenseTensor>(), &vocab_};
+  const fs::path out = folder_ / "link";
+  const Job job = Replacing(SaveToMemory(values, {.index = Index()}).value(),
+                            [&](const std::string&) { return Convert(model, out, {}).status(); });
+  RunFaultLoop(job, GetParam());
+  if (GetParam().calls == kFailedWrite.calls) RunFaultLoop(job, kFailedRead);
+}
+
+class KilledWriter : public testing::Test, protected SaveSite {
+ protected:
+  // False once the job gets through.
+  static bool KillAt(long step, const Job& job) {
+    const pid_t child = fork();
+    if (child == 0) {
+      faults_arm(
+          ",open,close,write,pwrite,fallocate,fsync,fchown,fchmod,fcntl,mkdir,flock,linkat,rename,",
+          step, 1, kFaultKill);
+      _exit(job.run().ok() ? 0 : 1);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    EXPECT_TRUE(WIFSIGNALED(status) || WEXITSTATUS(status) == 0);
+    return WIFSIGNALED(status);
+  }
+};
+
+TEST_F(KilledWriter, LeavesTheOldFileOrTheNewAndLitterOnlyUntilTheNextSave) {
+  const Job job = ReplacingByKernel();
+  int littered = 0;
+  long step = 0;
+  for (; KillAt(step, job); ++step) {
+    EXPECT_TRUE(folder_.Read("real") == "old" || folder_.Read("real") == stored_) << step;
+    littered += folder_.List().size() > 2 ? 1 : 0;
+    ASSERT_OK(job.run());
+    EXPECT_TRUE(job.collect() == job.on_success) << step;
+  }
+  EXPECT_EQ(littered, 1) << "only between the link and the rename";
+  std::cout << "faults tried: " << step << '\n';
+}
+
+TEST_F(KilledWriter, OfANewFileLeavesNoneOrAll) {
+  const Job job = CreatingInNewFolders();
+  long step = 0;
+  for (; KillAt(step, job); ++step) {
+    const std::string left = job.collect();
+    EXPECT_TRUE(job.on_failure.contains(left) || left == "a/;" || left == "a/;a/b/;") << step;
+  }
+  EXPECT_GT(step, 10);
+  std::cout << "faults tried: " << step << '\n';
+}
+
+class Writer : public testing::Test, protected SaveSite {};
+
+TEST_F(Writer, HasSyncedTheFileAndEveryNewNameWhenItReturns) {
+  const Job job = CreatingInNewFolders();
+  faults_arm(",fsync,", 0, 100, kFaultNothing);
+  const absl::Status status = job.run();
+  EXPECT_EQ(faults_disarm(), 4) << "w, and the folders that hold w, b and a";
+  ASSERT_OK(status);
+}
+
+TEST_F(Writer, TakesAWriteOfNothingForAFullDisk) {
+  const Job job = ReplacingByKernel();
+  faults_arm(",write,", 0, 100, kFaultNothing);
+  const absl::Status status = job.run();
+  faults_disarm();
+  EXPECT_TRUE(Fails(status, Code::kUnavailable, {"No space left"}));
+  EXPECT_EQ(job.collect(), "link@;real=old;");
+}
+
+}  // namespace
+}  // namespace loadcombine

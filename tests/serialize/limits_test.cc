@@ -1,0 +1,123 @@
+// Each limit from both sides, and the ways to change them.
+#include "tests/support/program_builder.h"
+
+namespace loadcombine {
+namespace {
+
+Limits LimitsOf(const std::string& settings) {
+  Limits limits;
+  EXPECT_EQ(limits.Set(settings), absl::OkStatus());
+  return limits;
+}
+
+// `attempt` must just fit in `amount`.
+void ExpectEdge(const std::string& name, int amount,
+                const std::function<absl::Status(const Limits&)>& attempt) {
+  EXPECT_EQ(attempt(LimitsOf(name + "=" + std::to_string(amount))), absl::OkStatus()) << name;
+  const std::string less = std::to_string(amount - 1);
+  EXPECT_THAT(std::string(attempt(LimitsOf(name + "=" + less)).message()),
+              testing::AllOf(testing::HasSubstr("above the limit of " + less),
+                             testing::HasSubstr("LOADCOMBINE_LIMITS=" + name + "=N")));
+}
+
+void ExpectEdgeOfLoads(const std::string& name, int amount, const std::string& file) {
+  ExpectEdge(name, amount, [&](const Limits& limits) {
+    return Load(Model{.parts = {{OpenMemory(file)}}, .limits = limits}).status();
+  });
+  ExpectEdge(name, amount, [&](const Limits& limits) {
+    PipeBuffer pipe(file);
+    std::istream stream(&pipe);
+    return Load(Model{.parts = {{OpenStream(stream).value()}}, .limits = limits}).status();
+  });
+}
+
+TEST(Limits, HoldLoadsAndSavesAlike) {
+  const std::string one = FloatRecord({1});
+  for (const auto& [name, amount, file] : std::vector<std::tuple<std::string, int, std::string>>{
+           {"records", 3, one + one + one},
+           {"rank", 12, DenseRecord(DataType::kInt8, Shape(12, 1), "x")},
+           {"lod_levels", 300, DenseRecord(DataType::kInt8, {1}, "x", LoD(300, {0, 1}))},
+           {"token", 5, VocabRecord({{"a", 1}, {"fives", 2}, {"b", 3}})},
+           {"tokens", 3, VocabRecord({{"a", 1}, {"b", 2}, {"c", 3}})}}) {
+    ExpectEdgeOfLoads(name, amount, file);
+    const Loaded loaded =
+        Load(Model{.parts = {{OpenMemory(file)}}, .limits = LimitsOf("rank=64,lod_levels=1K")})
+            .value();
+    ExpectEdge(name, amount, [&](const Limits& limits) {
+      return SaveToMemory(RefsTo(loaded.values), {.limits = limits}).status();
+    });
+  }
+}
+
+TEST(Limits, OnADescriptorBoundTheIndexThatIsWritten) {
+  ExpectEdgeOfLoads("descriptor", 4, FloatRecord({1}));
+  const DenseTensor tensor = FloatTensor(std::vector<float>(100'000));
+  for (const char* setting : {"descriptor=100", "descriptor=210"}) {
+    EXPECT_TRUE(Fails(SaveToMemory({{&tensor}}, {.index = Index(), .limits = LimitsOf(setting)}),
+                      Code::kInvalidArgument, {"checksums", "descriptor=N"}));
+  }
+}
+
+TEST(Limits, OnMemoryCountWhatIsCopiedOnly) {
+  const std::string record = FloatRecord(std::vector<float>(160));
+  ExpectEdgeOfLoads("memory", 1280, record + record);
+  const TempFolder folder;
+  const DenseTensor tensor = FloatTensor(std::vector<float>(160));
+  ASSERT_OK(Save({{&tensor}}, folder / "w", {.index = Index()}));
+  const Model model = OpenModel(folder / "w", {.limits = LimitsOf("memory=400")}).value();
+  EXPECT_TRUE(Fails(Load(model), Code::kResourceExhausted, {"/w: a need for 640 bytes"}));
+  EXPECT_TRUE(
+      Fails(LoadRecords(BuildIndex(model).value(), {}, model.limits), Code::kResourceExhausted));
+  ASSERT_OK(Load(model, {.fp16 = Fp16::kFloating}));
+  ASSERT_OK(Load(model, {.mode = LoadMode::kMap}));
+  ASSERT_OK(Verify(model));
+}
+
+TEST(Limits, HoldPrograms) {
+  const std::string protobuf = Block(DenseVar("a", {1, 1, 1}) + DenseVar("b", {1}));
+  const std::string json = JsonProgram(JsonParameter("a", "[1]") + "," + JsonParameter("b", "[1]"));
+  const auto parsing = [](const std::string& program) {
+    return [&](const Limits& limits) { return ParseProgram(program, limits).status(); };
+  };
+  ExpectEdge("records", 2, parsing(protobuf));
+  ExpectEdge("records", 2, parsing(json));
+  ExpectEdge("rank", 3, parsing(protobuf));
+  ExpectEdge("nesting", 12, parsing(json));
+  ExpectEdge("program", static_cast<int>(json.size()), parsing(json));
+  const TempFolder folder;
+  folder.Write("m.pdiparams",
+               DenseRecord(DataType::kFloat32, {1, 1, 1}, "abcd") + FloatRecord({1}));
+  folder.Write("m.pdmodel", protobuf);
+  ExpectEdge("program", static_cast<int>(protobuf.size()), [&](const Limits& limits) {
+    return OpenModel(folder.path(), {.limits = limits}).status();
+  });
+}
+
+TEST(Limits, AreSetFromTextWholeOrNotAtAll) {
+  Limits limits = LimitsOf(" memory = 3g,, token=2K ");
+  EXPECT_EQ(limits.Get(Limit::kMemory), 3LL << 30);
+  EXPECT_EQ(limits.Get(Limit::kToken), 2048);
+  EXPECT_TRUE(
+      Fails(limits.Set("token=1,colour=1"), Code::kInvalidArgument, {"colour", "records rank"}));
+  for (const char* text :
+       {"token", "token=", "token=-1", "token=1.5", "token=8GB", "memory=99999999T"}) {
+    EXPECT_TRUE(Fails(limits.Set(text), Code::kInvalidArgument, {"expected"})) << text;
+  }
+  EXPECT_TRUE(Fails(limits.Set("rank=65"), Code::kInvalidArgument, {"at most 64"}));
+  EXPECT_EQ(limits.Get(Limit::kToken), 2048);
+}
+
+TEST(Limits, ReachTheKernelsThroughTheEnvironment) {
+  const std::string file = FloatRecord({1}) + FloatRecord({2});
+  setenv("LOADCOMBINE_LIMITS", "records=1", 1);
+  EXPECT_TRUE(
+      Fails(LoadDense(file, 2), Code::kInvalidArgument, {"2 records is above the limit of 1"}));
+  setenv("LOADCOMBINE_LIMITS", "record=5", 1);
+  EXPECT_TRUE(
+      Fails(LoadDense(file, 2), Code::kInvalidArgument, {"LOADCOMBINE_LIMITS: there is no limit"}));
+  unsetenv("LOADCOMBINE_LIMITS");
+  ASSERT_OK(LoadDense(file, 2));
+}
+
+}  // namespace
+}  // namespace loadcombine
