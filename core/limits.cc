@@ -31,6 +31,7 @@ constexpr auto kLimitRules = std::to_array<LimitRule>({
     {"records", 1'000'000, UINT64_MAX, "a count of ", " records"},
     {"rank", 9, kMaxRank, "rank ", "", absl::StatusCode::kUnimplemented},  // Both are Paddle's.
     {"lod_levels", 256, UINT64_MAX, "a count of ", " LoD levels"},
+    {"offsets", 200'000'000, UINT64_MAX, "a count of ", " LoD offsets or row ids"},
     {"descriptor", 64 << 20, INT32_MAX, "a descriptor of ", " bytes"},
     {"token", 16 << 20, INT32_MAX, "a token of ", " bytes"},
     {"tokens", 16'000'000, INT32_MAX, "a count of ", " tokens"},

@@ -5,6 +5,22 @@
 #include "serialize/record_walker.h"
 
 namespace loadcombine {
+namespace {
+
+// Keeping a record costs far more than walking past it. So beyond this many, the rest are counted
+// first, which finds too many or a bad one cheaply.
+constexpr std::size_t kMostRecordsUncounted = (1 << 17) - 1;
+
+absl::StatusOr<std::size_t> CountRecords(RecordWalker walker) {
+  for (std::size_t count = 0;; ++count) {
+    Record record;
+    LC_ASSIGN_OR_RETURN(const bool is_record, walker.Next(record));
+    if (!is_record) return count;
+    LC_RETURN_IF_ERROR(walker.SkipPayload(record));
+  }
+}
+
+}  // namespace
 
 absl::StatusOr<std::vector<Record>> WalkRecords(
     const Model& model, absl::FunctionRef<absl::Status(const Record&)> at_payload) {
@@ -14,6 +30,10 @@ absl::StatusOr<std::vector<Record>> WalkRecords(
     if (part.expected && model.parts.size() == 1) records.reserve(part.expected->size() + 1);
     RecordWalker walker(model, part);
     while (true) {
+      if (records.size() == kMostRecordsUncounted && !part.expected && part.source->size()) {
+        LC_ASSIGN_OR_RETURN(const std::size_t count, CountRecords({model, part}));
+        records.reserve(count + 1);
+      }
       Record& record = records.emplace_back();
       LC_ASSIGN_OR_RETURN(const bool is_record, walker.Next(record));
       if (!is_record) break;
@@ -30,16 +50,10 @@ absl::StatusOr<std::vector<Record>> WalkRecords(
 }
 
 absl::StatusOr<bool> Parses(const Model& model) {
-  RecordWalker walker(model, model.parts.front(), /*diagnoses=*/false);
-  absl::Status status;
-  while (status.ok()) {
-    Record record;
-    const absl::StatusOr<bool> is_record = walker.Next(record);
-    if (is_record.ok() && !*is_record) return true;
-    status = is_record.ok() ? walker.SkipPayload(record) : is_record.status();
-  }
-  if (IsAboutTheBytes(status)) return false;
-  return status;
+  const absl::Status status =
+      CountRecords({model, model.parts.front(), /*diagnoses=*/false}).status();
+  if (!IsAboutTheBytes(status)) return status;
+  return status.ok();
 }
 
 bool CanSeek(const Model& model) {

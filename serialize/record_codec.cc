@@ -30,9 +30,10 @@ absl::Status RequireItems(Cursor& cursor, std::uint64_t count, std::uint64_t lea
 
 // Grows with the bytes that are really there, since a stream's size is not known.
 template <typename Integer>
-absl::Status ReadIntegers(Cursor& cursor, std::uint64_t count, std::string_view noun,
-                          std::vector<Integer>& out) {
+absl::Status ReadIntegers(Cursor& cursor, const Limits& limits, std::uint64_t count,
+                          std::string_view noun, std::vector<Integer>& out) {
   LC_RETURN_IF_ERROR(RequireItems(cursor, count, sizeof(Integer), noun));
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kOffsets, count));
   while (out.size() < count) {
     LC_ASSIGN_OR_RETURN(const Integer value, cursor.Read<Integer>(noun));
     out.push_back(value);
@@ -49,14 +50,15 @@ absl::Status ReadLoD(Cursor& cursor, const Limits& limits, LoD& lod) {
     if (bytes % sizeof(std::uint64_t) != 0) {
       return InvalidArgument("a LoD level's length of ", bytes, " bytes is not a multiple of 8");
     }
-    LC_RETURN_IF_ERROR(ReadIntegers(cursor, bytes / sizeof(std::uint64_t), "LoD offset", offsets));
+    LC_RETURN_IF_ERROR(
+        ReadIntegers(cursor, limits, bytes / sizeof(std::uint64_t), "LoD offset", offsets));
   }
   return absl::OkStatus();
 }
 
-absl::Status ReadRows(Cursor& cursor, Record& record) {
+absl::Status ReadRows(Cursor& cursor, const Limits& limits, Record& record) {
   LC_ASSIGN_OR_RETURN(const auto count, cursor.Read<std::uint64_t>("the row count"));
-  LC_RETURN_IF_ERROR(ReadIntegers(cursor, count, "row id", record.rows));
+  LC_RETURN_IF_ERROR(ReadIntegers(cursor, limits, count, "row id", record.rows));
   LC_ASSIGN_OR_RETURN(record.height, cursor.Read<std::int64_t>("the height"));
   return absl::OkStatus();
 }
@@ -132,7 +134,8 @@ absl::Status ReadTensorHeader(Cursor& cursor, const Limits& limits, Record& reco
                               std::optional<Envelope>& envelope) {
   const bool is_dense = record.kind == RecordKind::kDense;
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the record version"));
-  LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, limits, record.lod) : ReadRows(cursor, record));
+  LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, limits, record.lod)
+                              : ReadRows(cursor, limits, record));
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the tensor version"));
   LC_ASSIGN_OR_RETURN(const auto size, cursor.Read<std::int32_t>("the descriptor size"));
   if (size < 0) return InvalidArgument("the descriptor size is negative (", size, ")");

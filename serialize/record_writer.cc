@@ -15,6 +15,8 @@ absl::Status RecordWriter::Begin(const Record& header) {
   form.Update(limits_.Check(Limit::kRank, header.shape.size()));
   form.Update(limits_.Check(Limit::kLoDLevels, header.lod.size()));
   form.Update(limits_.Check(Limit::kTokens, header.tokens));
+  form.Update(limits_.Check(Limit::kOffsets, header.rows.size()));
+  for (const auto& level : header.lod) form.Update(limits_.Check(Limit::kOffsets, level.size()));
   if (!form.ok()) return Within(Cat("record ", count_), form);
   LC_ASSIGN_OR_RETURN(const std::string bytes,
                       metadata_ ? BlankHeader(header) : EncodeHeader(header));

@@ -1,5 +1,6 @@
 #include "serialize/tensor_desc.h"
 
+#include <algorithm>
 #include <optional>
 #include <protozero/pbf_writer.hpp>
 
@@ -17,6 +18,23 @@ bool IsVariableKind(std::int64_t code) {
   return (code >= 7 && code <= 19 && code != 16) || (code >= 25 && code <= 31);
 }
 
+// protozero drops the excess bits of a tag or a length, where Paddle's protobuf refuses them.
+void RequireNarrowVarint(const protozero::pbf_reader& reader) {
+  const protozero::data_view rest = reader.data();
+  const auto goes_on = [](char byte) { return (byte & 0x80) != 0; };
+  if (rest.size() >= 5 && std::all_of(rest.data(), rest.data() + 4, goes_on) &&
+      (rest.data()[4] & 0xf0) != 0) {
+    throw protozero::varint_too_long_exception();
+  }
+}
+
+bool NextField(protozero::pbf_reader& reader) {
+  RequireNarrowVarint(reader);
+  if (!reader.next()) return false;
+  if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) RequireNarrowVarint(reader);
+  return true;
+}
+
 }  // namespace
 
 absl::StatusOr<TensorDesc> ParseTensorDesc(std::string_view message, const Limits& limits) {
@@ -27,7 +45,7 @@ absl::StatusOr<TensorDesc> ParseTensorDesc(std::string_view message, const Limit
     if (++rank <= kMaxRank) desc.shape.push_back(dim);
   };
   try {
-    for (protozero::pbf_reader reader = ReaderOf(message); reader.next();) {
+    for (protozero::pbf_reader reader = ReaderOf(message); NextField(reader);) {
       switch (reader.tag_and_type()) {
         case VarintField(kDataTypeField):
           code = reader.get_int64();

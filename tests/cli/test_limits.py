@@ -45,6 +45,7 @@ def gzipped_zeros(start, megabytes):
     [
         ("rank", header(21, [1] * 10), 1),
         ("lod_levels", struct.pack("<IQ", 0, 1 << 30), 8 << 30),
+        ("offsets", struct.pack("<IQQ", 0, 1, 8 << 30), 8 << 30),
         ("descriptor", START + struct.pack("<i", 1 << 30), 1 << 30),
         ("token", struct.pack("<QQ", 1, 1 << 30), (1 << 30) + 4),
         ("tokens", struct.pack("<Q", 1 << 30), 12 << 30),
@@ -58,7 +59,7 @@ def test_a_header_past_a_limit_under_a_cap(capped, tmp_path, limit, start, zeros
 
 def test_records_on_both_sides_of_the_limit_under_a_cap(capped, tmp_path):
     (tmp_path / "w").write_bytes(EMPTY * 1_000_001)
-    assert "LOADCOMBINE_LIMITS=records=N" in capped("load", "w", megabytes=600)
+    assert "LOADCOMBINE_LIMITS=records=N" in capped("load", "w", megabytes=100)
     capped("load", "w", "--limit", "records=2M", megabytes=1200, seconds=10, status=0)
 
 

@@ -161,7 +161,7 @@ def test_a_zip_member_of_another_method_or_size_is_refused(verify):
     with zipfile.ZipFile(out, "w", zipfile.ZIP_LZMA) as archive:
         archive.writestr("w", plain_file(SMALL))
     assert b"unpack it first" in verify(out.getvalue(), status=1)
-    data = bytearray(pack("zip", {"w": plain_file(SMALL)}))
+    data = bytearray(pack("zip", {"w": plain_file(LARGE)}))
     for at in (22, data.index(b"PK\1\2") + 24):
         data[at : at + 4] = (32).to_bytes(4, "little")
     assert b"longer than the archive says" in verify(bytes(data), status=1)

@@ -79,6 +79,11 @@ TEST_P(Damage, BadDescriptors) {
   EXPECT_TRUE(Fails(Load(std::string(16, '\0') + U32(-1)), Code::kInvalidArgument, {"negative"}));
   EXPECT_TRUE(Fails(Load(std::string(64, '\0')), Code::kInvalidArgument, {"all zeros"}));
   EXPECT_TRUE(Fails(Load(HeaderWith("\x08\x05\x10")), Code::kInvalidArgument, {"protobuf"}));
+  for (const std::string& wide :
+       {Varint(1LL << 32 | 0x10) + "\1", "\x12" + Varint(1LL << 32 | 1) + "\1"}) {
+    EXPECT_TRUE(
+        Fails(Load(HeaderWith("\x08\x15" + wide) + "x"), Code::kInvalidArgument, {"protobuf"}));
+  }
   EXPECT_TRUE(Fails(Load(HeaderWith("\x10\x01")), Code::kInvalidArgument, {"no dtype"}));
   EXPECT_TRUE(Fails(Load(HeaderWith(Descriptor(99, {}))), Code::kInvalidArgument, {"code 99"}));
   EXPECT_TRUE(Fails(Load(HeaderWith(Descriptor(27, {}))), Code::kUnimplemented, {"code 27"}));

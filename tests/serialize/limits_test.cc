@@ -37,6 +37,7 @@ TEST(Limits, HoldLoadsAndSavesAlike) {
            {"records", 3, one + one + one},
            {"rank", 12, DenseRecord(DataType::kInt8, Shape(12, 1), "x")},
            {"lod_levels", 300, DenseRecord(DataType::kInt8, {1}, "x", LoD(300, {0, 1}))},
+           {"offsets", 3, DenseRecord(DataType::kInt8, {1}, "x", {{0, 0, 1}})},
            {"token", 5, VocabRecord({{"a", 1}, {"fives", 2}, {"b", 3}})},
            {"tokens", 3, VocabRecord({{"a", 1}, {"b", 2}, {"c", 3}})}}) {
     ExpectEdgeOfLoads(name, amount, file);

@@ -14,6 +14,7 @@ enum class Limit : std::uint8_t {
   kRecords,     // In a model, and entries in an archive.
   kRank,        // Of a tensor.
   kLoDLevels,   // Of a tensor.
+  kOffsets,     // In one LoD level, and row ids in a SelectedRows.
   kDescriptor,  // Bytes in one tensor's descriptor, which in an indexed file holds its checksums.
   kToken,       // Bytes in one token.
   kTokens,      // In one vocabulary.
