@@ -31,7 +31,7 @@ absl::Status CheckTarget(const fs::path& out) {
     if (const auto source = OpenFile(out); source.ok()) {
       if (PackingOf(**source).value_or(std::nullopt))
         return InvalidArgument("this is an archive, which would be lost");
-      if (StartsLikeProgram(**source))
+      if (StartsLikeProgram(**source).value_or(false))
         return InvalidArgument("this is a model's program, which would be lost");
     }
   } else if (KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {

@@ -34,6 +34,14 @@ class InUtf8 {
   locale_t before_;
 };
 
+// One that is not in the locale's encoding is given as it is. Other warnings are of damage, such as
+// in a pax header, which may have held the size.
+bool IsAboutAName(archive* reader) {
+  const char* warning = archive_error_string(reader);
+  return warning != nullptr &&
+         std::string_view(warning).find("be converted") != std::string_view::npos;
+}
+
 // The decoders of zip's other methods allocate as much as a header tells them to.
 absl::Status RefusalOf(archive* reader, archive_entry* entry, ArchiveFormat format) {
   if (archive_entry_is_encrypted(entry) != 0) {
@@ -133,12 +141,12 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
     LC_RETURN_IF_ERROR(bytes_->SkipTo(std::numeric_limits<std::int64_t>::max()).status());
     return std::nullopt;
   }
-  // A warning is about a name that could not be converted.
-  if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return Failure();
+  if (result != ARCHIVE_OK && !(result == ARCHIVE_WARN && IsAboutAName(archive_))) return Failure();
   const char* name = archive_entry_pathname(entry);
   ArchiveEntry found{.name = name != nullptr ? name : "",
                      .size = static_cast<std::uint64_t>(archive_entry_size(entry))};
   if (const char* target = archive_entry_hardlink(entry)) found.link = target;
+  found.is_hard_link = !found.link.empty();
   if (const char* target = archive_entry_symlink(entry); target != nullptr && *target != '/') {
     found.link = std::filesystem::path(found.name).parent_path() / target;
   }
@@ -154,12 +162,16 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
 absl::StatusOr<std::size_t> ArchiveReader::Read(std::span<std::byte> out) {
   LC_RETURN_IF_ERROR(refusal_);
   std::size_t done = 0;
-  while (done < out.size()) {
+  // A sparse member can give nothing once, just before its last hole.
+  for (int empty_reads = 0; done < out.size();) {
     // Asking for one more reaches the end, and its CRC.
     const la_ssize_t got = archive_read_data(
         archive_, &out[done], std::min<std::uint64_t>(out.size() - done - 1, unread_) + 1);
     if (got < 0) return Failure();
-    if (got == 0) break;
+    if (got == 0 && unread_ == 0) break;
+    if (got == 0 && ++empty_reads > 1) {
+      return absl::DataLossError("a member is shorter than the archive says; it is damaged");
+    }
     if (static_cast<std::uint64_t>(got) > unread_) {
       return absl::DataLossError("a member is longer than the archive says; it is damaged");
     }

@@ -22,6 +22,7 @@ struct ArchiveEntry {
   std::string name;
   bool is_file = false;
   std::string link;  // For a link: its target, from the top of the archive.
+  bool is_hard_link = false;
   std::uint64_t size = 0;
   // Where its bytes lie in the archive, if they lie there as they are and carry no checksum.
   std::optional<std::uint64_t> offset;

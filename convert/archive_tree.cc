@@ -126,9 +126,10 @@ absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root, Archive pac
 
 absl::Status ArchiveTree::ListMembers() {
   LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
-  std::uint64_t room = kMostKeptBytes;
+  const std::uint64_t memory = archive_.limits.Get(Limit::kMemory);
+  std::uint64_t room = memory == 0 ? kMostKeptBytes : std::min(kMostKeptBytes, memory / 2);
   std::uint64_t unpacked = 0;
-  std::vector<std::pair<std::string, std::string>> links;
+  std::map<std::string, std::string> symbolic_links;
   for (std::size_t position = 0;; ++position) {
     LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
     if (!entry) break;
@@ -138,14 +139,24 @@ absl::Status ArchiveTree::ListMembers() {
         CheckExpansion(archive_.limits, archive_.file->size().value_or(0), unpacked));
     const std::string name = Normalised(entry->name);
     if (!IsListed(name)) continue;
-    if (!entry->link.empty()) links.emplace_back(name, Normalised(entry->link));
+    // As on unpacking, a name's last entry counts, and a hard link takes what is there by now.
+    if (const auto target = members_.find(Normalised(entry->link));
+        entry->is_hard_link && target != members_.end()) {
+      members_[name] = target->second;
+      symbolic_links.erase(name);
+      continue;
+    }
+    members_.erase(name);
+    symbolic_links.erase(name);
+    if (!entry->link.empty() && !entry->is_hard_link)
+      symbolic_links[name] = Normalised(entry->link);
     if (!entry->is_file) continue;
     members_[name] = {position, *entry};
     if (entry->offset || entry->size >= room) continue;
     room -= entry->size;
     LC_RETURN_IF_ERROR(Keep(*reader, position, *entry));
   }
-  for (const auto& [name, target] : links) {
+  for (const auto& [name, target] : symbolic_links) {
     if (const auto found = members_.find(target); found != members_.end())
       members_[name] = found->second;
   }
@@ -227,11 +238,16 @@ absl::StatusOr<std::shared_ptr<ByteSource>> ArchiveTree::Open(const fs::path& pa
   const auto found = members_.find(name);
   if (found == members_.end()) return Within(LabelOf(name), SystemError(ENOENT, "cannot open"));
   const auto& [position, entry] = found->second;
+  // Links can give one member any number of names.
+  const bool is_new = opened_.insert(name).second;
+  if (is_new) opened_bytes_ += entry.size;
+  LC_RETURN_IF_ERROR(
+      Within(LabelOf(name),
+             CheckExpansion(archive_.limits, archive_.file->size().value_or(0), opened_bytes_)));
   if (entry.offset) {
     return std::make_shared<StoredMember>(LabelOf(name), archive_.file, *entry.offset, entry.size);
   }
-  if (!kept_.contains(position) && streamed_.insert(position).second &&
-      streamed_.size() == kMostStreamedMembers + 1) {
+  if (is_new && !kept_.contains(position) && ++streamed_ == kMostStreamedMembers + 1) {
     LC_RETURN_IF_ERROR(Within(archive_.file->name(), KeepAll()));
   }
   if (const auto kept = kept_.find(position); kept != kept_.end()) return kept->second;

@@ -42,9 +42,10 @@ class ArchiveTree final : public FileTree {
   std::filesystem::path root_;
   Archive archive_;
   std::map<std::string, Member> members_;
-  // By position: the compressed members that are in memory, and those opened as streams.
-  mutable std::map<std::size_t, std::shared_ptr<ByteSource>> kept_;
-  mutable std::set<std::size_t> streamed_;
+  mutable std::map<std::size_t, std::shared_ptr<ByteSource>> kept_;  // In memory, by position.
+  mutable std::set<std::string> opened_;
+  mutable std::uint64_t opened_bytes_ = 0;
+  mutable std::size_t streamed_ = 0;
 };
 
 }  // namespace loadcombine

@@ -9,6 +9,7 @@
 
 #include "core/status.h"
 #include "core/stopwatch.h"
+#include "loadcombine/core/cpu_context.h"
 
 namespace loadcombine {
 namespace {
@@ -16,6 +17,9 @@ namespace {
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
 
 constinit ReloadHistory history;
+
+// A stream has an arena for each record. One this small is not worth a page of padding.
+constexpr std::size_t kLeastPagedBytes = 256 << 10;
 
 // Aligned by hand, since glibc's memalign does not reuse a block of the size that it just freed.
 absl::StatusOr<Buffer> PagesFromHeap(std::size_t bytes) {
@@ -39,7 +43,8 @@ Arena::~Arena() {
 
 absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes) {
   if (bytes < kLeastMappedBytes) {
-    LC_ASSIGN_OR_RETURN(Buffer memory, PagesFromHeap(bytes));
+    LC_ASSIGN_OR_RETURN(Buffer memory, bytes < kLeastPagedBytes ? CPUContext::Allocate(bytes)
+                                                                : PagesFromHeap(bytes));
     return std::shared_ptr<Arena>(new Arena(std::move(memory), 0));
   }
   LC_ASSIGN_OR_RETURN(Buffer memory, MapHugePages(bytes));
@@ -56,6 +61,7 @@ Buffer Arena::Take(std::size_t offset, std::size_t bytes) {
 }
 
 absl::Status Arena::Prepare(std::size_t offset, std::size_t bytes) {
+  if (memory_.size() < kLeastPagedBytes) return absl::OkStatus();
   const std::size_t end = std::min(offset + bytes, memory_.size());
   if (users_.empty()) {
     // Populating pages that the heap had warm is not free.

@@ -29,7 +29,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   // Fresh pages take longer to get than to fill: scripts/bench's ocr cases.
   static constexpr std::size_t kLeastMappedBytes = std::size_t{16} << 20;
 
-  // Starts on a page. Reserves address space; no page is touched yet.
+  // Starts on a page, unless it is tiny. Reserves address space; no page is touched yet.
   static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes);
 
   // Hands out a non-empty range. Take all the buffers before any is filled or dropped.

@@ -38,6 +38,16 @@ std::optional<std::uint64_t> MemoryLimitOf(const fs::path& group) {
   return std::nullopt;
 }
 
+// Version 1 bounds memory and swap together.
+std::optional<std::uint64_t> SwapLimitOf(const fs::path& group) {
+  std::uint64_t bytes = 0;
+  if (std::ifstream(group / "memory.swap.max") >> bytes) return bytes;
+  if (!(std::ifstream(group / "memory.memsw.limit_in_bytes") >> bytes)) return std::nullopt;
+  constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
+  if (bytes > kNoLimit) return std::nullopt;
+  return bytes - std::min(bytes, MemoryLimitOf(group).value_or(0));
+}
+
 std::optional<std::uint64_t> Tightest(const fs::path& root, const std::string& controller,
                                       decltype(&QuotaOf) limit_of) {
   std::optional<std::uint64_t> tightest;
@@ -74,6 +84,10 @@ std::optional<std::uint64_t> CgroupMemoryLimit(const fs::path& root) {
   return Tightest(root, "memory", MemoryLimitOf);
 }
 
+std::optional<std::uint64_t> CgroupSwapLimit(const fs::path& root) {
+  return Tightest(root, "memory", SwapLimitOf);
+}
+
 std::size_t UsableCpus() {
   if (known_cpu_quota == 0) known_cpu_quota = CgroupCpuQuota("/").value_or(UINT64_MAX);
   cpu_set_t allowed;
@@ -91,8 +105,9 @@ std::optional<std::uint64_t> MemoryIfLessThan(std::uint64_t bytes) {
     return std::nullopt;
   }
   const std::uint64_t installed = std::uint64_t{machine.totalram} * machine.mem_unit;
+  const std::uint64_t swap = std::uint64_t{machine.totalswap} * machine.mem_unit;
   const std::uint64_t memory = std::min(installed, CgroupMemoryLimit("/").value_or(installed)) +
-                               std::uint64_t{machine.totalswap} * machine.mem_unit;
+                               std::min(swap, CgroupSwapLimit("/").value_or(swap));
   known_memory = memory;
   return memory < bytes ? std::optional(memory) : std::nullopt;
 }

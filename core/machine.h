@@ -19,5 +19,6 @@ std::optional<std::uint64_t> MemoryIfLessThan(std::uint64_t bytes);
 // and in bytes. `root` is where /proc and /sys are found.
 std::optional<std::uint64_t> CgroupCpuQuota(const std::filesystem::path& root);
 std::optional<std::uint64_t> CgroupMemoryLimit(const std::filesystem::path& root);
+std::optional<std::uint64_t> CgroupSwapLimit(const std::filesystem::path& root);
 
 }  // namespace loadcombine

@@ -86,7 +86,7 @@ absl::Status AtomicFile::WriteNext(std::span<const std::byte> bytes) {
   LC_RETURN_IF_ERROR(file_.Write(std::nullopt, bytes));
   written_ += bytes.size();
   if (sync_ && !is_stream_ && written_ - sent_to_disk_ >= kWritebackStepBytes) {
-    // This does not wait, and so leaves any error for fsync to report.
+    // This does not wait for the disk to finish, and so leaves any error for fsync to report.
     sync_file_range(file_.get(), static_cast<off_t>(sent_to_disk_), 0, SYNC_FILE_RANGE_WRITE);
     sent_to_disk_ = written_;
   }

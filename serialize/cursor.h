@@ -30,6 +30,8 @@ class Cursor {
 
   std::uint64_t offset() const { return offset_; }
 
+  bool is_stream() const { return !size_; }
+
   // The next bytes, as far as they need no read.
   std::string_view at_hand() const { return ahead_; }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/status.h"
 #include "serialize/cursor.h"
@@ -74,8 +75,10 @@ std::optional<std::string> DiagnoseTextMode(std::string_view sample, bool is_who
            "it again as binary";
   }
   constexpr std::size_t kShortestRecord = 23;
+  // A long run of few values, such as zeros, has no reason to hold one.
   if (is_whole_and_short && sample.size() >= kShortestRecord &&
-      sample.find('\x1a') >= sample.size() - 1) {
+      sample.find('\x1a') >= sample.size() - 1 &&
+      (sample.size() < 1024 || std::set(sample.begin(), sample.end()).size() > 64)) {
     return "it stops before any byte 0x1A, so it may have been read in text mode, which ends there";
   }
   return std::nullopt;

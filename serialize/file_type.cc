@@ -47,8 +47,11 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head) {
   return std::nullopt;
 }
 
-bool StartsLikeProgram(ByteSource& source) {
-  return ProgramFormatOf(Cursor(source).Peek(kHeadBytes).value_or("")).has_value();
+absl::StatusOr<bool> StartsLikeProgram(ByteSource& source) {
+  Cursor cursor(source);
+  const absl::StatusOr<std::string_view> head = cursor.Peek(kHeadBytes);
+  if (!head.ok()) return Within(source.name(), head.status());
+  return ProgramFormatOf(*head).has_value();
 }
 
 absl::StatusOr<std::optional<Packing>> PackingOf(ByteSource& source) {

@@ -18,8 +18,8 @@ enum class ProgramFormat : std::uint8_t { kProtobuf, kJson };
 // The kind of model program that starts so, if any.
 std::optional<ProgramFormat> ProgramFormatOf(std::string_view head);
 
-// False also for a source that cannot be read.
-bool StartsLikeProgram(ByteSource& source);
+// Errors name the source.
+absl::StatusOr<bool> StartsLikeProgram(ByteSource& source);
 
 // No control characters but spaces, and long enough to tell.
 bool IsText(std::string_view head);

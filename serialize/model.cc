@@ -15,11 +15,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A "/" in a name makes a subfolder, as in Paddle, but no name may lead out of the model.
+// A "/" in a name makes a subfolder, as in Paddle, but no name may lead out of the model, nor
+// be another spelling of a name.
 absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& folder) {
   const fs::path relative = variable;
   if (relative.empty() || relative.is_absolute() ||
-      std::find(relative.begin(), relative.end(), "..") != relative.end()) {
+      relative.lexically_normal().native() != variable || *relative.begin() == "..") {
     return InvalidArgument("the variable name \"", Printable(variable),
                            "\" is not a file inside the model's folder");
   }
@@ -103,6 +104,9 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
   if (fitting.empty()) {
     if (files.programs_belong) LC_RETURN_IF_ERROR(first_error);
     LC_ASSIGN_OR_RETURN(Model model, WithoutProgram(source, limits));
+    if (!files.unread.ok()) {
+      model.warnings.push_back(Cat("this may be the model's program: ", files.unread.message()));
+    }
     if (!first_error.ok())
       model.warnings.push_back(
           Cat("a program in the folder was not used: ", first_error.message()));

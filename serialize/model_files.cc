@@ -43,6 +43,7 @@ class Finder {
   absl::StatusOr<ModelFiles> Find(const fs::path& path) const {
     absl::StatusOr<ModelFiles> found = FromAny(path);
     LC_RETURN_IF_ERROR(doubt_);
+    if (found.ok()) found->unread = unread_;
     return found;
   }
 
@@ -72,7 +73,9 @@ class Finder {
   bool HoldsProgram(const fs::path& path) const {
     if (!IsFile(path)) return false;
     const auto source = files_.Open(path);
-    return source.ok() && StartsLikeProgram(**source);
+    const absl::StatusOr<bool> holds = source.ok() ? StartsLikeProgram(**source) : source.status();
+    unread_.Update(holds.status());
+    return holds.value_or(false);
   }
 
   // A name that only Paddle uses is believed, so that a damaged program is reported, not missed.
@@ -183,6 +186,7 @@ class Finder {
 
   const FileTree& files_;
   const Limits& limits_;
+  mutable absl::Status unread_;
   mutable absl::Status doubt_;  // The first failure to examine a path, which voids the search.
 };
 

@@ -19,6 +19,8 @@ struct ModelFiles {
   // False where only their being in the same folder speaks for the programs. One that does not fit
   // the parameters is then passed over instead of reported.
   bool programs_belong = true;
+  // Why a file that might have been a program could not be looked into.
+  absl::Status unread;
 };
 
 absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path, const FileTree& files,

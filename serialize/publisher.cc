@@ -31,6 +31,10 @@ absl::StatusOr<fs::path> FollowLinks(fs::path path) {
   for (int followed = 0; followed < kMostLinks; ++followed) {
     std::error_code error;
     const fs::path target = fs::read_symlink(path, error);
+    // So /proc shows a descriptor whose file has no name, and thus nothing to replace.
+    if (error.value() == ENOENT && followed > 0 && path.native().ends_with(" (deleted)")) {
+      return InvalidArgument("this leads to an open file that has no name; save to a path");
+    }
     if (error.value() == EINVAL || error.value() == ENOENT) return path;
     if (error) return SystemError(error.value(), "cannot create");
     path = path.parent_path() / target;
@@ -92,7 +96,10 @@ absl::StatusOr<FileDescriptor> Publisher::Create(const fs::path& path, mode_t mo
   LC_ASSIGN_OR_RETURN(target_, FollowLinks(path));
   fs::path folder = FolderOf(target_);
   for (struct stat info{}; stat(folder.c_str(), &info) != 0; folder = FolderOf(folder)) {
-    if (errno != ENOENT || folder == FolderOf(folder)) return SystemError(errno, "cannot create");
+    // Once its folder is made, a ".." could lead to a file that was taken to be absent.
+    if (errno != ENOENT || folder == FolderOf(folder) || folder.filename() == "..") {
+      return SystemError(errno, "cannot create");
+    }
     missing_folders_.insert(missing_folders_.begin(), folder);
   }
   made_folders_.reserve(missing_folders_.size());

@@ -30,10 +30,13 @@ absl::Status RequireItems(Cursor& cursor, std::uint64_t count, std::uint64_t lea
 
 // Grows with the bytes that are really there, since a stream's size is not known.
 template <typename Integer>
-absl::Status ReadIntegers(Cursor& cursor, const Limits& limits, std::uint64_t count,
-                          std::string_view noun, std::vector<Integer>& out) {
+absl::Status ReadIntegers(Cursor& cursor, const Limits& limits, const Record& record,
+                          std::uint64_t count, std::string_view noun, std::vector<Integer>& out) {
   LC_RETURN_IF_ERROR(RequireItems(cursor, count, sizeof(Integer), noun));
   LC_RETURN_IF_ERROR(limits.Check(Limit::kOffsets, count));
+  const std::uint64_t header_bytes =
+      cursor.offset() - record.header_offset + count * sizeof(Integer);
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kMemory, kCopiesOfAList * header_bytes));
   while (out.size() < count) {
     LC_ASSIGN_OR_RETURN(const Integer value, cursor.Read<Integer>(noun));
     out.push_back(value);
@@ -41,7 +44,8 @@ absl::Status ReadIntegers(Cursor& cursor, const Limits& limits, std::uint64_t co
   return absl::OkStatus();
 }
 
-absl::Status ReadLoD(Cursor& cursor, const Limits& limits, LoD& lod) {
+absl::Status ReadLoD(Cursor& cursor, const Limits& limits, Record& record) {
+  LoD& lod = record.lod;
   LC_ASSIGN_OR_RETURN(const auto levels, cursor.Read<std::uint64_t>("the LoD level count"));
   LC_RETURN_IF_ERROR(limits.Check(Limit::kLoDLevels, levels));
   while (lod.size() < levels) {
@@ -51,14 +55,14 @@ absl::Status ReadLoD(Cursor& cursor, const Limits& limits, LoD& lod) {
       return InvalidArgument("a LoD level's length of ", bytes, " bytes is not a multiple of 8");
     }
     LC_RETURN_IF_ERROR(
-        ReadIntegers(cursor, limits, bytes / sizeof(std::uint64_t), "LoD offset", offsets));
+        ReadIntegers(cursor, limits, record, bytes / sizeof(std::uint64_t), "LoD offset", offsets));
   }
   return absl::OkStatus();
 }
 
 absl::Status ReadRows(Cursor& cursor, const Limits& limits, Record& record) {
   LC_ASSIGN_OR_RETURN(const auto count, cursor.Read<std::uint64_t>("the row count"));
-  LC_RETURN_IF_ERROR(ReadIntegers(cursor, limits, count, "row id", record.rows));
+  LC_RETURN_IF_ERROR(ReadIntegers(cursor, limits, record, count, "row id", record.rows));
   LC_ASSIGN_OR_RETURN(record.height, cursor.Read<std::int64_t>("the height"));
   return absl::OkStatus();
 }
@@ -117,7 +121,10 @@ std::optional<Vocab::Token> TakeEntry(std::string_view& bytes, std::uint64_t lon
 }
 
 absl::Status PassVocabEntries(Cursor& cursor, const Limits& limits, std::uint64_t count) {
-  while (count > 0) {
+  for (const std::uint64_t start = cursor.offset(); count > 0;) {
+    // A stream keeps all of the entries until they are loaded.
+    if (cursor.is_stream())
+      LC_RETURN_IF_ERROR(limits.Check(Limit::kMemory, 2 * (cursor.offset() - start)));
     std::string_view rest = cursor.at_hand();
     while (count > 1 && TakeEntry(rest, limits.Get(Limit::kToken))) --count;
     LC_RETURN_IF_ERROR(cursor.Take(cursor.at_hand().size() - rest.size(), "tokens").status());
@@ -134,8 +141,7 @@ absl::Status ReadTensorHeader(Cursor& cursor, const Limits& limits, Record& reco
                               std::optional<Envelope>& envelope) {
   const bool is_dense = record.kind == RecordKind::kDense;
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the record version"));
-  LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, limits, record.lod)
-                              : ReadRows(cursor, limits, record));
+  LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, limits, record) : ReadRows(cursor, limits, record));
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the tensor version"));
   LC_ASSIGN_OR_RETURN(const auto size, cursor.Read<std::int32_t>("the descriptor size"));
   if (size < 0) return InvalidArgument("the descriptor size is negative (", size, ")");

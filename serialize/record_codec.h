@@ -12,6 +12,9 @@
 
 namespace loadcombine {
 
+// How many times a load may hold LoD offsets or row ids: as read, in records, and in the value.
+inline constexpr std::uint64_t kCopiesOfAList = 4;
+
 // Tells a dense record from a vocabulary by its first bytes.
 absl::StatusOr<RecordKind> GuessKind(Cursor& cursor);
 

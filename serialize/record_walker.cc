@@ -114,6 +114,10 @@ absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
   if (status.ok() || (envelope && record.kind == RecordKind::kVocab))
     status.Update(seals_.Accept(envelope, record));
   LC_RETURN_IF_ERROR(status);
+  list_entries_ += record.rows.size();
+  for (const auto& offsets : record.lod) list_entries_ += 1 + offsets.size();
+  LC_RETURN_IF_ERROR(
+      model_.limits.Check(Limit::kMemory, kCopiesOfAList * sizeof(std::uint64_t) * list_entries_));
   return cursor_.Require(record.offset + record.bytes - cursor_.offset(), "the payload");
 }
 
@@ -139,11 +143,12 @@ absl::Status RecordWalker::Mismatch(const Record& record, std::string_view diffe
 absl::Status RecordWalker::Surplus() {
   const std::uint64_t offset = cursor_.offset();
   const std::uint64_t expected = seen_;
-  const std::optional<std::uint64_t> count = CountToEnd();
-  seen_ = expected;
-  if (count) {
-    return Unavailable("the file has ", Counted(*count, "record"), " but ", Expectation(),
-                       ", leaving data from offset ", offset,
+  const absl::StatusOr<std::uint64_t> count = CountToEnd();
+  const std::uint64_t good = std::exchange(seen_, expected);
+  if (!IsAboutTheBytes(count.status())) return count.status();
+  if (good > expected) {
+    return Unavailable("the file has ", count.ok() ? "" : "at least ", Counted(good, "record"),
+                       " but ", Expectation(), ", leaving data from offset ", offset,
                        " unread; the parameters may belong to another model");
   }
   LC_ASSIGN_OR_RETURN(const std::uint64_t size,
@@ -153,12 +158,13 @@ absl::Status RecordWalker::Surplus() {
 }
 
 // For a message only: how many records there are in all, if the rest parses.
-std::optional<std::uint64_t> RecordWalker::CountToEnd() {
+absl::StatusOr<std::uint64_t> RecordWalker::CountToEnd() {
   while (true) {
-    const absl::StatusOr<std::string_view> ahead = cursor_.Peek(1);
-    if (ahead.ok() && ahead->empty()) return seen_;
+    LC_ASSIGN_OR_RETURN(const std::string_view ahead, cursor_.Peek(1));
+    if (ahead.empty()) return seen_;
     Record record;
-    if (!ReadRecord(nullptr, record).ok() || !SkipPayload(record).ok()) return std::nullopt;
+    LC_RETURN_IF_ERROR(ReadRecord(nullptr, record));
+    LC_RETURN_IF_ERROR(SkipPayload(record));
   }
 }
 

@@ -30,7 +30,7 @@ class RecordWalker {
   absl::Status Mismatch(const Record& record, std::string_view difference,
                         std::string_view other_cause = "");
   absl::Status Surplus();
-  std::optional<std::uint64_t> CountToEnd();
+  absl::StatusOr<std::uint64_t> CountToEnd();
   std::string Expectation() const;
   absl::Status Explain(const std::string& place, const absl::Status& error, bool ends_early) const;
 
@@ -43,7 +43,8 @@ class RecordWalker {
   // For a diagnosis: the start of the source, and the rest of it once that is very short.
   std::string head_;
   std::string tail_;
-  std::uint64_t seen_ = 0;  // Records passed.
+  std::uint64_t list_entries_ = 0;  // LoD offsets and row ids so far.
+  std::uint64_t seen_ = 0;          // Records passed.
 };
 
 }  // namespace loadcombine

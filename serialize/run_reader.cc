@@ -1,6 +1,7 @@
 #include "serialize/run_reader.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/huge_pages.h"
 #include "core/status.h"
@@ -186,7 +187,9 @@ absl::Status RunReader::FillWindow(const Run& run, std::span<const Run> later) {
   wanted.end = std::min(wanted.end, limit);
   const std::size_t bytes = wanted.end - wanted.begin;
   if (window_.size() < bytes) {
-    LC_ASSIGN_OR_RETURN(window_, AllocateForReads(bytes <= kStepBytes ? kStepBytes : window_bytes));
+    // A stream has a reader for each record, so a tiny one gets a tiny window.
+    LC_ASSIGN_OR_RETURN(
+        window_, AllocateForReads(bytes <= kStepBytes ? std::bit_ceil(bytes) : window_bytes));
   }
   DirectRead read{file, wanted.begin, {window_.data(), bytes}};
   if (file != nullptr && bytes >= kLeastDirectReadBytes) ReadAroundCache({&read, 1});

@@ -10,17 +10,9 @@ from loadcombine._errors import from_status
 
 # What the stores change when a file does.
 _VERSION_KEYS = (
-    "size",
-    "ETag",
-    "etag",
-    "generation",
-    "mtime",
-    "LastModified",
-    "Last-Modified",
-    "last_modified",
-    "blob_id",
-    "Content-MD5",
-)
+    "size", "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "last_modified",
+    "blob_id", "Content-MD5", "Digest", "created", "modify", "modificationTime", "sha",
+)  # fmt: skip
 
 
 def is_url(source: object) -> bool:
@@ -57,6 +49,8 @@ def _as_error(failure: OSError) -> Exception:
 def _failing_as(action: str) -> Iterator[None]:
     try:
         yield
+    except MemoryError:
+        raise
     except Exception as error:
         raise _failure(action, error) from None
 
@@ -112,11 +106,17 @@ class RemoteTree:
         self.path = _without_secrets(full)
         self._is_alone = self.path != full
         self._prefix = full[: full.index("://") + 3]
+        self._is_web = "http" in self._prefix
 
     def _resolve(self, path: str) -> str | None:
         if path == self.path:
             return str(self._target)
-        return path if not self._is_alone and path.startswith(self._prefix) else None
+        # A variable's name may be part of `path`, and a web client would decode or cut it.
+        own_part = path.removeprefix(self.path.rpartition("/")[0])
+        leads_away = self._is_web and (
+            ".." in unquote(own_part).split("/") or re.search("[?#]", own_part)
+        )
+        return None if self._is_alone or leads_away or not path.startswith(self._prefix) else path
 
     def kind_of(self, path: str) -> str:
         """As fsspec's "type", or "absent"."""
@@ -138,14 +138,20 @@ class RemoteTree:
         target = self._resolve(folder)
         if target is None:
             return []
-        is_web = self._prefix.startswith("http")
         with _failing_as("cannot list the folder"):
-            paths = self._system.ls(target.rstrip("/") + "/" if is_web else target, detail=False)
-        names = {(urlsplit(p).path if is_web else p).rstrip("/").rpartition("/")[2] for p in paths}
+            paths = self._system.ls(
+                target.rstrip("/") + "/" if self._is_web else target, detail=False
+            )
+        names = {
+            (urlsplit(p).path if self._is_web else p).rstrip("/").rpartition("/")[2] for p in paths
+        }
         return sorted(name for name in names if unquote(name) not in ("", ".", ".."))
 
     def open(self, path: str) -> RemoteFile:
-        return RemoteFile(self._system, self._resolve(path) or path)
+        target = self._resolve(path)
+        if target is None:
+            raise FileNotFoundError("cannot open: this is not a file inside the model's folder")
+        return RemoteFile(self._system, target)
 
     def read_whole(self) -> bytes:
         """The URL's own file."""

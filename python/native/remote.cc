@@ -23,6 +23,10 @@ absl::Status Attempt(Work work) {
                                    work();
                                  } catch (const nb::python_error& error) {
                                    if (!error.matches(PyExc_Exception)) throw;
+                                   if (error.matches(PyExc_MemoryError)) {
+                                     status = absl::ResourceExhaustedError("out of memory");
+                                     return;
+                                   }
                                    status = Unavailable(Printable(nb::str(error.value()).c_str()));
                                    if (error.matches(PyExc_FileNotFoundError))
                                      status.SetPayload(kNoSuchFile, {});

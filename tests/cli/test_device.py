@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from support.gpu import no_gpu, simulated_gpu
-from support.paths import BIN, ROOT
+from support.paths import BIN, BUILD, ROOT
 from support.records import Tensor, dense_record
 
 
@@ -63,3 +63,10 @@ def test_the_bundle_runs_from_an_empty_folder(tmp_path):
     assert "tests: passed" in (tmp_path / "out/summary.txt").read_text()
     table = (tmp_path / "out/benchmark.md").read_text()
     assert all(row in table for row in ("simulated", "the limit", "baseline", "| loadcombine |"))
+
+
+def test_a_driver_that_lacks_a_function_is_called_too_old(command, tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(BUILD / "lib/libloadcombine_c.so")
+    arguments = ["load", ROOT / "tests/golden/indexed-v1.pdiparams", "--device", "cuda"]
+    result = command(*arguments, env={"LD_LIBRARY_PATH": tmp_path}, status=1)
+    assert b"driver is too old" in result.stderr

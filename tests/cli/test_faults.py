@@ -89,6 +89,10 @@ def test_no_permission_is_given_as_the_reason(command, parameters, tmp_path):
     assert parameters.read_bytes() == PLAIN
     assert len(os.listdir(tmp_path)) == 2
 
+    parameters.with_suffix(".pdmodel").rename(tmp_path / "model").chmod(0)
+    warning = command("load", parameters, preexec_fn=without_privileges).stderr
+    assert b"may be the model's program" in warning
+
 
 def test_writing_under_a_cap_on_file_size(command, parameters, tmp_path):
     def cap():

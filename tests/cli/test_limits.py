@@ -106,6 +106,18 @@ def test_a_tiny_stream_that_claims_much_under_a_cap(capped, data, arguments):
         assert "incomplete or damaged" in capped(*arguments, input=given, megabytes=0)
 
 
+def test_a_small_gzip_file_keeps_to_the_memory_limit_under_a_cap(capped):
+    def load(data, **options):
+        return capped(
+            "load", "-", "--limit=memory=3M", input=gzip.compress(data, 1), megabytes=0, **options
+        )
+
+    load((header(5, []) + bytes(4)) * 30_000, status=0, seconds=10)
+    assert "memory=N" in load(struct.pack("<IQQ", 0, 1, 40 << 20) + bytes(40 << 20))
+    assert "memory=N" in load(header(5, [0], [[0] * 10_000]) * 500)
+    assert "memory=N" in load(struct.pack("<Q", 5_000_000) + bytes(60_000_000))
+
+
 def test_a_lack_of_memory_is_not_damage_under_a_cap(capped, tmp_path):
     sparse(tmp_path / "w", header(21, [(4 << 30) + 1]), (4 << 30) + 1)
     message = capped("load", "w")

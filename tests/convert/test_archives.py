@@ -6,14 +6,17 @@ import io
 import json
 import lzma
 import os
+import subprocess
 import tarfile
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 from support.archives import KINDS, pack
 from support.indexed import digest, indexed_file, plain_file
 from support.paths import OCR_MODELS, ocr_model
-from support.records import Tensor, program
+from support.records import Tensor, header, program
 
 SMALL = [(b"b", Tensor.random("float32", [2])), (b"w", Tensor.random("float32", [40, 30]))]
 # Too large to be kept in memory while the archive is listed.
@@ -165,3 +168,59 @@ def test_a_zip_member_of_another_method_or_size_is_refused(verify):
     for at in (22, data.index(b"PK\1\2") + 24):
         data[at : at + 4] = (32).to_bytes(4, "little")
     assert b"longer than the archive says" in verify(bytes(data), status=1)
+
+
+def tar_of(*entries):
+    """Each is (name, bytes) or (name, a link's type, its target)."""
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w") as archive:
+        for name, *rest in entries:
+            entry = tarfile.TarInfo(name)
+            if len(rest) == 2:
+                entry.type, entry.linkname = rest
+            else:
+                entry.size = len(rest[0])
+            archive.addfile(entry, io.BytesIO(rest[0]) if entry.size else None)
+    return out.getvalue()
+
+
+def test_an_updated_tar_gives_what_unpacking_would(verify, tmp_path):
+    old, new, name = plain_file(SMALL[:1]), plain_file(SMALL), "m.pdiparams"
+    for entries in [
+        [("x", old), (name, tarfile.SYMTYPE, "x"), (name, new)],
+        [("x", old), (name, tarfile.LNKTYPE, "x"), ("x", new)],
+        [("x", old), (name, tarfile.SYMTYPE, "x"), ("x", new)],
+        [(name, old), ("x", new), (name, tarfile.LNKTYPE, "x")],
+    ]:
+        found = verify(tar_of(*entries))
+        folder = tempfile.mkdtemp(dir=tmp_path)
+        subprocess.run(["tar", "xf", tmp_path / "m.tar", "-C", folder], check=True)
+        unpacked = Path(folder, name).read_bytes()
+        assert found["digest"] == digest(SMALL if unpacked == new else SMALL[:1])
+
+
+def test_links_count_towards_expansion(verify):
+    names = [b"%03d" % i for i in range(300)]
+    data = plain_file([(None, Tensor("float32", [1 << 18], bytes(1 << 20)))])
+    links = [(name.decode(), tarfile.LNKTYPE, "w") for name in names]
+    packed = tar_of(("__model__", program(dict.fromkeys(names, (1 << 18,)))), ("w", data), *links)
+    assert b"expansion=N" in verify(gzip.compress(packed), status=1)
+
+
+def test_a_damaged_pax_header_is_refused_and_an_odd_name_is_not(verify):
+    data = pack("tar, pax", {"long" * 40: plain_file(SMALL)})
+    assert b"damaged" in verify(data.replace(b"170 path", b"1x0 path"), status=1)
+    assert verify(pack("tar, pax", {"\udcff": plain_file(SMALL)}))["digest"] == digest(SMALL)
+
+
+def test_a_sparse_member_may_end_in_a_hole(command, tmp_path):
+    start = header(21, [36 << 20])
+    (tmp_path / "w").write_bytes(start.ljust(1024, b"\1"))
+    os.truncate(tmp_path / "w", len(start) + (36 << 20))
+    subprocess.run(["tar", "cSf", "m.tar", "--hole-detection=raw", "w"], cwd=tmp_path, check=True)
+    command("diff", "m.tar", "w", cwd=tmp_path)
+
+
+def test_other_members_do_not_count_as_memory(command, tmp_path):
+    (tmp_path / "m.tgz").write_bytes(pack("tar.gz", {"README": bytes(2 << 20), **files_of(SMALL)}))
+    command("load", tmp_path / "m.tgz", "--limit", "memory=1M")

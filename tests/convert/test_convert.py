@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support.indexed import indexed_file, plain_file
 from support.paths import BIN
-from support.records import Tensor, header, numpy_dtype, program
+from support.records import CODES, Tensor, header, numpy_dtype, program
 
 FLOATS = ["float8_e4m3fn", "float8_e5m2", "bfloat16", "float16", "float32", "float64"]
 ONES = Tensor.of(np.ones(3, np.float32))
@@ -238,3 +238,16 @@ def test_diff_lists_each_kind_of_difference(command, tmp_path):
     unnamed = plain_file(list(first.items()))
     same = command("diff", "a", "-", input=unnamed, cwd=tmp_path)
     assert same.stdout == b"The same: 9 records paired by position\n"
+
+
+@pytest.mark.parametrize("dtype", [name for name in CODES if not name.startswith("complex")])
+def test_diff_measures_any_real_type_as_numpy_does(command, tmp_path, dtype):
+    first = Tensor.random(dtype, [50], seed=3).array()
+    first = first.view(np.uint8) % 2 == 0 if dtype == "bool" else first
+    numbers = first.astype(np.float64)
+    first = first[np.isfinite(numbers)]
+    (tmp_path / "a").write_bytes(plain_file([(None, Tensor.of(first))]))
+    (tmp_path / "b").write_bytes(plain_file([(None, Tensor.of(np.zeros_like(first)))]))
+    result = command("diff", "a", "b", "--json", cwd=tmp_path, status=1)
+    (difference,) = json.loads(result.stdout)["differences"]
+    assert difference["largest"] == pytest.approx(np.abs(first.astype(np.float64)).max(), 1e-5)

@@ -57,6 +57,13 @@ TEST(DenseTensor, RefusesBytesThatDoNotFitItsShape) {
   EXPECT_TRUE(Fails(DenseTensor::FromValues<float>({3}, {1, 2}), Code::kInvalidArgument, {"12"}));
   EXPECT_TRUE(Fails(DenseTensor::FromBuffer(DataType::kInt8, {1}, {}), Code::kInvalidArgument));
   EXPECT_TRUE(DenseTensor::FromBuffer(DataType::kInt8, {0}, {})->initialized());
+  EXPECT_TRUE(Fails(DenseTensor::FromBuffer(DataType::kInt8, Shape(65, 0), {}),
+                    Code::kUnimplemented, {"rank 65"}));
+  EXPECT_TRUE(Fails(DenseTensor::FromBuffer(DataType::kInt8, {0}, {}, {}, {{0, 1}}),
+                    Code::kInvalidArgument, {"LoD"}));
+  EXPECT_TRUE(
+      Fails(DenseTensor::FromValues<float>({-1}, {}), Code::kFailedPrecondition, {"negative"}));
+  EXPECT_EQ(DenseTensor().nbytes(), 0);
 }
 
 TEST(DenseTensor, GivesValuesOnlyWhereTheyCanBeRead) {
@@ -81,6 +88,10 @@ TEST(EigenViews, AreRowMajorAndShareThePayload) {
   EXPECT_EQ((AsTensor<float, 2>(readable).value()(0, 1)), 20);
   EXPECT_TRUE(Fails(AsTensor<float, 3>(tensor), Code::kInvalidArgument, {"[2, 3]"}));
   EXPECT_TRUE(Fails(AsVector<double>(tensor), Code::kInvalidArgument));
+  for (const DenseTensor& other : {DenseTensor(), FloatTensor({1})}) {
+    EXPECT_TRUE(Fails(AsMatrix<float>(other), Code::kInvalidArgument));
+    EXPECT_TRUE(Fails(AsTensor<float, 2>(other), Code::kInvalidArgument));
+  }
 }
 
 TEST(EigenViews, CoverHalfPrecision) {

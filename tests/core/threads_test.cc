@@ -66,6 +66,13 @@ TEST(UsableMemory, IsTheTightestLimitInEitherVersion) {
   EXPECT_EQ(CgroupMemoryLimit(root.path()), 9000);
   root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
   EXPECT_EQ(CgroupMemoryLimit(root.path()), 7000);
+
+  root.Write("sys/fs/cgroup/memory/memory.memsw.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(CgroupSwapLimit(root.path()), std::nullopt);
+  root.Write("sys/fs/cgroup/memory/memory.memsw.limit_in_bytes", "7500\n");
+  EXPECT_EQ(CgroupSwapLimit(root.path()), 500);
+  root.Write("sys/fs/cgroup/pods/memory.swap.max", "0\n");
+  EXPECT_EQ(CgroupSwapLimit(root.path()), 0);
 }
 
 }  // namespace

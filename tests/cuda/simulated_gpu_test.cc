@@ -155,5 +155,20 @@ TEST_F(SimulatedGpu, TheSimulatorRunsWorkLateAndPunishesMisuse) {
       CUDA_ERROR_MISALIGNED_ADDRESS);
 }
 
+TEST_F(SimulatedGpu, AddsAdviceToTheErrorsThatHaveAUsualCause) {
+  EXPECT_TRUE(Fails(driver().Check(CUDA_ERROR_STUB_LIBRARY, "start"), Code::kUnavailable,
+                    {"LD_LIBRARY_PATH"}));
+  EXPECT_TRUE(
+      Fails(driver().Check(CUDA_ERROR_NOT_INITIALIZED, "start"), Code::kUnavailable, {"forked"}));
+}
+
+TEST_F(SimulatedGpu, IsNotCalledForACopyOfNothing) {
+  const CUDAContext gpu = Context();
+  settings() = {.first_failing_call = 0, .last_failing_call = INT64_MAX};
+  EXPECT_EQ(gpu.CopyToDevice(nullptr, nullptr, 0), absl::OkStatus());
+  EXPECT_EQ(gpu.CopyToHost(nullptr, nullptr, 0), absl::OkStatus());
+  settings() = {};
+}
+
 }  // namespace
 }  // namespace loadcombine

@@ -50,5 +50,49 @@ TEST(CInterface, ReportsErrorsWithTheirCodesAndSetsNoValue) {
   EXPECT_THAT(error->message, testing::HasSubstr("struct_size"));
 }
 
+TEST(CInterface, RefusesARequestThatCannotBeServed) {
+  const std::string file = FloatRecord({1});
+  const loadcombine_request good{.struct_size = sizeof(good),
+                                 .data = file.data(),
+                                 .size = file.size(),
+                                 .specs = &kAnyTensor,
+                                 .count = 1};
+  constexpr std::array<loadcombine_spec, 2> kBadSpecs = {
+      {{nullptr, 7, 0, nullptr}, {nullptr, LOADCOMBINE_DENSE, 1, nullptr}}};
+  std::vector<loadcombine_request> bad(7, good);
+  bad[0].specs = nullptr;
+  bad[1].specs = &kBadSpecs[0];
+  bad[2].specs = &kBadSpecs[1];
+  bad[3].data = nullptr;
+  bad[4].fp16 = -1;
+  bad[5].mode = -1;
+  bad[6].mode = 4;
+  const auto code_of = [](const loadcombine_request* request, loadcombine_value** values) {
+    return c::Error(loadcombine_load(request, values))->code;
+  };
+  loadcombine_value* value = nullptr;
+  for (const loadcombine_request& request : bad) {
+    EXPECT_EQ(code_of(&request, &value), LOADCOMBINE_INVALID_ARGUMENT) << &request - bad.data();
+  }
+  EXPECT_EQ(code_of(nullptr, &value), LOADCOMBINE_INVALID_ARGUMENT);
+  EXPECT_EQ(code_of(&good, nullptr), LOADCOMBINE_INVALID_ARGUMENT);
+  EXPECT_EQ(value, nullptr);
+  const loadcombine_request no_records{.struct_size = sizeof(no_records)};
+  EXPECT_EQ(loadcombine_load(&no_records, nullptr), nullptr);
+}
+
+TEST(CInterface, NamesAGpuThatIsNotThere) {
+  EXPECT_EQ(loadcombine_can_use_cuda(999), 0);
+  const std::string file = FloatRecord({1});
+  loadcombine_cuda cuda{.device = 999};
+  for (int round = 0; round < 2; ++round) {
+    std::vector<c::Value> values;
+    const c::Error error =
+        c::Load({.data = file.data(), .size = file.size(), .cuda = &cuda}, {kAnyTensor}, values);
+    EXPECT_THAT(error->message, testing::ContainsRegex("GPU|CUDA"));
+    cuda.allocate = [](void*, std::size_t) -> void* { std::abort(); };
+  }
+}
+
 }  // namespace
 }  // namespace loadcombine

@@ -146,5 +146,20 @@ TEST_F(OwnDevice, AHostAllocatorIsReadIntoDirectly) {
   EXPECT_EQ(state_.calls, 2) << "one allocation for each tensor with bytes, and no copy";
 }
 
+TEST_F(OwnDevice, IsNeverAskedForACastThatItLacks) {
+  struct Boastful : CPUContext {
+    static Place GetPlace() { return {"boastful", 0}; }
+    static UploadPolicy GetUploadPolicy() { return {.cast_on_device = true}; }
+  };
+  const Boastful context;
+  std::vector<RawTensor> out = OutputsFor("d");
+  ASSERT_OK(LoadVia(Route::kMemory, FloatRecord({1}), out, /*fp16=*/true, context));
+  EXPECT_EQ(PayloadOf(*out[0].Get<DenseTensor>()), BytesOf<std::uint16_t>({0x3c00}));
+  EXPECT_TRUE(Fails(Device(context).CopyToDeviceAsHalf(nullptr, nullptr, 0), Code::kUnimplemented));
+  for (const std::size_t slot_bytes : {std::size_t{0}, SIZE_MAX / 2 + 1}) {
+    EXPECT_TRUE(Fails(CheckUploadPolicy({.slot_bytes = slot_bytes}), Code::kInvalidArgument));
+  }
+}
+
 }  // namespace
 }  // namespace loadcombine

@@ -68,6 +68,28 @@ TEST(Registry, ChecksAttributesAndKinds) {
             Code::kInvalidArgument, {"load_as_fp16"}));
   EXPECT_TRUE(Fails(RunOp("load_combine_vocab", {{{"file_path", "x"}}, {}, {&tensor}}),
                     Code::kInvalidArgument, {"own kind"}));
+  EXPECT_TRUE(Fails(RunOp("load_combine", {{{"file_path", true}}, {}, {&tensor}}),
+                    Code::kInvalidArgument, {"file_path"}));
+  EXPECT_TRUE(Fails(
+      RunOp("load_combine", {{{"file_path", "x"}, {"model_from_memory", "yes"}}, {}, {&tensor}}),
+      Code::kInvalidArgument, {"model_from_memory"}));
+  EXPECT_TRUE(Fails(RunOp("load_combine", {{{"file_path", "x"}}, {&tensor}, {&tensor}}),
+                    Code::kInvalidArgument));
+}
+
+TEST(Registry, ChecksASavesAttributesAndOutputs) {
+  const DenseTensor tensor = FloatTensor({1});
+  EXPECT_TRUE(
+      Fails(RunOp("save_combine", {{}, {&tensor}, {}}), Code::kInvalidArgument, {"file_path"}));
+  for (const char* flag : {"overwrite", "save_as_fp16", "save_to_memory"}) {
+    EXPECT_TRUE(Fails(RunOp("save_combine", {{{"file_path", ""}, {flag, "yes"}}, {&tensor}, {}}),
+                      Code::kInvalidArgument, {flag}));
+  }
+  RawTensor out;
+  EXPECT_TRUE(Fails(RunOp("save_combine",
+                          {{{"file_path", ""}, {"save_to_memory", true}}, {&tensor}, {&out, &out}}),
+                    Code::kInvalidArgument));
+  EXPECT_TRUE(out.empty());
 }
 
 }  // namespace

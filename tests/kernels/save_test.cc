@@ -103,5 +103,22 @@ TEST(SaveCombineDeathTest, AFailedWriteLeavesTheOldFileAndNoLitter) {
   EXPECT_THAT(folder.List(), ElementsAre("w"));
 }
 
+TEST(SaveCombine, RefusesAPathThatWouldLeadElsewhere) {
+  const TempFolder folder;
+  folder.Write("w", "old");
+  EXPECT_TRUE(Fails(SaveFloats(folder / "new/../w", {1}), Code::kUnavailable, {"No such file"}));
+  for (const std::string& path : {folder / "new/", folder / "w\0x"s}) {
+    EXPECT_TRUE(Fails(SaveFloats(path, {1}), Code::kInvalidArgument, {"not the name of a file"}));
+  }
+  EXPECT_TRUE(Fails(SaveFloats(folder.path(), {1}), Code::kUnavailable, {"Is a directory"}));
+  FILE* open = std::fopen(folder.Write("gone", "").c_str(), "r");
+  fs::remove(folder / "gone");
+  EXPECT_TRUE(Fails(SaveFloats("/dev/fd/" + std::to_string(fileno(open)), {1}),
+                    Code::kInvalidArgument, {"no name"}));
+  std::fclose(open);
+  EXPECT_EQ(folder.Read("w"), "old");
+  EXPECT_THAT(folder.List(), ElementsAre("w"));
+}
+
 }  // namespace
 }  // namespace loadcombine

@@ -159,3 +159,11 @@ def test_s3(s3):
     assert np.array_equal(half, VALUES["w"][1536:])
     with pytest.raises(loadcombine.NotFoundError, match="s3://models/b"):
         loadcombine.load("s3://models/b", storage_options=s3)
+
+
+@pytest.mark.parametrize("name", [b"%2e%2e/indexed", b"x?y", b"../indexed"])
+def test_a_variables_name_reaches_nothing_outside_the_model(server, tmp_path, name):
+    (tmp_path / "apart").mkdir()
+    (tmp_path / "apart/__model__").write_bytes(program({name: [2]}))
+    with pytest.raises(loadcombine.Error, match="not a file inside"):
+        loadcombine.load(f"{server.url}/apart/__model__")

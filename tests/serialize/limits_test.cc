@@ -74,6 +74,22 @@ TEST(Limits, OnMemoryCountWhatIsCopiedOnly) {
   ASSERT_OK(Verify(model));
 }
 
+TEST(Limits, OnMemoryAreTheMachinesByDefault) {
+  EXPECT_TRUE(Fails(Limits().Check(Limit::kMemory, 1LL << 60), Code::kResourceExhausted,
+                    {"this machine or container"}));
+  EXPECT_TRUE(
+      Fails(Limits().Check(Limit::kProgram, 1LL << 60), Code::kInvalidArgument, {"2147483647"}));
+}
+
+TEST(Limits, OnRecordsHoldWhereThereAreTooManyToKeepFirst) {
+  std::string file;
+  const std::string empty = FloatRecord({});
+  for (int i = 0; i < 140'000; ++i) file += empty;
+  ExpectEdge("records", 140'000, [&](const Limits& limits) {
+    return BuildIndex({.parts = {{OpenMemory(file)}}, .limits = limits}).status();
+  });
+}
+
 TEST(Limits, HoldPrograms) {
   const std::string protobuf = Block(DenseVar("a", {1, 1, 1}) + DenseVar("b", {1}));
   const std::string json = JsonProgram(JsonParameter("a", "[1]") + "," + JsonParameter("b", "[1]"));

@@ -1,4 +1,7 @@
 // The pipeline's own interface: unknown records, options, sources and large files.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cmath>
 #include <fstream>
@@ -199,6 +202,28 @@ TEST(Stream, ThatCannotSeekIsIndexedOnce) {
   const Model model = Unnamed(OpenStream(stream).value());
   EXPECT_EQ(BuildIndex(model).value().size(), 3);
   EXPECT_TRUE(Fails(Load(model), Code::kFailedPrecondition, {"only once"}));
+}
+
+TEST(Load, ReadsANonBlockingPipeAsItsBytesArrive) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  const std::string file = LargeRecord();
+  const std::jthread writer([&] {
+    EXPECT_EQ(write(ends[1], file.data(), file.size()), file.size());
+    close(ends[1]);
+  });
+  const Loaded loaded = Load(Unnamed(OpenDescriptor(ends[0], "pipe").value())).value();
+  close(ends[0]);
+  EXPECT_TRUE(SaveToMemory(RefsTo(loaded.values)).value() == file);
+}
+
+TEST(Load, RefusesWhatIsNotThere) {
+  EXPECT_TRUE(Fails(Load(Unnamed(nullptr)), Code::kInvalidArgument, {"no source"}));
+  EXPECT_TRUE(Fails(LoadRecords({Record()}), Code::kInvalidArgument, {"no source"}));
+  EXPECT_TRUE(Fails(OpenModel(std::shared_ptr<ByteSource>()), Code::kInvalidArgument, {"null"}));
+  EXPECT_TRUE(Fails(OpenFile("/dev/null\0x"s), Code::kUnavailable, {"Invalid argument"}));
+  EXPECT_TRUE(Fails(Load(std::string(5000, 'x')), Code::kUnavailable, {"too long"}));
 }
 
 }  // namespace

@@ -174,7 +174,8 @@ TEST_F(Models, AFolderMayHoldMoreFilesThanCanBeOpen) {
 
 TEST_F(Models, AVariablesNameReachesNothingOutsideTheFolder) {
   const std::string outside = folder_.Write("outside", FloatRecord({1}));
-  for (const std::string& name : {"../outside"s, outside}) {
+  for (const std::string& name :
+       {"../outside"s, "a/../../outside"s, "./w"s, "a//w"s, ""s, outside}) {
     folder_.Write("model/__model__", Block(DenseVar(name, {1})));
     EXPECT_THAT(NamesAt("model"), HasSubstr("not a file inside"));
   }
