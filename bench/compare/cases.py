@@ -80,6 +80,9 @@ QUICK = {
 
 CASES = {
     **QUICK,
+    "steady-alternating": Case(
+        states.steady, (ours("kernel"), limit("read")), {LIMIT: 0.9}, alternates=True
+    ),
     "save-synced": _kernels("save_synced", "model", 2, limit("write_synced")),
     "save-rested": _rested("save", "model", 2),
     **{f"{name}-rested": _rested("kernel", name, 2) for name in OCR_MODELS},

@@ -55,7 +55,7 @@ def _peer(label: str, job: str, form: str, **knobs: tuple[str, ...]) -> Contende
 
 def owning_peers(rested: bool = False, cold: bool = False) -> tuple[Contender, ...]:
     """The loaders whose tensors own their memory."""
-    numpy = {"NUMPY_MADVISE_HUGEPAGE": _huge_pages(rested)}
+    numpy = {"NUMPY_MADVISE_HUGEPAGE": ("0", "1")}
     torch = {"THP_MEM_ALLOC_ENABLE": _huge_pages(rested)}
     # fastsafetensors and MLX allocate with malloc, so only glibc can give them huge pages.
     glibc = {"GLIBC_TUNABLES": tuple(f"glibc.malloc.hugetlb={on}" for on in _huge_pages(rested))}
