@@ -157,9 +157,10 @@ def test_enabling_and_disabling_twice_is_harmless(prefix, served):
 def test_any_fault_gives_the_same_output_or_its_cause(prefix, request):
     if not faults.is_preloaded():
         return faults.run_preloaded(request)
-    expected = by_predictor(prefix).tobytes()
+    routes = by_predictor, by_jit_load, by_load_inference_model
+    unserved = {route: route(prefix).tobytes() for route in routes}
     plugin.enable()
-    for route in (by_predictor, by_jit_load, by_load_inference_model):
+    for route, expected in unserved.items():
         for calls, effect, cause in faults.READS[:3]:
             for outcome in faults.outcomes(partial(route, prefix), calls, effect):
                 if isinstance(outcome, Exception):
