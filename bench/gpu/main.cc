@@ -129,6 +129,7 @@ absl::Status Compare(const std::filesystem::path& path, double gigabytes) {
 }  // namespace
 }  // namespace loadcombine::bench
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the unwinding of pthread_exit is let through.
 int main(int argc, char** argv) {
   if (const auto gpu = loadcombine::CUDAContext::Create(); !gpu.ok()) {
     std::cerr << gpu.status().message() << '\n';

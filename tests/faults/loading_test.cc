@@ -61,7 +61,7 @@ class Loading : public testing::TestWithParam<Fault> {
     Loaded loaded;
     const auto run = [&] {
       absl::StatusOr<Loaded> result = load();
-      if (result.ok()) loaded = *std::move(result);
+      if (result.ok()) std::swap(loaded, *result);
       return result.status();
     };
     const auto collect = [&] {
@@ -259,7 +259,7 @@ TEST_P(Loading, AVocabularyFile) {
   std::optional<Vocab> vocab;
   const auto run = [&] {
     absl::StatusOr<Vocab> read = ReadVocabFile(path);
-    if (read.ok()) vocab = *std::move(read);
+    if (read.ok()) vocab = std::move(*read);
     return read.status();
   };
   RunFaultLoop({run, [&] { return vocab ? StoredFormOf(*std::exchange(vocab, {})) : ""; }, vocab_},
