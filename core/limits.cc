@@ -28,7 +28,7 @@ struct LimitRule {
 
 // In the order of enum Limit. INT32_MAX is what a size field, or protobuf, can hold.
 constexpr auto kLimitRules = std::to_array<LimitRule>({
-    {"records", 1'000'000, UINT64_MAX, "a count of ", " records"},
+    {"records", 1'000'000, UINT64_MAX, "a count of ", " records or more"},
     {"rank", 9, kMaxRank, "rank ", "", absl::StatusCode::kUnimplemented},  // Both are Paddle's.
     {"lod_levels", 256, UINT64_MAX, "a count of ", " LoD levels"},
     {"offsets", 200'000'000, UINT64_MAX, "a count of ", " LoD offsets or row ids"},

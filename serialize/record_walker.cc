@@ -56,6 +56,13 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
         Expectation(), "; ",
         seen_ == 0 ? kWhyEmpty : "the file is incomplete or belongs to another model");
   }
+  if (!status.ok() && spec == nullptr && !tail_.empty() && IsAboutTheBytes(status)) {
+    return Explain(
+        part_.source->name(),
+        Unavailable(Counted(tail_.size(), "byte"), " left over at offset ", record.header_offset,
+                    ", too few for a record; the file is incomplete or damaged"),
+        /*ends_early=*/true);
+  }
   if (!status.ok()) return Explain(Describe(record), status, absl::IsUnavailable(status));
   if (spec != nullptr) LC_RETURN_IF_ERROR(HoldTo(*spec, record));
   return true;

@@ -127,8 +127,8 @@ TEST(Limits, AreSetFromTextWholeOrNotAtAll) {
 TEST(Limits, ReachTheKernelsThroughTheEnvironment) {
   const std::string file = FloatRecord({1}) + FloatRecord({2});
   setenv("LOADCOMBINE_LIMITS", "records=1", 1);
-  EXPECT_TRUE(
-      Fails(LoadDense(file, 2), Code::kInvalidArgument, {"2 records is above the limit of 1"}));
+  EXPECT_TRUE(Fails(LoadDense(file, 2), Code::kInvalidArgument,
+                    {"2 records or more is above the limit of 1"}));
   setenv("LOADCOMBINE_LIMITS", "record=5", 1);
   EXPECT_TRUE(
       Fails(LoadDense(file, 2), Code::kInvalidArgument, {"LOADCOMBINE_LIMITS: there is no limit"}));
