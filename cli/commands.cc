@@ -4,9 +4,9 @@
 #include <iostream>
 
 #include "cli/diff_report.h"
-#include "cli/output_path.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
+#include "convert/output_path.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/convert/open.h"
@@ -22,13 +22,17 @@ void Warn(const std::vector<std::string>& warnings) {
     std::cerr << "loadcombine: warning: " << warning << '\n';
 }
 
-absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) {
+absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments,
+                           bool prefers_layer_names = false) {
   if (path.find("://") != std::string::npos &&
       LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) == FileTree::Kind::kAbsent) {
     return InvalidArgument(
         "the command reads no URLs; pipe the download into -, or use Python's loadcombine.load");
   }
-  OpenOptions options{.find_program = !arguments.no_program, .limits = arguments.limits};
+  OpenOptions options{.find_program = !arguments.no_program,
+                      .limits = arguments.limits,
+                      .entry = arguments.entry,
+                      .layer_names = arguments.layer_names.value_or(prefers_layer_names)};
   if (!arguments.program.empty()) options.program = arguments.program;
   LC_ASSIGN_OR_RETURN(Model model, OpenAnyModel(path, options));
   Warn(model.warnings);
@@ -103,15 +107,20 @@ absl::StatusOr<Outcome> RunLoad(const Arguments& arguments) {
 }
 
 absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(const Model model, Open(arguments.model, arguments));
+  const OutputFormat format = OutputFormatFor(arguments.other);
+  LC_ASSIGN_OR_RETURN(const Model model,
+                      Open(arguments.model, arguments, format != OutputFormat::kCombined));
   LC_ASSIGN_OR_RETURN(const OutputPath out, ResolveOutput(arguments.model, arguments.other));
   ProgressBar bar;
   ConvertOptions options{.indexed = !arguments.plain,
                          .dtype = arguments.dtype,
                          .vocab_mode = VocabModeOf(arguments),
                          .metadata = arguments.metadata,
+                         .for_program = arguments.for_program,
                          .must_fit_program = out.is_the_input,
+                         .dry_run = arguments.dry_run,
                          .progress = bar.Callback()};
+  if (arguments.rename) options.rename = {*arguments.rename, arguments.keep_heads};
   for (const auto& [name, file] : arguments.vocab_files) {
     LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file, arguments.limits));
     Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
@@ -120,9 +129,9 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
                       WithAdvice(model, Convert(model, out.path, options)));
   bar.Erase();
   Warn(converted.warnings);
-  if (out.is_stream) return Outcome();  // It may be stdout, which a report would spoil.
+  if (out.is_stream && !options.dry_run) return Outcome();  // A report would spoil stdout.
   return Outcome{arguments.json ? ConvertedAsJson(model, converted, out.path)
-                                : ConvertedAsText(converted, out.path, options.indexed)};
+                                : ConvertedAsText(converted, out.path, options)};
 }
 
 absl::StatusOr<Outcome> RunDiff(const Arguments& arguments) {

@@ -16,6 +16,8 @@ struct Arguments {
   std::string other;  // convert's OUT, and diff's B.
   std::string program;
   bool no_program = false;
+  std::optional<std::string> entry;
+  std::optional<bool> layer_names;
   bool json = false;
   bool exact_vocab = false;
   std::size_t threads = 0;
@@ -31,6 +33,10 @@ struct Arguments {
   std::optional<DataType> dtype;
   std::map<std::string, std::string> vocab_files;
   Metadata metadata;
+  std::optional<std::string> rename;
+  std::optional<bool> keep_heads;
+  std::optional<std::string> for_program;
+  bool dry_run = false;
 };
 
 struct Outcome {

@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_format.h>
 
-#include "cli/json.h"
 #include "cli/text.h"
+#include "convert/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 

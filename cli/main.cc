@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "convert/rename/presets.h"
 #include "core/status.h"
 #include "loadcombine/core/version.h"
 
@@ -15,7 +16,8 @@ enum ExitStatus { kFine = 0, kBadInput = 1, kWrongUsage = 2 };
 
 constexpr const char* kFooter =
     R"(A model is its parameter file, its program file, their common prefix, their folder,
-a tar, tar.gz or zip archive of them, or - for standard input.
+a safetensors, PyTorch or .pdparams checkpoint, a tar, tar.gz or zip archive,
+a name in the Hugging Face cache, or - for standard input.
 
 Examples:
   loadcombine inspect ch_PP-OCRv4_det_infer.tar
@@ -23,6 +25,8 @@ Examples:
   loadcombine load model/inference --fp16 --device cuda:0 --json
   loadcombine convert model/ model/        # adds names and checksums; Paddle still reads it
   loadcombine convert model/ half.pdiparams --dtype float16
+  loadcombine convert FacebookAI/roberta-base bert.pdiparams --rename auto
+  loadcombine convert model/ weights.safetensors
   loadcombine diff model/ half.pdiparams
 
 Exit status: 0 fine, 1 bad or differing input, 2 wrong usage.)";
@@ -38,6 +42,11 @@ class Command {
             ->type_name("FILE");
     app_->add_flag("--no-program", arguments.no_program, "Read the parameter file on its own")
         ->excludes(program);
+    app_->add_option("--entry", arguments.entry,
+                     "Of a training checkpoint, read this entry; . for all")
+        ->type_name("KEY");
+    app_->add_flag("--layer-names,!--variable-names", arguments.layer_names,
+                   "Name an exported model's tensors by its .pdiparams.info, or by its program");
     const auto set_limits = [&arguments](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) {
         const absl::Status status = arguments.limits.Set(text);
@@ -135,7 +144,9 @@ void DescribeLoad(const Command& load, Arguments& arguments) {
 
 void DescribeConvert(const Command& convert, Arguments& arguments) {
   convert.AddPath("IN", arguments.model, "The model to read");
-  convert.AddPath("OUT", arguments.other, "The parameter file to write, or IN again");
+  convert.AddPath(
+      "OUT", arguments.other,
+      "The file to write, or IN again: .safetensors, .pdparams, or else a combined file");
   CLI::Option* plain =
       convert->add_flag("--plain", arguments.plain, "Write Paddle's exact bytes, with no index");
   convert.AddChoice("--dtype", "float64|float32|float16|bfloat16|float8_e4m3fn|float8_e5m2",
@@ -145,12 +156,27 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
   convert.AddPairs("--metadata", "KEY=VALUE", arguments.metadata, "Store a string")
       ->excludes(plain);
   convert.AddExactVocab();
+  CLI::Option* rename =
+      convert
+          ->add_option("--rename", arguments.rename,
+                       Cat("Apply a table of rules: a file, auto, or one of ", PresetNames()))
+          ->type_name("PRESET|FILE");
+  convert
+      ->add_flag("--keep-heads,!--drop-heads", arguments.keep_heads,
+                 "Overrule the table on the pre-training heads")
+      ->needs(rename);
+  convert
+      ->add_option("--for", arguments.for_program,
+                   "Write the variables of this Paddle program, so that it loads OUT")
+      ->type_name("PROGRAM");
+  convert->add_flag("--dry-run", arguments.dry_run, "Print what would happen, and write nothing");
 }
 
 int Main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
-  CLI::App app("Loads, checks and converts PaddlePaddle's combined parameter files.",
-               "loadcombine");
+  CLI::App app(
+      "Loads, checks and converts PaddlePaddle's combined parameter files and other checkpoints.",
+      "loadcombine");
   app.footer(kFooter);
   app.set_version_flag("--version", Cat("loadcombine ", kVersion));
   app.require_subcommand(0, 1);
@@ -166,8 +192,9 @@ int Main(int argc, char** argv) {
       .AddPath("MODEL", arguments.model, "The model to read");
   add("verify", "Read and check a model, and print its digest", RunVerify).AddReadingOptions();
   DescribeLoad(add("load", "Load a model into memory and time it", RunLoad), arguments);
-  DescribeConvert(add("convert", "Write a model as an indexed or a plain file", RunConvert),
-                  arguments);
+  DescribeConvert(
+      add("convert", "Write a model as a combined, safetensors or .pdparams file", RunConvert),
+      arguments);
   const Command diff = add("diff", "Compare two models", RunDiff);
   diff.AddPath("A", arguments.model, "The first model");
   diff.AddPath("B", arguments.other, "The second model");

@@ -1,11 +1,13 @@
 #include "cli/report.h"
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <set>
 
-#include "cli/json.h"
 #include "cli/text.h"
+#include "convert/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -39,15 +41,6 @@ std::string Contents(std::span<const Record> records) {
   return Cat(vocabs == 0 ? tensors : both, ", ", ReadableSize(PayloadBytes(records)));
 }
 
-// Null for a plain file.
-const Seal* SealOf(std::span<const Record> records) {
-  return records.empty() ? nullptr : records[0].seal.get();
-}
-
-Json FormatOf(std::span<const Record> records) {
-  return std::string_view(SealOf(records) != nullptr ? "indexed" : "plain");
-}
-
 std::string ProgramNote(const Model& model, std::string_view with, std::string_view without) {
   return model.program ? Cat(with, Printable(model.program->native())) : std::string(without);
 }
@@ -62,11 +55,16 @@ std::string ShapeCell(const Record& record) {
   return cell;
 }
 
-Json EntryOf(const Record& record) {
-  Json::Members entry = {{"name", record.name},
-                         {"kind", NameOf(record.kind)},
-                         {"offset", record.offset},
-                         {"bytes", record.bytes}};
+using Files = std::set<const ByteSource*>;
+
+// A payload that does not lie in one of `files` as it is has no offset.
+Json EntryOf(const Record& record, const Files& files, bool names_file) {
+  Json::Members entry = {
+      {"name", record.name},
+      {"kind", NameOf(record.kind)},
+      {"offset", files.contains(record.source.get()) ? Json(record.offset) : Json::Null()},
+      {"bytes", record.bytes}};
+  if (names_file) entry.emplace_back("file", std::string_view(record.source->name()));
   if (record.kind == RecordKind::kVocab) {
     entry.emplace_back("tokens", record.tokens);
     if (record.vocab_mode)
@@ -113,9 +111,7 @@ double BytesPerSecond(const Run& run) {
   return static_cast<double>(PayloadBytes(run.loaded.records)) / std::max(run.seconds, 1e-9);
 }
 
-}  // namespace
-
-std::string IndexAsText(const Model& model, std::span<const Record> records) {
+std::string TableOf(std::span<const Record> records) {
   Table table({{"#", Align::kRight},
                {"type", Align::kLeft},
                {"shape", Align::kLeft},
@@ -128,46 +124,68 @@ std::string IndexAsText(const Model& model, std::span<const Record> records) {
                ShapeCell(record), ReadableSize(record.bytes),
                Printable(record.name.value_or("-"))});
   }
-  const Seal* seal = SealOf(records);
-  if (seal == nullptr) {
-    return Cat(table.Render(), Contents(records),
-               ProgramNote(model, "; names from ", "; no program names them"), "\n");
-  }
-  std::string text = table.Render();
-  for (const auto& [key, value] : *seal->metadata)
-    text += Cat(Printable(key), " = ", Printable(value), "\n");
-  return Cat(text, Contents(records), "; indexed", ProgramNote(model, ", and as expected by ", ""),
+  return table.Render();
+}
+
+std::string MetadataLine(const std::string& key, std::string_view value) {
+  constexpr std::size_t kLongestShown = 200;
+  if (value.size() <= kLongestShown) return Cat(Printable(key), " = ", Printable(value), "\n");
+  return Cat(Printable(key), " = ", Printable(value.substr(0, kLongestShown / 4)), "... (",
+             ReadableSize(value.size()), "; --json has it all)\n");
+}
+
+std::string ChangeLine(const Change& change) {
+  if (!change.to) return Cat("drop    ", Printable(change.from), "\n");
+  const std::string names =
+      Cat(Printable(change.from), change.to == change.from ? "" : " -> " + Printable(*change.to));
+  if (change.steps.empty()) return Cat("rename  ", names, "\n");
+  return Cat("change  ", names, ": ", absl::StrJoin(change.steps, ", "), "; ",
+             ToString(change.before), " -> ", ToString(change.after), "\n");
+}
+
+}  // namespace
+
+std::string IndexAsText(const Model& model, std::span<const Record> records) {
+  const std::string_view format = FormatOf(model, records);
+  std::string text = TableOf(records);
+  for (const auto& [key, value] : MetadataOf(model, records)) text += MetadataLine(key, value);
+  return Cat(text, Contents(records),
+             format == "plain" ? ProgramNote(model, "; names from ", "; no program names them")
+                               : Cat("; ", format, ProgramNote(model, ", and as expected by ", "")),
              "\n");
 }
 
 std::string IndexAsJson(const Model& model, std::span<const Record> records) {
+  Files files;
+  for (const ModelPart& part : model.parts) files.insert(part.source.get());
   std::vector<Json> entries;
-  for (const Record& record : records) entries.push_back(EntryOf(record));
-  Json::Members metadata;
-  if (const Seal* seal = SealOf(records)) {
-    for (const auto& [key, value] : *seal->metadata)
-      metadata.emplace_back(key, std::string_view(value));
-  }
-  return Summary(
-      model, records,
-      {{"format", FormatOf(records)}, {"metadata", Json::Object(metadata)}, {"entries", entries}});
+  for (const Record& record : records) entries.push_back(EntryOf(record, files, files.size() > 1));
+  const Metadata metadata = MetadataOf(model, records);
+  Json::Members strings;
+  for (const auto& [key, value] : metadata) strings.emplace_back(key, std::string_view(value));
+  return Summary(model, records,
+                 {{"format", FormatOf(model, records)},
+                  {"metadata", Json::Object(strings)},
+                  {"entries", entries}});
 }
 
 std::string VerifyAsText(const Run& run) {
-  const bool is_indexed = SealOf(run.loaded.records) != nullptr;
-  return Cat(
-      "OK: ", Contents(run.loaded.records),
-      ProgramNote(
-          run.model, ", as expected by ",
-          is_indexed ? "" : "; with no program to count them, missing records would not show"),
-      is_indexed ? "\nEvery checksum holds."
-                 : "\nA plain file has no checksums, so only its structure was checked.",
-      "\nDigest: ", run.loaded.digest, "\n");
+  const std::string_view format = FormatOf(run.model, run.loaded.records);
+  const bool has_sums = format == "indexed" || (run.model.index && run.model.index->check_sums);
+  return Cat("OK: ", Contents(run.loaded.records),
+             ProgramNote(run.model, ", as expected by ",
+                         format != "plain"
+                             ? ""
+                             : "; with no program to count them, missing records would not show"),
+             has_sums ? "\nEvery checksum holds."
+                      : Cat("\n", format == "plain" ? "A " : "This ", format,
+                            " file has no checksums, so only its structure was checked."),
+             "\nDigest: ", run.loaded.digest, "\n");
 }
 
 std::string VerifyAsJson(const Run& run) {
   return Summary(run.model, run.loaded.records,
-                 {{"format", FormatOf(run.loaded.records)},
+                 {{"format", FormatOf(run.model, run.loaded.records)},
                   {"digest", std::string_view(run.loaded.digest)},
                   {"dropped_tokens", DroppedTokens(run.loaded)}});
 }
@@ -210,15 +228,42 @@ std::string LoadAsJson(const Run& run) {
 }
 
 std::string ConvertedAsText(const Converted& converted, const std::filesystem::path& out,
-                            bool indexed) {
-  return Cat("Wrote ", Printable(out.native()), ": ", Contents(converted.records),
-             indexed ? ", indexed\n" : ", plain\n");
+                            const ConvertOptions& options) {
+  std::string text;
+  if (options.dry_run) {
+    for (const Change& change : converted.changes) text += ChangeLine(change);
+    if (converted.changes.empty()) text += TableOf(converted.records);
+  }
+  const auto dropped = std::count_if(converted.changes.begin(), converted.changes.end(),
+                                     [](const Change& change) { return !change.to; });
+  const bool is_combined = OutputFormatFor(out) == OutputFormat::kCombined;
+  return Cat(text, options.dry_run ? "Would write " : "Wrote ", Printable(out.native()), ": ",
+             Contents(converted.records),
+             !is_combined      ? ""
+             : options.indexed ? ", indexed"
+                               : ", plain",
+             converted.program ? ", for " + Printable(converted.program->native()) : "",
+             options.rename ? Cat("; ", std::ssize(converted.changes) - dropped,
+                                  " renamed or changed, ", dropped, " dropped")
+                            : "",
+             "\n");
 }
 
 std::string ConvertedAsJson(const Model& model, const Converted& converted,
                             const std::filesystem::path& out) {
+  std::vector<Json> changes;
+  for (const Change& change : converted.changes) {
+    changes.push_back(Json::Object(
+        {{"from", std::string_view(change.from)},
+         {"to", change.to},
+         {"steps", std::vector<std::string_view>(change.steps.begin(), change.steps.end())},
+         {"before", change.before},
+         {"after", change.after}}));
+  }
   return Summary(model, converted.records,
-                 {{"output", std::string_view(out.native())}, {"overflows", converted.overflows}});
+                 {{"output", std::string_view(out.native())},
+                  {"overflows", converted.overflows},
+                  {"changes", changes}});
 }
 
 std::vector<std::string> DroppedTokenWarnings(const std::string& where, const Vocab& vocab) {

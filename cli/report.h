@@ -24,7 +24,7 @@ std::string LoadAsText(const Run& run);
 std::string LoadAsJson(const Run& run);
 
 std::string ConvertedAsText(const Converted& converted, const std::filesystem::path& out,
-                            bool indexed);
+                            const ConvertOptions& options);
 std::string ConvertedAsJson(const Model& model, const Converted& converted,
                             const std::filesystem::path& out);
 

@@ -1,4 +1,12 @@
 loadcombine_add_library(convert
-  SOURCES archive_reader.cc archive_tree.cc convert.cc diff.cc gzip_source.cc open.cc vocab_file.cc
+  SOURCES archive/archive_reader.cc archive/archive_tree.cc archive/gzip_source.cc
+          checkpoint/checkpoint.cc checkpoint/folder.cc checkpoint/pdparams.cc
+          checkpoint/pdparams_writer.cc checkpoint/pickle.cc checkpoint/pickled_tensor.cc
+          checkpoint/safetensors.cc checkpoint/safetensors_writer.cc checkpoint/shards.cc
+          checkpoint/state_dict.cc checkpoint/torch.cc
+          rename/apply.cc rename/pattern.cc rename/presets.cc rename/rename.cc rename/rules.cc
+          views/box.cc views/gatherer.cc views/payloads.cc
+          convert.cc diff.cc hub.cc json.cc layer_names.cc open.cc output_path.cc reindex.cc
+          rewrite.cc save_any.cc vocab_file.cc
   PUBLIC loadcombine::serialize
-  PRIVATE LibArchive::LibArchive simdjson::simdjson ZLIB::ZLIB)
+  PRIVATE absl::function_ref absl::str_format LibArchive::LibArchive simdjson::simdjson ZLIB::ZLIB)

@@ -1,216 +1,125 @@
+// The steps before the writing, each of which makes one model from another.
 #include "loadcombine/convert/convert.h"
 
 #include <algorithm>
-#include <set>
 
-#include "core/numbers.h"
+#include "convert/checkpoint/writers.h"
+#include "convert/layer_names.h"
+#include "convert/reindex.h"
+#include "convert/rewrite.h"
+#include "core/status.h"
+#include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/atomic_file.h"
-#include "serialize/index.h"
-#include "serialize/record_codec.h"
-#include "serialize/record_writer.h"
-#include "serialize/run_reader.h"
+#include "serialize/model_files.h"
 
 namespace loadcombine {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kSliceBytes = 1 << 20;
-
-// Errors of reading name the input by themselves. Those of writing get the output's name here.
-class Converter {
- public:
-  Converter(Model model, const fs::path& path, const ConvertOptions& options)
-      : model_(std::move(model)), path_(path), options_(options) {
-    for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
-    if (options.dtype) AcceptWhatIsCastBack();
-  }
-
-  absl::StatusOr<Converted> Run() {
-    LC_RETURN_IF_ERROR(OfOutput(file_.Open(path_)));
-    LC_RETURN_IF_ERROR(WhileUnchanged(model_.parts, [&] {
-      // A file is checked first, so that a bad header near its end costs no writing.
-      if (CanSeek(model_)) {
-        LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
-        progress_.total = 0;
-        for (const Record& record : records) {
-          *progress_.total += record.bytes;
-          new_vocabs_.erase(KeyOf(record));
-        }
-      }
-      return WalkRecords(model_, [&](const Record& record) { return Take(record); }).status();
-    }));
-    while (!new_vocabs_.empty()) LC_RETURN_IF_ERROR(AddNextVocab());
-    LC_RETURN_IF_ERROR(OfOutput(writer().Finish()));
-    LC_RETURN_IF_ERROR(OfOutput(file_.Commit()));
-    WarnOfLostOrder();
-    return std::move(converted_);
-  }
-
- private:
-  // Parameters that were cast away from their program's dtype fit it again once they are cast to
-  // it.
-  void AcceptWhatIsCastBack() {
-    for (ModelPart& part : model_.parts) {
-      if (!part.expected) continue;
-      for (RecordSpec& spec : *part.expected) {
-        spec.or_any_floating = spec.dtype == options_.dtype;
-        if (spec.or_any_floating) declared_as_cast_.insert(spec.name);
-      }
-    }
-  }
-
-  absl::Status OfOutput(const absl::Status& status) const {
-    return status.ok() ? status : Within(Printable(path_.native()), status);
-  }
-
-  absl::Status DepartFromProgram(std::string_view difference) {
-    if (!model_.program) return absl::OkStatus();
-    const std::string problem =
-        Cat(Printable(model_.program->native()), " ", difference, ", so the new file ");
-    if (options_.must_fit_program) {
-      return absl::FailedPreconditionError(problem + "would not fit it; write to another file");
-    }
-    converted_.warnings.push_back(problem + "does not fit it");
-    return absl::OkStatus();
-  }
-
-  void WarnOfLostOrder() {
-    const std::vector<Record>& records = converted_.records;
-    const auto is_misplaced = [](const Record& a, const Record& b) {
-      return a.name && b.name && a.name > b.name;
-    };
-    if (options_.indexed ||
-        std::adjacent_find(records.begin(), records.end(), is_misplaced) == records.end())
-      return;
-    converted_.warnings.emplace_back(
-        "the names are not sorted and a plain file does not hold them, so a Paddle program would "
-        "pair the records wrongly");
-  }
-
-  RecordWriter& writer() {
-    if (!writer_)
-      writer_.emplace(file_, options_.indexed ? std::optional(metadata_) : std::nullopt,
-                      model_.limits);
-    return *writer_;
-  }
-
-  absl::Status Begin(const Record& header) {
-    converted_.records.push_back(header);
-    return OfOutput(writer().Begin(header));
-  }
-
-  absl::Status Take(const Record& record) {
-    if (!writer_ && record.seal)
-      metadata_.insert(record.seal->metadata->begin(), record.seal->metadata->end());
-    const std::string key = KeyOf(record);
-    // Only a stream can get here with the key still taken to be new, or added already.
-    new_vocabs_.erase(key);
-    while (record.name && !new_vocabs_.empty() && *new_vocabs_.begin() < key)
-      LC_RETURN_IF_ERROR(AddNextVocab());
-    const auto replacement = options_.vocabs.find(key);
-    if (replacement == options_.vocabs.end()) {
-      if (record.kind == RecordKind::kVocab && !record.name && !new_vocabs_.empty()) {
-        converted_.warnings.push_back(
-            Cat(Describe(record), ": this vocabulary has no name, and stays; its key is ", key));
-      }
-      return Copy(record);
-    }
-    if (record.kind != RecordKind::kVocab) {
-      return InvalidArgument(Describe(record),
-                             ": this is a tensor, so no vocabulary can have its name");
-    }
-    return added_vocabs_.contains(key) ? absl::OkStatus()
-                                       : WriteVocab(record.name, replacement->second);
-  }
-
-  absl::Status AddNextVocab() {
-    const std::string& name =
-        *added_vocabs_.insert(new_vocabs_.extract(new_vocabs_.begin())).position;
-    LC_RETURN_IF_ERROR(DepartFromProgram(Cat("has no variable ", Printable(name))));
-    return WriteVocab(name, options_.vocabs.at(name));
-  }
-
-  absl::Status WriteVocab(const std::optional<std::string>& name, const Vocab& vocab) {
-    LC_ASSIGN_OR_RETURN(const std::string entries, EncodeVocabEntries(vocab, model_.limits));
-    Record header = HeaderOf(vocab, entries);
-    header.name = name;
-    LC_RETURN_IF_ERROR(Begin(header));
-    return OfOutput(writer().Append(std::as_bytes(std::span(entries))));
-  }
-
-  Record HeaderFor(Record record) const {
-    record.source = nullptr;
-    record.seal = nullptr;
-    if (record.kind == RecordKind::kVocab) {
-      record.vocab_mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
-    } else if (options_.dtype && IsFloating(record.dtype)) {
-      record.bytes = record.bytes / SizeOf(record.dtype) * SizeOf(*options_.dtype);
-      record.dtype = *options_.dtype;
-    }
-    return record;
-  }
-
-  absl::Status Copy(const Record& record) {
-    const Record header = HeaderFor(record);
-    if (header.dtype != record.dtype && !declared_as_cast_.contains(record.name) &&
-        !std::exchange(has_cast_, true)) {
-      LC_RETURN_IF_ERROR(DepartFromProgram("declares other dtypes"));
-    }
-    LC_RETURN_IF_ERROR(Begin(header));
-    std::uint64_t overflows = 0;
-    for (std::uint64_t done = 0; done < record.bytes; done += kSliceBytes) {
-      std::span<std::byte> slice(stored_.data(),
-                                 std::min<std::uint64_t>(kSliceBytes, record.bytes - done));
-      LC_RETURN_IF_ERROR(reader_.Read(record, done, slice));
-      progress_.done += slice.size();
-      if (header.dtype != record.dtype) {
-        const std::size_t count = slice.size() / SizeOf(record.dtype);
-        cast_.resize(count * SizeOf(header.dtype));
-        overflows += CastFloats(record.dtype, slice.data(), header.dtype, cast_.data(), count);
-        slice = cast_;
-      }
-      LC_RETURN_IF_ERROR(OfOutput(writer().Append(slice)));
-      if (options_.progress && !options_.progress(progress_))
-        return absl::CancelledError("the conversion was cancelled");
-    }
-    if (overflows == 0) return absl::OkStatus();
-    converted_.overflows += overflows;
-    converted_.warnings.push_back(Cat(
-        Describe(record), ": ", Counted(overflows, "value"), " overflowed ", NameOf(header.dtype),
-        " and became ", header.dtype == DataType::kFloat8E4M3FN ? "NaN" : "infinity"));
-    return absl::OkStatus();
-  }
-
-  Model model_;
-  const fs::path& path_;
-  const ConvertOptions& options_;
-  std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
-  std::set<std::string> added_vocabs_;
-  std::set<std::optional<std::string>> declared_as_cast_;
-  Metadata metadata_ = options_.metadata;
-  AtomicFile file_{/*overwrite=*/true, /*sync=*/true};
-  std::optional<RecordWriter> writer_;  // Made once the model's metadata has been seen.
-  RunReader reader_;
-  std::vector<std::byte> stored_ = std::vector<std::byte>(kSliceBytes);
-  std::vector<std::byte> cast_;
-  Progress progress_;
-  bool has_cast_ = false;
-  Converted converted_;
-};
-
-}  // namespace
-
-absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,
-                                  const ConvertOptions& options) {
+absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
   if (options.dtype && !IsFloating(*options.dtype)) {
     return InvalidArgument("tensors can be cast only to a floating type, not to ",
                            NameOf(*options.dtype));
   }
-  if (!options.indexed && !options.metadata.empty())
-    return InvalidArgument("a plain file cannot hold metadata");
-  return WithoutExceptions([&] { return Converter(model, path, options).Run(); });
+  if (format != OutputFormat::kCombined && (!options.indexed || !options.vocabs.empty())) {
+    return InvalidArgument("only a combined file can be plain, or hold a vocabulary");
+  }
+  if ((!options.indexed || format == OutputFormat::kPdparams) && !options.metadata.empty()) {
+    return InvalidArgument(options.indexed ? "a .pdparams" : "a plain",
+                           " file cannot hold metadata");
+  }
+  return absl::OkStatus();
+}
+
+// Parameters that were cast away from their program's dtype fit it again once they are cast to it.
+void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, std::optional<DataType> dtype) {
+  for (RecordSpec& variable : variables)
+    variable.or_any_floating = dtype && variable.dtype == dtype;
+}
+
+absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const fs::path& path,
+                                                     const ConvertOptions& options) {
+  if (options.for_program) {
+    LC_ASSIGN_OR_RETURN(const ModelFiles files,
+                        FindModelFiles(*options.for_program, LocalFiles(), model.limits));
+    const bool is_one =
+        std::count(files.programs.begin(), files.programs.end(), *options.for_program) > 0;
+    return is_one || files.programs.empty() || !files.programs_belong ? *options.for_program
+                                                                      : files.programs[0];
+  }
+  const std::vector<fs::path> beside = ProgramsNamedLike(path, LocalFiles(), model.limits);
+  if (!model.index || beside.empty()) return std::nullopt;
+  return beside[0];
+}
+
+absl::StatusOr<Model> ArrangedFor(const fs::path& program, const Model& model,
+                                  const ConvertOptions& options) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> variables,
+                      ReadProgram(program, LocalFiles(), model.limits));
+  AcceptWhatIsCastBack(variables, options.dtype);
+  const std::size_t given = std::erase_if(variables, [&](const RecordSpec& variable) {
+    return variable.kind == RecordKind::kVocab &&
+           options.vocabs.contains(variable.name.value_or(""));
+  });
+  const bool is_cast_away =
+      std::any_of(variables.begin(), variables.end(), [&](const RecordSpec& variable) {
+        return options.dtype && variable.dtype && IsFloating(*variable.dtype) &&
+               !variable.or_any_floating;
+      });
+  if (given < options.vocabs.size() || is_cast_away) {
+    return absl::FailedPreconditionError(
+        Cat(Printable(program.native()),
+            is_cast_away ? " declares other dtypes" : " has no such vocabulary",
+            ", so the new file would not fit it; write to another file"));
+  }
+  return FitToProgram(model, variables, program);
+}
+
+absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
+                                            const ConvertOptions& options) {
+  const OutputFormat format = OutputFormatFor(path);
+  LC_RETURN_IF_ERROR(CheckOptions(options, format));
+  model.warnings.clear();  // The caller has seen them.
+  for (ModelPart& part : model.parts) {
+    if (part.expected) AcceptWhatIsCastBack(*part.expected, options.dtype);
+  }
+  std::vector<Change> changes;
+  if (options.rename) {
+    LC_ASSIGN_OR_RETURN(Renamed renamed, Rename(model, *options.rename));
+    model = std::move(renamed.model);
+    changes = std::move(renamed.changes);
+  }
+  LC_ASSIGN_OR_RETURN(const std::optional<fs::path> program, ProgramToFit(model, path, options));
+  if (program) {
+    LC_ASSIGN_OR_RETURN(model, ArrangedFor(*program, model, options));
+  }
+  if (format == OutputFormat::kSafetensors) {
+    LC_ASSIGN_OR_RETURN(model, Reindexed(model, [&](ReadyIndex& index) {
+                          SortForSafetensors(index.records, options.dtype);
+                          return absl::OkStatus();
+                        }));
+  }
+  if (program || format != OutputFormat::kCombined) model.program = std::nullopt;
+
+  LC_ASSIGN_OR_RETURN(Converted converted, Rewrite(model, path, options));
+  converted.changes = std::move(changes);
+  converted.program = program;
+  converted.warnings.insert(converted.warnings.begin(), model.warnings.begin(),
+                            model.warnings.end());
+  return converted;
+}
+
+}  // namespace
+
+OutputFormat OutputFormatFor(const fs::path& path) {
+  if (path.extension() == ".safetensors") return OutputFormat::kSafetensors;
+  return path.extension() == ".pdparams" ? OutputFormat::kPdparams : OutputFormat::kCombined;
+}
+
+absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,
+                                  const ConvertOptions& options) {
+  return WithoutExceptions([&] { return PrepareAndRewrite(model, path, options); });
 }
 
 }  // namespace loadcombine

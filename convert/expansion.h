@@ -8,13 +8,13 @@
 
 namespace loadcombine {
 
-inline absl::Status CheckExpansion(const Limits& limits, std::uint64_t packed,
-                                   std::uint64_t unpacked) {
+inline absl::Status CheckExpansion(
+    const Limits& limits, std::uint64_t packed, std::uint64_t unpacked,
+    std::string_view cause = "the file is cut short, or compressed more than a model can be") {
   constexpr std::uint64_t kAlwaysAllowed = 64 << 20;
   if (unpacked <= kAlwaysAllowed) return absl::OkStatus();
-  return Within(
-      "the file is cut short, or compressed more than a model can be",
-      limits.Check(Limit::kExpansion, (unpacked - 1) / std::max<std::uint64_t>(packed, 1) + 1));
+  return Within(cause, limits.Check(Limit::kExpansion,
+                                    (unpacked - 1) / std::max<std::uint64_t>(packed, 1) + 1));
 }
 
 }  // namespace loadcombine

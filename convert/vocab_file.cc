@@ -1,11 +1,9 @@
 #include "loadcombine/convert/vocab_file.h"
 
-#include <simdjson.h>
-
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/status.h"
+#include "convert/json_reader.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis.h"
 #include "serialize/file_type.h"
@@ -72,22 +70,17 @@ absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
   if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
     return InvalidArgument(*diagnosis);
   simdjson::dom::parser parser;
-  simdjson::dom::object object;
-  const simdjson::error_code error = parser.parse(text.data(), text.size()).get(object);
-  if (error == simdjson::SUCCESS) return FromJson(object, limits);
-  if (error == simdjson::MEMALLOC) return absl::ResourceExhaustedError("out of memory");
-  if (!must_be_json) return FromLines(text, limits);
-  return InvalidArgument("this is not a JSON object in UTF-8, or it is cut short (",
-                         simdjson::error_message(error), ")");
+  const absl::StatusOr<simdjson::dom::object> object = ParseJsonObject(parser, text, "this");
+  if (object.ok()) return FromJson(*object, limits);
+  if (must_be_json || absl::IsResourceExhausted(object.status())) return object.status();
+  return FromLines(text, limits);
 }
 
 absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Limits& limits) {
   return WithoutExceptions([&]() -> absl::StatusOr<Vocab> {
     LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
-    const absl::StatusOr<std::string> text = ReadAll(*source, limits, Limit::kProgram);
-    absl::StatusOr<Vocab> vocab =
-        text.ok() ? ParseVocabText(*text, path.extension() == ".json", limits) : text.status();
-    LC_RETURN_IF_ERROR(Within(source->name(), source->CheckUnchanged()));
+    LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(source, limits));
+    absl::StatusOr<Vocab> vocab = ParseVocabText(text, path.extension() == ".json", limits);
     LC_RETURN_IF_ERROR(Within(source->name(), vocab.status()));
     return vocab;
   });

@@ -37,6 +37,7 @@ constexpr auto kLimitRules = std::to_array<LimitRule>({
     {"tokens", 16'000'000, INT32_MAX, "a count of ", " tokens"},
     {"program", INT32_MAX, INT32_MAX, "a size of ", " bytes"},
     {"nesting", 1024, 1 << 20, "a depth of ", " levels or more"},
+    {"pickle", 10'000'000, UINT32_MAX, "a count of ", " pickle operations or more"},
     {"expansion", 200, UINT64_MAX, "unpacking to ", " times the size"},
     {"memory", 0, UINT64_MAX, "a need for ", " bytes of memory",
      absl::StatusCode::kResourceExhausted},

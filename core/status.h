@@ -62,13 +62,17 @@ absl::Status Unavailable(const Parts&... parts) {
 // The key of a payload that marks a failure as being for want of a file.
 inline constexpr const char* kNoSuchFile = "loadcombine/no-such-file";
 
+inline absl::Status MarkedAsNoSuchFile(absl::Status failure) {
+  failure.SetPayload(kNoSuchFile, {});
+  return failure;
+}
+
 // A failed system call. The code is Paddle's for a file that will not open.
 inline absl::Status SystemError(int error, std::string_view action) {
   const auto code =
       error == ENOMEM ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kUnavailable;
   absl::Status status(code, Cat(action, ": ", std::generic_category().message(error)));
-  if (error == ENOENT) status.SetPayload(kNoSuchFile, {});
-  return status;
+  return error == ENOENT ? MarkedAsNoSuchFile(std::move(status)) : status;
 }
 
 // Puts "context: " before the message of a failure.

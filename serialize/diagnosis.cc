@@ -19,10 +19,6 @@ struct Signature {
   std::string_view diagnosis;
 };
 
-constexpr std::string_view kPickle =
-    "this is a Python pickle, such as a .pdparams checkpoint; export the model with "
-    "paddle.jit.save to get a combined parameter file";
-
 constexpr std::string_view kErrorPage = "this is an HTML or XML page; the download may have failed";
 
 constexpr auto kSignatures = std::to_array<Signature>({
@@ -32,18 +28,22 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {4, "1AY&SY", "this is a bzip2 file; unpack it first"},
     {0, "\x28\xb5\x2f\xfd", "this is a zstd file; unpack it first"},
     {257, "ustar", "this is a tar archive; unpack it first"},
-    {8, "{\"", "this is a safetensors file, not Paddle parameters"},
-    {0, "\x80\x02}", kPickle},
-    {0, "\x80\x03}", kPickle},
-    {0, "\x80\x04\x95", kPickle},
     {0, "\x89PNG", "this is a PNG image, not a model"},
     {0, "Salted__", "this was encrypted by OpenSSL; decrypt it first"},
     {0, "\x89HDF", "this is an HDF5 file, not Paddle parameters"},
     {0, "\x93NUMPY", "this is a NumPy array, not Paddle parameters"},
     {0, "GGUF", "this is a GGUF model, not Paddle parameters"},
-    {0, "\x80\x05\x95", kPickle},
     {0, "\xff\xd8\xff", "this is a JPEG image, not a model"},
 });
+
+// For the kernels, which read combined files only.
+std::string DescribeCheckpoint(CheckpointFormat format) {
+  constexpr std::array kNames = {"a safetensors file", "a PyTorch checkpoint",
+                                 "a Python pickle, such as a .pdparams checkpoint",
+                                 "the index of a sharded checkpoint"};
+  return Cat("this is ", kNames.at(static_cast<std::size_t>(format)),
+             "; `loadcombine convert` turns it into a combined parameter file");
+}
 
 std::string DescribeLfsPointer(std::string_view head) {
   constexpr std::string_view kSizeLine = "\nsize ";
@@ -100,6 +100,7 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
   if (head.starts_with("\r\n") && ProgramFormatOf(head.substr(1)) == ProgramFormat::kProtobuf) {
     return "this is a model's program that was copied in text mode; copy it again as binary";
   }
+  if (const auto format = CheckpointFormatOf(head)) return DescribeCheckpoint(*format);
   if (IsText(head)) {
     head = TrimStart(head);
     if (auto diagnosis = DiagnoseStandIn(head)) return diagnosis;

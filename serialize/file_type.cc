@@ -3,10 +3,8 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
-#include <array>
 
 #include "core/status.h"
-#include "serialize/cursor.h"
 
 namespace loadcombine {
 namespace {
@@ -20,6 +18,31 @@ bool IsProgramDesc(std::string_view head) {
   std::size_t length_end = 1;
   while (length_end < head.size() && (head[length_end] & 0x80) != 0) ++length_end;
   return length_end < head.size() && head.substr(length_end + 1).starts_with("\x08\x00\x10"sv);
+}
+
+bool HasAt(std::string_view head, std::size_t offset, std::string_view bytes) {
+  return offset <= head.size() && head.substr(offset).starts_with(bytes);
+}
+
+// A vocabulary starts with its count, which could be any magic number. But the upper halves of that
+// count and of its first length are zero.
+bool MayBeVocab(std::string_view head) {
+  return HasAt(head, 4, "\0\0\0\0"sv) && HasAt(head, 12, "\0\0\0\0"sv);
+}
+
+// A 64-bit length, and then JSON.
+bool StartsLikeSafetensors(std::string_view head) {
+  if (!HasAt(head, 4, "\0\0\0\0"sv) || MayBeVocab(head)) return false;
+  const std::string_view json = TrimStart(head.substr(8));
+  if (!json.starts_with('{')) return false;
+  const std::string_view rest = TrimStart(json.substr(1));
+  return rest.starts_with('"') || rest.starts_with('}');
+}
+
+// The protocol, and an operation that can come first.
+bool StartsLikePickle(std::string_view head) {
+  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 &&
+         "\x95\x8a}](cXU"sv.find(head[2]) != std::string_view::npos;
 }
 
 }  // namespace
@@ -48,26 +71,38 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head) {
 }
 
 absl::StatusOr<bool> StartsLikeProgram(ByteSource& source) {
-  Cursor cursor(source);
-  const absl::StatusOr<std::string_view> head = cursor.Peek(kHeadBytes);
-  if (!head.ok()) return Within(source.name(), head.status());
-  return ProgramFormatOf(*head).has_value();
+  LC_ASSIGN_OR_RETURN(const std::string head, HeadOf(source));
+  return ProgramFormatOf(head).has_value();
 }
 
-absl::StatusOr<std::optional<Packing>> PackingOf(ByteSource& source) {
-  std::array<char, kHeadBytes> bytes{};
-  LC_RETURN_IF_ERROR(
-      Within(source.name(), source.Peek(0, std::as_writable_bytes(std::span(bytes))).status()));
-  const std::string_view head(bytes.data(), bytes.size());
-  if (head[0] != '\0' &&
-      (head.substr(257, 6) == "ustar\0"sv || head.substr(257, 8) == "ustar  \0"sv)) {
+std::optional<Packing> PackingOf(std::string_view head) {
+  if (!head.starts_with('\0') && (HasAt(head, 257, "ustar\0"sv) || HasAt(head, 257, "ustar  \0"sv)))
     return Packing::kTar;
-  }
-  // A vocabulary starts with its count, which could be either magic number below. But the upper
-  // halves of that count and of its first length are zero.
-  if (head.substr(4, 4) == "\0\0\0\0"sv && head.substr(12, 4) == "\0\0\0\0"sv) return std::nullopt;
+  if (MayBeVocab(head)) return std::nullopt;
   if (head.starts_with("\x1f\x8b\x08")) return Packing::kGzip;
   return head.starts_with("PK\x03\x04") ? std::optional(Packing::kZip) : std::nullopt;
+}
+
+std::optional<CheckpointFormat> CheckpointFormatOf(std::string_view head) {
+  if (StartsLikeSafetensors(head)) return CheckpointFormat::kSafetensors;
+  if (StartsLikePickle(head) && !MayBeVocab(head)) {
+    constexpr std::string_view kTorchMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
+    constexpr std::size_t kFrameBytes = 9;
+    const bool is_torch = HasAt(head, 2, kTorchMagic) || HasAt(head, 2 + kFrameBytes, kTorchMagic);
+    return is_torch ? CheckpointFormat::kLegacyTorch : CheckpointFormat::kPickle;
+  }
+  const auto has = [&](std::string_view key) { return head.find(key) != std::string_view::npos; };
+  if (IsJsonObject(head) && (has("\"weight_map\"") || has("\"total_size\"")))
+    return CheckpointFormat::kShardIndex;
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> HeadOf(ByteSource& source) {
+  std::string head(kHeadBytes, '\0');
+  const absl::StatusOr<std::size_t> got = source.Peek(0, std::as_writable_bytes(std::span(head)));
+  if (!got.ok()) return Within(source.name(), got.status());
+  head.resize(*got);
+  return head;
 }
 
 }  // namespace loadcombine

@@ -32,7 +32,14 @@ bool IsJsonObject(std::string_view head);
 
 enum class Packing : std::uint8_t { kGzip, kTar, kZip };
 
-// Nothing for a source that is not packed. A stream loses no byte. Errors name the source.
-absl::StatusOr<std::optional<Packing>> PackingOf(ByteSource& source);
+// PyTorch's newer files are zip archives, and show only in their list of members.
+enum class CheckpointFormat : std::uint8_t { kSafetensors, kLegacyTorch, kPickle, kShardIndex };
+
+// Each gives nothing for a file of no such kind.
+std::optional<Packing> PackingOf(std::string_view head);
+std::optional<CheckpointFormat> CheckpointFormatOf(std::string_view head);
+
+// The first kHeadBytes, or all of a shorter source. A stream loses no byte. Errors name the source.
+absl::StatusOr<std::string> HeadOf(ByteSource& source);
 
 }  // namespace loadcombine

@@ -24,6 +24,10 @@ absl::StatusOr<std::size_t> CountRecords(RecordWalker walker) {
 
 absl::StatusOr<std::vector<Record>> WalkRecords(
     const Model& model, absl::FunctionRef<absl::Status(const Record&)> at_payload) {
+  if (model.index) {
+    for (const Record& record : model.index->records) LC_RETURN_IF_ERROR(at_payload(record));
+    return model.index->records;
+  }
   std::vector<Record> records;
   for (const ModelPart& part : model.parts) {
     if (part.source == nullptr) return InvalidArgument("a part of the model has no source");
@@ -64,6 +68,20 @@ bool CanSeek(const Model& model) {
 absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model) {
   return WithoutExceptions(
       [&] { return WalkRecords(model, [](const Record&) { return absl::OkStatus(); }); });
+}
+
+std::string_view FormatOf(const Model& model, std::span<const Record> records) {
+  if (model.index) return model.index->format;
+  return !records.empty() && records[0].seal ? "indexed" : "plain";
+}
+
+Metadata MetadataOf(const Model& model, std::span<const Record> records) {
+  if (model.index) return model.index->metadata;
+  return !records.empty() && records[0].seal ? *records[0].seal->metadata : Metadata();
+}
+
+absl::Status CheckOwnSums(const Model& model) {
+  return model.index && model.index->check_sums ? model.index->check_sums() : absl::OkStatus();
 }
 
 }  // namespace loadcombine

@@ -17,6 +17,9 @@ absl::StatusOr<bool> Parses(const Model& model);
 
 bool CanSeek(const Model& model);
 
+// Holds a file to the checksums of its own format, if it has any that reading records passes over.
+absl::Status CheckOwnSums(const Model& model);
+
 using Sources = std::vector<std::shared_ptr<ByteSource>>;
 
 // Of a model's parts, or of records.

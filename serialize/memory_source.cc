@@ -61,4 +61,19 @@ absl::StatusOr<std::string> ReadAll(ByteSource& source, const Limits& limits, Li
   return bytes;
 }
 
+absl::StatusOr<std::string> ReadWhole(const std::shared_ptr<ByteSource>& source,
+                                      const Limits& limits, Limit limit) {
+  absl::StatusOr<std::string> bytes = ReadAll(*source, limits, limit);
+  LC_RETURN_IF_ERROR(Within(source->name(), source->CheckUnchanged()));
+  LC_RETURN_IF_ERROR(Within(source->name(), bytes.status()));
+  return bytes;
+}
+
+absl::StatusOr<std::shared_ptr<ByteSource>> Seekable(std::shared_ptr<ByteSource> source,
+                                                     const Limits& limits) {
+  if (source->size()) return source;
+  LC_ASSIGN_OR_RETURN(std::string bytes, ReadWhole(source, limits, Limit::kMemory));
+  return OwnMemory(std::move(bytes), source->name());
+}
+
 }  // namespace loadcombine

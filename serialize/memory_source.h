@@ -14,4 +14,12 @@ inline constexpr std::size_t kSpareCapacity = 64;
 // Refuses more bytes than `limit` allows. Errors do not name the source.
 absl::StatusOr<std::string> ReadAll(ByteSource& source, const Limits& limits, Limit limit);
 
+// ReadAll of a source that must not change meanwhile. Errors name it.
+absl::StatusOr<std::string> ReadWhole(const std::shared_ptr<ByteSource>& source,
+                                      const Limits& limits, Limit limit = Limit::kProgram);
+
+// `source` itself if it can seek, and otherwise all its bytes in memory. Errors name the source.
+absl::StatusOr<std::shared_ptr<ByteSource>> Seekable(std::shared_ptr<ByteSource> source,
+                                                     const Limits& limits);
+
 }  // namespace loadcombine

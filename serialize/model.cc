@@ -15,16 +15,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A "/" in a name makes a subfolder, as in Paddle, but no name may lead out of the model, nor
-// be another spelling of a name.
+// A "/" in a name makes a subfolder, as in Paddle.
 absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& folder) {
-  const fs::path relative = variable;
-  if (relative.empty() || relative.is_absolute() ||
-      relative.lexically_normal().native() != variable || *relative.begin() == "..") {
+  if (!StaysInFolder(variable)) {
     return InvalidArgument("the variable name \"", Printable(variable),
                            "\" is not a file inside the model's folder");
   }
-  return folder / relative;
+  return folder / variable;
 }
 
 absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree& program_tree,

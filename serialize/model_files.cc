@@ -23,9 +23,6 @@ bool HasFixedProgramName(const fs::path& path) {
   return path.filename() == "__model__" || path.filename() == "model" ||
          path.filename() == "__model__.json";
 }
-bool HasParameterName(const fs::path& path) {
-  return path.extension() == ".pdiparams" || HasFixedParameterName(path);
-}
 bool HasProgramName(const fs::path& path) {
   return path.extension() == ".pdmodel" || path.extension() == ".json" || HasFixedProgramName(path);
 }
@@ -45,6 +42,17 @@ class Finder {
     LC_RETURN_IF_ERROR(doubt_);
     if (found.ok()) found->unread = unread_;
     return found;
+  }
+
+  Paths ProgramsNamedLike(const fs::path& parameters) const {
+    const fs::path folder = parameters.parent_path();
+    if (HasFixedParameterName(parameters)) {
+      return Filter({folder / "__model__", folder / "__model__.json", folder / "model"},
+                    &Finder::MayBeProgram);
+    }
+    if (!HasParameterName(parameters)) return {};
+    return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")},
+                  &Finder::MayBeProgram);
   }
 
  private:
@@ -113,17 +121,6 @@ class Finder {
     return FilesIn(file.parent_path()).value_or(Paths());
   }
 
-  Paths ProgramsNamedLike(const fs::path& parameters) const {
-    const fs::path folder = parameters.parent_path();
-    if (HasFixedParameterName(parameters)) {
-      return Filter({folder / "__model__", folder / "__model__.json", folder / "model"},
-                    &Finder::MayBeProgram);
-    }
-    if (!HasParameterName(parameters)) return {};
-    return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")},
-                  &Finder::MayBeProgram);
-  }
-
   Paths ParametersNamedLike(const fs::path& program) const {
     const fs::path folder = program.parent_path();
     Paths candidates = {WithSuffix(program, ".pdiparams")};
@@ -169,8 +166,9 @@ class Finder {
     const Paths programs = Filter(files, &Finder::IsProgram);
     if (programs.size() > 1) return SeveralFound(folder, programs);
     if (!programs.empty()) return ModelFiles{std::nullopt, programs};
-    return Unavailable(Printable(folder.native()),
-                       ": the folder holds no *.pdiparams, __params__, params or model program");
+    return MarkedAsNoSuchFile(Unavailable(
+        Printable(folder.native()),
+        ": the folder holds no *.pdiparams, __params__, params, model program or checkpoint"));
   }
 
   // `path` names nothing. It may be a prefix, or the program under the other format's suffix.
@@ -206,6 +204,20 @@ absl::Status SeveralFound(const fs::path& path, const Paths& found) {
 absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path, const FileTree& files,
                                           const Limits& limits) {
   return Finder(files, limits).Find(path);
+}
+
+Paths ProgramsNamedLike(const fs::path& parameters, const FileTree& files, const Limits& limits) {
+  return Finder(files, limits).ProgramsNamedLike(parameters);
+}
+
+bool StaysInFolder(const std::string& name) {
+  const fs::path path = name;
+  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+         path.lexically_normal().native() == name && *path.begin() != "..";
+}
+
+bool HasParameterName(const fs::path& path) {
+  return path.extension() == ".pdiparams" || HasFixedParameterName(path);
 }
 
 bool HasModelFileName(const fs::path& path) {

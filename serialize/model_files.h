@@ -26,8 +26,16 @@ struct ModelFiles {
 absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path, const FileTree& files,
                                           const Limits& limits);
 
-// True for a name that only a model's file has.
+// The programs that go with a parameter file of this name, which need not exist.
+std::vector<std::filesystem::path> ProgramsNamedLike(const std::filesystem::path& parameters,
+                                                     const FileTree& files, const Limits& limits);
+
+// True for a name that only a combined file has, and for one that only a model's file has.
+bool HasParameterName(const std::filesystem::path& path);
 bool HasModelFileName(const std::filesystem::path& path);
+
+// True for a relative path that neither leads out of its folder nor is another spelling of a name.
+bool StaysInFolder(const std::string& name);
 
 // The error for a path that leaves a choice.
 absl::Status SeveralFound(const std::filesystem::path& path,

@@ -9,8 +9,6 @@
 #include "serialize/record_codec.h"
 
 namespace loadcombine {
-namespace {
-
 bool Fits(const Shape& found, const Shape& expected) {
   return std::equal(
       found.begin(), found.end(), expected.begin(), expected.end(),
@@ -20,8 +18,6 @@ bool Fits(const Shape& found, const Shape& expected) {
 bool Fits(DataType found, const RecordSpec& spec) {
   return found == spec.dtype.value_or(found) || (spec.or_any_floating && IsFloating(found));
 }
-
-}  // namespace
 
 RecordWalker::RecordWalker(const Model& model, const ModelPart& part, bool diagnoses)
     : model_(model), part_(part), diagnoses_(diagnoses), cursor_(*part.source) {}

@@ -11,6 +11,10 @@
 
 namespace loadcombine {
 
+// Whether what was found is as a RecordSpec expects.
+bool Fits(const Shape& found, const Shape& expected);
+bool Fits(DataType found, const RecordSpec& spec);
+
 // Errors name the source, and the record where there is one.
 class RecordWalker {
  public:

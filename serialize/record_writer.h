@@ -9,19 +9,28 @@
 
 namespace loadcombine {
 
+class FormatWriter {
+ public:
+  virtual ~FormatWriter() = default;
+
+  // Starts a record. Of `header`, the source, the offsets and the seal are not used.
+  virtual absl::Status Begin(const Record& header) = 0;
+  // Adds to its payload. Every call but the last must bring a multiple of kBlockBytes.
+  virtual absl::Status Append(std::span<const std::byte> bytes) = 0;
+  virtual absl::Status Finish() = 0;
+};
+
 // An indexed header holds the sums of the payload after it, and the first holds the record count.
 // So headers are written blank and filled in at the end, and each payload is read only once.
-class RecordWriter {
+class RecordWriter final : public FormatWriter {
  public:
   // Borrows `sink`. With `metadata`, however empty, the file is indexed.
   RecordWriter(ByteSink& sink, std::optional<Metadata> metadata, Limits limits)
       : sink_(sink), metadata_(std::move(metadata)), limits_(std::move(limits)) {}
 
-  // Starts a record. Of `header`, the source, the offsets and the seal are not used.
-  absl::Status Begin(const Record& header);
-  // Adds to its payload. Every call but the last must bring a multiple of kBlockBytes.
-  absl::Status Append(std::span<const std::byte> bytes);
-  absl::Status Finish();
+  absl::Status Begin(const Record& header) override;
+  absl::Status Append(std::span<const std::byte> bytes) override;
+  absl::Status Finish() override;
 
  private:
   struct Blank {

@@ -20,10 +20,7 @@ static_assert(kShortRunBytes >= 2 * kBlockBytes, "a long run holds a whole block
 // A shorter read goes through the page cache, where the walk over the headers has mostly put it.
 constexpr std::size_t kLeastDirectReadBytes = kShortRunBytes;
 
-struct Appetite {
-  std::size_t window_bytes;
-  std::size_t gap_bytes;  // Less than this between two runs is read too, to save a read.
-};
+}  // namespace
 
 // Locally, less than a page cannot be skipped anyway. Remotely, a chunk should be one request. With
 // no cache to read ahead, the window is all that a thread keeps in flight.
@@ -38,8 +35,6 @@ absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<s
   LC_RETURN_IF_ERROR(record.source->CheckUnchanged());
   return CutShort("the payload", record.offset, record.bytes, offset + got - record.offset);
 }
-
-}  // namespace
 
 absl::Status RunReader::Read(std::span<const Run> runs) {
   postponed_.clear();

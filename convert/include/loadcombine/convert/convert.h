@@ -1,14 +1,21 @@
-// Rewrites a model as one combined file, plain or indexed.
+// Rewrites a model as one file: combined, safetensors or .pdparams.
 #pragma once
 
 #include <map>
 
-#include "loadcombine/serialize/load.h"
+#include "loadcombine/convert/rename.h"
+#include "loadcombine/serialize/save.h"
 
 namespace loadcombine {
 
+enum class OutputFormat : std::uint8_t { kCombined, kSafetensors, kPdparams };
+
+// By the suffix: .safetensors, .pdparams, or any other for a combined file.
+OutputFormat OutputFormatFor(const std::filesystem::path& path);
+
 struct ConvertOptions {
-  // False gives the bytes that Paddle would write, with no names, checksums or metadata.
+  // For a combined file. False gives the bytes that Paddle would write, with no names, checksums or
+  // metadata.
   bool indexed = true;
   // A floating type for all floating tensors. Values are rounded once, to nearest even.
   std::optional<DataType> dtype;
@@ -19,23 +26,39 @@ struct ConvertOptions {
   std::optional<VocabMode> vocab_mode;
   // Added to the model's own, over entries with the same keys.
   Metadata metadata;
+  // Applied first.
+  std::optional<RenameOptions> rename;
+  // Write just this program's variables, under its names and in its order. For a checkpoint or a
+  // renamed model, the default is a program that lies beside the new file and is named like it.
+  std::optional<std::filesystem::path> for_program;
   // Makes it an error, not a warning, if the result would not fit the model's program.
   bool must_fit_program = false;
+  // Checks all but the payloads, and writes nothing.
+  bool dry_run = false;
   std::function<bool(const Progress&)> progress;  // As for a load.
 };
 
 struct Converted {
   // The headers that were written.
   std::vector<Record> records;
-  // Values that were too large for `dtype`, and changes that the model's program does not expect.
-  // Safe to print.
+  std::vector<Change> changes;  // By the rules.
+  // The program that the records were arranged for, if they were.
+  std::optional<std::filesystem::path> program;
+  // Values that were too large for `dtype`, rules that matched nothing, tensors that were left out,
+  // and changes that the model's program does not expect. Safe to print.
   std::vector<std::string> warnings;
   std::uint64_t overflows = 0;
 };
 
-// Reads the model once, in order, a megabyte at a time, and checks its checksums. `path` is
-// replaced as by Save, and may be the model's own parameter file.
+// Reads the model a megabyte at a time, and checks its checksums. `path` gives the format; it is
+// replaced as by Save, and may be the model's own file. A model that cannot seek is first read into
+// memory if it is renamed, arranged for a program, or written as safetensors.
 absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::path& path,
                                   const ConvertOptions& options = {});
+
+// Save, in the format that `path` gives. For safetensors and .pdparams, the values must be dense
+// tensors and `options` must have an index; those files are always synced.
+absl::Status SaveAnyFormat(std::span<const ValueRef> values, const std::filesystem::path& path,
+                           const SaveOptions& options);
 
 }  // namespace loadcombine

@@ -1,18 +1,21 @@
-// Opens a model however it is packed.
+// Opens a model in any format, however it is packed.
 #pragma once
 
 #include "loadcombine/serialize/model.h"
 
 namespace loadcombine {
 
-// OpenModel, and also for gzip files and for tar, tar.gz and zip archives, which are told by their
-// content and never unpacked to disk. An archive with several models is used as a folder:
-// "models.tar/detector".
+// OpenModel, and also for the following. Formats are told by content.
+//  - safetensors, PyTorch and .pdparams checkpoints, an index of their shards, or their folder. No
+//    pickle is run. With a program, a checkpoint gives that program's variables.
+//  - gzip files, and tar, tar.gz and zip archives, which are never unpacked to disk. An archive
+//    with several models is used as a folder: "models.tar/detector".
+//  - a name in the Hugging Face cache, as hub.h reads it, if no local model has that name.
 absl::StatusOr<Model> OpenAnyModel(const std::filesystem::path& path,
                                    const OpenOptions& options = {},
                                    const FileTree& files = LocalFiles());
 
-// An archive that cannot seek is first read into memory, since its program may come last.
+// An archive or a checkpoint that cannot seek is first read into memory.
 absl::StatusOr<Model> OpenAnyModel(const std::shared_ptr<ByteSource>& source,
                                    const OpenOptions& options = {});
 

@@ -18,8 +18,9 @@ enum class Limit : std::uint8_t {
   kDescriptor,  // Bytes in one tensor's descriptor, which in an indexed file holds its checksums.
   kToken,       // Bytes in one token.
   kTokens,      // In one vocabulary.
-  kProgram,     // Bytes in a program or a vocabulary file.
-  kNesting,     // Of a JSON program.
+  kProgram,     // Bytes in a program, a checkpoint's header, or another file that is parsed whole.
+  kNesting,     // Of a JSON program, and of the containers in a pickle.
+  kPickle,      // Operations in one pickle.
   kExpansion,   // Unpacked bytes for each packed one, once there are more than 64 MiB.
   kMemory,      // Bytes of host memory for a load's values. 0 is all that the process may have.
 };

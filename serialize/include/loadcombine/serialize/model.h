@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -22,8 +23,21 @@ struct ModelPart {
   std::optional<std::vector<RecordSpec>> expected;
 };
 
+// An index that exists before a load: that of a file in another format, or of a renamed model.
+struct ReadyIndex {
+  std::string format;           // Such as "safetensors".
+  std::vector<Record> records;  // None has a view, and every source can seek.
+  Metadata metadata;            // What the file carries.
+  // What else is known, and goes into a converted file's metadata: "config" and "linear_layout".
+  Metadata context;
+  // The Paddle variable that a record stands for, by the record's name, where that is known.
+  std::map<std::string, std::string> variables;
+  // Set if the format has checksums that a load passes over. Reads the whole file.
+  std::function<absl::Status()> check_sums;
+};
+
 struct Model {
-  // One for a combined file, and one for each variable of a folder that stores them apart.
+  // One for a combined file, and one for each shard or for each variable that is stored apart.
   std::vector<ModelPart> parts;
   // Where the expectations came from, if from a program file.
   std::optional<std::filesystem::path> program;
@@ -31,6 +45,8 @@ struct Model {
   std::vector<std::string> warnings;
   // What indexing, loading, converting or comparing it may ask for.
   Limits limits;
+  // With one, the parts are only watched for changes.
+  std::shared_ptr<const ReadyIndex> index;
 };
 
 struct OpenOptions {
@@ -40,6 +56,14 @@ struct OpenOptions {
   bool find_program = true;
   // For the opening, and then for the model.
   Limits limits;
+
+  // The rest are for OpenAnyModel.
+
+  // Of a pickled checkpoint, read what lies under this key, such as "ema" or "optimizer.state", or
+  // with "." all of it. By default that is its "state_dict", "model_state_dict" or "model", if any.
+  std::optional<std::string> entry;
+  // Name an exported model's records after their layers, if it has a .pdiparams.info file.
+  bool layer_names = false;
 };
 
 // Opens what a person would name: the parameter file, the program file, their common prefix, their
@@ -51,8 +75,13 @@ absl::StatusOr<Model> OpenModel(const std::filesystem::path& path, const OpenOpt
 absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,
                                 const OpenOptions& options = {});
 
-// Reads and checks every header, and no payload. The records cover their sources exactly. This uses
-// up a pipe.
+// Reads and checks every header, and no payload. The records cover a combined file exactly. This
+// uses up a pipe.
 absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model);
+
+// `records` are the model's, or at least the first of them.
+// "plain", "indexed", "safetensors", "torch" or "pdparams".
+std::string_view FormatOf(const Model& model, std::span<const Record> records);
+Metadata MetadataOf(const Model& model, std::span<const Record> records);
 
 }  // namespace loadcombine

@@ -1,7 +1,8 @@
-#include "convert/archive_tree.h"
+#include "convert/archive/archive_tree.h"
 
 #include <cerrno>
 
+#include "convert/checkpoint/folder.h"
 #include "convert/expansion.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -87,19 +88,6 @@ class PackedMember final : public SequentialSource {
   std::unique_ptr<ArchiveReader> reader_;
 };
 
-// The entry that a reader is at.
-class CurrentMember final : public SequentialSource {
- public:
-  explicit CurrentMember(ArchiveReader& reader) : SequentialSource(""), reader_(reader) {}
-
- private:
-  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
-    return reader_.Read(out);
-  }
-
-  ArchiveReader& reader_;
-};
-
 // "a/b" for "./a//b/", and "" for the top.
 std::string Normalised(const fs::path& path) {
   std::string name = path.relative_path().lexically_normal();
@@ -131,8 +119,10 @@ absl::Status ArchiveTree::ListMembers() {
   std::uint64_t unpacked = 0;
   std::map<std::string, std::string> symbolic_links;
   for (std::size_t position = 0;; ++position) {
-    LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
+    LC_ASSIGN_OR_RETURN(std::optional<ArchiveEntry> entry, reader->Next());
     if (!entry) break;
+    // Read in place, a zip's member would escape its CRC.
+    if (archive_.format == ArchiveFormat::kZip) entry->offset = std::nullopt;
     LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, position + 1));
     if (!entry->offset) unpacked += std::min(entry->size, UINT64_MAX - unpacked);
     LC_RETURN_IF_ERROR(
@@ -165,8 +155,7 @@ absl::Status ArchiveTree::ListMembers() {
 
 absl::Status ArchiveTree::Keep(ArchiveReader& reader, std::size_t position,
                                const ArchiveEntry& entry) const {
-  CurrentMember member(reader);
-  absl::StatusOr<std::string> bytes = ReadAll(member, archive_.limits, Limit::kMemory);
+  absl::StatusOr<std::string> bytes = reader.ReadRest(archive_.limits, Limit::kMemory);
   if (bytes.ok()) {
     kept_[position] = OwnMemory(*std::move(bytes), LabelOf(Normalised(entry.name)));
     return absl::OkStatus();
@@ -196,14 +185,18 @@ absl::Status ArchiveTree::KeepAll() const {
 
 absl::StatusOr<fs::path> ArchiveTree::FindOnlyModel() const {
   std::set<fs::path> folders;
-  for (const auto& [name, member] : members_) {
-    if (HasModelFileName(name)) folders.insert((root_ / name).parent_path());
+  for (const auto has_name : {HasModelFileName, HasCheckpointName}) {
+    for (const auto& [name, member] : members_) {
+      if (has_name(name)) folders.insert((root_ / name).parent_path());
+    }
+    if (!folders.empty()) break;
   }
   if (folders.size() > 1) return SeveralFound(root_, {folders.begin(), folders.end()});
   if (folders.size() == 1) return *folders.begin();
   if (members_.size() == 1) return root_ / members_.begin()->first;
-  return Unavailable(archive_.file->name(),
-                     ": the archive holds no *.pdiparams, __params__, params or model program");
+  return Unavailable(
+      archive_.file->name(),
+      ": the archive holds no *.pdiparams, __params__, params, model program or checkpoint");
 }
 
 std::string ArchiveTree::NameIn(const fs::path& path) const {

@@ -3,7 +3,7 @@
 
 #include "loadcombine/serialize/model.h"
 
-namespace loadcombine::cli {
+namespace loadcombine {
 
 struct OutputPath {
   std::filesystem::path path;
@@ -12,8 +12,9 @@ struct OutputPath {
 };
 
 // OUT may name the same model as IN, by its folder say, which means its parameter file. Fails where
-// a program or an archive would be lost, or where the name promises another format.
+// a program, an archive or a checkpoint of another format would be lost, or where the name promises
+// a format that is not written.
 absl::StatusOr<OutputPath> ResolveOutput(const std::filesystem::path& in,
                                          const std::filesystem::path& out);
 
-}  // namespace loadcombine::cli
+}  // namespace loadcombine

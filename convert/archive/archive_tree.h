@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "convert/archive_reader.h"
+#include "convert/archive/archive_reader.h"
 #include "loadcombine/serialize/file_tree.h"
 
 namespace loadcombine {

@@ -1,14 +1,15 @@
-#include "cli/output_path.h"
+#include "convert/output_path.h"
 
 #include <set>
 
 #include "core/status.h"
+#include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/atomic_file.h"
 #include "serialize/file_type.h"
 #include "serialize/model_files.h"
 
-namespace loadcombine::cli {
+namespace loadcombine {
 namespace {
 
 namespace fs = std::filesystem;
@@ -23,22 +24,34 @@ FileTree::Kind KindOf(const fs::path& path) {
   return LocalFiles().KindOf(path).value_or(FileTree::Kind::kAbsent);
 }
 
+// A file is replaced only by one of its own format.
+absl::Status CheckNothingIsLost(std::string_view head, OutputFormat format) {
+  if (PackingOf(head))
+    return InvalidArgument("this is an archive or a PyTorch checkpoint, which would be lost");
+  if (ProgramFormatOf(head))
+    return InvalidArgument("this is a model's program, which would be lost");
+  const std::optional<CheckpointFormat> found = CheckpointFormatOf(head);
+  if (!found || (found == CheckpointFormat::kSafetensors && format == OutputFormat::kSafetensors) ||
+      (found == CheckpointFormat::kPickle && format == OutputFormat::kPdparams)) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("this is a checkpoint of another format, which would be lost");
+}
+
 absl::Status CheckTarget(const fs::path& out) {
   const FileTree::Kind kind = KindOf(out);
   if (kind == FileTree::Kind::kFolder || !out.has_filename())
     return InvalidArgument("this is a folder");
   if (kind == FileTree::Kind::kFile) {
     if (const auto source = OpenFile(out); source.ok()) {
-      if (PackingOf(**source).value_or(std::nullopt))
-        return InvalidArgument("this is an archive, which would be lost");
-      if (StartsLikeProgram(**source).value_or(false))
-        return InvalidArgument("this is a model's program, which would be lost");
+      LC_RETURN_IF_ERROR(CheckNothingIsLost(HeadOf(**source).value_or(""), OutputFormatFor(out)));
     }
   } else if (KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {
     return InvalidArgument("this is the prefix of a model, which a file of that name would hide");
   }
-  const std::set<fs::path> other_formats = {".gz",          ".json", ".pdmodel", ".pdparams",
-                                            ".safetensors", ".tar",  ".tgz",     ".zip"};
+  const std::set<fs::path> other_formats = {".ckpt", ".gguf", ".gz",      ".json", ".npy",
+                                            ".npz",  ".onnx", ".pdmodel", ".pt",   ".pth",
+                                            ".tar",  ".tgz",  ".zip"};
   if (other_formats.contains(out.extension()))
     return InvalidArgument("this suffix stands for another format");
   return absl::OkStatus();
@@ -55,10 +68,11 @@ absl::StatusOr<OutputPath> ResolveOutput(const fs::path& in, const fs::path& out
       in.lexically_normal() == out.lexically_normal() || IsSameFile(in, out);
   const fs::path path = names_the_input && !parameters.empty() ? parameters : out;
   if (const absl::Status status = CheckTarget(path); !status.ok()) {
-    return InvalidArgument(Printable(path.native()), ": ", status.message(),
-                           "; name a parameter file to write, such as model.pdiparams");
+    return InvalidArgument(
+        Printable(path.native()), ": ", status.message(),
+        "; name a file to write, such as model.pdiparams, model.safetensors or model.pdparams");
   }
   return OutputPath{path, IsSameFile(path, parameters), KindOf(path) == FileTree::Kind::kOther};
 }
 
-}  // namespace loadcombine::cli
+}  // namespace loadcombine

@@ -1,4 +1,4 @@
-#include "cli/json.h"
+#include "convert/json.h"
 
 #include <absl/strings/str_format.h>
 
@@ -6,7 +6,7 @@
 
 #include "loadcombine/vocab/unicode.h"
 
-namespace loadcombine::cli {
+namespace loadcombine {
 
 Json Json::Object(const Members& members) {
   Json object;
@@ -43,4 +43,4 @@ Json::Json(const std::optional<std::string>& bytes)
 Json::Json(double number)
     : text_(std::isfinite(number) ? absl::StrFormat("%.6g", number) : "null") {}
 
-}  // namespace loadcombine::cli
+}  // namespace loadcombine

@@ -1,4 +1,4 @@
-#include "convert/archive_reader.h"
+#include "convert/archive/archive_reader.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -8,9 +8,10 @@
 #include <clocale>
 #include <limits>
 
-#include "convert/gzip_source.h"
+#include "convert/archive/gzip_source.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/memory_source.h"
 #include "serialize/sequential_source.h"
 
 namespace loadcombine {
@@ -42,13 +43,19 @@ bool IsAboutAName(archive* reader) {
          std::string_view(warning).find("be converted") != std::string_view::npos;
 }
 
+bool IsStored(archive* reader, archive_entry* entry, ArchiveFormat format) {
+  if (format == ArchiveFormat::kTar) return archive_entry_sparse_count(entry) == 0;
+  return format == ArchiveFormat::kZip &&
+         std::string_view(archive_format_name(reader)).ends_with("(uncompressed)");
+}
+
 // The decoders of zip's other methods allocate as much as a header tells them to.
 absl::Status RefusalOf(archive* reader, archive_entry* entry, ArchiveFormat format) {
   if (archive_entry_is_encrypted(entry) != 0) {
     return absl::UnimplementedError("the archive is encrypted; unpack it first");
   }
   const std::string_view method = archive_format_name(reader);
-  if (format != ArchiveFormat::kZip || method.ends_with("(uncompressed)") ||
+  if (format != ArchiveFormat::kZip || IsStored(reader, entry, format) ||
       method.ends_with("(deflation)")) {
     return absl::OkStatus();
   }
@@ -56,21 +63,34 @@ absl::Status RefusalOf(archive* reader, archive_entry* entry, ArchiveFormat form
       Cat("only stored and deflated members are read, and this is ", method, "; unpack it first"));
 }
 
+// The entry that a reader is at.
+class CurrentMember final : public SequentialSource {
+ public:
+  explicit CurrentMember(ArchiveReader& reader) : SequentialSource(""), reader_(reader) {}
+
+ private:
+  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
+    return reader_.Read(out);
+  }
+
+  ArchiveReader& reader_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ArchiveReader>> ArchiveReader::Open(const Archive& packed) {
-  const auto& [file, format, limits] = packed;
-  std::unique_ptr<ArchiveReader> reader(
-      new ArchiveReader(format == ArchiveFormat::kTarGz ? Gunzip(file, limits) : file, format));
+  std::unique_ptr<ArchiveReader> reader(new ArchiveReader(packed));
   LC_RETURN_IF_ERROR(reader->Start());
   return reader;
 }
 
-ArchiveReader::ArchiveReader(std::shared_ptr<ByteSource> bytes, ArchiveFormat format)
-    : bytes_(std::move(bytes)),
-      format_(format),
+ArchiveReader::ArchiveReader(const Archive& packed)
+    : bytes_(packed.format == ArchiveFormat::kTarGz ? Gunzip(packed.file, packed.limits)
+                                                    : packed.file),
+      format_(packed.format),
       // Of a plain tar only the headers are read here.
-      buffer_(format == ArchiveFormat::kTar ? 16 << 10 : StreamingBytesFor(*bytes_)),
+      buffer_(format_ == ArchiveFormat::kTar || packed.is_skimmed ? 16 << 10
+                                                                  : StreamingBytesFor(*bytes_)),
       archive_(archive_read_new()) {}
 
 ArchiveReader::~ArchiveReader() { archive_read_free(archive_); }
@@ -153,9 +173,8 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
   found.is_file = archive_entry_filetype(entry) == AE_IFREG && found.link.empty();
   unread_ = found.size;
   refusal_ = RefusalOf(archive_, entry, format_);
-  if (format_ == ArchiveFormat::kTar && archive_entry_sparse_count(entry) == 0) {
+  if (refusal_.ok() && IsStored(archive_, entry, format_))
     found.offset = archive_filter_bytes(archive_, 0);
-  }
   return found;
 }
 
@@ -179,6 +198,11 @@ absl::StatusOr<std::size_t> ArchiveReader::Read(std::span<std::byte> out) {
     done += static_cast<std::size_t>(got);
   }
   return done;
+}
+
+absl::StatusOr<std::string> ArchiveReader::ReadRest(const Limits& limits, Limit limit) {
+  CurrentMember member(*this);
+  return ReadAll(member, limits, limit);
 }
 
 }  // namespace loadcombine

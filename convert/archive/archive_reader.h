@@ -16,6 +16,7 @@ struct Archive {
   std::shared_ptr<ByteSource> file;  // It can seek.
   ArchiveFormat format;
   Limits limits;
+  bool is_skimmed = false;  // Little but its headers is read, so reads are short.
 };
 
 struct ArchiveEntry {
@@ -24,7 +25,7 @@ struct ArchiveEntry {
   std::string link;  // For a link: its target, from the top of the archive.
   bool is_hard_link = false;
   std::uint64_t size = 0;
-  // Where its bytes lie in the archive, if they lie there as they are and carry no checksum.
+  // Where its bytes lie in the archive, if they lie there as they are.
   std::optional<std::uint64_t> offset;
 };
 
@@ -42,9 +43,11 @@ class ArchiveReader {
   // The next bytes of that entry, and never more than its size. Short only at its end, where a
   // zip's CRC is checked.
   absl::StatusOr<std::size_t> Read(std::span<std::byte> out);
+  // All of those, in memory.
+  absl::StatusOr<std::string> ReadRest(const Limits& limits, Limit limit);
 
  private:
-  ArchiveReader(std::shared_ptr<ByteSource> bytes, ArchiveFormat format);
+  explicit ArchiveReader(const Archive& packed);
 
   absl::Status Start();
   absl::Status Failure() const;

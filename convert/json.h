@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-namespace loadcombine::cli {
+namespace loadcombine {
 
 // One value, already as text.
 // NOLINTBEGIN(google-explicit-constructor): members are written as {"key", value}.
@@ -17,6 +17,7 @@ class Json {
  public:
   using Members = std::vector<std::pair<std::string_view, Json>>;
   static Json Object(const Members& members);
+  static Json Null() { return std::optional<std::string>(); }
 
   // Valid for any bytes: those that are not UTF-8 become U+FFFD.
   Json(std::string_view bytes);
@@ -41,4 +42,4 @@ class Json {
 };
 // NOLINTEND(google-explicit-constructor)
 
-}  // namespace loadcombine::cli
+}  // namespace loadcombine

@@ -1,4 +1,4 @@
-#include "convert/gzip_source.h"
+#include "convert/archive/gzip_source.h"
 
 #include <zlib.h>
 

@@ -1,0 +1,56 @@
+#include "convert/checkpoint/folder.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/model_files.h"
+
+namespace loadcombine {
+namespace {
+
+constexpr const char* kIndexSuffix = ".index.json";
+
+bool IsShardName(const std::string& name) {
+  return fnmatch("*-[0-9]*-of-[0-9]*.*", name.c_str(), 0) == 0;
+}
+
+}  // namespace
+
+bool HasCheckpointName(const std::filesystem::path& path) {
+  constexpr std::array kSuffixes = {".safetensors", ".pdparams", ".pt",       ".pth",
+                                    ".ckpt",        "model.bin", kIndexSuffix};
+  return std::any_of(kSuffixes.begin(), kSuffixes.end(),
+                     [&](const char* suffix) { return path.native().ends_with(suffix); });
+}
+
+absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
+    const std::filesystem::path& folder, const FileTree& files) {
+  absl::StatusOr<std::vector<std::string>> names = files.List(folder);
+  LC_RETURN_IF_ERROR(Within(Printable(folder.native()), names.status()));
+  if (std::any_of(names->begin(), names->end(), HasParameterName)) return std::nullopt;
+  std::sort(names->begin(), names->end());
+  for (const std::string usual : kUsualCheckpointNames) {
+    for (const std::string& name : {usual, usual + kIndexSuffix}) {
+      if (std::binary_search(names->begin(), names->end(), name)) return folder / name;
+    }
+  }
+  std::vector<std::filesystem::path> found;
+  bool has_shards = false;
+  for (const std::string& name : *names) {
+    has_shards |= IsShardName(name);
+    if (HasCheckpointName(name) && !IsShardName(name) && !name.starts_with('.'))
+      found.push_back(folder / name);
+  }
+  if (found.size() > 1) return SeveralFound(folder, found);
+  if (found.size() == 1) return found[0];
+  if (!has_shards) return std::nullopt;
+  return MarkedAsNoSuchFile(Unavailable(Printable(folder.native()),
+                                        ": the folder has shards but not their *", kIndexSuffix,
+                                        "; the download may be incomplete"));
+}
+
+}  // namespace loadcombine

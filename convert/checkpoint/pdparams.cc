@@ -1,0 +1,67 @@
+// What paddle.save writes, and any other pickle of NumPy arrays.
+#include <unordered_map>
+
+#include "convert/checkpoint/formats.h"
+#include "convert/checkpoint/state_dict.h"
+#include "convert/views/payloads.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine {
+namespace {
+
+// Under protocols 2 and 3, Paddle flattens an array of 1 GiB or more and cuts it into pieces.
+// `table` has the shape and the pieces' names under each such array's name.
+absl::Status JoinPieces(const Pickled& table, const Limits& limits, std::vector<Record>& records) {
+  if (table.kind() != Pickled::Kind::kMap) return absl::OkStatus();
+  std::unordered_map<std::string, Record*> unused;
+  for (Record& record : records) unused.emplace(KeyOf(record), &record);
+  for (std::size_t i = 0; i < table.items().size(); i += 2) {
+    const std::string name(table[i].text().value_or(""));
+    const absl::Status damaged = absl::DataLossError(
+        Cat(Printable(name), ": its pieces do not add up to it; the file is damaged"));
+    std::vector<Record> pieces;
+    Record* first = nullptr;
+    for (const Pickled* key : table[i + 1].Find("slices").items()) {
+      const auto piece = unused.extract(std::string(key->text().value_or("")));
+      if (piece.empty() || (first != nullptr && piece.mapped()->dtype != pieces[0].dtype))
+        return damaged;
+      if (first == nullptr) first = piece.mapped();
+      pieces.push_back(std::exchange(*piece.mapped(), Record()));
+    }
+    if (first == nullptr) return damaged;
+    *first = Joined(std::move(pieces));
+    first->name = name;
+    LC_ASSIGN_OR_RETURN(first->shape, ReadPickledShape(table[i + 1].Find("OriginShape"), limits));
+    LC_ASSIGN_OR_RETURN(const std::uint64_t bytes, ByteSize(first->dtype, first->shape));
+    if (bytes != first->bytes) return damaged;
+  }
+  std::erase_if(records, [](const Record& record) { return record.source == nullptr; });
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Checkpoint> ReadPdparams(const CheckpointFile& file, const OpenOptions& options) {
+  Cursor cursor(*file);
+  LC_ASSIGN_OR_RETURN(const std::unique_ptr<Pickle> pickle, Pickle::Read(cursor, options.limits));
+  LC_RETURN_IF_ERROR(CheckEndsAt(*file, cursor.offset()));
+  LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(*pickle, {file}, options));
+  const Pickled& top =
+      pickle->top().kind() == Pickled::Kind::kCall ? pickle->top().contents() : pickle->top();
+  if (options.entry.value_or(".") == ".") {
+    LC_RETURN_IF_ERROR(
+        JoinPieces(top.Find("UnpackBigParamInfor@@"), options.limits, state.records));
+  }
+
+  ReadyIndex index{.format = "pdparams", .records = std::move(state.records)};
+  const Pickled& variables = top.Find(kVariableTableKey);
+  if (variables.kind() == Pickled::Kind::kMap) index.context[kLayoutKey] = kPaddleLayout;
+  for (std::size_t i = 0; i < std::min(variables.items().size(), 2 * index.records.size());
+       i += 2) {
+    const auto name = variables[i].text(), variable = variables[i + 1].text();
+    if (name && variable) index.variables.emplace(*name, *variable);
+  }
+  return Checkpoint{std::move(index), std::move(state.warnings)};
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,34 @@
+// What the reader and the writer of safetensors files share.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "loadcombine/core/dtype.h"
+
+namespace loadcombine {
+
+inline constexpr std::uint64_t kLargestSafetensorsHeader = 100'000'000;
+inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
+
+inline constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_view, DataType>>({
+    {"F32", DataType::kFloat32},
+    {"F16", DataType::kFloat16},
+    {"BF16", DataType::kBFloat16},
+    {"F64", DataType::kFloat64},
+    {"F8_E4M3", DataType::kFloat8E4M3FN},
+    {"F8_E5M2", DataType::kFloat8E5M2},
+    {"BOOL", DataType::kBool},
+    {"I8", DataType::kInt8},
+    {"I16", DataType::kInt16},
+    {"I32", DataType::kInt32},
+    {"I64", DataType::kInt64},
+    {"U8", DataType::kUInt8},
+    {"U16", DataType::kUInt16},
+    {"U32", DataType::kUInt32},
+    {"U64", DataType::kUInt64},
+    {"C64", DataType::kComplex64},
+});
+
+}  // namespace loadcombine

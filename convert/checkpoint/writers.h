@@ -1,0 +1,26 @@
+// The writers of other frameworks' formats. They borrow the sink. Errors do not name the file.
+#pragma once
+
+#include <memory>
+
+#include "serialize/record_writer.h"
+
+namespace loadcombine {
+
+// Its header lists all the tensors, so their records are needed first. They must then come in that
+// order, as SortForSafetensors gives it.
+absl::StatusOr<std::unique_ptr<FormatWriter>> SafetensorsWriter(ByteSink& sink,
+                                                                std::span<const Record> records,
+                                                                Metadata metadata);
+
+// Wider elements first, so that every tensor is aligned for its type. Otherwise order is kept.
+void SortForSafetensors(std::vector<Record>& records, std::optional<DataType> floats_cast_to);
+
+// `variables` has Paddle's name for a tensor by its own, where that is known.
+std::unique_ptr<FormatWriter> PdparamsWriter(ByteSink& sink,
+                                             std::map<std::string, std::string> variables);
+
+// Fails for what neither format can hold: a vocabulary, a SelectedRows, a LoD, a name not in UTF-8.
+absl::Status CheckIsBareTensor(const Record& record, std::string_view format);
+
+}  // namespace loadcombine

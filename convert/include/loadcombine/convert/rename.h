@@ -1,0 +1,31 @@
+// Renames and reshapes a model's tensors by a table of rules: docs/renaming.md.
+#pragma once
+
+#include "loadcombine/serialize/model.h"
+
+namespace loadcombine {
+
+struct RenameOptions {
+  // A preset's name, "auto" for the preset of the model's config, or else the path of a table.
+  std::string table;
+  // Whether to keep what the table marks as heads. By default the table says.
+  std::optional<bool> keep_heads;
+};
+
+// What became of one tensor that did not stay as it was.
+struct Change {
+  std::string from;
+  std::optional<std::string> to;  // Nothing if it is dropped.
+  Shape before, after;
+  std::vector<std::string> steps;  // The verbs other than "rename" that acted on it, in order.
+};
+
+struct Renamed {
+  Model model;  // Its warnings also tell of rules that matched nothing.
+  std::vector<Change> changes;
+};
+
+// Reads no tensor, unless the model cannot seek and so is read into memory. Order is kept.
+absl::StatusOr<Renamed> Rename(const Model& model, const RenameOptions& options);
+
+}  // namespace loadcombine

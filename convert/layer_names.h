@@ -1,0 +1,24 @@
+// Between a checkpoint's layer names, such as "fc.weight", and the names of a Paddle program's
+// variables, such as "linear_0.w_0".
+#pragma once
+
+#include "loadcombine/serialize/model.h"
+
+namespace loadcombine {
+
+// The layer's name by the variable's.
+using LayerNames = std::map<std::string, std::string>;
+
+// From the content of a .pdiparams.info.
+absl::StatusOr<LayerNames> ParseLayerNames(std::string_view bytes, const Limits& limits);
+
+// Gives an exported model its layer names, as far as a .pdiparams.info beside its program has them.
+absl::StatusOr<Model> WithLayerNames(Model model, const FileTree& files);
+
+// Takes the tensors that `variables` call for, under their names and in their order. Each is found
+// by its layer's name in the .pdiparams.info beside `program`, or else by the checkpoint's own
+// table of variables, or else by the variable's name. Shapes and dtypes must fit.
+absl::StatusOr<Model> FitToProgram(Model model, const std::vector<RecordSpec>& variables,
+                                   const std::filesystem::path& program);
+
+}  // namespace loadcombine

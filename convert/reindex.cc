@@ -1,0 +1,37 @@
+#include "convert/reindex.h"
+
+#include "convert/checkpoint/formats.h"
+#include "core/status.h"
+#include "serialize/index.h"
+#include "serialize/memory_source.h"
+
+namespace loadcombine {
+
+absl::StatusOr<Model> Reindexed(Model model, absl::FunctionRef<absl::Status(ReadyIndex&)> edit) {
+  ReadyIndex index;
+  if (model.index) {
+    index = *model.index;
+  } else {
+    for (ModelPart& part : model.parts) {
+      if (part.source == nullptr) continue;  // BuildIndex reports it.
+      LC_ASSIGN_OR_RETURN(part.source, Seekable(part.source, model.limits));
+    }
+    LC_ASSIGN_OR_RETURN(index.records,
+                        WhileUnchanged(model.parts, [&] { return BuildIndex(model); }));
+    index.format = FormatOf(model, index.records);
+    index.metadata = MetadataOf(model, index.records);
+    if (model.program) index.context[kLayoutKey] = kPaddleLayout;
+  }
+  LC_RETURN_IF_ERROR(
+      Within(model.parts.empty() ? "the model" : model.parts[0].source->name(), edit(index)));
+  model.index = std::make_shared<ReadyIndex>(std::move(index));
+  return model;
+}
+
+Metadata MetadataToCarry(const ReadyIndex& index) {
+  Metadata metadata = index.metadata;
+  metadata.insert(index.context.begin(), index.context.end());
+  return metadata;
+}
+
+}  // namespace loadcombine

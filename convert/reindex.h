@@ -1,0 +1,16 @@
+// Makes one model from another by editing its index.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include "loadcombine/serialize/model.h"
+
+namespace loadcombine {
+
+// A part that cannot seek is first read into memory. Errors of `edit` get the model's name.
+absl::StatusOr<Model> Reindexed(Model model, absl::FunctionRef<absl::Status(ReadyIndex&)> edit);
+
+// What a converted file should carry: the model's metadata, and then what else is known of it.
+Metadata MetadataToCarry(const ReadyIndex& index);
+
+}  // namespace loadcombine

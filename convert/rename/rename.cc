@@ -1,0 +1,81 @@
+#include "loadcombine/convert/rename.h"
+
+#include <algorithm>
+
+#include "convert/checkpoint/formats.h"
+#include "convert/json_reader.h"
+#include "convert/reindex.h"
+#include "convert/rename/apply.h"
+#include "convert/rename/presets.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/memory_source.h"
+
+namespace loadcombine {
+namespace {
+
+absl::StatusOr<std::string> PresetFor(const ReadyIndex& index) {
+  const Metadata metadata = MetadataToCarry(index);
+  const std::string advice = Cat("; name one of ", PresetNames(), ", or a table of your own");
+  if (!metadata.contains(kConfigKey))
+    return InvalidArgument("no config.json with a model_type lies beside it", advice);
+  simdjson::dom::parser parser;
+  LC_ASSIGN_OR_RETURN(const simdjson::dom::object config,
+                      ParseJsonObject(parser, metadata.at(kConfigKey), "its config.json"));
+  std::string_view type;
+  if (config["model_type"].get(type) != simdjson::SUCCESS)
+    return InvalidArgument("its config.json has no model_type", advice);
+  if (!PresetText(type))
+    return InvalidArgument("there is no preset for its model_type, \"", Printable(type), "\"",
+                           advice);
+  return std::string(type);
+}
+
+absl::StatusOr<RuleTable> ReadTable(const std::string& name, const Limits& limits) {
+  if (PresetText(name)) return ParseRules("include " + name, name);
+  const absl::StatusOr<std::shared_ptr<ByteSource>> file = OpenFile(name);
+  if (file.status().GetPayload(kNoSuchFile)) {
+    return InvalidArgument(Printable(name), " is neither a file of rules, nor auto, nor one of ",
+                           PresetNames());
+  }
+  LC_RETURN_IF_ERROR(file.status());
+  LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(*file, limits));
+  return ParseRules(text, (*file)->name());
+}
+
+// Which matrices are a linear layer's is not known, so after any transposition the layout is not.
+void ForgetLayoutIfChanged(const std::vector<Change>& changes, ReadyIndex& index) {
+  const bool transposes = std::any_of(changes.begin(), changes.end(), [](const Change& change) {
+    return std::count(change.steps.begin(), change.steps.end(), NameOf(Verb::kTranspose)) > 0;
+  });
+  if (transposes) index.metadata[kLayoutKey] = kOtherLayout;
+}
+
+absl::Status RenameIn(ReadyIndex& index, const RenameOptions& options, const Limits& limits,
+                      std::vector<Change>& changes, std::vector<std::string>& warnings) {
+  LC_ASSIGN_OR_RETURN(const std::string name,
+                      options.table == "auto" ? PresetFor(index) : options.table);
+  LC_ASSIGN_OR_RETURN(RuleTable table, ReadTable(name, limits));
+  table.keeps_heads = options.keep_heads.value_or(table.keeps_heads);
+  LC_ASSIGN_OR_RETURN(changes, ApplyRules(table, limits, index, warnings));
+  ForgetLayoutIfChanged(changes, index);
+  if (PresetText(name)) index.context["renamed_from"] = name;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Renamed> Rename(const Model& model, const RenameOptions& options) {
+  return WithoutExceptions([&]() -> absl::StatusOr<Renamed> {
+    Renamed renamed;
+    std::vector<std::string> warnings = model.warnings;
+    const auto edit = [&](ReadyIndex& index) {
+      return RenameIn(index, options, model.limits, renamed.changes, warnings);
+    };
+    LC_ASSIGN_OR_RETURN(renamed.model, Reindexed(model, edit));
+    renamed.model.program = std::nullopt;
+    renamed.model.warnings = std::move(warnings);
+    return renamed;
+  });
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,150 @@
+#include "convert/views/payloads.h"
+
+#include <mutex>
+
+#include "convert/views/derived_source.h"
+#include "serialize/run_reader.h"
+
+namespace loadcombine {
+namespace {
+
+class Latin1Source final : public DerivedSource {
+ public:
+  Latin1Source(const Record& text, std::uint64_t bytes)
+      : DerivedSource(text.source, bytes), text_(text) {}
+
+ private:
+  static constexpr std::size_t kTextBlockBytes = 64 << 10;
+
+  static bool StartsCharacter(std::byte unit) {
+    return (unit & std::byte{0xC0}) != std::byte{0x80};
+  }
+
+  // A block, and the unit after it, which may end its last character.
+  absl::StatusOr<std::size_t> ReadBlock(std::size_t block, std::vector<std::byte>& units) const {
+    const std::uint64_t rest = text_.bytes - block * kTextBlockBytes;
+    const std::size_t count = std::min<std::uint64_t>(rest, kTextBlockBytes + 1);
+    units.assign(count + 1, std::byte{0});
+    LC_RETURN_IF_ERROR(
+        ReadExactly(text_, text_.offset + block * kTextBlockBytes, {units.data(), count}));
+    return std::min(count, kTextBlockBytes);
+  }
+
+  absl::Status NotLatin1() const {
+    return absl::DataLossError(Cat("the text at offset ", text_.offset, " does not stand for ",
+                                   Counted(size().value_or(0), "byte"), "; the file is damaged"));
+  }
+
+  // One pass that checks the text and counts its characters, after which any part can be decoded.
+  absl::Status Survey() {
+    const std::scoped_lock lock(mutex_);
+    if (!firsts_.empty()) return absl::OkStatus();
+    std::vector<std::uint64_t> firsts = {0};
+    std::vector<std::byte> units;
+    for (std::size_t block = 0; block * kTextBlockBytes < text_.bytes; ++block) {
+      LC_ASSIGN_OR_RETURN(const std::size_t count, ReadBlock(block, units));
+      std::uint32_t characters = 0;
+      std::uint8_t is_bad = block == 0 && !StartsCharacter(units[0]);
+      for (std::size_t i = 0; i < count; ++i) {  // With no branch, so that it is vectorised.
+        const bool starts_pair = (units[i] & std::byte{0xFE}) == std::byte{0xC2};
+        characters += StartsCharacter(units[i]);
+        is_bad |= starts_pair == StartsCharacter(units[i + 1]);
+        is_bad |= starts_pair != (units[i] >= std::byte{0xC0});
+      }
+      if (is_bad != 0) return NotLatin1();
+      firsts.push_back(firsts.back() + characters);
+    }
+    if (firsts.back() != size()) return NotLatin1();
+    firsts_ = std::move(firsts);
+    return absl::OkStatus();
+  }
+
+  // In place. Returns the count of bytes.
+  static std::size_t Decode(std::byte* units, std::size_t count) {
+    std::size_t decoded = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::byte unit = units[i];
+      const auto in_pair = static_cast<std::byte>(static_cast<std::int8_t>(unit) >> 7);
+      const std::byte of_pair = unit << 6 | (units[i + 1] & std::byte{0x3F});
+      units[decoded] = (of_pair & in_pair) | (unit & ~in_pair);
+      decoded += StartsCharacter(unit);
+    }
+    return decoded;
+  }
+
+  absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
+    LC_RETURN_IF_ERROR(Survey());
+    std::vector<std::byte> units;
+    auto first = std::upper_bound(firsts_.begin(), firsts_.end(), offset) - 1;
+    for (; !out.empty(); ++first) {
+      LC_ASSIGN_OR_RETURN(const std::size_t count, ReadBlock(first - firsts_.begin(), units));
+      if (Decode(units.data(), count) != first[1] - first[0]) return NotLatin1();
+      const std::size_t taken = std::min<std::uint64_t>(out.size(), first[1] - offset);
+      std::copy_n(&units[offset - first[0]], taken, out.data());
+      out = out.subspan(taken);
+      offset += taken;
+    }
+    return absl::OkStatus();
+  }
+
+  Record text_;
+  std::mutex mutex_;
+  std::vector<std::uint64_t> firsts_;  // The number of each block's first character, and the count.
+};
+
+class JoinedSource final : public DerivedSource {
+ public:
+  JoinedSource(std::vector<Record> pieces, std::vector<std::uint64_t> starts)
+      : DerivedSource(pieces.front().source, starts.back()),
+        pieces_(std::move(pieces)),
+        starts_(std::move(starts)) {}
+
+ private:
+  absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
+    auto start = std::upper_bound(starts_.begin(), starts_.end(), offset) - 1;
+    for (; !out.empty(); ++start) {
+      const Record& piece = pieces_[start - starts_.begin()];
+      const std::size_t count = std::min<std::uint64_t>(out.size(), start[1] - offset);
+      LC_RETURN_IF_ERROR(ReadExactly(piece, piece.offset + (offset - start[0]), out.first(count)));
+      out = out.subspan(count);
+      offset += count;
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<Record> pieces_;
+  std::vector<std::uint64_t> starts_;  // Of each piece, and the end of the last.
+};
+
+class ZeroSource final : public DerivedSource {
+ public:
+  using DerivedSource::DerivedSource;
+
+ private:
+  absl::Status Fill(std::uint64_t /*offset*/, std::span<std::byte> out) override {
+    std::fill(out.begin(), out.end(), std::byte{0});
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+Record DecodedFromLatin1(Record record, std::uint64_t bytes) {
+  auto source = std::make_shared<Latin1Source>(record, bytes);
+  return WithPayload(std::move(record), std::move(source));
+}
+
+Record Joined(std::vector<Record> pieces) {
+  std::vector<std::uint64_t> starts = {0};
+  for (const Record& piece : pieces) starts.push_back(starts.back() + piece.bytes);
+  Record first = pieces.front();
+  return WithPayload(std::move(first),
+                     std::make_shared<JoinedSource>(std::move(pieces), std::move(starts)));
+}
+
+Record Zeroed(Record record) {
+  auto source = std::make_shared<ZeroSource>(record.source, LoadedBytes(record));
+  return WithPayload(std::move(record), std::move(source));
+}
+
+}  // namespace loadcombine
