@@ -11,7 +11,7 @@ add_executable(make_model make_model.cc)
 target_link_libraries(make_model PRIVATE bench_workloads)
 
 add_executable(bench_worker worker.cc)
-target_link_libraries(bench_worker PRIVATE bench_workloads)
+target_link_libraries(bench_worker PRIVATE bench_workloads loadcombine::convert)
 
 add_executable(bench_limits limits.cc)
 target_link_libraries(bench_limits PRIVATE bench_workloads)

@@ -5,6 +5,7 @@
 
 #include "bench/scratch_file.h"
 #include "bench/serve.h"
+#include "loadcombine/convert/open.h"
 #include "loadcombine/loadcombine.h"
 
 namespace loadcombine::bench {
@@ -94,6 +95,7 @@ void Run(const std::string& job, const std::string& path, std::size_t count) {
       {"map", load({.mode = LoadMode::kMap})},
       {"unverified", load({.check_sums = false})},
       {"with_program", [&] { Serve([&] { return Touched(Load(path)); }); }},
+      {"checkpoint", [&] { Serve([&] { return Touched(Load(OpenAnyModel(path).value())); }); }},
       {"map_untouched",
        [&] { Serve([&] { return LoadAlone(path, {.mode = LoadMode::kMap}).value(); }); }},
   };

@@ -45,8 +45,8 @@ class Command {
     app_->add_option("--entry", arguments.entry,
                      "Of a training checkpoint, read this entry; . for all")
         ->type_name("KEY");
-    app_->add_flag("--layer-names,!--variable-names", arguments.layer_names,
-                   "Name an exported model's tensors by its .pdiparams.info, or by its program");
+    AddEither("--layer-names,!--variable-names", arguments.layer_names,
+              "Name an exported model's tensors by its .pdiparams.info, or by its program");
     const auto set_limits = [&arguments](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) {
         const absl::Status status = arguments.limits.Set(text);
@@ -63,6 +63,12 @@ class Command {
 
   void AddPath(const char* name, std::string& path, const char* help) const {
     app_->add_option(name, path, help)->required()->type_name("");
+  }
+
+  // `names` are "--yes,!--no". With neither, `choice` stays empty.
+  CLI::Option* AddEither(const char* names, std::optional<bool>& choice, const char* help) const {
+    return app_->add_flag_function(
+        names, [&choice](std::int64_t balance) { choice = balance > 0; }, help);
   }
 
   void AddExactVocab() const {
@@ -162,7 +168,7 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
                        Cat("Apply a table of rules: a file, auto, or one of ", PresetNames()))
           ->type_name("PRESET|FILE");
   convert
-      ->add_flag("--keep-heads,!--drop-heads", arguments.keep_heads,
+      .AddEither("--keep-heads,!--drop-heads", arguments.keep_heads,
                  "Overrule the table on the pre-training heads")
       ->needs(rename);
   convert

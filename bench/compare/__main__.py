@@ -24,6 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--model", type=Path, help="your own parameter file, in place of BERT")
     add("--full", action="store_true", help="every case, five rounds, and every peer's settings")
     add("--cases", nargs="+", choices=[*CASES, SHARING], metavar="CASE", help="%(choices)s")
+    add("--tune", action="store_true", help="try every peer's settings, as --full does")
     add("--rounds", type=int, help="processes for each figure (default: 1, or 5 with --full)")
     add("--no-peers", action="store_true", help="only Paddle and the limit; installs no PyTorch")
     add("--scratch", type=Path, help="where copies of the model go; choose the model's own disk")
@@ -42,6 +43,8 @@ def chosen_cases(arguments: argparse.Namespace) -> list[str]:
         return list(arguments.cases)
     cases = CASES if arguments.full else QUICK
     names = [n for n, case in cases.items() if not arguments.model or case.workload == "model"]
+    if arguments.no_peers:  # Only a peer can write its own format.
+        names = [name for name in names if cases[name].contenders[0].form in ("plain", "indexed")]
     return [*names, SHARING] if arguments.full else names
 
 
@@ -63,7 +66,8 @@ def main() -> None:
                 print(f"## {name}\n", *(f"- {m}: {held[m] / 1e6:.1f} MB" for m in held), sep="\n")
             else:
                 case = CASES[name]
-                results = measure(case, inputs, rounds, arguments.full, not arguments.no_peers)
+                tunes = arguments.full or arguments.tune
+                results = measure(case, inputs, rounds, tunes, not arguments.no_peers)
                 print(report.as_markdown(name, results, case.goals), flush=True)
                 run["cases"][name] = report.as_json(results)
             out.write_text(json.dumps(run, indent=2) + "\n")

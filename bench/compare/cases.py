@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from compare import states
-from compare.contenders import MAPPING_PEERS, Contender, limit, ours, owning_peers, paddle
+from compare.contenders import (
+    AS_USUALLY_CALLED,
+    MAPPING_PEERS,
+    Contender,
+    limit,
+    ours,
+    own_readers,
+    owning_peers,
+    paddle,
+)
 from compare.inputs import OCR_MODELS
 
 EVERY_PEER = "every peer"
@@ -38,6 +47,12 @@ def _predictor(state: states.State) -> Case:
 def _inspect(workload: str) -> Case:
     contenders = paddle("inspect", "loadcombine inspect"), paddle("parse_program")
     return Case(states.steady, contenders, {"Paddle": 10}, workload)
+
+
+def _checkpoint(form: str, goal: float, state: states.State) -> Case:
+    rested = state is states.rested
+    contenders = ours("checkpoint", form=form), limit("read", rested), *own_readers(form, rested)
+    return Case(state, contenders, {AS_USUALLY_CALLED: goal, EVERY_PEER: goal})
 
 
 _KERNELS = ours("kernel"), paddle("kernel")
@@ -83,6 +98,10 @@ CASES = {
     "steady-alternating": Case(
         states.steady, (ours("kernel"), limit("read")), {LIMIT: 0.9}, alternates=True
     ),
+    "safetensors": _checkpoint("safetensors", 4, states.steady),
+    "safetensors-rested": _checkpoint("safetensors", 4, states.rested),
+    "torch": _checkpoint("pt", 3, states.steady),
+    "torch-rested": _checkpoint("pt", 3, states.rested),
     "save-synced": _kernels("save_synced", "model", 2, limit("write_synced")),
     "save-rested": _rested("save", "model", 2),
     **{f"{name}-rested": _rested("kernel", name, 2) for name in OCR_MODELS},

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+AS_USUALLY_CALLED = "its library, defaults"
+
 Settings = Mapping[str, str]  # Environment variables.
 
 
@@ -78,6 +80,16 @@ def owning_peers(rested: bool = False, cold: bool = False) -> tuple[Contender, .
         _peer("torch.load", "torch", "pt", BACKEND=("mmap", "read"), **torch),
         _peer("MLX", "mlx", st, **glibc),
     )
+
+
+def own_readers(form: str, rested: bool) -> tuple[Contender, ...]:
+    """A format's own library, first as it is usually called, and then at its best settings."""
+    usual = {
+        "safetensors": _peer(AS_USUALLY_CALLED, "safetensors_numpy", form, BACKEND=("mmap",)),
+        "pt": _peer(AS_USUALLY_CALLED, "torch", form, BACKEND=("read",)),
+    }
+    jobs = "safetensors_numpy", "safetensors_torch", "torch"
+    return usual[form], *(p for p in owning_peers(rested) if p.form == form and p.job in jobs)
 
 
 MAPPING_PEERS = (

@@ -1,10 +1,11 @@
-"""Fast, strict loading of PaddlePaddle's combined parameter files.
+"""Fast, strict loading of PaddlePaddle's combined parameter files, and of other checkpoints.
 
-`load`, `open` and `save` need only NumPy. `loadcombine.paddle.enable()` makes Paddle itself load
-through this library, and `loadcombine.onnxruntime` serves ONNX Runtime.
+`load`, `open`, `save` and `convert` need only NumPy. `loadcombine.paddle.enable()` makes Paddle
+itself load through this library, and `loadcombine.onnxruntime` serves ONNX Runtime.
 """
 
 from loadcombine import _native, onnxruntime, paddle
+from loadcombine._converting import Change, Converted, convert
 from loadcombine._devices import CudaDevice, DLPackTensor
 from loadcombine._errors import Error, LoadWarning, NotFoundError
 from loadcombine._loading import load
@@ -15,6 +16,8 @@ from loadcombine._values import LoDArray, SelectedRows
 
 __version__ = _native.VERSION
 __all__ = [
+    "Change",
+    "Converted",
     "CudaDevice",
     "DLPackTensor",
     "Error",
@@ -25,6 +28,7 @@ __all__ = [
     "SelectedRows",
     "Shard",
     "TensorSlice",
+    "convert",
     "load",
     "onnxruntime",
     "open",

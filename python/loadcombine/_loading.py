@@ -6,7 +6,7 @@ from typing import Any
 from loadcombine._devices import CudaDevice
 from loadcombine._frameworks import Framework
 from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
-from loadcombine._sources import Program, Source, opened
+from loadcombine._sources import Opening, Program, Source, opened
 
 
 def load(
@@ -19,6 +19,8 @@ def load(
     only: str | Iterable[str] | None = None,
     shard: Shard | None = None,
     program: Program = None,
+    entry: str | None = None,
+    layer_names: bool = False,
     vocab: VocabMode = "auto",
     verify: bool = True,
     threads: int = 0,
@@ -29,9 +31,11 @@ def load(
     """Loads all that is asked for, or raises. Other threads run meanwhile, and Ctrl-C stops it.
 
     Args:
-        path: The parameter file, the program, their prefix, their folder or an archive of them, as
-            a path or an fsspec URL; "-" for standard input; a bytes-like object; or a binary file
-            object, which is read from its position to its end.
+        path: The parameter file, the program, their prefix, a safetensors, PyTorch or .pdparams
+            checkpoint, or a folder or archive of them, as a path or an fsspec URL; a Hugging Face
+            name, which is downloaded if it is not cached and huggingface_hub is installed; "-" for
+            standard input; a bytes-like object; or a binary file object, which is read from its
+            position to its end.
         fp16: Cast floating-point tensors to float16.
         device: "cpu", "cuda:N", or a `CudaDevice` with a stream and an allocator of your own. A GPU
             needs a framework other than NumPy. Vocabularies stay on the host.
@@ -44,6 +48,9 @@ def load(
         shard: Load only this rank's part of each tensor.
         program: The program that names the records, as a path or as bytes. By default one is
             looked for beside a path; False uses none.
+        entry: Of a pickled checkpoint, read what lies under this key, such as "ema", or with "."
+            all of it. By default that is its "state_dict", "model_state_dict" or "model", if any.
+        layer_names: Name an exported model's tensors by its .pdiparams.info, where it has one.
         vocab: "nfd" normalises tokens as Paddle does, and "exact" keeps them as stored. "auto"
             does as an indexed file says, and otherwise as Paddle.
         verify: Hold what is copied from an indexed file to its checksums.
@@ -63,7 +70,7 @@ def load(
     """
     options = Options(fp16, device, mode, framework, vocab, verify, threads)
     selection = selection_of(only, shard)
-    with opened(path, program, limits, storage_options) as model:
+    with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
         pairs = model.load(options.native, selection, progress)
     if progress is not None:
         total = sum(record.nbytes for record, _ in pairs)

@@ -1,4 +1,6 @@
 from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -6,7 +8,15 @@ from numpy.typing import NDArray
 
 from loadcombine._remote import RemoteTree
 
+_Path = str | PathLike[str]
+_Change = tuple[str, str | None, list[int], list[int], list[str]]
+
 VERSION: str
+USUAL_CHECKPOINT_NAMES: list[str]
+
+def parse_hub_name(text: str, /) -> tuple[str, str, str] | None: ...
+def stays_in_folder(name: str, /) -> bool: ...
+def is_combined_name(path: _Path, /) -> bool: ...
 
 class Gpu:
     def __init__(
@@ -55,7 +65,6 @@ class Record:
     dtype: str
     shape: list[int]
     nbytes: int
-    metadata: dict[str, str]
     is_in_stream: bool
     def describe(self) -> str: ...
     def sliced(self, ranges: list[tuple[int, int, int]], /) -> Record: ...
@@ -64,7 +73,29 @@ class Limits:
     def __init__(self, settings: str, /) -> None: ...
 
 class OpenOptions:
-    def __init__(self, program: str | None, find_program: bool, limits: Limits, /) -> None: ...
+    def __init__(
+        self,
+        program: str | None,
+        find_program: bool,
+        limits: Limits,
+        entry: bytes | None,
+        layer_names: bool,
+        /,
+    ) -> None: ...
+
+class ConvertOptions:
+    def __init__(
+        self,
+        indexed: bool,
+        dtype: str | None,
+        metadata: list[tuple[bytes, bytes]],
+        table: _Path | None,
+        keep_heads: bool | None,
+        for_program: _Path | None,
+        dry_run: bool,
+        /,
+    ) -> None: ...
+    def add_vocab_file(self, name: bytes, path: _Path, limits: Limits, /) -> int: ...
 
 class Model:
     warnings: list[str]
@@ -78,7 +109,15 @@ class Model:
     def from_stream(fill: Callable[[memoryview], int], options: OpenOptions, /) -> Model: ...
     def load_record(self, record: Record, options: Options, /) -> Any: ...
     def expect_from_memory(self, program: NDArray[np.uint8], /) -> None: ...
-    def index(self) -> list[Record]: ...
+    def index(self) -> tuple[list[Record], dict[str, str]]: ...
+    def convert(
+        self,
+        source: _Path,
+        out: _Path,
+        options: ConvertOptions,
+        progress: Callable[[int, int | None], object] | None,
+        /,
+    ) -> tuple[Path, list[Record], list[_Change], list[str]]: ...
     def load(
         self,
         options: Options,

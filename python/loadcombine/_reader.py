@@ -12,22 +12,21 @@ from loadcombine._devices import CudaDevice
 from loadcombine._frameworks import Framework
 from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
 from loadcombine._slicing import Cut
-from loadcombine._sources import Program, Source, opened
+from loadcombine._sources import Opening, Program, Source, opened
 
 
 class Reader(Mapping[str, Any]):
     """An open model, from `open`. Each lookup reads that value anew, and no other.
 
     Attributes:
-        metadata: The strings that an indexed file carries.
+        metadata: The strings that an indexed or safetensors file carries.
     """
 
     def __init__(
         self, model: _native.Model, selection: _native.Selection, options: Options
     ) -> None:
         self._model: _native.Model | None = model  # Keeps a caller's buffer alive.
-        records = model.index()
-        self.metadata: dict[str, str] = records[0].metadata if records else {}
+        records, self.metadata = model.index()
         self._records = {record.key: record for record in selection.apply(records)}
         self._options = options
         self._turn = threading.Lock()  # A compressed file has one position, for all threads.
@@ -113,6 +112,8 @@ def open(
     only: str | Iterable[str] | None = None,
     shard: Shard | None = None,
     program: Program = None,
+    entry: str | None = None,
+    layer_names: bool = False,
     vocab: VocabMode = "auto",
     verify: bool = True,
     threads: int = 0,
@@ -125,5 +126,5 @@ def open(
     """
     options = Options(fp16, device, mode, framework, vocab, verify, threads)
     selection = selection_of(only, shard)
-    with opened(path, program, limits, storage_options) as model:
+    with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
         return Reader(model, selection, options)

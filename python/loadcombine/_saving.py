@@ -1,4 +1,4 @@
-"""Saving values as a combined file."""
+"""Saving values as a combined, safetensors or .pdparams file."""
 
 import os
 import warnings
@@ -12,7 +12,7 @@ from loadcombine._frameworks import from_any
 from loadcombine._options import Limits, limits_of
 from loadcombine._remote import is_url
 from loadcombine._sources import Path
-from loadcombine._values import SelectedRows, to_bytes
+from loadcombine._values import SelectedRows, to_byte_pairs, to_bytes
 
 
 def _add_vocab(writer: _native.Writer, vocab: Mapping[Any, Any]) -> None:
@@ -43,7 +43,8 @@ def save(
     Args:
         tensors: NumPy arrays, tensors of Paddle, PyTorch or any library with DLPack, and
             vocabularies as `dict[str, int]`. A `SelectedRows` must be the only value.
-        path: The file to write. It holds the old content or the new, whatever fails.
+        path: The file to write. It holds the old content or the new, whatever fails. The suffixes
+            .safetensors and .pdparams give those formats, which hold only dense tensors.
         indexed: Store names, checksums and metadata. A key that is only its own position, as
             `load` gives for a record with no name, is not stored. False writes byte for byte as
             Paddle would, and warns of names that are not sorted.
@@ -76,7 +77,7 @@ def save(
     if indexed:
         writer.set_index(
             [None if key == str(position) else to_bytes(key) for position, key in enumerate(keys)],
-            [(to_bytes(key), to_bytes(value)) for key, value in (metadata or {}).items()],
+            to_byte_pairs(metadata),
         )
     elif keys != sorted(keys) and not all(key.isdigit() for key in keys):
         warnings.warn(

@@ -8,15 +8,18 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from loadcombine import _native
-from loadcombine._errors import LoadWarning
+from loadcombine._errors import LoadWarning, NotFoundError
+from loadcombine._hub import download
 from loadcombine._options import Limits, limits_of
 from loadcombine._remote import RemoteTree, is_url
+from loadcombine._values import to_bytes
 
 Path: TypeAlias = str | os.PathLike[str]
 # A path, a URL, a bytes-like object or a binary file object.
@@ -25,6 +28,17 @@ Program: TypeAlias = Path | bytes | bytearray | memoryview | Literal[False] | No
 
 # What `read` is asked for at once, where a stream has no `readinto` and so costs a copy.
 READ_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The arguments of `load` that say how a model is opened."""
+
+    program: Program
+    entry: str | None
+    layer_names: bool
+    limits: Limits | None
+    storage_options: Mapping[str, Any] | None
 
 
 def _fill(stream: Any, view: memoryview) -> int:
@@ -87,6 +101,15 @@ def _is_pipe(path: str) -> bool:
         return False
 
 
+def _from_path(path: str, options: _native.OpenOptions) -> _native.Model:
+    try:
+        return _native.Model.from_path(path, options, None)
+    except NotFoundError as error:
+        absence = error
+    download(path, absence)
+    return _native.Model.from_path(path, options, None)
+
+
 def _open(
     source: Source,
     options: _native.OpenOptions,
@@ -104,7 +127,7 @@ def _open(
         elif _is_pipe(path):
             source = cleanup.enter_context(builtins.open(path, "rb"))  # noqa: SIM115
         else:
-            return _native.Model.from_path(path, options, None)
+            return _from_path(path, options)
     try:
         data = np.frombuffer(memoryview(source), np.uint8)
     except TypeError:
@@ -117,19 +140,21 @@ def _open(
 
 
 @contextmanager
-def opened(
-    source: Source,
-    program: Program,
-    limits: Limits | None,
-    storage_options: Mapping[str, Any] | None,
-) -> Iterator[_native.Model]:
+def opened(source: Source, opening: Opening) -> Iterator[_native.Model]:
     """A model that can seek stays usable after the block."""
+    program = opening.program
     if isinstance(program, str) and is_url(program):
-        program = RemoteTree(program, storage_options).read_whole()
+        program = RemoteTree(program, opening.storage_options).read_whole()
     program_path = os.fspath(program) if isinstance(program, str | os.PathLike) else None
     with ExitStack() as cleanup:
-        options = _native.OpenOptions(program_path, program is None, limits_of(limits))
-        model = _open(source, options, storage_options, cleanup)
+        options = _native.OpenOptions(
+            program_path,
+            program is None,
+            limits_of(opening.limits),
+            None if opening.entry is None else to_bytes(opening.entry),
+            bool(opening.layer_names),
+        )
+        model = _open(source, options, opening.storage_options, cleanup)
         if isinstance(program, bytes | bytearray | memoryview):
             model.expect_from_memory(np.frombuffer(program, np.uint8))
         elif not (program is None or program is False or program_path is not None):

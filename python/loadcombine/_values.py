@@ -1,6 +1,6 @@
 """The values that a combined file can hold beyond plain arrays and dicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,3 +45,7 @@ def to_bytes(text: str) -> bytes:
     if not isinstance(text, str):
         raise TypeError(f"expected a str, not {text!r}")
     return text.encode(errors="surrogateescape")
+
+
+def to_byte_pairs(metadata: Mapping[str, str] | None) -> list[tuple[bytes, bytes]]:
+    return [(to_bytes(key), to_bytes(value)) for key, value in (metadata or {}).items()]

@@ -19,6 +19,7 @@ using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::dev
 void BindDevices(nb::module_& module);
 nb::class_<Model> BindOpening(nb::module_& module);
 void BindLoading(nb::module_& module, nb::class_<Model> model);
+void BindConverting(nb::module_& module, nb::class_<Model> model);
 void BindSaving(nb::module_& module);
 void BindValues(nb::module_& module);
 
@@ -66,6 +67,14 @@ auto Run(Work work) {
 nb::object ToStr(std::string_view bytes);
 
 inline std::string FromBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+using BytePairs = std::vector<std::pair<nb::bytes, nb::bytes>>;
+
+inline Metadata MetadataFrom(const BytePairs& pairs) {
+  Metadata metadata;
+  for (const auto& [key, value] : pairs) metadata[FromBytes(key)] = FromBytes(value);
+  return metadata;
+}
 
 nb::object ToPython(Value value);
 

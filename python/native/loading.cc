@@ -6,33 +6,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
 #include "python/native/bindings.h"
+#include "python/native/reporter.h"
 
 namespace loadcombine::python {
 namespace {
-
-// Taking the GIL can mean waiting for another thread, so Python is visited only now and then.
-class Reporter {
- public:
-  explicit Reporter(nb::handle callback) : callback_(callback) {}
-
-  bool operator()(const Progress& progress) {
-    constexpr std::chrono::milliseconds kInterval{50};
-    const auto now = std::chrono::steady_clock::now();
-    if (now - last_visit_ < kInterval) return true;
-    last_visit_ = now;
-    return CallPython([&] {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      if (!callback_.is_none()) callback_(progress.done, progress.total);
-    });
-  }
-
- private:
-  nb::handle callback_;
-  std::chrono::steady_clock::time_point last_visit_ = std::chrono::steady_clock::now();
-};
 
 void MakeOptions(LoadOptions* self, const CUDAContext* gpu, bool fp16, int mode, bool verify,
                  std::optional<bool> exact_vocab, std::size_t threads) {
@@ -89,13 +67,6 @@ Record Sliced(const Record& record,
   return ValueOrRaise(Slice(record, ranges));
 }
 
-nb::dict MetadataOf(const Record& record) {
-  nb::dict metadata;
-  if (!record.seal) return metadata;
-  for (const auto& [key, value] : *record.seal->metadata) metadata[ToStr(key)] = ToStr(value);
-  return metadata;
-}
-
 }  // namespace
 
 void BindLoading(nb::module_& module, nb::class_<Model> model) {
@@ -116,7 +87,6 @@ void BindLoading(nb::module_& module, nb::class_<Model> model) {
           "shape",
           [](const Record& self) { return std::vector(self.shape.begin(), self.shape.end()); })
       .def_prop_ro("nbytes", LoadedBytes)
-      .def_prop_ro("metadata", MetadataOf)
       .def_prop_ro("is_in_stream", [](const Record& self) { return !self.source->size(); })
       .def("describe", Describe)
       .def("sliced", Sliced);

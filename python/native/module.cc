@@ -10,6 +10,8 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);
   loadcombine::python::BindValues(module);
   loadcombine::python::BindDevices(module);
-  loadcombine::python::BindLoading(module, loadcombine::python::BindOpening(module));
+  const auto model = loadcombine::python::BindOpening(module);
+  loadcombine::python::BindLoading(module, model);
+  loadcombine::python::BindConverting(module, model);
   loadcombine::python::BindSaving(module);
 }

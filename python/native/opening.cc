@@ -4,10 +4,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "convert/checkpoint/folder.h"
+#include "convert/layer_names.h"
 #include "core/status.h"
+#include "loadcombine/convert/hub.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/program.h"
 #include "python/native/bindings.h"
+#include "serialize/model_files.h"
 #include "serialize/sequential_source.h"
 
 namespace loadcombine::python {
@@ -70,8 +74,35 @@ Model FromStream(nb::handle fill, const OpenOptions& options) {
 }
 
 void ExpectFromMemory(Model& model, const Bytes& program) {
-  model.parts.at(0).expected = Run([&] { return ParseProgram(ViewOf(program), model.limits); });
-  model.program = "the program";
+  const fs::path name = "the program";
+  std::vector<RecordSpec> variables =
+      Run([&] { return ParseProgram(ViewOf(program), model.limits); });
+  if (model.index) {
+    model = Run([&] { return FitToProgram(model, variables, name); });
+    return;
+  }
+  model.parts.at(0).expected = std::move(variables);
+  model.program = name;
+}
+
+void MakeOpenOptions(OpenOptions* self, std::optional<fs::path> program, bool find_program,
+                     const Limits& limits, const std::optional<nb::bytes>& entry,
+                     bool layer_names) {
+  new (self) OpenOptions{std::move(program), find_program, limits,
+                         entry ? std::optional(FromBytes(*entry)) : std::nullopt, layer_names};
+}
+
+nb::tuple IndexAndMetadataOf(const Model& model) {
+  const std::vector<Record> records = Run([&] { return BuildIndex(model); });
+  nb::dict metadata;
+  for (const auto& [key, value] : MetadataOf(model, records)) metadata[ToStr(key)] = ToStr(value);
+  return nb::make_tuple(records, metadata);
+}
+
+nb::object PartsOfHubName(const fs::path& text) {
+  const std::optional<HubName> name = ParseHubName(text.native());
+  if (!name) return nb::none();
+  return nb::make_tuple(name->repository, name->revision, name->file);
 }
 
 }  // namespace
@@ -80,7 +111,10 @@ nb::class_<Model> BindOpening(nb::module_& module) {
   using nb::arg;
   nb::class_<Limits>(module, "Limits").def("__init__", MakeLimits);
   nb::class_<OpenOptions>(module, "OpenOptions")
-      .def(nb::init<std::optional<fs::path>, bool, Limits>(), arg().none(), arg(), arg());
+      .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg());
+  module.def("parse_hub_name", PartsOfHubName).def("stays_in_folder", StaysInFolder);
+  module.attr("USUAL_CHECKPOINT_NAMES") =
+      std::vector<std::string>(kUsualCheckpointNames.begin(), kUsualCheckpointNames.end());
   return nb::class_<Model>(module, "Model")
       .def_static("from_path", FromPath, arg(), arg(), arg().none())
       .def_static("from_memory", FromMemory, nb::keep_alive<0, 1>())
@@ -88,7 +122,7 @@ nb::class_<Model> BindOpening(nb::module_& module) {
       .def_static("from_stream", FromStream, nb::keep_alive<0, 1>())
       .def("expect_from_memory", ExpectFromMemory)
       .def_ro("warnings", &Model::warnings)
-      .def("index", [](const Model& self) { return Run([&] { return BuildIndex(self); }); });
+      .def("index", IndexAndMetadataOf);
 }
 
 }  // namespace loadcombine::python

@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/status.h"
-#include "loadcombine/serialize/save.h"
+#include "loadcombine/convert/convert.h"
 #include "python/native/bindings.h"
 
 namespace loadcombine::python {
@@ -47,14 +47,13 @@ class Writer {
     values_.emplace_back(std::move(vocab));
   }
 
-  void SetIndex(const nb::list& names,
-                const std::vector<std::pair<nb::bytes, nb::bytes>>& metadata) {
+  void SetIndex(const nb::list& names, const BytePairs& metadata) {
     Index& index = index_.emplace();
     for (const nb::handle name : names) {
       index.names.emplace_back();
       if (!name.is_none()) index.names.back() = FromBytes(nb::bytes(name));
     }
-    for (const auto& [key, value] : metadata) index.metadata[FromBytes(key)] = FromBytes(value);
+    index.metadata = MetadataFrom(metadata);
   }
 
   void Write(const std::filesystem::path& path, bool fp16, const Limits& limits) const {
@@ -63,11 +62,11 @@ class Writer {
       if (cuda_index_) {
         LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = *cuda_index_}));
       }
-      return Save(RefsTo(values_), path,
-                  {.device = gpu ? Device(*gpu) : Device(),
-                   .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
-                   .index = index_,
-                   .limits = limits});
+      return SaveAnyFormat(RefsTo(values_), path,
+                           {.device = gpu ? Device(*gpu) : Device(),
+                            .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
+                            .index = index_,
+                            .limits = limits});
     });
     if (!status.ok()) Raise(status);
   }

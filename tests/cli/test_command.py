@@ -165,4 +165,3 @@ def test_a_real_model_cut_at_every_length(command, shared_models, tmp_path):
 
 def test_stand_ins_for_a_model_are_named(command, shared_models):
     assert b"git lfs pull" in command("inspect", shared_models / "lfs_pointer", status=1).stderr
-    assert b"pickle" in command("inspect", shared_models / "mnist/mnist.pdparams", status=1).stderr

@@ -1,13 +1,17 @@
 """Files past the default limits, and files just below them, with little memory and CPU time."""
 
 import gzip
+import itertools
 import os
+import pickle
 import resource
 import struct
 
+import numpy as np
 import pytest
 from support.archives import pack
 from support.records import header, json_program, program, vocab_record
+from support.torch_files import Storage, view, zip_file
 
 EMPTY = header(5, [0])
 START = struct.pack("<IQI", 0, 0, 0)
@@ -147,6 +151,36 @@ def test_large_shapes_of_input_take_linear_time_under_a_cap(capped, tmp_path):
         (tmp_path / name).write_bytes(data)
         capped("load", name, megabytes=600, seconds=10, status=0)
     capped("load", "-", input=EMPTY * 200_000, megabytes=600, seconds=10, status=0)
+
+
+def test_pickles_that_ask_for_much_under_a_cap(capped):
+    def load(data, **options):
+        return capped("load", "-", input=data, **options)
+
+    assert "LOADCOMBINE_LIMITS=pickle=N" in load(b"\x80\x02}" + b"N0" * 5_000_001, seconds=2)
+    assert "LOADCOMBINE_LIMITS=nesting=N" in load(
+        b"\x80\x02}" + b"\x85" * 300_000 + b".", megabytes=100
+    )
+    assert "incomplete" in load(b"\x80\x04}\x8e" + struct.pack("<Q", 1 << 40))
+    doubled = [np.float32([1])]
+    for _ in range(40):
+        doubled = [doubled, doubled]
+    assert "repeats its objects" in load(pickle.dumps(doubled))
+    many = {str(i): np.float32([i]) for i in range(100_000)}
+    load(pickle.dumps(many), megabytes=600, seconds=10, status=0)
+
+
+def test_converting_a_checkpoint_streams_under_a_cap(capped, tmp_path):
+    """Each file has 160 MB of tensors."""
+    array = np.zeros((5000, 8000), np.float32)
+    transposed = view(Storage(array), 0, array.T.shape, [1, 8000])
+    (tmp_path / "w.pt").write_bytes(zip_file({"t": transposed}))
+    (tmp_path / "rules").write_text("transpose t")
+    chain = ["w.pt", "w.safetensors", "w.pdparams", "w.pdiparams"]
+    for source, out in itertools.pairwise(chain):
+        capped("convert", source, out, "--rename", "rules", seconds=20, status=0)
+        assert "memory" in capped("load", source)
+        (tmp_path / source).unlink()
 
 
 def test_a_wrong_limit_is_wrong_usage(command):

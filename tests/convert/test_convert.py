@@ -155,7 +155,7 @@ def test_what_convert_must_not_overwrite(command, tmp_path):
         (("m.tar/in", "./m.tar"), b"an archive"),
         (("m.pdiparams", "."), b"this is a folder"),
         (("m.pdiparams", "m"), b"the prefix of a model"),
-        (("m", "new.safetensors"), b"another format"),
+        (("m", "new.onnx"), b"another format"),
         (("m", "m", "--dtype", "float16"), b"would not fit it"),
         ((".", "m.pdiparams", "--vocab", "v=/proc/version"), b"would not fit it"),
         (("m.pdiparams", "/dev/stdout"), b"cannot be written to a pipe"),

@@ -9,7 +9,7 @@ foreach(target faults faults_preloaded)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
-add_executable(fault_tests fault_loop.cc loading_test.cc saving_test.cc)
+add_executable(fault_tests checkpoints_test.cc fault_loop.cc loading_test.cc saving_test.cc)
 target_link_libraries(fault_tests PRIVATE faults loadcombine::c test_archives test_support)
 set_target_properties(fault_tests PROPERTIES ENABLE_EXPORTS ON)
 # Or the linker would drop liburing, whose functions this program seems to define.

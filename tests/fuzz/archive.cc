@@ -1,8 +1,4 @@
 // Archives, gzip files, and the search for a model's files among the members.
-//
-// Checksums keep a fuzzer from changing most of an archive. So an input that starts with byte 0, 1
-// or 2 is a list of members instead, which is packed in that Packer's format: each is a byte for
-// its kind, a name, 0xFD, the content, and 0xFE 0xFE.
 #include <absl/strings/str_split.h>
 
 #include "loadcombine/convert/open.h"
@@ -11,7 +7,6 @@
 #include "tests/support/archives.h"
 
 namespace loadcombine::fuzz {
-namespace {
 
 std::string Packed(std::string_view input) {
   if (input.empty() || static_cast<unsigned char>(input[0]) > 2) return std::string(input);
@@ -25,8 +20,6 @@ std::string Packed(std::string_view input) {
   }
   return Pack(static_cast<Packer>(input[0]), files);
 }
-
-}  // namespace
 
 void Archive(std::string_view input) {
   const std::string packed = Packed(input);

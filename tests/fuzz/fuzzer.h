@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 
+#include <string>
 #include <string_view>
 
 namespace loadcombine::fuzz {
@@ -12,6 +13,14 @@ void ProtobufProgram(std::string_view input);
 void JsonProgram(std::string_view input);
 void Archive(std::string_view input);
 void VocabFile(std::string_view input);
+void Pickles(std::string_view input);
+void Safetensors(std::string_view input);
+void Rules(std::string_view input);
+
+// Checksums keep a fuzzer from changing most of an archive. So an input that starts with byte 0, 1
+// or 2 is a list of members instead, which is packed in that Packer's format: each is a byte for
+// its kind, a name, 0xFD, the content, and 0xFE 0xFE. Any other input comes back as it is.
+std::string Packed(std::string_view input);
 
 // Aborts with `what` unless it holds.
 void Expect(bool holds, std::string_view what);

@@ -7,7 +7,8 @@ import textwrap
 import numpy as np
 import pytest
 from support.gpu import no_gpu, simulated_gpu
-from support.records import Tensor, dense_record, vocab_record
+from support.records import Tensor, dense_record, tensors_of, vocab_record
+from support.torch_files import Storage, tensor, view, zip_file
 
 import loadcombine
 
@@ -42,6 +43,18 @@ def test_tensors_go_to_the_gpu_and_back(run):
     """)
     assert Tensor.of(saved["0"]) == Tensor.of(WEIGHTS.astype(np.float16))
     assert saved["2"].shape == (0, 2)
+
+
+def test_checkpoints_go_to_the_gpu_and_back(run, tmp_path):
+    transposed = view(Storage(WEIGHTS), 0, [1000, 700], [1, 1000])
+    (tmp_path / "in").write_bytes(zip_file({"w": tensor(WEIGHTS), "t": transposed}))
+    saved = run("""
+        loadcombine.save(load(fp16=True, device="cuda:0"), "out.safetensors")
+        again = loadcombine.load("out.safetensors", device="cuda:1", framework="dlpack")
+        loadcombine.save(again, "out")
+    """)
+    halves = WEIGHTS.astype(np.float16)
+    assert tensors_of(saved) == tensors_of({"w": halves, "t": halves.T})
 
 
 def test_slices_and_shards_go_to_the_gpu(run):

@@ -94,3 +94,8 @@ def json_program(variables):
     block = {"ops": [parameter(*item) for item in variables.items()]}
     whole = {"base_code": {"magic": "pir"}, "program": {"regions": [{"blocks": [block]}]}}
     return json.dumps(whole, separators=(",", ":")).encode()
+
+
+def tensors_of(arrays):
+    """For comparing NumPy arrays by name, bit for bit."""
+    return {name: Tensor.of(array) for name, array in arrays.items()}

@@ -2,13 +2,28 @@
 
 import gzip
 import json
+import pickle
 import struct
 import sys
 from pathlib import Path
 
+import numpy as np
+from safetensors.numpy import save
+
 from support.archives import KINDS, pack
 from support.indexed import indexed_file, plain_file
 from support.records import CODES, Tensor, dense_record, json_program, program, vocab_record
+from support.torch_files import (
+    Call,
+    Global,
+    Storage,
+    legacy_file,
+    pickled,
+    state_dict,
+    view,
+    zip_file,
+    zip_members,
+)
 
 TOKENS = [
     (token.encode(), id_) for id_, token in enumerate(["a", "\u00e9", "\ud55c", "q\u0307\u0323"])
@@ -83,12 +98,59 @@ def vocab_files():
     yield b"version https://git-lfs.github.com/spec/v1\nsize 12\n"
 
 
+def pickles():
+    arrays = {"w": np.float32([[1, 200], [3, 4]]), "f": np.eye(2, 3, dtype="u2", order="F")}
+    storage = Storage(np.arange(12, dtype=np.int16))
+    weights = state_dict({"s": np.array(1.5), "e": np.zeros((0, 2), np.uint8)})
+    weights["t"] = view(storage, 1, [3, 2, 2], [1, 6, 0])
+    weights["p"] = Call("torch._utils._rebuild_parameter", view(storage, 0, [4], [3]), True, {})
+    dtype = Global("torch.uint16")
+    v3 = Call("torch._utils._rebuild_tensor_v3", storage, 0, (2,), (1,), False, {}, dtype)
+    wrapped = Call("torch._tensor._rebuild_from_type_v2", Global(v3.name), 0, v3.arguments, {})
+    foreign = Call("a.B", state={"x": {1, 2.5, 1 << 70, b"b"}})
+    pieces = {"w@@.0": np.int8([1, 2, -3]), "w@@.1": np.int8([4])}
+    table = {"w": {"OriginShape": (2, 2), "slices": list(pieces)}}
+    for protocol in (2, 4, 5):
+        yield pickle.dumps({**arrays, "StructuredToParameterName@@": {"w": "v"}}, protocol)
+        yield pickle.dumps({**pieces, "UnpackBigParamInfor@@": table}, protocol)
+        yield pickle.dumps({"v": {"structured_name": "w", "trainable": True}}, protocol)
+        for value in (weights, {"model": {"a": [v3, wrapped]}, "b": foreign, 3: arrays}):
+            yield legacy_file(value, protocol)
+            yield zip_file(value, protocol)
+            members = zip_members(value, protocol).items()
+            yield b"\2" + b"\xfe\xfe".join(b"\0m/" + n.encode() + b"\xfd" + d for n, d in members)
+    yield pickled([Call("builtins.eval", "data", {"data": arrays["w"]})])[0]
+    yield pickled(Call("builtins.tuple", ("name", arrays["w"])))[0]
+
+
+def safetensors_files():
+    arrays = {"a": np.float32([[1, 2]]), "b\n": np.array(1, np.int8), "e": np.zeros(0, bool)}
+    index = json.dumps({"weight_map": {"a": "1", "b\n": "1", "w": "d/2"}}).encode()
+    yield from (save({}), save(arrays), save(arrays, {"format": "pt", "k": "v"}))
+    files = {
+        b"model.safetensors.index.json": index,
+        b"1": save(arrays),
+        b"d/2": save({"w": np.uint8([1])}),
+        b"config.json": b'{"model_type": "bert"}',
+    }
+    yield b"\0" + b"\xfe\xfe".join(b"\0" + name + b"\xfd" + data for name, data in files.items())
+
+
+def rules():
+    yield b"rename a.** x.**.y # c\r\ndrop *.b*\nheads keep\nhead cls.**\nexpect **"
+    yield b"copy **.w **.t\ntranspose **.t 2,0,1\nslice **.t 1:,:-1:2\nzero a.b\ntranspose a.b"
+    yield b"\xef\xbb\xbfslice * :1\nbroadcast ** 3\ninclude distilbert\ninclude roberta"
+
+
 SEEDS = {
     "records": records,
     "protobuf_program": protobuf_program,
     "json_program": json_programs,
     "archive": archives,
     "vocab_file": vocab_files,
+    "pickles": pickles,
+    "safetensors": safetensors_files,
+    "rules": rules,
 }
 
 if __name__ == "__main__":

@@ -1,0 +1,104 @@
+"""Rewriting a model as another file, without holding it in memory."""
+
+import os
+import pathlib
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from loadcombine import _native
+from loadcombine._errors import LoadWarning
+from loadcombine._options import Limits, limits_of
+from loadcombine._remote import is_url
+from loadcombine._sources import Opening, Path, Program, Source, opened
+from loadcombine._values import to_byte_pairs, to_bytes
+
+
+@dataclass(frozen=True)
+class Change:
+    """What the rules did to one tensor.
+
+    Attributes:
+        new_name: None if it was dropped.
+        steps: The verbs other than "rename" that acted on it, in order.
+    """
+
+    name: str
+    new_name: str | None
+    shape: tuple[int, ...]
+    new_shape: tuple[int, ...]
+    steps: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Converted:
+    """The file that `convert` wrote, or in a dry run would write."""
+
+    path: pathlib.Path
+    names: list[str]
+    changes: list[Change]
+
+
+def convert(
+    path: Source,
+    out: Path,
+    *,
+    indexed: bool = True,
+    dtype: str | None = None,
+    rename: Path | None = None,
+    keep_heads: bool | None = None,
+    for_program: Path | None = None,
+    vocabs: Mapping[str, Path] | None = None,
+    metadata: Mapping[str, str] | None = None,
+    dry_run: bool = False,
+    program: Program = None,
+    entry: str | None = None,
+    layer_names: bool | None = None,
+    progress: Callable[[int, int | None], object] | None = None,
+    limits: Limits | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Converted:
+    """Does what `loadcombine convert` does. Arguments that are not listed are those of `load`.
+
+    Args:
+        out: A .safetensors or .pdparams file, or with any other suffix a combined one. It holds the
+            old content or the new, whatever fails.
+        indexed: False writes a combined file byte for byte as Paddle would.
+        dtype: The name of a floating type for all floating tensors, such as "bfloat16".
+        rename: A preset's name, "auto" for the preset of the model's config, or a file of rules.
+        keep_heads: Overrules the table on the pre-training heads.
+        for_program: A Paddle program whose variables are written, so that it loads `out`.
+        vocabs: vocab.txt or vocab.json files to add, or to replace vocabularies with, by name.
+        metadata: Strings to carry besides the model's own.
+        dry_run: Check all but the payloads, and write nothing.
+        layer_names: By default true, unless `out` is a combined file.
+
+    Raises:
+        loadcombine.Error: The model cannot be read, or cannot be written in this form.
+    """
+    if is_url(out):
+        raise ValueError("a URL cannot be written to: write a file, and upload that")
+    if keep_heads is not None and rename is None:
+        raise ValueError("keep_heads goes with rename")
+    options = _native.ConvertOptions(
+        bool(indexed), dtype, to_byte_pairs(metadata), rename, keep_heads, for_program, dry_run
+    )
+    for name, file in (vocabs or {}).items():
+        if repeats := options.add_vocab_file(to_bytes(name), file, limits_of(limits)):
+            message = f"{os.fspath(file)}: dropped {repeats} of its tokens, which come again later"
+            warnings.warn(message, LoadWarning, stacklevel=2)
+    if layer_names is None:
+        layer_names = not _native.is_combined_name(out)
+    is_local = isinstance(path, str | os.PathLike) and not is_url(path)
+    with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
+        written, records, changes, messages = model.convert(
+            path if is_local else "-", out, options, progress
+        )
+    for message in messages:
+        warnings.warn(message, LoadWarning, stacklevel=2)
+    return Converted(
+        written,
+        [record.key for record in records],
+        [Change(old, new, tuple(a), tuple(b), tuple(steps)) for old, new, a, b, steps in changes],
+    )

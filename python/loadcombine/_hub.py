@@ -1,0 +1,76 @@
+"""Fills the Hugging Face cache, where native code looks, with the files of one model."""
+
+import importlib.util
+import json
+from pathlib import Path, PurePosixPath
+
+from loadcombine import _native
+from loadcombine._errors import NotFoundError
+
+INDEX_SUFFIX = ".index.json"
+
+
+class _Repository:
+    def __init__(self, name: str, revision: str) -> None:
+        self._name, self._revision = name, revision
+
+    def fetch(self, file: PurePosixPath) -> Path | None:
+        """None if the repository has no such file."""
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+        try:
+            return Path(hf_hub_download(self._name, str(file), revision=self._revision))
+        except LocalEntryNotFoundError:  # The hub was not reached, so it is not known.
+            raise
+        except EntryNotFoundError:
+            return None
+
+    def fetch_model(self, file: PurePosixPath) -> bool:
+        """Takes the file, and what is read along with it."""
+        found = self.fetch(file)
+        if found is None:
+            return False
+        if file.suffix == ".pdiparams":
+            beside = [file.stem + suffix for suffix in (".json", ".pdmodel", ".pdiparams.info")]
+        else:
+            beside = ["config.json", *(_shards_of(found) if file.suffix == ".json" else ())]
+        for name in beside:
+            self.fetch(file.parent / name)
+        return True
+
+
+def _shards_of(index: Path) -> list[str]:
+    """What is wrong with an index is for the loader to report."""
+    try:
+        names = set(json.loads(index.read_bytes())["weight_map"].values())
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return []
+    return sorted(name for name in names if isinstance(name, str) and _native.stays_in_folder(name))
+
+
+def download(path: str, absence: NotFoundError) -> None:
+    """Raises `absence`, with what else is known, unless `path` names a model that it then has."""
+    parts = _native.parse_hub_name(path)
+    if parts is None:
+        raise absence
+    if importlib.util.find_spec("huggingface_hub") is None:
+        raise _extended(absence, "with huggingface_hub installed, this call would do that")
+    name, revision, inside = parts
+    usual = [each + end for each in _native.USUAL_CHECKPOINT_NAMES for end in ("", INDEX_SUFFIX)]
+    files = [PurePosixPath(inside, each) for each in (*usual, "inference.pdiparams")]
+    if inside:
+        files.insert(0, PurePosixPath(inside))
+    try:
+        is_there = any(map(_Repository(name, revision).fetch_model, files))
+    except Exception as error:  # Its HTTP client, and so these types, differ between versions.
+        raise _extended(absence, f"huggingface_hub could not: {error}") from error
+    if not is_there:
+        tried = ", ".join(map(str, files))
+        raise _extended(absence, f"the hub has none of {tried}; name the file after a colon")
+
+
+def _extended(error: NotFoundError, more: str) -> NotFoundError:
+    extended = NotFoundError(f"{error}; {more}")
+    extended.code = error.code
+    return extended

@@ -1,0 +1,76 @@
+// Opening, renaming and rewriting checkpoints, under every fault.
+#include "loadcombine/convert/convert.h"
+#include "loadcombine/convert/open.h"
+#include "tests/faults/fault_loop.h"
+#include "tests/support/archives.h"
+
+namespace loadcombine {
+namespace {
+
+using std::string_literals::operator""s;
+
+std::string SafetensorsFile(const std::string& name, const std::string& shape,
+                            const std::string& bytes) {
+  std::string header = R"({")" + name + R"(":{"dtype":"U8","shape":)" + shape +
+                       R"(,"data_offsets":[0,)" + std::to_string(bytes.size()) + "]}}";
+  header.resize(56, ' ');
+  return U64(header.size()) + header + bytes;
+}
+
+class Checkpoints : public testing::TestWithParam<Fault> {
+ protected:
+  // Each model has "w", of shape [2, 3], with the bytes "abcdef".
+  void LoopTransposing(const std::filesystem::path& model) {
+    const std::filesystem::path out = out_folder_ / "out.safetensors";
+    const ConvertOptions options{
+        .rename = RenameOptions{folder_.Write("rules", "rename w t\ntranspose t")}};
+    const auto run = [&] {
+      const absl::StatusOr<Model> opened = OpenAnyModel(model);
+      return opened.ok() ? Convert(*opened, out, options).status() : opened.status();
+    };
+    const auto collect = [&] {
+      std::string payloads;
+      for (const std::string& name : out_folder_.List()) {
+        const std::string file = out_folder_.Read(name);
+        payloads += name + file.substr(file.size() - 6);
+        std::filesystem::remove(out_folder_ / name);
+      }
+      return payloads;
+    };
+    const std::string written = "out.safetensorsadbecf";
+    RunFaultLoop({run, collect, written, {"", written}}, GetParam());
+  }
+
+  const TempFolder folder_;
+  const TempFolder out_folder_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Faults, Checkpoints,
+                         testing::Values(kFailedRead, kFailedWrite, kFailedFileCall,
+                                         kFailedAllocation, kShortTransfer, kInterruption));
+
+TEST_P(Checkpoints, AFolderOfShards) {
+  folder_.Write("1", SafetensorsFile("w", "[2,3]", "abcdef"));
+  folder_.Write("config.json", R"({"model_type": "bert"})");
+  folder_.Write("model.safetensors.index.json", R"({"weight_map": {"w": "1"}})");
+  LoopTransposing(folder_.path());
+}
+
+TEST_P(Checkpoints, Pdparams) {
+  const std::string file = SafetensorsFile("w", "[2,3]", "abcdef");
+  ASSERT_TRUE(Convert(OpenAnyModel(OpenMemory(file)).value(), folder_ / "w.pdparams").ok());
+  LoopTransposing(folder_ / "w.pdparams");
+}
+
+TEST_P(Checkpoints, ATorchZip) {
+  const std::string pickle =
+      "\x80\2}U\1wctorch._utils\n_rebuild_tensor\n("
+      "(U\7storagectorch\nByteStorage\nU\1kU\3cpuK\6tQ"
+      "K\0K\2K\3\x86K\3K\1\x86tRs."s;
+  LoopTransposing(folder_.Write(
+      "w",
+      Pack(Packer::kZip, {{"m/data.pkl", pickle}, {"m/data/k", "abcdef"}, {"m/version", "3"}})));
+}
+
+}  // namespace
+}  // namespace loadcombine
