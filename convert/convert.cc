@@ -1,10 +1,13 @@
 // The steps before the writing, each of which makes one model from another.
 #include "loadcombine/convert/convert.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "convert/checkpoint/writers.h"
 #include "convert/layer_names.h"
+#include "convert/output_path.h"
 #include "convert/reindex.h"
 #include "convert/rewrite.h"
 #include "core/status.h"
@@ -49,8 +52,28 @@ absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const f
                                                                       : files.programs[0];
   }
   const std::vector<fs::path> beside = ProgramsNamedLike(path, LocalFiles(), model.limits);
-  if (!model.index || beside.empty()) return std::nullopt;
+  const bool is_its_own = std::any_of(beside.begin(), beside.end(), [&](const fs::path& program) {
+    return model.program && IsSameFile(program, *model.program);
+  });
+  if (beside.empty() || (!model.index && (is_its_own || options.must_fit_program)))
+    return std::nullopt;
   return beside[0];
+}
+
+// Only a pickle's tensors are read, so only those would be left of it.
+absl::Status CheckIsNotOwnPickle(const Model& model, const fs::path& path) {
+  if (!model.index || model.index->format != "pdparams") return absl::OkStatus();
+  for (const ModelPart& part : model.parts) {
+    const std::optional<FileRegion> file = part.source->file_region();
+    struct stat read = {}, written = {};
+    if (file && fstat(file->descriptor, &read) == 0 && stat(path.c_str(), &written) == 0 &&
+        read.st_dev == written.st_dev && read.st_ino == written.st_ino) {
+      return InvalidArgument(Printable(path.native()),
+                             ": a pickle can hold more than tensors, which would be lost; write to "
+                             "another file");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Model> ArrangedFor(const fs::path& program, const Model& model,
@@ -80,6 +103,7 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
                                             const ConvertOptions& options) {
   const OutputFormat format = OutputFormatFor(path);
   LC_RETURN_IF_ERROR(CheckOptions(options, format));
+  LC_RETURN_IF_ERROR(CheckIsNotOwnPickle(model, path));
   model.warnings.clear();  // The caller has seen them.
   for (ModelPart& part : model.parts) {
     if (part.expected) AcceptWhatIsCastBack(*part.expected, options.dtype);

@@ -43,7 +43,7 @@ bool IsLikelierAPath(const fs::path& repository) {
   const auto exists = [](const fs::path& path) {
     return LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) != FileTree::Kind::kAbsent;
   };
-  const std::array kSuffixes = {".json", ".tar", ".gz", ".tgz", ".zip", ".bin"};
+  const std::array kSuffixes = {".json", ".tar", ".gz", ".tgz", ".zip", ".bin", ".pkl", ".pdopt"};
   return exists(*repository.begin()) || HasModelFileName(repository) ||
          HasCheckpointName(repository) ||
          std::find(kSuffixes.begin(), kSuffixes.end(), repository.extension()) != kSuffixes.end();

@@ -1,6 +1,6 @@
 #include "convert/layer_names.h"
 
-#include <set>
+#include <algorithm>
 
 #include "convert/checkpoint/pickle.h"
 #include "convert/reindex.h"
@@ -45,12 +45,32 @@ absl::Status CheckFit(const Record& record, const RecordSpec& variable,
                 IsFloating(wanted) && IsFloating(record.dtype) ? "; convert can cast it" : "");
 }
 
+// Records with no names can only be the variables in turn.
+absl::Status NameByPosition(std::vector<Record>& records, const std::vector<RecordSpec>& variables,
+                            const std::string& program) {
+  if (std::any_of(records.begin(), records.end(),
+                  [](const Record& each) { return each.name.has_value(); }))
+    return absl::OkStatus();
+  if (records.size() != variables.size()) {
+    return InvalidArgument("it has ", Counted(records.size(), "record"), " with no names, where ",
+                           program, " expects ", variables.size());
+  }
+  for (std::size_t i = 0; i < records.size(); ++i) records[i].name = variables[i].name;
+  return absl::OkStatus();
+}
+
 absl::Status Arrange(ReadyIndex& index, const std::vector<RecordSpec>& variables, LayerNames layers,
                      const std::string& program, std::vector<std::string>& warnings) {
-  // A checkpoint's table is of the process that saved it, which may have numbered its layers anew.
-  if (layers.empty()) {
+  LC_RETURN_IF_ERROR(NameByPosition(index.records, variables, program));
+  if (layers.empty() && !index.variables.empty()) {
     for (const auto& [layer, variable] : index.variables) layers.emplace(variable, layer);
+    warnings.push_back(
+        Cat(program,
+            " has no .pdiparams.info, so the checkpoint's own table names the variables; layers of "
+            "one shape are swapped if its process made them in another order than the exporting "
+            "one, so compare the results"));
   }
+  if (HasTorchLayout(MetadataToCarry(index))) warnings.emplace_back(kTorchLayoutWarning);
   std::map<std::string, const Record*> records;
   for (const Record& record : index.records) records.emplace(KeyOf(record), &record);
   std::map<std::string, const Record*> unused = records;
@@ -62,7 +82,10 @@ absl::Status Arrange(ReadyIndex& index, const std::vector<RecordSpec>& variables
     if (found == records.end()) {
       return InvalidArgument("there is no ", Printable(layer),
                              layer == name ? "" : Cat(" or ", Printable(name)), ", which ", program,
-                             " needs; it may belong to another model");
+                             " needs; ",
+                             layers.empty() ? "with no .pdiparams.info, a table of rules must give "
+                                              "the variables' names"
+                                            : "it may belong to another model");
     }
     LC_RETURN_IF_ERROR(CheckFit(*found->second, variable, program));
     arranged.emplace_back(*found->second).name = name;

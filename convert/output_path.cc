@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "convert/checkpoint/folder.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
@@ -13,11 +14,6 @@ namespace loadcombine {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool IsSameFile(const fs::path& a, const fs::path& b) {
-  std::error_code ignored;
-  return fs::equivalent(a, b, ignored);
-}
 
 // Writing to a path that cannot be examined reports the reason.
 FileTree::Kind KindOf(const fs::path& path) {
@@ -49,15 +45,24 @@ absl::Status CheckTarget(const fs::path& out) {
   } else if (KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {
     return InvalidArgument("this is the prefix of a model, which a file of that name would hide");
   }
-  const std::set<fs::path> other_formats = {".ckpt", ".gguf", ".gz",      ".json", ".npy",
-                                            ".npz",  ".onnx", ".pdmodel", ".pt",   ".pth",
-                                            ".tar",  ".tgz",  ".zip"};
-  if (other_formats.contains(out.extension()))
+  std::error_code ignored;
+  if (fs::read_symlink(out, ignored).parent_path().filename() == "blobs")
+    return InvalidArgument("this leads into a Hugging Face cache, whose files must not change");
+  const std::set<fs::path> other_formats = {".gguf",       ".gz",   ".h5",      ".json",  ".npy",
+                                            ".npz",        ".onnx", ".pdmodel", ".pdopt", ".pkl",
+                                            ".safetensor", ".tar",  ".tgz",     ".zip"};
+  if (other_formats.contains(out.extension()) ||
+      (HasCheckpointName(out) && OutputFormatFor(out) == OutputFormat::kCombined))
     return InvalidArgument("this suffix stands for another format");
   return absl::OkStatus();
 }
 
 }  // namespace
+
+bool IsSameFile(const fs::path& a, const fs::path& b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored);
+}
 
 absl::StatusOr<OutputPath> ResolveOutput(const fs::path& in, const fs::path& out) {
   if (out == "-" || out == kStandardOutput)

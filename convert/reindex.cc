@@ -34,4 +34,9 @@ Metadata MetadataToCarry(const ReadyIndex& index) {
   return metadata;
 }
 
+bool HasTorchLayout(const Metadata& metadata) {
+  const auto layout = metadata.find(kLayoutKey);
+  return layout != metadata.end() && layout->second == kTorchLayout;
+}
+
 }  // namespace loadcombine

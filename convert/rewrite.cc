@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "convert/checkpoint/formats.h"
 #include "convert/checkpoint/writers.h"
 #include "convert/reindex.h"
 #include "core/numbers.h"
@@ -52,7 +51,8 @@ class Rewriter {
       LC_RETURN_IF_ERROR(OfOutput(file_.Commit()));
     }
     WarnOfLostOrder();
-    WarnOfTorchLayout();
+    if (format_ == OutputFormat::kPdparams && HasTorchLayout(metadata_))
+      converted_.warnings.emplace_back(kTorchLayoutWarning);
     return std::move(converted_);
   }
 
@@ -121,17 +121,6 @@ class Rewriter {
     converted_.warnings.emplace_back(
         "the names are not sorted and a plain file does not hold them, so a Paddle program would "
         "pair the records wrongly");
-  }
-
-  // A square matrix of the wrong layout fits, so nothing else would show it.
-  void WarnOfTorchLayout() {
-    const auto layout = metadata_.find(kLayoutKey);
-    if (format_ != OutputFormat::kPdparams || layout == metadata_.end() ||
-        layout->second != kTorchLayout)
-      return;
-    converted_.warnings.emplace_back(
-        "the weights of linear layers are out by in, as PyTorch has them, and Paddle's are in by "
-        "out; a table with transpose rules turns them");
   }
 
   absl::Status Begin(const Record& header) {

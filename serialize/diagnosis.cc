@@ -115,7 +115,7 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
 }
 
 std::string DiagnoseNoProgram(std::string_view head) {
-  if (head.empty()) return "the program is empty";
+  if (head.empty()) return "the file is empty";
   if (auto diagnosis = DiagnoseForeignFile(head)) return *diagnosis;
   const bool starts_like_tensor = head.size() > 16 && head.find_first_not_of('\0') == 16;
   return starts_like_tensor ? "this is a parameter file, not a program; the two may be swapped"

@@ -18,6 +18,12 @@ bool IsShardName(const std::string& name) {
   return fnmatch("*-[0-9]*-of-[0-9]*.*", name.c_str(), 0) == 0;
 }
 
+// What transformers' Trainer saves beside the weights.
+bool IsTrainerState(const std::string& name) {
+  return name == "optimizer.pt" || name == "scheduler.pt" || name == "scaler.pt" ||
+         name.starts_with("rng_state");
+}
+
 }  // namespace
 
 bool HasCheckpointName(const std::filesystem::path& path) {
@@ -42,11 +48,13 @@ absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
   bool has_shards = false;
   for (const std::string& name : *names) {
     has_shards |= IsShardName(name);
-    if (HasCheckpointName(name) && !IsShardName(name) && !name.starts_with('.'))
+    if (HasCheckpointName(name) && !IsShardName(name) && !IsTrainerState(name) &&
+        !name.starts_with('.'))
       found.push_back(folder / name);
   }
   if (found.size() > 1) return SeveralFound(folder, found);
-  if (found.size() == 1) return found[0];
+  if (found.size() == 1 && (!has_shards || found[0].native().ends_with(kIndexSuffix)))
+    return found[0];
   if (!has_shards) return std::nullopt;
   return MarkedAsNoSuchFile(Unavailable(Printable(folder.native()),
                                         ": the folder has shards but not their *", kIndexSuffix,

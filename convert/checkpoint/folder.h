@@ -7,9 +7,10 @@
 
 namespace loadcombine {
 
-// Those of transformers, and of PaddleNLP, best first. Each may be an index of shards instead.
+// Of transformers, PaddleNLP and diffusers, best first. Each may be an index of shards instead.
 inline constexpr std::array kUsualCheckpointNames = {"model.safetensors", "pytorch_model.bin",
-                                                     "model_state.pdparams"};
+                                                     "model_state.pdparams",
+                                                     "diffusion_pytorch_model.safetensors"};
 
 bool HasCheckpointName(const std::filesystem::path& path);
 

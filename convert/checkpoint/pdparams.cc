@@ -9,20 +9,32 @@
 namespace loadcombine {
 namespace {
 
+// The tables at the top of the file have whole names, and an entry's records have lost its prefix.
+std::optional<std::string> NameInEntry(const Pickled& name, const OpenOptions& options) {
+  const std::string entry = options.entry.value_or(".");
+  const std::optional<std::string_view> text = name.text();
+  if (!text) return std::nullopt;
+  if (entry == "." || text == entry) return std::string(*text);
+  if (!text->starts_with(entry + ".")) return std::nullopt;
+  return std::string(text->substr(entry.size() + 1));
+}
+
 // Under protocols 2 and 3, Paddle flattens an array of 1 GiB or more and cuts it into pieces.
 // `table` has the shape and the pieces' names under each such array's name.
-absl::Status JoinPieces(const Pickled& table, const Limits& limits, std::vector<Record>& records) {
+absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
+                        std::vector<Record>& records) {
   if (table.kind() != Pickled::Kind::kMap) return absl::OkStatus();
   std::unordered_map<std::string, Record*> unused;
   for (Record& record : records) unused.emplace(KeyOf(record), &record);
   for (std::size_t i = 0; i < table.items().size(); i += 2) {
-    const std::string name(table[i].text().value_or(""));
+    const std::optional<std::string> name = NameInEntry(table[i], options);
+    if (!name) continue;
     const absl::Status damaged = absl::DataLossError(
-        Cat(Printable(name), ": its pieces do not add up to it; the file is damaged"));
+        Cat(Printable(*name), ": its pieces do not add up to it; the file is damaged"));
     std::vector<Record> pieces;
     Record* first = nullptr;
     for (const Pickled* key : table[i + 1].Find("slices").items()) {
-      const auto piece = unused.extract(std::string(key->text().value_or("")));
+      const auto piece = unused.extract(NameInEntry(*key, options).value_or(""));
       if (piece.empty() || (first != nullptr && piece.mapped()->dtype != pieces[0].dtype))
         return damaged;
       if (first == nullptr) first = piece.mapped();
@@ -31,7 +43,8 @@ absl::Status JoinPieces(const Pickled& table, const Limits& limits, std::vector<
     if (first == nullptr) return damaged;
     *first = Joined(std::move(pieces));
     first->name = name;
-    LC_ASSIGN_OR_RETURN(first->shape, ReadPickledShape(table[i + 1].Find("OriginShape"), limits));
+    LC_ASSIGN_OR_RETURN(first->shape,
+                        ReadPickledShape(table[i + 1].Find("OriginShape"), options.limits));
     LC_ASSIGN_OR_RETURN(const std::uint64_t bytes, ByteSize(first->dtype, first->shape));
     if (bytes != first->bytes) return damaged;
   }
@@ -48,17 +61,15 @@ absl::StatusOr<Checkpoint> ReadPdparams(const CheckpointFile& file, const OpenOp
   LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(*pickle, {file}, options));
   const Pickled& top =
       pickle->top().kind() == Pickled::Kind::kCall ? pickle->top().contents() : pickle->top();
-  if (options.entry.value_or(".") == ".") {
-    LC_RETURN_IF_ERROR(
-        JoinPieces(top.Find("UnpackBigParamInfor@@"), options.limits, state.records));
-  }
+  LC_RETURN_IF_ERROR(JoinPieces(top.Find("UnpackBigParamInfor@@"), options, state.records));
 
   ReadyIndex index{.format = "pdparams", .records = std::move(state.records)};
   const Pickled& variables = top.Find(kVariableTableKey);
   if (variables.kind() == Pickled::Kind::kMap) index.context[kLayoutKey] = kPaddleLayout;
-  for (std::size_t i = 0; i < std::min(variables.items().size(), 2 * index.records.size());
-       i += 2) {
-    const auto name = variables[i].text(), variable = variables[i + 1].text();
+  for (std::size_t i = 0;
+       i < variables.items().size() && index.variables.size() < index.records.size(); i += 2) {
+    const std::optional<std::string> name = NameInEntry(variables[i], options);
+    const std::optional<std::string_view> variable = variables[i + 1].text();
     if (name && variable) index.variables.emplace(*name, *variable);
   }
   return Checkpoint{std::move(index), std::move(state.warnings)};

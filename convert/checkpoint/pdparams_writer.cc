@@ -48,9 +48,8 @@ class PickledArrays final : public FormatWriter {
     const std::string key = KeyOf(header);
     const std::optional<std::string_view> code = PdparamsCodeOf(header.dtype);
     if (!code) {
-      return InvalidArgument(
-          Printable(key), ": Paddle would read ", NameOf(header.dtype),
-          " from .pdparams as another type; write safetensors or a combined file");
+      return InvalidArgument(Printable(key), ": Paddle cannot read ", NameOf(header.dtype),
+                             " from .pdparams; write safetensors or a combined file");
     }
     if (key.size() > Pickled::kLongestKeptString || key.ends_with("@@")) {
       return InvalidArgument(Printable(key),

@@ -115,6 +115,8 @@ class PickleParser {
       case 'o':  return PushOldStyleObject();                         // OBJ
       case 'b':  return Build();                                      // BUILD
       case 'Q':  return Push(Kind::kPersistentId, Pop(1));            // BINPERSID
+      case 'p':                                                       // PUT
+      case 'd':  return OfProtocolZero();                             // DICT
       default:   return Damaged(Cat("has the unknown operation 0x", absl::Hex(code, absl::kZeroPad2)));
     }
     // clang-format on
@@ -123,6 +125,11 @@ class PickleParser {
   absl::Status Damaged(std::string_view problem) const {
     return absl::DataLossError(
         Cat("at offset ", offset_, " the pickle ", problem, "; the file is damaged"));
+  }
+
+  absl::Status OfProtocolZero() const {
+    return absl::UnimplementedError(
+        Cat("at offset ", offset_, " the pickle is damaged, or of protocol 0, which is not read"));
   }
 
   template <typename Integer>

@@ -198,6 +198,8 @@ absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile
                                        const Limits& limits) {
   const std::string_view form = call.callee.substr(call.callee.rfind('.') + 1);
   const bool names_dtype = form == "_rebuild_tensor_v3";
+  if (form.starts_with("_rebuild_meta"))
+    return absl::UnimplementedError("this tensor is on the meta device, and so has no values");
   if (!names_dtype && form != "_rebuild_tensor_v2" && form != "_rebuild_tensor") {
     return absl::UnimplementedError(
         Cat("this tensor is made by ", Printable(call.callee),
@@ -209,6 +211,8 @@ absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile
         "this is a conjugated or negated view; call resolve_conj() and resolve_neg() before "
         "saving");
   }
+  if (arguments[0].callee() == "torch.storage._load_from_bytes")
+    return absl::UnimplementedError("this was written by pickle.dump; use torch.save instead");
   LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(arguments[0]));
   if (!file.storages || !file.storages->contains(id.key)) {
     return absl::DataLossError(Cat("its storage \"", Printable(id.key),
@@ -236,6 +240,10 @@ absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile
 }
 
 }  // namespace
+
+bool IsStorageId(const Pickled& object) {
+  return object.kind() == Pickled::Kind::kPersistentId && object[0][0].text() != "module";
+}
 
 absl::StatusOr<StorageId> ParseStorageId(const Pickled& id) {
   const Pickled& fields = id[0];  // "storage", its class, its key, its device, its count.
@@ -270,6 +278,12 @@ bool IsArrayOfNoNumbers(const Pickled& object) {
   return array && array->code().find_first_of("OSU") == 0;
 }
 
+const Pickled* IdentityOfTensor(const Pickled& object) {
+  const Rebuilding call = Unwrapped(object);
+  return call.state->kind() == Pickled::Kind::kNone || IsOfTorch(call) ? call.arguments
+                                                                       : call.state;
+}
+
 absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,
                                          const Limits& limits) {
   const Rebuilding call = Unwrapped(object);
@@ -289,7 +303,8 @@ absl::StatusOr<Shape> ReadPickledShape(const Pickled& object, const Limits& limi
 }
 
 std::optional<std::string_view> PdparamsCodeOf(DataType dtype) {
-  if (dtype == DataType::kUInt16) return std::nullopt;
+  if (dtype == DataType::kUInt16 || dtype == DataType::kUInt32 || dtype == DataType::kUInt64)
+    return std::nullopt;
   for (const auto& [code, each] : kNumpyCodes) {
     if (each == (dtype == DataType::kBFloat16 ? DataType::kUInt16 : dtype)) return code;
   }

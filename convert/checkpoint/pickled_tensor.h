@@ -16,6 +16,8 @@ struct StorageId {
   std::uint64_t bytes;
 };
 
+// A legacy file also refers to the classes of modules by persistent ids.
+bool IsStorageId(const Pickled& object);
 absl::StatusOr<StorageId> ParseStorageId(const Pickled& id);
 
 // Where the bytes are that a pickle refers to.
@@ -30,6 +32,8 @@ bool IsPickledTensor(const Pickled& object);
 
 // Whether it is a NumPy array of strings or of Python objects.
 bool IsArrayOfNoNumbers(const Pickled& object);
+// The same for a tensor and for what only wraps it.
+const Pickled* IdentityOfTensor(const Pickled& object);
 
 // A record with no name, and perhaps with a view for a Gatherer. Errors say nothing of the place.
 absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,

@@ -6,6 +6,7 @@
 #include "convert/checkpoint/safetensors.h"
 #include "convert/checkpoint/writers.h"
 #include "convert/json.h"
+#include "convert/reindex.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -40,11 +41,8 @@ absl::StatusOr<Json> EntryFor(const Record& record, std::uint64_t offset) {
 
 // transformers looks for "format", and "pt" there already says what PyTorch's layout would.
 absl::StatusOr<Json> MetadataEntry(Metadata metadata) {
-  const auto layout = metadata.find(kLayoutKey);
-  if (layout != metadata.end() && layout->second == kTorchLayout &&
-      metadata.emplace("format", "pt").first->second == "pt") {
-    metadata.erase(layout);
-  }
+  if (HasTorchLayout(metadata) && metadata.emplace("format", "pt").first->second == "pt")
+    metadata.erase(kLayoutKey);
   Json::Members members;
   for (const auto& [key, value] : metadata) {
     if (!simdjson::validate_utf8(key) || !simdjson::validate_utf8(value)) {

@@ -71,7 +71,8 @@ class TensorSearch {
     while (!path_.empty()) {
       Level& level = path_.back();
       if (level.next == level.entries.size()) {
-        on_path_.erase(level.object);
+        // One with no tensor stays in the set, and so is not searched again.
+        if (finds_.size() > level.finds_before) passed_over_.erase(level.object);
         path_.pop_back();
       } else {
         LC_RETURN_IF_ERROR(Visit(level.entries.Value(level.next++)));
@@ -89,6 +90,7 @@ class TensorSearch {
   struct Level {
     const Pickled* object;
     Entries entries;
+    std::size_t finds_before;
     std::size_t next = 0;
   };
 
@@ -106,8 +108,8 @@ class TensorSearch {
     if (IsPickledTensor(object))
       return IsArrayOfNoNumbers(object) ? absl::OkStatus() : Note(object);
     if (const std::optional<Entries> entries = Entries::Of(object)) {
-      if (!on_path_.insert(&object).second) return absl::OkStatus();
-      path_.push_back({&object, *entries});
+      if (!passed_over_.insert(&object).second) return absl::OkStatus();
+      path_.push_back({&object, *entries, finds_.size()});
       return limits_.Check(Limit::kNesting, path_.size());
     }
     LC_ASSIGN_OR_RETURN(const bool holds_storage, HoldsStorage(object));
@@ -120,7 +122,7 @@ class TensorSearch {
     for (std::vector<const Pickled*> waiting = {&object}; !waiting.empty();) {
       const Pickled* next = waiting.back();
       waiting.pop_back();
-      if (next->kind() == Pickled::Kind::kPersistentId) return true;
+      if (IsStorageId(*next)) return true;
       if (without_storage_.contains(next)) continue;
       LC_RETURN_IF_ERROR(Spend(next->items().size()));
       for (const Pickled* item : next->items()) {
@@ -148,7 +150,7 @@ class TensorSearch {
   const Limits& limits_;
   std::uint64_t budget_;
   std::vector<Level> path_;
-  std::unordered_set<const Pickled*> on_path_;
+  std::unordered_set<const Pickled*> passed_over_;  // The containers on the path among them.
   std::unordered_set<const Pickled*> without_storage_;
   std::vector<Find> finds_;
 };
@@ -203,12 +205,31 @@ absl::StatusOr<std::vector<Find>> ChooseEntry(std::vector<Find> finds,
   return finds;
 }
 
+// Tensors that are an attribute of another, or lie in a foreign object, have no name.
+void WarnOfUnreached(const Pickle& pickle, std::span<const Find> finds,
+                     std::vector<std::string>& warnings) {
+  std::unordered_set<const Pickled*> known;
+  for (const Find& find : finds) {
+    if (!IsPickledTensor(*find.object)) return;  // It leads to an error or a warning of its own.
+    known.insert(IdentityOfTensor(*find.object));
+  }
+  const std::size_t reached = known.size();
+  for (const Pickled& object : pickle.objects()) {
+    if (IsPickledTensor(object) && !IsArrayOfNoNumbers(object))
+      known.insert(IdentityOfTensor(object));
+  }
+  if (known.size() == reached) return;
+  warnings.push_back(Cat("left out ", Counted(known.size() - reached, "tensor"),
+                         " that no dict or list holds, but only another object"));
+}
+
 absl::Status RefusalOf(const Pickled& foreign) {
-  if (foreign.callee().empty())
-    return absl::UnimplementedError("this is a storage or an object, not a tensor");
-  return absl::UnimplementedError(Cat("this is a whole ", Printable(foreign.callee()),
-                                      " with tensors inside, which only its own code could take "
-                                      "out; save its state_dict() instead"));
+  if (foreign.kind() != Pickled::Kind::kCall)
+    return absl::UnimplementedError("this is a storage, not a tensor");
+  return absl::UnimplementedError(
+      Cat("this is a whole ", foreign.callee().empty() ? "module" : Printable(foreign.callee()),
+          " with tensors inside, which only its own code could take "
+          "out; save its state_dict() instead, or name another entry"));
 }
 
 }  // namespace
@@ -224,6 +245,7 @@ absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile&
     if (entries && entries->size() == 0) return state;
     return InvalidArgument("this Python pickle holds no tensor");
   }
+  WarnOfUnreached(pickle, finds, state.warnings);
   LC_ASSIGN_OR_RETURN(finds, ChooseEntry(std::move(finds), options.entry, state.warnings));
   const Gatherer gatherer;
   for (Find& find : finds) {

@@ -192,7 +192,7 @@ absl::StatusOr<Checkpoint> ReadLegacyTorch(const CheckpointFile& file, const Ope
 
   std::map<std::string_view, StorageId> ids;
   for (const Pickled& object : objects->objects()) {
-    if (object.kind() != Pickled::Kind::kPersistentId || object[0][0].text() == "module") continue;
+    if (!IsStorageId(object)) continue;
     LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(object));
     ids.emplace(id.key, id);
   }

@@ -22,7 +22,7 @@ struct Tile {
 
 class TileCache {
  public:
-  static constexpr std::size_t kTileBytes = 16 << 20;
+  static constexpr std::size_t kLeastTileBytes = 16 << 20;
 
   std::uint64_t NumberNewTensor() { return tensors_++; }
 
@@ -34,7 +34,8 @@ class TileCache {
       if (tile->tensor == tensor && tile->begin == begin) return tile;
       held += tile->size;
     }
-    for (; held > 2 * kTileBytes || tiles_.size() >= kMostTiles; tiles_.pop_front())
+    for (; held > 2 * std::max(size, kLeastTileBytes) || tiles_.size() >= kMostTiles;
+         tiles_.pop_front())
       held -= tiles_.front()->size;
     const auto tile = std::make_shared<Tile>();
     tile->tensor = tensor;
@@ -56,6 +57,13 @@ class TileCache {
 
 namespace {
 
+// Each tile of a transposed matrix may take a pass over all of it, so their number is bounded.
+std::uint64_t TileBytesFor(const Record& record) {
+  constexpr std::uint64_t kPasses = 8;
+  return std::max<std::uint64_t>(TileCache::kLeastTileBytes,
+                                 std::min(record.bytes, LoadedBytes(record)) / kPasses);
+}
+
 // A tile has one position on each axis before `cut_`, a range on that one, and all of the others.
 class GatheredSource final : public DerivedSource {
  public:
@@ -63,6 +71,7 @@ class GatheredSource final : public DerivedSource {
       : DerivedSource(record.source, LoadedBytes(record)),
         record_(record),
         start_(view.start),
+        tile_bytes_(TileBytesFor(record)),
         axes_(record.shape.size()),
         cache_(std::move(cache)),
         number_(cache_->NumberNewTensor()) {
@@ -70,7 +79,7 @@ class GatheredSource final : public DerivedSource {
     for (std::size_t axis = axes_.size(); axis-- > 0; stride *= record.shape[axis]) {
       axes_[axis] = {static_cast<std::uint64_t>(record.shape[axis]),
                      static_cast<std::uint64_t>(view.strides[axis]), stride};
-      if (stride <= TileCache::kTileBytes) cut_ = axis;
+      if (stride <= tile_bytes_) cut_ = axis;
     }
     if (axes_.empty()) axes_.push_back({1, 0, stride});
   }
@@ -79,7 +88,7 @@ class GatheredSource final : public DerivedSource {
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
     const Axis& cut = axes_[cut_];
     const std::uint64_t whole = cut.size * cut.to_stride;
-    const std::uint64_t most = TileCache::kTileBytes / cut.to_stride * cut.to_stride;
+    const std::uint64_t most = tile_bytes_ / cut.to_stride * cut.to_stride;
     while (!out.empty()) {
       const std::uint64_t begin = offset - offset % whole % most;
       const std::size_t size = std::min(most, whole - begin % whole);
@@ -117,6 +126,7 @@ class GatheredSource final : public DerivedSource {
 
   Record record_;
   std::uint64_t start_;
+  std::uint64_t tile_bytes_;
   std::vector<Axis> axes_;
   std::size_t cut_ = 0;
   std::shared_ptr<TileCache> cache_;

@@ -20,7 +20,10 @@ class _Repository:
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
         try:
-            return Path(hf_hub_download(self._name, str(file), revision=self._revision))
+            cache = _native.hub_cache_folder()  # Its own is fixed when it is imported.
+            return Path(
+                hf_hub_download(self._name, str(file), revision=self._revision, cache_dir=cache)
+            )
         except LocalEntryNotFoundError:  # The hub was not reached, so it is not known.
             raise
         except EntryNotFoundError:

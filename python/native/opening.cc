@@ -113,6 +113,7 @@ nb::class_<Model> BindOpening(nb::module_& module) {
   nb::class_<OpenOptions>(module, "OpenOptions")
       .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg());
   module.def("parse_hub_name", PartsOfHubName).def("stays_in_folder", StaysInFolder);
+  module.def("hub_cache_folder", HubCacheFolder);
   module.attr("USUAL_CHECKPOINT_NAMES") =
       std::vector<std::string>(kUsualCheckpointNames.begin(), kUsualCheckpointNames.end());
   return nb::class_<Model>(module, "Model")

@@ -67,6 +67,11 @@ def test_each_variable_comes_before_the_later_ones(run, tmp_path, variable):
     run("inspect", "org/name", env={each: str(tmp_path / each) for each in later})
 
 
+def test_the_cache_is_not_written_through_its_links(refusal, env):
+    link = f"cache/models--org--name/snapshots/{MAIN}/model.safetensors"
+    assert "must not change" in refusal("org/name", out=link, env=env)
+
+
 def test_a_local_model_comes_first(read, env, tmp_path):
     (tmp_path / "org").mkdir()
     (tmp_path / "org/name").write_bytes(save(OLD_ARRAYS))

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from support.indexed import indexed_file
-from support.records import CODES, Tensor, program, tensors_of
+from support.records import CODES, Tensor, dense_record, program, tensors_of
 
 TYPES = [name for name in CODES if name != "uint16" and not name.startswith(("float8", "bfloat"))]
 LARGE = Tensor.random("float32", [301, 401]).array()
@@ -27,32 +27,34 @@ def test_each_protocol(read, tmp_path, protocol):
 
 
 def test_python_reads_what_is_written(run, tmp_path):
-    names = {name: f"variable {name}" for name in ARRAYS}
-    (tmp_path / "in").write_bytes(pickle.dumps({**ARRAYS, TABLE: names}))
+    arrays = {name: array for name, array in ARRAYS.items() if name not in ("uint32", "uint64")}
+    names = {name: f"variable {name}" for name in arrays}
+    (tmp_path / "in").write_bytes(pickle.dumps({**arrays, TABLE: names}))
     run("convert", "in", "out.pdparams")
     written = pickle.loads((tmp_path / "out.pdparams").read_bytes())
     assert written.pop(TABLE) == names
-    assert list(tensors_of(written).items()) == list(tensors_of(ARRAYS).items())
+    assert list(tensors_of(written).items()) == list(tensors_of(arrays).items())
 
 
 def test_uint16_stands_for_bfloat16(read, refusal):
     halves = Tensor.random("bfloat16", [4])
     assert read("-", input=pickle.dumps({"w": halves.array().view(np.uint16)})) == {"w": halves}
-    for dtype in ("uint16", "float8_e5m2"):
+    for dtype in ("uint16", "uint32", "uint64", "float8_e5m2"):
         file = indexed_file([(b"w", Tensor.random(dtype, [1]))])
-        assert "as another type" in refusal(file, out="out.pdparams")
+        assert f"cannot read {dtype}" in refusal(file, out="out.pdparams")
 
 
 def in_pieces(shape):
     flat = LARGE.ravel()
-    pieces = {"w@@.0": flat[:70_001], "w@@.1": flat[70_001:]}
-    table = {"w": {"OriginShape": shape, "slices": list(pieces)}}
+    pieces = {"fc.w@@.0": flat[:70_001], "fc.w@@.1": flat[70_001:]}
+    table = {"fc.w": {"OriginShape": shape, "slices": list(pieces)}}
     return pickle.dumps({**pieces, "b": flat[:2], "UnpackBigParamInfor@@": table}, 2)
 
 
 def test_an_array_that_paddle_cut_into_pieces(read, refusal):
-    expected = {"w": LARGE, "b": LARGE.ravel()[:2]}
+    expected = {"fc.w": LARGE, "b": LARGE.ravel()[:2]}
     assert read("-", input=in_pieces(LARGE.shape)) == tensors_of(expected)
+    assert read("-", "--entry", "fc", input=in_pieces(LARGE.shape)) == tensors_of({"w": LARGE})
     assert "do not add up" in refusal(in_pieces((301, 400)))
 
 
@@ -108,9 +110,26 @@ def test_a_checkpoint_is_held_to_the_program_that_it_is_for(refusal, read, run, 
     file = checkpoint(np.float16(w), unused=b)
     warning = run("convert", "-", "m.pdiparams", "--dtype", "fp32", input=file).stderr
     assert b"left out 1 tensor" in warning
+    assert b"the checkpoint's own table" in warning
     expected = tensors_of({"linear_0.b_0": b, "linear_0.w_0": w})
     assert list(read("m").items()) == list(expected.items())
     assert read("-", "--program", "m.pdmodel", input=checkpoint(w)) == expected
+
+
+def test_a_combined_file_is_fitted_to_the_program_beside_it_too(refusal, read, run, tmp_path):
+    a, b = Tensor.random("float32", [2]), Tensor.random("float32", [3])
+    (tmp_path / "m.pdmodel").write_bytes(program({b"a": [2], b"b": [3]}))
+    for file in (indexed_file([(b"b", b), (b"a", a)]), dense_record(a) + dense_record(b)):
+        run("convert", "-", "m.pdiparams", input=file)
+        assert list(read("m").items()) == [("a", a), ("b", b)]
+    assert "expects [2]" in refusal(dense_record(b) + dense_record(a), out="m.pdiparams")
+    assert "1 record with no names" in refusal(dense_record(a), out="m.pdiparams")
+
+
+def test_a_pickle_is_not_replaced_by_its_tensors(refusal, tmp_path):
+    (tmp_path / "w.pdparams").write_bytes(pickle.dumps({**ONE, "epoch": 3}))
+    for model in ("w.pdparams", "."):
+        assert "would be lost" in refusal(model, out="w.pdparams")
 
 
 def test_layer_names_of_a_real_export_there_and_back(read, run, shared_models, tmp_path):

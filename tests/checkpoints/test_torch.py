@@ -7,7 +7,7 @@ from collections import OrderedDict
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from support.records import Tensor, tensors_of
+from support.records import Tensor, program, tensors_of
 from support.torch_files import (
     STORAGES,
     Call,
@@ -96,6 +96,33 @@ def test_entries_of_a_training_checkpoint(read_file, run, refusal, container):
     assert "only under optimizer, state_dict" in refusal("in", "--entry", "ema")
 
 
+def test_tensors_with_no_name_are_pointed_out(run):
+    weights = {"w": tensor(W), "grid": [[0] * 600] * 600, "array": V}
+    assert run("inspect", "-", input=zip_file(weights)).stderr == b""
+    weights["w"].state = {"scale": tensor(V)}
+    weights["settings"] = Call("argparse.Namespace", state={"mean": W})
+    assert b"left out 2 tensors" in run("inspect", "-", input=zip_file(weights)).stderr
+
+
+def test_its_layout_is_pointed_out_on_the_way_to_paddle(run, tmp_path):
+    (tmp_path / "m.pdmodel").write_bytes(program({b"q": [2, 2], b"w": [2, 3]}))
+    (tmp_path / "rules").write_text("transpose w")
+    square, arguments = W[:, :2], ["convert", "-", "m.pdiparams"]
+    file = zip_file(state_dict({"q": square, "w": W}))
+    assert b"out by in" in run(*arguments, input=file).stderr
+    file = zip_file(state_dict({"q": square, "w": W.T}))
+    assert b"1 square one, such as q" in run(*arguments, "--rename", "rules", input=file).stderr
+
+
+def test_a_trainers_state_is_not_taken_for_the_model(refusal, tmp_path):
+    file = zip_file(state_dict({"w": W}))
+    (tmp_path / "optimizer.pt").write_bytes(file)
+    refusal(".")
+    for name in ("other.pt", "pytorch_model-00001-of-00002.bin"):
+        (tmp_path / name).write_bytes(file)
+    assert "shards but not their" in refusal(".")
+
+
 def test_nothing_is_run(read_file, tmp_path):
     file = zip_file({"hook": Call("os.mkdir", str(tmp_path / "made")), "w": tensor(W)})
     assert read_file(file) == tensors_of({"w": W})
@@ -116,6 +143,7 @@ def test_nothing_is_run(read_file, tmp_path):
         (view(Storage(W), 0, [6], [1], {"neg": True}), "resolve_neg"),
         (Call("torch._utils._rebuild_sparse_tensor", 0, (tensor(W),)), "to_dense()"),
         (Call("models.Net", state={"_parameters": {"w": tensor(W)}}), "save its state_dict()"),
+        (Call("torch._utils._rebuild_meta_tensor_no_storage"), "has no values"),
         (Storage(W), "not a tensor"),
         ({"a.b": tensor(W), "a": {"b": tensor(W)}}, 'two tensors are named "x.a.b"'),
         ({"k" * 5000: tensor(W)}, "a name at most 4096"),
@@ -136,6 +164,7 @@ def test_what_is_no_dense_tensor(refusal, container, value, cause):
         ({"byteorder": b"big"}, "big-endian"),
         ({"data/0": None}, 'storage "0" is not in the file'),
         ({"data/0": b"123"}, "3 bytes where 24"),
+        ({"data.pkl": b"(dp0\n."}, "protocol 0"),
         ({"data.pkl": b"\x80\x02\xff"}, "unknown operation 0xff"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -169,3 +198,4 @@ def test_a_checkpoint_is_not_overwritten_by_another_format(refusal, tmp_path):
     for container in (zip_file, legacy_file):
         (tmp_path / "model.bin").write_bytes(container({"w": tensor(W)}))
         assert "would be lost" in refusal("model.bin", out="model.bin")
+    assert "another format" in refusal("model.bin", out="pytorch_model.bin")

@@ -110,6 +110,7 @@ def test_refusals_leave_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.filterwarnings("error::loadcombine.LoadWarning")
 @pytest.mark.parametrize("protocol", [2, 3, 4])
 def test_what_paddle_saves(tmp_path, protocol):
     paddle = pytest.importorskip("paddle")

@@ -33,6 +33,7 @@ def saved(value, **options):
     return out.getvalue()
 
 
+@pytest.mark.filterwarnings("error::loadcombine.LoadWarning")
 @pytest.mark.parametrize("is_zip", [True, False])
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 def test_types_views_and_parameters(is_zip, protocol):
@@ -92,6 +93,8 @@ def test_what_only_pytorch_could_rebuild(tmp_path):
         for is_zip in (True, False):
             with pytest.raises(loadcombine.Error, match=cause):
                 loadcombine.load(saved(value, _use_new_zipfile_serialization=is_zip))
+    with pytest.raises(loadcombine.Error, match=r"use torch\.save"):
+        loadcombine.load(pickle.dumps({"w": ones}))
     torch.jit.trace(torch.nn.Linear(2, 2), ones).save(tmp_path / "script.pt")
     with pytest.raises(loadcombine.Error, match="TorchScript"):
         loadcombine.load(tmp_path / "script.pt")

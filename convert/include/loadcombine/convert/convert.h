@@ -28,8 +28,8 @@ struct ConvertOptions {
   Metadata metadata;
   // Applied first.
   std::optional<RenameOptions> rename;
-  // Write just this program's variables, under its names and in its order. For a checkpoint or a
-  // renamed model, the default is a program that lies beside the new file and is named like it.
+  // Write just this program's variables, under its names and in its order. The default is another
+  // model's program that lies beside the new file and is named like it.
   std::optional<std::filesystem::path> for_program;
   // Makes it an error, not a warning, if the result would not fit the model's program.
   bool must_fit_program = false;
@@ -51,8 +51,9 @@ struct Converted {
 };
 
 // Reads the model a megabyte at a time, and checks its checksums. `path` gives the format; it is
-// replaced as by Save, and may be the model's own file. A model that cannot seek is first read into
-// memory if it is renamed, arranged for a program, or written as safetensors.
+// replaced as by Save, and may be the model's own file, unless that is a pickle. A model that
+// cannot seek is first read into memory if it is renamed, arranged for a program, or written as
+// safetensors.
 absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::path& path,
                                   const ConvertOptions& options = {});
 
