@@ -32,9 +32,12 @@ def test_the_converted_model_is_the_same_function(name, tmp_path):
     loadcombine.convert(name, tmp_path / "bert.pdiparams", rename="auto", keep_heads=True)
     with loadcombine.open(tmp_path / "bert.pdiparams", framework="torch") as reader:
         config, weights = json.loads(reader.metadata["config"]), dict(reader)
-    # All four have the sizes that are BertConfig's defaults.
-    eps = config.get("layer_norm_eps", 1e-12)
-    bert = BertForMaskedLM(BertConfig(vocab_size=config["vocab_size"], layer_norm_eps=eps)).eval()
+    as_bert = BertConfig(  # The other sizes of all four are the defaults.
+        vocab_size=config["vocab_size"],
+        num_hidden_layers=config.get("num_hidden_layers") or config["n_layers"],
+        layer_norm_eps=config.get("layer_norm_eps", 1e-12),
+    )
+    bert = BertForMaskedLM(as_bert).eval()
     missing, unused = bert.load_state_dict(weights, strict=False)
     assert all(key.startswith("cls.predictions.decoder.") for key in missing)  # They are tied.
     assert all(key.startswith(("bert.pooler.", "cls.seq_relationship.")) for key in unused)
