@@ -15,8 +15,8 @@ struct Arguments {
   std::string model;
   std::string other;  // convert's OUT, and diff's B.
   std::string program;
-  bool no_program = false;
   std::optional<std::string> entry;
+  bool no_program = false;
   std::optional<bool> layer_names;
   bool json = false;
   bool exact_vocab = false;
@@ -29,13 +29,13 @@ struct Arguments {
   bool no_verify = false;
   std::vector<std::string> only;
 
-  bool plain = false;
-  std::optional<DataType> dtype;
   std::map<std::string, std::string> vocab_files;
   Metadata metadata;
   std::optional<std::string> rename;
-  std::optional<bool> keep_heads;
   std::optional<std::string> for_program;
+  std::optional<DataType> dtype;
+  std::optional<bool> keep_heads;
+  bool plain = false;
   bool dry_run = false;
 };
 

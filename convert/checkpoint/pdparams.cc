@@ -29,7 +29,7 @@ absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
   for (std::size_t i = 0; i < table.items().size(); i += 2) {
     const std::optional<std::string> name = NameInEntry(table[i], options);
     if (!name) continue;
-    const absl::Status damaged = absl::DataLossError(
+    absl::Status damaged = absl::DataLossError(
         Cat(Printable(*name), ": its pieces do not add up to it; the file is damaged"));
     std::vector<Record> pieces;
     Record* first = nullptr;

@@ -146,7 +146,7 @@ class TorchZip {
     for (const auto& [position, member] : to_read) {
       for (; passed <= position; ++passed) LC_RETURN_IF_ERROR(reader->Next().status());
       absl::StatusOr<std::string> bytes = reader->ReadRest(archive_.limits, Limit::kMemory);
-      const absl::Status status = Within(Printable(member->entry.name), bytes.status());
+      absl::Status status = Within(Printable(member->entry.name), bytes.status());
       if (status.ok()) {
         const std::size_t count = bytes->size();
         member->bytes = StorageAt(OwnMemory(*std::move(bytes), archive_.file->name()), 0, count);

@@ -76,7 +76,7 @@ absl::StatusOr<Rule> ParseRule(const Words& words) {
     return InvalidArgument("\"", Printable(words[0].substr(0, 40)), "\" is none of ", verbs,
                            "heads and include");
   }
-  const absl::Status misused = InvalidArgument("expected ", usage->verb, " ", usage->operands);
+  absl::Status misused = InvalidArgument("expected ", usage->verb, " ", usage->operands);
   if (words.size() <= usage->least || words.size() > usage->most + 1) return misused;
   Rule rule{static_cast<Verb>(usage - kUsages.begin()), NamePattern(words[1])};
   if (rule.verb == Verb::kRename || rule.verb == Verb::kCopy) {
