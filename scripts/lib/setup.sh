@@ -97,6 +97,8 @@ use_checked_build() {
   need_cuda
   profiles=$PWD/build-checked/profiles
   export LOADCOMBINE_BUILD=build-checked CXX=clang++
+  # Up to LLVM 16, the leak check can crash on the thread-locals of a library that was dlopened.
+  export ASAN_OPTIONS=intercept_tls_get_addr=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
   export CXXFLAGS="-O1 -gline-tables-only -fprofile-instr-generate=$profiles/%2m.profraw -fprofile-update=atomic -fcoverage-mapping"
   export CMAKE_ARGS="-DCMAKE_UNITY_BUILD=ON -DCMAKE_BUILD_TYPE=None -DLOADCOMBINE_BUILD_BENCHMARKS=OFF"
   CMAKE_ARGS+=" -DLOADCOMBINE_CUDA=ON -DLOADCOMBINE_SANITIZE=address,undefined,fuzzer-no-link"
