@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include "core/status.h"
+#include "serialize/file_type.h"
 
 namespace loadcombine {
 
@@ -11,7 +12,7 @@ namespace loadcombine {
 inline absl::StatusOr<simdjson::dom::object> ParseJsonObject(simdjson::dom::parser& parser,
                                                              std::string_view text,
                                                              std::string_view what) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = WithoutByteOrderMark(text);
   simdjson::dom::object object;
   const simdjson::error_code error = parser.parse(text.data(), text.size()).get(object);
   if (error == simdjson::SUCCESS) return object;

@@ -35,7 +35,8 @@ class Rewriter {
       : model_(model), path_(path), options_(options) {
     for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
     for (const ModelPart& part : model.parts) {
-      for (const RecordSpec& spec : part.expected.value_or(std::vector<RecordSpec>())) {
+      if (!part.expected) continue;
+      for (const RecordSpec& spec : *part.expected) {
         if (spec.or_any_floating) declared_as_cast_.insert(spec.name);
       }
     }

@@ -5,6 +5,7 @@
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/save_inputs.h"
 
 namespace loadcombine {
 namespace {
@@ -23,9 +24,7 @@ class DeviceTensorSource final : public ByteSource {
     if (staging_.size() < count) {
       LC_ASSIGN_OR_RETURN(staging_, device_.AllocateStaging(count));
     }
-    absl::Status status = device_.CopyToHost(staging_.data(), tensor_.data() + offset, count);
-    status.Update(device_.Wait());
-    LC_RETURN_IF_ERROR(status);
+    LC_RETURN_IF_ERROR(FetchToHost(device_, {tensor_.data() + offset, count}, staging_));
     std::copy_n(staging_.data(), count, out.data());
     return count;
   }
@@ -39,9 +38,9 @@ class DeviceTensorSource final : public ByteSource {
 absl::StatusOr<Record> RecordOfValue(const ValueRef& value, Device device, Buffer& staging) {
   const DenseTensor* const* held = std::get_if<const DenseTensor*>(&value);
   if (held == nullptr) return InvalidArgument("only a combined file can hold what is no tensor");
-  if (*held == nullptr || !(*held)->initialized())
-    return InvalidArgument("the tensor is not initialised");
+  if (*held == nullptr) return InvalidArgument("the tensor is not initialised");
   const DenseTensor& tensor = **held;
+  LC_RETURN_IF_ERROR(CheckCanFetch(tensor, device));
   Record record{.bytes = tensor.nbytes(),
                 .dtype = tensor.dtype(),
                 .shape = tensor.shape(),
@@ -49,11 +48,8 @@ absl::StatusOr<Record> RecordOfValue(const ValueRef& value, Device device, Buffe
   if (tensor.place().is_cpu()) {
     record.source =
         OpenMemory({reinterpret_cast<const char*>(tensor.data()), tensor.nbytes()}, "the values");
-  } else if (tensor.place() == device.GetPlace()) {
-    record.source = std::make_shared<DeviceTensorSource>(tensor, device, staging);
   } else {
-    return InvalidArgument("the tensor is on ", ToString(tensor.place()),
-                           " but the context is for ", ToString(device.GetPlace()));
+    record.source = std::make_shared<DeviceTensorSource>(tensor, device, staging);
   }
   return record;
 }
@@ -65,10 +61,7 @@ absl::StatusOr<ReadyIndex> IndexOfValues(std::span<const ValueRef> values,
         "only a combined file can be plain, have its integers cast, or refuse to overwrite");
   }
   const std::vector<std::optional<std::string>>& names = options.index->names;
-  if (!names.empty() && names.size() != values.size()) {
-    return InvalidArgument("there are ", Counted(names.size(), "name"), " for ",
-                           Counted(values.size(), "value"));
-  }
+  LC_RETURN_IF_ERROR(CheckNameCount(values.size(), options));
   LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, values.size()));
   ReadyIndex index;
   std::set<std::string> keys;

@@ -65,7 +65,7 @@ absl::StatusOr<Vocab> FromLines(std::string_view text, const Limits& limits) {
 
 absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
                                      const Limits& limits) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = WithoutByteOrderMark(text);
   if (text.empty()) return InvalidArgument("the file is empty");
   if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
     return InvalidArgument(*diagnosis);

@@ -53,8 +53,13 @@ bool IsText(std::string_view head) {
          });
 }
 
-std::string_view TrimStart(std::string_view text) {
+std::string_view WithoutByteOrderMark(std::string_view text) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  return text;
+}
+
+std::string_view TrimStart(std::string_view text) {
+  text = WithoutByteOrderMark(text);
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
 

@@ -30,6 +30,9 @@ std::string_view TrimStart(std::string_view text);
 // True for the start of any JSON object.
 bool IsJsonObject(std::string_view head);
 
+// `text` without UTF-8's mark, if it starts with one.
+std::string_view WithoutByteOrderMark(std::string_view text);
+
 enum class Packing : std::uint8_t { kGzip, kTar, kZip };
 
 // PyTorch's newer files are zip archives, and show only in their list of members.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "serialize/file_type.h"
 #include "serialize/program_formats.h"
 
 namespace loadcombine {
@@ -79,7 +80,7 @@ std::optional<RecordSpec> PersistableOf(simdjson::dom::element op) {
 }
 
 Json Parse(simdjson::dom::parser& parser, std::string_view text, std::size_t spare = 0) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = WithoutByteOrderMark(text);
   if (text.empty()) return simdjson::EMPTY;  // Its data may be null, which simdjson would copy.
   const Json root = parser.parse(text.data(), text.size(), spare < simdjson::SIMDJSON_PADDING);
   if (root.error() == simdjson::MEMALLOC) throw std::bad_alloc();

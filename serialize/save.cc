@@ -8,6 +8,7 @@
 #include "serialize/atomic_file.h"
 #include "serialize/record_codec.h"
 #include "serialize/record_writer.h"
+#include "serialize/save_inputs.h"
 
 namespace loadcombine {
 namespace {
@@ -21,11 +22,7 @@ struct ReadyRecord {
 };
 
 absl::StatusOr<ReadyRecord> Prepare(const DenseTensor& tensor, const SaveOptions& options) {
-  if (!tensor.initialized()) return InvalidArgument("the tensor is not initialised");
-  if (!tensor.place().is_cpu() && tensor.place() != options.device.GetPlace()) {
-    return InvalidArgument("the tensor is on ", ToString(tensor.place()),
-                           " but the context is for ", ToString(options.device.GetPlace()));
-  }
+  LC_RETURN_IF_ERROR(CheckCanFetch(tensor, options.device));
   LC_ASSIGN_OR_RETURN(const Conversion conversion, Conversion::For(tensor.dtype(), options.fp16));
   const Record header{.bytes = tensor.numel() * conversion.to_size(),
                       .dtype = conversion.to(),
@@ -50,11 +47,8 @@ absl::StatusOr<ReadyRecord> Prepare(const Vocab& vocab, const SaveOptions& optio
 
 absl::StatusOr<std::vector<ReadyRecord>> PrepareAll(std::span<const ValueRef> values,
                                                     const SaveOptions& options) {
+  LC_RETURN_IF_ERROR(CheckNameCount(values.size(), options));
   const bool has_names = options.index && !options.index->names.empty();
-  if (has_names && options.index->names.size() != values.size()) {
-    return InvalidArgument("there are ", Counted(options.index->names.size(), "name"), " for ",
-                           Counted(values.size(), "value"));
-  }
   std::vector<ReadyRecord> records;
   records.reserve(values.size());
   for (const ValueRef& value : values) {
@@ -113,9 +107,7 @@ class Saver {
     if (staging_.data() == nullptr) {
       LC_ASSIGN_OR_RETURN(staging_, device_.AllocateStaging(kSliceBytes));
     }
-    absl::Status status = device_.CopyToHost(staging_.data(), on_device.data(), on_device.size());
-    status.Update(device_.Wait());
-    LC_RETURN_IF_ERROR(status);
+    LC_RETURN_IF_ERROR(FetchToHost(device_, on_device, staging_));
     return std::span<const std::byte>(staging_.data(), on_device.size());
   }
 
@@ -145,6 +137,28 @@ struct StringSink final : ByteSink {
 };
 
 }  // namespace
+
+absl::Status CheckNameCount(std::size_t values, const SaveOptions& options) {
+  const std::size_t names = options.index ? options.index->names.size() : 0;
+  if (names == 0 || names == values) return absl::OkStatus();
+  return InvalidArgument("there are ", Counted(names, "name"), " for ", Counted(values, "value"));
+}
+
+absl::Status CheckCanFetch(const DenseTensor& tensor, const Device& device) {
+  if (!tensor.initialized()) return InvalidArgument("the tensor is not initialised");
+  if (!tensor.place().is_cpu() && tensor.place() != device.GetPlace()) {
+    return InvalidArgument("the tensor is on ", ToString(tensor.place()),
+                           " but the context is for ", ToString(device.GetPlace()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FetchToHost(const Device& device, std::span<const std::byte> on_device,
+                         Buffer& staging) {
+  absl::Status status = device.CopyToHost(staging.data(), on_device.data(), on_device.size());
+  status.Update(device.Wait());
+  return status;
+}
 
 std::vector<ValueRef> RefsTo(std::span<const Value> values) {
   std::vector<ValueRef> refs;

@@ -53,7 +53,7 @@ absl::StatusOr<std::optional<std::string>> ReadConfig(const Neighbourhood& besid
   if (!IsJsonObject(text) || !simdjson::validate_utf8(text) ||
       !(has("\"model_type\"") || has("\"architecture")))
     return std::nullopt;
-  return std::string(std::string_view(text).substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0));
+  return std::string(WithoutByteOrderMark(text));
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ bool IsPickledTensor(const Pickled& object);
 
 // Whether it is a NumPy array of strings or of Python objects.
 bool IsArrayOfNoNumbers(const Pickled& object);
-// The same for a tensor and for what only wraps it.
+
+// An address that a tensor shares with whatever only wraps it.
 const Pickled* IdentityOfTensor(const Pickled& object);
 
 // A record with no name, and perhaps with a view for a Gatherer. Errors say nothing of the place.

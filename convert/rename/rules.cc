@@ -147,7 +147,7 @@ class TableParser {
 std::string_view NameOf(Verb verb) { return kUsages.at(static_cast<std::size_t>(verb)).verb; }
 
 absl::StatusOr<RuleTable> ParseRules(std::string_view text, std::string_view name) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = WithoutByteOrderMark(text);
   if (text.find('\0') != text.npos)
     return InvalidArgument(name, ": this is not UTF-8 text; save the table as UTF-8");
   if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))

@@ -7,7 +7,7 @@ namespace loadcombine {
 
 class TileCache;
 
-// One for each model. Its records share a cache of 32 MiB, since a few rows of a transposed matrix
+// One for each model. Its records share a cache of tiles, since a few rows of a transposed matrix
 // cost nearly as much to read as many.
 class Gatherer {
  public:
