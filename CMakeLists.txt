@@ -10,9 +10,15 @@ option(LOADCOMBINE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_L
 option(LOADCOMBINE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(LOADCOMBINE_BUILD_CONVERT "Build loadcombine::convert, which needs libarchive and zlib"
        ${PROJECT_IS_TOP_LEVEL})
+option(LOADCOMBINE_BUILD_TOKENIZER
+       "Build loadcombine::tokenizer, which also needs PCRE2, SentencePiece and yaml-cpp"
+       ${PROJECT_IS_TOP_LEVEL})
 set(LOADCOMBINE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
 if(LOADCOMBINE_BUILD_CLI OR LOADCOMBINE_BUILD_TESTS)
+  set(LOADCOMBINE_BUILD_TOKENIZER ON)
+endif()
+if(LOADCOMBINE_BUILD_TOKENIZER)
   set(LOADCOMBINE_BUILD_CONVERT ON)
 endif()
 
@@ -47,6 +53,9 @@ add_subdirectory(serialize)
 add_subdirectory(kernels)
 if(LOADCOMBINE_BUILD_CONVERT)
   add_subdirectory(convert)
+endif()
+if(LOADCOMBINE_BUILD_TOKENIZER)
+  add_subdirectory(tokenizer)
 endif()
 if(LOADCOMBINE_BUILD_CLI)
   add_subdirectory(cli)

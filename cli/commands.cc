@@ -17,11 +17,6 @@
 namespace loadcombine::cli {
 namespace {
 
-void Warn(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings)
-    std::cerr << "loadcombine: warning: " << warning << '\n';
-}
-
 absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments,
                            bool prefers_layer_names = false) {
   if (path.find("://") != std::string::npos &&
@@ -90,6 +85,11 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
 
 }  // namespace
 
+void Warn(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings)
+    std::cerr << "loadcombine: warning: " << warning << '\n';
+}
+
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Model model, Open(arguments.model, arguments));
   LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WithAdvice(model, BuildIndex(model)));
@@ -124,6 +124,12 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
   for (const auto& [name, file] : arguments.vocab_files) {
     LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file, arguments.limits));
     Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
+  }
+  if (arguments.tokenizer) {
+    LC_ASSIGN_OR_RETURN(const Tokenizer tokenizer,
+                        Tokenizer::Load(*arguments.tokenizer, {.limits = arguments.limits}));
+    Warn(tokenizer.warnings());
+    LC_ASSIGN_OR_RETURN(options.attachments.emplace_back(), tokenizer.Pack());
   }
   LC_ASSIGN_OR_RETURN(const Converted converted,
                       WithAdvice(model, Convert(model, out.path, options)));

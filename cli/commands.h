@@ -8,8 +8,26 @@
 #include <vector>
 
 #include "loadcombine/serialize/load.h"
+#include "loadcombine/tokenizer/conditioner.h"
 
 namespace loadcombine::cli {
+
+struct TextArguments {
+  std::vector<std::string> texts;
+  TokenizerOptions tokenizer;
+  ConditionerOptions conditioner;
+  std::optional<std::string> added_tokens;
+  std::optional<std::string> type_tokens;
+  std::optional<std::string> save;
+  std::optional<std::size_t> max_length;
+  bool pad = false;
+  bool pairs = false;
+  bool no_special = false;
+  bool explain = false;
+  bool decode = false;
+  bool info = false;
+  bool show_template = false;
+};
 
 struct Arguments {
   std::string model;
@@ -31,18 +49,23 @@ struct Arguments {
 
   std::map<std::string, std::string> vocab_files;
   Metadata metadata;
+  std::optional<std::string> tokenizer;
   std::optional<std::string> rename;
   std::optional<std::string> for_program;
   std::optional<DataType> dtype;
   std::optional<bool> keep_heads;
   bool plain = false;
   bool dry_run = false;
+
+  TextArguments text;
 };
 
 struct Outcome {
   std::string text;
   bool found_differences = false;
 };
+
+void Warn(const std::vector<std::string>& warnings);
 
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments);
 absl::StatusOr<Outcome> RunVerify(const Arguments& arguments);

@@ -1,10 +1,10 @@
 // The loadcombine command: arguments and exit status.
-#include <CLI/CLI.hpp>
 #include <cerrno>
 #include <csignal>
 #include <iostream>
 
-#include "cli/commands.h"
+#include "cli/command.h"
+#include "cli/text_commands.h"
 #include "convert/rename/presets.h"
 #include "core/status.h"
 #include "loadcombine/core/version.h"
@@ -28,96 +28,10 @@ Examples:
   loadcombine convert FacebookAI/roberta-base bert.pdiparams --rename auto
   loadcombine convert model/ weights.safetensors
   loadcombine diff model/ half.pdiparams
+  loadcombine convert bert/ bert.pdiparams --tokenizer bert/
+  loadcombine tokenize bert.pdiparams "Hello, world!" --explain
 
 Exit status: 0 fine, 1 bad or differing input, 2 wrong usage.)";
-
-// One subcommand, whose options all land in `arguments`.
-class Command {
- public:
-  Command(CLI::App& app, const char* name, const char* summary, Arguments& arguments)
-      : app_(app.add_subcommand(name, summary)), arguments_(arguments) {
-    app_->add_flag("--json", arguments.json, "Print one JSON object");
-    CLI::Option* program =
-        app_->add_option("--program", arguments.program, "Take names and shapes from this program")
-            ->type_name("FILE");
-    app_->add_flag("--no-program", arguments.no_program, "Read the parameter file on its own")
-        ->excludes(program);
-    app_->add_option("--entry", arguments.entry,
-                     "Of a training checkpoint, read this entry; . for all")
-        ->type_name("KEY");
-    AddEither("--layer-names,!--variable-names", arguments.layer_names,
-              "Name an exported model's tensors by its .pdiparams.info, or by its program");
-    const auto set_limits = [&arguments](const std::vector<std::string>& texts) {
-      for (const std::string& text : texts) {
-        const absl::Status status = arguments.limits.Set(text);
-        if (!status.ok()) throw CLI::ValidationError("--limit", Cat(status.message()));
-      }
-    };
-    app_->add_option_function<std::vector<std::string>>(
-            "--limit", set_limits, "Change a limit, such as memory=8G; may be repeated")
-        ->type_name("NAME=N")
-        ->allow_extra_args(false);
-  }
-
-  CLI::App* operator->() const { return app_; }
-
-  void AddPath(const char* name, std::string& path, const char* help) const {
-    app_->add_option(name, path, help)->required()->type_name("");
-  }
-
-  // `names` are "--yes,!--no". With neither, `choice` stays empty.
-  CLI::Option* AddEither(const char* names, std::optional<bool>& choice, const char* help) const {
-    return app_->add_flag_function(
-        names, [&choice](std::int64_t balance) { choice = balance > 0; }, help);
-  }
-
-  void AddExactVocab() const {
-    app_->add_flag("--exact-vocab", arguments_.exact_vocab,
-                   "Keep tokens byte for byte instead of putting them in NFD");
-  }
-
-  void AddReadingOptions() const {
-    constexpr int kMostThreads = 1024;
-    AddPath("MODEL", arguments_.model, "The model to read");
-    app_->add_option("--threads", arguments_.threads,
-                     "Use at most N threads (default: by the CPUs)")
-        ->type_name("N")
-        ->check(CLI::Range(0, kMostThreads).description(""));
-    AddExactVocab();
-  }
-
-  // `parse` gives nothing for a text that is not one of `forms`.
-  template <typename Value, typename Parse>
-  void AddChoice(const char* name, const char* forms, Value& value, Parse parse,
-                 const char* help) const {
-    const auto take = [=, &value](const std::string& text) {
-      const auto parsed = parse(text);
-      if (!parsed) throw CLI::ValidationError(name, Cat("expected ", forms));
-      value = *parsed;
-    };
-    app_->add_option_function<std::string>(name, take, help)->type_name(forms);
-  }
-
-  CLI::Option* AddPairs(const char* name, const char* form,
-                        std::map<std::string, std::string>& pairs, const char* help) const {
-    const auto take = [=, &pairs](const std::vector<std::string>& texts) {
-      for (const std::string& text : texts) {
-        const std::size_t equals = text.find('=');
-        if (equals == 0 || equals == std::string::npos ||
-            !pairs.emplace(text.substr(0, equals), text.substr(equals + 1)).second) {
-          throw CLI::ValidationError(name, Cat("expected ", form, ", with each name once"));
-        }
-      }
-    };
-    return app_->add_option_function<std::vector<std::string>>(name, take, help)
-        ->type_name(form)
-        ->allow_extra_args(false);
-  }
-
- private:
-  CLI::App* app_;
-  Arguments& arguments_;
-};
 
 std::optional<LoadMode> ParseMode(const std::string& text) {
   if (text == "auto") return LoadMode::kAuto;
@@ -161,6 +75,11 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
                    "Add or replace a vocabulary, from vocab.txt or vocab.json");
   convert.AddPairs("--metadata", "KEY=VALUE", arguments.metadata, "Store a string")
       ->excludes(plain);
+  convert
+      ->add_option("--tokenizer", arguments.tokenizer,
+                   "Store a whole tokenizer, from anything that tokenize takes")
+      ->type_name("SOURCE")
+      ->excludes(plain);
   convert.AddExactVocab();
   CLI::Option* rename =
       convert
@@ -178,6 +97,71 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
   convert->add_flag("--dry-run", arguments.dry_run, "Print what would happen, and write nothing");
 }
 
+void DescribeTextInput(const Command& command, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  command->add_option("TEXT", text.texts, "The texts; with none, each line of standard input")
+      ->type_name("");
+  command.AddThreads();
+}
+
+void DescribeTokenizing(const Command& command, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  DescribeTextInput(command, arguments);
+  command->add_flag("--explain", text.explain, "Also print each token, and its place in the text");
+  command->add_flag("--info", text.info, "Print the size and the special ids instead");
+  command->add_option("--save", text.save, "Store it all as a combined file")->type_name("FILE");
+}
+
+void DescribeTokenize(const Command& tokenize, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  tokenize.AddPath("TOKENIZER", arguments.model,
+                   "A tokenizer's file, folder or hub name, a combined file, or YAML settings");
+  DescribeTokenizing(tokenize, arguments);
+  CLI::Option* length =
+      tokenize
+          ->add_option("--max-length", text.max_length,
+                       "Cut at N tokens, or with 0 never, whatever the tokenizer says")
+          ->type_name("N")
+          ->check(CLI::Range(0, INT32_MAX).description(""));
+  tokenize->add_flag("--pad", text.pad, "Pad to that length")->needs(length);
+  tokenize->add_flag("--pairs", text.pairs, "Each text is two, with a tab between");
+  tokenize->add_flag("--no-special", text.no_special, "Leave out [CLS], </s> and their kind");
+  tokenize->add_flag("--decode", text.decode, "Turn lists of ids back into text");
+  tokenize.AddChoice("--clean", "none|whitespace|lower|canonicalize", text.tokenizer.cleaning,
+                     CleaningFromName, "Repair each text first");
+  tokenize.AddEither("--lowercase,!--cased", text.tokenizer.lowercase,
+                     "For a bare WordPiece vocabulary, overrule what it suggests");
+  tokenize->add_option("--vocabulary", text.tokenizer.vocabulary, "Use this record of a model")
+      ->type_name("KEY");
+  tokenize->add_flag("--template", text.show_template,
+                     "TOKENIZER is a class, such as ClipTokenizer: print its YAML settings");
+}
+
+void DescribeCondition(const Command& condition, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  ConditionerOptions& options = text.conditioner;
+  condition.AddPath("TOKENIZER", arguments.model,
+                    "A Llama SentencePiece model, its folder or hub name, or a stored conditioner");
+  DescribeTokenizing(condition, arguments);
+  condition->add_option("--added-tokens", text.added_tokens, "A YAML list of tokens never to split")
+      ->type_name("FILE");
+  condition->add_option("--type-tokens", text.type_tokens, "A YAML list of tokens, for --info")
+      ->type_name("FILE");
+  const auto set_pinyin = [&options](const std::string& folder) { options.pinyin = folder; };
+  CLI::Option* pinyin =
+      condition->add_option_function<std::string>("--pinyin", set_pinyin, "The folder of pypinyin")
+          ->type_name("DIR");
+  condition->add_flag("--keep-han", options.keep_han, "Do not write Han characters as pinyin")
+      ->excludes(pinyin);
+  condition.AddEither("--legacy,!--no-legacy", options.legacy,
+                      "Whether a dummy space follows each added token");
+  condition->add_option("--max-len", options.max_len, "The most tokens in a text (default: 3000)")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT32_MAX).description(""));
+  condition.AddChoice("--overflow", "warn|truncate|fail", options.overflow, OverflowFromName,
+                      "What a longer text does");
+}
+
 int Main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
   CLI::App app(
@@ -189,9 +173,14 @@ int Main(int argc, char** argv) {
 
   Arguments arguments;
   decltype(&RunInspect) run = nullptr;
-  const auto add = [&](const char* name, const char* summary, decltype(run) function) {
+  const auto add_for_text = [&](const char* name, const char* summary, decltype(run) function) {
     const Command command(app, name, summary, arguments);
     command->callback([&run, function] { run = function; });
+    return command;
+  };
+  const auto add = [&](const char* name, const char* summary, decltype(run) function) {
+    const Command command = add_for_text(name, summary, function);
+    command.AddOpeningOptions();
     return command;
   };
   add("inspect", "List the records of a model", RunInspect)
@@ -204,6 +193,10 @@ int Main(int argc, char** argv) {
   const Command diff = add("diff", "Compare two models", RunDiff);
   diff.AddPath("A", arguments.model, "The first model");
   diff.AddPath("B", arguments.other, "The second model");
+  DescribeTokenize(add_for_text("tokenize", "Turn texts into ids", RunTokenize), arguments);
+  DescribeCondition(
+      add_for_text("condition", "Turn lyrics and prompts into a Llama model's ids", RunCondition),
+      arguments);
 
   try {
     app.parse(argc, argv);

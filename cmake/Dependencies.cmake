@@ -15,3 +15,12 @@ else()
   find_package(LibArchive QUIET)
   find_package(ZLIB QUIET)
 endif()
+
+# Likewise for loadcombine::tokenizer.
+set(tokenizer_needs QUIET)
+if(LOADCOMBINE_BUILD_TOKENIZER)
+  set(tokenizer_needs REQUIRED)
+endif()
+pkg_check_modules(pcre2 ${tokenizer_needs} IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(sentencepiece ${tokenizer_needs} IMPORTED_TARGET sentencepiece>=0.1.97)
+pkg_check_modules(yaml_cpp ${tokenizer_needs} IMPORTED_TARGET yaml-cpp)

@@ -13,7 +13,9 @@
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/memory_source.h"
 #include "serialize/model_files.h"
+#include "serialize/record_writer.h"
 
 namespace loadcombine {
 namespace {
@@ -28,6 +30,8 @@ absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
   if (format != OutputFormat::kCombined && (!options.indexed || !options.vocabs.empty())) {
     return InvalidArgument("only a combined file can be plain, or hold a vocabulary");
   }
+  if ((format != OutputFormat::kCombined || !options.indexed) && !options.attachments.empty())
+    return InvalidArgument("only an indexed combined file can hold a tokenizer or a tagger");
   if ((!options.indexed || format == OutputFormat::kPdparams) && !options.metadata.empty()) {
     return InvalidArgument(options.indexed ? "a .pdparams" : "a plain",
                            " file cannot hold metadata");
@@ -99,6 +103,38 @@ absl::StatusOr<Model> ArrangedFor(const fs::path& program, const Model& model,
   return FitToProgram(model, variables, program);
 }
 
+// Every attachment has settings, which tells its records from a model's that only share a prefix.
+absl::Status Attach(const Attachment& attachment, ReadyIndex& index) {
+  const auto is_in_the_way = [&](const Record& record) {
+    return record.name && record.name->starts_with(attachment.prefix);
+  };
+  const auto first = std::ranges::find_if(index.records, is_in_the_way);
+  if (first != index.records.end() &&
+      std::ranges::count(index.records, attachment.prefix + "settings", KeyOf) == 0) {
+    return InvalidArgument("its own ", Printable(KeyOf(*first)), " starts with \"",
+                           attachment.prefix, "\", which is needed; rename it");
+  }
+  std::erase_if(index.records, is_in_the_way);
+  index.records.insert(index.records.end(), attachment.records.begin(), attachment.records.end());
+  return absl::OkStatus();
+}
+
+// `program` is the one that the new file would have to fit, and Paddle reads no spare record.
+absl::StatusOr<Model> WithAttachments(Model model, const std::optional<fs::path>& program,
+                                      const ConvertOptions& options) {
+  if (program || model.program) {
+    const std::string problem = Cat(Printable((program ? program : model.program)->native()),
+                                    " has no variables for what is attached, so the new file ");
+    if (program || options.must_fit_program)
+      return absl::FailedPreconditionError(problem + "would not fit it; write to another file");
+    model.warnings.push_back(problem + "does not fit it");
+  }
+  return Reindexed(std::move(model), [&](ReadyIndex& index) {
+    for (const Attachment& each : options.attachments) LC_RETURN_IF_ERROR(Attach(each, index));
+    return absl::OkStatus();
+  });
+}
+
 absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
                                             const ConvertOptions& options) {
   const OutputFormat format = OutputFormatFor(path);
@@ -117,6 +153,9 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
   LC_ASSIGN_OR_RETURN(const std::optional<fs::path> program, ProgramToFit(model, path, options));
   if (program) {
     LC_ASSIGN_OR_RETURN(model, ArrangedFor(*program, model, options));
+  }
+  if (!options.attachments.empty()) {
+    LC_ASSIGN_OR_RETURN(model, WithAttachments(model, program, options));
   }
   if (format == OutputFormat::kSafetensors) {
     LC_ASSIGN_OR_RETURN(model, Reindexed(model, [&](ReadyIndex& index) {
@@ -144,6 +183,28 @@ OutputFormat OutputFormatFor(const fs::path& path) {
 absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,
                                   const ConvertOptions& options) {
   return WithoutExceptions([&] { return PrepareAndRewrite(model, path, options); });
+}
+
+absl::Status SaveAttachment(Attachment attachment, const fs::path& path) {
+  return WithoutExceptions([&] {
+    ConvertOptions options;
+    options.attachments.push_back(std::move(attachment));
+    return Convert({.index = std::make_shared<ReadyIndex>()}, path, options).status();
+  });
+}
+
+absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment) {
+  return WithoutExceptions([&]() -> absl::StatusOr<std::string> {
+    StringSink sink;
+    RecordWriter writer(sink, Metadata(), Limits());
+    for (const Record& record : attachment.records) {
+      LC_ASSIGN_OR_RETURN(const std::string bytes, ReadWhole(record.source, Limits()));
+      LC_RETURN_IF_ERROR(writer.Begin(record));
+      LC_RETURN_IF_ERROR(writer.Append(std::as_bytes(std::span(bytes))));
+    }
+    LC_RETURN_IF_ERROR(writer.Finish());
+    return std::move(sink.file);
+  });
 }
 
 }  // namespace loadcombine

@@ -18,6 +18,12 @@ Json Json::Object(const Members& members) {
   return object;
 }
 
+Json Json::Verbatim(std::string text) {
+  Json value;
+  value.text_ = std::move(text);
+  return value;
+}
+
 // All but printable ASCII is escaped, so that the text is as safe on a terminal as in a parser.
 Json::Json(std::string_view bytes) : text_("\"") {
   const auto escape = [this](unsigned unit) { absl::StrAppendFormat(&text_, "\\u%04x", unit); };

@@ -17,6 +17,8 @@ class Json {
  public:
   using Members = std::vector<std::pair<std::string_view, Json>>;
   static Json Object(const Members& members);
+  // `text` is JSON already.
+  static Json Verbatim(std::string text);
   static Json Null() { return std::optional<std::string>(); }
 
   // Valid for any bytes: those that are not UTF-8 become U+FFFD.
@@ -24,6 +26,7 @@ class Json {
   Json(const std::optional<std::string>& bytes);
   Json(double number);  // null unless it is finite.
   Json(std::integral auto number) : text_(std::to_string(number)) {}
+  static Json Bool(bool value) { return Verbatim(value ? "true" : "false"); }
 
   template <typename List, typename Item = typename List::value_type>
   requires(!std::is_same_v<Item, char> && requires(const List& list) { list.begin(); })

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 namespace loadcombine {
 
@@ -17,6 +18,19 @@ class ByteSink {
   // Replaces bytes that were appended. A pipe cannot.
   virtual bool can_overwrite() const { return true; }
   virtual absl::Status Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) = 0;
+};
+
+struct StringSink final : ByteSink {
+  absl::Status Append(std::span<const std::byte> bytes) override {
+    file.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return absl::OkStatus();
+  }
+  absl::Status Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) override {
+    file.replace(offset, bytes.size(), reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return absl::OkStatus();
+  }
+
+  std::string file;
 };
 
 }  // namespace loadcombine

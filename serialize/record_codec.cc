@@ -263,6 +263,12 @@ Record HeaderOf(const Vocab& vocab, std::string_view entries) {
           .vocab_mode = vocab.mode()};
 }
 
+void AppendVocabEntry(std::string_view token, std::int32_t id, std::string& entries) {
+  Append<std::uint64_t>(token.size(), entries);
+  entries += token;
+  Append(id, entries);
+}
+
 absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab, const Limits& limits) {
   std::string entries;
   for (const auto& [key, id] : vocab) {
@@ -271,9 +277,7 @@ absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab, const Limits&
     if (const absl::Status size = limits.Check(Limit::kToken, token->size()); !size.ok()) {
       return Within(Cat("id ", id), size);
     }
-    Append<std::uint64_t>(token->size(), entries);
-    entries += *token;
-    Append(id, entries);
+    AppendVocabEntry(*token, id, entries);
   }
   return entries;
 }

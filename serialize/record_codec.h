@@ -35,6 +35,8 @@ std::string EncodeHeader(const Record& record);
 absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::string_view note,
                                                 const Limits& limits, std::uint64_t& sum);
 
+void AppendVocabEntry(std::string_view token, std::int32_t id, std::string& entries);
+
 // A vocabulary's payload, and the header to go with it.
 absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab, const Limits& limits);
 Record HeaderOf(const Vocab& vocab, std::string_view entries);

@@ -123,19 +123,6 @@ std::uint64_t PayloadBytesOf(std::span<const ReadyRecord> records) {
   return bytes;
 }
 
-struct StringSink final : ByteSink {
-  absl::Status Append(std::span<const std::byte> bytes) override {
-    file.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    return absl::OkStatus();
-  }
-  absl::Status Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) override {
-    file.replace(offset, bytes.size(), reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    return absl::OkStatus();
-  }
-
-  std::string file;
-};
-
 }  // namespace
 
 absl::Status CheckNameCount(std::size_t values, const SaveOptions& options) {

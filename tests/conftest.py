@@ -35,4 +35,5 @@ def shared_models():
 def pytest_addoption(parser):
     parser.addoption("--all-floats", action="store_true", help="cast all 2^32 float32 inputs")
     parser.addoption("--mutants", type=int, default=1500, help="how many to compare with Paddle")
+    parser.addoption("--strings", type=int, default=3000, help="how many for each tokenizer")
     parser.addoption("--corpus", type=Path, help="a folder of more inputs to compare with Paddle")

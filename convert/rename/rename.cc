@@ -86,8 +86,9 @@ absl::Status RenameIn(ReadyIndex& index, const RenameOptions& options, const Lim
                       std::vector<Change>& changes, std::vector<std::string>& warnings) {
   LC_ASSIGN_OR_RETURN(const std::string name,
                       options.table == "auto" ? PresetFor(index) : options.table);
-  if (name == "roberta" || name == "xlm-roberta") LC_RETURN_IF_ERROR(CheckRobertaPadding(index));
   LC_ASSIGN_OR_RETURN(RuleTable table, ReadTable(name, limits));
+  if (std::ranges::any_of(table.presets, [](auto& each) { return each.ends_with("roberta"); }))
+    LC_RETURN_IF_ERROR(CheckRobertaPadding(index));
   table.keeps_heads = options.keep_heads.value_or(table.keeps_heads);
   LC_ASSIGN_OR_RETURN(changes, ApplyRules(table, limits, index, warnings));
   NoteTranspositions(changes, index, warnings);

@@ -112,7 +112,9 @@ class TableParser {
     return absl::OkStatus();
   }
 
-  RuleTable Finish() && { return {std::move(rules_), own_choice_.value_or(preset_keeps_heads_)}; }
+  RuleTable Finish() && {
+    return {std::move(rules_), own_choice_.value_or(preset_keeps_heads_), std::move(presets_)};
+  }
 
  private:
   absl::Status Take(const Words& words, const std::string& place, bool is_preset) {
@@ -120,6 +122,7 @@ class TableParser {
       const std::optional<std::string_view> preset =
           words.size() == 2 ? PresetText(words[1]) : std::nullopt;
       if (!preset) return InvalidArgument("expected include and one of ", PresetNames());
+      presets_.push_back(words[1]);
       return Parse(*preset, Cat("the preset ", words[1]), /*is_preset=*/true);
     }
     if (words[0] == "heads") {
@@ -138,6 +141,7 @@ class TableParser {
   }
 
   std::vector<Rule> rules_;
+  std::vector<std::string> presets_;
   std::optional<bool> own_choice_;
   bool preset_keeps_heads_ = false;
 };

@@ -40,6 +40,7 @@ struct Rule {
 struct RuleTable {
   std::vector<Rule> rules;
   bool keeps_heads = false;
+  std::vector<std::string> presets;  // Those that it includes.
 };
 
 // `name` is for messages, and safe to print.

@@ -4,34 +4,44 @@
 itself load through this library, and `loadcombine.onnxruntime` serves ONNX Runtime.
 """
 
-from loadcombine import _native, onnxruntime, paddle
+from loadcombine import _native, onnxruntime, paddle, registry
+from loadcombine._conditioner import Conditioner
 from loadcombine._converting import Change, Converted, convert
 from loadcombine._devices import CudaDevice, DLPackTensor
-from loadcombine._errors import Error, LoadWarning, NotFoundError
+from loadcombine._encoding import Batch, Padding, Truncation
+from loadcombine._errors import Error, LengthWarning, LoadWarning, NotFoundError
 from loadcombine._loading import load
 from loadcombine._options import Shard
 from loadcombine._reader import Reader, TensorSlice, open
 from loadcombine._saving import save
+from loadcombine._tokenizer import Tokenizer
 from loadcombine._values import LoDArray, SelectedRows
 
 __version__ = _native.VERSION
 __all__ = [
+    "Batch",
     "Change",
+    "Conditioner",
     "Converted",
     "CudaDevice",
     "DLPackTensor",
     "Error",
+    "LengthWarning",
     "LoDArray",
     "LoadWarning",
     "NotFoundError",
+    "Padding",
     "Reader",
     "SelectedRows",
     "Shard",
     "TensorSlice",
+    "Tokenizer",
+    "Truncation",
     "convert",
     "load",
     "onnxruntime",
     "open",
     "paddle",
+    "registry",
     "save",
 ]

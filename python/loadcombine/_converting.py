@@ -12,6 +12,7 @@ from loadcombine._errors import LoadWarning
 from loadcombine._options import Limits, limits_of
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Path, Program, Source, opened
+from loadcombine._tokenizer import Tokenizer
 from loadcombine._values import to_byte_pairs, to_bytes
 
 
@@ -50,6 +51,7 @@ def convert(
     keep_heads: bool | None = None,
     for_program: Path | None = None,
     vocabs: Mapping[str, Path] | None = None,
+    tokenizer: Tokenizer | Source | None = None,
     metadata: Mapping[str, str] | None = None,
     dry_run: bool = False,
     program: Program = None,
@@ -70,6 +72,7 @@ def convert(
         keep_heads: Overrules the table on the pre-training heads.
         for_program: A Paddle program whose variables are written, so that it loads `out`.
         vocabs: vocab.txt or vocab.json files to add, or to replace vocabularies with, by name.
+        tokenizer: One to store whole in a combined file, or what `Tokenizer.load` takes.
         metadata: Strings to carry besides the model's own.
         dry_run: Check all but the payloads, and write nothing.
         layer_names: By default true, unless `out` is a combined file.
@@ -88,6 +91,10 @@ def convert(
         if repeats := options.add_vocab_file(to_bytes(name), file, limits_of(limits)):
             message = f"{os.fspath(file)}: dropped {repeats} of its tokens, which come again later"
             warnings.warn(message, LoadWarning, stacklevel=2)
+    if tokenizer is not None:
+        if not isinstance(tokenizer, Tokenizer):
+            tokenizer = Tokenizer.load(tokenizer, limits=limits)
+        options.attach(tokenizer._native.pack())
     if layer_names is None:
         layer_names = not _native.is_combined_name(out)
     is_local = isinstance(path, str | os.PathLike) and not is_url(path)

@@ -21,6 +21,10 @@ class LoadWarning(UserWarning):
     """A load succeeded, but lost something or passed over a program that did not fit."""
 
 
+class LengthWarning(UserWarning):
+    """A text has more tokens than it should, and they were kept."""
+
+
 def from_status(code: str, message: str, no_such_file: bool) -> Exception:
     """The exception for a failure in native code."""
     if code == "RESOURCE_EXHAUSTED":

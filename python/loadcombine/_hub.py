@@ -2,12 +2,25 @@
 
 import importlib.util
 import json
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Literal, TypeVar
 
 from loadcombine import _native
 from loadcombine._errors import NotFoundError
 
+T = TypeVar("T")
+Wanted = Literal["weights", "tokenizer", "sentencepiece"]
+
 INDEX_SUFFIX = ".index.json"
+SENTENCEPIECE_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+TOKENIZER_CONFIGS = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "config.json",
+)
 
 
 class _Repository:
@@ -52,25 +65,58 @@ def _shards_of(index: Path) -> list[str]:
     return sorted(name for name in names if isinstance(name, str) and _native.stays_in_folder(name))
 
 
-def download(path: str, absence: NotFoundError) -> None:
-    """Raises `absence`, with what else is known, unless `path` names a model that it then has."""
+def _fetch_weights(repository: _Repository, inside: str) -> list[PurePosixPath]:
+    usual = [each + end for each in _native.USUAL_CHECKPOINT_NAMES for end in ("", INDEX_SUFFIX)]
+    files = [PurePosixPath(inside, each) for each in (*usual, "inference.pdiparams")]
+    if inside:
+        files.insert(0, PurePosixPath(inside))
+    return [] if any(map(repository.fetch_model, files)) else files
+
+
+def _fetch_tokenizer(
+    repository: _Repository, inside: str, usual: Sequence[str]
+) -> list[PurePosixPath]:
+    files = [PurePosixPath(inside, each) for each in usual]
+    if inside:
+        files.insert(0, PurePosixPath(inside))
+    found = next(filter(repository.fetch, files), None)
+    if found is None:
+        return files
+    for name in (*TOKENIZER_CONFIGS, *(("merges.txt",) if found.name == "vocab.json" else ())):
+        repository.fetch(found.parent / name)
+    return []
+
+
+# Each gives the files that it tried in vain, or none if it found one.
+FETCHERS: dict[Wanted, Callable[[_Repository, str], list[PurePosixPath]]] = {
+    "weights": _fetch_weights,
+    "tokenizer": partial(
+        _fetch_tokenizer, usual=("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_NAMES)
+    ),
+    "sentencepiece": partial(_fetch_tokenizer, usual=SENTENCEPIECE_NAMES),
+}
+
+
+def with_download(path: str, wanted: Wanted, load: Callable[[], T]) -> T:
+    """`load()`, and if `path` is a hub name that the cache lacks, once more after a download."""
+    try:
+        return load()
+    except NotFoundError as error:
+        absence = error
     parts = _native.parse_hub_name(path)
     if parts is None:
         raise absence
     if importlib.util.find_spec("huggingface_hub") is None:
         raise _extended(absence, "with huggingface_hub installed, this call would do that")
     name, revision, inside = parts
-    usual = [each + end for each in _native.USUAL_CHECKPOINT_NAMES for end in ("", INDEX_SUFFIX)]
-    files = [PurePosixPath(inside, each) for each in (*usual, "inference.pdiparams")]
-    if inside:
-        files.insert(0, PurePosixPath(inside))
     try:
-        is_there = any(map(_Repository(name, revision).fetch_model, files))
+        missing = FETCHERS[wanted](_Repository(name, revision), inside)
     except Exception as error:  # Its HTTP client, and so these types, differ between versions.
         raise _extended(absence, f"huggingface_hub could not: {error}") from error
-    if not is_there:
-        tried = ", ".join(map(str, files))
+    if missing:
+        tried = ", ".join(map(str, missing))
         raise _extended(absence, f"the hub has none of {tried}; name the file after a colon")
+    return load()
 
 
 def _extended(error: NotFoundError, more: str) -> NotFoundError:

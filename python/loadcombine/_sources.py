@@ -15,8 +15,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from loadcombine import _native
-from loadcombine._errors import LoadWarning, NotFoundError
-from loadcombine._hub import download
+from loadcombine._errors import LoadWarning
+from loadcombine._hub import with_download
 from loadcombine._options import Limits, limits_of
 from loadcombine._remote import RemoteTree, is_url
 from loadcombine._values import to_bytes
@@ -101,15 +101,6 @@ def _is_pipe(path: str) -> bool:
         return False
 
 
-def _from_path(path: str, options: _native.OpenOptions) -> _native.Model:
-    try:
-        return _native.Model.from_path(path, options, None)
-    except NotFoundError as error:
-        absence = error
-    download(path, absence)
-    return _native.Model.from_path(path, options, None)
-
-
 def _open(
     source: Source,
     options: _native.OpenOptions,
@@ -127,7 +118,9 @@ def _open(
         elif _is_pipe(path):
             source = cleanup.enter_context(builtins.open(path, "rb"))  # noqa: SIM115
         else:
-            return _from_path(path, options)
+            return with_download(
+                path, "weights", lambda: _native.Model.from_path(path, options, None)
+            )
     try:
         data = np.frombuffer(memoryview(source), np.uint8)
     except TypeError:

@@ -21,6 +21,7 @@ nb::class_<Model> BindOpening(nb::module_& module);
 void BindLoading(nb::module_& module, nb::class_<Model> model);
 void BindConverting(nb::module_& module, nb::class_<Model> model);
 void BindSaving(nb::module_& module);
+void BindTokenizing(nb::module_& module);
 void BindValues(nb::module_& module);
 
 // Raises the exception from _errors.py that suits a failure.
@@ -65,6 +66,16 @@ auto Run(Work work) {
 
 // Bytes that are not UTF-8 become lone surrogates, as in file names.
 nb::object ToStr(std::string_view bytes);
+
+// Lives as long as `text`. TypeError unless it is a str, and UnicodeEncodeError for a surrogate.
+inline std::string_view Utf8Of(nb::handle text) {
+  if (PyUnicode_Check(text.ptr()) == 0)
+    nb::raise_type_error("expected a str, not %s", nb::inst_name(text).c_str());
+  Py_ssize_t size = 0;
+  const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+  if (bytes == nullptr) throw nb::python_error();
+  return {bytes, static_cast<std::size_t>(size)};
+}
 
 inline std::string FromBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 

@@ -61,10 +61,23 @@ nb::tuple ConvertModel(const Model& model, const std::filesystem::path& in,
 
 void BindConverting(nb::module_& module, nb::class_<Model> model) {
   using nb::arg;
+  nb::class_<Attachment>(module, "Attachment")
+      .def("save",
+           [](const Attachment& self, const std::filesystem::path& path) {
+             const absl::Status status = WithoutGil([&] { return SaveAttachment(self, path); });
+             if (!status.ok()) Raise(status);
+           })
+      .def("to_bytes", [](const Attachment& self) {
+        const std::string bytes = Run([&] { return AttachmentToMemory(self); });
+        return nb::bytes(bytes.data(), bytes.size());
+      });
   nb::class_<ConvertOptions>(module, "ConvertOptions")
       .def("__init__", MakeConvertOptions, arg(), arg().none(), arg(), arg().none(), arg().none(),
            arg().none(), arg())
-      .def("add_vocab_file", AddVocabFile);
+      .def("add_vocab_file", AddVocabFile)
+      .def("attach", [](ConvertOptions& self, const Attachment& attachment) {
+        self.attachments.push_back(attachment);
+      });
   model.def("convert", ConvertModel, arg(), arg(), arg(), arg().none());
   module.def("is_combined_name", [](const std::filesystem::path& path) {
     return OutputFormatFor(path) == OutputFormat::kCombined;

@@ -14,4 +14,5 @@ NB_MODULE(_native, module) {
   loadcombine::python::BindLoading(module, model);
   loadcombine::python::BindConverting(module, model);
   loadcombine::python::BindSaving(module);
+  loadcombine::python::BindTokenizing(module);
 }

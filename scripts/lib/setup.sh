@@ -33,7 +33,8 @@ need_packages() {
 need_build_tools() {
   need_packages g++ cmake ninja-build pkg-config libabsl-dev libeigen3-dev libutf8proc-dev \
     libsimdjson-dev libprotozero-dev libxxhash-dev libarchive-dev zlib1g-dev libcli11-dev \
-    liburing-dev libgtest-dev libgmock-dev libbenchmark-dev
+    liburing-dev libpcre2-dev libsentencepiece-dev libyaml-cpp-dev libgtest-dev libgmock-dev \
+    libbenchmark-dev
 }
 
 # For the NEON cast, on a machine that is no Arm.
@@ -75,6 +76,23 @@ need_conda() {
   say "Installing $*"
   micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2
   touch "$prefix/installed"
+}
+
+# Unpacks Debian's fortunes in four languages into .cache/prose, which needs no root. The tests that
+# read them are skipped where that cannot be done.
+need_prose() {
+  local folder=$PWD/.cache/prose language
+  [[ -f $folder/complete ]] && return
+  command -v apt-get >/dev/null || { say "There is no apt-get, so going on without prose" && return; }
+  say "Fetching prose"
+  for language in en de ru zh; do
+    local package=fortunes-$language
+    mkdir -p "$folder/$language"
+    (cd "$folder/$language" && fetch() { apt-get download -qq "${package%-en}" 2>/dev/null; } &&
+      { fetch || { apt-get update -qq && fetch; }; } && dpkg-deb -x ./*.deb .) ||
+      { say "Could not fetch ${package%-en}, so going on without prose" && return; }
+  done
+  touch "$folder/complete"
 }
 
 # Installs the wheel from scripts/wheel into $venv.

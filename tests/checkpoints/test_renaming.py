@@ -116,7 +116,9 @@ def test_auto_goes_by_the_config_which_travels_along(renamed, refusal, run, tmp_
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
     assert 'no preset for its model_type, "gpt2"' in refusal("in.safetensors", "--rename", "auto")
     (tmp_path / "config.json").write_text('{"model_type": "roberta", "pad_token_id": 0}')
-    assert "pad_token_id is 0" in refusal("in.safetensors", "--rename", "auto")
+    (tmp_path / "own.rules").write_text("include roberta")
+    for table in ("auto", "own.rules"):
+        assert "pad_token_id is 0" in refusal("in.safetensors", "--rename", table)
     config = '{"model_type": "roberta", "layer_norm_eps": 1e-05}'
     (tmp_path / "config.json").write_text(config)
     assert list(renamed(arrays, "auto")) == ["bert.x"]

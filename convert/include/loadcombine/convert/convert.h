@@ -13,6 +13,12 @@ enum class OutputFormat : std::uint8_t { kCombined, kSafetensors, kPdparams };
 // By the suffix: .safetensors, .pdparams, or any other for a combined file.
 OutputFormat OutputFormatFor(const std::filesystem::path& path);
 
+// Records that travel with a model's own, such as those from Tokenizer::Pack.
+struct Attachment {
+  std::string prefix;           // Of all their names, such as "tokenizer.".
+  std::vector<Record> records;  // Each has a source of its own, with just its payload.
+};
+
 struct ConvertOptions {
   // For a combined file. False gives the bytes that Paddle would write, with no names, checksums or
   // metadata.
@@ -22,6 +28,9 @@ struct ConvertOptions {
   // Each takes the place of the vocabulary with that key, or else goes where a program would expect
   // it: before the first record whose name sorts after its own.
   std::map<std::string, Vocab> vocabs;
+  // For an indexed file. Each goes at the end, and takes the place of an earlier attachment with
+  // its prefix.
+  std::vector<Attachment> attachments;
   // The mode to record for the model's own vocabularies. By default theirs, or else kNfd.
   std::optional<VocabMode> vocab_mode;
   // Added to the model's own, over entries with the same keys.
@@ -56,6 +65,11 @@ struct Converted {
 // safetensors.
 absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::path& path,
                                   const ConvertOptions& options = {});
+
+// Writes an indexed file that holds nothing else. `path` is replaced as by Save.
+absl::Status SaveAttachment(Attachment attachment, const std::filesystem::path& path);
+// The bytes of that file.
+absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment);
 
 // Save, in the format that `path` gives. For safetensors and .pdparams, the values must be dense
 // tensors and `options` must have an index; those files are always synced.

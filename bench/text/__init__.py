@@ -1,0 +1,1 @@
+"""Times tokenizers and taggers beside their peers. scripts/bench-text runs it."""

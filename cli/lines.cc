@@ -1,0 +1,75 @@
+#include "cli/lines.h"
+
+#include <absl/strings/strip.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <iostream>
+
+#include "core/status.h"
+#include "serialize/file_type.h"
+
+namespace loadcombine::cli {
+namespace {
+
+using Answer = absl::FunctionRef<absl::StatusOr<std::string>(const TextBatch&)>;
+
+absl::Status AnswerBatch(const TextBatch& batch, Answer answer) {
+  const absl::StatusOr<std::string> text = answer(batch);
+  if (text.ok()) {
+    return std::cout << *text << std::flush ? absl::OkStatus()
+                                            : SystemError(errno, "cannot write the result");
+  }
+  if (batch.texts.size() == 1) {
+    constexpr absl::string_view kNumberInBatch = "text 0: ";
+    const absl::string_view message = absl::StripPrefix(text.status().message(), kNumberInBatch);
+    return {text.status().code(), Cat(batch.PlaceOf(0), ": ", message)};
+  }
+  const std::size_t half = batch.texts.size() / 2;
+  LC_RETURN_IF_ERROR(AnswerBatch({batch.texts.first(half), batch.noun, batch.first}, answer));
+  return AnswerBatch({batch.texts.subspan(half), batch.noun, batch.first + half}, answer);
+}
+
+// Adds what has come to `pending`. False at the end.
+absl::StatusOr<bool> ReadMore(std::string& pending) {
+  constexpr std::size_t kMostAtOnce = 1 << 20, kLongestLine = 1 << 30;
+  if (pending.size() > kLongestLine) return InvalidArgument("a line is longer than 1 GiB");
+  const std::size_t before = pending.size();
+  pending.resize(before + kMostAtOnce);
+  ssize_t count = 0;
+  do count = read(STDIN_FILENO, &pending[before], kMostAtOnce);
+  while (count < 0 && errno == EINTR);
+  if (count < 0) return SystemError(errno, "cannot read standard input");
+  pending.resize(before + count);
+  return count > 0;
+}
+
+}  // namespace
+
+std::string TextBatch::PlaceOf(std::size_t i) const { return Cat(noun, " ", first + i); }
+
+absl::Status AnswerEach(const std::vector<std::string>& arguments, Answer answer) {
+  std::vector<std::string_view> texts(arguments.begin(), arguments.end());
+  if (!texts.empty()) return AnswerBatch({texts, "text", 1}, answer);
+  std::string pending;
+  std::size_t number = 1;
+  for (bool is_open = true; is_open;) {
+    const std::size_t searched = pending.size();
+    LC_ASSIGN_OR_RETURN(is_open, ReadMore(pending));
+    if (is_open && pending.find('\n', searched) == pending.npos) continue;
+    const std::size_t whole = is_open ? pending.rfind('\n') + 1 : pending.size();
+    std::string_view rest(pending.data(), whole);
+    if (number == 1) rest = WithoutByteOrderMark(rest);
+    for (texts.clear(); !rest.empty();) {
+      std::string_view& line = texts.emplace_back(rest.substr(0, rest.find('\n')));
+      rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+      if (line.ends_with('\r')) line.remove_suffix(1);
+    }
+    if (!texts.empty()) LC_RETURN_IF_ERROR(AnswerBatch({texts, "line", number}, answer));
+    number += texts.size();
+    pending.erase(0, whole);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace loadcombine::cli

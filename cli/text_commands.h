@@ -1,0 +1,11 @@
+// The subcommands that read text. They print as they go.
+#pragma once
+
+#include "cli/commands.h"
+
+namespace loadcombine::cli {
+
+absl::StatusOr<Outcome> RunTokenize(const Arguments& arguments);
+absl::StatusOr<Outcome> RunCondition(const Arguments& arguments);
+
+}  // namespace loadcombine::cli

@@ -1,0 +1,88 @@
+"""Lyrics and prompts for a Llama SentencePiece model."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from loadcombine import _native
+from loadcombine._encoding import Overflow
+from loadcombine._hub import with_download
+from loadcombine._sources import Path
+from loadcombine._tokenizer import Texts, Tokenizer
+
+TokenList = Path | Iterable[str]
+
+
+def _token_list(given: TokenList) -> list[str]:
+    return _native.read_token_list(given) if isinstance(given, str | os.PathLike) else list(given)
+
+
+class Conditioner(Tokenizer):
+    """A tokenizer that writes Han characters as pinyin, starts with <s> and pads with </s>.
+
+    In a batch, None counts as an empty text.
+
+    Attributes:
+        type_token_ids: Of the type tokens that are in the vocabulary, in order.
+        structure_ids: The pad id, and then those of the added tokens that look like "[verse]".
+    """
+
+    def __init__(
+        self,
+        source: Path,
+        *,
+        added_tokens: TokenList = (),
+        type_tokens: TokenList | None = None,
+        pinyin: Path | Literal[False] | None = None,
+        legacy: bool | None = None,
+        max_len: int | None = None,
+        overflow: Overflow | None = None,
+    ) -> None:
+        """What is not given is as a stored conditioner has it, or else as said here.
+
+        Args:
+            source: A SentencePiece model, a folder or hub name with one, or a stored conditioner.
+            added_tokens: Tokens that are never split, or a YAML file that lists them.
+            type_tokens: Likewise. One that is not in the vocabulary gives a warning.
+            pinyin: The folder with pypinyin's tables, by default that of the installed package.
+                False keeps Han characters.
+            legacy: Whether a dummy space follows each added token. As the model's config says, or
+                else true.
+            max_len: 3000.
+            overflow: What a longer text does. "warn" keeps it whole.
+        """
+        added = _token_list(added_tokens)
+        types = None if type_tokens is None else _token_list(type_tokens)
+
+        def load(tables: Path | None) -> _native._Built:
+            return _native.load_conditioner(
+                source,
+                added,
+                types,
+                tables or pinyin or None,
+                pinyin is False,
+                legacy,
+                max_len,
+                overflow,
+            )
+
+        self._build(os.fspath(source), load)
+
+    def _build(self, source: str, load: Callable[[str | None], _native._Built]) -> None:
+        """`load` takes a folder of tables, to use where the caller gave none."""
+        built = with_download(source, "sentencepiece", lambda: load(None))
+        lacks_tables = built[3]
+        if lacks_tables and (package := importlib.util.find_spec("pypinyin")) and package.origin:
+            built = load(os.path.dirname(package.origin))
+        native, self.type_token_ids, self.structure_ids, _ = built
+        Tokenizer.__init__(self, native)
+        self._report_warnings()
+
+    def _inputs(
+        self, texts: Texts, pairs: Texts | None
+    ) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+        texts, pairs = super()._inputs([""] if texts is None else texts, pairs)
+        return tuple("" if text is None else text for text in texts), pairs

@@ -1,0 +1,176 @@
+"""Text to ids and back."""
+
+from __future__ import annotations
+
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadcombine import _native
+from loadcombine._encoding import Batch, Options, with_changes
+from loadcombine._errors import LengthWarning, LoadWarning
+from loadcombine._hub import with_download
+from loadcombine._options import Limits, limits_of
+from loadcombine._remote import is_url
+from loadcombine._sources import Opening, Path, Source, opened
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Cleaning = Literal["none", "whitespace", "lower", "canonicalize"]
+Texts = str | Iterable[str]
+
+
+def _open(
+    source: Source, options: _native.TokenizerOptions, limits: Limits | None
+) -> _native.Tokenizer:
+    if is_url(source):
+        with opened(source, Opening(None, None, False, limits, None)) as model:
+            return _native.Tokenizer.from_model(model, options)
+    if isinstance(source, str | os.PathLike):
+        path = os.fspath(source)
+        return with_download(path, "tokenizer", lambda: _native.Tokenizer.from_path(path, options))
+    data = source.read() if hasattr(source, "read") else source
+    return _native.Tokenizer.from_memory(np.frombuffer(data, np.uint8), options)
+
+
+class Tokenizer:
+    """Never changes, and may be used from many threads at once. It can be pickled."""
+
+    def __init__(self, native: _native.Tokenizer) -> None:
+        """Use `load`."""
+        self._native = native
+        self._defaults = native.defaults()
+        ids = native.special_ids()
+        self.start_id, self.end_id, self.pad_id, self.unknown_id, self.comma_id = ids
+
+    @staticmethod
+    def load(
+        source: Source,
+        *,
+        clean: Cleaning | None = None,
+        lowercase: bool | None = None,
+        vocabulary: str | None = None,
+        limits: Limits | None = None,
+    ) -> Tokenizer:
+        """
+        Args:
+            source: A tokenizer.json, vocab.txt, vocab.json, merges or SentencePiece file, a folder
+                with one, a hub name, a combined file or its URL, the registry's YAML settings, or
+                the bytes of a file that needs no other.
+            clean: What is done to each text first.
+            lowercase: For a bare WordPiece vocabulary, overrules what it suggests.
+            vocabulary: The vocabulary record to use, in a model that has several.
+
+        Raises:
+            loadcombine.Error: It cannot be read, or has a component that is not supported.
+        """
+        options = _native.TokenizerOptions(clean, lowercase, vocabulary, limits_of(limits))
+        if isinstance(source, str | os.PathLike) and os.fspath(source).endswith((".yaml", ".yml")):
+            from loadcombine import registry  # It builds on this module.
+
+            if not isinstance(built := registry.build(source), Tokenizer):
+                raise TypeError(f"{source} describes a {type(built).__name__}, not a Tokenizer")
+            if clean is None:
+                return built
+            source = built._native.pack().to_bytes()
+        tokenizer = Tokenizer(_open(source, options, limits))
+        tokenizer._report_warnings()
+        return tokenizer
+
+    def encode(self, text: str, pair: str | None = None, **options: Unpack[Options]) -> list[int]:
+        """The ids of one text, or of a pair."""
+        chosen = with_changes(self._defaults, options) if options else self._defaults
+        ids, excess = self._native.encode(text, pair, chosen)
+        if excess:
+            _warn_of_kept(chosen, [excess])
+        return ids
+
+    def encode_batch(
+        self, texts: Texts, pairs: Texts | None = None, **options: Unpack[Options]
+    ) -> list[NDArray[np.int32]]:
+        """The ids of each text, by several threads."""
+        chosen = with_changes(self._defaults, options)
+        rows, excess = self._native.encode_rows(*self._inputs(texts, pairs), chosen)
+        _warn_of_kept(chosen, excess)
+        return rows
+
+    def __call__(
+        self,
+        texts: Texts,
+        pairs: Texts | None = None,
+        *,
+        offsets: bool = False,
+        **options: Unpack[Options],
+    ) -> Batch:
+        """The same as matrices, ready for a model. One string gives one row."""
+        chosen = with_changes(self._defaults, options)
+        if offsets:
+            chosen.want_offsets()
+        batch = Batch(*self._native.encode_matrix(*self._inputs(texts, pairs), chosen))
+        _warn_of_kept(chosen, batch.excess)
+        return batch
+
+    def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
+        """Raises loadcombine.Error for an id that no token has."""
+        return self._native.decode(
+            [operator.index(each) for each in ids], bool(skip_special_tokens)
+        )
+
+    def __len__(self) -> int:
+        return self.vocab_size
+
+    @property
+    def vocab_size(self) -> int:
+        """One more than the highest id, added tokens included."""
+        return self._native.size()
+
+    def id_of(self, token: str) -> int | None:
+        return self._native.id_of(token)
+
+    def token_of(self, id: int) -> str | None:
+        return self._native.token_of(operator.index(id))
+
+    def save(self, path: Path) -> None:
+        """Writes a combined file with nothing else. `convert` stores it beside weights."""
+        self._native.pack().save(path)
+
+    def __reduce__(self) -> tuple[Callable[..., Tokenizer], tuple[Any, ...]]:
+        state = {
+            key: value for key, value in vars(self).items() if key not in ("_native", "_defaults")
+        }
+        return _unpickled, (type(self), self._native.pack().to_bytes(), state)
+
+    def _inputs(
+        self, texts: Texts, pairs: Texts | None
+    ) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+        return _as_tuple(texts), None if pairs is None else _as_tuple(pairs)
+
+    def _report_warnings(self) -> None:
+        for message in self._native.warnings():
+            warnings.warn(message, LoadWarning, stacklevel=3)
+
+
+def _unpickled(kind: type[Tokenizer], stored: bytes, state: dict[str, Any]) -> Tokenizer:
+    tokenizer = kind.__new__(kind)
+    Tokenizer.__init__(tokenizer, Tokenizer.load(stored)._native)
+    vars(tokenizer).update(state)
+    return tokenizer
+
+
+def _as_tuple(texts: Texts) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str | bytes) else tuple(texts)
+
+
+def _warn_of_kept(options: _native.EncodeOptions, excess: Any) -> None:
+    if options.truncation is None or options.truncation.overflow != _native.Overflow.warn:
+        return
+    if len(rows := np.flatnonzero(excess)):
+        more = f", as are {len(rows) - 1} more" if len(rows) > 1 else ""
+        message = f"text {rows[0]} is {excess[rows[0]]} tokens too long, and is kept whole{more}"
+        warnings.warn(message, LengthWarning, stacklevel=3)

@@ -1,0 +1,247 @@
+// Tokenizers, the conditioner and the built-in classes of the registry.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "core/status.h"
+#include "loadcombine/tokenizer/conditioner.h"
+#include "loadcombine/tokenizer/registry.h"
+#include "python/native/bindings.h"
+
+namespace loadcombine::python {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Keeps an int for each id that has come up. Making them anew would take as long as encoding.
+class PythonTokenizer {
+ public:
+  explicit PythonTokenizer(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
+
+  const Tokenizer* operator->() const { return &tokenizer_; }
+
+  nb::object ListOf(std::span<const std::int32_t> ids) {
+    if (ints_.empty()) ints_.resize(tokenizer_.size());
+    nb::object list = nb::steal(PyList_New(std::ssize(ids)));
+    if (!list.is_valid()) throw nb::python_error();
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      nb::object other;  // For a pad id of the caller's.
+      nb::object& made = static_cast<std::size_t>(ids[i]) < ints_.size() ? ints_[ids[i]] : other;
+      if (!made.is_valid()) made = nb::int_(ids[i]);
+      PyList_SET_ITEM(list.ptr(), i, made.inc_ref().ptr());
+    }
+    return list;
+  }
+
+ private:
+  Tokenizer tokenizer_;
+  std::vector<nb::object> ints_;
+};
+
+std::vector<TextInput> InputsOf(const nb::tuple& texts, const std::optional<nb::tuple>& pairs) {
+  std::vector<TextInput> inputs;
+  inputs.reserve(texts.size());
+  for (const nb::handle text : texts) inputs.push_back({Utf8Of(text)});
+  if (!pairs) return inputs;
+  if (pairs->size() != inputs.size()) throw nb::value_error("there must be one pair for each text");
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].pair = Utf8Of((*pairs)[i]);
+  return inputs;
+}
+
+nb::tuple EncodeOne(PythonTokenizer& self, nb::handle text, nb::handle pair,
+                    const EncodeOptions& options) {
+  TextInput input{Utf8Of(text)};
+  if (!pair.is_none()) input.pair = Utf8Of(pair);
+  // Winning the GIL back from another thread can take far longer than a short text does.
+  constexpr std::size_t kBytesWorthTheGil = 1024;
+  const auto encode = [&] { return self->Encode(input, options); };
+  const bool is_short = input.text.size() + input.pair.value_or("").size() < kBytesWorthTheGil;
+  const Encoding encoding = is_short ? ValueOrRaise(encode()) : Run(encode);
+  return nb::make_tuple(self.ListOf(encoding.ids), encoding.excess);
+}
+
+nb::object ArrayOf(auto values, std::initializer_list<std::size_t> shape) {
+  using Values = decltype(values);
+  values.reserve(1);  // NumPy takes a null pointer as a request to allocate.
+  auto held = std::make_unique<Values>(std::move(values));
+  auto* const data = held->data();
+  const nb::capsule owner(held.get(), [](void* p) noexcept { delete static_cast<Values*>(p); });
+  (void)held.release();
+  return nb::ndarray<nb::numpy, typename Values::value_type>(data, shape, owner).cast();
+}
+
+// An array for each row, and one of their excesses.
+nb::tuple EncodeRows(const PythonTokenizer& self, const nb::tuple& texts,
+                     const std::optional<nb::tuple>& pairs, const EncodeOptions& options) {
+  const std::vector<TextInput> inputs = InputsOf(texts, pairs);
+  std::vector<Encoding> rows = Run([&] { return self->EncodeBatch(inputs, options); });
+  nb::list arrays;
+  std::vector<std::size_t> excess;
+  for (Encoding& row : rows) {
+    const std::size_t count = row.ids.size();
+    arrays.append(ArrayOf(std::move(row.ids), {count}));
+    excess.push_back(row.excess);
+  }
+  return nb::make_tuple(arrays, ArrayOf(std::move(excess), {rows.size()}));
+}
+
+nb::tuple EncodeAsMatrix(const PythonTokenizer& self, const nb::tuple& texts,
+                         const std::optional<nb::tuple>& pairs, const EncodeOptions& options) {
+  const std::vector<TextInput> inputs = InputsOf(texts, pairs);
+  TokenMatrix all = Run([&] { return self->EncodeMatrix(inputs, options); });
+  const std::size_t rows = all.rows, columns = all.columns;
+  const bool has_offsets = options.offsets != OffsetUnit::kNone;
+  return nb::make_tuple(
+      ArrayOf(std::move(all.ids), {rows, columns}), ArrayOf(std::move(all.mask), {rows, columns}),
+      ArrayOf(std::move(all.type_ids), {rows, columns}), ArrayOf(std::move(all.excess), {rows}),
+      has_offsets ? ArrayOf(std::move(all.offsets), {rows, columns, 2}) : nb::none(),
+      has_offsets ? ArrayOf(std::move(all.word_ids), {rows, columns}) : nb::none());
+}
+
+template <typename Source>
+PythonTokenizer LoadFrom(const Source& source, const TokenizerOptions& options) {
+  return PythonTokenizer(Run([&] { return Tokenizer::Load(source, options); }));
+}
+
+// The tokenizer, and for a conditioner its two lists of ids and whether it lacks pinyin tables.
+nb::tuple PartsOf(const TextEncoder& built) {
+  const auto* conditioner = dynamic_cast<const Conditioner*>(&built);
+  const std::vector<std::int32_t> none;
+  return nb::make_tuple(PythonTokenizer(dynamic_cast<const Tokenizer&>(built)),
+                        conditioner != nullptr ? conditioner->type_token_ids() : none,
+                        conditioner != nullptr ? conditioner->structure_ids() : none,
+                        conditioner != nullptr && conditioner->lacks_pinyin_tables());
+}
+
+template <typename Value>
+std::optional<Value> Chosen(std::optional<Value> (*parse)(std::string_view), const char* what,
+                            std::optional<std::string_view> name) {
+  if (!name) return std::nullopt;
+  if (const std::optional<Value> value = parse(*name)) return value;
+  throw nb::value_error(Cat(what, ", not \"", *name, "\"").c_str());
+}
+
+void BindEncodeOptions(nb::module_& module) {
+  nb::enum_<Side>(module, "Side").value("right", Side::kRight).value("left", Side::kLeft);
+  nb::enum_<Truncation::From>(module, "From")
+      .value("longest", Truncation::From::kLongest)
+      .value("first", Truncation::From::kFirst)
+      .value("second", Truncation::From::kSecond);
+  nb::enum_<Truncation::Overflow>(module, "Overflow")
+      .value("truncate", Truncation::Overflow::kCut)
+      .value("warn", Truncation::Overflow::kKeep)
+      .value("fail", Truncation::Overflow::kFail);
+  nb::class_<Truncation>(module, "Truncation")
+      .def(nb::init<std::size_t, Truncation::From, Side, Truncation::Overflow>())
+      .def_ro("overflow", &Truncation::overflow);
+  nb::class_<Padding>(module, "Padding")
+      .def(nb::init<std::optional<std::size_t>, std::size_t, Side, std::optional<std::int32_t>,
+                    std::int32_t>(),
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  nb::class_<EncodeOptions>(module, "EncodeOptions")
+      .def(nb::init<const EncodeOptions&>())
+      .def_rw("add_special_tokens", &EncodeOptions::add_special_tokens)
+      .def_rw("match_special_tokens", &EncodeOptions::match_special_tokens)
+      .def_rw("truncation", &EncodeOptions::truncation, nb::for_setter(nb::arg().none()))
+      .def_rw("padding", &EncodeOptions::padding, nb::for_setter(nb::arg().none()))
+      .def_rw("threads", &EncodeOptions::threads)
+      .def("want_offsets", [](EncodeOptions& self) { self.offsets = OffsetUnit::kCodePoints; });
+}
+
+void BindRegistry(nb::module_& module) {
+  using Values = std::map<std::string, Setting>;
+  using Key = std::tuple<std::string, Setting, std::string>;
+  module.def("parse_settings", [](std::string_view yaml) {
+    return ValueOrRaise(TokenizerSettings::Parse(yaml)).values;
+  });
+  module.def("read_settings", [](const fs::path& path) {
+    return ValueOrRaise(TokenizerSettings::Read(path)).values;
+  });
+  module.def("keys_of_class", [](std::string_view name) {
+    std::vector<Key> keys;
+    for (const TokenizerClass::Key& key : ValueOrRaise(TokenizerRegistry().Find(name)).keys)
+      keys.emplace_back(key.name, key.default_value, key.description);
+    return keys;
+  });
+  module.def("template_of", [](const std::string& name, const std::vector<Key>& keys) {
+    TokenizerClass described{name};
+    for (const auto& [key, usual, description] : keys)
+      described.keys.push_back({key, usual, description});
+    return described.Template();
+  });
+  module.def("build_tokenizer", [](const Values& values, const fs::path& folder) {
+    return PartsOf(*Run([&] { return TokenizerRegistry().Build({values, folder}); }));
+  });
+  module.def("read_token_list",
+             [](const fs::path& path) { return ValueOrRaise(ReadTokenList(path)); });
+}
+
+}  // namespace
+
+void BindTokenizing(nb::module_& module) {
+  using nb::arg;
+  using Self = const PythonTokenizer&;
+  BindEncodeOptions(module);
+  BindRegistry(module);
+  nb::class_<TokenizerOptions>(module, "TokenizerOptions")
+      .def(
+          "__init__",
+          [](TokenizerOptions* self, std::optional<std::string_view> clean,
+             std::optional<bool> lowercase, const std::optional<std::string>& vocabulary,
+             const Limits& limits) {
+            new (self) TokenizerOptions{
+                Chosen(CleaningFromName, "clean must be none, whitespace, lower or canonicalize",
+                       clean),
+                lowercase, vocabulary, limits};
+          },
+          arg().none(), arg().none(), arg().none(), arg());
+  nb::class_<PythonTokenizer>(module, "Tokenizer")
+      .def_static("from_path", LoadFrom<fs::path>)
+      .def_static("from_model", LoadFrom<Model>)
+      .def_static("from_memory",
+                  [](const Bytes& bytes, const TokenizerOptions& options) {
+                    return LoadFrom(
+                        OpenMemory({reinterpret_cast<const char*>(bytes.data()), bytes.size()}),
+                        options);
+                  })
+      .def("encode", EncodeOne, arg().none(), arg().none(), arg())
+      .def("encode_rows", EncodeRows, arg(), arg().none(), arg())
+      .def("encode_matrix", EncodeAsMatrix, arg(), arg().none(), arg())
+      .def("decode", [](Self self, const std::vector<std::int32_t>& ids,
+                        bool skip) { return Run([&] { return self->Decode(ids, skip); }); })
+      .def("defaults", [](Self self) { return self->defaults(); })
+      .def("size", [](Self self) { return self->size(); })
+      .def("special_ids",
+           [](Self self) {
+             const auto [start, end, pad, unknown, comma] = self->special_ids();
+             return std::tuple(start, end, pad, unknown, comma);
+           })
+      .def("id_of", [](Self self, nb::handle token) { return self->IdOf(Utf8Of(token)); })
+      .def("token_of", [](Self self, std::int64_t id) { return self->TokenOf(id); })
+      .def("warnings", [](Self self) { return self->warnings(); })
+      .def("pack", [](Self self) { return Run([&] { return self->Pack(); }); });
+  module.def(
+      "load_conditioner",
+      [](const fs::path& source, std::vector<std::string> added,
+         std::optional<std::vector<std::string>> types, std::optional<fs::path> pinyin,
+         bool keep_han, std::optional<bool> legacy, std::optional<std::size_t> max_len,
+         std::optional<std::string_view> overflow) {
+        const ConditionerOptions options{
+            std::move(added),
+            std::move(types),
+            std::move(pinyin),
+            keep_han,
+            legacy,
+            max_len,
+            Chosen(OverflowFromName, "overflow must be warn, truncate or fail", overflow)};
+        return PartsOf(Run([&] { return Conditioner::Load(source, options); }));
+      },
+      arg(), arg(), arg().none(), arg().none(), arg(), arg().none(), arg().none(), arg().none());
+}
+
+}  // namespace loadcombine::python

@@ -1,0 +1,106 @@
+#include "loadcombine/tokenizer/conditioner.h"
+
+#include "serialize/memory_source.h"
+#include "tokenizer/import/importers.h"
+#include "tokenizer/import/sources.h"
+#include "tokenizer/pipeline.h"
+#include "tokenizer/steps/pinyin.h"
+#include "tokenizer/yaml.h"
+
+namespace loadcombine {
+namespace {
+
+constexpr std::size_t kDefaultMaxLen = 3000;
+
+std::string ContentOf(const std::filesystem::path& path, const Limits& limits) {
+  return OrRefuse(ReadWhole(OrRefuse(OpenFile(path)), limits));
+}
+
+void SetLength(const ConditionerOptions& options, const JsonValue& stored,
+               text::Definition& definition) {
+  constexpr auto kNames = std::to_array<std::string_view>({"Cut", "Keep", "Fail"});
+  const std::size_t length = options.max_len.value_or(stored["max_length"].Count(kDefaultMaxLen));
+  const std::string_view overflow = options.overflow
+                                        ? kNames.at(static_cast<std::size_t>(*options.overflow))
+                                        : stored["overflow"].String("Keep");
+  definition.Set("truncation", Json::Object({{"max_length", length}, {"overflow", overflow}}));
+}
+
+void SetTypeTokens(const std::vector<std::string>& tokens, text::Definition& definition) {
+  std::vector<std::string_view> known;
+  for (const std::string& token : tokens) {
+    if (definition.IdOf(token)) {
+      known.push_back(token);
+    } else {
+      definition.Warn(Cat("the type token \"", Printable(token),
+                          "\" is not in the vocabulary, and so has no id"));
+    }
+  }
+  definition.Set("type_tokens", known);
+}
+
+void MakeConditioner(const ConditionerOptions& options, text::Definition& definition) {
+  const JsonValue before = definition.Settings();
+  if (before["model"]["type"].String() != "SentencePiece" || !definition.IdOf("</s>"))
+    Refuse("the conditioner needs a Llama SentencePiece model, such as tokenizer.model");
+  text::SetLlamaEnds(/*adds_start=*/true, /*adds_end=*/false, definition);
+  if (options.legacy) text::SetLegacySpacing(*options.legacy, definition);
+  definition.SetRole("pad", "</s>");
+  definition.Set("padding", Json::Null());
+  SetLength(options, before["truncation"], definition);
+
+  for (const std::string& token : options.added_tokens) definition.Add({token});
+  if (options.type_tokens) SetTypeTokens(*options.type_tokens, definition);
+
+  definition.Set("pinyin",
+                 Json::Bool(!options.keep_han && (options.pinyin || before["pinyin"].Bool(true))));
+  if (options.pinyin && !options.keep_han) {
+    const std::string characters = ContentOf(*options.pinyin / "pinyin_dict.json", options.limits);
+    const std::string phrases = ContentOf(*options.pinyin / "phrases_dict.json", options.limits);
+    Concerning(Printable(options.pinyin->native()),
+               [&] { text::PutPinyinTables(characters, phrases, definition.records()); });
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Conditioner> Conditioner::Load(const std::filesystem::path& source,
+                                              const ConditionerOptions& options) {
+  return Catching([&] {
+    text::Found found =
+        text::FindDefinition(source, {{.limits = options.limits}, /*is_for_llama=*/true});
+    Concerning(found.name, [&] { MakeConditioner(options, found.definition); });
+    return Conditioner(text::Compile(std::move(found)));
+  });
+}
+
+Conditioner::Conditioner(std::shared_ptr<const text::Pipeline> made) : Tokenizer(std::move(made)) {
+  const text::Definition& definition = pipeline().definition();
+  const JsonValue settings = definition.Settings();
+  lacks_pinyin_tables_ = settings["pinyin"].Bool() && !text::HasPinyinTables(definition.records());
+  for (const JsonValue& token : settings["type_tokens"].Items()) {
+    if (const std::optional<std::int32_t> id = IdOf(token.String())) type_token_ids_.push_back(*id);
+  }
+  structure_ids_ = {special_ids().pad.value_or(0)};
+  for (const text::AddedToken& token : definition.added_tokens()) {
+    if (token.content.starts_with('[') && token.content.ends_with(']'))
+      structure_ids_.push_back(token.id);
+  }
+}
+
+std::optional<Truncation::Overflow> OverflowFromName(std::string_view name) {
+  if (name == "warn") return Truncation::Overflow::kKeep;
+  if (name == "truncate") return Truncation::Overflow::kCut;
+  return name == "fail" ? std::optional(Truncation::Overflow::kFail) : std::nullopt;
+}
+
+absl::StatusOr<std::vector<std::string>> ReadTokenList(const std::filesystem::path& path,
+                                                       const Limits& limits) {
+  return Catching([&] {
+    const std::string yaml = ContentOf(path, limits);
+    return Concerning(Printable(path.native()),
+                      [&] { return text::YamlNode::Parse(yaml).Strings(); });
+  });
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,70 @@
+// One function for each kind of file that a tokenizer comes in.
+#pragma once
+
+#include "loadcombine/tokenizer/tokenizer.h"
+#include "tokenizer/import/config.h"
+
+namespace loadcombine::text {
+
+Definition FromTokenizerJson(const JsonValue& file, const Config& config, const Limits& limits);
+
+// BERT's pipeline over a byte-exact vocabulary.
+Definition FromWordPieces(const Vocab& vocab, const Config& config,
+                          const TokenizerOptions& options);
+
+// GPT-2's, RoBERTa's or CLIP's.
+Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
+                              const Limits& limits);
+
+// OpenCLIP's, from bpe_simple_vocab_16e6.txt.
+bool IsClipMerges(std::string_view text);
+Definition FromClipMerges(std::string_view text, const Limits& limits);
+
+// CLIP's vocabulary under the rules of the hub's tokenizer, or of OpenCLIP's.
+enum class ClipRules : std::uint8_t { kHub, kOpenClip };
+Definition WithClipRules(Definition clip, ClipRules rules, const Limits& limits);
+
+// With no family, the ids are the library's own and nothing is added to a text.
+Definition FromSentencePiece(std::string_view bytes, const Config& config, bool is_llama,
+                             const Limits& limits);
+
+void SetLlamaEnds(bool adds_start, bool adds_end, Definition& definition);
+
+// Where Llama's dummy space goes: after every added token, or only at the start of a text.
+void SetLegacySpacing(bool is_legacy, Definition& definition);
+
+// The ids of a merge's two tokens and of the one that they make.
+class MergeRows {
+ public:
+  MergeRows(const Lexicon& lexicon, std::string_view subword_prefix)
+      : lexicon_(lexicon), prefix_bytes_(subword_prefix.size()) {}
+
+  // Each gives what is wrong with the merge, if anything.
+  std::optional<std::string> Add(std::string_view left, std::string_view right);
+  std::optional<std::string> Add(std::string_view both);
+
+  void PutIn(Bundle& records) const;
+
+ private:
+  const Lexicon& lexicon_;
+  std::size_t prefix_bytes_;
+  std::vector<std::int32_t> rows_;
+  std::string joined_;
+};
+
+// A BertProcessing or RobertaProcessing with these two tokens.
+Json ProcessingOf(std::string_view type, const std::string& cls, const std::string& sep,
+                  const Definition& definition, Json::Members more = {});
+
+// Those that are in the vocabulary become special tokens, unless they have been added already.
+inline void AddUsualTokens(std::initializer_list<const char*> tokens, Definition& definition) {
+  for (const char* token : tokens) {
+    if (definition.IdOf(token) && !definition.IsAdded(token)) definition.Add({token});
+  }
+}
+
+inline void SetFromText(std::string_view json, Definition& definition) {
+  definition.SetAll(JsonValue::Parse(json, "the settings"));
+}
+
+}  // namespace loadcombine::text

@@ -1,0 +1,86 @@
+// A bare WordPiece vocabulary: vocab.txt, or a Paddle record.
+#include "loadcombine/vocab/unicode.h"
+#include "tokenizer/import/importers.h"
+#include "vocab/characters.h"
+
+namespace loadcombine::text {
+namespace {
+
+// What a vocabulary shows of the text that it was made from.
+struct Traits {
+  bool is_cased = false;
+  // Paddle puts keys in NFD, so a vocabulary that it has saved again has "e" and a mark for "é".
+  bool is_decomposed = false;
+};
+
+Traits TraitsOf(const Vocab& vocab) {
+  const Properties properties;
+  std::size_t capitalised = 0, composed = 0, decomposed = 0;
+  for (const auto& [token, id] : vocab) {
+    if (token.empty() || token[0] == '[' || token[0] == '<') continue;
+    capitalised += token[0] >= 'A' && token[0] <= 'Z' ? 1 : 0;
+    for (std::size_t i = 0; i < token.size(); ++i) {
+      composed += (properties(token[i]) & kNotNfd) != 0 ? 1 : 0;
+      decomposed +=
+          i > 0 && token[i - 1] != '#' && (properties(token[i]) & kComposesBackward) != 0 ? 1 : 0;
+    }
+  }
+  return {capitalised > 0, composed == 0 && decomposed > 0};
+}
+
+}  // namespace
+
+Json ProcessingOf(std::string_view type, const std::string& cls, const std::string& sep,
+                  const Definition& definition, Json::Members more) {
+  more.emplace_back("type", type);
+  for (const auto& [key, token] : {std::pair("cls", &cls), {"sep", &sep}}) {
+    const std::optional<std::int32_t> id = definition.IdOf(*token);
+    if (!id)
+      Refuse("the vocabulary has no ", Printable(*token),
+             "; it may be cut short, or of another kind");
+    more.emplace_back(key, std::vector<Json>{std::string_view(*token), *id});
+  }
+  return Json::Object(more);
+}
+
+Definition FromWordPieces(const Vocab& vocab, const Config& config,
+                          const TokenizerOptions& options) {
+  config.FamilyAmong({Family::kBert});
+  const std::string unknown = config.Named("unk_token").value_or("[UNK]");
+  if (!vocab.Find(unknown)) {
+    Refuse("there is no ", Printable(unknown),
+           " in it, so this is no WordPiece vocabulary, nor any other kind of tokenizer file");
+  }
+  Bundle records;
+  Lexicon::Put(vocab, kVocabRecord, options.limits, records);
+  Definition definition(std::move(records));
+  AddUsualTokens({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}, definition);
+  config.AddTokensTo(definition);
+  config.SetRolesOf(definition);
+
+  const Traits traits = TraitsOf(vocab);
+  const bool lowercase =
+      options.lowercase.value_or(config.tokenizer["do_lower_case"].Bool(!traits.is_cased));
+  const bool strips_accents = config.tokenizer["strip_accents"].Bool(lowercase);
+  std::vector<Json> normalizers = {
+      Json::Object({{"type", std::string_view("BertNormalizer")},
+                    {"lowercase", Json::Bool(lowercase)},
+                    {"strip_accents", Json::Bool(strips_accents)},
+                    {"handle_chinese_chars",
+                     Json::Bool(config.tokenizer["tokenize_chinese_chars"].Bool(true))}})};
+  if (traits.is_decomposed && !strips_accents)
+    normalizers.push_back(Json::Verbatim(R"({"type": "NFD"})"));
+  SetFromText(
+      Cat(R"({"normalizer": {"type": "Sequence", "normalizers": )", Json(normalizers).text(),
+          R"(}, "pre_tokenizer": {"type": "BertPreTokenizer"},
+                        "decoder": {"type": "WordPiece"},
+                        "model": {"type": "WordPiece", "unk_token": )",
+          Json(std::string_view(unknown)).text(), "}}"),
+      definition);
+  definition.Set("post_processor",
+                 ProcessingOf("BertProcessing", config.Named("cls_token").value_or("[CLS]"),
+                              config.Named("sep_token").value_or("[SEP]"), definition));
+  return definition;
+}
+
+}  // namespace loadcombine::text

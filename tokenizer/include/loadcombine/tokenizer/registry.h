@@ -1,0 +1,64 @@
+// Builds tokenizers by class name from YAML settings: docs/tokenizer-registry.md.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <variant>
+
+#include "loadcombine/tokenizer/tokenizer.h"
+
+namespace loadcombine {
+
+// Null, a scalar as it was written, or a list of those.
+using Setting = std::variant<std::monostate, std::string, std::vector<std::string>>;
+
+struct TokenizerSettings {
+  std::map<std::string, Setting> values;  // NAME gives the class.
+  // Where a relative path is tried first: the folder of the file that these came from.
+  std::filesystem::path folder;
+  Limits limits;
+
+  // A YAML mapping, which may be wrapped in one more key such as TOKENIZER.
+  static absl::StatusOr<TokenizerSettings> Parse(std::string_view yaml);
+  static absl::StatusOr<TokenizerSettings> Read(const std::filesystem::path& path,
+                                                const Limits& limits = {});
+};
+
+struct TokenizerClass {
+  struct Key {
+    std::string name;
+    Setting default_value;
+    std::string description;
+  };
+
+  std::string name;
+  std::vector<Key> keys;
+  // Gets every key, with its default where none was given. May be called from any thread.
+  std::function<absl::StatusOr<std::shared_ptr<TextEncoder>>(const TokenizerSettings&)> build;
+
+  // YAML that builds this class with its defaults, with a comment on each key.
+  std::string Template() const;
+};
+
+// Adding must not overlap with any other call.
+class TokenizerRegistry {
+ public:
+  // With HuggingfaceTokenizer, ClipTokenizer and OpenClipTokenizer, which build a Tokenizer, and
+  // PromptConditioner, which builds a Conditioner.
+  TokenizerRegistry();
+
+  // AlreadyExists if the name is taken.
+  absl::Status Add(TokenizerClass added);
+
+  const std::vector<TokenizerClass>& classes() const { return classes_; }
+  // NotFound lists the names that there are.
+  absl::StatusOr<TokenizerClass> Find(std::string_view name) const;
+
+  // A key that the class does not have is refused by name.
+  absl::StatusOr<std::shared_ptr<TextEncoder>> Build(TokenizerSettings settings) const;
+
+ private:
+  std::vector<TokenizerClass> classes_;
+};
+
+}  // namespace loadcombine

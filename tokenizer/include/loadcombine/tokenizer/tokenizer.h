@@ -1,0 +1,100 @@
+// Turns text into a model's ids, and back: docs/tokenizers.md.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "loadcombine/convert/convert.h"
+#include "loadcombine/tokenizer/encoding.h"
+
+namespace loadcombine {
+
+namespace text {
+class Pipeline;
+}
+
+// What is done to a text before anything else. All but kNone repair it and decode HTML entities.
+enum class Cleaning : std::uint8_t { kNone, kWhitespace, kLower, kCanonicalize };
+
+// From "none", "whitespace", "lower" or "canonicalize".
+std::optional<Cleaning> CleaningFromName(std::string_view name);
+
+struct TokenizerOptions {
+  // Each overrules the source.
+  std::optional<Cleaning> cleaning;
+  std::optional<bool> lowercase;  // For a bare WordPiece vocabulary.
+  // The key of the vocabulary record to use, in a model that has several.
+  std::optional<std::string> vocabulary;
+  Limits limits;
+};
+
+// What the registry builds. All calls must be safe from any number of threads.
+class TextEncoder {
+ public:
+  virtual ~TextEncoder() = default;
+
+  // One row for each text, by this encoder's own settings.
+  virtual absl::StatusOr<TokenMatrix> operator()(std::span<const std::string_view> texts) const = 0;
+
+  // One more than the highest id, added tokens included.
+  virtual std::size_t size() const = 0;
+  virtual SpecialIds special_ids() const = 0;
+};
+
+// Never changes, and is cheap to copy. It holds no file open. Each thread that encodes at the same
+// time gets a cache of words, of 6 MiB at most, which stays until the last copy is gone.
+class Tokenizer : public TextEncoder {
+ public:
+  // A tokenizer.json, vocab.txt, vocab.json, merges or SentencePiece file, a folder with one, a
+  // name in the Hugging Face cache, a combined file, or the registry's YAML settings.
+  static absl::StatusOr<Tokenizer> Load(const std::filesystem::path& source,
+                                        const TokenizerOptions& options = {});
+  // Any of those files that needs no other beside it.
+  static absl::StatusOr<Tokenizer> Load(const std::shared_ptr<ByteSource>& source,
+                                        const TokenizerOptions& options = {});
+  // The tokenizer that is stored in a model, or else BERT's over its vocabulary record.
+  static absl::StatusOr<Tokenizer> Load(const Model& model, const TokenizerOptions& options = {});
+
+  // What the calls without options use: the truncation and padding that the source asks for.
+  const EncodeOptions& defaults() const;
+
+  // InvalidArgument, with the offset, for a text that is not UTF-8 or is longer than 1 GiB.
+  absl::StatusOr<Encoding> Encode(std::string_view text) const {
+    return Encode({text}, defaults());
+  }
+  absl::StatusOr<Encoding> Encode(const TextInput& input, const EncodeOptions& options) const;
+
+  // An error gives the number of the first input that failed, from 0.
+  absl::StatusOr<std::vector<Encoding>> EncodeBatch(std::span<const TextInput> inputs,
+                                                    const EncodeOptions& options) const;
+  absl::StatusOr<TokenMatrix> EncodeMatrix(std::span<const TextInput> inputs,
+                                           const EncodeOptions& options) const;
+  absl::StatusOr<TokenMatrix> operator()(std::span<const std::string_view> texts) const override;
+
+  // Always UTF-8: bytes that make no character become U+FFFD. OutOfRange for an id with no token.
+  absl::StatusOr<std::string> Decode(std::span<const std::int32_t> ids,
+                                     bool skip_special_tokens = true) const;
+
+  std::size_t size() const override;
+  SpecialIds special_ids() const override;
+  std::optional<std::int32_t> IdOf(std::string_view token) const;
+  std::optional<std::string_view> TokenOf(std::int64_t id) const;  // Lives as long as any copy.
+
+  // What a person should hear about how it was loaded. Safe to print.
+  const std::vector<std::string>& warnings() const;
+
+  // All of it, for ConvertOptions::attachments or SaveAttachment.
+  absl::StatusOr<Attachment> Pack() const;
+
+  // For the library's own use.
+  explicit Tokenizer(std::shared_ptr<const text::Pipeline> pipeline);
+  const text::Pipeline& pipeline() const { return *pipeline_; }
+
+ private:
+  std::shared_ptr<const text::Pipeline> pipeline_;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,56 @@
+// BPE's core: keeps joining the neighbours whose merge has the lowest rank, leftmost first.
+#pragma once
+
+#include <bitset>
+
+#include "tokenizer/models/word_model.h"
+
+namespace loadcombine::text {
+
+class Merges {
+ public:
+  // `rows` hold a left id, a right id and the id of the two joined, by rank. They are borrowed.
+  // `are_concatenations` says that a joined token is spelt as its parts are, with nothing removed.
+  Merges(std::span<const std::int32_t> rows, const Lexicon& lexicon, bool are_concatenations);
+
+  // In place. The pieces lie end to end.
+  void Apply(Growing<Piece>& pieces) const;
+
+ private:
+  static constexpr int kIdBits = 21, kRankBits = 22;
+  static constexpr std::uint32_t kNoRank = (1U << kRankBits) - 1;
+
+  // A hash of a token's first character, and one of its last.
+  struct Edges {
+    std::uint8_t first = 0, last = 0;
+  };
+
+  bool TryToIndex(std::size_t count);
+  static std::uint64_t PairOf(std::uint64_t left, std::uint64_t right) {
+    return left << kIdBits | right;
+  }
+  std::size_t SlotOf(std::uint64_t pair, int way) const {
+    return pair * multipliers_[way] >> shift_;
+  }
+  std::uint32_t RankOf(std::int32_t left, std::int32_t right) const;
+  std::int32_t JoinedId(std::size_t rank) const { return rows_[3 * rank + 2]; }
+  std::size_t SeamOf(std::int32_t left, std::int32_t right) const {
+    return edges_[left].last << 8 | edges_[right].first;
+  }
+
+  // Each writes the result from `out` on, which is not after `run`, and returns its end.
+  Piece* MergeShort(std::span<Piece> run, Piece* out) const;
+  Piece* MergeLong(std::span<Piece> run, Piece* out) const;
+
+  std::span<const std::int32_t> rows_;
+  // A cuckoo table, so that a lookup is two loads and no branch. A slot is a pair and its rank.
+  std::vector<std::uint64_t> slots_;
+  std::array<std::uint64_t, 2> multipliers_ = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F};
+  int shift_ = 0;
+  // No merge can cross between characters that meet in none. Text in a script that the model
+  // hardly knows falls into short runs there, and so does a text that is not split into words.
+  std::vector<Edges> edges_;
+  std::bitset<1 << 16> is_seam_;
+};
+
+}  // namespace loadcombine::text

@@ -1,0 +1,124 @@
+#include "tokenizer/steps/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <array>
+
+#include "vocab/utf8.h"
+
+namespace loadcombine::text {
+namespace {
+
+constexpr std::size_t kMostPatternBytes = 16 << 10;
+
+std::string Pcre2Message(int code) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(code, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+// Patterns are written for Oniguruma. Its \s lacks U+180E, its \w has marks, and its classes nest.
+// What else would mean another thing to PCRE2 is refused.
+std::string ForPcre2(const JsonValue& regex) {
+  constexpr std::string_view kSpaces = R"(\t-\r\x85\p{Z})", kWord = R"(\p{L}\p{M}\p{N}\p{Pc})";
+  const std::string_view from = regex.String();
+  const auto refuse = [&](std::string_view what) {
+    regex.Reject("uses ", what, ", which is not supported");
+  };
+  std::string to;
+  int depth = 0;
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    const std::string_view rest = from.substr(i);
+    if (rest[0] == '\\' && rest.size() > 1) {
+      const char kind = from[++i];
+      const bool is_opposite = kind == 'S' || kind == 'W';
+      const std::string_view members = kind == 's' || kind == 'S' ? kSpaces : kWord;
+      if (std::string_view("hHvVKQ").find(kind) != from.npos) refuse(rest.substr(0, 2));
+      if (kind == 's' || kind == 'w' || (is_opposite && depth == 0)) {
+        to += depth > 0 ? Cat(members) : Cat(is_opposite ? "[^" : "[", members, "]");
+      } else if (kind == 'u' && rest.size() >= 6) {
+        to += Cat("\\x{", rest.substr(2, 4), "}");
+        i += 4;
+      } else {
+        const bool has_braces = rest.substr(2).starts_with('{') && (kind | 0x20) == 'p';
+        const std::string_view escape = rest.substr(0, has_braces ? rest.find('}') + 1 : 2);
+        to += escape;
+        i += std::max<std::size_t>(escape.size(), 2) - 2;
+      }
+    } else if (depth > 0 &&
+               (rest.starts_with("&&") || rest.starts_with("[^") || rest.starts_with("[:"))) {
+      refuse(Cat(rest.substr(0, 2), " inside a class"));
+    } else if (depth == 0 &&
+               (rest.starts_with("}+") || rest.starts_with("{,") || rest.starts_with("(?m"))) {
+      refuse(rest.substr(0, rest[0] == '(' ? 3 : 2));
+    } else if (rest[0] == '[') {
+      if (depth++ == 0) to += '[';
+    } else if (rest[0] == ']' && depth > 0) {
+      if (--depth == 0) to += ']';
+    } else {
+      to += rest[0];
+    }
+  }
+  return to;
+}
+
+template <typename T>
+std::unique_ptr<T, void (*)(T*)> Owned(T* made, void (*release)(T*)) {
+  if (made == nullptr) throw std::bad_alloc();
+  return {made, release};
+}
+
+}  // namespace
+
+Pattern::Pattern(const JsonValue& description) {
+  const JsonValue regex = description["Regex"];
+  if (regex.is_null()) {
+    literal_ = description["String"].String();
+    if (literal_.empty()) description.Reject("is empty");
+    return;
+  }
+  if (regex.String().size() > kMostPatternBytes) regex.Reject("is longer than 16 KiB");
+  const std::string translated = ForPcre2(regex);
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(
+      reinterpret_cast<PCRE2_SPTR>(translated.c_str()), translated.size(),
+      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &offset, nullptr);
+  if (code == nullptr) regex.Reject("is no regular expression: ", Pcre2Message(error));
+  compiled_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where that is forbidden, it is interpreted.
+}
+
+void Pattern::ForEachMatch(std::string_view text,
+                           absl::FunctionRef<void(std::size_t, std::size_t)> found) const {
+  if (compiled_ == nullptr) {
+    for (std::size_t at = 0; (at = text.find(literal_, at)) != text.npos; at += literal_.size())
+      found(at, at + literal_.size());
+    return;
+  }
+  const auto data = Owned(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const auto context = Owned(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  pcre2_set_match_limit(context.get(), std::min<std::size_t>(100'000 + 16 * text.size(), ~0U));
+  const PCRE2_SIZE* match = pcre2_get_ovector_pointer(data.get());
+  std::uint32_t options = PCRE2_NO_UTF_CHECK;
+  for (std::size_t at = 0; at <= text.size();) {
+    const auto* code = static_cast<const pcre2_code*>(compiled_.get());
+    const int result = pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), at,
+                                   options, data.get(), context.get());
+    if (result == PCRE2_ERROR_NOMATCH) return;
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT && (options & PCRE2_NO_JIT) == 0) {
+      options |= PCRE2_NO_JIT;  // The interpreter backtracks on the heap.
+      continue;
+    }
+    if (result < 0)
+      Refuse("one of the tokenizer's patterns gave up on this text: ", Pcre2Message(result));
+    if (match[0] < at || match[0] > match[1]) return;
+    found(match[0], match[1]);
+    at = match[1];
+    // An empty match that touches the one before does not count.
+    options |= PCRE2_NOTEMPTY_ATSTART;
+  }
+}
+
+}  // namespace loadcombine::text

@@ -1,0 +1,105 @@
+// A double-array trie from UTF-8 strings to numbers, which can be used straight from a file.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace loadcombine {
+
+// The units are laid out as in SentencePiece's character maps, so one reader serves those too.
+// docs/stored-tokenizers.md describes them.
+class Trie {
+ public:
+  struct Key {
+    std::string_view text;  // Without the byte 0xFF, which stands for NUL.
+    std::uint32_t value;    // Below 2^31.
+  };
+
+  // Of keys with one text, the last stays.
+  static absl::StatusOr<std::vector<std::uint32_t>> Build(std::vector<Key> keys);
+
+  // Borrows `units`, once it is sure that no walk leaves them and all values are below `values`.
+  static absl::StatusOr<Trie> Over(std::span<const std::uint32_t> units, std::size_t values);
+
+  // The end of a prefix that some key has.
+  class Node {
+   public:
+    // False, with no change, if no key goes on so.
+    bool Follow(char byte) {
+      const std::uint32_t label = LabelOf(byte);
+      const std::uint32_t at = children_ ^ label;
+      const std::uint32_t unit = units_[at];
+      if ((unit & (kIsValue | 0xFF)) != label) return false;
+      children_ = at ^ OffsetOf(unit);
+      ends_key_ = (unit & kEndsKey) != 0;
+      return true;
+    }
+
+    bool ends_key() const { return ends_key_; }
+    // Only where a key ends.
+    std::uint32_t value() const { return units_[children_] & ~kIsValue; }
+
+   private:
+    friend class Trie;
+    explicit Node(const std::uint32_t* units)
+        : units_(units), children_(OffsetOf(units[0])), ends_key_((units[0] & kEndsKey) != 0) {}
+
+    const std::uint32_t* units_;
+    std::uint32_t children_;
+    bool ends_key_;
+  };
+
+  struct Match {
+    std::size_t bytes = 0;  // 0 for no match.
+    std::uint32_t value = 0;
+  };
+
+  Node root() const { return Node(units_); }
+
+  static std::optional<Node> Walk(Node node, std::string_view text) {
+    for (const char byte : text) {
+      if (!node.Follow(byte)) return std::nullopt;
+    }
+    return node;
+  }
+
+  std::optional<std::uint32_t> Find(std::string_view text) const {
+    const std::optional<Node> node = Walk(root(), text);
+    return node && node->ends_key() ? std::optional(node->value()) : std::nullopt;
+  }
+
+  // The longest start of `text` that completes a key from `node` on.
+  static Match Longest(Node node, std::string_view text) {
+    Node best = node;
+    std::size_t bytes = 0;
+    for (std::size_t i = 0; i < text.size() && node.Follow(text[i]); ++i) {
+      best.children_ = node.ends_key_ ? node.children_ : best.children_;
+      bytes = node.ends_key_ ? i + 1 : bytes;
+    }
+    return {bytes, best.value()};
+  }
+
+ private:
+  class Builder;
+  static constexpr std::uint32_t kIsValue = 1U << 31;
+  static constexpr std::uint32_t kEndsKey = 1U << 8;
+  static constexpr std::uint32_t kOffsetIsInBlocks = 1U << 9;
+
+  static std::uint32_t LabelOf(char byte) {
+    return byte == 0 ? 0xFF : static_cast<std::uint8_t>(byte);
+  }
+  static std::uint32_t OffsetOf(std::uint32_t unit) {
+    return (unit >> 10) << ((unit & kOffsetIsInBlocks) >> 6);
+  }
+
+  explicit Trie(const std::uint32_t* units) : units_(units) {}
+
+  const std::uint32_t* units_;
+};
+
+}  // namespace loadcombine
