@@ -8,7 +8,8 @@ project(loadcombine VERSION ${version} LANGUAGES CXX
 option(LOADCOMBINE_BUILD_CLI "Build the loadcombine command" ${PROJECT_IS_TOP_LEVEL})
 option(LOADCOMBINE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LOADCOMBINE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(LOADCOMBINE_BUILD_CONVERT "Build loadcombine::convert, which needs libarchive and zlib"
+option(LOADCOMBINE_BUILD_CONVERT
+       "Build loadcombine::convert and loadcombine::tagger, which need libarchive and zlib"
        ${PROJECT_IS_TOP_LEVEL})
 option(LOADCOMBINE_BUILD_TOKENIZER
        "Build loadcombine::tokenizer, which also needs PCRE2, SentencePiece and yaml-cpp"
@@ -53,6 +54,7 @@ add_subdirectory(serialize)
 add_subdirectory(kernels)
 if(LOADCOMBINE_BUILD_CONVERT)
   add_subdirectory(convert)
+  add_subdirectory(tagger)
 endif()
 if(LOADCOMBINE_BUILD_TOKENIZER)
   add_subdirectory(tokenizer)

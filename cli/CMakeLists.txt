@@ -1,7 +1,9 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 add_executable(loadcombine
-  commands.cc diff_report.cc lines.cc main.cc progress_bar.cc report.cc text.cc text_commands.cc)
+  commands.cc diff_report.cc lines.cc main.cc progress_bar.cc report.cc tag_command.cc text.cc
+  text_commands.cc)
 target_include_directories(loadcombine PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(loadcombine PRIVATE loadcombine::tokenizer absl::str_format CLI11::CLI11)
+target_link_libraries(loadcombine PRIVATE loadcombine::tagger loadcombine::tokenizer
+                                          absl::str_format CLI11::CLI11)
 install(TARGETS loadcombine)

@@ -17,6 +17,15 @@
 namespace loadcombine::cli {
 namespace {
 
+OpenOptions OpeningOf(const Arguments& arguments, bool prefers_layer_names) {
+  OpenOptions options{.find_program = !arguments.no_program,
+                      .limits = arguments.limits,
+                      .entry = arguments.entry,
+                      .layer_names = arguments.layer_names.value_or(prefers_layer_names)};
+  if (!arguments.program.empty()) options.program = arguments.program;
+  return options;
+}
+
 absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments,
                            bool prefers_layer_names = false) {
   if (path.find("://") != std::string::npos &&
@@ -24,12 +33,9 @@ absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments,
     return InvalidArgument(
         "the command reads no URLs; pipe the download into -, or use Python's loadcombine.load");
   }
-  OpenOptions options{.find_program = !arguments.no_program,
-                      .limits = arguments.limits,
-                      .entry = arguments.entry,
-                      .layer_names = arguments.layer_names.value_or(prefers_layer_names)};
-  if (!arguments.program.empty()) options.program = arguments.program;
-  LC_ASSIGN_OR_RETURN(Model model, OpenAnyModel(path, options));
+  absl::StatusOr<Model> opened = OpenAnyModel(path, OpeningOf(arguments, prefers_layer_names));
+  if (!opened.ok()) LC_RETURN_IF_ERROR(CheckIsNoPack(path, arguments.limits));
+  LC_ASSIGN_OR_RETURN(Model model, std::move(opened));
   Warn(model.warnings);
   return model;
 }
@@ -108,9 +114,15 @@ absl::StatusOr<Outcome> RunLoad(const Arguments& arguments) {
 
 absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
   const OutputFormat format = OutputFormatFor(arguments.other);
+  TaggerExportOptions tagger = arguments.tagger;
+  tagger.vocabs = {arguments.vocab_files.begin(), arguments.vocab_files.end()};
+  tagger.opening = OpeningOf(arguments, false);
   LC_ASSIGN_OR_RETURN(const Model model,
-                      Open(arguments.model, arguments, format != OutputFormat::kCombined));
+                      tagger.is_wanted()
+                          ? ExportTagger(arguments.model, tagger)
+                          : Open(arguments.model, arguments, format != OutputFormat::kCombined));
   LC_ASSIGN_OR_RETURN(const OutputPath out, ResolveOutput(arguments.model, arguments.other));
+  if (tagger.is_wanted()) LC_RETURN_IF_ERROR(tagger.CheckOutput(arguments.model, out.path));
   ProgressBar bar;
   ConvertOptions options{.indexed = !arguments.plain,
                          .dtype = arguments.dtype,
@@ -122,6 +134,7 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
                          .progress = bar.Callback()};
   if (arguments.rename) options.rename = {*arguments.rename, arguments.keep_heads};
   for (const auto& [name, file] : arguments.vocab_files) {
+    if (tagger.is_wanted()) break;
     LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file, arguments.limits));
     Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
   }

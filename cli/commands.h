@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "loadcombine/serialize/load.h"
+#include "loadcombine/tagger/export.h"
 #include "loadcombine/tokenizer/conditioner.h"
 
 namespace loadcombine::cli {
@@ -24,6 +25,7 @@ struct TextArguments {
   bool pairs = false;
   bool no_special = false;
   bool explain = false;
+  bool conllu = false;
   bool decode = false;
   bool info = false;
   bool show_template = false;
@@ -50,6 +52,7 @@ struct Arguments {
   std::map<std::string, std::string> vocab_files;
   Metadata metadata;
   std::optional<std::string> tokenizer;
+  TaggerExportOptions tagger;
   std::optional<std::string> rename;
   std::optional<std::string> for_program;
   std::optional<DataType> dtype;

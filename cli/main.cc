@@ -30,6 +30,8 @@ Examples:
   loadcombine diff model/ half.pdiparams
   loadcombine convert bert/ bert.pdiparams --tokenizer bert/
   loadcombine tokenize bert.pdiparams "Hello, world!" --explain
+  loadcombine convert slovnet_ner_news_v1.tar ner.pdiparams --navec navec_news_v1.tar
+  loadcombine tag ner.pdiparams --json < news.txt
 
 Exit status: 0 fine, 1 bad or differing input, 2 wrong usage.)";
 
@@ -80,6 +82,19 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
                    "Store a whole tokenizer, from anything that tokenize takes")
       ->type_name("SOURCE")
       ->excludes(plain);
+  TaggerExportOptions& tagger = arguments.tagger;
+  const auto set_navec = [&tagger](const std::string& path) { tagger.navec = path; };
+  convert
+      ->add_option_function<std::string>(
+          "--navec", set_navec,
+          "Export IN, a slovnet pack or state dict, as a tagger with these embeddings")
+      ->type_name("PACK");
+  convert->add_option("--eps", tagger.eps, "Of a state dict's batch norms (default: 1e-5)")
+      ->type_name("X");
+  convert->add_option("--padding", tagger.padding, "Of its convolutions, to be checked")
+      ->type_name("N");
+  convert->add_option("--navec-id", tagger.navec_id, "Of the embeddings that it was trained with")
+      ->type_name("ID");
   convert.AddExactVocab();
   CLI::Option* rename =
       convert
@@ -162,6 +177,15 @@ void DescribeCondition(const Command& condition, Arguments& arguments) {
                       "What a longer text does");
 }
 
+void DescribeTag(const Command& tag, Arguments& arguments) {
+  tag.AddPath("MODEL", arguments.model, "A tagger that convert exported");
+  DescribeTextInput(tag, arguments);
+  tag->add_flag("--conllu", arguments.text.conllu, "Print CoNLL-U, for morphology and syntax")
+      ->excludes("--json");
+  tag.AddChoice("--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
+                "map starts soonest, but checks no checksum");
+}
+
 int Main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
   CLI::App app(
@@ -197,6 +221,8 @@ int Main(int argc, char** argv) {
   DescribeCondition(
       add_for_text("condition", "Turn lyrics and prompts into a Llama model's ids", RunCondition),
       arguments);
+  DescribeTag(add_for_text("tag", "Find entities, morphology or syntax in Russian", RunTag),
+              arguments);
 
   try {
     app.parse(argc, argv);

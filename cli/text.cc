@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "vocab/utf8.h"
+
 namespace loadcombine::cli {
 
 std::string ReadableSize(std::uint64_t bytes) {
@@ -23,7 +25,8 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), widths
 }
 
 void Table::Add(std::vector<std::string> cells) {
-  for (std::size_t i = 0; i < cells.size(); ++i) widths_[i] = std::max(widths_[i], cells[i].size());
+  for (std::size_t i = 0; i < cells.size(); ++i)
+    widths_[i] = std::max(widths_[i], CountCharacters(cells[i]));
   rows_.push_back(std::move(cells));
 }
 
@@ -31,7 +34,7 @@ std::string Table::Render() const {
   std::string text;
   for (const std::vector<std::string>& cells : rows_) {
     for (std::size_t i = 0; i + 1 < cells.size(); ++i) {
-      const std::string padding(widths_[i] - cells[i].size(), ' ');
+      const std::string padding(widths_[i] - CountCharacters(cells[i]), ' ');
       text += columns_[i].align == Align::kLeft ? cells[i] + padding : padding + cells[i];
       text += "  ";
     }

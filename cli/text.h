@@ -12,7 +12,7 @@ std::string ReadableSize(std::uint64_t bytes);
 
 enum class Align : std::uint8_t { kLeft, kRight };
 
-// Widths count bytes, so only the last column, which is not padded, may go beyond ASCII.
+// Widths count code points, so wide characters line up only in the last column.
 class Table {
  public:
   struct Column {

@@ -7,5 +7,6 @@ namespace loadcombine::cli {
 
 absl::StatusOr<Outcome> RunTokenize(const Arguments& arguments);
 absl::StatusOr<Outcome> RunCondition(const Arguments& arguments);
+absl::StatusOr<Outcome> RunTag(const Arguments& arguments);
 
 }  // namespace loadcombine::cli

@@ -7,7 +7,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
-# Only for loadcombine::convert. A project that does not link it can do without them.
+# Only for loadcombine::convert and what uses it. A project that links none can do without them.
 if(LOADCOMBINE_BUILD_CONVERT)
   find_package(LibArchive REQUIRED)
   find_package(ZLIB REQUIRED)

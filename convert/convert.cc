@@ -31,7 +31,7 @@ absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
     return InvalidArgument("only a combined file can be plain, or hold a vocabulary");
   }
   if ((format != OutputFormat::kCombined || !options.indexed) && !options.attachments.empty())
-    return InvalidArgument("only an indexed combined file can hold a tokenizer or a tagger");
+    return InvalidArgument("only an indexed combined file can hold a tokenizer");
   if ((!options.indexed || format == OutputFormat::kPdparams) && !options.metadata.empty()) {
     return InvalidArgument(options.indexed ? "a .pdparams" : "a plain",
                            " file cannot hold metadata");
@@ -103,6 +103,14 @@ absl::StatusOr<Model> ArrangedFor(const fs::path& program, const Model& model,
   return FitToProgram(model, variables, program);
 }
 
+absl::Status CheckKeepsTagger(const Model& model, OutputFormat format,
+                              const ConvertOptions& options) {
+  if (!model.index || model.index->format != "tagger") return absl::OkStatus();
+  if (format == OutputFormat::kCombined && options.indexed && !options.rename)
+    return absl::OkStatus();
+  return InvalidArgument("a tagger is exported as an indexed combined file, under its own names");
+}
+
 // Every attachment has settings, which tells its records from a model's that only share a prefix.
 absl::Status Attach(const Attachment& attachment, ReadyIndex& index) {
   const auto is_in_the_way = [&](const Record& record) {
@@ -140,6 +148,7 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
   const OutputFormat format = OutputFormatFor(path);
   LC_RETURN_IF_ERROR(CheckOptions(options, format));
   LC_RETURN_IF_ERROR(CheckIsNotOwnPickle(model, path));
+  LC_RETURN_IF_ERROR(CheckKeepsTagger(model, format, options));
   model.warnings.clear();  // The caller has seen them.
   for (ModelPart& part : model.parts) {
     if (part.expected) AcceptWhatIsCastBack(*part.expected, options.dtype);

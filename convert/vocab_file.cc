@@ -44,14 +44,9 @@ absl::StatusOr<Vocab> FromJson(const simdjson::dom::object& object, const Limits
 }
 
 absl::StatusOr<Vocab> FromLines(std::string_view text, const Limits& limits) {
-  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-  const std::size_t lines = std::count(text.begin(), text.end() - 1, line_end) + 1;
-  LC_RETURN_IF_ERROR(limits.Check(Limit::kTokens, lines));
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kTokens, CountLines(text)));
   Entries entries;
-  while (!text.empty()) {
-    std::string_view token = text.substr(0, text.find(line_end));
-    text.remove_prefix(std::min(token.size() + 1, text.size()));
-    while (token.ends_with('\r')) token.remove_suffix(1);
+  for (const std::string_view token : LinesOf(text)) {
     if (!simdjson::validate_utf8(token) || token.find('\0') != std::string_view::npos) {
       return InvalidArgument("line ", entries.size() + 1,
                              " is not UTF-8 text; save the file as UTF-8");

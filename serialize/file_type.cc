@@ -45,6 +45,8 @@ bool StartsLikePickle(std::string_view head) {
          "\x95\x8a}](cXU"sv.find(head[2]) != std::string_view::npos;
 }
 
+char LineEndOf(std::string_view text) { return text.find('\n') == text.npos ? '\r' : '\n'; }
+
 }  // namespace
 
 bool IsText(std::string_view head) {
@@ -78,6 +80,22 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head) {
 absl::StatusOr<bool> StartsLikeProgram(ByteSource& source) {
   LC_ASSIGN_OR_RETURN(const std::string head, HeadOf(source));
   return ProgramFormatOf(head).has_value();
+}
+
+std::size_t CountLines(std::string_view text) {
+  return text.empty() ? 0 : std::count(text.begin(), text.end() - 1, LineEndOf(text)) + 1;
+}
+
+std::vector<std::string_view> LinesOf(std::string_view text) {
+  text = WithoutByteOrderMark(text);
+  const char line_end = LineEndOf(text);
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    std::string_view& line = lines.emplace_back(text.substr(0, text.find(line_end)));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    while (line.ends_with('\r')) line.remove_suffix(1);
+  }
+  return lines;
 }
 
 std::optional<Packing> PackingOf(std::string_view head) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "loadcombine/serialize/byte_source.h"
 
@@ -32,6 +33,10 @@ bool IsJsonObject(std::string_view head);
 
 // `text` without UTF-8's mark, if it starts with one.
 std::string_view WithoutByteOrderMark(std::string_view text);
+
+// Of a text as people save it: with or without that mark, any kind of line end, and a last one.
+std::vector<std::string_view> LinesOf(std::string_view text);
+std::size_t CountLines(std::string_view text);
 
 enum class Packing : std::uint8_t { kGzip, kTar, kZip };
 

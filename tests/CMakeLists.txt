@@ -1,5 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
+add_compile_definitions(LOADCOMBINE_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 
 add_library(test_support STATIC support/support.cc)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
@@ -19,8 +20,10 @@ add_executable(unit_tests
   kernels/c_api_test.cc kernels/damage_test.cc kernels/device_test.cc kernels/load_test.cc
   kernels/registry_test.cc kernels/round_trip_test.cc kernels/save_test.cc
   serialize/direct_test.cc serialize/indexed_test.cc serialize/limits_test.cc serialize/load_test.cc
-  serialize/model_test.cc serialize/partial_test.cc serialize/program_test.cc vocab/vocab_test.cc)
-target_link_libraries(unit_tests PRIVATE loadcombine::c test_support)
+  serialize/model_test.cc serialize/partial_test.cc serialize/program_test.cc
+  tokenizer/tokenizer_test.cc vocab/vocab_test.cc)
+target_link_libraries(unit_tests PRIVATE loadcombine::c loadcombine::tagger loadcombine::tokenizer
+  test_support)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(concurrency_tests concurrency/concurrency_test.cc)

@@ -11,7 +11,7 @@ loadcombine_add_library(tokenizer
           yaml.cc
   PUBLIC loadcombine::convert
   PRIVATE absl::function_ref absl::str_format PkgConfig::pcre2 PkgConfig::sentencepiece
-          PkgConfig::utf8proc PkgConfig::yaml_cpp simdjson::simdjson)
+          PkgConfig::utf8proc PkgConfig::yaml_cpp)
 target_include_directories(loadcombine_tokenizer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 # Most of a file's time to compile goes to headers, so they are taken together.

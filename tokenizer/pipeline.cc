@@ -1,6 +1,6 @@
 #include "tokenizer/pipeline.h"
 
-#include "convert/json_reader.h"
+#include "convert/text_input.h"
 #include "tokenizer/steps/byte_level.h"
 #include "tokenizer/steps/cleaning.h"
 #include "tokenizer/steps/normalizers.h"
@@ -11,7 +11,6 @@
 namespace loadcombine::text {
 namespace {
 
-constexpr std::size_t kMostTextBytes = std::size_t{1} << 30;
 // The buffers for a longer text are freed after it.
 constexpr std::size_t kUsualTextBytes = 256 << 10;
 
@@ -37,12 +36,6 @@ SpecialIds SpecialIdsOf(const Definition& definition, const JsonValue& settings)
   };
   return {id_of("start"), id_of("end"), id_of("pad"), id_of("unknown"),
           definition.IdOf(Cat(",", settings["model"]["end_of_word_suffix"].String("")))};
-}
-
-void CheckText(std::string_view text) {
-  if (text.size() > kMostTextBytes) Refuse("the text is longer than 1 GiB");
-  if (!simdjson::validate_utf8(text))
-    Refuse("the text is not UTF-8 at byte ", FindInvalidUtf8(text).value_or(0));
 }
 
 const Span* OwnOrigins(std::string_view text, Growing<Span>& origins) {
@@ -134,13 +127,13 @@ class Pipeline::Run {
     Words& words = buffers_.words;
     pipeline_.pre_tokenizer_.Split(text, words);
     if (!has_offsets_) {
-      const auto encode = [this](std::string_view word) { return EncodeWord(word); };
+      const auto encode = [this](auto missed) -> const Pieces& { return EncodeWords(missed); };
       return cache_.Encode(words.text.bytes, words.spans.span(), encode, tokens_.ids);
     }
     const bool trims = pipeline_.post_processor_.trims_offsets();
     for (const Span span : words.spans.span()) {
       const Text word = words.text.Part(span.begin, span.end);
-      for (const auto [id, begin, end] : EncodeWord(word.bytes)) {
+      for (const auto [id, begin, end] : EncodeWords({&word.bytes, 1}).found.span()) {
         tokens_.ids.Add(id);
         Place(OriginOf(word, begin, end), trims ? pipeline_.TokenOf(id).value_or("") : "");
       }
@@ -148,16 +141,14 @@ class Pipeline::Run {
     }
   }
 
-  std::span<const Piece> EncodeWord(std::string_view word) {
-    Growing<Piece>& found = buffers_.pieces.found;
-    found.Clear();
-    const AddedToken* token = pipeline_.added_.as_words().FindWhole(word);
-    if (token != nullptr) {
-      found.Add({token->id, 0, static_cast<std::uint32_t>(word.size())});
-    } else {
-      pipeline_.model_->Encode(word, buffers_.pieces);
+  const Pieces& EncodeWords(std::span<const std::string_view> words) {
+    Pieces& pieces = buffers_.pieces;
+    pipeline_.model_->Encode(words, pieces);
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      if (const AddedToken* token = pipeline_.added_.as_words().FindWhole(words[i]))
+        pieces.ReplaceWord(i, {token->id, 0, static_cast<std::uint32_t>(words[i].size())});
     }
-    return found.span();
+    return pieces;
   }
 
   void Place(Span origin, std::string_view token) {

@@ -1,8 +1,8 @@
 // The public calls: threads, padding and matrices around Pipeline.
 #include "loadcombine/tokenizer/tokenizer.h"
 
+#include "convert/text_input.h"
 #include "core/machine.h"
-#include "core/parallel.h"
 #include "tokenizer/import/sources.h"
 #include "tokenizer/pipeline.h"
 #include "tokenizer/steps/cleaning.h"
@@ -20,35 +20,18 @@ absl::StatusOr<Tokenizer> LoadTokenizer(const Source& source, const TokenizerOpt
 }
 
 // Starting a thread costs about as much as encoding 8 KiB.
-constexpr std::size_t kBytesForAThread = 32 << 10, kBytesForATask = 8 << 10;
-
-// Calls `run(i)` for each input, in tasks of even size.
-void ForEachInput(std::span<const TextInput> inputs, std::size_t threads,
-                  absl::FunctionRef<void(std::size_t)> run) {
-  std::vector<std::size_t> ends;
-  std::size_t bytes = 0;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const std::size_t before = bytes;
-    bytes += 16 + inputs[i].text.size() + inputs[i].pair.value_or("").size();
-    if (bytes / kBytesForATask > before / kBytesForATask || i + 1 == inputs.size())
-      ends.push_back(i + 1);
-  }
-  std::size_t workers = std::max<std::size_t>(bytes / kBytesForAThread, 1);
-  if (workers > 1) workers = std::min(workers, threads > 0 ? threads : UsableCpus());
-  OrRefuse(ParallelFor(ends.size(), workers, [&](std::size_t task, std::size_t /*worker*/) {
-    std::size_t i = task == 0 ? 0 : ends[task - 1];
-    const absl::Status status = Catching([&] {
-      for (; i < ends[task]; ++i) run(i);
-    });
-    return status.ok() ? status : Within(Cat("text ", i), status);
-  }));
-}
+constexpr TaskSizes kEncodingSizes = {.task_bytes = 8 << 10, .thread_bytes = 32 << 10};
 
 std::vector<Encoding> EncodeEach(const text::Pipeline& pipeline, std::span<const TextInput> inputs,
                                  const EncodeOptions& options) {
   std::vector<Encoding> encodings(inputs.size());
-  ForEachInput(inputs, options.threads,
-               [&](std::size_t i) { encodings[i] = pipeline.Encode(inputs[i], options); });
+  const auto bytes_of = [&](std::size_t i) {
+    return inputs[i].text.size() + inputs[i].pair.value_or("").size();
+  };
+  ForEachStretch(inputs.size(), bytes_of, kEncodingSizes, options.threads, [&](auto i, auto end) {
+    for (; i < end; ++i)
+      ConcerningText(i, [&] { encodings[i] = pipeline.Encode(inputs[i], options); });
+  });
   return encodings;
 }
 
@@ -68,11 +51,12 @@ void PadAsAsked(std::span<Encoding> encodings, const EncodeOptions& options,
   if (!options.padding) return;
   const Padding padding = WithPadId(*options.padding, ids);
   const std::size_t length = text::PaddedLength(padding, LongestOf(encodings));
-  for (Encoding& each : encodings)
-    text::Pad(each, length, padding, options.offsets != OffsetUnit::kNone);
+  for (Encoding& each : encodings) text::Pad(each, length, padding, options);
 }
 
-TokenMatrix MatrixOf(std::vector<Encoding> encodings, const Padding& padding, bool has_offsets) {
+TokenMatrix MatrixOf(std::vector<Encoding> encodings, const Padding& padding,
+                     const EncodeOptions& options) {
+  const bool has_offsets = options.offsets != OffsetUnit::kNone;
   Padding to_fit = padding;
   to_fit.length = std::nullopt;
   TokenMatrix matrix{encodings.size(), std::max(text::PaddedLength(padding, 0),
@@ -88,7 +72,7 @@ TokenMatrix MatrixOf(std::vector<Encoding> encodings, const Padding& padding, bo
   };
   for (Encoding& each : encodings) {
     Encoding row = std::move(each);
-    text::Pad(row, matrix.columns, padding, has_offsets);
+    text::Pad(row, matrix.columns, padding, options);
     append(row.ids, matrix.ids);
     append(row.type_ids, matrix.type_ids);
     append(row.mask, matrix.mask);
@@ -140,8 +124,7 @@ absl::StatusOr<TokenMatrix> Tokenizer::EncodeMatrix(std::span<const TextInput> i
                                                     const EncodeOptions& options) const {
   return Catching([&] {
     return MatrixOf(EncodeEach(*pipeline_, inputs, options),
-                    WithPadId(options.padding.value_or(Padding()), special_ids()),
-                    options.offsets != OffsetUnit::kNone);
+                    WithPadId(options.padding.value_or(Padding()), special_ids()), options);
   });
 }
 

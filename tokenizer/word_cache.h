@@ -12,7 +12,7 @@ namespace loadcombine::text {
 // For one thread and one model. Words are compared whole, so a collision costs only time.
 class WordCache {
  public:
-  using Encoder = absl::FunctionRef<std::span<const Piece>(std::string_view word)>;
+  using Encoder = absl::FunctionRef<const Pieces&(std::span<const std::string_view> words)>;
 
   // Adds the ids of each of `words`, which lie in `text`, to `ids`.
   void Encode(std::string_view text, std::span<const Span> words, Encoder encode,
@@ -26,10 +26,14 @@ class WordCache {
 
   // A short word with up to three ids has them here. For any other, ids[0] is a position in
   // `spilled_`, which has the ids and then the bytes of a long word.
-  struct Slot {
-    Key key;
+  struct Entry {
     std::int32_t ids[3];
     std::uint32_t count;
+  };
+
+  struct Slot {
+    Key key;
+    Entry entry;
   };
 
   struct alignas(64) Bucket {
@@ -38,9 +42,12 @@ class WordCache {
 
   static Key KeyOf(std::string_view text, Span word);
   void Allocate();
-  bool AddSpilled(const Slot& slot, std::string_view word, Growing<std::int32_t>& ids) const;
-  void Remember(Key key, std::string_view word, std::span<const std::int32_t> ids, Bucket& bucket);
+  Bucket& BucketOf(Key key) const;
+  void EncodeGroup(std::string_view text, std::span<const Span> words, Encoder encode,
+                   Growing<std::int32_t>& ids);
+  void Remember(Key key, std::string_view word, std::span<const Piece> pieces);
 
+  Growing<std::string_view> missed_;
   Buffer memory_;
   Bucket* buckets_ = nullptr;
   std::int32_t* spilled_ = nullptr;

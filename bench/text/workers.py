@@ -29,11 +29,35 @@ def peer_tokenizer(path: str, calls: str) -> Work:
     return lambda texts: tokenizer.encode_batch(texts)
 
 
+def our_tagger(path: str) -> Work:
+    import loadcombine
+
+    tagger = loadcombine.Tagger.load(path)
+    tag = tagger.tag_batch if tagger.kind == "entities" else tagger.tag_words
+    return lambda items: tag(items, threads=1)
+
+
+def peer_tagger(kind: str, pack: str, embeddings: str, batch_size: str) -> Work:
+    import navec
+    import slovnet
+
+    model = getattr(slovnet, kind).load(pack, int(batch_size)).navec(navec.Navec.load(embeddings))
+    return lambda items: list(model.map(items))
+
+
+# What each imports before its clock starts.
+PACKAGES = {
+    "our_tokenizer": "loadcombine",
+    "peer_tokenizer": "tokenizers",
+    "our_tagger": "loadcombine",
+    "peer_tagger": "slovnet",
+}
+
+
 def main() -> None:
     name, texts_path, *arguments = sys.argv[1:]
-    import numpy  # noqa: F401 (No contender is charged for this.)
-
-    __import__({"our": "loadcombine", "peer": "tokenizers"}[name.split("_")[0]])
+    for package in ("numpy", PACKAGES[name]):
+        __import__(package)
     start = time.perf_counter()
     work = globals()[name](*arguments)
     ready = time.perf_counter() - start

@@ -14,6 +14,7 @@ from loadcombine._loading import load
 from loadcombine._options import Shard
 from loadcombine._reader import Reader, TensorSlice, open
 from loadcombine._saving import save
+from loadcombine._tagger import MorphToken, Span, SyntaxToken, Tagger, split_words
 from loadcombine._tokenizer import Tokenizer
 from loadcombine._values import LoDArray, SelectedRows
 
@@ -29,11 +30,15 @@ __all__ = [
     "LengthWarning",
     "LoDArray",
     "LoadWarning",
+    "MorphToken",
     "NotFoundError",
     "Padding",
     "Reader",
     "SelectedRows",
     "Shard",
+    "Span",
+    "SyntaxToken",
+    "Tagger",
     "TensorSlice",
     "Tokenizer",
     "Truncation",
@@ -44,4 +49,5 @@ __all__ = [
     "paddle",
     "registry",
     "save",
+    "split_words",
 ]

@@ -4,6 +4,7 @@ import os
 import pathlib
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,10 @@ def convert(
     for_program: Path | None = None,
     vocabs: Mapping[str, Path] | None = None,
     tokenizer: Tokenizer | Source | None = None,
+    navec: Path | None = None,
+    eps: float | None = None,
+    padding: int | None = None,
+    navec_id: str | None = None,
     metadata: Mapping[str, str] | None = None,
     dry_run: bool = False,
     program: Program = None,
@@ -73,6 +78,11 @@ def convert(
         for_program: A Paddle program whose variables are written, so that it loads `out`.
         vocabs: vocab.txt or vocab.json files to add, or to replace vocabularies with, by name.
         tokenizer: One to store whole in a combined file, or what `Tokenizer.load` takes.
+        navec: Exports `path`, a slovnet pack or state dict, as a tagger with these embeddings. A
+            state dict's `vocabs` are "shape", "tag" or "rel", and without this "word".
+        eps: Of such a state dict's batch norms. By default 1e-5.
+        padding: Of its convolutions, to be checked.
+        navec_id: Of the embeddings that it was trained with, to be checked.
         metadata: Strings to carry besides the model's own.
         dry_run: Check all but the payloads, and write nothing.
         layer_names: By default true, unless `out` is a combined file.
@@ -87,7 +97,11 @@ def convert(
     options = _native.ConvertOptions(
         bool(indexed), dtype, to_byte_pairs(metadata), rename, keep_heads, for_program, dry_run
     )
-    for name, file in (vocabs or {}).items():
+    opening = _native.OpenOptions(
+        None, True, limits_of(limits), None if entry is None else to_bytes(entry), False
+    )
+    tagger = _native.TaggerExportOptions(navec, dict(vocabs or {}), eps, padding, navec_id, opening)
+    for name, file in ({} if tagger.is_wanted() else vocabs or {}).items():
         if repeats := options.add_vocab_file(to_bytes(name), file, limits_of(limits)):
             message = f"{os.fspath(file)}: dropped {repeats} of its tokens, which come again later"
             warnings.warn(message, LoadWarning, stacklevel=2)
@@ -98,7 +112,13 @@ def convert(
     if layer_names is None:
         layer_names = not _native.is_combined_name(out)
     is_local = isinstance(path, str | os.PathLike) and not is_url(path)
-    with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
+    if is_local and not tagger.is_wanted():
+        _native.check_is_no_pack(path)
+    with (
+        nullcontext(tagger.export(path, out))
+        if tagger.is_wanted()
+        else opened(path, Opening(program, entry, layer_names, limits, storage_options))
+    ) as model:
         written, records, changes, messages = model.convert(
             path if is_local else "-", out, options, progress
         )

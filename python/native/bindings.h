@@ -21,6 +21,7 @@ nb::class_<Model> BindOpening(nb::module_& module);
 void BindLoading(nb::module_& module, nb::class_<Model> model);
 void BindConverting(nb::module_& module, nb::class_<Model> model);
 void BindSaving(nb::module_& module);
+void BindTagging(nb::module_& module);
 void BindTokenizing(nb::module_& module);
 void BindValues(nb::module_& module);
 

@@ -14,5 +14,6 @@ NB_MODULE(_native, module) {
   loadcombine::python::BindLoading(module, model);
   loadcombine::python::BindConverting(module, model);
   loadcombine::python::BindSaving(module);
+  loadcombine::python::BindTagging(module);
   loadcombine::python::BindTokenizing(module);
 }

@@ -54,7 +54,8 @@ std::vector<TextInput> InputsOf(const nb::tuple& texts, const std::optional<nb::
 }
 
 nb::tuple EncodeOne(PythonTokenizer& self, nb::handle text, nb::handle pair,
-                    const EncodeOptions& options) {
+                    EncodeOptions options) {
+  options.with_masks = false;
   TextInput input{Utf8Of(text)};
   if (!pair.is_none()) input.pair = Utf8Of(pair);
   // Winning the GIL back from another thread can take far longer than a short text does.
@@ -77,7 +78,8 @@ nb::object ArrayOf(auto values, std::initializer_list<std::size_t> shape) {
 
 // An array for each row, and one of their excesses.
 nb::tuple EncodeRows(const PythonTokenizer& self, const nb::tuple& texts,
-                     const std::optional<nb::tuple>& pairs, const EncodeOptions& options) {
+                     const std::optional<nb::tuple>& pairs, EncodeOptions options) {
+  options.with_masks = false;
   const std::vector<TextInput> inputs = InputsOf(texts, pairs);
   std::vector<Encoding> rows = Run([&] { return self->EncodeBatch(inputs, options); });
   nb::list arrays;

@@ -9,8 +9,10 @@ foreach(target faults faults_preloaded)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
-add_executable(fault_tests checkpoints_test.cc fault_loop.cc loading_test.cc saving_test.cc)
-target_link_libraries(fault_tests PRIVATE faults loadcombine::c test_archives test_support)
+add_executable(fault_tests checkpoints_test.cc fault_loop.cc loading_test.cc saving_test.cc
+  text_test.cc)
+target_link_libraries(fault_tests PRIVATE faults loadcombine::c loadcombine::tagger loadcombine::tokenizer
+  test_archives test_support)
 set_target_properties(fault_tests PROPERTIES ENABLE_EXPORTS ON)
 # Or the linker would drop liburing, whose functions this program seems to define.
 target_link_options(fault_tests PRIVATE LINKER:--no-as-needed)

@@ -30,10 +30,18 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace loadcombine::fuzz;
   static const auto target = [] {
     const std::map<std::string, void (*)(std::string_view)> targets = {
-        {"records", Records},          {"protobuf_program", ProtobufProgram},
-        {"json_program", JsonProgram}, {"archive", Archive},
-        {"vocab_file", VocabFile},     {"pickles", Pickles},
-        {"safetensors", Safetensors},  {"rules", Rules}};
+        {"records", Records},
+        {"protobuf_program", ProtobufProgram},
+        {"json_program", JsonProgram},
+        {"archive", Archive},
+        {"vocab_file", VocabFile},
+        {"pickles", Pickles},
+        {"safetensors", Safetensors},
+        {"rules", Rules},
+        {"tokenizer_file", TokenizerFile},
+        {"stored_records", StoredRecords},
+        {"conditioner_files", ConditionerFiles},
+        {"packs", Packs}};
     const char* name = std::getenv("LOADCOMBINE_FUZZ_TARGET");
     Expect(name != nullptr && targets.contains(name), "LOADCOMBINE_FUZZ_TARGET names a target");
     return targets.at(name);

@@ -16,6 +16,10 @@ void VocabFile(std::string_view input);
 void Pickles(std::string_view input);
 void Safetensors(std::string_view input);
 void Rules(std::string_view input);
+void TokenizerFile(std::string_view input);
+void StoredRecords(std::string_view input);
+void ConditionerFiles(std::string_view input);
+void Packs(std::string_view input);
 
 // Checksums keep a fuzzer from changing most of an archive. So an input that starts with byte 0, 1
 // or 2 is a list of members instead, which is packed in that Packer's format: each is a byte for

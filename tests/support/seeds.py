@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
+from support import text_seeds
 from support.archives import KINDS, pack
 from support.indexed import indexed_file, plain_file
 from support.records import CODES, Tensor, dense_record, json_program, program, vocab_record
@@ -151,6 +152,10 @@ SEEDS = {
     "pickles": pickles,
     "safetensors": safetensors_files,
     "rules": rules,
+    "tokenizer_file": text_seeds.tokenizer_files,
+    "stored_records": text_seeds.stored_records,
+    "conditioner_files": text_seeds.conditioner_files,
+    "packs": text_seeds.packs,
 }
 
 if __name__ == "__main__":

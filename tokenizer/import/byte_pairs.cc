@@ -1,7 +1,4 @@
 // Files of merges: with a vocab.json as GPT-2 has them, and alone as CLIP has.
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
-
 #include <deque>
 
 #include "serialize/diagnosis.h"
@@ -16,16 +13,11 @@ namespace {
 constexpr std::size_t kClipMerges = 48894;
 constexpr std::string_view kWordEnd = "</w>";
 
-// Without their ends, whichever kind those are.
-std::vector<std::string_view> LinesOf(std::string_view text) {
-  text = WithoutByteOrderMark(text);
-  const char line_end = text.find('\n') == text.npos ? '\r' : '\n';
-  std::vector<std::string_view> lines;
-  for (absl::string_view line :
-       absl::StrSplit(absl::string_view(text.data(), text.size()), line_end)) {
-    line = absl::StripTrailingAsciiWhitespace(line);
-    lines.emplace_back(line.data(), line.size());
-  }
+// No token of the byte-level alphabet has a space, so those at the end of a line are slips.
+std::vector<std::string_view> MergeLinesOf(std::string_view text, const Limits& limits) {
+  OrRefuse(limits.Check(Limit::kTokens, CountLines(text)));
+  std::vector<std::string_view> lines = LinesOf(text);
+  for (std::string_view& line : lines) line = line.substr(0, line.find_last_not_of(" \t") + 1);
   return lines;
 }
 
@@ -132,7 +124,7 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
   Bundle records;
   Lexicon::Put(vocab, kVocabRecord, limits, records);
   Definition definition(std::move(records));
-  PutMergeLines(LinesOf(merges), definition);
+  PutMergeLines(MergeLinesOf(merges, limits), definition);
 
   if (family == Family::kClip) {
     SetClipRules(ClipRules::kHub, definition);
@@ -163,7 +155,7 @@ bool IsClipMerges(std::string_view text) {
 
 // The ids are those of the bytes, of the same at the end of a word, and of the merges.
 Definition FromClipMerges(std::string_view text, const Limits& limits) {
-  std::vector<std::string_view> lines = LinesOf(text);
+  std::vector<std::string_view> lines = MergeLinesOf(text, limits);
   if (lines.size() <= kClipMerges || std::count(&lines[1], &lines[kClipMerges] + 1, "") > 0)
     Refuse("CLIP needs ", kClipMerges, " merges with no blank line; this file may be cut short");
   lines.resize(1 + kClipMerges);

@@ -32,21 +32,25 @@ class Bpe final : public WordModel {
     }
   }
 
-  void Encode(std::string_view word, Pieces& pieces) const override {
+  void AddWord(std::string_view word, Pieces& pieces) const override {
     Growing<Piece>& found = pieces.found;
     if (prefers_whole_words_) {
       if (const auto id = lexicon_.IdOf(takes_bytes_ ? InByteAlphabet(word) : std::string(word)))
         return found.Add({*id, 0, static_cast<std::uint32_t>(word.size())});
     }
-    if (!takes_bytes_) {
-      SpellCharacters(word, found);
-      merges_.Apply(found);
-    } else if (SpellBytes(word, found)) {
-      merges_.Apply(found);
-    } else {
-      EncodeWithMissingBytes(word, found);
+    if (!takes_bytes_) return SpellCharacters(word, found);
+    if (SpellBytes(word, found)) return;
+    const std::size_t first = found.size();
+    const std::string spelt = InByteAlphabet(word);
+    SpellCharacters(spelt, found);
+    CodePointCounter counter(spelt);
+    for (Piece& piece : found.span().subspan(first)) {
+      piece.begin = counter.At(piece.begin + 1) - 1;
+      piece.end = counter.At(piece.end);
     }
   }
+
+  void Finish(Pieces& pieces) const override { merges_.Apply(pieces); }
 
  private:
   std::optional<std::int32_t> IdOf(std::string_view character, bool is_first, bool is_last) const {
@@ -105,17 +109,6 @@ class Bpe final : public WordModel {
     const std::optional<std::int32_t> id = lexicon_.IdOf(unknown_name_);
     if (!id) Refuse("the unknown token, ", Printable(unknown_name_), ", is not in the vocabulary");
     return *id;
-  }
-
-  void EncodeWithMissingBytes(std::string_view word, Growing<Piece>& found) const {
-    const std::string spelt = InByteAlphabet(word);
-    SpellCharacters(spelt, found);
-    merges_.Apply(found);
-    CodePointCounter counter(spelt);
-    for (Piece& piece : found.span()) {
-      piece.begin = counter.At(piece.begin + 1) - 1;
-      piece.end = counter.At(piece.end);
-    }
   }
 
   const Lexicon& lexicon_;

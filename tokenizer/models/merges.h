@@ -9,40 +9,46 @@ namespace loadcombine::text {
 
 class Merges {
  public:
-  // `rows` hold a left id, a right id and the id of the two joined, by rank. They are borrowed.
+  // `rows` hold a left id, a right id and the id of the two joined, by rank.
   // `are_concatenations` says that a joined token is spelt as its parts are, with nothing removed.
   Merges(std::span<const std::int32_t> rows, const Lexicon& lexicon, bool are_concatenations);
 
-  // In place. The pieces lie end to end.
-  void Apply(Growing<Piece>& pieces) const;
+  // Within each word, in place.
+  void Apply(Pieces& pieces) const;
 
  private:
   static constexpr int kIdBits = 21, kRankBits = 22;
-  static constexpr std::uint32_t kNoRank = (1U << kRankBits) - 1;
+  static constexpr std::uint32_t kNoId = (1U << kIdBits) - 1, kNoRank = (1U << kRankBits) - 1;
 
   // A hash of a token's first character, and one of its last.
   struct Edges {
     std::uint8_t first = 0, last = 0;
   };
 
-  bool TryToIndex(std::size_t count);
+  bool TryToIndex(std::span<const std::int32_t> rows);
   static std::uint64_t PairOf(std::uint64_t left, std::uint64_t right) {
     return left << kIdBits | right;
   }
   std::size_t SlotOf(std::uint64_t pair, int way) const {
     return pair * multipliers_[way] >> shift_;
   }
-  std::uint32_t RankOf(std::int32_t left, std::int32_t right) const;
-  std::int32_t JoinedId(std::size_t rank) const { return rows_[3 * rank + 2]; }
+  void Prefetch(std::uint64_t pair) const {
+    for (const int way : {0, 1}) __builtin_prefetch(&slots_[SlotOf(pair, way)]);
+  }
+  std::uint32_t RankOf(std::uint64_t pair) const;
+  std::uint32_t RankOf(std::int32_t left, std::int32_t right) const {
+    return RankOf(PairOf(left, right));
+  }
   std::size_t SeamOf(std::int32_t left, std::int32_t right) const {
     return edges_[left].last << 8 | edges_[right].first;
   }
 
-  // Each writes the result from `out` on, which is not after `run`, and returns its end.
-  Piece* MergeShort(std::span<Piece> run, Piece* out) const;
-  Piece* MergeLong(std::span<Piece> run, Piece* out) const;
+  // These two give id -1 to a piece that is joined to the one before it.
+  template <std::size_t kMostPieces>
+  class ShortRuns;
+  void MergeLong(std::span<Piece> run) const;
 
-  std::span<const std::int32_t> rows_;
+  std::vector<std::int32_t> joined_ids_;  // By rank.
   // A cuckoo table, so that a lookup is two loads and no branch. A slot is a pair and its rank.
   std::vector<std::uint64_t> slots_;
   std::array<std::uint64_t, 2> multipliers_ = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F};

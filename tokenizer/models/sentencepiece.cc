@@ -22,7 +22,7 @@ class SentencePiece final : public WordModel {
     if (library_.size() != ids_.size()) Refuse("the pieces are malformed");
   }
 
-  void Encode(std::string_view word, Pieces& pieces) const override {
+  void AddWord(std::string_view word, Pieces& pieces) const override {
     const auto size = static_cast<std::uint32_t>(word.size());
     Check(library_.Encode(word, [&](std::uint32_t id, std::uint32_t begin, std::uint32_t end) {
       pieces.found.Add({ids_.at(id), std::min(begin, size), std::min(end, size)});

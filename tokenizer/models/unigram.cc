@@ -25,9 +25,10 @@ class Unigram final : public WordModel {
     unknown_score_ = lowest - kUnknownPenalty;
   }
 
-  void Encode(std::string_view word, Pieces& pieces) const override {
+  void AddWord(std::string_view word, Pieces& pieces) const override {
     Pieces::Path* const best = pieces.paths.Room(word.size() + 1);
     FindBestPaths(word, best);
+    const std::size_t first = pieces.found.size();
     for (auto end = static_cast<std::uint32_t>(word.size()); end > 0;) {
       std::uint32_t begin = best[end].from;
       if (best[end].id != unknown_) {
@@ -38,7 +39,7 @@ class Unigram final : public WordModel {
       }
       end = begin;
     }
-    std::ranges::reverse(pieces.found.span());
+    std::ranges::reverse(pieces.found.span().subspan(first));
   }
 
  private:

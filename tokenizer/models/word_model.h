@@ -22,7 +22,7 @@ struct Piece {
   std::uint32_t end;
 };
 
-// Reused from one word to the next.
+// The pieces of some words. Reused from one call to the next.
 struct Pieces {
   struct Path {
     double score;
@@ -31,15 +31,45 @@ struct Pieces {
   };
 
   Growing<Piece> found;
+  Growing<std::uint32_t> ends;  // Of each word in `found`.
+  // For the models' own use.
   Growing<Path> paths;
+  Growing<std::int32_t> ranks;
+
+  void EndWord() { ends.Add(static_cast<std::uint32_t>(found.size())); }
+  std::span<Piece> OfWord(std::size_t i) const {
+    return {found.data() + (i == 0 ? 0 : ends[i - 1]), found.data() + ends[i]};
+  }
+  // A word that has no piece stays so.
+  void ReplaceWord(std::size_t i, Piece only) {
+    const std::span<Piece> old = OfWord(i);
+    if (old.empty()) return;
+    old[0] = only;
+    if (old.size() > 1)
+      found.SetEnd(std::copy(old.data() + old.size(), found.data() + found.size(), &old[1]));
+    for (std::uint32_t& end : ends.span().subspan(i)) end -= old.size() - 1;
+  }
 };
 
 class WordModel {
  public:
   virtual ~WordModel() = default;
 
-  // Adds to `pieces.found`, which is empty. `word` is not. Safe from several threads.
-  virtual void Encode(std::string_view word, Pieces& pieces) const = 0;
+  // Replaces what `pieces` held. No word is empty. Safe from several threads.
+  void Encode(std::span<const std::string_view> words, Pieces& pieces) const {
+    pieces.found.Clear();
+    pieces.ends.Clear();
+    for (const std::string_view word : words) {
+      AddWord(word, pieces);
+      pieces.EndWord();
+    }
+    Finish(pieces);
+  }
+
+ private:
+  virtual void AddWord(std::string_view word, Pieces& pieces) const = 0;
+  // For work that goes faster on many words at once.
+  virtual void Finish(Pieces& /*pieces*/) const {}
 };
 
 // A model borrows the lexicon and the bundle.

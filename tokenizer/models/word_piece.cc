@@ -14,7 +14,7 @@ class WordPiece final : public WordModel {
         most_characters_(parts.description["max_input_chars_per_word"].Count(100)),
         longest_token_(parts.lexicon.longest_token()) {}
 
-  void Encode(std::string_view word, Pieces& pieces) const override {
+  void AddWord(std::string_view word, Pieces& pieces) const override {
     const auto size = static_cast<std::uint32_t>(word.size());
     std::uint32_t at = 0;
     if (size <= most_characters_ || CountCharacters(word) <= most_characters_) {
@@ -43,7 +43,7 @@ class WordLevel final : public WordModel {
   explicit WordLevel(const ModelParts& parts)
       : lexicon_(parts.lexicon), unknown_(IdNamedBy(parts.description["unk_token"], lexicon_)) {}
 
-  void Encode(std::string_view word, Pieces& pieces) const override {
+  void AddWord(std::string_view word, Pieces& pieces) const override {
     pieces.found.Add(
         {lexicon_.IdOf(word).value_or(unknown_), 0, static_cast<std::uint32_t>(word.size())});
   }

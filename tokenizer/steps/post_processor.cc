@@ -131,7 +131,7 @@ Encoding PostProcessor::Join(std::span<const Tokens> texts, const EncodeOptions&
     }
   }
   out.ids.reserve(added + lengths[0] + lengths[1]);
-  out.type_ids.reserve(out.ids.capacity());
+  if (options.with_masks) out.type_ids.reserve(out.ids.capacity());
   const bool has_offsets = options.offsets != OffsetUnit::kNone;
   for (const Slot& slot : slots) {
     if (!slot.id) {
@@ -145,9 +145,9 @@ Encoding PostProcessor::Join(std::span<const Tokens> texts, const EncodeOptions&
       if (has_offsets) out.offsets.push_back({0, 0});
       if (has_offsets) out.word_ids.push_back(-1);
     }
-    out.type_ids.resize(out.ids.size(), slot.type_id);
+    if (options.with_masks) out.type_ids.resize(out.ids.size(), slot.type_id);
   }
-  out.mask.assign(out.ids.size(), 1);
+  out.mask.assign(out.type_ids.size(), 1);
   return out;
 }
 
@@ -177,12 +177,15 @@ std::size_t PaddedLength(const Padding& padding, std::size_t longest) {
   return (padding.length.value_or(longest) + step - 1) / step * step;
 }
 
-void Pad(Encoding& encoding, std::size_t length, const Padding& padding, bool has_offsets) {
+void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
+         const EncodeOptions& options) {
   const std::size_t count = length - std::min(length, encoding.ids.size());
   PadWith(encoding.ids, count, padding.side, padding.id.value_or(0));
-  PadWith(encoding.type_ids, count, padding.side, padding.type_id);
-  PadWith<std::uint8_t>(encoding.mask, count, padding.side, 0);
-  if (!has_offsets) return;
+  if (options.with_masks) {
+    PadWith(encoding.type_ids, count, padding.side, padding.type_id);
+    PadWith<std::uint8_t>(encoding.mask, count, padding.side, 0);
+  }
+  if (options.offsets == OffsetUnit::kNone) return;
   PadWith<Span>(encoding.offsets, count, padding.side, {0, 0});
   PadWith(encoding.word_ids, count, padding.side, -1);
 }

@@ -58,7 +58,8 @@ inline constexpr std::size_t kMostPaddedLength = 1 << 24;
 std::size_t PaddedLength(const Padding& padding, std::size_t longest);
 
 // `padding` has an id. A longer encoding stays as it is.
-void Pad(Encoding& encoding, std::size_t length, const Padding& padding, bool has_offsets);
+void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
+         const EncodeOptions& options);
 
 // From the "truncation" and "padding" of a tokenizer.json.
 EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding);

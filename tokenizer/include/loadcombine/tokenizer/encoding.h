@@ -46,6 +46,7 @@ struct EncodeOptions {
   bool match_special_tokens = true;
   std::optional<Truncation> truncation;
   std::optional<Padding> padding;
+  bool with_masks = true;  // False leaves type_ids and mask empty, which saves a tenth of the time.
   OffsetUnit offsets = OffsetUnit::kNone;
   // For a batch: an upper bound, the calling thread included. 0 chooses by the CPUs.
   std::size_t threads = 0;

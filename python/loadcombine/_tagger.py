@@ -1,0 +1,94 @@
+"""slovnet's Russian taggers, exported to one file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from loadcombine import _native
+from loadcombine._options import Limits, check_choice
+from loadcombine._remote import is_url
+from loadcombine._sources import Opening, Source, opened
+
+# In each of these, `start` and `stop` are indexes into the text.
+
+
+class Span(NamedTuple):
+    text: str
+    start: int
+    stop: int
+    type: str
+
+
+class MorphToken(NamedTuple):
+    text: str
+    start: int
+    stop: int
+    pos: str
+    feats: dict[str, str]
+
+
+class SyntaxToken(NamedTuple):
+    """`head` is the number of a word, from 1, or 0 for the root."""
+
+    text: str
+    start: int
+    stop: int
+    head: int
+    rel: str
+
+
+ROW_TYPES = {"entities": Span, "morphology": MorphToken, "syntax": SyntaxToken}
+
+
+def split_words(text: str) -> list[tuple[int, int]]:
+    """The start and stop of each word, as razdel has them."""
+    return _native.split_words(text)
+
+
+class Tagger:
+    """Never changes, and may be used from many threads at once.
+
+    Attributes:
+        kind: "entities", which gives a Span for each; or "morphology" or "syntax", which take one
+            sentence as a text and give a MorphToken or a SyntaxToken for each word.
+    """
+
+    def __init__(self, native: _native.Tagger) -> None:
+        """Use `load`."""
+        self._native = native
+        self.kind = native.kind()
+
+    @staticmethod
+    def load(
+        source: Source,
+        *,
+        mode: Literal["copy", "map"] = "copy",
+        limits: Limits | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Tagger:
+        """Opens what `convert(..., navec=...)` wrote. Arguments are as for `loadcombine.load`."""
+        check_choice("mode", mode, ("copy", "map"))
+        if isinstance(source, str | os.PathLike) and not is_url(source):
+            _native.check_is_no_pack(source)
+        with opened(source, Opening(None, None, False, limits, storage_options)) as model:
+            return Tagger(_native.Tagger.from_model(model, mode == "map"))
+
+    def __call__(self, text: str) -> list[Any]:
+        return self.tag_batch((text,))[0]
+
+    def tag_batch(self, texts: Iterable[str], *, threads: int = 0) -> list[list[Any]]:
+        """`threads` is an upper bound, and 0 chooses by the CPUs."""
+        return self._native.tag_texts(_not_one_text(texts), threads, ROW_TYPES[self.kind])
+
+    def tag_words(self, sentences: Iterable[Iterable[str]], *, threads: int = 0) -> list[list[Any]]:
+        """For sentences that are split already. Offsets are as if single spaces joined them."""
+        words = [_not_one_text(sentence) for sentence in sentences]
+        return self._native.tag_sentences(words, threads, ROW_TYPES[self.kind])
+
+
+def _not_one_text(texts: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(texts, str):
+        raise TypeError("expected a list of strings, and not one string")
+    return tuple(texts)

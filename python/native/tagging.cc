@@ -1,0 +1,146 @@
+// Taggers, and their export.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <unordered_map>
+
+#include "loadcombine/tagger/export.h"
+#include "loadcombine/tagger/tagger.h"
+#include "python/native/bindings.h"
+
+namespace loadcombine::python {
+namespace {
+
+// Makes the named tuples of _tagger.py, which in Python would take as long as the tagging.
+class Results {
+ public:
+  Results(TaggerKind kind, nb::handle row_type) : kind_(kind), row_type_(row_type) {}
+
+  // `text_of(range, i)` gives a word's or a span's text.
+  template <typename TextOf>
+  nb::list RowsOf(const Tagged& tagged, TextOf text_of) {
+    nb::list rows;
+    for (const auto& [range, type] : tagged.entities)
+      rows.append(Row(text_of(range), range, Name(type)));
+    if (kind_ == TaggerKind::kEntities) return rows;
+    for (const TaggedWord& word : tagged.words) {
+      rows.append(kind_ == TaggerKind::kSyntax
+                      ? Row(text_of(word.range), word.range, nb::int_(word.head), Name(word.label))
+                      : Row(text_of(word.range), word.range, Name(word.part_of_speech()),
+                            FeaturesOf(word)));
+    }
+    return rows;
+  }
+
+ private:
+  template <typename... More>
+  nb::object Row(std::string_view text, TextRange range, More... more) const {
+    std::array<nb::object, 3 + sizeof...(more)> fields = {nb::str(text.data(), text.size()),
+                                                          nb::int_(range.start),
+                                                          nb::int_(range.stop), std::move(more)...};
+    auto* const type = reinterpret_cast<PyTypeObject*>(row_type_.ptr());
+    nb::object row = nb::steal(type->tp_alloc(type, fields.size()));
+    if (!row.is_valid()) throw nb::python_error();
+    for (std::size_t i = 0; i < fields.size(); ++i)
+      PyTuple_SET_ITEM(row.ptr(), i, fields[i].release().ptr());
+    return row;
+  }
+
+  nb::object Name(std::string_view label) {
+    nb::object& name = names_[label];
+    if (!name.is_valid()) name = nb::str(label.data(), label.size());
+    return name;
+  }
+
+  nb::object FeaturesOf(const TaggedWord& word) {
+    nb::dict& features = features_[word.features()];
+    if (features.size() == 0) {
+      for (const auto& [key, value] : word.FeatureList()) features[Name(key)] = Name(value);
+    }
+    nb::object copy = nb::steal(PyDict_Copy(features.ptr()));
+    if (!copy.is_valid()) throw nb::python_error();
+    return copy;
+  }
+
+  TaggerKind kind_;
+  nb::handle row_type_;
+  std::unordered_map<std::string_view, nb::object> names_;
+  std::unordered_map<std::string_view, nb::dict> features_;
+};
+
+std::vector<std::string_view> ViewsOf(const nb::tuple& texts) {
+  std::vector<std::string_view> views;
+  for (const nb::handle text : texts) views.push_back(Utf8Of(text));
+  return views;
+}
+
+nb::list ListsOf(const Tagger& tagger, const std::vector<Tagged>& all, const auto& texts,
+                 nb::handle row_type) {
+  if (PyType_Check(row_type.ptr()) == 0 ||
+      PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(row_type.ptr()), &PyTuple_Type) == 0)
+    throw nb::type_error("rows must be named tuples");
+  Results results(tagger.kind(), row_type);
+  nb::list lists;
+  for (std::size_t i = 0; i < all.size(); ++i)
+    lists.append(results.RowsOf(all[i], [&](TextRange range) { return range.In(texts[i]); }));
+  return lists;
+}
+
+nb::list TagTexts(const Tagger& self, const nb::tuple& texts, std::size_t threads,
+                  nb::handle row_type) {
+  const std::vector<std::string_view> views = ViewsOf(texts);
+  return ListsOf(self, Run([&] { return self.TagBatch(views, threads); }), views, row_type);
+}
+
+nb::list TagSentences(const Tagger& self, const std::vector<nb::tuple>& sentences,
+                      std::size_t threads, nb::handle row_type) {
+  std::vector<std::vector<std::string_view>> words;
+  std::vector<std::string> joined;
+  for (const nb::tuple& sentence : sentences) {
+    std::string& text = joined.emplace_back();
+    for (const std::string_view word : words.emplace_back(ViewsOf(sentence)))
+      text.append(word).append(" ");
+  }
+  return ListsOf(self, Run([&] { return self.TagWords(words, threads); }), joined, row_type);
+}
+
+}  // namespace
+
+void BindTagging(nb::module_& module) {
+  using nb::arg;
+  using Path = std::filesystem::path;
+  nb::class_<Tagger>(module, "Tagger")
+      .def_static("from_model",
+                  [](const Model& model, bool maps) {
+                    return Run([&] {
+                      return Tagger::Load(model, maps ? LoadMode::kMap : LoadMode::kCopy);
+                    });
+                  })
+      .def("kind", [](const Tagger& self) { return NameOf(self.kind()); })
+      .def("tag_texts", TagTexts)
+      .def("tag_sentences", TagSentences);
+  module.def("split_words", [](nb::handle text) {
+    nb::list ranges;
+    for (const TextRange& range : ValueOrRaise(SplitWords(Utf8Of(text))))
+      ranges.append(nb::make_tuple(range.start, range.stop));
+    return ranges;
+  });
+  module.def("check_is_no_pack", [](const Path& path) {
+    if (const absl::Status status = CheckIsNoPack(path); !status.ok()) Raise(status);
+  });
+  nb::class_<TaggerExportOptions>(module, "TaggerExportOptions")
+      .def(nb::init<std::optional<Path>, std::map<std::string, Path>, std::optional<double>,
+                    std::optional<int>, std::optional<std::string>, OpenOptions>(),
+           arg().none(), arg(), arg().none(), arg().none(), arg().none(), arg())
+      .def("is_wanted", &TaggerExportOptions::is_wanted)
+      .def("export", [](const TaggerExportOptions& self, const Path& source, const Path& out) {
+        if (const absl::Status status = self.CheckOutput(source, out); !status.ok()) Raise(status);
+        return Run([&] { return ExportTagger(source, self); });
+      });
+}
+
+}  // namespace loadcombine::python

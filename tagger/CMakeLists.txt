@@ -1,0 +1,14 @@
+loadcombine_add_library(tagger
+  SOURCES export/export.cc export/packs.cc export/state_dict.cc product/product.cc
+          heads.cc layers.cc network.cc shapes.cc tagger.cc weights.cc words.cc
+  PUBLIC loadcombine::convert
+  PRIVATE absl::function_ref LibArchive::LibArchive)
+set_target_properties(loadcombine_tagger PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# The tiles stay in registers only if they are optimised, in any kind of build.
+set(tile_options -O2 -ffp-contract=fast)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(loadcombine_tagger PRIVATE product/avx2.cc product/avx512.cc)
+  set_source_files_properties(product/avx2.cc PROPERTIES COMPILE_OPTIONS "${tile_options};-mavx2;-mfma")
+  set_source_files_properties(product/avx512.cc PROPERTIES COMPILE_OPTIONS "${tile_options};-mavx512f;-mfma")
+endif()

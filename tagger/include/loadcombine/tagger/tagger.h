@@ -1,0 +1,91 @@
+// Runs an exported slovnet model: docs/taggers.md.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "loadcombine/serialize/load.h"
+#include "loadcombine/tagger/words.h"
+
+namespace loadcombine {
+
+namespace tagging {
+class Network;
+}
+
+enum class TaggerKind : std::uint8_t { kEntities, kMorphology, kSyntax };
+
+// "entities", "morphology" or "syntax".
+std::string_view NameOf(TaggerKind kind);
+
+// Each word is weighed against every other, so a sentence for syntax may have no more.
+inline constexpr std::size_t kMostWordsForSyntax = 4096;
+
+// The labels in a result live as long as any copy of the tagger.
+struct TaggedWord {
+  TextRange range;
+  std::string_view label;  // Such as "B-PER", "NOUN|Case=Nom|Number=Sing" or "nsubj".
+  std::int32_t head = -1;  // For syntax: the number of a word, from 1, or 0 for the root.
+
+  // Of a morphology label: "NOUN", and "Case=Nom|Number=Sing" or nothing.
+  std::string_view part_of_speech() const { return label.substr(0, label.find('|')); }
+  std::string_view features() const {
+    return label.substr(std::min(label.size(), part_of_speech().size() + 1));
+  }
+  // The same as keys and values.
+  std::vector<std::pair<std::string_view, std::string_view>> FeatureList() const;
+
+  bool operator==(const TaggedWord&) const = default;
+};
+
+struct Entity {
+  TextRange range;
+  std::string_view type;  // Such as "PER".
+
+  bool operator==(const Entity&) const = default;
+};
+
+struct Tagged {
+  std::vector<TaggedWord> words;
+  std::vector<Entity> entities;  // From an entity model only.
+
+  bool operator==(const Tagged&) const = default;
+};
+
+struct TaggerOptions {
+  // kMap reads only the embeddings that are used, and checks no checksum: see LoadMode.
+  LoadMode mode = LoadMode::kCopy;
+  Limits limits;
+};
+
+// Never changes, is cheap to copy, and may be used from many threads at once. A text's result does
+// not depend on what else is in its batch.
+class Tagger {
+ public:
+  // A file from ExportTagger. All shapes are checked here.
+  static absl::StatusOr<Tagger> Load(const std::filesystem::path& path,
+                                     const TaggerOptions& options = {});
+  static absl::StatusOr<Tagger> Load(const Model& model, LoadMode mode = LoadMode::kCopy);
+
+  TaggerKind kind() const;
+
+  // For morphology and syntax, a text is one sentence. One with no word gives an empty result.
+  absl::StatusOr<Tagged> Tag(std::string_view text) const;
+
+  // `threads` is an upper bound, and 0 chooses by the CPUs. An error gives the number of the first
+  // text that failed, from 0.
+  absl::StatusOr<std::vector<Tagged>> TagBatch(std::span<const std::string_view> texts,
+                                               std::size_t threads = 0) const;
+
+  // For sentences that are split already. Ranges are as if one space stood between the words.
+  absl::StatusOr<std::vector<Tagged>> TagWords(
+      std::span<const std::vector<std::string_view>> sentences, std::size_t threads = 0) const;
+
+ private:
+  explicit Tagger(std::shared_ptr<const tagging::Network> network);
+
+  std::shared_ptr<const tagging::Network> network_;
+};
+
+}  // namespace loadcombine
