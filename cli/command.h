@@ -103,4 +103,21 @@ class Command {
   Arguments& arguments_;
 };
 
+// CLI11 would read a text such as "[verse]" as a list. So each that looks like one gets a zero
+// byte, which no real argument can have, until it has been taken.
+inline void ParseLiterally(CLI::App& app, std::vector<std::string> words) {
+  const auto restore = [](std::string word) {
+    if (word.ends_with('\0')) word.pop_back();
+    return word;
+  };
+  for (CLI::App* command : app.get_subcommands({})) {
+    for (CLI::Option* option : command->get_options()) option->transform(restore);
+  }
+  for (std::string& word : words) {
+    if (word.starts_with('[') && word.ends_with(']')) word += '\0';
+  }
+  std::ranges::reverse(words);
+  app.parse(words);
+}
+
 }  // namespace loadcombine::cli

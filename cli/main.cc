@@ -225,7 +225,7 @@ int Main(int argc, char** argv) {
               arguments);
 
   try {
-    app.parse(argc, argv);
+    ParseLiterally(app, {argv + 1, argv + argc});
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kFine : kWrongUsage;
   }

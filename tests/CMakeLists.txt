@@ -21,7 +21,7 @@ add_executable(unit_tests
   kernels/registry_test.cc kernels/round_trip_test.cc kernels/save_test.cc
   serialize/direct_test.cc serialize/indexed_test.cc serialize/limits_test.cc serialize/load_test.cc
   serialize/model_test.cc serialize/partial_test.cc serialize/program_test.cc
-  tokenizer/tokenizer_test.cc vocab/vocab_test.cc)
+  tokenizer/tokenizer_test.cc vocab/text_test.cc vocab/vocab_test.cc)
 target_link_libraries(unit_tests PRIVATE loadcombine::c loadcombine::tagger loadcombine::tokenizer
   test_support)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)

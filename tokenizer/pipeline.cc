@@ -119,6 +119,7 @@ class Pipeline::Run {
   }
 
   void TakeRaw(Text text) {
+    if (word_ > 0) buffers_.words.first_origin = UINT32_MAX;  // An added token came first.
     text = RewriteInTurn(pipeline_.normalizer_, text, buffers_.normalizing);
     Divide(pipeline_.added_.in_normalized_text(), text, &Run::TakeNormalized);
   }

@@ -34,6 +34,8 @@ enum Property : std::uint32_t {
   kLowercase = 1 << 20,
   kUppercase = 1 << 21,
   kDecimalDigit = 1 << 22,
+  kLatestLetter = 1 << 23,  // \p{L} by that later Unicode.
+  kAfterUnicode14 = 1 << 24,
 };
 
 // A handle to a table that is filled on first use. Make one before a loop, not in it.

@@ -106,17 +106,29 @@ absl::StatusOr<std::vector<std::uint32_t>> Trie::Build(std::vector<Key> keys) {
 }
 
 absl::StatusOr<Trie> Trie::Over(std::span<const std::uint32_t> units, std::size_t values) {
-  const std::size_t size = units.size();
-  bool is_sound = size > 0 && size % Builder::kBlock == 0 && size < kIsValue && units[0] < kIsValue;
-  // With no branch on the units, since this is most of the work of starting from a file.
-  for (std::uint32_t i = 0; is_sound && i < size; ++i) {
-    const std::uint32_t unit = units[i] & ((units[i] >> 31) - 1);
-    const std::uint32_t children = i ^ OffsetOf(unit);
-    const std::uint32_t value = units[std::min<std::size_t>(children, size - 1)] & ~kIsValue;
-    is_sound = (children < size) & (((unit & kEndsKey) == 0) | (value < values));
+  const auto size = static_cast<std::int32_t>(std::min<std::size_t>(units.size(), INT32_MAX));
+  const auto most = static_cast<std::int32_t>(std::min<std::size_t>(values, INT32_MAX));
+  const std::uint32_t never = values == 0 ? kEndsKey : 0;
+  std::int32_t is_bad = size == 0 || size % Builder::kBlock != 0 || units[0] >= kIsValue ? 1 : 0;
+  // With no branch, so that it is vectorised: this is much of the work of starting from a file.
+  for (std::int32_t i = 0; i < size; ++i) {
+    const std::uint32_t is_value = -(units[i] >> 31), unit = units[i] & ~is_value;
+    const std::uint32_t near = unit >> 10, is_far = -(unit >> 9 & 1);
+    const auto children = static_cast<std::int32_t>(i ^ ((near & ~is_far) | (near << 8 & is_far)));
+    const auto value = static_cast<std::int32_t>((units[i] & ~kIsValue) | ~is_value);
+    is_bad |= (children >= size) | (value >= most) | (unit & never);
   }
-  if (!is_sound) return absl::DataLossError("the trie is damaged: it points outside itself");
-  return Trie(units.data());
+  if (is_bad != 0) return absl::DataLossError("the trie is damaged: it points outside itself");
+  return Trie(units);
+}
+
+bool Trie::EachKeyHasAValue() const {
+  for (std::uint32_t i = 0; i < units_.size(); ++i) {
+    const std::uint32_t unit = units_[i];
+    if ((unit & (kIsValue | kEndsKey)) == kEndsKey && units_[i ^ OffsetOf(unit)] < kIsValue)
+      return false;
+  }
+  return true;
 }
 
 }  // namespace loadcombine

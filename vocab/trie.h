@@ -41,8 +41,11 @@ class Trie {
     }
 
     bool ends_key() const { return ends_key_; }
-    // Only where a key ends.
-    std::uint32_t value() const { return units_[children_] & ~kIsValue; }
+    // Only where a key ends. 0 if a damaged trie has no value there.
+    std::uint32_t value() const {
+      const std::uint32_t unit = units_[children_];
+      return unit & -(unit >> 31) & ~kIsValue;
+    }
 
    private:
     friend class Trie;
@@ -59,7 +62,10 @@ class Trie {
     std::uint32_t value = 0;
   };
 
-  Node root() const { return Node(units_); }
+  // A closer check, for units that another reader will use too.
+  bool EachKeyHasAValue() const;
+
+  Node root() const { return Node(units_.data()); }
 
   static std::optional<Node> Walk(Node node, std::string_view text) {
     for (const char byte : text) {
@@ -97,9 +103,9 @@ class Trie {
     return (unit >> 10) << ((unit & kOffsetIsInBlocks) >> 6);
   }
 
-  explicit Trie(const std::uint32_t* units) : units_(units) {}
+  explicit Trie(std::span<const std::uint32_t> units) : units_(units) {}
 
-  const std::uint32_t* units_;
+  std::span<const std::uint32_t> units_;
 };
 
 }  // namespace loadcombine

@@ -6,6 +6,7 @@ To give its ids for every character, whatever this machine has, each class is me
 
 import sys
 import textwrap
+import unicodedata
 from collections.abc import Callable, Iterable
 
 import regex
@@ -45,6 +46,10 @@ def properties() -> list[Test]:
     words, spacer = pre_tokenizers.Whitespace(), bert("handle_chinese_chars")
     decomposes, has_class = matches(r"\p{NFKD_QC=N}"), matches(r"\P{ccc=0}")
 
+    is_assigned = matches(r"\P{Cn}")
+    if unicodedata.unidata_version != "14.0.0":
+        sys.exit("this needs Python 3.11, for the characters of Unicode 14")
+
     def is_late(c: str) -> object:
         if decomposes(c):
             return NFKD(c) == c
@@ -74,6 +79,8 @@ def properties() -> list[Test]:
         matches(r"\p{Lowercase}"),
         matches(r"\p{Uppercase}"),
         matches(r"\p{Nd}"),
+        matches(r"\p{L}"),
+        lambda c: unicodedata.category(c) == "Cn" and is_assigned(c),
     ]
 
 

@@ -18,6 +18,7 @@ def vocab(tmp_path):
 
 def test_texts_come_from_arguments_or_lines(command, vocab):
     assert command("tokenize", vocab, "His, Café", "").stdout == b"2 4 5 6 7 3\n2 3\n"
+    assert command("tokenize", vocab, "[SEP]", "--", "-hi").stdout == b"2 3 3\n2 1 4 3\n"
     lines = command(
         "tokenize", vocab, "--json", input="\ufeffhi\r\n\nx".encode()
     ).stdout.splitlines()

@@ -172,5 +172,9 @@ def test_wrong_and_mismatched_packs(command, tmp_path):
         changed = write_pack(members | change, tmp_path / "changed.tar")
         assert message in refusal("convert", changed, out, "--navec", navec)
     own = write_pack(members, tmp_path / "own.tar")
-    assert "write to another file" in refusal("convert", own, own, "--navec", navec)
+    assert "would be lost" in refusal("convert", own, own, "--navec", navec)
+    (tmp_path / "navec").write_bytes(navec.read_bytes())
+    assert "the export reads this" in refusal(
+        "convert", own, tmp_path / "navec", "--navec", tmp_path / "navec"
+    )
     assert not out.exists()

@@ -71,7 +71,8 @@ def test_spans(exported, sentences):
 
 
 def test_morphology(exported, sentences):
-    odd = ["СИЗО-6", "Кто-то", "Ростов-На", "iPhone", "Ё", "I", "İ", "-5", "+7%", "...", "‐", "ʼa", "ΔP", "Аǅ", "А1"]
+    odd = ["СИЗО-6", "Кто-то", "Ростов-На", "iPhone", "Ё", "I", "İ", "-5", "+7%", "...", "‐", "ʼa"]
+    odd += ["ΔP", "Аǅ", "А1"]
     split = [odd, *map(words_of, sentences)]
     tagger, ties = Tagger.load(exported("morph")), 0
     results = tagger.tag_words([odd]) + tagger.tag_batch(sentences)

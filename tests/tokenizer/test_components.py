@@ -1,7 +1,6 @@
 """Each component of a tokenizer.json against `tokenizers` 0.23.3, on small trained models."""
 
 import json
-import unicodedata
 
 import pytest
 import tokenizers
@@ -47,11 +46,6 @@ def spelling():
     )
 
 
-def known_to_pcre2(texts):
-    """Its Unicode is the system's, so characters from after version 14 may differ."""
-    return [t for t in texts if all(unicodedata.category(c) != "Cn" for c in t)]
-
-
 @pytest.mark.parametrize(
     "normalizer",
     [
@@ -88,7 +82,7 @@ def test_pre_tokenizers(pre_tokenizer, spelling, few_strings):
     reference = copy_of(spelling)
     reference.pre_tokenizer = pre_tokenizer
     reference.add_special_tokens(["<s>"])
-    assert_same(ours_of(reference), reference, known_to_pcre2(few_strings))
+    assert_same(ours_of(reference), reference, few_strings)
 
 
 @pytest.mark.parametrize("normalized", [False, True])

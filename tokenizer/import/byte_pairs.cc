@@ -60,7 +60,7 @@ void SetClipRules(ClipRules rules, Definition& definition) {
     "model": {"type": "BPE", "end_of_word_suffix": "</w>"},
     "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
       {"type": "Split", "behavior": "Removed", "invert": true, "pattern": {"Regex": )",
-                  Json(pattern).text(), R"(}},
+                  Json(pattern).text(), is_hub ? "" : R"(, "latest_unicode": true)", R"(}},
       {"type": "ByteLevel", "add_prefix_space": false, "use_regex": )",
                   is_hub ? "true" : "false", R"(}]},
     "decoder": {"type": "Sequence", "decoders": [

@@ -67,7 +67,8 @@ CharacterMap::CharacterMap(std::string_view stored)
     : units_(UnitsOfMap(stored)),
       replacements_(stored.substr(4 + 4 * units_.size())),
       trie_(OrRefuse(Trie::Over(units_, replacements_.size()))) {
-  if (FindInvalidUtf8(replacements_)) Refuse("the character map's replacements are not UTF-8");
+  if (FindInvalidUtf8(replacements_) || !trie_.EachKeyHasAValue())
+    Refuse("the character map is damaged");
   for (int first = 0; first < 0x80; ++first) {
     bool stays = true;
     for (int second = 0; second < 0x80; ++second) {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "vocab/utf8.h"
+#include "vocab/characters.h"
 
 namespace loadcombine::text {
 namespace {
@@ -63,6 +63,26 @@ std::string ForPcre2(const JsonValue& regex) {
   return to;
 }
 
+// PCRE2 may not know letters, numbers and marks from after Unicode 14. So it is given the text with
+// an older one of the same class and length for each. Empty if there is none.
+std::string WithOlderCharacters(std::string_view text, bool has_latest_unicode) {
+  const Properties properties;
+  std::string older;
+  for (std::size_t at = 0; (at = properties.Find(text, at, kAfterUnicode14)) < text.size();) {
+    const Character c = CharacterAt(text, at);
+    const std::uint32_t bits = properties(c.point);
+    const std::u32string_view stand_ins =
+        (bits & (has_latest_unicode ? kLatestLetter : kLetter)) != 0 ? U"\u05D0\u4E00\U00020000"
+        : (bits & (has_latest_unicode ? kNumeric : kNumber)) != 0    ? U"\u0660\u0966\U000104A0"
+        : (bits & kWordCharacter) != 0                               ? U"\u0300\u20D0\U0001D167"
+                                                                     : U"";
+    if (older.empty()) older = text;
+    if (!stand_ins.empty()) WriteUtf8(stand_ins[c.bytes - 2], &older[at]);
+    at += c.bytes;
+  }
+  return older;
+}
+
 template <typename T>
 std::unique_ptr<T, void (*)(T*)> Owned(T* made, void (*release)(T*)) {
   if (made == nullptr) throw std::bad_alloc();
@@ -71,7 +91,8 @@ std::unique_ptr<T, void (*)(T*)> Owned(T* made, void (*release)(T*)) {
 
 }  // namespace
 
-Pattern::Pattern(const JsonValue& description) {
+Pattern::Pattern(const JsonValue& description)
+    : has_latest_unicode_(description["latest_unicode"].Bool(false)) {
   const JsonValue regex = description["Regex"];
   if (regex.is_null()) {
     literal_ = description["String"].String();
@@ -97,6 +118,8 @@ void Pattern::ForEachMatch(std::string_view text,
       found(at, at + literal_.size());
     return;
   }
+  const std::string older = WithOlderCharacters(text, has_latest_unicode_);
+  if (!older.empty()) text = older;
   const auto data = Owned(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const auto context = Owned(pcre2_match_context_create(nullptr), pcre2_match_context_free);
   pcre2_set_match_limit(context.get(), std::min<std::size_t>(100'000 + 16 * text.size(), ~0U));

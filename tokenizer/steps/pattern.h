@@ -19,6 +19,7 @@ class Pattern {
 
  private:
   std::string literal_;
+  bool has_latest_unicode_;  // Our own setting: OpenCLIP knows a later one than `tokenizers`.
   std::shared_ptr<void> compiled_;  // Null for a string.
 };
 
