@@ -139,6 +139,9 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
     Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
   }
   if (arguments.tokenizer) {
+    if (!out.is_the_input && IsSameFile(*arguments.tokenizer, out.path))
+      return InvalidArgument(Printable(out.path.native()),
+                             ": the tokenizer is read from this; write to another file");
     LC_ASSIGN_OR_RETURN(const Tokenizer tokenizer,
                         Tokenizer::Load(*arguments.tokenizer, {.limits = arguments.limits}));
     Warn(tokenizer.warnings());

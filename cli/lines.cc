@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <iostream>
 
+#include "cli/commands.h"
 #include "core/status.h"
 #include "serialize/file_type.h"
 
@@ -60,6 +61,8 @@ absl::Status AnswerEach(const std::vector<std::string>& arguments, Answer answer
     const std::size_t whole = is_open ? pending.rfind('\n') + 1 : pending.size();
     std::string_view rest(pending.data(), whole);
     if (number == 1) rest = WithoutByteOrderMark(rest);
+    if (number == 1 && rest.find('\0') != rest.npos)
+      Warn({"standard input has zero bytes; it may be UTF-16, and not UTF-8"});
     for (texts.clear(); !rest.empty();) {
       std::string_view& line = texts.emplace_back(rest.substr(0, rest.find('\n')));
       rest.remove_prefix(std::min(rest.size(), line.size() + 1));

@@ -141,7 +141,8 @@ void DescribeTokenize(const Command& tokenize, Arguments& arguments) {
   tokenize->add_flag("--pad", text.pad, "Pad to that length")->needs(length);
   tokenize->add_flag("--pairs", text.pairs, "Each text is two, with a tab between");
   tokenize->add_flag("--no-special", text.no_special, "Leave out [CLS], </s> and their kind");
-  tokenize->add_flag("--decode", text.decode, "Turn lists of ids back into text");
+  tokenize->add_flag("--decode", text.decode,
+                     "Turn lists of ids back into text, with controls escaped; --json is exact");
   tokenize.AddChoice("--clean", "none|whitespace|lower|canonicalize", text.tokenizer.cleaning,
                      CleaningFromName, "Repair each text first");
   tokenize.AddEither("--lowercase,!--cased", text.tokenizer.lowercase,
@@ -231,6 +232,13 @@ int Main(int argc, char** argv) {
   }
   if (run == nullptr) {
     std::cerr << app.help();
+    return kWrongUsage;
+  }
+
+  const TextArguments& text = arguments.text;
+  if ((run == RunTokenize || run == RunCondition || run == RunTag) && arguments.model == "-" &&
+      text.texts.empty() && !text.info && !text.save) {
+    std::cerr << "loadcombine: the model and the texts cannot both come from standard input\n";
     return kWrongUsage;
   }
 

@@ -68,11 +68,13 @@ EncodeOptions OptionsFor(const Tokenizer& tokenizer, const Arguments& arguments)
   options.threads = arguments.threads;
   if (text.explain) options.offsets = OffsetUnit::kCodePoints;
   if (text.max_length) {
-    options.truncation = Truncation{*text.max_length};
+    options.truncation =
+        Truncation{.max_length = *text.max_length, .side = tokenizer.sides().truncation};
     if (*text.max_length == 0) options.truncation.reset();
     options.padding.reset();
   }
-  if (text.pad) options.padding = Padding{text.max_length};
+  if (text.pad)
+    options.padding = Padding{.length = text.max_length, .side = tokenizer.sides().padding};
   // The longest of a batch would depend on how the lines happen to arrive.
   if (options.padding && !options.padding->length) options.padding.reset();
   return options;
@@ -178,6 +180,8 @@ absl::StatusOr<Outcome> RunCondition(const Arguments& arguments) {
     LC_ASSIGN_OR_RETURN(options.type_tokens, ReadTokenList(*text.type_tokens, options.limits));
   }
   LC_ASSIGN_OR_RETURN(const Conditioner conditioner, Conditioner::Load(arguments.model, options));
+  if (text.save && conditioner.lacks_pinyin_tables())
+    Warn({"there is no --pinyin, so a text with Han characters will be an error"});
   return Use(conditioner, arguments,
              {{"type_token_ids", conditioner.type_token_ids()},
               {"structure_ids", conditioner.structure_ids()}});

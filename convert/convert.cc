@@ -143,6 +143,21 @@ absl::StatusOr<Model> WithAttachments(Model model, const std::optional<fs::path>
   });
 }
 
+// The obvious slip is to name the model, or the vocabulary, that the attachment came from.
+absl::Status CheckHoldsOnly(const std::string& prefix, const fs::path& path) {
+  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
+  if (kind != FileTree::Kind::kFile) return absl::OkStatus();
+  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> file, OpenFile(path));
+  const absl::StatusOr<std::vector<Record>> records = BuildIndex({.parts = {{file}}});
+  const auto is_replaced = [&](const Record& record) { return KeyOf(record).starts_with(prefix); };
+  if (file->size() == 0 || (records.ok() && std::ranges::all_of(*records, is_replaced)))
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      Cat(file->name(),
+          ": this holds something else, which would be lost; name a new file, or add "
+          "to a model with `convert --tokenizer`"));
+}
+
 absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
                                             const ConvertOptions& options) {
   const OutputFormat format = OutputFormatFor(path);
@@ -196,6 +211,7 @@ absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,
 
 absl::Status SaveAttachment(Attachment attachment, const fs::path& path) {
   return WithoutExceptions([&] {
+    LC_RETURN_IF_ERROR(CheckHoldsOnly(attachment.prefix, path));
     ConvertOptions options;
     options.attachments.push_back(std::move(attachment));
     return Convert({.index = std::make_shared<ReadyIndex>()}, path, options).status();

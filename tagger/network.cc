@@ -9,11 +9,12 @@ namespace {
 constexpr std::string_view kPadItem = "<pad>";
 
 Labels LabelsIn(const Lexicon& names) {
-  for (std::int64_t id = 0; id < std::ssize(names); ++id) {
+  Labels labels{names.size()};
+  for (std::int32_t id = 0; id < std::ssize(names); ++id) {
     const std::string_view name = names.TokenOf(id).value_or("");
     if (name.empty() || FindInvalidUtf8(name)) Refuse("label ", id, " has no name in UTF-8");
+    if (name == kPadItem && std::exchange(labels.pad, id)) Refuse("two labels are ", kPadItem);
   }
-  const Labels labels{names.size(), names.IdOf(kPadItem)};
   if (labels.count < (labels.pad ? 2 : 1)) Refuse("there is no label to choose");
   return labels;
 }

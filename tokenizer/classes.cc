@@ -145,8 +145,10 @@ std::vector<TokenizerClass> BuiltInClasses() {
         {"TYPE_TOKENS", {}, "Tokens whose ids are wanted: a list, or a YAML file with one."},
         {"PINYIN", {}, "The folder with pypinyin's tables; false keeps Han characters."},
         {"LEGACY", {}, "Whether a dummy space follows each added token; null as the model says."},
-        {"MAX_LEN", "3000", "The most tokens that a row should have."},
-        {"OVERFLOW", "warn", "What a longer row does: warn, truncate or fail."}},
+        {"MAX_LEN", {}, "The most tokens that a row should have; null for 3000, or as stored."},
+        {"OVERFLOW",
+         {},
+         "What a longer row does: warn, truncate or fail; null for warn, or as stored."}},
        Building(BuildConditioner)},
   };
 }

@@ -26,6 +26,17 @@ void SetLength(const ConditionerOptions& options, const JsonValue& stored,
   definition.Set("truncation", Json::Object({{"max_length", length}, {"overflow", overflow}}));
 }
 
+// They are not special, so that decoding keeps them.
+void AddTokens(const std::vector<std::string>& tokens, bool writes_pinyin,
+               text::Definition& definition) {
+  for (const std::string& token : tokens) {
+    if (!definition.IsAdded(token)) definition.Add({.content = token, .special = false});
+    if (writes_pinyin && text::HasHan(token))
+      definition.Warn(Cat("the added token \"", Printable(token),
+                          "\" can never match, since Han characters become pinyin first"));
+  }
+}
+
 void SetTypeTokens(const std::vector<std::string>& tokens, text::Definition& definition) {
   std::vector<std::string_view> known;
   for (const std::string& token : tokens) {
@@ -46,14 +57,15 @@ void MakeConditioner(const ConditionerOptions& options, text::Definition& defini
   text::SetLlamaEnds(/*adds_start=*/true, /*adds_end=*/false, definition);
   if (options.legacy) text::SetLegacySpacing(*options.legacy, definition);
   definition.SetRole("pad", "</s>");
-  definition.Set("padding", Json::Null());
+  for (const char* key : {"padding", "padding_side", "truncation_side"})
+    definition.Set(key, Json::Null());
   SetLength(options, before["truncation"], definition);
 
-  for (const std::string& token : options.added_tokens) definition.Add({token});
+  const bool writes_pinyin = !options.keep_han && (options.pinyin || before["pinyin"].Bool(true));
+  AddTokens(options.added_tokens, writes_pinyin, definition);
   if (options.type_tokens) SetTypeTokens(*options.type_tokens, definition);
 
-  definition.Set("pinyin",
-                 Json::Bool(!options.keep_han && (options.pinyin || before["pinyin"].Bool(true))));
+  definition.Set("pinyin", Json::Bool(writes_pinyin));
   if (options.pinyin && !options.keep_han) {
     const std::string characters = ContentOf(*options.pinyin / "pinyin_dict.json", options.limits);
     const std::string phrases = ContentOf(*options.pinyin / "phrases_dict.json", options.limits);

@@ -74,6 +74,9 @@ std::int32_t Definition::Add(AddedToken token, std::optional<std::int32_t> id) {
   if (std::cmp_greater(given, Lexicon::HighestIdFor(lexicon_->size() + added_tokens_.size())))
     Refuse("the added token \"", Printable(token.content), "\" has id ", given,
            ", which is far outside the vocabulary");
+  if (!IdOf(token.content) && (lexicon_->TokenOf(given) || !added_ids_.insert(given).second))
+    Refuse("the added token \"", Printable(token.content), "\" has id ", given,
+           ", which another token has");
   next_id_ = std::max(next_id_, given + 1);
   const auto [place, is_new] = added_places_.emplace(token.content, added_tokens_.size());
   (is_new ? added_tokens_.emplace_back() : added_tokens_[place->second]) = std::move(token);

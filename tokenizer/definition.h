@@ -2,6 +2,8 @@
 // is first turned into this.
 #pragma once
 
+#include <set>
+
 #include "convert/bundle.h"
 #include "convert/json.h"
 #include "convert/lexicon.h"
@@ -31,8 +33,9 @@ class Definition {
   const std::map<std::string, std::string>& roles() const { return roles_; }
   void SetRole(const std::string& role, std::string_view token) { roles_[role] = token; }
 
-  // One that has an id already keeps it. Any other gets `id`, or else the next one.
+  // One that has an id already keeps it. Any other gets `id`, which must be free, or else the next.
   std::int32_t Add(AddedToken token, std::optional<std::int32_t> id = std::nullopt);
+  std::int32_t next_id() const { return next_id_; }
   const std::vector<AddedToken>& added_tokens() const { return added_tokens_; }
   bool IsAdded(std::string_view token) const { return added_places_.contains(token); }
   std::optional<std::int32_t> IdOf(std::string_view token) const;
@@ -53,6 +56,7 @@ class Definition {
   std::map<std::string, std::string> roles_;
   std::vector<AddedToken> added_tokens_;
   std::map<std::string, std::size_t, std::less<>> added_places_;
+  std::set<std::int32_t> added_ids_;
   std::int32_t next_id_;
   std::vector<std::string> warnings_;
 };

@@ -177,7 +177,9 @@ Pipeline::Pipeline(Definition& definition, const JsonValue& settings)
                         pre_tokenizer_.gives_bytes()})),
       post_processor_(settings["post_processor"]),
       decoder_(settings["decoder"]),
-      defaults_(ParseDefaults(settings["truncation"], settings["padding"])),
+      sides_{settings["truncation_side"].As<Side>({"Right", "Left"}),
+             settings["padding_side"].As<Side>({"Right", "Left"})},
+      defaults_(ParseDefaults(settings["truncation"], settings["padding"], sides_)),
       special_ids_(SpecialIdsOf(definition_, settings)) {
   if (std::cmp_greater_equal(post_processor_.highest_id(), size()))
     settings["post_processor"].Reject("adds an id that is not in the vocabulary");

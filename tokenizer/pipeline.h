@@ -26,6 +26,7 @@ class Pipeline {
 
   const Definition& definition() const { return definition_; }
   const EncodeOptions& defaults() const { return defaults_; }
+  Sides sides() const { return sides_; }
   const SpecialIds& special_ids() const { return special_ids_; }
   std::size_t size() const { return std::max(definition_.lexicon().size(), added_.size()); }
 
@@ -46,6 +47,7 @@ class Pipeline {
   std::unique_ptr<WordModel> model_;
   PostProcessor post_processor_;
   Decoder decoder_;
+  Sides sides_;
   EncodeOptions defaults_;
   SpecialIds special_ids_;
   // Idle ones. There is no lock, so fork() cannot leave one held.

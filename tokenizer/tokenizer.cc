@@ -123,8 +123,10 @@ absl::StatusOr<std::vector<Encoding>> Tokenizer::EncodeBatch(std::span<const Tex
 absl::StatusOr<TokenMatrix> Tokenizer::EncodeMatrix(std::span<const TextInput> inputs,
                                                     const EncodeOptions& options) const {
   return Catching([&] {
-    return MatrixOf(EncodeEach(*pipeline_, inputs, options),
-                    WithPadId(options.padding.value_or(Padding()), special_ids()), options);
+    return MatrixOf(
+        EncodeEach(*pipeline_, inputs, options),
+        WithPadId(options.padding.value_or(Padding{.side = sides().padding}), special_ids()),
+        options);
   });
 }
 
@@ -146,6 +148,8 @@ absl::StatusOr<Attachment> Tokenizer::Pack() const {
 }
 
 const EncodeOptions& Tokenizer::defaults() const { return pipeline_->defaults(); }
+
+Sides Tokenizer::sides() const { return pipeline_->sides(); }
 
 std::size_t Tokenizer::size() const { return pipeline_->size(); }
 

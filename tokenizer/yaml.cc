@@ -22,6 +22,8 @@ class TreeBuilder final : public YAML::EventHandler {
   using Mark = YAML::Mark;
   using Style = YAML::EmitterStyle::value;
 
+  explicit TreeBuilder(std::string_view source) : source_(source) {}
+
   YamlNode Take() && { return top_.items.empty() ? YamlNode() : std::move(top_.items[0]); }
 
   void OnDocumentStart(const Mark& mark) override {
@@ -34,12 +36,20 @@ class TreeBuilder final : public YAML::EventHandler {
   }
   void OnScalar(const Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
-    if (value.empty() && (tag != "!" || anchor != YAML::NullAnchor))
+    const bool is_plain = tag == "?";
+    if (anchor != YAML::NullAnchor || (!is_plain && TextAt(mark).starts_with('!')))
       Refuse("line ", mark.line + 1, ": a text that starts with ! or & needs quotes");
-    Add(YamlNode::Kind::kScalar, mark).text = value;
+    if (is_plain && !TextAt(mark).starts_with(value))
+      Refuse("line ", mark.line + 1,
+             ": this text runs on into the next line, which may be indented too far");
+    YamlNode& scalar = Add(YamlNode::Kind::kScalar, mark);
+    scalar.text = value;
+    YamlNode& parent = *open_.back();
+    parent.is_word_in_brackets = is_plain && parent.kind == YamlNode::Kind::kList && mark.pos > 0 &&
+                                 source_.substr(mark.pos - 1).starts_with(Cat("[", value, "]"));
   }
-  void OnSequenceStart(const Mark& mark, const std::string&, YAML::anchor_t, Style style) override {
-    Open(YamlNode::Kind::kList, mark).is_in_brackets = style == YAML::EmitterStyle::Flow;
+  void OnSequenceStart(const Mark& mark, const std::string&, YAML::anchor_t, Style) override {
+    Open(YamlNode::Kind::kList, mark);
   }
   void OnMapStart(const Mark& mark, const std::string&, YAML::anchor_t, Style) override {
     Open(YamlNode::Kind::kMap, mark);
@@ -48,6 +58,9 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnMapEnd() override { open_.pop_back(); }
 
  private:
+  std::string_view TextAt(const Mark& mark) const {
+    return source_.substr(std::min<std::size_t>(mark.pos, source_.size()));
+  }
   YamlNode& Add(YamlNode::Kind kind, const Mark& mark) {
     return open_.back()->items.emplace_back(YamlNode{kind, mark.line + 1});
   }
@@ -57,6 +70,7 @@ class TreeBuilder final : public YAML::EventHandler {
     return *open_.emplace_back(&Add(kind, mark));
   }
 
+  std::string_view source_;
   YamlNode top_;
   std::vector<YamlNode*> open_ = {&top_};
 };
@@ -73,7 +87,7 @@ YamlNode YamlNode::Parse(std::string_view yaml) {
            " is not UTF-8 text; save the file as UTF-8");
   }
   std::istringstream stream(text + "\n");
-  TreeBuilder builder;
+  TreeBuilder builder(text);
   try {
     for (YAML::Parser parser(stream); parser.HandleNextDocument(builder);) {
     }
@@ -86,12 +100,14 @@ YamlNode YamlNode::Parse(std::string_view yaml) {
 std::vector<std::string> YamlNode::Strings() const {
   if (kind != Kind::kList && kind != Kind::kNull)
     Refuse("line ", line, ": expected a list, with \"- \" before each token");
+  if (is_word_in_brackets)
+    Refuse("line ", line,
+           ": this may be a list or one token in brackets; put the token in quotes, inside a list");
   std::vector<std::string> strings;
   for (const YamlNode& item : items) {
     if (item.kind == Kind::kScalar) {
       strings.push_back(item.text);
-    } else if (item.is_in_brackets && item.items.size() == 1 &&
-               item.items[0].kind == Kind::kScalar) {
+    } else if (item.is_word_in_brackets) {
       strings.push_back(Cat("[", item.items[0].text, "]"));
     } else {
       Refuse("line ", item.line, ": YAML does not read this item as text; put it in quotes");

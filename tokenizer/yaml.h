@@ -13,9 +13,9 @@ struct YamlNode {
 
   Kind kind = Kind::kNull;
   int line = 1;
-  std::string text;             // Of a scalar.
-  std::vector<YamlNode> items;  // Of a list, or a map's keys and values in turn.
-  bool is_in_brackets = false;
+  std::string text;                  // Of a scalar.
+  std::vector<YamlNode> items;       // Of a list, or a map's keys and values in turn.
+  bool is_word_in_brackets = false;  // A list that is written as "[verse]" is.
 
   // Refuses aliases, a second document, and more than a few levels.
   static YamlNode Parse(std::string_view yaml);

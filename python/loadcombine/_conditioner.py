@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable, Set
+from typing import Any, Literal
 
 from loadcombine import _native
 from loadcombine._encoding import Overflow
 from loadcombine._hub import with_download
+from loadcombine._options import checked_count
 from loadcombine._sources import Path
 from loadcombine._tokenizer import Texts, Tokenizer
 
@@ -17,13 +18,15 @@ TokenList = Path | Iterable[str]
 
 
 def _token_list(given: TokenList) -> list[str]:
+    if isinstance(given, Set):
+        raise TypeError("ids follow the order of the tokens, and a set has none")
     return _native.read_token_list(given) if isinstance(given, str | os.PathLike) else list(given)
 
 
 class Conditioner(Tokenizer):
     """A tokenizer that writes Han characters as pinyin, starts with <s> and pads with </s>.
 
-    In a batch, None counts as an empty text.
+    None counts as an empty text.
 
     Attributes:
         type_token_ids: Of the type tokens that are in the vocabulary, in order.
@@ -54,6 +57,10 @@ class Conditioner(Tokenizer):
             max_len: 3000.
             overflow: What a longer text does. "warn" keeps it whole.
         """
+        if max_len is not None:
+            checked_count("max_len", max_len)
+        if isinstance(pinyin, bool) and pinyin:
+            pinyin = None
         added = _token_list(added_tokens)
         types = None if type_tokens is None else _token_list(type_tokens)
 
@@ -70,6 +77,14 @@ class Conditioner(Tokenizer):
             )
 
         self._build(os.fspath(source), load)
+
+    @staticmethod
+    def load(source: Path, **options: Any) -> Conditioner:
+        """The same as calling the class."""
+        return Conditioner(source, **options)
+
+    def encode(self, text: str | None, pair: str | None = None, **options: Any) -> list[int]:
+        return super().encode("" if text is None else text, pair, **options)
 
     def _build(self, source: str, load: Callable[[str | None], _native._Built]) -> None:
         """`load` takes a folder of tables, to use where the caller gave none."""

@@ -42,6 +42,11 @@ class Converted:
     changes: list[Change]
 
 
+def _is_same_file(source: Source, out: Path) -> bool:
+    is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
+    return is_file and os.path.exists(out) and os.path.samefile(source, out)
+
+
 def convert(
     path: Source,
     out: Path,
@@ -106,6 +111,8 @@ def convert(
             message = f"{os.fspath(file)}: dropped {repeats} of its tokens, which come again later"
             warnings.warn(message, LoadWarning, stacklevel=2)
     if tokenizer is not None:
+        if _is_same_file(tokenizer, out) and not _is_same_file(path, out):
+            raise ValueError(f"{out}: the tokenizer is read from this; write to another file")
         if not isinstance(tokenizer, Tokenizer):
             tokenizer = Tokenizer.load(tokenizer, limits=limits)
         options.attach(tokenizer._native.pack())

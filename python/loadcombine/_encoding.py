@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadcombine import _native
-from loadcombine._options import check_choice
+from loadcombine._options import check_choice, checked_count
 
 Side = Literal["right", "left"]
 Overflow = Literal["truncate", "warn", "fail"]
@@ -19,12 +19,13 @@ class Truncation:
     Attributes:
         max_length: With the special tokens, which are never cut.
         source: Which text of a pair gives way.
+        side: By default the model's.
         overflow: What a longer input does. "warn" keeps it whole.
     """
 
     max_length: int
     source: Literal["longest", "first", "second"] = "longest"
-    side: Side = "right"
+    side: Side | None = None
     overflow: Overflow = "truncate"
 
 
@@ -33,12 +34,13 @@ class Padding:
     """
     Attributes:
         length: By default that of the batch's longest.
+        side: By default the model's.
         id: By default the pad token's, else the end token's, else 0.
     """
 
     length: int | None = None
     multiple_of: int = 1
-    side: Side = "right"
+    side: Side | None = None
     id: int | None = None
     type_id: int = 0
 
@@ -80,49 +82,48 @@ class Batch:
     word_ids: NDArray[np.int64] | None
 
 
-def _count(name: str, value: int) -> int:
-    if isinstance(value, bool) or not 0 <= value < 2**31:
-        raise ValueError(f"{name} must be a number from 0 to 2147483647, not {value!r}")
-    return int(value)
+def _side(given: Side | None, usual: _native.Side) -> _native.Side:
+    check_choice("side", given or usual.name, _native.Side.__members__)
+    return _native.Side[given or usual.name]
 
 
-def _truncation(given: Truncation | int) -> _native.Truncation:
+def _truncation(given: Truncation | int, usual: _native.Side) -> _native.Truncation:
     if not isinstance(given, Truncation):
         given = Truncation(given)
     check_choice("source", given.source, _native.From.__members__)
-    check_choice("side", given.side, _native.Side.__members__)
     check_choice("overflow", given.overflow, _native.Overflow.__members__)
     return _native.Truncation(
-        _count("truncation", given.max_length),
+        checked_count("truncation", given.max_length),
         _native.From[given.source],
-        _native.Side[given.side],
+        _side(given.side, usual),
         _native.Overflow[given.overflow],
     )
 
 
-def _padding(given: Padding | int) -> _native.Padding:
+def _padding(given: Padding | int, usual: _native.Side) -> _native.Padding:
     if not isinstance(given, Padding):
         given = Padding(None if given is True else given)
-    check_choice("side", given.side, _native.Side.__members__)
     return _native.Padding(
-        None if given.length is None else _count("padding", given.length),
-        _count("multiple_of", given.multiple_of),
-        _native.Side[given.side],
+        None if given.length is None else checked_count("padding", given.length),
+        checked_count("multiple_of", given.multiple_of),
+        _side(given.side, usual),
         given.id,
         given.type_id,
     )
 
 
-def with_changes(defaults: _native.EncodeOptions, changes: Options) -> _native.EncodeOptions:
+def with_changes(tokenizer: _native.Tokenizer, changes: Options) -> _native.EncodeOptions:
     if unknown := changes.keys() - Options.__optional_keys__:
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"there is no option {min(unknown)!r}; these are: {known}")
-    options = _native.EncodeOptions(defaults)
+    options = tokenizer.defaults()
     options.add_special_tokens = bool(changes.get("add_special_tokens", True))
     options.match_special_tokens = bool(changes.get("match_special_tokens", True))
-    options.threads = _count("threads", changes.get("threads", 0))
+    options.threads = checked_count("threads", changes.get("threads", 0))
     if (truncation := changes.get("truncation")) is not None:
-        options.truncation = None if truncation is False else _truncation(truncation)
+        options.truncation = (
+            None if truncation is False else _truncation(truncation, tokenizer.sides()[0])
+        )
     if (padding := changes.get("padding")) is not None:
-        options.padding = None if padding is False else _padding(padding)
+        options.padding = None if padding is False else _padding(padding, tokenizer.sides()[1])
     return options

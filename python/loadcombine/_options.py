@@ -24,6 +24,12 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
 
+def checked_count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= value < 2**31:
+        raise ValueError(f"{name} must be a number from 0 to 2147483647, not {value!r}")
+    return int(value)
+
+
 def limits_of(limits: Limits | None) -> _native.Limits:
     return _native.Limits(",".join(f"{name}={value}" for name, value in (limits or {}).items()))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from loadcombine import _native
-from loadcombine._options import Limits, check_choice
+from loadcombine._options import Limits, check_choice, checked_count
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Source, opened
 
@@ -80,12 +80,16 @@ class Tagger:
 
     def tag_batch(self, texts: Iterable[str], *, threads: int = 0) -> list[list[Any]]:
         """`threads` is an upper bound, and 0 chooses by the CPUs."""
-        return self._native.tag_texts(_not_one_text(texts), threads, ROW_TYPES[self.kind])
+        return self._native.tag_texts(
+            _not_one_text(texts), checked_count("threads", threads), ROW_TYPES[self.kind]
+        )
 
     def tag_words(self, sentences: Iterable[Iterable[str]], *, threads: int = 0) -> list[list[Any]]:
         """For sentences that are split already. Offsets are as if single spaces joined them."""
         words = [_not_one_text(sentence) for sentence in sentences]
-        return self._native.tag_sentences(words, threads, ROW_TYPES[self.kind])
+        return self._native.tag_sentences(
+            words, checked_count("threads", threads), ROW_TYPES[self.kind]
+        )
 
 
 def _not_one_text(texts: Iterable[str]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from loadcombine import _native
 from loadcombine._encoding import Batch, Options, with_changes
 from loadcombine._errors import LengthWarning, LoadWarning
 from loadcombine._hub import with_download
-from loadcombine._options import Limits, limits_of
+from loadcombine._options import Limits, checked_count, limits_of
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Path, Source, opened
 
@@ -76,7 +76,7 @@ class Tokenizer:
 
             if not isinstance(built := registry.build(source), Tokenizer):
                 raise TypeError(f"{source} describes a {type(built).__name__}, not a Tokenizer")
-            if clean is None:
+            if clean is None and lowercase is None and vocabulary is None:
                 return built
             source = built._native.pack().to_bytes()
         tokenizer = Tokenizer(_open(source, options, limits))
@@ -85,7 +85,7 @@ class Tokenizer:
 
     def encode(self, text: str, pair: str | None = None, **options: Unpack[Options]) -> list[int]:
         """The ids of one text, or of a pair."""
-        chosen = with_changes(self._defaults, options) if options else self._defaults
+        chosen = with_changes(self._native, options) if options else self._defaults
         ids, excess = self._native.encode(text, pair, chosen)
         if excess:
             _warn_of_kept(chosen, [excess])
@@ -95,7 +95,7 @@ class Tokenizer:
         self, texts: Texts, pairs: Texts | None = None, **options: Unpack[Options]
     ) -> list[NDArray[np.int32]]:
         """The ids of each text, by several threads."""
-        chosen = with_changes(self._defaults, options)
+        chosen = with_changes(self._native, options)
         rows, excess = self._native.encode_rows(*self._inputs(texts, pairs), chosen)
         _warn_of_kept(chosen, excess)
         return rows
@@ -109,7 +109,7 @@ class Tokenizer:
         **options: Unpack[Options],
     ) -> Batch:
         """The same as matrices, ready for a model. One string gives one row."""
-        chosen = with_changes(self._defaults, options)
+        chosen = with_changes(self._native, options)
         if offsets:
             chosen.want_offsets()
         batch = Batch(*self._native.encode_matrix(*self._inputs(texts, pairs), chosen))
@@ -119,7 +119,7 @@ class Tokenizer:
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
         """Raises loadcombine.Error for an id that no token has."""
         return self._native.decode(
-            [operator.index(each) for each in ids], bool(skip_special_tokens)
+            [checked_count("an id", each) for each in ids], bool(skip_special_tokens)
         )
 
     def __len__(self) -> int:
@@ -164,6 +164,8 @@ def _unpickled(kind: type[Tokenizer], stored: bytes, state: dict[str, Any]) -> T
 
 
 def _as_tuple(texts: Texts) -> tuple[str, ...]:
+    if isinstance(texts, Mapping | Set):
+        raise TypeError(f"expected a str or a list of them, not a {type(texts).__name__}")
     return (texts,) if isinstance(texts, str | bytes) else tuple(texts)
 
 

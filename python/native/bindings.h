@@ -78,6 +78,19 @@ inline std::string_view Utf8Of(nb::handle text) {
   return {bytes, static_cast<std::size_t>(size)};
 }
 
+// The same for each.
+inline std::vector<std::string_view> Utf8OfEach(const nb::tuple& texts) {
+  std::vector<std::string_view> views;
+  views.reserve(texts.size());
+  for (const nb::handle text : texts) {
+    if (PyUnicode_Check(text.ptr()) == 0)
+      nb::raise_type_error("text %zu: expected a str, not %s", views.size(),
+                           nb::inst_name(text).c_str());
+    views.push_back(Utf8Of(text));
+  }
+  return views;
+}
+
 inline std::string FromBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 using BytePairs = std::vector<std::pair<nb::bytes, nb::bytes>>;

@@ -72,12 +72,6 @@ class Results {
   std::unordered_map<std::string_view, nb::dict> features_;
 };
 
-std::vector<std::string_view> ViewsOf(const nb::tuple& texts) {
-  std::vector<std::string_view> views;
-  for (const nb::handle text : texts) views.push_back(Utf8Of(text));
-  return views;
-}
-
 nb::list ListsOf(const Tagger& tagger, const std::vector<Tagged>& all, const auto& texts,
                  nb::handle row_type) {
   if (PyType_Check(row_type.ptr()) == 0 ||
@@ -92,7 +86,7 @@ nb::list ListsOf(const Tagger& tagger, const std::vector<Tagged>& all, const aut
 
 nb::list TagTexts(const Tagger& self, const nb::tuple& texts, std::size_t threads,
                   nb::handle row_type) {
-  const std::vector<std::string_view> views = ViewsOf(texts);
+  const std::vector<std::string_view> views = Utf8OfEach(texts);
   return ListsOf(self, Run([&] { return self.TagBatch(views, threads); }), views, row_type);
 }
 
@@ -102,7 +96,7 @@ nb::list TagSentences(const Tagger& self, const std::vector<nb::tuple>& sentence
   std::vector<std::string> joined;
   for (const nb::tuple& sentence : sentences) {
     std::string& text = joined.emplace_back();
-    for (const std::string_view word : words.emplace_back(ViewsOf(sentence)))
+    for (const std::string_view word : words.emplace_back(Utf8OfEach(sentence)))
       text.append(word).append(" ");
   }
   return ListsOf(self, Run([&] { return self.TagWords(words, threads); }), joined, row_type);

@@ -46,7 +46,7 @@ class PythonTokenizer {
 std::vector<TextInput> InputsOf(const nb::tuple& texts, const std::optional<nb::tuple>& pairs) {
   std::vector<TextInput> inputs;
   inputs.reserve(texts.size());
-  for (const nb::handle text : texts) inputs.push_back({Utf8Of(text)});
+  for (const std::string_view text : Utf8OfEach(texts)) inputs.push_back({text});
   if (!pairs) return inputs;
   if (pairs->size() != inputs.size()) throw nb::value_error("there must be one pair for each text");
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].pair = Utf8Of((*pairs)[i]);
@@ -146,7 +146,6 @@ void BindEncodeOptions(nb::module_& module) {
                     std::int32_t>(),
            nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   nb::class_<EncodeOptions>(module, "EncodeOptions")
-      .def(nb::init<const EncodeOptions&>())
       .def_rw("add_special_tokens", &EncodeOptions::add_special_tokens)
       .def_rw("match_special_tokens", &EncodeOptions::match_special_tokens)
       .def_rw("truncation", &EncodeOptions::truncation, nb::for_setter(nb::arg().none()))
@@ -217,6 +216,8 @@ void BindTokenizing(nb::module_& module) {
       .def("decode", [](Self self, const std::vector<std::int32_t>& ids,
                         bool skip) { return Run([&] { return self->Decode(ids, skip); }); })
       .def("defaults", [](Self self) { return self->defaults(); })
+      .def("sides",
+           [](Self self) { return std::tuple(self->sides().truncation, self->sides().padding); })
       .def("size", [](Self self) { return self->size(); })
       .def("special_ids",
            [](Self self) {

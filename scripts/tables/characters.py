@@ -21,7 +21,8 @@ LOWER = normalizers.Lowercase().normalize_str
 
 def matches(pattern: str) -> Test:
     """By today's Unicode."""
-    return regex.compile(pattern).match
+    compiled = regex.compile(pattern)
+    return lambda c: compiled.match(c)
 
 
 def removed_by(normalizer: normalizers.Normalizer) -> Test:

@@ -90,6 +90,9 @@ def test_type_and_structure_ids():
         )
     assert (ours.type_token_ids, ours.structure_ids) == ([32003, 12014], [2, 32000, 32001])
     assert ours.vocab_size == 32004
+    assert ours.decode(ours.encode("[verse]")) == "[verse]"
+    with pytest.warns(loadcombine.LoadWarning, match="can never match"):
+        assert Conditioner.load(mistral_model(), added_tokens=["[副歌]"]).encode(None) == [1]
 
 
 def test_max_len_warns_cuts_or_fails():
@@ -115,7 +118,17 @@ def test_lists_as_people_write_them(tmp_path):
     (tmp_path / "added.yaml").write_text(text, "utf-8-sig")
     ours = Conditioner(mistral_model(), added_tokens=tmp_path / "added.yaml")
     assert [ours.token_of(32000 + i) for i in range(4)] == ADDED
-    for bad in ("- a\n- null", "- a\n- [b, c]", "- a\n- !b", "- a\n- b: c", "- a\n---\n- b"):
+    for bad in (
+        "- a\n- null",
+        "- a\n- [b, c]",
+        "- a\n- !b",
+        "- a\n- b: c",
+        "- a\n---\n- b",
+        "- a\n- b\n  - c",
+        "- я\n- &b c",
+        "- a\n- [ b ]",
+        "\n[verse]",
+    ):
         (tmp_path / "added.yaml").write_text(bad)
         with pytest.raises(loadcombine.Error, match=r"added\.yaml: line 2"):
             Conditioner(mistral_model(), added_tokens=tmp_path / "added.yaml")

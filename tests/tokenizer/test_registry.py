@@ -113,6 +113,7 @@ def test_clip_classes_honour_length_and_mask_by_length(name, pad):
 
 
 def test_clip_tokenizer_honours_clean():
+    assert Tokenizer.load(clip_merges(), clean="whitespace").encode(TEXT) == CLIP_IDS
     for clean, comma in ((None, [171, 120, 490]), (True, [267])):
         ours = registry.ClipTokenizer(
             {"PRETRAINED_PATH": clip_merges(), "LENGTH": None, "CLEAN": clean}

@@ -193,3 +193,81 @@ def test_bad_calls():
     with pytest.raises(loadcombine.Error, match="no room for the 2 special tokens"):
         ours.encode("a", truncation=1)
     assert ours([]).ids.shape == (0, 0)
+
+
+def test_saving_loses_nothing(command, tmp_path):
+    vocab, model = folder_with(tmp_path, hub.BERT, "vocab.txt") / "vocab.txt", tmp_path / "model"
+    loadcombine.save({"w": np.ones(2)}, model)
+    ours = Tokenizer.load(vocab)
+    for path in (vocab, model):
+        with pytest.raises(loadcombine.Error, match="holds something else, which would be lost"):
+            ours.save(path)
+    with pytest.raises(ValueError, match="the tokenizer is read from this"):
+        loadcombine.convert(model, vocab, tokenizer=vocab)
+    assert (
+        b"is read from this"
+        in command("convert", model, vocab, "--tokenizer", vocab, status=1).stderr
+    )
+    for _ in range(2):
+        ours.save(tmp_path / "alone")
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "config", "warning"),
+    [
+        (hub.BERT, {"tokenizer.json": None}, {"do_lower_case": False}, "another do_lower_case"),
+        (
+            hub.GPT2,
+            {"tokenizer.json": None},
+            {"add_prefix_space": True},
+            "another add_prefix_space",
+        ),
+        (
+            hub.BERT,
+            {"tokenizer.json": None},
+            {"added_tokens_decoder": {"30522": "<e>"}},
+            "such as .<e>",
+        ),
+        (hub.BERT, {"vocab.txt": lambda lines: [*lines, b"COVID"]}, {}, "capitals start only 1 of"),
+        (
+            hub.BERT,
+            {"vocab.txt": lambda lines: lines[:20000], "config.json": None},
+            {},
+            "may be cut short",
+        ),
+        (
+            hub.GPT2,
+            {"merges.txt": lambda lines: lines[:-9], "vocab.json": None},
+            {},
+            "may be cut short",
+        ),
+    ],
+)
+def test_what_looks_wrong_is_warned_of(name, files, config, warning, tmp_path):
+    for file, change in files.items():
+        lines = hub_file(name, file).read_bytes().splitlines()
+        (tmp_path / file).write_bytes(b"\n".join(change(lines) if change else lines))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    with pytest.warns(loadcombine.LoadWarning, match=warning):
+        assert Tokenizer.load(tmp_path).encode("Hello") == reference_of(name).encode("Hello").ids
+
+
+def test_a_length_keeps_the_models_sides(tmp_path):
+    folder_with(tmp_path, hub.BERT, "tokenizer.json")
+    (tmp_path / "tokenizer_config.json").write_text(
+        '{"padding_side": "left", "truncation_side": "left"}'
+    )
+    expected = [[101, 1038, 1039, 102], [0, 101, 1037, 102]]
+    assert Tokenizer.load(tmp_path)(["a b c", "a"], truncation=4).ids.tolist() == expected
+    built = loadcombine.registry.HuggingfaceTokenizer({"PRETRAINED_PATH": tmp_path, "LENGTH": 4})
+    assert built(["a b c", "a"]).ids.tolist() == expected
+
+
+def test_options_that_cannot_apply_and_ids_that_collide_are_refused():
+    for option in ({"lowercase": False}, {"vocabulary": "words"}):
+        with pytest.raises(loadcombine.Error, match=r"has its own rules for case|is no model"):
+            Tokenizer.load(hub_file(hub.BERT), **option)
+    description = json.loads(hub_file(hub.BERT).read_text())
+    description["added_tokens"].append({"id": 7592, "content": "<e>"})
+    with pytest.raises(loadcombine.Error, match="has id 7592, which another token has"):
+        Tokenizer.load(json.dumps(description).encode())

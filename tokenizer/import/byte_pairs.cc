@@ -33,11 +33,12 @@ void PutMergeLines(std::span<const std::string_view> lines, Definition& definiti
 }
 
 // Every token of several characters is made by a merge, so a list that is cut short shows.
-void WarnOfMissingMerges(Definition& definition) {
-  constexpr std::size_t kMostOtherTokens = 2 * 256 + 64;
+void WarnOfMissingMerges(Family family, Definition& definition) {
+  // The bytes, and a few spare ones such as RoBERTa's four.
+  const std::size_t other_tokens = (family == Family::kClip ? 2 * 256 : 256) + 4;
   const std::size_t merges = definition.records().Values<std::int32_t>(kMergesRecord).size() / 3;
   const std::size_t tokens = definition.lexicon().size();
-  if (merges + definition.added_tokens().size() + kMostOtherTokens >= tokens) return;
+  if (merges + definition.added_tokens().size() + other_tokens >= tokens) return;
   definition.Warn(Cat("there are only ", Counted(merges, "merge"), " for ", tokens,
                       " tokens; merges.txt may be cut short"));
 }
@@ -72,7 +73,7 @@ void SetClipRules(ClipRules rules, Definition& definition) {
                             {"type": "NFC"},
                             {"type": "Replace", "pattern": {"Regex": "\\s+"}, "content": " "},
                             {"type": "Lowercase"}]}})"
-                     : R"({"cleaning": "lower"})",
+                     : R"({"cleaning": "lower", "normalizer": {"type": "Lowercase"}})",
               definition);
   definition.Set("post_processor", ProcessingOf("RobertaProcessing", start, end, definition,
                                                 {{"trim_offsets", Json::Bool(false)}}));
@@ -145,7 +146,7 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
   }
   config.AddTokensTo(definition);
   config.SetRolesOf(definition);
-  WarnOfMissingMerges(definition);
+  WarnOfMissingMerges(family, definition);
   return definition;
 }
 

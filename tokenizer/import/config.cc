@@ -44,8 +44,7 @@ std::optional<Family> Config::FamilyAmong(std::initializer_list<Family> possible
       return family;
   }
   Refuse("the config beside it is for \"", Printable(stated),
-         "\", whose rules for this kind of file are not known; use its tokenizer.json, or copy "
-         "the file to a folder of its own to get the usual rules");
+         "\", whose rules for this kind of file are not known; use its tokenizer.json");
 }
 
 std::optional<std::string> Config::Named(std::string_view key) const {
@@ -104,6 +103,9 @@ void Config::SetRolesOf(Definition& definition) const {
          {"</s>", "[SEP]", "<eos>", "<|end_of_text|>", "<|endoftext|>"});
   choose("pad", {"pad_token"}, {"<pad>", "[PAD]", is_clip ? "<|endoftext|>" : ""});
   choose("unknown", {"unk_token"}, {"<unk>", "[UNK]"});
+  for (const char* key : {"truncation_side", "padding_side"}) {
+    if (tokenizer[key].String("") == "left") definition.Set(key, std::string_view("Left"));
+  }
 }
 
 }  // namespace loadcombine::text

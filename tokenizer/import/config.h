@@ -22,7 +22,8 @@ struct Config {
   // Adds the tokens that these files add, under their ids.
   void AddTokensTo(Definition& definition) const;
 
-  // As these files name them, or else by the usual names among the added tokens.
+  // As these files name them, or else by the usual names among the added tokens. Also sets the
+  // sides that it cuts and pads on.
   void SetRolesOf(Definition& definition) const;
 
   // What they give for a key such as "unk_token".

@@ -5,6 +5,7 @@
 #include "loadcombine/convert/hub.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/convert/vocab_file.h"
+#include "loadcombine/tokenizer/conditioner.h"
 #include "loadcombine/tokenizer/registry.h"
 #include "serialize/file_type.h"
 #include "serialize/memory_source.h"
@@ -54,9 +55,22 @@ class Surroundings {
   const Limits& limits_;
 };
 
+void RefuseLowercase(const Wanted& wanted) {
+  if (wanted.options.lowercase)
+    Refuse(
+        "this has its own rules for case; lowercase and --cased are for a bare WordPiece "
+        "vocabulary");
+}
+
+void RefuseVocabulary(const Wanted& wanted) {
+  if (wanted.options.vocabulary)
+    Refuse("this is no model, and so has no vocabulary records to choose from");
+}
+
 Definition FromJsonText(const std::string& text, const Surroundings& beside, const Wanted& wanted) {
   const Limits& limits = wanted.options.limits;
   const JsonValue file = JsonValue::Parse(text, "this");
+  if (file["[UNK]"].is_null()) RefuseLowercase(wanted);
   if (file["model"].is_object()) return FromTokenizerJson(file, beside.ReadConfig(), limits);
   const Vocab vocab = OrRefuse(ParseVocabText(text, /*must_be_json=*/true, limits));
   const auto merges = beside.Read("merges.txt", [](const std::string& each) { return each; });
@@ -88,15 +102,17 @@ std::optional<Found> FromOwnFile(const Source& file, const std::optional<fs::pat
   if (!is_sentencepiece && (!is_text || ProgramFormatOf(head))) return std::nullopt;
 
   const std::string text = OrRefuse(ReadWhole(content, limits));
+  const bool is_merges = IsClipMerges(text) || TrimStart(head).starts_with("#version") ||
+                         path.value_or("").filename() == "merges.txt";
   const Surroundings beside(path ? std::optional(path->parent_path()) : std::nullopt, limits);
   return Found{file->name(), Concerning(file->name(), [&] {
+                 RefuseVocabulary(wanted);
+                 if (is_sentencepiece || is_merges) RefuseLowercase(wanted);
                  if (is_sentencepiece)
                    return FromSentencePiece(text, beside.ReadConfig(), wanted.is_for_llama, limits);
                  if (suffix == ".json" || IsJsonObject(head))
                    return FromJsonText(text, beside, wanted);
-                 if (IsClipMerges(text) || TrimStart(head).starts_with("#version") ||
-                     path.value_or("").filename() == "merges.txt")
-                   return FromMergesText(text, beside, limits);
+                 if (is_merges) return FromMergesText(text, beside, limits);
                  return FromWordPieces(
                      OrRefuse(ParseVocabText(text, /*must_be_json=*/false, limits)),
                      beside.ReadConfig(), wanted.options);
@@ -105,10 +121,19 @@ std::optional<Found> FromOwnFile(const Source& file, const std::optional<fs::pat
 
 Found FromSettingsFile(const fs::path& path, const Wanted& wanted) {
   const std::string name = Printable(path.native());
+  Concerning(name, [&] {
+    RefuseLowercase(wanted);
+    RefuseVocabulary(wanted);
+  });
   const TokenizerSettings settings = OrRefuse(TokenizerSettings::Read(path, wanted.options.limits));
   const std::shared_ptr<TextEncoder> built =
       Concerning(name, [&] { return OrRefuse(TokenizerRegistry().Build(settings)); });
-  return {name, dynamic_cast<Tokenizer&>(*built).pipeline().definition()};
+  Found found{name, dynamic_cast<Tokenizer&>(*built).pipeline().definition()};
+  if (const auto* conditioner = dynamic_cast<Conditioner*>(built.get());
+      conditioner != nullptr && conditioner->lacks_pinyin_tables())
+    found.definition.Warn(
+        Cat(name, " gives no PINYIN, so a text with Han characters will be an error"));
+  return found;
 }
 
 Found FromFolder(const fs::path& folder, const Wanted& wanted) {
@@ -161,8 +186,10 @@ Found FindDefinition(const Model& model, const Wanted& wanted) {
   const std::vector<Record>& records = indexed.index->records;
   const std::string name = model.parts.empty() ? "the model" : model.parts[0].source->name();
   if (!wanted.options.vocabulary) {
-    if (std::optional<Definition> stored = Definition::Unpack(records, name, model.limits))
+    if (std::optional<Definition> stored = Definition::Unpack(records, name, model.limits)) {
+      Concerning(name, [&] { RefuseLowercase(wanted); });
       return {name, *std::move(stored)};
+    }
   }
   const Record record =
       Concerning(name, [&] { return ChooseVocabulary(records, wanted.options.vocabulary); });

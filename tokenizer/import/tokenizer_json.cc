@@ -75,6 +75,42 @@ void PutMerges(const JsonValue& model, Definition& definition) {
   rows.PutIn(definition.records());
 }
 
+void AddTokensOf(const JsonValue& file, Definition& definition) {
+  bool has_gap = false;
+  for (const JsonValue& token : file["added_tokens"].Items()) {
+    if (token["content"].String().empty()) continue;
+    const std::int32_t next = definition.next_id();
+    has_gap |= definition.Add(AddedToken::Parse(token), token["id"].Count()) > next;
+  }
+  if (has_gap)
+    definition.Warn("its added tokens' ids have a gap, which is kept; `tokenizers` would close it");
+}
+
+// transformers lets the config overrule the file. `tokenizers` does not, and neither is that done
+// here.
+void WarnOfContradictions(const JsonValue& file, const Config& config, Definition& definition) {
+  const auto warn = [&](std::string_view what) {
+    definition.Warn(
+        Cat("the config beside tokenizer.json ", what, "; ids follow tokenizer.json alone"));
+  };
+  const auto compare = [&](const char* key, const JsonValue& own) {
+    if (own.is_bool() && config.tokenizer[key].is_bool() &&
+        own.Bool() != config.tokenizer[key].Bool())
+      warn(Cat("has another ", key));
+  };
+  compare("do_lower_case", file["normalizer"]["lowercase"]);
+  if (file["pre_tokenizer"]["type"].String("") == "ByteLevel")
+    compare("add_prefix_space", file["pre_tokenizer"]["add_prefix_space"]);
+  std::vector<std::string> added;
+  for (const auto& [id, token] : config.tokenizer["added_tokens_decoder"].Members())
+    added.push_back(AddedToken::Parse(token).content);
+  for (const auto& [token, id] : config.added_tokens.Members()) added.emplace_back(token);
+  const auto missing =
+      std::ranges::find_if(added, [&](auto& token) { return !definition.IdOf(token); });
+  if (missing != added.end())
+    warn(Cat("adds tokens that it lacks, such as \"", Printable(*missing), "\""));
+}
+
 }  // namespace
 
 Definition FromTokenizerJson(const JsonValue& file, const Config& config, const Limits& limits) {
@@ -92,15 +128,20 @@ Definition FromTokenizerJson(const JsonValue& file, const Config& config, const 
   for (const char* key :
        {"normalizer", "pre_tokenizer", "post_processor", "decoder", "truncation", "padding"})
     definition.Set(key, Json::Verbatim(file[key].Text()));
-  for (const JsonValue& token : file["added_tokens"].Items()) {
-    if (!token["content"].String().empty())
-      definition.Add(AddedToken::Parse(token), token["id"].Count());
-  }
+  AddTokensOf(file, definition);
+  WarnOfContradictions(file, config, definition);
 
   const auto unknown = definition.lexicon().TokenOf(model["unk_id"].Count(-1));
   if (const std::string_view name = model["unk_token"].String(unknown.value_or("")); !name.empty())
     definition.SetRole("unknown", name);
   config.SetRolesOf(definition);
+  const std::int32_t pad_id = file["padding"]["pad_id"].Count(-1);
+  if (const std::optional<std::string_view> pad = definition.lexicon().TokenOf(pad_id))
+    definition.SetRole("pad", *pad);
+  for (const char* step : {"truncation", "padding"}) {
+    if (!file[step].is_null())
+      definition.Set(Cat(step, "_side"), file[step]["direction"].String("Right"));
+  }
   return definition;
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 // What a vocabulary shows of the text that it was made from.
 struct Traits {
-  bool is_cased = false;
+  std::size_t capitalised = 0;
   // Paddle puts keys in NFD, so a vocabulary that it has saved again has "e" and a mark for "é".
   bool is_decomposed = false;
 };
@@ -18,14 +18,34 @@ Traits TraitsOf(const Vocab& vocab) {
   std::size_t capitalised = 0, composed = 0, decomposed = 0;
   for (const auto& [token, id] : vocab) {
     if (token.empty() || token[0] == '[' || token[0] == '<') continue;
-    capitalised += token[0] >= 'A' && token[0] <= 'Z' ? 1 : 0;
+    capitalised += (properties(token[0]) & kHasLowercase) != 0 ? 1 : 0;
     for (std::size_t i = 0; i < token.size(); ++i) {
       composed += (properties(token[i]) & kNotNfd) != 0 ? 1 : 0;
       decomposed +=
           i > 0 && token[i - 1] != '#' && (properties(token[i]) & kComposesBackward) != 0 ? 1 : 0;
     }
   }
-  return {capitalised > 0, composed == 0 && decomposed > 0};
+  return {capitalised, composed == 0 && decomposed > 0};
+}
+
+// A cased vocabulary has capitals by the thousand. A few were most likely added to an uncased one.
+bool Lowercases(const Traits& traits, const Config& config, Definition& definition) {
+  const JsonValue stated = config.tokenizer["do_lower_case"];
+  const bool seems_so = traits.capitalised * 100 <= definition.lexicon().size();
+  if (stated.is_null() && seems_so && traits.capitalised > 0) {
+    definition.Warn(Cat("texts are lowercased, since capitals start only ", traits.capitalised,
+                        " of its tokens; --cased or lowercase=False overrules that"));
+  }
+  return stated.Bool(seems_so);
+}
+
+// Embedding tables are often rounded up a little.
+void WarnIfShort(const Config& config, Definition& definition) {
+  constexpr std::int32_t kMostSpareRows = 256;
+  const std::int32_t rows = config.model["vocab_size"].Count(0);
+  if (rows - kMostSpareRows <= definition.next_id()) return;
+  definition.Warn(Cat("the vocabulary has ", definition.next_id(), " tokens, and config.json says ",
+                      rows, "; it may be cut short"));
 }
 
 }  // namespace
@@ -57,10 +77,11 @@ Definition FromWordPieces(const Vocab& vocab, const Config& config,
   AddUsualTokens({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}, definition);
   config.AddTokensTo(definition);
   config.SetRolesOf(definition);
+  WarnIfShort(config, definition);
 
   const Traits traits = TraitsOf(vocab);
   const bool lowercase =
-      options.lowercase.value_or(config.tokenizer["do_lower_case"].Bool(!traits.is_cased));
+      options.lowercase ? *options.lowercase : Lowercases(traits, config, definition);
   const bool strips_accents = config.tokenizer["strip_accents"].Bool(lowercase);
   std::vector<Json> normalizers = {
       Json::Object({{"type", std::string_view("BertNormalizer")},

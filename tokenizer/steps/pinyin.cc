@@ -114,8 +114,7 @@ class Pinyin {
 };
 
 Text RefuseHan(Text text, Editors& /*editors*/) {
-  for (std::size_t at = 0; at < text.size(); at += CharacterAt(text.bytes, at).bytes) {
-    if (EndOfHan(text.bytes, at) == at) continue;
+  if (HasHan(text.bytes)) {
     Refuse(
         "the text has Han characters, and there are no pinyin tables; `pip install pypinyin` "
         "and give its folder as the pinyin option, or choose to keep Han characters");
@@ -160,6 +159,13 @@ void PutPinyinTables(std::string_view characters, std::string_view phrases, Bund
     bundle.PutTrie(kPinyinTrie, std::move(keys));
   });
   bundle.PutBytes(kPinyinSyllables, syllables);
+}
+
+bool HasHan(std::string_view text) {
+  for (std::size_t at = 0; at < text.size(); at += CharacterAt(text, at).bytes) {
+    if (IsHan(CharacterAt(text, at).point)) return true;
+  }
+  return false;
 }
 
 bool HasPinyinTables(const Bundle& bundle) { return bundle.Has(kPinyinTrie); }

@@ -10,6 +10,8 @@ namespace loadcombine::text {
 void PutPinyinTables(std::string_view characters, std::string_view phrases, Bundle& bundle);
 bool HasPinyinTables(const Bundle& bundle);
 
+bool HasHan(std::string_view text);
+
 // Borrows the tables. Without them, the step refuses any text that would need them.
 Rewrite PinyinStep(const Bundle& bundle);
 

@@ -190,21 +190,20 @@ void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
   PadWith(encoding.word_ids, count, padding.side, -1);
 }
 
-EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding) {
+EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding, Sides sides) {
   EncodeOptions options;
   if (!truncation.is_null()) {
     // "overflow" is our own.
     options.truncation = Truncation{
         static_cast<std::size_t>(truncation["max_length"].Count()),
         truncation["strategy"].As<Truncation::From>({"LongestFirst", "OnlyFirst", "OnlySecond"}),
-        truncation["direction"].As<Side>({"Right", "Left"}),
-        truncation["overflow"].As<Truncation::Overflow>({"Cut", "Keep", "Fail"})};
+        sides.truncation, truncation["overflow"].As<Truncation::Overflow>({"Cut", "Keep", "Fail"})};
   }
   if (!padding.is_null()) {
     Padding& to = options.padding.emplace();
     if (padding["strategy"].is_object()) to.length = padding["strategy"]["Fixed"].Count();
     to.multiple_of = padding["pad_to_multiple_of"].Count(1);
-    to.side = padding["direction"].As<Side>({"Right", "Left"});
+    to.side = sides.padding;
     if (!padding["pad_id"].is_null()) to.id = padding["pad_id"].Count();
     to.type_id = padding["pad_type_id"].Count(0);
     PaddedLength(to, 0);

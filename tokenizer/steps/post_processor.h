@@ -62,6 +62,6 @@ void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
          const EncodeOptions& options);
 
 // From the "truncation" and "padding" of a tokenizer.json.
-EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding);
+EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding, Sides sides);
 
 }  // namespace loadcombine::text

@@ -66,7 +66,8 @@ struct Converted {
 absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::path& path,
                                   const ConvertOptions& options = {});
 
-// Writes an indexed file that holds nothing else. `path` is replaced as by Save.
+// Writes an indexed file that holds nothing else. `path` is replaced as by Save, but only if it
+// holds nothing else either.
 absl::Status SaveAttachment(Attachment attachment, const std::filesystem::path& path);
 // The bytes of that file.
 absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment);

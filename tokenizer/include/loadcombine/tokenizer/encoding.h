@@ -18,6 +18,12 @@ struct TextInput {
 
 enum class Side : std::uint8_t { kRight, kLeft };
 
+// Where a model wants its texts cut and padded.
+struct Sides {
+  Side truncation = Side::kRight;
+  Side padding = Side::kRight;
+};
+
 struct Truncation {
   // Which text of a pair gives way.
   enum class From : std::uint8_t { kLongest, kFirst, kSecond };

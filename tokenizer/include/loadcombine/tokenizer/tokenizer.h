@@ -60,6 +60,9 @@ class Tokenizer : public TextEncoder {
 
   // What the calls without options use: the truncation and padding that the source asks for.
   const EncodeOptions& defaults() const;
+  // As the source has them, for options of one's own. A matrix with no padding given takes this
+  // side.
+  Sides sides() const;
 
   // InvalidArgument, with the offset, for a text that is not UTF-8 or is longer than 1 GiB.
   absl::StatusOr<Encoding> Encode(std::string_view text) const {
