@@ -103,19 +103,21 @@ class Command {
   Arguments& arguments_;
 };
 
-// CLI11 would read a text such as "[verse]" as a list. So each that looks like one gets a zero
-// byte, which no real argument can have, until it has been taken.
+// CLI11 would read a text such as "[verse]" as a list, and stops heeding "--" once it has a text.
+// So such words get a zero byte in front, which no real argument can have, until they are taken.
 inline void ParseLiterally(CLI::App& app, std::vector<std::string> words) {
-  const auto restore = [](std::string word) {
-    if (word.ends_with('\0')) word.pop_back();
-    return word;
+  const auto restore = [](const std::string& word) {
+    return word.substr(word.starts_with('\0') ? 1 : 0);
   };
   for (CLI::App* command : app.get_subcommands({})) {
     for (CLI::Option* option : command->get_options()) option->transform(restore);
   }
-  for (std::string& word : words) {
-    if (word.starts_with('[') && word.ends_with(']')) word += '\0';
+  const auto last_of_options = std::ranges::find(words, "--");
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (word->starts_with('[') || (word > last_of_options && word->starts_with('-')))
+      word->insert(0, 1, '\0');
   }
+  if (last_of_options != words.end()) words.erase(last_of_options);
   std::ranges::reverse(words);
   app.parse(words);
 }

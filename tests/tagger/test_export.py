@@ -173,8 +173,9 @@ def test_wrong_and_mismatched_packs(command, tmp_path):
         assert message in refusal("convert", changed, out, "--navec", navec)
     own = write_pack(members, tmp_path / "own.tar")
     assert "would be lost" in refusal("convert", own, own, "--navec", navec)
-    (tmp_path / "navec").write_bytes(navec.read_bytes())
+    export_tiny(tmp_path, tiny_state_dict("ner", 4)).unlink()
+    flags = [f"--vocab={name}={tmp_path / name}" for name in ("word", "shape", "tag")]
     assert "the export reads this" in refusal(
-        "convert", own, tmp_path / "navec", "--navec", tmp_path / "navec"
+        "convert", tmp_path / "state.safetensors", tmp_path / "tag", *flags
     )
     assert not out.exists()
