@@ -9,7 +9,7 @@ namespace {
 constexpr Eigen::Index kRowsAtOnce = 96;
 
 template <typename Take>
-void ForEachBlock(Rows rows, Take take) {
+void ForEachBlock(const Rows& rows, Take take) {
   for (Eigen::Index first = 0; first < rows.rows(); first += kRowsAtOnce)
     take(first,
          Rows(rows.row(first).data(), std::min(kRowsAtOnce, rows.rows() - first), rows.cols()));
@@ -38,9 +38,9 @@ class BestForEachWord final : public Head {
   BestForEachWord(Weights& weights, std::size_t width, Labels labels)
       : scores_(ScoresOfLabels(weights, width, labels)), pad_(labels.pad) {}
 
-  std::vector<Choice> Choose(Rows features) const override {
+  std::vector<Choice> Choose(const Rows& features) const override {
     std::vector<Choice> choices;
-    ForEachBlock(features, [&](Eigen::Index /*first*/, Rows block) {
+    ForEachBlock(features, [&](Eigen::Index /*first*/, const Rows& block) {
       Matrix scores = scores_(block);
       for (Eigen::Index i = 0; i < scores.rows(); ++i)
         choices.push_back({BestOf(scores.row(i), pad_)});
@@ -63,7 +63,7 @@ class Crf final : public Head {
                      static_cast<Eigen::Index>(labels.count)),
         pad_(labels.pad) {}
 
-  std::vector<Choice> Choose(Rows features) const override {
+  std::vector<Choice> Choose(const Rows& features) const override {
     const Matrix emissions = scores_(features);
     const Eigen::Index words = emissions.rows(), labels = emissions.cols();
     std::vector<std::int32_t> came_from(emissions.size());
@@ -112,8 +112,10 @@ class Biaffine {
         root_(weights.Floats(name + ".root", {width}), 1, static_cast<Eigen::Index>(width)) {}
 
   // Row i is to be multiplied with rows of Tails.
-  Matrix Heads(Rows features) const { return kernel_(Matrix(head_(features).cwiseMax(0.0F))); }
-  Matrix Tails(Rows features) const { return tail_(features).cwiseMax(0.0F); }
+  Matrix Heads(const Rows& features) const {
+    return kernel_(Matrix(head_(features).cwiseMax(0.0F)));
+  }
+  Matrix Tails(const Rows& features) const { return tail_(features).cwiseMax(0.0F); }
   Rows root() const { return root_; }
 
  private:
@@ -129,14 +131,14 @@ class Parser final : public Head {
         relations_(weights, "rel", width, labels.count),
         labels_(labels) {}
 
-  std::vector<Choice> Choose(Rows features) const override {
+  std::vector<Choice> Choose(const Rows& features) const override {
     const Matrix of_words = arcs_.Tails(features);
     Matrix candidates(of_words.cols(), 1 + of_words.rows());
     candidates << arcs_.Tails(arcs_.root()).transpose(), of_words.transpose();
     const Linear against_candidates(candidates.data(), candidates.rows(), candidates.cols());
 
     std::vector<Choice> choices(features.rows());
-    ForEachBlock(features, [&](Eigen::Index first, Rows block) {
+    ForEachBlock(features, [&](Eigen::Index first, const Rows& block) {
       Matrix scores = against_candidates(arcs_.Heads(block));
       Matrix of_heads(block.rows(), block.cols());
       for (Eigen::Index i = 0; i < block.rows(); ++i) {
@@ -149,7 +151,7 @@ class Parser final : public Head {
   }
 
  private:
-  void ChooseRelations(Rows of_heads, Rows of_words, Choice* choices) const {
+  void ChooseRelations(const Rows& of_heads, const Rows& of_words, Choice* choices) const {
     const Matrix heads = relations_.Heads(of_heads), tails = relations_.Tails(of_words);
     Eigen::RowVectorXf scores(labels_.count);
     for (Eigen::Index i = 0; i < heads.rows(); ++i) {

@@ -23,7 +23,7 @@ class Head {
   virtual ~Head() = default;
 
   // One for each row, of which there is at least one. Of equal scores the first wins.
-  virtual std::vector<Choice> Choose(Rows features) const = 0;
+  virtual std::vector<Choice> Choose(const Rows& features) const = 0;
 };
 
 // Borrows the tensors.

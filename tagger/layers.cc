@@ -24,7 +24,7 @@ Linear::Linear(Weights& weights, const std::string& name, std::size_t in)
       weights_(weights.Floats(name + ".weight", {in_, out_})),
       bias_(weights.FloatsIfThere(name + ".bias", out_)) {}
 
-Matrix Linear::operator()(Rows rows) const {
+Matrix Linear::operator()(const Rows& rows) const {
   return ProductOf({rows.data(), in_, weights_, bias_, nullptr,
                     static_cast<std::size_t>(rows.rows()), in_, out_});
 }

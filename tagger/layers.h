@@ -20,7 +20,7 @@ class Linear {
       : in_(in), out_(out), weights_(matrix) {}
 
   std::size_t out() const { return out_; }
-  Matrix operator()(Rows rows) const;
+  Matrix operator()(const Rows& rows) const;
   Matrix operator()(const Matrix& rows) const {
     return (*this)(Rows(rows.data(), rows.rows(), rows.cols()));
   }

@@ -112,8 +112,7 @@ template <typename Build>
 auto Building(Build build) {
   return [build](const TokenizerSettings& settings) {
     return Catching([&] {
-      const std::filesystem::path suffix = Given(settings).Path("PRETRAINED_PATH").extension();
-      if (suffix == ".yaml" || suffix == ".yml")
+      if (NamesSettings(Given(settings).Path("PRETRAINED_PATH")))
         Refuse("PRETRAINED_PATH should name a tokenizer, and not more settings");
       return build(Given(settings));
     });

@@ -110,8 +110,12 @@ absl::StatusOr<std::vector<std::string>> ReadTokenList(const std::filesystem::pa
                                                        const Limits& limits) {
   return Catching([&] {
     const std::string yaml = ContentOf(path, limits);
-    return Concerning(Printable(path.native()),
-                      [&] { return text::YamlNode::Parse(yaml).Strings(); });
+    return Concerning(Printable(path.native()), [&] {
+      const text::YamlNode list = text::YamlNode::Parse(yaml);
+      if (list.kind == text::YamlNode::Kind::kNull)
+        Refuse("the file is empty; an empty list is []");
+      return list.Strings();
+    });
   });
 }
 

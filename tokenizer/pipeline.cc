@@ -127,7 +127,7 @@ class Pipeline::Run {
   void TakeNormalized(Text text) {
     Words& words = buffers_.words;
     pipeline_.pre_tokenizer_.Split(text, words);
-    if (!has_offsets_) {
+    if (!has_offsets_ || words.text.origins == nullptr) {
       const auto encode = [this](auto missed) -> const Pieces& { return EncodeWords(missed); };
       return cache_.Encode(words.text.bytes, words.spans.span(), encode, tokens_.ids);
     }

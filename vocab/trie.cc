@@ -109,7 +109,7 @@ absl::StatusOr<Trie> Trie::Over(std::span<const std::uint32_t> units, std::size_
   const auto size = static_cast<std::int32_t>(std::min<std::size_t>(units.size(), INT32_MAX));
   const auto most = static_cast<std::int32_t>(std::min<std::size_t>(values, INT32_MAX));
   const std::uint32_t never = values == 0 ? kEndsKey : 0;
-  std::int32_t is_bad = size == 0 || size % Builder::kBlock != 0 || units[0] >= kIsValue ? 1 : 0;
+  std::uint32_t is_bad = size == 0 || size % Builder::kBlock != 0 || units[0] >= kIsValue ? 1 : 0;
   // With no branch, so that it is vectorised: this is much of the work of starting from a file.
   for (std::int32_t i = 0; i < size; ++i) {
     const std::uint32_t is_value = -(units[i] >> 31), unit = units[i] & ~is_value;

@@ -71,7 +71,9 @@ class Tokenizer:
             loadcombine.Error: It cannot be read, or has a component that is not supported.
         """
         options = _native.TokenizerOptions(clean, lowercase, vocabulary, limits_of(limits))
-        if isinstance(source, str | os.PathLike) and os.fspath(source).endswith((".yaml", ".yml")):
+        if isinstance(source, str | os.PathLike) and str(source).lower().endswith(
+            (".yaml", ".yml")
+        ):
             from loadcombine import registry  # It builds on this module.
 
             if not isinstance(built := registry.build(source), Tokenizer):

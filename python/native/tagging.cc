@@ -57,8 +57,9 @@ class Results {
   }
 
   nb::object FeaturesOf(const TaggedWord& word) {
-    nb::dict& features = features_[word.features()];
-    if (features.size() == 0) {
+    const auto [entry, is_new] = features_.try_emplace(word.features());
+    nb::dict& features = entry->second;
+    if (is_new) {
       for (const auto& [key, value] : word.FeatureList()) features[Name(key)] = Name(value);
     }
     nb::object copy = nb::steal(PyDict_Copy(features.ptr()));

@@ -7,7 +7,12 @@ import pytest
 from support.paths import BUILD, ROOT
 from support.records import Tensor, dense_record
 
-EXAMPLES = {"README.md": "list_tensors.cc", "docs/library.md": "own_device.cc"}
+EXAMPLES = {
+    "README.md": "list_tensors.cc",
+    "docs/library.md": "own_device.cc",
+    "docs/tokenizers.md": "encode_text.cc",
+    "docs/taggers.md": "tag_text.cc",
+}
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -40,3 +45,11 @@ def test_the_examples_build_against_the_installed_package(tmp_path):
     assert output(build / "examples/list_tensors").strip() == "[2, 3]"
     assert output(build / "examples/own_device").strip() == "npu:0"
     assert output(prefix / "bin/loadcombine", "verify").startswith("OK")
+    for example, file, text, start in [
+        ("encode_text", "bpe", "Ab ab<s>", "1\n7\n"),
+        ("tag_text", "tagger", "да нет a.", "да a\n"),
+    ]:
+        golden = ROOT / f"tests/golden/{file}-v1.pdiparams"
+        assert subprocess.check_output(
+            [build / "examples" / example, golden, text], text=True
+        ).startswith(start)

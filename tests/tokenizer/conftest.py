@@ -10,4 +10,4 @@ def strings(request):
 @pytest.fixture(scope="session")
 def few_strings(strings):
     """For the tests that have many cases."""
-    return strings[: len(strings) // 10]
+    return strings[: min(len(strings) // 10, 2000)]

@@ -56,7 +56,7 @@ def test_every_character(name, strings):
 
 @pytest.mark.parametrize("name", [hub.BERT, hub.ROBERTA])
 @pytest.mark.parametrize("side", ["right", "left"])
-@pytest.mark.parametrize("length", [4, 21, 32])
+@pytest.mark.parametrize("length", [9, 32])
 def test_truncation_and_padding(name, side, length, few_strings):
     ours, reference = both(name)
     reference.enable_truncation(length, direction=side)

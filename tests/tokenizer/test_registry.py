@@ -5,10 +5,12 @@ import importlib.util
 import pickle
 import sys
 import types
+import unicodedata
 from unittest import mock
 
 import ftfy
 import pytest
+import regex
 import tokenizers
 import yaml
 from support import hub
@@ -38,6 +40,16 @@ def open_clip():
         fix_text=functools.partial(ftfy.fix_text, fix_encoding=False)
     )
     return module
+
+
+@pytest.fixture(scope="module")
+def strings(strings):
+    """OpenCLIP lowercases and normalises by Python's own Unicode, which is older than ours."""
+    changed = regex.compile(r"[\p{Lu}\P{ccc=0}\p{NFD_QC=N}]")
+    kept = [s for s in strings if all(unicodedata.category(c) != "Cn" for c in changed.findall(s))]
+    print(f"{len(strings) - len(kept)} of {len(strings)} have letters that are too new for Python")
+    assert len(kept) > 0.999 * len(strings)
+    return kept
 
 
 def test_ids_equal_open_clips(open_clip, strings, tmp_path):

@@ -21,6 +21,7 @@ from loadcombine import Tokenizer
 AS_PEOPLE_SAVE_IT = {
     "as it is": lambda data: data,
     "CRLF and a BOM": lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
+    "trailing blanks": lambda data: data.replace(b"\n", b" \n"),
     "no last newline": lambda data: data.rstrip(b"\n"),
 }
 

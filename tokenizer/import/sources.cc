@@ -1,5 +1,7 @@
 #include "tokenizer/import/sources.h"
 
+#include <absl/strings/ascii.h>
+
 #include "convert/archive/gzip_source.h"
 #include "convert/reindex.h"
 #include "loadcombine/convert/hub.h"
@@ -23,7 +25,7 @@ bool IsThere(const fs::path& path) {
   return OrRefuse(LocalFiles().KindOf(path)) != FileTree::Kind::kAbsent;
 }
 
-[[noreturn]] void RefuseAsAbsent(std::string message) {
+[[noreturn]] void RefuseAsAbsent(std::string_view message) {
   throw Refusal{MarkedAsNoSuchFile(Unavailable(message))};
 }
 
@@ -89,6 +91,16 @@ Definition FromMergesText(const std::string& text, const Surroundings& beside,
   return FromVocabAndMerges(*vocab, text, beside.ReadConfig(), limits);
 }
 
+// No word has a blank, so a token that ends with one could never match. `tokenizers` trims them
+// too.
+std::string WithoutTrailingBlanks(std::string_view text, const Limits& limits) {
+  OrRefuse(limits.Check(Limit::kTokens, CountLines(text)));
+  std::string trimmed;
+  for (const std::string_view line : LinesOf(text))
+    trimmed.append(line.substr(0, line.find_last_not_of(" \t") + 1)).append("\n");
+  return trimmed;
+}
+
 // Nothing for what is none of a tokenizer's own files, and so may be a model.
 std::optional<Found> FromOwnFile(const Source& file, const std::optional<fs::path>& path,
                                  const Wanted& wanted) {
@@ -113,9 +125,9 @@ std::optional<Found> FromOwnFile(const Source& file, const std::optional<fs::pat
                  if (suffix == ".json" || IsJsonObject(head))
                    return FromJsonText(text, beside, wanted);
                  if (is_merges) return FromMergesText(text, beside, limits);
-                 return FromWordPieces(
-                     OrRefuse(ParseVocabText(text, /*must_be_json=*/false, limits)),
-                     beside.ReadConfig(), wanted.options);
+                 return FromWordPieces(OrRefuse(ParseVocabText(WithoutTrailingBlanks(text, limits),
+                                                               /*must_be_json=*/false, limits)),
+                                       beside.ReadConfig(), wanted.options);
                })};
 }
 
@@ -181,6 +193,11 @@ const Record& ChooseVocabulary(std::span<const Record> records,
 
 }  // namespace
 
+bool NamesSettings(const fs::path& path) {
+  const std::string suffix = absl::AsciiStrToLower(path.extension().native());
+  return suffix == ".yaml" || suffix == ".yml";
+}
+
 Found FindDefinition(const Model& model, const Wanted& wanted) {
   const Model indexed = OrRefuse(Reindexed(model, [](ReadyIndex&) { return absl::OkStatus(); }));
   const std::vector<Record>& records = indexed.index->records;
@@ -214,8 +231,7 @@ Found FindDefinition(const fs::path& path, const Wanted& wanted) {
   if (kind == FileTree::Kind::kOther)
     return FindDefinition(OrRefuse(LocalFiles().Open(path)), wanted);
   if (kind == FileTree::Kind::kFile) {
-    if (path.extension() == ".yaml" || path.extension() == ".yml")
-      return FromSettingsFile(path, wanted);
+    if (NamesSettings(path)) return FromSettingsFile(path, wanted);
     if (std::optional<Found> found = FromOwnFile(OrRefuse(OpenFile(path)), path, wanted))
       return *std::move(found);
   }

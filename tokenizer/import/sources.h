@@ -18,9 +18,12 @@ struct Found {
   Definition definition;
 };
 
-Found FindDefinition(const std::filesystem::path& source, const Wanted& wanted);
+Found FindDefinition(const std::filesystem::path& path, const Wanted& wanted);
 Found FindDefinition(const std::shared_ptr<ByteSource>& source, const Wanted& wanted);
 Found FindDefinition(const Model& model, const Wanted& wanted);
+
+// The one kind of source that is told by its name, since YAML can look like any text.
+bool NamesSettings(const std::filesystem::path& path);
 
 // Errors name the source.
 std::shared_ptr<const Pipeline> Compile(Found found);

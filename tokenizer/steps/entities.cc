@@ -41,7 +41,7 @@ class Entities {
       for (const absl::string_view digits : absl::StrSplit(entry.substr(equals + 1), ',')) {
         std::uint32_t point = 0;
         std::from_chars(digits.begin(), digits.end(), point, 16);
-        text += point;
+        text += static_cast<char32_t>(point);
       }
     }
     return OrRefuse(Trie::Build(std::move(keys)));
