@@ -116,7 +116,7 @@ class Biaffine {
     return kernel_(Matrix(head_(features).cwiseMax(0.0F)));
   }
   Matrix Tails(const Rows& features) const { return tail_(features).cwiseMax(0.0F); }
-  Rows root() const { return root_; }
+  const Rows& root() const { return root_; }
 
  private:
   Linear head_, tail_, kernel_;
