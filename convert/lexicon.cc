@@ -5,6 +5,7 @@
 
 #include "core/checksum.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/block_sums.h"
 #include "serialize/record_codec.h"
 #include "vocab/utf8.h"
 
@@ -20,8 +21,15 @@ T NumberAt(std::string_view bytes, std::size_t at) {
   return number;
 }
 
-std::int64_t SumOfEntries(std::string_view entries) {
-  return static_cast<std::int64_t>(Xxh3(std::as_bytes(std::span(entries))));
+std::int64_t SumOfSums(std::span<const std::uint64_t> block_sums) {
+  return static_cast<std::int64_t>(Xxh3(std::as_bytes(block_sums)));
+}
+
+std::vector<std::uint64_t> SumsOfEntries(std::string_view entries) {
+  std::vector<std::uint64_t> sums;
+  for (std::size_t at = 0; at < entries.size(); at += kBlockBytes)
+    sums.push_back(Xxh3(std::as_bytes(std::span(entries.substr(at, kBlockBytes)))));
+  return sums;
 }
 
 }  // namespace
@@ -49,7 +57,7 @@ void Lexicon::Put(std::span<const Vocab::Token> tokens, const std::string& name,
                      trie.Find(token) == static_cast<std::uint32_t>(id) ? entries : repeats);
   entries += repeats;
   bundle.PutVocab(name, entries, tokens.size());
-  bundle.Put(name + "_sum", std::vector{SumOfEntries(entries)});
+  bundle.Put(name + "_sum", std::vector{SumOfSums(SumsOfEntries(entries))});
 }
 
 void Lexicon::Put(const Vocab& vocab, const std::string& name, const Limits& limits,
@@ -69,10 +77,15 @@ Lexicon::Lexicon(const Bundle& bundle, const std::string& name)
       entries_(bundle.Bytes(name)),
       trie_(Index(bundle, name)) {}
 
-Trie Lexicon::Index(const Bundle& bundle, const std::string& name) {
+void Lexicon::CheckIsCurrent(const Bundle& bundle, const std::string& name,
+                             std::span<const std::uint64_t> block_sums) {
   const std::span<const std::int64_t> sum = bundle.Values<std::int64_t>(name + "_sum");
-  if (sum.size() != 1 || sum[0] != SumOfEntries(entries_))
+  if (sum.size() != 1 || sum[0] != SumOfSums(block_sums))
     Refuse("the record ", name, " has been replaced since it was indexed; store the whole again");
+}
+
+Trie Lexicon::Index(const Bundle& bundle, const std::string& name) {
+  CheckIsCurrent(bundle, name, SumsOfEntries(entries_));
   if (!std::in_range<std::uint32_t>(entries_.size())) Refuse(name, " is larger than 4 GiB");
   const std::size_t most_tokens = entries_.size() / kEntryOverhead;
   starts_.reserve(most_tokens);

@@ -17,6 +17,10 @@ class Lexicon {
   // Keeps alive what it needs of `bundle`.
   Lexicon(const Bundle& bundle, const std::string& name);
 
+  // For a reader that needs only the trie: the vocabulary's header has its block sums.
+  static void CheckIsCurrent(const Bundle& bundle, const std::string& name,
+                             std::span<const std::uint64_t> block_sums);
+
   // The highest id that a list of so many tokens may use, so that gaps cannot cost much memory.
   static std::size_t HighestIdFor(std::size_t tokens) { return 2 * tokens + (1 << 16); }
 

@@ -19,10 +19,10 @@ Labels LabelsIn(const Lexicon& names) {
   return labels;
 }
 
-std::int32_t UnknownWordIn(const Lexicon& words) {
-  const std::optional<std::int32_t> id = words.IdOf("<unk>");
+std::int32_t UnknownWordIn(const Trie& words) {
+  const std::optional<std::uint32_t> id = words.Find("<unk>");
   if (!id) Refuse("the vocabulary of words has no <unk>");
-  return *id;
+  return static_cast<std::int32_t>(*id);
 }
 
 // B- opens a span, any I- extends an open one, and all else closes it.
@@ -45,14 +45,14 @@ std::vector<Entity> EntitiesOf(std::span<const TaggedWord> words) {
 
 }  // namespace
 
-Network::Network(TaggerKind kind, std::size_t layers, Bundle records)
+Network::Network(TaggerKind kind, std::size_t layers, std::size_t words, Bundle records)
     : kind_(kind),
       weights_(std::move(records)),
-      words_(weights_.records(), kWordsRecord),
+      words_(weights_.records().TrieIn(Cat(kWordsRecord, "_trie"), words)),
       labels_(weights_.records(), kLabelsRecord),
       shapes_(Lexicon(weights_.records(), kShapesRecord)),
       unknown_word_(UnknownWordIn(words_)),
-      encoder_(weights_, layers, words_.size(), shapes_.size()),
+      encoder_(weights_, layers, words, shapes_.size()),
       head_(MakeHead(kind, weights_, encoder_.width(), LabelsIn(labels_))) {
   ProductVariant();  // So that a wrong choice shows now.
 }
@@ -60,7 +60,7 @@ Network::Network(TaggerKind kind, std::size_t layers, Bundle records)
 std::int32_t Network::IdOfWord(std::string_view word, std::string& lowered) const {
   const Properties properties;
   lowered.clear();
-  for (std::size_t at = 0; at < word.size() && lowered.size() <= words_.longest_token();) {
+  for (std::size_t at = 0; at < word.size();) {
     const Character c = CharacterAt(word, at);
     const Lowercased lower = (properties(c.point) & kHasLowercase) != 0
                                  ? LowercaseInContext(word, at)
@@ -69,7 +69,9 @@ std::int32_t Network::IdOfWord(std::string_view word, std::string& lowered) cons
     if (lower.has_dot) AppendUtf8(kCombiningDot, lowered);
     at += c.bytes;
   }
-  return lowered == kPadItem ? unknown_word_ : words_.IdOf(lowered).value_or(unknown_word_);
+  return lowered == kPadItem
+             ? unknown_word_
+             : static_cast<std::int32_t>(words_.Find(lowered).value_or(unknown_word_));
 }
 
 void Network::AddSentence(std::span<const std::string_view> words,

@@ -8,7 +8,8 @@ namespace loadcombine::tagging {
 
 class Network {
  public:
-  Network(TaggerKind kind, std::size_t layers, Bundle records);
+  // Of the lexicon of `words` words, `records` need hold only the trie.
+  Network(TaggerKind kind, std::size_t layers, std::size_t words, Bundle records);
 
   TaggerKind kind() const { return kind_; }
 
@@ -23,7 +24,8 @@ class Network {
 
   TaggerKind kind_;
   Weights weights_;
-  Lexicon words_, labels_;
+  Trie words_;
+  Lexicon labels_;
   Shapes shapes_;
   std::int32_t unknown_word_;
   Encoder encoder_;

@@ -89,7 +89,13 @@ absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
     const auto entry = indexed.index->metadata.find(tagging::kDescriptionKey);
     if (entry == indexed.index->metadata.end())
       Refuse(name, ": this is no exported tagger; `loadcombine convert` with --navec makes one");
-    Bundle records = Bundle::Read(indexed.index->records, "", mode, model.limits);
+    // The list of words is a fifth of the file, and only its trie is needed.
+    std::vector<Record> wanted = indexed.index->records;
+    const auto list = std::ranges::find(wanted, tagging::kWordsRecord, KeyOf);
+    if (list == wanted.end()) Refuse(name, ": the record ", tagging::kWordsRecord, " is missing");
+    const Record words = *list;
+    wanted.erase(list);
+    Bundle records = Bundle::Read(wanted, "", mode, model.limits);
     return Concerning(name, [&] {
       const JsonValue description = JsonValue::Parse(entry->second, "its description");
       if (const JsonValue version = description["version"];
@@ -97,8 +103,10 @@ absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
         version.Reject("is ", version.Count(), ", which needs a later release");
       const auto kind = static_cast<TaggerKind>(
           description["kind"].PlaceAmong({"entities", "morphology", "syntax"}));
+      if (words.seal)
+        Lexicon::CheckIsCurrent(records, tagging::kWordsRecord, words.seal->block_sums);
       return Tagger(std::make_shared<tagging::Network>(kind, description["encoder"].Items().size(),
-                                                       std::move(records)));
+                                                       words.tokens, std::move(records)));
     });
   });
 }

@@ -76,7 +76,8 @@ void Change(std::string_view edits, std::vector<Record>& records) {
   }
   for (std::size_t i = 0; i < records.size(); ++i) {
     if (KeyOf(records[i]).ends_with("_sum") && payloads[i].size() == 8) {
-      const std::uint64_t sum = Xxh3(std::as_bytes(std::span(payloads[i - 1])));
+      const std::uint64_t of_block = Xxh3(std::as_bytes(std::span(payloads[i - 1])));
+      const std::uint64_t sum = Xxh3(std::as_bytes(std::span(&of_block, 1)));
       payloads[i].assign(reinterpret_cast<const char*>(&sum), sizeof sum);
     }
     records[i].source = OwnMemory(payloads[i], "changed");

@@ -109,6 +109,10 @@ def test_no_tensor_of_another_shape_is_taken(kind, tmp_path):
         values, metadata = {key: file[key] for key in file.keys()}, file.metadata  # noqa: SIM118
     loadcombine.save(values, tmp_path / "same", metadata=metadata)
     assert Tagger.load(tmp_path / "same")("да нет.") == Tagger.load(good)("да нет.")
+    other_words = {f"{word}x": id for word, id in values["words"].items()}
+    loadcombine.save({**values, "words": other_words}, tmp_path / "bad", metadata=metadata)
+    with pytest.raises(loadcombine.Error, match="words has been replaced"):
+        Tagger.load(tmp_path / "bad")
     for name, value in values.items():
         for axis in range(0 if isinstance(value, dict) else value.ndim):
             loadcombine.save(

@@ -203,7 +203,7 @@ class Merges::ShortRuns {
 };
 
 void Merges::Apply(Pieces& pieces) const {
-  constexpr std::size_t kUsual = 16, kShort = 64;
+  constexpr std::size_t kTiny = 4, kUsual = 16, kShort = 64;
   Piece* const all = pieces.found.data();
   const std::size_t count = pieces.found.size();
   if (count == 0) return;
@@ -212,6 +212,7 @@ void Merges::Apply(Pieces& pieces) const {
     ranks[i] = static_cast<std::int32_t>(RankOf(all[i].id, all[i + 1].id));
   std::fill_n(ranks + count - 1, kShort, 0);
 
+  ShortRuns<kTiny> tiny(*this);
   ShortRuns<kUsual> usual(*this);
   ShortRuns<kShort> longer(*this);
   std::size_t begin = 0;
@@ -224,11 +225,14 @@ void Merges::Apply(Pieces& pieces) const {
         MergeLong(run);
       } else if (run.size() > kUsual) {
         longer.Add(run, ranks + begin);
-      } else if (run.size() > 1) {
+      } else if (run.size() > kTiny) {
         usual.Add(run, ranks + begin);
+      } else if (run.size() > 1) {
+        tiny.Add(run, ranks + begin);
       }
     }
   }
+  tiny.Finish();
   usual.Finish();
   longer.Finish();
 
