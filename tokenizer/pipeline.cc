@@ -49,6 +49,7 @@ const Span* OwnOrigins(std::string_view text, Growing<Span>& origins) {
 
 // An empty piece, which SentencePiece gives for a dummy space, is at the start of what follows.
 Span OriginOf(Text text, std::size_t begin, std::size_t end) {
+  if (text.origins == nullptr) return {0, 0};
   if (begin < end) return {text.origins[begin].begin, text.origins[end - 1].end};
   const std::uint32_t at =
       begin < text.size() ? text.origins[begin].begin : text.origins[text.size() - 1].end;
@@ -127,7 +128,7 @@ class Pipeline::Run {
   void TakeNormalized(Text text) {
     Words& words = buffers_.words;
     pipeline_.pre_tokenizer_.Split(text, words);
-    if (!has_offsets_ || words.text.origins == nullptr) {
+    if (!has_offsets_) {
       const auto encode = [this](auto missed) -> const Pieces& { return EncodeWords(missed); };
       return cache_.Encode(words.text.bytes, words.spans.span(), encode, tokens_.ids);
     }

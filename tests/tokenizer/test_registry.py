@@ -43,7 +43,7 @@ def open_clip():
 
 
 @pytest.fixture(scope="module")
-def strings(strings):
+def known_strings(strings):
     """OpenCLIP lowercases and normalises by Python's own Unicode, which is older than ours."""
     changed = regex.compile(r"[\p{Lu}\P{ccc=0}\p{NFD_QC=N}]")
     kept = [s for s in strings if all(unicodedata.category(c) != "Cn" for c in changed.findall(s))]
@@ -52,22 +52,25 @@ def strings(strings):
     return kept
 
 
-def test_ids_equal_open_clips(open_clip, strings, tmp_path):
+def test_ids_equal_open_clips(open_clip, known_strings, tmp_path):
     reference = open_clip.SimpleTokenizer()
     ours = Tokenizer.load(clip_merges())
     ours.save(tmp_path / "clip")
-    rows = ours.encode_batch(strings), Tokenizer.load(tmp_path / "clip").encode_batch(strings)
-    for text, row, stored in zip(strings, *rows, strict=True):
+    rows = (
+        ours.encode_batch(known_strings),
+        Tokenizer.load(tmp_path / "clip").encode_batch(known_strings),
+    )
+    for text, row, stored in zip(known_strings, *rows, strict=True):
         expected = reference.encode(text, add_special_tokens=True)
         assert row.tolist() == stored.tolist() == expected, ascii(text)
     assert ours.decode(CLIP_IDS) == "hello , café 世界 !"
 
 
 @pytest.mark.parametrize("mode", ["whitespace", "lower", "canonicalize"])
-def test_cleaning_modes(mode, open_clip, strings):
+def test_cleaning_modes(mode, open_clip, known_strings):
     ours = Tokenizer.load(hub_file(hub.GPT2), clean=mode)
     clean = open_clip.get_clean_fn(mode)
-    for text, row in zip(strings, ours.encode_batch(strings), strict=True):
+    for text, row in zip(known_strings, ours.encode_batch(known_strings), strict=True):
         assert ours.decode(row, skip_special_tokens=False) == clean(text), ascii(text)
 
 
