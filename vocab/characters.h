@@ -34,8 +34,9 @@ enum Property : std::uint32_t {
   kLowercase = 1 << 20,
   kUppercase = 1 << 21,
   kDecimalDigit = 1 << 22,
-  kLatestLetter = 1 << 23,  // \p{L} by that later Unicode.
+  kLatestLetter = 1 << 23,  // \p{L} by the latest Unicode.
   kAfterUnicode14 = 1 << 24,
+  kLatestNumber = 1 << 25,
 };
 
 // A handle to a table that is filled on first use. Make one before a loop, not in it.

@@ -82,6 +82,7 @@ def properties() -> list[Test]:
         matches(r"\p{Nd}"),
         matches(r"\p{L}"),
         lambda c: unicodedata.category(c) == "Cn" and is_assigned(c),
+        matches(r"\p{N}"),
     ]
 
 

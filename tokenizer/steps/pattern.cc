@@ -72,10 +72,10 @@ std::string WithOlderCharacters(std::string_view text, bool has_latest_unicode) 
     const Character c = CharacterAt(text, at);
     const std::uint32_t bits = properties(c.point);
     const std::u32string_view stand_ins =
-        (bits & (has_latest_unicode ? kLatestLetter : kLetter)) != 0 ? U"\u05D0\u4E00\U00020000"
-        : (bits & (has_latest_unicode ? kNumeric : kNumber)) != 0    ? U"\u0660\u0966\U000104A0"
-        : (bits & kWordCharacter) != 0                               ? U"\u0300\u20D0\U0001D167"
-                                                                     : U"";
+        (bits & (has_latest_unicode ? kLatestLetter : kLetter)) != 0   ? U"\u05D0\u4E00\U00020000"
+        : (bits & (has_latest_unicode ? kLatestNumber : kNumber)) != 0 ? U"\u0660\u0966\U000104A0"
+        : (bits & kWordCharacter) != 0                                 ? U"\u0300\u20D0\U0001D167"
+                                                                       : U"";
     if (older.empty()) older = text;
     if (!stand_ins.empty()) WriteUtf8(stand_ins[c.bytes - 2], &older[at]);
     at += c.bytes;
