@@ -13,6 +13,7 @@
 #include "loadcombine/convert/vocab_file.h"
 #include "loadcombine/core/cuda_context.h"
 #include "loadcombine/vocab/unicode.h"
+#include "tagger/export/requests.h"
 
 namespace loadcombine::cli {
 namespace {
@@ -118,11 +119,12 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
   tagger.vocabs = {arguments.vocab_files.begin(), arguments.vocab_files.end()};
   tagger.opening = OpeningOf(arguments, false);
   LC_ASSIGN_OR_RETURN(const Model model,
-                      tagger.is_wanted()
+                      AsksForExport(tagger)
                           ? ExportTagger(arguments.model, tagger)
                           : Open(arguments.model, arguments, format != OutputFormat::kCombined));
   LC_ASSIGN_OR_RETURN(const OutputPath out, ResolveOutput(arguments.model, arguments.other));
-  if (tagger.is_wanted()) LC_RETURN_IF_ERROR(tagger.CheckOutput(arguments.model, out.path));
+  if (AsksForExport(tagger))
+    LC_RETURN_IF_ERROR(CheckExportOutput(arguments.model, tagger, out.path));
   ProgressBar bar;
   ConvertOptions options{.indexed = !arguments.plain,
                          .dtype = arguments.dtype,
@@ -134,7 +136,7 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
                          .progress = bar.Callback()};
   if (arguments.rename) options.rename = {*arguments.rename, arguments.keep_heads};
   for (const auto& [name, file] : arguments.vocab_files) {
-    if (tagger.is_wanted()) break;
+    if (AsksForExport(tagger)) break;
     LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file, arguments.limits));
     Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
   }

@@ -10,6 +10,7 @@
 #include "convert/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/ready_index.h"
 
 namespace loadcombine::cli {
 namespace {

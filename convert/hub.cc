@@ -1,4 +1,4 @@
-#include "loadcombine/convert/hub.h"
+#include "convert/hub.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>

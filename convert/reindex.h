@@ -4,6 +4,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "loadcombine/serialize/model.h"
+#include "serialize/ready_index.h"
 
 namespace loadcombine {
 

@@ -5,6 +5,7 @@
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/ready_index.h"
 #include "serialize/save_inputs.h"
 
 namespace loadcombine {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "convert/json_reader.h"
+#include "convert/vocab_text.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis.h"
 #include "serialize/file_type.h"

@@ -1,7 +1,7 @@
 loadcombine_add_library(core
   SOURCES arena.cc cast.cc checksum.cc cpu_context.cc limits.cc machine.cc dense_tensor.cc device.cc
-          device_context.cc dtype.cc fork_watch.cc half_variants.cc huge_pages.cc numbers.cc
-          page_policy.cc parallel.cc place.cc shape.cc
+          dtype.cc fork_watch.cc half_variants.cc huge_pages.cc numbers.cc
+          page_policy.cc parallel.cc place.cc shape.cc upload_policy.cc
   PUBLIC absl::cord absl::inlined_vector absl::status absl::statusor absl::strings Eigen3::Eigen
   PRIVATE absl::function_ref Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -17,6 +17,12 @@ constexpr std::uint64_t BlockCount(std::uint64_t bytes) {
   return bytes / kBlockBytes + (bytes % kBlockBytes == 0 ? 0 : 1);
 }
 
+// What a record of an indexed file has beyond its name.
+struct Seal {
+  std::vector<std::uint64_t> block_sums;
+  std::shared_ptr<const Metadata> metadata;  // The file's. Never null.
+};
+
 // In both, `blocks` starts where a block does, and ends where one does or with the payload.
 
 // Writes BlockCount(blocks.size()) sums.

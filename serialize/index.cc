@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "serialize/block_sums.h"
+#include "serialize/ready_index.h"
 #include "serialize/record_walker.h"
 
 namespace loadcombine {

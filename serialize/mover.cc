@@ -4,6 +4,7 @@
 
 #include "core/parallel.h"
 #include "core/stopwatch.h"
+#include "core/upload_policy.h"
 #include "serialize/block_sums.h"
 #include "serialize/index.h"
 #include "serialize/mapper.h"

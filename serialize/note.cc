@@ -8,6 +8,9 @@
 namespace loadcombine {
 namespace {
 
+// The latest version of the indexed format, and the one that is written.
+constexpr std::uint64_t kIndexVersion = 1;
+
 enum NoteField : std::uint32_t {
   kFormatVersion = 1,
   kRecordCount,

@@ -1,5 +1,5 @@
 loadcombine_add_library(tagger
-  SOURCES export/export.cc export/packs.cc export/state_dict.cc product/product.cc
+  SOURCES export/export.cc export/packs.cc export/requests.cc export/state_dict.cc product/product.cc
           heads.cc layers.cc network.cc shapes.cc tagger.cc weights.cc words.cc
   PUBLIC loadcombine::convert
   PRIVATE absl::function_ref LibArchive::LibArchive)

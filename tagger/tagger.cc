@@ -6,6 +6,8 @@
 #include "convert/text_input.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/tagger/export.h"
+#include "serialize/block_sums.h"
+#include "tagger/export/requests.h"
 #include "tagger/network.h"
 #include "vocab/utf8.h"
 

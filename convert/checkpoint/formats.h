@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loadcombine/serialize/model.h"
+#include "serialize/ready_index.h"
 
 namespace loadcombine {
 

@@ -3,6 +3,7 @@
 
 #include "convert/rename/rules.h"
 #include "loadcombine/convert/rename.h"
+#include "serialize/ready_index.h"
 
 namespace loadcombine {
 

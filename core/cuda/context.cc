@@ -1,6 +1,7 @@
 #include "core/cuda/device_cast.h"
 #include "core/cuda/pinned_pool.h"
 #include "core/status.h"
+#include "core/upload_policy.h"
 #include "loadcombine/core/cuda_context.h"
 
 namespace loadcombine {

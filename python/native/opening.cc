@@ -5,13 +5,14 @@
 #include <nanobind/stl/vector.h>
 
 #include "convert/checkpoint/folder.h"
+#include "convert/hub.h"
 #include "convert/layer_names.h"
 #include "core/status.h"
-#include "loadcombine/convert/hub.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/program.h"
 #include "python/native/bindings.h"
 #include "serialize/model_files.h"
+#include "serialize/ready_index.h"
 #include "serialize/sequential_source.h"
 
 namespace loadcombine::python {

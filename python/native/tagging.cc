@@ -11,6 +11,7 @@
 #include "loadcombine/tagger/export.h"
 #include "loadcombine/tagger/tagger.h"
 #include "python/native/bindings.h"
+#include "tagger/export/requests.h"
 
 namespace loadcombine::python {
 namespace {
@@ -131,9 +132,10 @@ void BindTagging(nb::module_& module) {
       .def(nb::init<std::optional<Path>, std::map<std::string, Path>, std::optional<double>,
                     std::optional<int>, std::optional<std::string>, OpenOptions>(),
            arg().none(), arg(), arg().none(), arg().none(), arg().none(), arg())
-      .def("is_wanted", &TaggerExportOptions::is_wanted)
+      .def("is_wanted", AsksForExport)
       .def("export", [](const TaggerExportOptions& self, const Path& source, const Path& out) {
-        if (const absl::Status status = self.CheckOutput(source, out); !status.ok()) Raise(status);
+        if (const absl::Status status = CheckExportOutput(source, self, out); !status.ok())
+          Raise(status);
         return Run([&] { return ExportTagger(source, self); });
       });
 }

@@ -9,6 +9,7 @@
 #include "convert/output_path.h"
 #include "loadcombine/tagger/tagger.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/ready_index.h"
 #include "tagger/export/trained.h"
 #include "tagger/weights.h"
 
@@ -152,37 +153,6 @@ Trained ReadSource(const std::filesystem::path& source, const TaggerExportOption
 
 }  // namespace
 }  // namespace tagging
-
-bool TaggerExportOptions::is_wanted() const {
-  return navec || eps || padding || navec_id ||
-         (vocabs.contains("shape") && (vocabs.contains("tag") || vocabs.contains("rel")));
-}
-
-absl::Status TaggerExportOptions::CheckOutput(const std::filesystem::path& source,
-                                              const std::filesystem::path& out) const {
-  return Catching([&] {
-    const auto check = [&](const std::filesystem::path& input) {
-      if (IsSameFile(input, out))
-        Refuse(Printable(out.native()), ": the export reads this; write to another file");
-    };
-    check(source);
-    if (navec) check(*navec);
-    for (const auto& [name, file] : vocabs) check(file);
-  });
-}
-
-absl::Status CheckIsNoPack(const std::filesystem::path& path, const Limits& limits) {
-  const absl::StatusOr<tagging::PackKind> kind =
-      Catching([&] { return tagging::KindOfPack(path, limits); });
-  if (absl::IsResourceExhausted(kind.status())) return kind.status();
-  if (kind.value_or(tagging::PackKind::kNone) == tagging::PackKind::kNone) return absl::OkStatus();
-  return WithoutExceptions([&] {
-    return InvalidArgument(Printable(path.native()), ": this is a ",
-                           *kind == tagging::PackKind::kNavec ? "navec" : "slovnet",
-                           " pack; `loadcombine convert SLOVNET_PACK OUT --navec NAVEC_PACK` makes "
-                           "a tagger of the two");
-  });
-}
 
 absl::StatusOr<Model> ExportTagger(const std::filesystem::path& source,
                                    const TaggerExportOptions& options) {

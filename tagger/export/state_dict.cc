@@ -4,6 +4,7 @@
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/load.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/ready_index.h"
 #include "tagger/export/trained.h"
 #include "tagger/weights.h"
 

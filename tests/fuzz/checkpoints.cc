@@ -3,6 +3,7 @@
 #include "convert/rename/apply.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/load.h"
+#include "serialize/ready_index.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace loadcombine::fuzz {

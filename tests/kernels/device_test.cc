@@ -3,6 +3,7 @@
 #include <functional>
 #include <sstream>
 
+#include "core/upload_policy.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

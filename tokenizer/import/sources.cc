@@ -3,8 +3,9 @@
 #include <absl/strings/ascii.h>
 
 #include "convert/archive/gzip_source.h"
+#include "convert/hub.h"
 #include "convert/reindex.h"
-#include "loadcombine/convert/hub.h"
+#include "convert/vocab_text.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/convert/vocab_file.h"
 #include "loadcombine/tokenizer/conditioner.h"

@@ -10,7 +10,8 @@ namespace loadcombine {
 //    pickle is run. With a program, a checkpoint gives that program's variables.
 //  - gzip files, and tar, tar.gz and zip archives, which are never unpacked to disk. An archive
 //    with several models is used as a folder: "models.tar/detector".
-//  - a name in the Hugging Face cache, as hub.h reads it, if no local model has that name.
+//  - a name in the Hugging Face cache, "[hf:]org/name[@revision][:file]", if no local model has
+//  that name.
 absl::StatusOr<Model> OpenAnyModel(const std::filesystem::path& path,
                                    const OpenOptions& options = {},
                                    const FileTree& files = LocalFiles());

@@ -15,8 +15,4 @@ namespace loadcombine {
 // stays, as in Hugging Face's readers, and the others are in dropped().
 absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Limits& limits = {});
 
-// The same from such a file's content. Unless `must_be_json`, what is no JSON object is lines.
-absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
-                                     const Limits& limits = {});
-
 }  // namespace loadcombine

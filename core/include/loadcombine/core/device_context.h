@@ -55,7 +55,8 @@ concept HasDeviceCast = requires(const Context& context, void* to, const void* f
 
 // How a load feeds a device.
 struct UploadPolicy {
-  // The largest copy. Each reading thread stages in two slots of this size.
+  // The largest copy: a multiple of 64 KiB, up to 256 MiB. Each reading thread stages in two slots
+  // of this size.
   std::size_t slot_bytes = 2 << 20;
   // Neighbouring tensors share an allocation of up to this size, 256 bytes apart, and then share
   // their copies too. It is freed with the last of them. 0 gives each tensor its own.
@@ -64,9 +65,6 @@ struct UploadPolicy {
   // halves the traffic on the link. All other types are cast that way in either case.
   bool cast_on_device = false;
 };
-
-// `slot_bytes` must be a multiple of 64 KiB, up to 256 MiB.
-absl::Status CheckUploadPolicy(const UploadPolicy& policy);
 
 // Optional: a context that wants other than the defaults.
 template <typename Context>

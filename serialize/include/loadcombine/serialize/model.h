@@ -4,7 +4,6 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -23,18 +22,7 @@ struct ModelPart {
   std::optional<std::vector<RecordSpec>> expected;
 };
 
-// An index that exists before a load: that of a file in another format, or of a renamed model.
-struct ReadyIndex {
-  std::string format;           // Such as "safetensors".
-  std::vector<Record> records;  // None has a view, and every source can seek.
-  Metadata metadata;            // What the file carries.
-  // What else is known, and goes into a converted file's metadata: "config" and "linear_layout".
-  Metadata context;
-  // The Paddle variable that a record stands for, by the record's name, where that is known.
-  std::map<std::string, std::string> variables;
-  // Set if the format has checksums that a load passes over. Reads the whole file.
-  std::function<absl::Status()> check_sums;
-};
+struct ReadyIndex;
 
 struct Model {
   // One for a combined file, and one for each shard or for each variable that is stored apart.
@@ -45,7 +33,8 @@ struct Model {
   std::vector<std::string> warnings;
   // What indexing, loading, converting or comparing it may ask for.
   Limits limits;
-  // With one, the parts are only watched for changes.
+  // The library's own, for another format or a renamed model. The parts are then only watched for
+  // changes.
   std::shared_ptr<const ReadyIndex> index;
 };
 

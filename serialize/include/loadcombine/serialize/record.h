@@ -34,16 +34,9 @@ struct RecordSpec {
   bool operator==(const RecordSpec&) const = default;
 };
 
-// The latest version of the indexed format, and the one that is written.
-inline constexpr std::uint64_t kIndexVersion = 1;
-
 using Metadata = std::map<std::string, std::string>;
 
-// What a record of an indexed file has beyond its name.
-struct Seal {
-  std::vector<std::uint64_t> block_sums;
-  std::shared_ptr<const Metadata> metadata;  // The file's. Never null.
-};
+struct Seal;
 
 // The elements of a payload that a slice takes, in bytes from the start of the payload.
 struct View {

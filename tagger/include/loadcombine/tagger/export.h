@@ -21,20 +21,11 @@ struct TaggerExportOptions {
   std::optional<int> padding;           // Only to be checked: it must keep a sentence's length.
   std::optional<std::string> navec_id;  // Likewise against the navec pack's, if there is one.
   OpenOptions opening;                  // Its limits serve for packs too.
-
-  // Whether these ask for an export, and not for a plain conversion.
-  bool is_wanted() const;
-  // Refuses an `out` that is one of the export's inputs, since those cannot be made from it again.
-  absl::Status CheckOutput(const std::filesystem::path& source,
-                           const std::filesystem::path& out) const;
 };
 
 // `source` is a slovnet pack or a state dict. The result is in memory, has been checked as by
 // Tagger::Load, and is for Convert to write as an indexed file.
 absl::StatusOr<Model> ExportTagger(const std::filesystem::path& source,
                                    const TaggerExportOptions& options);
-
-// A pack is no model by itself. For one, this gives an error that says how to export it.
-absl::Status CheckIsNoPack(const std::filesystem::path& path, const Limits& limits = {});
 
 }  // namespace loadcombine

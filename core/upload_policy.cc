@@ -1,4 +1,4 @@
-#include "loadcombine/core/device_context.h"
+#include "core/upload_policy.h"
 
 #include "core/status.h"
 
