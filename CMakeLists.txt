@@ -5,21 +5,23 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(loadcombine VERSION ${version} LANGUAGES CXX
   DESCRIPTION "A fast, strict loader for PaddlePaddle's combined parameter files")
 
-option(LOADCOMBINE_BUILD_CLI "Build the loadcombine command" ${PROJECT_IS_TOP_LEVEL})
-option(LOADCOMBINE_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
-option(LOADCOMBINE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(LOADCOMBINE_BUILD_CONVERT
-       "Build loadcombine::convert and loadcombine::tagger, which need libarchive and zlib"
+# A project that adds this one gets the kernels alone, unless it asks for more.
+option(LOADCOMBINE_BUILD_ALL "The default of the other LOADCOMBINE_BUILD options"
        ${PROJECT_IS_TOP_LEVEL})
-option(LOADCOMBINE_BUILD_TOKENIZER
-       "Build loadcombine::tokenizer, which also needs PCRE2, SentencePiece and yaml-cpp"
+option(LOADCOMBINE_BUILD_CONVERT "Build loadcombine::convert and loadcombine::tagger"
+       ${LOADCOMBINE_BUILD_ALL})
+option(LOADCOMBINE_BUILD_TOKENIZER "Build loadcombine::tokenizer" ${LOADCOMBINE_BUILD_ALL})
+option(LOADCOMBINE_BUILD_CLI "Build the loadcombine command" ${LOADCOMBINE_BUILD_ALL})
+option(LOADCOMBINE_BUILD_TESTS "Build the tests and examples" ${LOADCOMBINE_BUILD_ALL})
+option(LOADCOMBINE_BUILD_BENCHMARKS "Build the benchmarks" ${LOADCOMBINE_BUILD_ALL})
+option(LOADCOMBINE_INSTALL "Install the libraries, headers and package files"
        ${PROJECT_IS_TOP_LEVEL})
 set(LOADCOMBINE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
 if(LOADCOMBINE_BUILD_CLI OR LOADCOMBINE_BUILD_TESTS)
   set(LOADCOMBINE_BUILD_TOKENIZER ON)
 endif()
-if(LOADCOMBINE_BUILD_TOKENIZER)
+if(LOADCOMBINE_BUILD_TOKENIZER OR LOADCOMBINE_BUILD_BENCHMARKS)
   set(LOADCOMBINE_BUILD_CONVERT ON)
 endif()
 
@@ -35,6 +37,9 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Most of a file's time to compile goes to headers, so a target's sources are taken together.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 17)
 # Option structs are meant to be initialised in part.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(LOADCOMBINE_SANITIZE)
@@ -73,6 +78,6 @@ endif()
 
 if(SKBUILD)
   add_subdirectory(python)
-else()
+elseif(LOADCOMBINE_INSTALL)
   include(cmake/Install.cmake)
 endif()

@@ -6,4 +6,6 @@ add_executable(loadcombine
 target_include_directories(loadcombine PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(loadcombine PRIVATE loadcombine::tagger loadcombine::tokenizer
                                           absl::str_format CLI11::CLI11)
-install(TARGETS loadcombine)
+if(LOADCOMBINE_INSTALL OR SKBUILD)
+  install(TARGETS loadcombine)
+endif()

@@ -3,7 +3,6 @@ loadcombine_add_library(tagger
           heads.cc layers.cc network.cc shapes.cc tagger.cc weights.cc words.cc
   PUBLIC loadcombine::convert
   PRIVATE absl::function_ref LibArchive::LibArchive)
-set_target_properties(loadcombine_tagger PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # The tiles stay in registers only if they are optimised, in any kind of build.
 set(tile_options -O2 -ffp-contract=fast)

@@ -14,6 +14,4 @@ loadcombine_add_library(tokenizer
           PkgConfig::utf8proc PkgConfig::yaml_cpp)
 target_include_directories(loadcombine_tokenizer SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
-# Most of a file's time to compile goes to headers, so they are taken together.
-set_target_properties(loadcombine_tokenizer PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 17)
 set_source_files_properties(library/sentencepiece.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -19,4 +19,6 @@ target_link_libraries(loadcombine_c PRIVATE loadcombine::serialize)
 if(NOT SKBUILD) # A wheel cannot hold the symbolic link that a versioned name needs.
   set_target_properties(loadcombine_c PROPERTIES SOVERSION 1)
 endif()
-install(TARGETS loadcombine_c EXPORT loadcombine-targets)
+if(LOADCOMBINE_INSTALL OR SKBUILD)
+  install(TARGETS loadcombine_c EXPORT loadcombine-targets)
+endif()

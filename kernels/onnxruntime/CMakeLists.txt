@@ -13,4 +13,6 @@ set_target_properties(loadcombine_onnxruntime PROPERTIES
 target_include_directories(loadcombine_onnxruntime PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(loadcombine_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_link_libraries(loadcombine_onnxruntime PRIVATE loadcombine::c)
-install(TARGETS loadcombine_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+if(LOADCOMBINE_INSTALL OR SKBUILD)
+  install(TARGETS loadcombine_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()

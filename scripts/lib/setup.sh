@@ -109,7 +109,7 @@ need_bert() {
 }
 
 # Has scripts/build and scripts/test use build-checked: one build by Clang that serves the
-# sanitizers, the fuzzers and the coverage count. Compiling each target as one unit halves its time.
+# sanitizers, the fuzzers and the coverage count.
 use_checked_build() {
   need_packages clang libclang-rt-dev llvm
   need_cuda
@@ -118,6 +118,6 @@ use_checked_build() {
   # Up to LLVM 16, the leak check can crash on the thread-locals of a library that was dlopened.
   export ASAN_OPTIONS=intercept_tls_get_addr=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
   export CXXFLAGS="-O1 -gline-tables-only -fprofile-instr-generate=$profiles/%2m.profraw -fprofile-update=atomic -fcoverage-mapping"
-  export CMAKE_ARGS="-DCMAKE_UNITY_BUILD=ON -DCMAKE_BUILD_TYPE=None -DLOADCOMBINE_BUILD_BENCHMARKS=OFF"
+  export CMAKE_ARGS="-DCMAKE_BUILD_TYPE=None -DLOADCOMBINE_BUILD_BENCHMARKS=OFF"
   CMAKE_ARGS+=" -DLOADCOMBINE_CUDA=ON -DLOADCOMBINE_SANITIZE=address,undefined,fuzzer-no-link"
 }

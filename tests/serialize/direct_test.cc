@@ -49,13 +49,19 @@ class Direct : public testing::TestWithParam<bool> {
 INSTANTIATE_TEST_SUITE_P(IoUring, Direct, testing::Bool(), testing::PrintToStringParamName());
 
 TEST_P(Direct, ReadsAnyRangeIntoAnyMemoryAndNothingBeside) {
-  constexpr std::size_t kBlock = kDiskBlockBytes;
-  const std::string bytes = RandomBytes(random, 12 * kBlock + 77);
+  constexpr std::size_t kDiskBlock = kDiskBlockBytes;
+  const std::string bytes = RandomBytes(random, 12 * kDiskBlock + 77);
   const std::optional<DirectFile> file =
       DirectFile::Open(*OpenFile(folder.Write("f", bytes)).value());
-  const std::array<std::size_t, 6> near_edges = {0, 1, 64, kBlock - 1, kBlock, kBlock + 1};
-  const std::array<std::size_t, 7> sizes = {1,          kBlock - 1,     kBlock,      2 * kBlock - 2,
-                                            3 * kBlock, 5 * kBlock + 1, bytes.size()};
+  const std::array<std::size_t, 6> near_edges = {
+      0, 1, 64, kDiskBlock - 1, kDiskBlock, kDiskBlock + 1};
+  const std::array<std::size_t, 7> sizes = {1,
+                                            kDiskBlock - 1,
+                                            kDiskBlock,
+                                            2 * kDiskBlock - 2,
+                                            3 * kDiskBlock,
+                                            5 * kDiskBlock + 1,
+                                            bytes.size()};
   DirectReader reader;
   for (const std::size_t shift : near_edges) {
     // More reads than a queue takes at once.
@@ -63,8 +69,9 @@ TEST_P(Direct, ReadsAnyRangeIntoAnyMemoryAndNothingBeside) {
     std::vector<DirectRead> reads;
     for (const std::size_t offset : near_edges) {
       for (const std::size_t size : sizes) {
-        std::string& memory = memories.emplace_back(16 * kBlock, '.');
-        const std::size_t start = -reinterpret_cast<std::uintptr_t>(memory.data()) % kBlock + shift;
+        std::string& memory = memories.emplace_back(16 * kDiskBlock, '.');
+        const std::size_t start =
+            -reinterpret_cast<std::uintptr_t>(memory.data()) % kDiskBlock + shift;
         const auto out = std::span(memory).subspan(start, std::min(size, bytes.size() - offset));
         reads.push_back({&*file, offset, std::as_writable_bytes(out)});
       }
@@ -72,7 +79,7 @@ TEST_P(Direct, ReadsAnyRangeIntoAnyMemoryAndNothingBeside) {
     reader.Read(reads);
     for (std::size_t i = 0; i < reads.size(); ++i) {
       const auto start = reinterpret_cast<char*>(reads[i].out.data()) - memories[i].data();
-      std::string expected(16 * kBlock, '.');
+      std::string expected(16 * kDiskBlock, '.');
       expected.replace(start, reads[i].out.size(), bytes, reads[i].offset, reads[i].out.size());
       ASSERT_TRUE(reads[i].is_done && memories[i] == expected)
           << "shift " << shift << ", read " << i;
