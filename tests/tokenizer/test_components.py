@@ -85,6 +85,16 @@ def test_pre_tokenizers(pre_tokenizer, spelling, few_strings):
     assert_same(ours_of(reference), reference, few_strings)
 
 
+@pytest.mark.parametrize(
+    "pattern", [r"\w+", r"\W", r"[\w-]+", r"[^\w\s]+", r"\b.", r"\B.", r"\x{20}+"]
+)
+def test_escapes_mean_what_they_do_to_oniguruma(pattern, spelling, few_strings):
+    reference = copy_of(spelling)
+    reference.pre_tokenizer = p.Split(Regex(pattern), "isolated")
+    edges = ["e\u0301a  हिन्दी a‿b", "x²y ½a a①b aⅧb", "aⒶb a\U0001f170b a\U0001f14ab"]
+    assert_same(ours_of(reference), reference, [*edges, *few_strings])
+
+
 @pytest.mark.parametrize("normalized", [False, True])
 @pytest.mark.parametrize("flag", ["single_word", "lstrip", "rstrip"])
 def test_added_tokens(flag, normalized, spelling, few_strings):
@@ -200,6 +210,12 @@ def test_post_processors(processor, few_strings):
         ("normalizer", {"type": "Strip"}, "normalizer.strip_left is missing"),
         ("normalizer", {"type": "Precompiled", "precompiled_charsmap": "AAAA"}, "damaged"),
         ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": "[a&&b]"}}, "&& inside a class"),
+        ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": r"[^\W]"}}, "W inside a class"),
+        (
+            "pre_tokenizer",
+            {"type": "Split", "pattern": {"Regex": r"\p{L"}},
+            "no regular expression",
+        ),
         (
             "pre_tokenizer",
             {"type": "Split", "pattern": {"Regex": "(a"}},

@@ -18,10 +18,26 @@ std::string Pcre2Message(int code) {
   return reinterpret_cast<const char*>(message.data());
 }
 
-// Patterns are written for Oniguruma. Its \s lacks U+180E, its \w has marks, and its classes nest.
-// What else would mean another thing to PCRE2 is refused.
+// Oniguruma's \s lacks U+180E. Its \w has marks and circled letters, and of the numbers that are no
+// digits only those of Latin-1, and only outside a class.
+constexpr std::string_view kSpaceMembers = R"(\t-\r\x85\p{Z})";
+constexpr std::string_view kWordMembers =
+    R"(\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{24B6}-\x{24E9})"
+    R"(\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189})";
+constexpr std::string_view kLatin1Numbers = R"(\xB2\xB3\xB9\xBC-\xBE)";
+
+// What \s, \S, \w, \W, \b or \B is outside a class.
+std::string SpelledOut(char kind) {
+  if (kind == 's' || kind == 'S') return Cat(kind == 's' ? "[" : "[^", kSpaceMembers, "]");
+  std::string word = Cat(kind == 'W' ? "[^" : "[", kWordMembers, kLatin1Numbers, "]");
+  if (kind == 'b') return Cat("(?(?<=", word, ")(?!", word, ")|(?=", word, "))");
+  if (kind == 'B') return Cat("(?(?<=", word, ")(?=", word, ")|(?!", word, "))");
+  return word;
+}
+
+// Patterns are written for Oniguruma, whose classes also nest. What else would mean another thing
+// to PCRE2 is refused.
 std::string ForPcre2(const JsonValue& regex) {
-  constexpr std::string_view kSpaces = R"(\t-\r\x85\p{Z})", kWord = R"(\p{L}\p{M}\p{N}\p{Pc})";
   const std::string_view from = regex.String();
   const auto refuse = [&](std::string_view what) {
     regex.Reject("uses ", what, ", which is not supported");
@@ -32,19 +48,23 @@ std::string ForPcre2(const JsonValue& regex) {
     const std::string_view rest = from.substr(i);
     if (rest[0] == '\\' && rest.size() > 1) {
       const char kind = from[++i];
-      const bool is_opposite = kind == 'S' || kind == 'W';
-      const std::string_view members = kind == 's' || kind == 'S' ? kSpaces : kWord;
-      if (std::string_view("hHvVKQ").find(kind) != from.npos) refuse(rest.substr(0, 2));
-      if (kind == 's' || kind == 'w' || (is_opposite && depth == 0)) {
-        to += depth > 0 ? Cat(members) : Cat(is_opposite ? "[^" : "[", members, "]");
+      const auto is_any_of = [kind](std::string_view kinds) {
+        return kinds.find(kind) != kinds.npos;
+      };
+      if (is_any_of("hHvVKQ")) refuse(rest.substr(0, 2));
+      if (depth > 0 && kind == 'W') refuse("\\W inside a class");
+      if (depth == 0 && is_any_of("sSwWbB")) {
+        to += SpelledOut(kind);
+      } else if (is_any_of("sw")) {
+        to += kind == 's' ? kSpaceMembers : kWordMembers;
       } else if (kind == 'u' && rest.size() >= 6) {
         to += Cat("\\x{", rest.substr(2, 4), "}");
         i += 4;
       } else {
-        const bool has_braces = rest.substr(2).starts_with('{') && (kind | 0x20) == 'p';
-        const std::string_view escape = rest.substr(0, has_braces ? rest.find('}') + 1 : 2);
-        to += escape;
-        i += std::max<std::size_t>(escape.size(), 2) - 2;
+        const bool has_braces = rest.substr(2).starts_with('{') && is_any_of("pPx");
+        const std::size_t bytes = has_braces ? std::min(rest.find('}'), rest.size() - 1) + 1 : 2;
+        to += rest.substr(0, bytes);
+        i += bytes - 2;
       }
     } else if (depth > 0 &&
                (rest.starts_with("&&") || rest.starts_with("[^") || rest.starts_with("[:"))) {
