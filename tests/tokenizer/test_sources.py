@@ -264,6 +264,16 @@ def test_a_length_keeps_the_models_sides(tmp_path):
     assert built(["a b c", "a"]).ids.tolist() == expected
 
 
+def test_a_pad_token_that_was_added_keeps_its_role(tmp_path):
+    reference = reference_of(hub.GPT2)
+    reference.add_special_tokens(["<|fill|>"])
+    reference.enable_padding(pad_id=50257, pad_token="<|fill|>", length=3)
+    reference.save(str(tmp_path / "tokenizer.json"))
+    assert Tokenizer.load(tmp_path).pad_id == 50257
+    built = loadcombine.registry.HuggingfaceTokenizer({"PRETRAINED_PATH": tmp_path, "LENGTH": 3})
+    assert built("a").ids.tolist() == [reference.encode("a").ids]
+
+
 def test_options_that_cannot_apply_and_ids_that_collide_are_refused():
     for option in ({"lowercase": False}, {"vocabulary": "words"}):
         with pytest.raises(loadcombine.Error, match=r"has its own rules for case|is no model"):

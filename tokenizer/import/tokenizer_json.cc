@@ -136,8 +136,12 @@ Definition FromTokenizerJson(const JsonValue& file, const Config& config, const 
     definition.SetRole("unknown", name);
   config.SetRolesOf(definition);
   const std::int32_t pad_id = file["padding"]["pad_id"].Count(-1);
-  if (const std::optional<std::string_view> pad = definition.lexicon().TokenOf(pad_id))
+  const std::vector<AddedToken>& added = definition.added_tokens();
+  if (const auto token = std::ranges::find(added, pad_id, &AddedToken::id); token != added.end()) {
+    definition.SetRole("pad", token->content);
+  } else if (const std::optional<std::string_view> pad = definition.lexicon().TokenOf(pad_id)) {
     definition.SetRole("pad", *pad);
+  }
   for (const char* step : {"truncation", "padding"}) {
     if (!file[step].is_null())
       definition.Set(Cat(step, "_side"), file[step]["direction"].String("Right"));
