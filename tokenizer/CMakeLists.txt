@@ -7,8 +7,8 @@ loadcombine_add_library(tokenizer
           steps/editor.cc steps/entities.cc steps/normal_forms.cc steps/normalizers.cc
           steps/pattern.cc steps/pinyin.cc steps/post_processor.cc steps/pre_tokenizers.cc
           steps/scanners.cc
-          classes.cc conditioner.cc definition.cc pipeline.cc registry.cc tokenizer.cc word_cache.cc
-          yaml.cc
+          classes.cc conditioner.cc definition.cc padding.cc pipeline.cc registry.cc tokenizer.cc
+          word_cache.cc yaml.cc
   PUBLIC loadcombine::convert
   PRIVATE absl::function_ref absl::str_format PkgConfig::pcre2 PkgConfig::sentencepiece
           PkgConfig::utf8proc PkgConfig::yaml_cpp)

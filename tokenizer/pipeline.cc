@@ -1,6 +1,7 @@
 #include "tokenizer/pipeline.h"
 
 #include "convert/text_input.h"
+#include "tokenizer/padding.h"
 #include "tokenizer/steps/byte_level.h"
 #include "tokenizer/steps/cleaning.h"
 #include "tokenizer/steps/normalizers.h"
@@ -27,6 +28,27 @@ std::vector<Rewrite> PreparationSteps(const JsonValue& settings, const Bundle& r
   std::vector<Rewrite> steps = CleaningSteps(*cleaning);
   if (settings["pinyin"].Bool(false)) steps.push_back(PinyinStep(records));
   return steps;
+}
+
+EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding, Sides sides) {
+  EncodeOptions options;
+  if (!truncation.is_null()) {
+    // "overflow" is our own.
+    options.truncation = Truncation{
+        static_cast<std::size_t>(truncation["max_length"].Count()),
+        truncation["strategy"].As<Truncation::From>({"LongestFirst", "OnlyFirst", "OnlySecond"}),
+        sides.truncation, truncation["overflow"].As<Truncation::Overflow>({"Cut", "Keep", "Fail"})};
+  }
+  if (!padding.is_null()) {
+    Padding& to = options.padding.emplace();
+    if (padding["strategy"].is_object()) to.length = padding["strategy"]["Fixed"].Count();
+    to.multiple_of = padding["pad_to_multiple_of"].Count(1);
+    to.side = sides.padding;
+    if (!padding["pad_id"].is_null()) to.id = padding["pad_id"].Count();
+    to.type_id = padding["pad_type_id"].Count(0);
+    CheckPadding(to);
+  }
+  return options;
 }
 
 SpecialIds SpecialIdsOf(const Definition& definition, const JsonValue& settings) {

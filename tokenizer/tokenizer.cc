@@ -1,9 +1,9 @@
-// The public calls: threads, padding and matrices around Pipeline.
+// The public calls: loading, and threads around Pipeline.
 #include "loadcombine/tokenizer/tokenizer.h"
 
 #include "convert/text_input.h"
-#include "core/machine.h"
 #include "tokenizer/import/sources.h"
+#include "tokenizer/padding.h"
 #include "tokenizer/pipeline.h"
 #include "tokenizer/steps/cleaning.h"
 
@@ -35,54 +35,6 @@ std::vector<Encoding> EncodeEach(const text::Pipeline& pipeline, std::span<const
   return encodings;
 }
 
-std::size_t LongestOf(std::span<const Encoding> encodings) {
-  std::size_t longest = 0;
-  for (const Encoding& encoding : encodings) longest = std::max(longest, encoding.ids.size());
-  return longest;
-}
-
-Padding WithPadId(Padding padding, const SpecialIds& ids) {
-  if (!padding.id) padding.id = ids.pad ? ids.pad : ids.end;
-  return padding;
-}
-
-void PadAsAsked(std::span<Encoding> encodings, const EncodeOptions& options,
-                const SpecialIds& ids) {
-  if (!options.padding) return;
-  const Padding padding = WithPadId(*options.padding, ids);
-  const std::size_t length = text::PaddedLength(padding, LongestOf(encodings));
-  for (Encoding& each : encodings) text::Pad(each, length, padding, options);
-}
-
-TokenMatrix MatrixOf(std::vector<Encoding> encodings, const Padding& padding,
-                     const EncodeOptions& options) {
-  const bool has_offsets = options.offsets != OffsetUnit::kNone;
-  Padding to_fit = padding;
-  to_fit.length = std::nullopt;
-  TokenMatrix matrix{encodings.size(), std::max(text::PaddedLength(padding, 0),
-                                                text::PaddedLength(to_fit, LongestOf(encodings)))};
-  const std::size_t cells = matrix.rows * matrix.columns;
-  if (MemoryIfLessThan(cells * (has_offsets ? 6 : 3) * sizeof(std::int64_t))) {
-    OrRefuse(absl::ResourceExhaustedError(Cat(matrix.rows, " rows of ", matrix.columns,
-                                              " ids do not fit in memory; set a maximum length")));
-  }
-  for (auto* values : {&matrix.ids, &matrix.type_ids, &matrix.mask}) values->reserve(cells);
-  const auto append = [](const auto& row, auto& to) {
-    to.insert(to.end(), row.begin(), row.end());
-  };
-  for (Encoding& each : encodings) {
-    Encoding row = std::move(each);
-    text::Pad(row, matrix.columns, padding, options);
-    append(row.ids, matrix.ids);
-    append(row.type_ids, matrix.type_ids);
-    append(row.mask, matrix.mask);
-    append(row.word_ids, matrix.word_ids);
-    for (const Span span : row.offsets) append(std::array{span.begin, span.end}, matrix.offsets);
-    matrix.excess.push_back(row.excess);
-  }
-  return matrix;
-}
-
 }  // namespace
 
 Tokenizer::Tokenizer(std::shared_ptr<const text::Pipeline> pipeline)
@@ -106,7 +58,7 @@ absl::StatusOr<Encoding> Tokenizer::Encode(const TextInput& input,
                                            const EncodeOptions& options) const {
   return Catching([&] {
     Encoding encoding = pipeline_->Encode(input, options);
-    PadAsAsked({&encoding, 1}, options, special_ids());
+    text::PadAsAsked({&encoding, 1}, options, special_ids());
     return encoding;
   });
 }
@@ -115,7 +67,7 @@ absl::StatusOr<std::vector<Encoding>> Tokenizer::EncodeBatch(std::span<const Tex
                                                              const EncodeOptions& options) const {
   return Catching([&] {
     std::vector<Encoding> encodings = EncodeEach(*pipeline_, inputs, options);
-    PadAsAsked(encodings, options, special_ids());
+    text::PadAsAsked(encodings, options, special_ids());
     return encodings;
   });
 }
@@ -123,10 +75,8 @@ absl::StatusOr<std::vector<Encoding>> Tokenizer::EncodeBatch(std::span<const Tex
 absl::StatusOr<TokenMatrix> Tokenizer::EncodeMatrix(std::span<const TextInput> inputs,
                                                     const EncodeOptions& options) const {
   return Catching([&] {
-    return MatrixOf(
-        EncodeEach(*pipeline_, inputs, options),
-        WithPadId(options.padding.value_or(Padding{.side = sides().padding}), special_ids()),
-        options);
+    return text::MatrixOf(EncodeEach(*pipeline_, inputs, options), options, special_ids(),
+                          sides().padding);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <span>
 #include <string_view>
 
 #include "loadcombine/tokenizer/encoding.h"
@@ -110,6 +111,18 @@ class Editors {
  private:
   std::array<Editor, 2> editors_;
 };
+
+// Calls `edit(editor, at, character)` for each character, which may cut and put there.
+template <typename Edit>
+Text EditEach(Text text, Editors& editors, Edit edit) {
+  Editor& editor = editors.Start(text);
+  for (std::size_t at = 0; at < text.size();) {
+    const Character c = CharacterAt(text.bytes, at);
+    edit(editor, at, c);
+    at += c.bytes;
+  }
+  return editor.Finish();
+}
 
 // One step of cleaning or normalising. It may be called from several threads at once.
 using Rewrite = std::function<Text(Text, Editors&)>;

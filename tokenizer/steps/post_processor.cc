@@ -42,11 +42,6 @@ std::int32_t IdOfNamedPair(const JsonValue& token_and_id) {
   return items[1].Count();
 }
 
-template <typename T>
-void PadWith(std::vector<T>& values, std::size_t count, Side side, T value) {
-  values.insert(side == Side::kLeft ? values.begin() : values.end(), count, value);
-}
-
 }  // namespace
 
 PostProcessor::PostProcessor(const JsonValue& description) {
@@ -168,47 +163,6 @@ void PostProcessor::AddOffsets(const Tokens& tokens, Span kept, OffsetUnit unit,
     out.offsets.push_back(span);
     out.word_ids.push_back(word);
   }
-}
-
-std::size_t PaddedLength(const Padding& padding, std::size_t longest) {
-  if (std::max(padding.length.value_or(0), padding.multiple_of) > kMostPaddedLength)
-    Refuse("padding goes to at most ", kMostPaddedLength, " tokens");
-  const std::size_t step = std::max<std::size_t>(padding.multiple_of, 1);
-  return (padding.length.value_or(longest) + step - 1) / step * step;
-}
-
-void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
-         const EncodeOptions& options) {
-  const std::size_t count = length - std::min(length, encoding.ids.size());
-  PadWith(encoding.ids, count, padding.side, padding.id.value_or(0));
-  if (options.with_masks) {
-    PadWith(encoding.type_ids, count, padding.side, padding.type_id);
-    PadWith<std::uint8_t>(encoding.mask, count, padding.side, 0);
-  }
-  if (options.offsets == OffsetUnit::kNone) return;
-  PadWith<Span>(encoding.offsets, count, padding.side, {0, 0});
-  PadWith(encoding.word_ids, count, padding.side, -1);
-}
-
-EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding, Sides sides) {
-  EncodeOptions options;
-  if (!truncation.is_null()) {
-    // "overflow" is our own.
-    options.truncation = Truncation{
-        static_cast<std::size_t>(truncation["max_length"].Count()),
-        truncation["strategy"].As<Truncation::From>({"LongestFirst", "OnlyFirst", "OnlySecond"}),
-        sides.truncation, truncation["overflow"].As<Truncation::Overflow>({"Cut", "Keep", "Fail"})};
-  }
-  if (!padding.is_null()) {
-    Padding& to = options.padding.emplace();
-    if (padding["strategy"].is_object()) to.length = padding["strategy"]["Fixed"].Count();
-    to.multiple_of = padding["pad_to_multiple_of"].Count(1);
-    to.side = sides.padding;
-    if (!padding["pad_id"].is_null()) to.id = padding["pad_id"].Count();
-    to.type_id = padding["pad_type_id"].Count(0);
-    PaddedLength(to, 0);
-  }
-  return options;
 }
 
 }  // namespace loadcombine::text

@@ -1,4 +1,4 @@
-// The "post_processor" of a tokenizer.json, with truncation and padding: from tokens to a row.
+// The "post_processor" of a tokenizer.json, with truncation: from tokens to a row.
 #pragma once
 
 #include "convert/json_value.h"
@@ -29,7 +29,7 @@ class PostProcessor {
   // The highest id that it adds, or -1.
   std::int32_t highest_id() const;
 
-  // `texts` are one or two. Padding is left to Pad.
+  // `texts` are one or two. Nothing is padded.
   Encoding Join(std::span<const Tokens> texts, const EncodeOptions& options) const;
 
  private:
@@ -50,18 +50,5 @@ class PostProcessor {
   bool has_template_ = false;
   std::vector<bool> trims_;  // For each round of trimming, whether a first space is kept.
 };
-
-// Rows of more than this are refused as a slip.
-inline constexpr std::size_t kMostPaddedLength = 1 << 24;
-
-// The length that a row of `longest` ids is padded to.
-std::size_t PaddedLength(const Padding& padding, std::size_t longest);
-
-// `padding` has an id. A longer encoding stays as it is.
-void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
-         const EncodeOptions& options);
-
-// From the "truncation" and "padding" of a tokenizer.json.
-EncodeOptions ParseDefaults(const JsonValue& truncation, const JsonValue& padding, Sides sides);
 
 }  // namespace loadcombine::text

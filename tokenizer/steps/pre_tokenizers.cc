@@ -66,7 +66,7 @@ class Divider {
 template <typename Find>
 SplitStep Dividing(Behavior behavior, bool is_inverted, Find find) {
   return [=](Words& words) {
-    for (const Span word : words.spare.span()) {
+    for (const Span word : words.undivided.span()) {
       Divider divider(word, behavior, is_inverted, words.spans);
       find(words.text.Part(word.begin, word.end).bytes, divider);
       divider.Finish();
@@ -112,7 +112,7 @@ SplitStep IntoWordsAndMarks() {
 
 SplitStep Scanning(void (*scan)(std::string_view, Span, Growing<Span>&)) {
   return [scan](Words& words) {
-    for (const Span word : words.spare.span()) scan(words.text.bytes, word, words.spans);
+    for (const Span word : words.undivided.span()) scan(words.text.bytes, word, words.spans);
   };
 }
 
@@ -121,7 +121,7 @@ template <typename Edit>
 SplitStep Editing(Edit edit) {
   return [=](Words& words) {
     Editor& editor = words.editors.Start(words.text);
-    for (const Span word : words.spare.span()) {
+    for (const Span word : words.undivided.span()) {
       const std::uint32_t begin = editor.PositionOf(word.begin);
       edit(editor, word, words);
       words.spans.Add({begin, editor.PositionOf(word.end)});
@@ -221,7 +221,7 @@ void PreTokenizer::Split(Text text, Words& words) const {
   words.spans.Clear();
   words.spans.Add({0, static_cast<std::uint32_t>(text.size())});
   for (const Step& step : steps_) {
-    std::swap(words.spans, words.spare);
+    std::swap(words.spans, words.undivided);
     words.spans.Clear();
     step(words);
   }

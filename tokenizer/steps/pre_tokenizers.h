@@ -9,8 +9,8 @@ namespace loadcombine::text {
 // Reused from one text to the next.
 struct Words {
   Text text;
-  Growing<Span> spans;  // In `text`, in order, and none empty.
-  Growing<Span> spare;
+  Growing<Span> spans;      // In `text`, in order, and none empty.
+  Growing<Span> undivided;  // What the step before left in `spans`.
   Editors editors;
   std::uint32_t first_origin = 0;  // Where the caller's text starts, once it has been cleaned.
 };
@@ -29,7 +29,7 @@ class PreTokenizer {
   bool needs_origins() const { return needs_origins_; }
 
  private:
-  // Reads words.spare, and fills words.spans.
+  // Reads words.undivided, and fills words.spans.
   using Step = std::function<void(Words&)>;
 
   void Add(const JsonValue& description);
