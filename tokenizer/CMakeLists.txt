@@ -1,5 +1,6 @@
 loadcombine_add_library(tokenizer
-  SOURCES import/byte_pairs.cc import/config.cc import/sentencepiece_model.cc import/sources.cc
+  SOURCES import/byte_pairs.cc import/config.cc import/own_files.cc import/parts.cc import/search.cc
+          import/sentencepiece_model.cc import/settings_file.cc import/sources.cc
           import/tokenizer_json.cc import/word_pieces.cc library/sentencepiece.cc
           models/bpe.cc models/merges.cc models/sentencepiece.cc models/sentencepiece_file.cc
           models/unigram.cc models/word_piece.cc

@@ -5,7 +5,9 @@
 
 #include "loadcombine/tokenizer/conditioner.h"
 #include "loadcombine/vocab/unicode.h"
+#include "tokenizer/access.h"
 #include "tokenizer/import/importers.h"
+#include "tokenizer/import/settings_file.h"
 #include "tokenizer/import/sources.h"
 #include "tokenizer/steps/cleaning.h"
 
@@ -47,7 +49,7 @@ class Given {
     const std::string word = Word(key).value_or("");
     if (word.empty()) Reject(key, "a path");
     const std::filesystem::path near = settings_.folder / word;
-    return OrRefuse(LocalFiles().KindOf(near)) == FileTree::Kind::kAbsent ? word : near.native();
+    return IsThere(near) ? near.native() : word;
   }
 
   // Given in place, or as the path of a YAML file.
@@ -87,7 +89,7 @@ std::shared_ptr<TextEncoder> BuildTokenizer(const Given& given, std::optional<Cl
   definition.Set("padding", length
                                 ? Json::Object({{"strategy", Json::Object({{"Fixed", *length}})}})
                                 : Json::Null());
-  return std::make_shared<Tokenizer>(Compile(std::move(found)));
+  return std::make_shared<Tokenizer>(TokenizerAccess::Compile(std::move(found)));
 }
 
 std::shared_ptr<TextEncoder> BuildConditioner(const Given& given) {

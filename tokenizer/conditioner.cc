@@ -1,9 +1,9 @@
 #include "loadcombine/tokenizer/conditioner.h"
 
-#include "serialize/memory_source.h"
+#include "loadcombine/vocab/unicode.h"
+#include "tokenizer/access.h"
 #include "tokenizer/import/importers.h"
 #include "tokenizer/import/sources.h"
-#include "tokenizer/pipeline.h"
 #include "tokenizer/steps/pinyin.h"
 #include "tokenizer/yaml.h"
 
@@ -11,10 +11,6 @@ namespace loadcombine {
 namespace {
 
 constexpr std::size_t kDefaultMaxLen = 3000;
-
-std::string ContentOf(const std::filesystem::path& path, const Limits& limits) {
-  return OrRefuse(ReadWhole(OrRefuse(OpenFile(path)), limits));
-}
 
 void SetLength(const ConditionerOptions& options, const JsonValue& stored,
                text::Definition& definition) {
@@ -67,8 +63,10 @@ void MakeConditioner(const ConditionerOptions& options, text::Definition& defini
 
   definition.Set("pinyin", Json::Bool(writes_pinyin));
   if (options.pinyin && !options.keep_han) {
-    const std::string characters = ContentOf(*options.pinyin / "pinyin_dict.json", options.limits);
-    const std::string phrases = ContentOf(*options.pinyin / "phrases_dict.json", options.limits);
+    const std::string characters =
+        text::ContentOf(*options.pinyin / "pinyin_dict.json", options.limits);
+    const std::string phrases =
+        text::ContentOf(*options.pinyin / "phrases_dict.json", options.limits);
     Concerning(Printable(options.pinyin->native()),
                [&] { text::PutPinyinTables(characters, phrases, definition.records()); });
   }
@@ -82,12 +80,12 @@ absl::StatusOr<Conditioner> Conditioner::Load(const std::filesystem::path& sourc
     text::Found found =
         text::FindDefinition(source, {{.limits = options.limits}, /*is_for_llama=*/true});
     Concerning(found.name, [&] { MakeConditioner(options, found.definition); });
-    return Conditioner(text::Compile(std::move(found)));
+    return Conditioner(text::TokenizerAccess::Compile(std::move(found)));
   });
 }
 
-Conditioner::Conditioner(std::shared_ptr<const text::Pipeline> made) : Tokenizer(std::move(made)) {
-  const text::Definition& definition = pipeline().definition();
+Conditioner::Conditioner(Tokenizer compiled) : Tokenizer(std::move(compiled)) {
+  const text::Definition& definition = text::TokenizerAccess::DefinitionOf(*this);
   const JsonValue settings = definition.Settings();
   lacks_pinyin_tables_ = settings["pinyin"].Bool() && !text::HasPinyinTables(definition.records());
   for (const JsonValue& token : settings["type_tokens"].Items()) {
@@ -109,7 +107,7 @@ std::optional<Truncation::Overflow> OverflowFromName(std::string_view name) {
 absl::StatusOr<std::vector<std::string>> ReadTokenList(const std::filesystem::path& path,
                                                        const Limits& limits) {
   return Catching([&] {
-    const std::string yaml = ContentOf(path, limits);
+    const std::string yaml = text::ContentOf(path, limits);
     return Concerning(Printable(path.native()), [&] {
       const text::YamlNode list = text::YamlNode::Parse(yaml);
       if (list.kind == text::YamlNode::Kind::kNull)

@@ -3,8 +3,8 @@
 
 #include "convert/refusal.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/memory_source.h"
 #include "tokenizer/classes.h"
+#include "tokenizer/import/search.h"
 #include "tokenizer/yaml.h"
 
 namespace loadcombine {
@@ -59,7 +59,7 @@ absl::StatusOr<TokenizerSettings> TokenizerSettings::Parse(std::string_view yaml
 absl::StatusOr<TokenizerSettings> TokenizerSettings::Read(const std::filesystem::path& path,
                                                           const Limits& limits) {
   return Catching([&] {
-    const std::string yaml = OrRefuse(ReadWhole(OrRefuse(OpenFile(path)), limits));
+    const std::string yaml = text::ContentOf(path, limits);
     TokenizerSettings settings =
         Concerning(Printable(path.native()), [&] { return OrRefuse(Parse(yaml)); });
     settings.folder = path.parent_path();

@@ -2,6 +2,7 @@
 #include "loadcombine/tokenizer/tokenizer.h"
 
 #include "convert/text_input.h"
+#include "tokenizer/access.h"
 #include "tokenizer/import/sources.h"
 #include "tokenizer/padding.h"
 #include "tokenizer/pipeline.h"
@@ -15,7 +16,7 @@ absl::StatusOr<Tokenizer> LoadTokenizer(const Source& source, const TokenizerOpt
   return Catching([&] {
     text::Found found = text::FindDefinition(source, {options});
     if (options.cleaning) found.definition.Set("cleaning", text::NameOf(*options.cleaning));
-    return Tokenizer(text::Compile(std::move(found)));
+    return text::TokenizerAccess::Compile(std::move(found));
   });
 }
 
@@ -36,6 +37,16 @@ std::vector<Encoding> EncodeEach(const text::Pipeline& pipeline, std::span<const
 }
 
 }  // namespace
+
+Tokenizer text::TokenizerAccess::Compile(Found found) {
+  return Concerning(found.name, [&] {
+    return Tokenizer(std::make_shared<const Pipeline>(std::move(found.definition)));
+  });
+}
+
+const text::Definition& text::TokenizerAccess::DefinitionOf(const Tokenizer& tokenizer) {
+  return tokenizer.pipeline_->definition();
+}
 
 Tokenizer::Tokenizer(std::shared_ptr<const text::Pipeline> pipeline)
     : pipeline_(std::move(pipeline)) {}

@@ -1,9 +1,8 @@
 // Files of merges: with a vocab.json as GPT-2 has them, and alone as CLIP has.
-#include <deque>
-
 #include "serialize/diagnosis.h"
 #include "serialize/file_type.h"
 #include "tokenizer/import/importers.h"
+#include "tokenizer/import/parts.h"
 #include "tokenizer/models/word_model.h"
 #include "tokenizer/steps/byte_level.h"
 
@@ -12,14 +11,6 @@ namespace {
 
 constexpr std::size_t kClipMerges = 48894;
 constexpr std::string_view kWordEnd = "</w>";
-
-// No token of the byte-level alphabet has a space, so those at the end of a line are slips.
-std::vector<std::string_view> MergeLinesOf(std::string_view text, const Limits& limits) {
-  OrRefuse(limits.Check(Limit::kTokens, CountLines(text)));
-  std::vector<std::string_view> lines = LinesOf(text);
-  for (std::string_view& line : lines) line = line.substr(0, line.find_last_not_of(" \t") + 1);
-  return lines;
-}
 
 void PutMergeLines(std::span<const std::string_view> lines, Definition& definition) {
   MergeRows rows(definition.lexicon(), "");
@@ -79,37 +70,7 @@ void SetClipRules(ClipRules rules, Definition& definition) {
                                                 {{"trim_offsets", Json::Bool(false)}}));
 }
 
-// The special tokens are left to SetClipRules.
-Definition ClipWith(const std::deque<std::string>& spelt, const Limits& limits) {
-  std::vector<Vocab::Token> tokens;
-  for (const std::string& token : spelt)
-    tokens.push_back({token, static_cast<std::int32_t>(tokens.size())});
-  Bundle records;
-  Lexicon::Put(tokens, kVocabRecord, limits, records);
-  return Definition(std::move(records));
-}
-
 }  // namespace
-
-std::optional<std::string> MergeRows::Add(std::string_view left, std::string_view right) {
-  joined_.assign(left).append(right.substr(std::min(prefix_bytes_, right.size())));
-  for (const std::string_view token : {left, right, std::string_view(joined_)}) {
-    const std::optional<std::int32_t> id = lexicon_.IdOf(token);
-    if (!id || token.empty())
-      return Cat("needs \"", Printable(token.substr(0, 80)), "\", which is not in the vocabulary");
-    rows_.push_back(*id);
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> MergeRows::Add(std::string_view both) {
-  if (std::ranges::count(both, ' ') != 1) return "should be two tokens with a space between";
-  return Add(both.substr(0, both.find(' ')), both.substr(both.find(' ') + 1));
-}
-
-void MergeRows::PutIn(Bundle& records) const {
-  records.Put(kMergesRecord, OrRefuse(DenseTensor::FromValues({std::ssize(rows_) / 3, 3}, rows_)));
-}
 
 Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
                               const Limits& limits) {
@@ -122,10 +83,8 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
       config.FamilyAmong({Family::kGpt2, Family::kRoberta, Family::kClip}).value_or(by_content);
   if (!vocab.Find("Ġ"))
     Refuse("this vocabulary is not byte-level, so its rules are not known; use a tokenizer.json");
-  Bundle records;
-  Lexicon::Put(vocab, kVocabRecord, limits, records);
-  Definition definition(std::move(records));
-  PutMergeLines(MergeLinesOf(merges, limits), definition);
+  Definition definition = DefinitionOver(vocab, limits);
+  PutMergeLines(TrimmedLinesOf(merges, limits), definition);
 
   if (family == Family::kClip) {
     SetClipRules(ClipRules::kHub, definition);
@@ -156,13 +115,13 @@ bool IsClipMerges(std::string_view text) {
 
 // The ids are those of the bytes, of the same at the end of a word, and of the merges.
 Definition FromClipMerges(std::string_view text, const Limits& limits) {
-  std::vector<std::string_view> lines = MergeLinesOf(text, limits);
+  std::vector<std::string_view> lines = TrimmedLinesOf(text, limits);
   if (lines.size() <= kClipMerges || std::count(&lines[1], &lines[kClipMerges] + 1, "") > 0)
     Refuse("CLIP needs ", kClipMerges, " merges with no blank line; this file may be cut short");
   lines.resize(1 + kClipMerges);
   std::array<char32_t, 256> alphabet = kByteCharacters;
   std::ranges::sort(alphabet);
-  std::deque<std::string> spelt;
+  std::vector<std::string> spelt;
   for (const std::string_view suffix : {std::string_view(), kWordEnd}) {
     for (const char32_t point : alphabet) {
       AppendUtf8(point, spelt.emplace_back());
@@ -171,7 +130,7 @@ Definition FromClipMerges(std::string_view text, const Limits& limits) {
   }
   for (const std::string_view line : std::span(lines).subspan(1))
     std::erase(spelt.emplace_back(line), ' ');
-  Definition definition = ClipWith(spelt, limits);
+  Definition definition = DefinitionOver(NumberedInOrder(spelt), limits);
   PutMergeLines(lines, definition);
   SetClipRules(ClipRules::kOpenClip, definition);
   return definition;
@@ -184,10 +143,10 @@ Definition WithClipRules(Definition clip, ClipRules rules, const Limits& limits)
   if (!start || clip.Settings()["model"]["end_of_word_suffix"].String("") != kWordEnd)
     Refuse("this is not CLIP's vocabulary; HuggingfaceTokenizer takes any");
   if (is_hub == (rules == ClipRules::kHub)) return clip;
-  std::deque<std::string> spelt;
+  std::vector<std::string> spelt;
   for (std::int32_t id = 0; id < *start; ++id)
     spelt.emplace_back(clip.lexicon().TokenOf(id).value_or(""));
-  Definition other = ClipWith(spelt, limits);
+  Definition other = DefinitionOver(NumberedInOrder(spelt), limits);
   other.records().Put(kMergesRecord, clip.records().Tensor(kMergesRecord));
   SetClipRules(rules, other);
   return other;

@@ -33,38 +33,4 @@ void SetLlamaEnds(bool adds_start, bool adds_end, Definition& definition);
 // Where Llama's dummy space goes: after every added token, or only at the start of a text.
 void SetLegacySpacing(bool is_legacy, Definition& definition);
 
-// The ids of a merge's two tokens and of the one that they make.
-class MergeRows {
- public:
-  MergeRows(const Lexicon& lexicon, std::string_view subword_prefix)
-      : lexicon_(lexicon), prefix_bytes_(subword_prefix.size()) {}
-
-  // Each gives what is wrong with the merge, if anything.
-  std::optional<std::string> Add(std::string_view left, std::string_view right);
-  std::optional<std::string> Add(std::string_view both);
-
-  void PutIn(Bundle& records) const;
-
- private:
-  const Lexicon& lexicon_;
-  std::size_t prefix_bytes_;
-  std::vector<std::int32_t> rows_;
-  std::string joined_;
-};
-
-// A BertProcessing or RobertaProcessing with these two tokens.
-Json ProcessingOf(std::string_view type, const std::string& cls, const std::string& sep,
-                  const Definition& definition, Json::Members more = {});
-
-// Those that are in the vocabulary become special tokens, unless they have been added already.
-inline void AddUsualTokens(std::initializer_list<const char*> tokens, Definition& definition) {
-  for (const char* token : tokens) {
-    if (definition.IdOf(token) && !definition.IsAdded(token)) definition.Add({token});
-  }
-}
-
-inline void SetFromText(std::string_view json, Definition& definition) {
-  definition.SetAll(JsonValue::Parse(json, "the settings"));
-}
-
 }  // namespace loadcombine::text

@@ -1,5 +1,6 @@
 // A SentencePiece .model file, with what its family adds around the library's pieces.
 #include "tokenizer/import/importers.h"
+#include "tokenizer/import/parts.h"
 #include "tokenizer/models/sentencepiece_file.h"
 #include "tokenizer/models/word_model.h"
 
@@ -15,10 +16,7 @@ std::vector<Vocab::Token> TokensOf(const SentencePieceFile& file, bool is_xlm_ro
     pieces.erase(pieces.begin(), pieces.begin() + 3);
     pieces.insert(pieces.begin(), {"<s>", "<pad>", "</s>", "<unk>"});
   }
-  std::vector<Vocab::Token> tokens;
-  for (const std::string_view piece : pieces)
-    tokens.push_back({piece, static_cast<std::int32_t>(tokens.size())});
-  return tokens;
+  return NumberedInOrder(pieces);
 }
 
 // Each text goes between `before` and `after`.
@@ -95,10 +93,8 @@ Definition FromSentencePiece(std::string_view bytes, const Config& config, bool 
     Refuse("the conditioner needs a Llama model, and the config beside this one says otherwise");
   if (is_llama) family = Family::kLlama;
 
-  Bundle records;
-  Lexicon::Put(TokensOf(file, family == Family::kXlmRoberta), kVocabRecord, limits, records);
-  records.PutBytes(kSentencePieceRecord, bytes);
-  Definition definition(std::move(records));
+  Definition definition = DefinitionOver(TokensOf(file, family == Family::kXlmRoberta), limits);
+  definition.records().PutBytes(kSentencePieceRecord, bytes);
   for (const auto& [role, token] : {std::pair("start", file.start),
                                     {"end", file.end},
                                     {"pad", file.pad},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tokenizer/import/importers.h"
+#include "tokenizer/import/parts.h"
 #include "tokenizer/models/word_model.h"
 
 namespace loadcombine::text {

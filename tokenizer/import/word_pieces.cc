@@ -1,6 +1,7 @@
 // A bare WordPiece vocabulary: vocab.txt, or a Paddle record.
 #include "loadcombine/vocab/unicode.h"
 #include "tokenizer/import/importers.h"
+#include "tokenizer/import/parts.h"
 #include "vocab/characters.h"
 
 namespace loadcombine::text {
@@ -50,19 +51,6 @@ void WarnIfShort(const Config& config, Definition& definition) {
 
 }  // namespace
 
-Json ProcessingOf(std::string_view type, const std::string& cls, const std::string& sep,
-                  const Definition& definition, Json::Members more) {
-  more.emplace_back("type", type);
-  for (const auto& [key, token] : {std::pair("cls", &cls), {"sep", &sep}}) {
-    const std::optional<std::int32_t> id = definition.IdOf(*token);
-    if (!id)
-      Refuse("the vocabulary has no ", Printable(*token),
-             "; it may be cut short, or of another kind");
-    more.emplace_back(key, std::vector<Json>{std::string_view(*token), *id});
-  }
-  return Json::Object(more);
-}
-
 Definition FromWordPieces(const Vocab& vocab, const Config& config,
                           const TokenizerOptions& options) {
   config.FamilyAmong({Family::kBert});
@@ -71,9 +59,7 @@ Definition FromWordPieces(const Vocab& vocab, const Config& config,
     Refuse("there is no ", Printable(unknown),
            " in it, so this is no WordPiece vocabulary, nor any other kind of tokenizer file");
   }
-  Bundle records;
-  Lexicon::Put(vocab, kVocabRecord, options.limits, records);
-  Definition definition(std::move(records));
+  Definition definition = DefinitionOver(vocab, options.limits);
   AddUsualTokens({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}, definition);
   config.AddTokensTo(definition);
   config.SetRolesOf(definition);

@@ -38,7 +38,7 @@ class Conditioner final : public Tokenizer {
   bool lacks_pinyin_tables() const { return lacks_pinyin_tables_; }
 
  private:
-  explicit Conditioner(std::shared_ptr<const text::Pipeline> made);
+  explicit Conditioner(Tokenizer compiled);
 
   std::vector<std::int32_t> type_token_ids_;
   std::vector<std::int32_t> structure_ids_;

@@ -14,7 +14,8 @@ namespace loadcombine {
 
 namespace text {
 class Pipeline;
-}
+struct TokenizerAccess;
+}  // namespace text
 
 // What is done to a text before anything else. All but kNone repair it and decode HTML entities.
 enum class Cleaning : std::uint8_t { kNone, kWhitespace, kLower, kCanonicalize };
@@ -92,11 +93,11 @@ class Tokenizer : public TextEncoder {
   // All of it, for ConvertOptions::attachments or SaveAttachment.
   absl::StatusOr<Attachment> Pack() const;
 
-  // For the library's own use.
-  explicit Tokenizer(std::shared_ptr<const text::Pipeline> pipeline);
-  const text::Pipeline& pipeline() const { return *pipeline_; }
-
  private:
+  friend struct text::TokenizerAccess;
+
+  explicit Tokenizer(std::shared_ptr<const text::Pipeline> pipeline);
+
   std::shared_ptr<const text::Pipeline> pipeline_;
 };
 
