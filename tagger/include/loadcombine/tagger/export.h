@@ -1,8 +1,12 @@
 // Gathers a trained slovnet model, its embeddings and its vocabularies into one model.
 #pragma once
 
+#include <absl/status/statusor.h>
+
 #include <filesystem>
 #include <map>
+#include <optional>
+#include <string>
 
 #include "loadcombine/serialize/model.h"
 
@@ -24,7 +28,8 @@ struct TaggerExportOptions {
 };
 
 // `source` is a slovnet pack or a state dict. The result is in memory, has been checked as by
-// Tagger::Load, and is for Convert to write as an indexed file.
+// Tagger::Load, and is for Convert to write as an indexed file. InvalidArgument if the parts do not
+// fit together, or one is missing.
 absl::StatusOr<Model> ExportTagger(const std::filesystem::path& source,
                                    const TaggerExportOptions& options);
 

@@ -1,11 +1,21 @@
 // Runs an exported slovnet model: docs/taggers.md.
 #pragma once
 
+#include <absl/status/statusor.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/serialize/load.h"
+#include "loadcombine/serialize/model.h"
 #include "loadcombine/tagger/words.h"
 
 namespace loadcombine {
@@ -63,7 +73,7 @@ struct TaggerOptions {
 // not depend on what else is in its batch.
 class Tagger {
  public:
-  // A file from ExportTagger. All shapes are checked here.
+  // A file from ExportTagger. InvalidArgument for any other model, and for shapes that do not fit.
   static absl::StatusOr<Tagger> Load(const std::filesystem::path& path,
                                      const TaggerOptions& options = {});
   static absl::StatusOr<Tagger> Load(const Model& model, LoadMode mode = LoadMode::kCopy);
@@ -71,6 +81,7 @@ class Tagger {
   TaggerKind kind() const;
 
   // For morphology and syntax, a text is one sentence. One with no word gives an empty result.
+  // InvalidArgument as from SplitWords, and beyond kMostWordsForSyntax.
   absl::StatusOr<Tagged> Tag(std::string_view text) const;
 
   // `threads` is an upper bound, and 0 chooses by the CPUs. An error gives the number of the first
@@ -79,6 +90,7 @@ class Tagger {
                                                std::size_t threads = 0) const;
 
   // For sentences that are split already. Ranges are as if one space stood between the words.
+  // An empty word is InvalidArgument.
   absl::StatusOr<std::vector<Tagged>> TagWords(
       std::span<const std::vector<std::string_view>> sentences, std::size_t threads = 0) const;
 

@@ -1,6 +1,18 @@
 // Prepares lyrics and prompts for a Llama SentencePiece model: docs/conditioner.md.
 #pragma once
 
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loadcombine/core/limits.h"
+#include "loadcombine/tokenizer/encoding.h"
 #include "loadcombine/tokenizer/tokenizer.h"
 
 namespace loadcombine {
@@ -26,6 +38,7 @@ struct ConditionerOptions {
 class Conditioner final : public Tokenizer {
  public:
   // A SentencePiece model, a folder or hub name with one, or a stored conditioner.
+  // InvalidArgument for any other tokenizer.
   static absl::StatusOr<Conditioner> Load(const std::filesystem::path& source,
                                           const ConditionerOptions& options = {});
 
@@ -49,6 +62,7 @@ class Conditioner final : public Tokenizer {
 std::optional<Truncation::Overflow> OverflowFromName(std::string_view name);
 
 // A YAML list of strings. An unquoted "- [verse]" is that token, brackets and all.
+// InvalidArgument, with the line, for an item that YAML does not read as text.
 absl::StatusOr<std::vector<std::string>> ReadTokenList(const std::filesystem::path& path,
                                                        const Limits& limits = {});
 

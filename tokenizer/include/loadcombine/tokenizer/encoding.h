@@ -37,8 +37,8 @@ struct Truncation {
 };
 
 struct Padding {
-  std::optional<std::size_t> length;  // By default that of the batch's longest.
-  std::size_t multiple_of = 1;
+  std::optional<std::size_t> length;  // By default that of the batch's longest. Never cuts.
+  std::size_t multiple_of = 1;        // The length is rounded up to one.
   Side side = Side::kRight;
   std::optional<std::int32_t> id;  // By default the pad token's, else the end token's, else 0.
   std::int32_t type_id = 0;
@@ -82,7 +82,7 @@ struct Encoding {
   bool operator==(const Encoding&) const = default;
 };
 
-// A batch as a model takes it: row-major, and as wide as its longest row.
+// A batch as a model takes it: row-major, and padded at least to its longest row.
 struct TokenMatrix {
   std::size_t rows = 0;
   std::size_t columns = 0;

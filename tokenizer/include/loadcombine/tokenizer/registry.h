@@ -1,10 +1,19 @@
 // Builds tokenizers by class name from YAML settings: docs/tokenizer-registry.md.
 #pragma once
 
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
+#include <string>
+#include <string_view>
 #include <variant>
+#include <vector>
 
+#include "loadcombine/core/limits.h"
 #include "loadcombine/tokenizer/tokenizer.h"
 
 namespace loadcombine {
@@ -18,7 +27,8 @@ struct TokenizerSettings {
   std::filesystem::path folder;
   Limits limits;
 
-  // A YAML mapping, which may be wrapped in one more key such as TOKENIZER.
+  // A YAML mapping, which may be wrapped in one more key such as TOKENIZER. InvalidArgument,
+  // with the line, for anything else.
   static absl::StatusOr<TokenizerSettings> Parse(std::string_view yaml);
   static absl::StatusOr<TokenizerSettings> Read(const std::filesystem::path& path,
                                                 const Limits& limits = {});
@@ -40,21 +50,22 @@ struct TokenizerClass {
   std::string Template() const;
 };
 
-// Adding must not overlap with any other call.
+// May be used from many threads at once, but Add must not overlap with any other call.
 class TokenizerRegistry {
  public:
   // With HuggingfaceTokenizer, ClipTokenizer and OpenClipTokenizer, which build a Tokenizer, and
   // PromptConditioner, which builds a Conditioner.
   TokenizerRegistry();
 
-  // AlreadyExists if the name is taken.
+  // AlreadyExists if the name is taken, and InvalidArgument without a name or a `build`.
   absl::Status Add(TokenizerClass added);
 
   const std::vector<TokenizerClass>& classes() const { return classes_; }
   // NotFound lists the names that there are.
   absl::StatusOr<TokenizerClass> Find(std::string_view name) const;
 
-  // A key that the class does not have is refused by name.
+  // As Find for the NAME, and InvalidArgument for a key that the class does not have. The result
+  // does not depend on the registry.
   absl::StatusOr<std::shared_ptr<TextEncoder>> Build(TokenizerSettings settings) const;
 
  private:

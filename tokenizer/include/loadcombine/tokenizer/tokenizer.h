@@ -3,11 +3,20 @@
 
 #include <absl/status/statusor.h>
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "loadcombine/convert/convert.h"
+#include "loadcombine/core/limits.h"
+#include "loadcombine/serialize/byte_source.h"
+#include "loadcombine/serialize/model.h"
 #include "loadcombine/tokenizer/encoding.h"
 
 namespace loadcombine {
@@ -45,12 +54,15 @@ class TextEncoder {
   virtual SpecialIds special_ids() const = 0;
 };
 
-// Never changes, and is cheap to copy. It holds no file open. Each thread that encodes at the same
-// time gets a cache of words, of 6 MiB at most, which stays until the last copy is gone.
+// Never changes, is cheap to copy, and may be used from many threads at once. It holds no file
+// open. Each thread that encodes at the same time gets a cache of words, of 6 MiB at most, which
+// stays until the last copy is gone. References and views from it live as long.
 class Tokenizer : public TextEncoder {
  public:
   // A tokenizer.json, vocab.txt, vocab.json, merges or SentencePiece file, a folder with one, a
   // name in the Hugging Face cache, a combined file, or the registry's YAML settings.
+  // InvalidArgument for a description that is malformed or not supported, and for an option that
+  // does not apply to it. A file that cannot be read fails as in any load.
   static absl::StatusOr<Tokenizer> Load(const std::filesystem::path& source,
                                         const TokenizerOptions& options = {});
   // Any of those files that needs no other beside it.
@@ -66,6 +78,7 @@ class Tokenizer : public TextEncoder {
   Sides sides() const;
 
   // InvalidArgument, with the offset, for a text that is not UTF-8 or is longer than 1 GiB.
+  // InvalidArgument also if the truncation cannot be met, or is set to fail.
   absl::StatusOr<Encoding> Encode(std::string_view text) const {
     return Encode({text}, defaults());
   }
@@ -74,6 +87,7 @@ class Tokenizer : public TextEncoder {
   // An error gives the number of the first input that failed, from 0.
   absl::StatusOr<std::vector<Encoding>> EncodeBatch(std::span<const TextInput> inputs,
                                                     const EncodeOptions& options) const;
+  // The same, or ResourceExhausted if the matrix would not fit in memory.
   absl::StatusOr<TokenMatrix> EncodeMatrix(std::span<const TextInput> inputs,
                                            const EncodeOptions& options) const;
   absl::StatusOr<TokenMatrix> operator()(std::span<const std::string_view> texts) const override;
@@ -85,7 +99,7 @@ class Tokenizer : public TextEncoder {
   std::size_t size() const override;
   SpecialIds special_ids() const override;
   std::optional<std::int32_t> IdOf(std::string_view token) const;
-  std::optional<std::string_view> TokenOf(std::int64_t id) const;  // Lives as long as any copy.
+  std::optional<std::string_view> TokenOf(std::int64_t id) const;
 
   // What a person should hear about how it was loaded. Safe to print.
   const std::vector<std::string>& warnings() const;
