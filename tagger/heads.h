@@ -15,7 +15,7 @@ struct Choice {
 
 struct Labels {
   std::size_t count;
-  std::optional<std::int32_t> pad;  // Never chosen. It is not the only one.
+  std::optional<std::int32_t> pad;  // Never chosen. There is at least one other label.
 };
 
 class Head {

@@ -54,7 +54,7 @@ Network::Network(TaggerKind kind, std::size_t layers, std::size_t words, Bundle 
       unknown_word_(UnknownWordIn(words_)),
       encoder_(weights_, layers, words, shapes_.size()),
       head_(MakeHead(kind, weights_, encoder_.width(), LabelsIn(labels_))) {
-  ProductVariant();  // So that a wrong choice shows now.
+  CheckForcedProduct();
 }
 
 std::int32_t Network::IdOfWord(std::string_view word, std::string& lowered) const {

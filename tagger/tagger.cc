@@ -5,7 +5,6 @@
 #include "convert/reindex.h"
 #include "convert/text_input.h"
 #include "loadcombine/convert/open.h"
-#include "loadcombine/tagger/export.h"
 #include "serialize/block_sums.h"
 #include "tagger/export/requests.h"
 #include "tagger/network.h"

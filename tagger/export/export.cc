@@ -6,7 +6,6 @@
 
 #include "convert/json.h"
 #include "convert/lexicon.h"
-#include "convert/output_path.h"
 #include "loadcombine/tagger/tagger.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/ready_index.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "convert/refusal.h"
 #include "loadcombine/core/dense_tensor.h"

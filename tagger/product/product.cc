@@ -1,6 +1,8 @@
 #include "tagger/product/product.h"
 
 #include <cstdlib>
+#include <string_view>
+#include <vector>
 
 #include "convert/refusal.h"
 #include "loadcombine/vocab/unicode.h"
@@ -40,6 +42,6 @@ const Multiplier& ChosenMultiplier() {
 
 void Multiply(const Product& product) { ChosenMultiplier().multiply(product); }
 
-std::string_view ProductVariant() { return ChosenMultiplier().name; }
+void CheckForcedProduct() { ChosenMultiplier(); }
 
 }  // namespace loadcombine::tagging

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string_view>
 
 namespace loadcombine::tagging {
 
@@ -19,9 +18,9 @@ struct Product {
 
 void Multiply(const Product& product);
 
-// "avx512", "avx2" or "portable". The environment variable LOADCOMBINE_PRODUCT forces one; this
-// refuses one that is unknown, or that the CPU lacks.
-std::string_view ProductVariant();
+// The environment variable LOADCOMBINE_PRODUCT forces "avx512", "avx2" or "portable". This refuses
+// one that is unknown, or that the CPU lacks.
+void CheckForcedProduct();
 
 // For builds for x86-64.
 void MultiplyAvx2(const Product& product);
