@@ -2,7 +2,7 @@ loadcombine_add_library(tagger
   SOURCES export/export.cc export/packs.cc export/requests.cc export/state_dict.cc product/product.cc
           heads.cc layers.cc network.cc shapes.cc tagger.cc weights.cc words.cc
   PUBLIC loadcombine::convert
-  PRIVATE absl::function_ref LibArchive::LibArchive)
+  PRIVATE absl::function_ref)
 
 # The tiles stay in registers only if they are optimised, in any kind of build.
 set(tile_options -O2 -ffp-contract=fast)
