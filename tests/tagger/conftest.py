@@ -15,7 +15,7 @@ def sentences(request):
     sayings = prose.fortunes("ru")
     chosen = sayings[:: max(len(sayings) // count, 1)]
     found = dict.fromkeys(s.text for saying in chosen for s in razdel.sentenize(saying) if s.text)
-    assert len(found) >= 2000
+    assert len(found) >= min(count, 2000)
     return list(found)[:count]
 
 
