@@ -38,7 +38,7 @@ struct Truncation {
 
 struct Padding {
   std::optional<std::size_t> length;  // By default that of the batch's longest. Never cuts.
-  std::size_t multiple_of = 1;        // The length is rounded up to one.
+  std::size_t multiple_of = 1;        // The length is rounded up to a multiple of this.
   Side side = Side::kRight;
   std::optional<std::int32_t> id;  // By default the pad token's, else the end token's, else 0.
   std::int32_t type_id = 0;

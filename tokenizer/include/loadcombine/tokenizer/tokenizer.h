@@ -56,13 +56,13 @@ class TextEncoder {
 
 // Never changes, is cheap to copy, and may be used from many threads at once. It holds no file
 // open. Each thread that encodes at the same time gets a cache of words, of 6 MiB at most, which
-// stays until the last copy is gone. References and views from it live as long.
+// stays until the last copy is gone. So do the references and views that it gives.
 class Tokenizer : public TextEncoder {
  public:
   // A tokenizer.json, vocab.txt, vocab.json, merges or SentencePiece file, a folder with one, a
   // name in the Hugging Face cache, a combined file, or the registry's YAML settings.
   // InvalidArgument for a description that is malformed or not supported, and for an option that
-  // does not apply to it. A file that cannot be read fails as in any load.
+  // does not apply to it. Unavailable if a file is missing or will not open.
   static absl::StatusOr<Tokenizer> Load(const std::filesystem::path& source,
                                         const TokenizerOptions& options = {});
   // Any of those files that needs no other beside it.
@@ -87,7 +87,7 @@ class Tokenizer : public TextEncoder {
   // An error gives the number of the first input that failed, from 0.
   absl::StatusOr<std::vector<Encoding>> EncodeBatch(std::span<const TextInput> inputs,
                                                     const EncodeOptions& options) const;
-  // The same, or ResourceExhausted if the matrix would not fit in memory.
+  // As for a batch, and ResourceExhausted if the matrix would not fit in memory.
   absl::StatusOr<TokenMatrix> EncodeMatrix(std::span<const TextInput> inputs,
                                            const EncodeOptions& options) const;
   absl::StatusOr<TokenMatrix> operator()(std::span<const std::string_view> texts) const override;
