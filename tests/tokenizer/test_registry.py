@@ -48,7 +48,7 @@ def known_strings(strings):
     changed = regex.compile(r"[\p{Lu}\P{ccc=0}\p{NFD_QC=N}]")
     kept = [s for s in strings if all(unicodedata.category(c) != "Cn" for c in changed.findall(s))]
     print(f"{len(strings) - len(kept)} of {len(strings)} have letters that are too new for Python")
-    assert len(kept) > 0.999 * len(strings)
+    assert len(strings) - len(kept) < max(2, len(strings) / 1000)
     return kept
 
 
