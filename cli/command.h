@@ -27,6 +27,15 @@ class Command {
   }
 
   CLI::App* operator->() const { return app_; }
+  CLI::App& operator*() const { return *app_; }
+
+  // Each is what follows the subcommand's name.
+  void AddExamples(std::initializer_list<const char*> examples) const {
+    std::string footer = "Examples:";
+    for (const char* example : examples)
+      footer += Cat("\n  loadcombine ", app_->get_name(), " ", example);
+    app_->footer(footer);
+  }
 
   void AddPath(const char* name, std::string& path, const char* help) const {
     app_->add_option(name, path, help)->required()->type_name("");
@@ -102,24 +111,5 @@ class Command {
   CLI::App* app_;
   Arguments& arguments_;
 };
-
-// CLI11 would read a text such as "[verse]" as a list, and stops heeding "--" once it has a text.
-// So such words get a zero byte in front, which no real argument can have, until they are taken.
-inline void ParseLiterally(CLI::App& app, std::vector<std::string> words) {
-  const auto restore = [](const std::string& word) {
-    return word.substr(word.starts_with('\0') ? 1 : 0);
-  };
-  for (CLI::App* command : app.get_subcommands({})) {
-    for (CLI::Option* option : command->get_options()) option->transform(restore);
-  }
-  const auto last_of_options = std::ranges::find(words, "--");
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    if (word->starts_with('[') || (word > last_of_options && word->starts_with('-')))
-      word->insert(0, 1, '\0');
-  }
-  if (last_of_options != words.end()) words.erase(last_of_options);
-  std::ranges::reverse(words);
-  app.parse(words);
-}
 
 }  // namespace loadcombine::cli

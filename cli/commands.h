@@ -31,7 +31,16 @@ struct TextArguments {
   bool show_template = false;
 };
 
+struct Outcome {
+  std::string text;
+  bool found_differences = false;
+};
+
+struct Arguments;
+using Runner = absl::StatusOr<Outcome> (*)(const Arguments&);
+
 struct Arguments {
+  Runner run = nullptr;  // The subcommand.
   std::string model;
   std::string other;  // convert's OUT, and diff's B.
   std::string program;
@@ -61,11 +70,7 @@ struct Arguments {
   bool dry_run = false;
 
   TextArguments text;
-};
-
-struct Outcome {
-  std::string text;
-  bool found_differences = false;
+  std::string shell;
 };
 
 void Warn(const std::vector<std::string>& warnings);

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_format.h>
 
-#include "cli/text.h"
+#include "cli/table.h"
 #include "convert/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "cli/text.h"
+#include "cli/table.h"
 
 namespace loadcombine::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/text.h"
+#include "cli/table.h"
 #include "convert/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"

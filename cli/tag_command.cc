@@ -1,5 +1,5 @@
 #include "cli/lines.h"
-#include "cli/text.h"
+#include "cli/table.h"
 #include "cli/text_commands.h"
 #include "convert/json.h"
 #include "core/status.h"

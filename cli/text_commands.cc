@@ -5,7 +5,7 @@
 #include <absl/strings/str_split.h>
 
 #include "cli/lines.h"
-#include "cli/text.h"
+#include "cli/table.h"
 #include "convert/json.h"
 #include "core/status.h"
 #include "loadcombine/tokenizer/conditioner.h"

@@ -5,9 +5,10 @@ import os
 import pty
 import subprocess
 import time
+import unicodedata
 
 import pytest
-from support.paths import BIN
+from support.paths import BIN, ROOT
 from support.records import Tensor, dense_record, program, vocab_record
 
 WEIGHTS = dense_record(Tensor.random("float32", [2, 3], [[0, 2]]))
@@ -25,6 +26,10 @@ def mixed(tmp_path):
 def test_help_and_version(command):
     assert b"Examples:" in command("--help").stdout
     assert b"--fp16" in command("load", "--help").stdout
+    for name in command("__complete", "", text=True).stdout.split():
+        page = command(name, "--help", text=True).stdout
+        assert f"loadcombine {name} " in page.split("Examples:")[1]
+        assert "{false}" not in page
     assert command("--version").stdout.startswith(b"loadcombine 0.")
 
 
@@ -136,6 +141,25 @@ def test_a_result_that_cannot_be_written_is_an_error(mixed):
         )
     assert result.returncode == 1
     assert b"No space left" in result.stderr
+
+
+def test_a_reader_that_stops_early_gets_no_complaint(tmp_path):
+    (tmp_path / "many").write_bytes(WEIGHTS * 20_000)  # Its table is more than a pipe holds.
+    line = ["sh", "-c", '"$0" inspect many | head -n 1', BIN / "loadcombine"]
+    result = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.stdout.split(), result.stderr) == (["#", "type", "shape", "size", "name"], "")
+
+
+def test_columns_line_up_behind_wide_and_combining_characters(command):
+    def columns(text):
+        wide = sum(unicodedata.east_asian_width(c) == "W" for c in text)
+        return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
+
+    tagger = ROOT / "tests/golden/tagger-v1.pdiparams"
+    lines = command("tag", tagger, "世 да\u0301 нет", text=True).stdout.strip("\n").splitlines()
+    before_last_cell = [line.rpartition(" ")[0] for line in lines]
+    assert len(lines) > 3
+    assert len({columns(cells) for cells in before_last_cell}) == 1
 
 
 def test_long_work_shows_progress_on_a_terminal():

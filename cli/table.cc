@@ -1,13 +1,24 @@
-#include "cli/text.h"
+#include "cli/table.h"
 
 #include <absl/strings/str_format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 
-#include "vocab/utf8.h"
+#include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine::cli {
+namespace {
+
+// On a terminal, where a Han character takes two and a combining mark none.
+std::size_t ColumnsOf(std::string_view text) {
+  std::size_t columns = 0;
+  for (const wchar_t c : ToWide(text)) columns += c < 0x80 ? 1 : utf8proc_charwidth(c);
+  return columns;
+}
+
+}  // namespace
 
 std::string ReadableSize(std::uint64_t bytes) {
   static constexpr std::array kUnits = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
@@ -26,7 +37,7 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), widths
 
 void Table::Add(std::vector<std::string> cells) {
   for (std::size_t i = 0; i < cells.size(); ++i)
-    widths_[i] = std::max(widths_[i], CountCharacters(cells[i]));
+    widths_[i] = std::max(widths_[i], ColumnsOf(cells[i]));
   rows_.push_back(std::move(cells));
 }
 
@@ -34,7 +45,7 @@ std::string Table::Render() const {
   std::string text;
   for (const std::vector<std::string>& cells : rows_) {
     for (std::size_t i = 0; i + 1 < cells.size(); ++i) {
-      const std::string padding(widths_[i] - CountCharacters(cells[i]), ' ');
+      const std::string padding(widths_[i] - ColumnsOf(cells[i]), ' ');
       text += columns_[i].align == Align::kLeft ? cells[i] + padding : padding + cells[i];
       text += "  ";
     }

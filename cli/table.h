@@ -12,7 +12,7 @@ std::string ReadableSize(std::uint64_t bytes);
 
 enum class Align : std::uint8_t { kLeft, kRight };
 
-// Widths count code points, so wide characters line up only in the last column.
+// Cells must be safe to print. The last column is not padded.
 class Table {
  public:
   struct Column {

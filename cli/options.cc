@@ -1,0 +1,300 @@
+#include "cli/options.h"
+
+#include <absl/strings/str_replace.h>
+
+#include "cli/command.h"
+#include "cli/completion.h"
+#include "cli/text_commands.h"
+#include "convert/rename/presets.h"
+#include "loadcombine/core/version.h"
+
+namespace loadcombine::cli {
+namespace {
+
+constexpr const char* kOverview =
+    R"(A model is its parameter file, its program file, their common prefix, their folder,
+a safetensors, PyTorch or .pdparams checkpoint, a tar, tar.gz or zip archive,
+a name in the Hugging Face cache, or - for standard input.
+
+Examples:
+  loadcombine inspect ch_PP-OCRv4_det_infer.tar
+  loadcombine verify model/
+  loadcombine convert model/ half.pdiparams --dtype float16
+  loadcombine diff model/ half.pdiparams
+  loadcombine convert --help
+
+Exit status: 0 fine, 1 bad or differing input, 2 wrong usage.)";
+
+std::optional<LoadMode> ParseMode(const std::string& text) {
+  if (text == "auto") return LoadMode::kAuto;
+  if (text == "copy") return LoadMode::kCopy;
+  if (text == "direct") return LoadMode::kDirect;
+  return text == "map" ? std::optional(LoadMode::kMap) : std::nullopt;
+}
+
+std::optional<DataType> ParseFloatingType(const std::string& text) {
+  const std::map<std::string, std::string> short_names = {
+      {"fp64", "float64"}, {"fp32", "float32"}, {"fp16", "float16"}, {"bf16", "bfloat16"}};
+  const std::optional<DataType> dtype =
+      DataTypeFromName(short_names.contains(text) ? short_names.at(text) : text);
+  return dtype && IsFloating(*dtype) ? dtype : std::nullopt;
+}
+
+void DescribeInspect(const Command& inspect, Arguments& arguments) {
+  inspect.AddOpeningOptions();
+  inspect.AddPath("MODEL", arguments.model, "The model to read");
+  inspect.AddExamples({"ch_PP-OCRv4_det_infer.tar", "model.safetensors --json"});
+}
+
+void DescribeVerify(const Command& verify, Arguments&) {
+  verify.AddOpeningOptions();
+  verify.AddReadingOptions();
+  verify.AddExamples({"model/", "- --program inference.pdmodel < inference.pdiparams"});
+}
+
+void DescribeDiff(const Command& diff, Arguments& arguments) {
+  diff.AddOpeningOptions();
+  diff.AddPath("A", arguments.model, "The first model");
+  diff.AddPath("B", arguments.other, "The second model");
+  diff.AddExamples({"model/ half.pdiparams", "old.safetensors new.safetensors --json"});
+}
+
+void DescribeLoad(const Command& load, Arguments& arguments) {
+  load.AddOpeningOptions();
+  load.AddReadingOptions();
+  load->add_flag("--fp16", arguments.fp16, "Cast floating-point tensors to float16");
+  load.AddChoice("--device", "cpu|cuda:N", arguments.place, ParsePlace, "Where the tensors go");
+  load.AddChoice(
+      "--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
+      "copy reads through the page cache, and direct around it; map gives views of the file");
+  load->add_flag("--no-verify", arguments.no_verify, "Do not check an indexed file's payloads");
+  load->add_option("--only", arguments.only,
+                   "Load only the records whose names match; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+  load.AddExamples({"model/inference", "model/ --fp16 --device cuda:0 --json",
+                    "model/ --mode map --only 'conv2d_*'"});
+}
+
+void DescribeConvert(const Command& convert, Arguments& arguments) {
+  convert.AddOpeningOptions();
+  convert.AddPath("IN", arguments.model, "The model to read");
+  convert.AddPath(
+      "OUT", arguments.other,
+      "The file to write, or IN again: .safetensors, .pdparams, or else a combined file");
+  CLI::Option* plain =
+      convert->add_flag("--plain", arguments.plain, "Write Paddle's exact bytes, with no index");
+  convert.AddChoice("--dtype", "float64|float32|float16|bfloat16|float8_e4m3fn|float8_e5m2",
+                    arguments.dtype, ParseFloatingType, "Cast floating-point tensors");
+  convert.AddPairs("--vocab", "NAME=FILE", arguments.vocab_files,
+                   "Add or replace a vocabulary, from vocab.txt or vocab.json");
+  convert.AddPairs("--metadata", "KEY=VALUE", arguments.metadata, "Store a string")
+      ->excludes(plain);
+  convert
+      ->add_option("--tokenizer", arguments.tokenizer,
+                   "Store a whole tokenizer, from anything that tokenize takes")
+      ->type_name("SOURCE")
+      ->excludes(plain);
+  TaggerExportOptions& tagger = arguments.tagger;
+  const auto set_navec = [&tagger](const std::string& path) { tagger.navec = path; };
+  convert
+      ->add_option_function<std::string>(
+          "--navec", set_navec,
+          "Export IN, a slovnet pack or state dict, as a tagger with these embeddings")
+      ->type_name("PACK");
+  convert->add_option("--eps", tagger.eps, "Of a state dict's batch norms (default: 1e-5)")
+      ->type_name("X");
+  convert->add_option("--padding", tagger.padding, "Of its convolutions, to be checked")
+      ->type_name("N");
+  convert->add_option("--navec-id", tagger.navec_id, "Of the embeddings that it was trained with")
+      ->type_name("ID");
+  convert.AddExactVocab();
+  CLI::Option* rename =
+      convert
+          ->add_option("--rename", arguments.rename,
+                       Cat("Apply a table of rules: a file, auto, or one of ", PresetNames()))
+          ->type_name("PRESET|FILE");
+  convert
+      .AddEither("--keep-heads,!--drop-heads", arguments.keep_heads,
+                 "Overrule the table on the pre-training heads")
+      ->needs(rename);
+  convert
+      ->add_option("--for", arguments.for_program,
+                   "Write the variables of this Paddle program, so that it loads OUT")
+      ->type_name("PROGRAM");
+  convert->add_flag("--dry-run", arguments.dry_run, "Print what would happen, and write nothing");
+  convert.AddExamples({"model/ model/   # adds names and checksums; Paddle still reads it",
+                       "model/ half.pdiparams --dtype float16", "model/ weights.safetensors",
+                       "FacebookAI/roberta-base bert.pdiparams --rename auto",
+                       "bert/ bert.pdiparams --tokenizer bert/",
+                       "slovnet_ner_news_v1.tar ner.pdiparams --navec navec_news_v1.tar"});
+}
+
+void DescribeTextInput(const Command& command, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  command->add_option("TEXT", text.texts, "The texts; with none, each line of standard input")
+      ->type_name("");
+  command.AddThreads();
+}
+
+void DescribeTokenizing(const Command& command, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  DescribeTextInput(command, arguments);
+  command->add_flag("--explain", text.explain, "Also print each token, and its place in the text");
+  command->add_flag("--info", text.info, "Print the size and the special ids instead");
+  command->add_option("--save", text.save, "Store it all as a combined file")->type_name("FILE");
+}
+
+void DescribeTokenize(const Command& tokenize, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  tokenize.AddPath("TOKENIZER", arguments.model,
+                   "A tokenizer's file, folder or hub name, a combined file, or YAML settings");
+  DescribeTokenizing(tokenize, arguments);
+  CLI::Option* length =
+      tokenize
+          ->add_option("--max-length", text.max_length,
+                       "Cut at N tokens, or with 0 never, whatever the tokenizer says")
+          ->type_name("N")
+          ->check(CLI::Range(0, INT32_MAX).description(""));
+  tokenize->add_flag("--pad", text.pad, "Pad to that length")->needs(length);
+  tokenize->add_flag("--pairs", text.pairs, "Each text is two, with a tab between");
+  tokenize->add_flag("--no-special", text.no_special, "Leave out [CLS], </s> and their kind");
+  tokenize->add_flag("--decode", text.decode,
+                     "Turn lists of ids back into text, with controls escaped; --json is exact");
+  tokenize.AddChoice("--clean", "none|whitespace|lower|canonicalize", text.tokenizer.cleaning,
+                     CleaningFromName, "Repair each text first");
+  tokenize.AddEither("--lowercase,!--cased", text.tokenizer.lowercase,
+                     "For a bare WordPiece vocabulary, overrule what it suggests");
+  tokenize->add_option("--vocabulary", text.tokenizer.vocabulary, "Use this record of a model")
+      ->type_name("KEY");
+  tokenize->add_flag("--template", text.show_template,
+                     "TOKENIZER is a class, such as ClipTokenizer: print its YAML settings");
+  tokenize.AddExamples({"bert.pdiparams 'Hello, world!' --explain",
+                        "tokenizer.json --max-length 128 --pad --json < lines.txt",
+                        "ClipTokenizer --template"});
+}
+
+void DescribeCondition(const Command& condition, Arguments& arguments) {
+  TextArguments& text = arguments.text;
+  ConditionerOptions& options = text.conditioner;
+  condition.AddPath("TOKENIZER", arguments.model,
+                    "A Llama SentencePiece model, its folder or hub name, or a stored conditioner");
+  DescribeTokenizing(condition, arguments);
+  condition->add_option("--added-tokens", text.added_tokens, "A YAML list of tokens never to split")
+      ->type_name("FILE");
+  condition->add_option("--type-tokens", text.type_tokens, "A YAML list of tokens, for --info")
+      ->type_name("FILE");
+  const auto set_pinyin = [&options](const std::string& folder) { options.pinyin = folder; };
+  CLI::Option* pinyin =
+      condition->add_option_function<std::string>("--pinyin", set_pinyin, "The folder of pypinyin")
+          ->type_name("DIR");
+  condition->add_flag("--keep-han", options.keep_han, "Do not write Han characters as pinyin")
+      ->excludes(pinyin);
+  condition.AddEither("--legacy,!--no-legacy", options.legacy,
+                      "Whether a dummy space follows each added token");
+  condition->add_option("--max-len", options.max_len, "The most tokens in a text (default: 3000)")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT32_MAX).description(""));
+  condition.AddChoice("--overflow", "warn|truncate|fail", options.overflow, OverflowFromName,
+                      "What a longer text does");
+  condition.AddExamples({"tokenizer.model --added-tokens added_tokens.yaml '[verse] la la'"});
+}
+
+void DescribeTag(const Command& tag, Arguments& arguments) {
+  tag.AddPath("MODEL", arguments.model, "A tagger that convert exported");
+  DescribeTextInput(tag, arguments);
+  tag->add_flag("--conllu", arguments.text.conllu, "Print CoNLL-U, for morphology and syntax")
+      ->excludes("--json");
+  tag.AddChoice("--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
+                "map starts soonest, but checks no checksum");
+  tag.AddExamples({"ner.pdiparams --json < news.txt", "syntax.pdiparams --conllu < sentences.txt"});
+}
+
+// CLI11 would list the second of "--yes,!--no" as "--no{false}".
+class HelpFormatter : public CLI::Formatter {
+ public:
+  std::string make_option_name(const CLI::Option* option, bool is_positional) const override {
+    return absl::StrReplaceAll(Formatter::make_option_name(option, is_positional),
+                               {{"{false}", ""}});
+  }
+};
+
+struct Subcommand {
+  const char* name;
+  const char* summary;
+  void (*describe)(const Command&, Arguments&);
+  Runner run;
+};
+
+constexpr Subcommand kSubcommands[] = {
+    {"inspect", "List the records of a model", DescribeInspect, RunInspect},
+    {"verify", "Read and check a model, and print its digest", DescribeVerify, RunVerify},
+    {"load", "Load a model into memory and time it", DescribeLoad, RunLoad},
+    {"convert", "Write a model as a combined, safetensors or .pdparams file", DescribeConvert,
+     RunConvert},
+    {"diff", "Compare two models", DescribeDiff, RunDiff},
+    {"tokenize", "Turn texts into ids", DescribeTokenize, RunTokenize},
+    {"condition", "Turn lyrics and prompts into a Llama model's ids", DescribeCondition,
+     RunCondition},
+    {"tag", "Find entities, morphology or syntax in Russian", DescribeTag, RunTag},
+};
+
+void DescribeCompletion(CLI::App& completion, Arguments& arguments) {
+  completion.add_option("SHELL", arguments.shell, "The shell to print it for")
+      ->required()
+      ->type_name("bash|zsh|fish")
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""));
+  completion.footer(R"(Examples:
+  source <(loadcombine completion bash)   # in ~/.bashrc
+  source <(loadcombine completion zsh)    # in ~/.zshrc, after compinit
+  loadcombine completion fish > ~/.config/fish/completions/loadcombine.fish)");
+  completion.callback([&arguments] { arguments.run = RunCompletion; });
+}
+
+void CheckStandardInputHasOneUse(const CLI::App& command, const Arguments& arguments) {
+  const TextArguments& text = arguments.text;
+  const bool reads_lines = command.get_option_no_throw("TEXT") != nullptr && text.texts.empty() &&
+                           !text.info && !text.save;
+  if (reads_lines && arguments.model == "-")
+    throw CLI::ValidationError("the model and the texts cannot both come from standard input");
+}
+
+}  // namespace
+
+void DescribeOptions(CLI::App& app, Arguments& arguments) {
+  app.formatter(std::make_shared<HelpFormatter>());
+  app.footer(kOverview);
+  app.set_version_flag("--version", Cat("loadcombine ", kVersion));
+  app.require_subcommand(0, 1);
+  for (const Subcommand& each : kSubcommands) {
+    const Command command(app, each.name, each.summary, arguments);
+    each.describe(command, arguments);
+    command->callback([&arguments, &each, command] {
+      CheckStandardInputHasOneUse(*command, arguments);
+      arguments.run = each.run;
+    });
+  }
+  DescribeCompletion(*app.add_subcommand("completion", "Print a script for tab completion"),
+                     arguments);
+}
+
+// CLI11 would read a text such as "[verse]" as a list, and stops heeding "--" once it has a text.
+// So such words get a zero byte in front, which no real argument can have, until they are taken.
+void ParseLiterally(CLI::App& app, std::vector<std::string> words) {
+  const auto restore = [](const std::string& word) {
+    return word.substr(word.starts_with('\0') ? 1 : 0);
+  };
+  for (CLI::App* command : app.get_subcommands({})) {
+    for (CLI::Option* option : command->get_options()) option->transform(restore);
+  }
+  const auto last_of_options = std::ranges::find(words, "--");
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (word->starts_with('[') || (word > last_of_options && word->starts_with('-')))
+      word->insert(0, 1, '\0');
+  }
+  if (last_of_options != words.end()) words.erase(last_of_options);
+  std::ranges::reverse(words);
+  app.parse(words);
+}
+
+}  // namespace loadcombine::cli

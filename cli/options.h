@@ -1,0 +1,16 @@
+// The command's subcommands and options.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace loadcombine::cli {
+
+// Declares them all on `app`. Parsing then fills in `arguments`, which must outlive it.
+void DescribeOptions(CLI::App& app, Arguments& arguments);
+
+// Like app.parse, but a text is never taken for a list, nor after "--" for an option.
+void ParseLiterally(CLI::App& app, std::vector<std::string> words);
+
+}  // namespace loadcombine::cli
