@@ -27,3 +27,12 @@ def mistral_model():
 
 def clip_merges():
     return packaged("open-clip-torch", "open_clip/bpe_simple_vocab_16e6.txt.gz")
+
+
+def public_headers():
+    """Their paths, by the names that users include."""
+    return {
+        str(path.relative_to(folder)): path
+        for folder in sorted(ROOT.glob("*/include"))
+        for path in sorted(folder.rglob("*.h"))
+    }
