@@ -6,15 +6,12 @@
 #include <algorithm>
 
 #include "convert/checkpoint/writers.h"
-#include "convert/layer_names.h"
-#include "convert/output_path.h"
+#include "convert/program_fit.h"
 #include "convert/reindex.h"
 #include "convert/rewrite.h"
 #include "core/status.h"
-#include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/memory_source.h"
-#include "serialize/model_files.h"
 #include "serialize/record_writer.h"
 
 namespace loadcombine {
@@ -39,31 +36,6 @@ absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
   return absl::OkStatus();
 }
 
-// Parameters that were cast away from their program's dtype fit it again once they are cast to it.
-void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, std::optional<DataType> dtype) {
-  for (RecordSpec& variable : variables)
-    variable.or_any_floating = dtype && variable.dtype == dtype;
-}
-
-absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const fs::path& path,
-                                                     const ConvertOptions& options) {
-  if (options.for_program) {
-    LC_ASSIGN_OR_RETURN(const ModelFiles files,
-                        FindModelFiles(*options.for_program, LocalFiles(), model.limits));
-    const bool is_one =
-        std::count(files.programs.begin(), files.programs.end(), *options.for_program) > 0;
-    return is_one || files.programs.empty() || !files.programs_belong ? *options.for_program
-                                                                      : files.programs[0];
-  }
-  const std::vector<fs::path> beside = ProgramsNamedLike(path, LocalFiles(), model.limits);
-  const bool is_its_own = std::any_of(beside.begin(), beside.end(), [&](const fs::path& program) {
-    return model.program && IsSameFile(program, *model.program);
-  });
-  if (beside.empty() || (!model.index && (is_its_own || options.must_fit_program)))
-    return std::nullopt;
-  return beside[0];
-}
-
 // Only a pickle's tensors are read, so only those would be left of it.
 absl::Status CheckIsNotOwnPickle(const Model& model, const fs::path& path) {
   if (!model.index || model.index->format != "pdparams") return absl::OkStatus();
@@ -78,29 +50,6 @@ absl::Status CheckIsNotOwnPickle(const Model& model, const fs::path& path) {
     }
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<Model> ArrangedFor(const fs::path& program, const Model& model,
-                                  const ConvertOptions& options) {
-  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> variables,
-                      ReadProgram(program, LocalFiles(), model.limits));
-  AcceptWhatIsCastBack(variables, options.dtype);
-  const std::size_t given = std::erase_if(variables, [&](const RecordSpec& variable) {
-    return variable.kind == RecordKind::kVocab &&
-           options.vocabs.contains(variable.name.value_or(""));
-  });
-  const bool is_cast_away =
-      std::any_of(variables.begin(), variables.end(), [&](const RecordSpec& variable) {
-        return options.dtype && variable.dtype && IsFloating(*variable.dtype) &&
-               !variable.or_any_floating;
-      });
-  if (given < options.vocabs.size() || is_cast_away) {
-    return absl::FailedPreconditionError(
-        Cat(Printable(program.native()),
-            is_cast_away ? " declares other dtypes" : " has no such vocabulary",
-            ", so the new file would not fit it; write to another file"));
-  }
-  return FitToProgram(model, variables, program);
 }
 
 absl::Status CheckKeepsTagger(const Model& model, OutputFormat format,
@@ -127,18 +76,9 @@ absl::Status Attach(const Attachment& attachment, ReadyIndex& index) {
   return absl::OkStatus();
 }
 
-// `program` is the one that the new file would have to fit, and Paddle reads no spare record.
-absl::StatusOr<Model> WithAttachments(Model model, const std::optional<fs::path>& program,
-                                      const ConvertOptions& options) {
-  if (program || model.program) {
-    const std::string problem = Cat(Printable((program ? program : model.program)->native()),
-                                    " has no variables for what is attached, so the new file ");
-    if (program || options.must_fit_program)
-      return absl::FailedPreconditionError(problem + "would not fit it; write to another file");
-    model.warnings.push_back(problem + "does not fit it");
-  }
+absl::StatusOr<Model> WithAttachments(Model model, std::span<const Attachment> attachments) {
   return Reindexed(std::move(model), [&](ReadyIndex& index) {
-    for (const Attachment& each : options.attachments) LC_RETURN_IF_ERROR(Attach(each, index));
+    for (const Attachment& each : attachments) LC_RETURN_IF_ERROR(Attach(each, index));
     return absl::OkStatus();
   });
 }
@@ -176,10 +116,12 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
   }
   LC_ASSIGN_OR_RETURN(const std::optional<fs::path> program, ProgramToFit(model, path, options));
   if (program) {
-    LC_ASSIGN_OR_RETURN(model, ArrangedFor(*program, model, options));
+    LC_ASSIGN_OR_RETURN(model, ArrangedFor(*program, std::move(model), options));
+  } else if (format == OutputFormat::kCombined) {
+    LC_RETURN_IF_ERROR(CheckOwnProgram(model, options, model.warnings));
   }
   if (!options.attachments.empty()) {
-    LC_ASSIGN_OR_RETURN(model, WithAttachments(model, program, options));
+    LC_ASSIGN_OR_RETURN(model, WithAttachments(std::move(model), options.attachments));
   }
   if (format == OutputFormat::kSafetensors) {
     LC_ASSIGN_OR_RETURN(model, Reindexed(model, [&](ReadyIndex& index) {
@@ -187,7 +129,6 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
                           return absl::OkStatus();
                         }));
   }
-  if (program || format != OutputFormat::kCombined) model.program = std::nullopt;
 
   LC_ASSIGN_OR_RETURN(Converted converted, Rewrite(model, path, options));
   converted.changes = std::move(changes);

@@ -34,12 +34,6 @@ class Rewriter {
   Rewriter(const Model& model, const fs::path& path, const ConvertOptions& options)
       : model_(model), path_(path), options_(options) {
     for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
-    for (const ModelPart& part : model.parts) {
-      if (!part.expected) continue;
-      for (const RecordSpec& spec : *part.expected) {
-        if (spec.or_any_floating) declared_as_cast_.insert(spec.name);
-      }
-    }
   }
 
   absl::StatusOr<Converted> Run() {
@@ -100,17 +94,6 @@ class Rewriter {
     return status.ok() ? status : Within(Printable(path_.native()), status);
   }
 
-  absl::Status DepartFromProgram(std::string_view difference) {
-    if (!model_.program) return absl::OkStatus();
-    const std::string problem =
-        Cat(Printable(model_.program->native()), " ", difference, ", so the new file ");
-    if (options_.must_fit_program) {
-      return absl::FailedPreconditionError(problem + "would not fit it; write to another file");
-    }
-    converted_.warnings.push_back(problem + "does not fit it");
-    return absl::OkStatus();
-  }
-
   void WarnOfLostOrder() {
     const std::vector<Record>& records = converted_.records;
     const auto is_misplaced = [](const Record& a, const Record& b) {
@@ -155,7 +138,6 @@ class Rewriter {
   absl::Status AddNextVocab() {
     const std::string& name =
         *added_vocabs_.insert(new_vocabs_.extract(new_vocabs_.begin())).position;
-    LC_RETURN_IF_ERROR(DepartFromProgram(Cat("has no variable ", Printable(name))));
     return WriteVocab(name, options_.vocabs.at(name));
   }
 
@@ -181,10 +163,6 @@ class Rewriter {
 
   absl::Status Copy(const Record& record) {
     const Record header = HeaderFor(record);
-    if (header.dtype != record.dtype && !declared_as_cast_.contains(record.name) &&
-        !std::exchange(has_cast_, true)) {
-      LC_RETURN_IF_ERROR(DepartFromProgram("declares other dtypes"));
-    }
     LC_RETURN_IF_ERROR(Begin(header));
     if (options_.dry_run) return absl::OkStatus();
     std::uint64_t overflows = 0;
@@ -217,7 +195,6 @@ class Rewriter {
   OutputFormat format_ = OutputFormatFor(path_);
   std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
   std::set<std::string> added_vocabs_;
-  std::set<std::optional<std::string>> declared_as_cast_;
   Metadata metadata_ = options_.metadata;
   AtomicFile file_{/*overwrite=*/true, /*sync=*/true};
   Nowhere nowhere_;
@@ -226,7 +203,6 @@ class Rewriter {
   std::vector<std::byte> stored_ = std::vector<std::byte>(kSliceBytes);
   std::vector<std::byte> cast_;
   Progress progress_;
-  bool has_cast_ = false;
   Converted converted_;
 };
 

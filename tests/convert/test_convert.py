@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import resource
 import subprocess
 import tarfile
@@ -174,6 +175,39 @@ def test_what_convert_must_not_overwrite(command, tmp_path):
     assert b"m.pdmodel declares other dtypes" in warned.stderr
     for wrong in (["--dtype", "int8"], ["--vocab", "v"], ["--plain", "--metadata", "a=b"]):
         command("convert", "m", "x", *wrong, cwd=tmp_path, status=2)
+
+
+@pytest.mark.parametrize(
+    ("change", "misfit"),
+    [
+        (["--dtype", "float16"], b"m.pdmodel declares other dtypes, so the new file "),
+        (["--vocab", "v=vocab.txt"], b"m.pdmodel has no variable v, so the new file "),
+        (["--tokenizer", "vocab.txt"], b"m.pdmodel has no variables for what is attached, so "),
+    ],
+    ids=["dtype", "vocabulary", "tokenizer"],
+)
+def test_a_misfit_is_an_error_only_where_the_program_would_read_it(
+    command, tmp_path, change, misfit
+):
+    def convert(*arguments, **options):
+        return command("convert", *arguments, *change, cwd=tmp_path, **options).stderr
+
+    (tmp_path / "m.pdmodel").write_bytes(program({b"w": [3]}))
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n")
+    (tmp_path / "m.pdiparams").write_bytes(plain_file([(None, ONES)]))
+    (tmp_path / "w").write_bytes(pickle.dumps({"w": ONES.array()}))
+    for arguments in (["m", "m"], ["w", "m.pdiparams"], ["w", "new", "--for", "m.pdmodel"]):
+        assert misfit in convert(*arguments, status=1)
+    assert (tmp_path / "m.pdiparams").read_bytes() == plain_file([(None, ONES)])
+    for arguments in (["m", "new"], ["w", "new", "--program", "m.pdmodel"]):
+        assert convert(*arguments).count(misfit) == 1
+
+
+def test_a_cast_back_to_the_programs_dtype_fits_it_again(convert, tmp_path):
+    (tmp_path / "m.pdmodel").write_bytes(program({b"w": [3]}))
+    halves = plain_file([(None, Tensor.of(np.ones(3, np.float16)))])
+    written, run = convert(halves, "--plain", "--dtype", "float32")
+    assert (written, run.stderr) == (plain_file([(None, ONES)]), b"")
 
 
 def test_memory_stays_far_below_the_model(command, tmp_path):
