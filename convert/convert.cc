@@ -3,16 +3,13 @@
 
 #include <sys/stat.h>
 
-#include <algorithm>
-
+#include "convert/attachment.h"
 #include "convert/checkpoint/writers.h"
 #include "convert/program_fit.h"
 #include "convert/reindex.h"
 #include "convert/rewrite.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/memory_source.h"
-#include "serialize/record_writer.h"
 
 namespace loadcombine {
 namespace {
@@ -58,44 +55,6 @@ absl::Status CheckKeepsTagger(const Model& model, OutputFormat format,
   if (format == OutputFormat::kCombined && options.indexed && !options.rename)
     return absl::OkStatus();
   return InvalidArgument("a tagger is exported as an indexed combined file, under its own names");
-}
-
-// Every attachment has settings, which tells its records from a model's that only share a prefix.
-absl::Status Attach(const Attachment& attachment, ReadyIndex& index) {
-  const auto is_in_the_way = [&](const Record& record) {
-    return record.name && record.name->starts_with(attachment.prefix);
-  };
-  const auto first = std::ranges::find_if(index.records, is_in_the_way);
-  if (first != index.records.end() &&
-      std::ranges::count(index.records, attachment.prefix + "settings", KeyOf) == 0) {
-    return InvalidArgument("its own ", Printable(KeyOf(*first)), " starts with \"",
-                           attachment.prefix, "\", which is needed; rename it");
-  }
-  std::erase_if(index.records, is_in_the_way);
-  index.records.insert(index.records.end(), attachment.records.begin(), attachment.records.end());
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Model> WithAttachments(Model model, std::span<const Attachment> attachments) {
-  return Reindexed(std::move(model), [&](ReadyIndex& index) {
-    for (const Attachment& each : attachments) LC_RETURN_IF_ERROR(Attach(each, index));
-    return absl::OkStatus();
-  });
-}
-
-// The obvious slip is to name the model, or the vocabulary, that the attachment came from.
-absl::Status CheckHoldsOnly(const std::string& prefix, const fs::path& path) {
-  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
-  if (kind != FileTree::Kind::kFile) return absl::OkStatus();
-  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> file, OpenFile(path));
-  const absl::StatusOr<std::vector<Record>> records = BuildIndex({.parts = {{file}}});
-  const auto is_replaced = [&](const Record& record) { return KeyOf(record).starts_with(prefix); };
-  if (file->size() == 0 || (records.ok() && std::ranges::all_of(*records, is_replaced)))
-    return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      Cat(file->name(),
-          ": this holds something else, which would be lost; name a new file, or add "
-          "to a model with `convert --tokenizer`"));
 }
 
 absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
@@ -148,29 +107,6 @@ OutputFormat OutputFormatFor(const fs::path& path) {
 absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,
                                   const ConvertOptions& options) {
   return WithoutExceptions([&] { return PrepareAndRewrite(model, path, options); });
-}
-
-absl::Status SaveAttachment(Attachment attachment, const fs::path& path) {
-  return WithoutExceptions([&] {
-    LC_RETURN_IF_ERROR(CheckHoldsOnly(attachment.prefix, path));
-    ConvertOptions options;
-    options.attachments.push_back(std::move(attachment));
-    return Convert({.index = std::make_shared<ReadyIndex>()}, path, options).status();
-  });
-}
-
-absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment) {
-  return WithoutExceptions([&]() -> absl::StatusOr<std::string> {
-    StringSink sink;
-    RecordWriter writer(sink, Metadata(), Limits());
-    for (const Record& record : attachment.records) {
-      LC_ASSIGN_OR_RETURN(const std::string bytes, ReadWhole(record.source, Limits()));
-      LC_RETURN_IF_ERROR(writer.Begin(record));
-      LC_RETURN_IF_ERROR(writer.Append(std::as_bytes(std::span(bytes))));
-    }
-    LC_RETURN_IF_ERROR(writer.Finish());
-    return std::move(sink.file);
-  });
 }
 
 }  // namespace loadcombine

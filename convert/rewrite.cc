@@ -31,20 +31,16 @@ class Nowhere final : public ByteSink {
 // Errors of reading name the input by themselves. Those of writing get the output's name here.
 class Rewriter {
  public:
-  Rewriter(const Model& model, const fs::path& path, const ConvertOptions& options)
-      : model_(model), path_(path), options_(options) {
+  Rewriter(ByteSink& sink, const Model& model, const fs::path& path, const ConvertOptions& options)
+      : sink_(sink), model_(model), path_(path), options_(options) {
     for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
   }
 
   absl::StatusOr<Converted> Run() {
-    if (!options_.dry_run) LC_RETURN_IF_ERROR(OfOutput(file_.Open(path_)));
     LC_RETURN_IF_ERROR(WhileUnchanged(model_.parts, [&] { return TakeAll(); }));
     LC_RETURN_IF_ERROR(StartWriter({}));
     while (!new_vocabs_.empty()) LC_RETURN_IF_ERROR(AddNextVocab());
-    if (!options_.dry_run) {
-      LC_RETURN_IF_ERROR(OfOutput(writer_->Finish()));
-      LC_RETURN_IF_ERROR(OfOutput(file_.Commit()));
-    }
+    if (!options_.dry_run) LC_RETURN_IF_ERROR(OfOutput(writer_->Finish()));
     WarnOfLostOrder();
     if (format_ == OutputFormat::kPdparams && HasTorchLayout(metadata_))
       converted_.warnings.emplace_back(kTorchLayoutWarning);
@@ -73,17 +69,16 @@ class Rewriter {
   absl::Status StartWriter(std::span<const Record> records) {
     if (writer_ != nullptr) return absl::OkStatus();
     metadata_.merge(model_.index ? MetadataToCarry(*model_.index) : MetadataOf(model_, records));
-    ByteSink& sink = options_.dry_run ? static_cast<ByteSink&>(nowhere_) : file_;
     if (format_ == OutputFormat::kCombined) {
       writer_ = std::make_unique<RecordWriter>(
-          sink, options_.indexed ? std::optional(metadata_) : std::nullopt, model_.limits);
+          sink_, options_.indexed ? std::optional(metadata_) : std::nullopt, model_.limits);
     } else if (format_ == OutputFormat::kPdparams) {
-      writer_ = PdparamsWriter(sink, model_.index ? model_.index->variables : Metadata());
+      writer_ = PdparamsWriter(sink_, model_.index ? model_.index->variables : Metadata());
     } else {
       std::vector<Record> headers;
       for (const Record& record : records) headers.push_back(HeaderFor(record));
       absl::StatusOr<std::unique_ptr<FormatWriter>> writer =
-          SafetensorsWriter(sink, headers, metadata_);
+          SafetensorsWriter(sink_, headers, metadata_);
       LC_RETURN_IF_ERROR(OfOutput(writer.status()));
       writer_ = *std::move(writer);
     }
@@ -189,6 +184,7 @@ class Rewriter {
     return absl::OkStatus();
   }
 
+  ByteSink& sink_;
   const Model& model_;
   const fs::path& path_;
   const ConvertOptions& options_;
@@ -196,8 +192,6 @@ class Rewriter {
   std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
   std::set<std::string> added_vocabs_;
   Metadata metadata_ = options_.metadata;
-  AtomicFile file_{/*overwrite=*/true, /*sync=*/true};
-  Nowhere nowhere_;
   std::unique_ptr<FormatWriter> writer_;  // Made once the model's metadata has been seen.
   RunReader reader_;
   std::vector<std::byte> stored_ = std::vector<std::byte>(kSliceBytes);
@@ -210,7 +204,21 @@ class Rewriter {
 
 absl::StatusOr<Converted> Rewrite(const Model& model, const fs::path& path,
                                   const ConvertOptions& options) {
-  return Rewriter(model, path, options).Run();
+  if (options.dry_run) {
+    Nowhere nowhere;
+    return RewriteInto(nowhere, model, path, options);
+  }
+  const std::string name = Printable(path.native());
+  AtomicFile file(/*overwrite=*/true, /*sync=*/true);
+  LC_RETURN_IF_ERROR(Within(name, file.Open(path)));
+  LC_ASSIGN_OR_RETURN(Converted converted, RewriteInto(file, model, path, options));
+  LC_RETURN_IF_ERROR(Within(name, file.Commit()));
+  return converted;
+}
+
+absl::StatusOr<Converted> RewriteInto(ByteSink& sink, const Model& model, const fs::path& path,
+                                      const ConvertOptions& options) {
+  return Rewriter(sink, model, path, options).Run();
 }
 
 }  // namespace loadcombine
