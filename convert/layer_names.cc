@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/carried_metadata.h"
 #include "convert/checkpoint/pickle.h"
 #include "convert/reindex.h"
 #include "loadcombine/vocab/unicode.h"

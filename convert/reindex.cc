@@ -1,6 +1,6 @@
 #include "convert/reindex.h"
 
-#include "convert/checkpoint/formats.h"
+#include "convert/carried_metadata.h"
 #include "core/status.h"
 #include "serialize/index.h"
 #include "serialize/memory_source.h"
@@ -26,17 +26,6 @@ absl::StatusOr<Model> Reindexed(Model model, absl::FunctionRef<absl::Status(Read
       Within(model.parts.empty() ? "the model" : model.parts[0].source->name(), edit(index)));
   model.index = std::make_shared<ReadyIndex>(std::move(index));
   return model;
-}
-
-Metadata MetadataToCarry(const ReadyIndex& index) {
-  Metadata metadata = index.metadata;
-  metadata.insert(index.context.begin(), index.context.end());
-  return metadata;
-}
-
-bool HasTorchLayout(const Metadata& metadata) {
-  const auto layout = metadata.find(kLayoutKey);
-  return layout != metadata.end() && layout->second == kTorchLayout;
 }
 
 }  // namespace loadcombine

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "convert/carried_metadata.h"
 #include "convert/checkpoint/writers.h"
-#include "convert/reindex.h"
 #include "core/numbers.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/atomic_file.h"

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "convert/carried_metadata.h"
 #include "convert/checkpoint/formats.h"
 #include "convert/checkpoint/shards.h"
 #include "convert/expansion.h"

@@ -6,13 +6,6 @@
 
 namespace loadcombine {
 
-// The keys of ReadyIndex::context. The layout says which axis of a linear layer's weight is which.
-inline constexpr const char* kConfigKey = "config";
-inline constexpr const char* kLayoutKey = "linear_layout";
-inline constexpr const char* kTorchLayout = "out_in";
-inline constexpr const char* kPaddleLayout = "in_out";
-inline constexpr const char* kOtherLayout = "custom";
-
 // In a .pdparams file, the map from layer names to variable names.
 inline constexpr std::string_view kVariableTableKey = "StructuredToParameterName@@";
 

@@ -1,6 +1,7 @@
 // What paddle.save writes, and any other pickle of NumPy arrays.
 #include <unordered_map>
 
+#include "convert/carried_metadata.h"
 #include "convert/checkpoint/formats.h"
 #include "convert/checkpoint/state_dict.h"
 #include "convert/views/payloads.h"

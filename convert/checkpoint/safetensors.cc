@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/carried_metadata.h"
 #include "convert/checkpoint/formats.h"
 #include "convert/json_reader.h"
 #include "loadcombine/vocab/unicode.h"

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "convert/checkpoint/formats.h"
+#include "convert/carried_metadata.h"
 #include "convert/checkpoint/safetensors.h"
 #include "convert/checkpoint/writers.h"
 #include "convert/json.h"
-#include "convert/reindex.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 

@@ -1,5 +1,6 @@
 // The two containers that torch.save writes. Both are a pickle, and the storages that it refers to.
 #include "convert/archive/archive_reader.h"
+#include "convert/carried_metadata.h"
 #include "convert/checkpoint/formats.h"
 #include "convert/checkpoint/state_dict.h"
 #include "convert/expansion.h"

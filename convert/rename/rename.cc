@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "convert/checkpoint/formats.h"
+#include "convert/carried_metadata.h"
 #include "convert/json_reader.h"
 #include "convert/reindex.h"
 #include "convert/rename/apply.h"
