@@ -8,6 +8,6 @@ loadcombine_add_library(convert
           views/box.cc views/gatherer.cc views/payloads.cc
           attachment.cc bundle.cc carried_metadata.cc convert.cc diff.cc hub.cc json.cc
           json_value.cc layer_names.cc lexicon.cc open.cc output_path.cc program_fit.cc reindex.cc
-          rewrite.cc save_any.cc text_input.cc vocab_file.cc
+          rewrite.cc save_any.cc suffixes.cc text_input.cc vocab_file.cc
   PUBLIC loadcombine::serialize
   PRIVATE absl::function_ref absl::str_format LibArchive::LibArchive simdjson::simdjson ZLIB::ZLIB)

@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "convert/checkpoint/folder.h"
+#include "convert/suffixes.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/memory_source.h"
@@ -43,10 +43,9 @@ bool IsLikelierAPath(const fs::path& repository) {
   const auto exists = [](const fs::path& path) {
     return LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) != FileTree::Kind::kAbsent;
   };
-  const std::array kSuffixes = {".json", ".tar", ".gz", ".tgz", ".zip", ".bin", ".pkl", ".pdopt"};
   return exists(*repository.begin()) || HasModelFileName(repository) ||
-         HasCheckpointName(repository) ||
-         std::find(kSuffixes.begin(), kSuffixes.end(), repository.extension()) != kSuffixes.end();
+         HasCheckpointName(repository) || HasOtherFormatName(repository) ||
+         repository.extension() == ".bin";
 }
 
 std::string Variable(const char* name) {

@@ -1,8 +1,6 @@
 #include "convert/output_path.h"
 
-#include <set>
-
-#include "convert/checkpoint/folder.h"
+#include "convert/suffixes.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
@@ -48,10 +46,7 @@ absl::Status CheckTarget(const fs::path& out) {
   std::error_code ignored;
   if (fs::read_symlink(out, ignored).parent_path().filename() == "blobs")
     return InvalidArgument("this leads into a Hugging Face cache, whose files must not change");
-  const std::set<fs::path> other_formats = {".gguf",       ".gz",   ".h5",      ".json",  ".npy",
-                                            ".npz",        ".onnx", ".pdmodel", ".pdopt", ".pkl",
-                                            ".safetensor", ".tar",  ".tgz",     ".zip"};
-  if (other_formats.contains(out.extension()) ||
+  if (HasOtherFormatName(out) ||
       (HasCheckpointName(out) && OutputFormatFor(out) == OutputFormat::kCombined))
     return InvalidArgument("this suffix stands for another format");
   return absl::OkStatus();

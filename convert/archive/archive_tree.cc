@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "convert/checkpoint/folder.h"
 #include "convert/expansion.h"
+#include "convert/suffixes.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/index.h"

@@ -3,16 +3,14 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
 
+#include "convert/suffixes.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/model_files.h"
 
 namespace loadcombine {
 namespace {
-
-constexpr const char* kIndexSuffix = ".index.json";
 
 bool IsShardName(const std::string& name) {
   return fnmatch("*-[0-9]*-of-[0-9]*.*", name.c_str(), 0) == 0;
@@ -25,13 +23,6 @@ bool IsTrainerState(const std::string& name) {
 }
 
 }  // namespace
-
-bool HasCheckpointName(const std::filesystem::path& path) {
-  constexpr std::array kSuffixes = {".safetensors", ".pdparams", ".pt",       ".pth",
-                                    ".ckpt",        "model.bin", kIndexSuffix};
-  return std::any_of(kSuffixes.begin(), kSuffixes.end(),
-                     [&](const char* suffix) { return path.native().ends_with(suffix); });
-}
 
 absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
     const std::filesystem::path& folder, const FileTree& files) {

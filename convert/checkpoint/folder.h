@@ -12,8 +12,6 @@ inline constexpr std::array kUsualCheckpointNames = {"model.safetensors", "pytor
                                                      "model_state.pdparams",
                                                      "diffusion_pytorch_model.safetensors"};
 
-bool HasCheckpointName(const std::filesystem::path& path);
-
 // The file with the first of the usual names, or else the only checkpoint, which is never a shard.
 // Nothing if there is none, or if the folder has an exported Paddle model's parameters.
 absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(

@@ -92,7 +92,13 @@ def test_what_is_absent_comes_with_the_place_and_the_command(refusal, env, tmp_p
 
 
 @pytest.mark.parametrize(
-    "name", ["org/name@../refs/main", f"org/name:../{OLD}", "org/name:/part", "org/a;b", "m.pt"]
+    "name", ["org/name@../refs/main", f"org/name:../{OLD}", "org/name:/part", "org/a;b"]
 )
 def test_what_is_no_hub_name(refusal, env, name):
     assert "hf download" not in refusal(name, env=env)
+
+
+@pytest.mark.parametrize("name", ["m.pt", "m.bin", "m.onnx", "out/m.safetensor", "out/m.npz"])
+def test_a_name_with_a_models_suffix_is_a_path_unless_it_is_marked(refusal, env, name):
+    assert "hf download" not in refusal(name, env=env)
+    assert f"`hf download {name}`" in refusal(f"hf:{name}", env=env)
