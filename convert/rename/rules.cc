@@ -16,6 +16,7 @@ namespace loadcombine {
 namespace {
 
 constexpr std::size_t kMostRules = 100'000;
+constexpr std::size_t kMostLines = 1'000'000;  // Even a blank one takes memory.
 
 struct Usage {
   std::string_view verb;
@@ -96,12 +97,10 @@ absl::StatusOr<Rule> ParseRule(const Words& words) {
 class TableParser {
  public:
   absl::Status Parse(std::string_view text, std::string_view name, bool is_preset) {
-    const char line_end = text.find('\n') == text.npos ? '\r' : '\n';
     std::size_t number = 0;
-    for (const absl::string_view line :
-         absl::StrSplit(absl::string_view(text.data(), text.size()), line_end)) {
+    for (const std::string_view line : LinesOf(text)) {
       ++number;
-      Words words = absl::StrSplit(line, absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
+      Words words = absl::StrSplit(std::string(line), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
       words.erase(
           std::find_if(words.begin(), words.end(), [](auto& word) { return word[0] == '#'; }),
           words.end());
@@ -156,6 +155,8 @@ absl::StatusOr<RuleTable> ParseRules(std::string_view text, std::string_view nam
     return InvalidArgument(name, ": this is not UTF-8 text; save the table as UTF-8");
   if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
     return InvalidArgument(name, ": ", *diagnosis);
+  if (CountLines(text) > kMostLines)
+    return InvalidArgument(name, ": a table can have at most ", kMostLines, " lines");
   TableParser parser;
   LC_RETURN_IF_ERROR(parser.Parse(text, name, /*is_preset=*/false));
   RuleTable table = std::move(parser).Finish();

@@ -205,6 +205,13 @@ def test_a_bad_table(refusal, tmp_path, table, cause):
     assert cause in refusal("in", "--rename", "my.rules")
 
 
+def test_the_most_lines_of_a_table(renamed, refusal, tmp_path):
+    table = "\n" * 999_999 + "drop a\n"
+    assert list(renamed(arrays_named("ab"), table)) == ["b"]
+    (tmp_path / "my.rules").write_text("\n" + table)
+    assert "at most 1000000 lines" in refusal("in.safetensors", "--rename", "my.rules")
+
+
 def test_a_misspelt_preset(refusal, tmp_path):
     save_file(arrays_named("a"), tmp_path / "in")
     assert "nor one of bert, unilm" in refusal("in", "--rename", "Bert")
