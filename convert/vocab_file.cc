@@ -13,10 +13,10 @@
 namespace loadcombine {
 namespace {
 
-using Entries = std::vector<std::pair<std::string_view, std::int32_t>>;
+using TokenIds = std::vector<std::pair<std::string_view, std::int32_t>>;
 
 // Vocab keeps the first id that it is given, so each token's last one goes in first.
-Vocab VocabOf(const Entries& entries) {
+Vocab VocabOf(const TokenIds& entries) {
   std::unordered_map<std::string_view, std::int32_t> last;
   for (const auto& [token, id] : entries) last[token] = id;
   Vocab vocab(VocabMode::kByteExact);
@@ -30,7 +30,7 @@ Vocab VocabOf(const Entries& entries) {
 }
 
 absl::StatusOr<Vocab> FromJson(const simdjson::dom::object& object, const Limits& limits) {
-  Entries entries;
+  TokenIds entries;
   for (const auto [token, value] : object) {
     std::int64_t id = 0;
     if (value.get(id) != simdjson::SUCCESS || !std::in_range<std::int32_t>(id)) {
@@ -46,7 +46,7 @@ absl::StatusOr<Vocab> FromJson(const simdjson::dom::object& object, const Limits
 
 absl::StatusOr<Vocab> FromLines(std::string_view text, const Limits& limits) {
   LC_RETURN_IF_ERROR(limits.Check(Limit::kTokens, CountLines(text)));
-  Entries entries;
+  TokenIds entries;
   for (const std::string_view token : LinesOf(text)) {
     if (!simdjson::validate_utf8(token) || token.find('\0') != std::string_view::npos) {
       return InvalidArgument("line ", entries.size() + 1,

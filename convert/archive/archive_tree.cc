@@ -130,14 +130,13 @@ absl::Status ArchiveTree::ListMembers() {
     const std::string name = Normalised(entry->name);
     if (!IsListed(name)) continue;
     // As on unpacking, a name's last entry counts, and a hard link takes what is there by now.
+    symbolic_links.erase(name);
     if (const auto target = members_.find(Normalised(entry->link));
         entry->is_hard_link && target != members_.end()) {
       members_[name] = target->second;
-      symbolic_links.erase(name);
       continue;
     }
     members_.erase(name);
-    symbolic_links.erase(name);
     if (!entry->link.empty() && !entry->is_hard_link)
       symbolic_links[name] = Normalised(entry->link);
     if (!entry->is_file) continue;

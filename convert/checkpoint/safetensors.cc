@@ -11,9 +11,8 @@
 namespace loadcombine {
 namespace {
 
-using JsonValue = simdjson::simdjson_result<simdjson::dom::element>;
-
-absl::StatusOr<Shape> CountsIn(const JsonValue& value, std::string_view field) {
+absl::StatusOr<Shape> CountsIn(const simdjson::simdjson_result<simdjson::dom::element>& value,
+                               std::string_view field) {
   const auto bad = [&] {
     return InvalidArgument("\"", field, "\" is not a list of counts; the header is damaged");
   };
