@@ -35,7 +35,8 @@ absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
 
 // Only a pickle's tensors are read, so only those would be left of it.
 absl::Status CheckIsNotOwnPickle(const Model& model, const fs::path& path) {
-  if (!model.index || model.index->format != "pdparams") return absl::OkStatus();
+  if (!model.index || (model.index->format != "pdparams" && model.index->format != "torch"))
+    return absl::OkStatus();
   for (const ModelPart& part : model.parts) {
     const std::optional<FileRegion> file = part.source->file_region();
     struct stat read = {}, written = {};
