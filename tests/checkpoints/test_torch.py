@@ -184,7 +184,7 @@ def test_a_flipped_bit_shows_by_the_zip_checksum(refusal, run, part):
 @each_container
 def test_a_file_cut_at_every_length(run, container):
     file = container({"w": tensor(W)})
-    for length in range(1, len(file), 3):
+    for length in range(1, len(file)):
         run("load", "-", input=file[:length], status=1)
 
 
