@@ -15,8 +15,9 @@ OutputFormat OutputFormatFor(const std::filesystem::path& path);
 
 // Records that travel with a model's own, such as those from Tokenizer::Pack.
 struct Attachment {
-  std::string prefix;           // Of all their names, such as "tokenizer.".
-  std::vector<Record> records;  // Each has a source of its own, with just its payload.
+  // Of all their names, such as "tokenizer.". One of them is this followed by "settings".
+  std::string prefix;
+  std::vector<Record> records;  // Their sources can seek.
 };
 
 struct ConvertOptions {
@@ -56,18 +57,22 @@ struct Converted {
   // Values that were too large for `dtype`, rules that matched nothing, tensors that were left out,
   // and changes that the model's program does not expect. Safe to print.
   std::vector<std::string> warnings;
-  std::uint64_t overflows = 0;
+  std::uint64_t overflows = 0;  // How many values were too large.
 };
 
 // Reads the model a megabyte at a time, and checks its checksums. `path` gives the format; it is
 // replaced as by Save, and may be the model's own file, unless that is a pickle. A model that
 // cannot seek is first read into memory if it is renamed, arranged for a program, or written as
 // safetensors.
+//
+// Fails as a load of the model or a Save would, and with InvalidArgument for what the format cannot
+// hold or a program cannot use, FailedPrecondition if `options` would spoil a fit that is required,
+// and Cancelled if `progress` says so. That is called on the caller's thread.
 absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::path& path,
                                   const ConvertOptions& options = {});
 
 // Writes an indexed file that holds nothing else. `path` is replaced as by Save, but only if it
-// holds nothing else either.
+// holds nothing else either; otherwise the error is FailedPrecondition.
 absl::Status SaveAttachment(Attachment attachment, const std::filesystem::path& path);
 // The bytes of that file.
 absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment);

@@ -39,7 +39,7 @@ struct Comparison {
   bool by_position = false;
 };
 
-// One of the two may be a pipe. Metadata is not compared.
+// One of the two may be a pipe. Metadata is not compared. Fails only if a model cannot be read.
 absl::StatusOr<Comparison> Compare(const Model& first, const Model& second);
 
 }  // namespace loadcombine

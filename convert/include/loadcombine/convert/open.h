@@ -11,7 +11,9 @@ namespace loadcombine {
 //  - gzip files, and tar, tar.gz and zip archives, which are never unpacked to disk. An archive
 //    with several models is used as a folder: "models.tar/detector".
 //  - a name in the Hugging Face cache, "[hf:]org/name[@revision][:file]", if no local model has
-//  that name.
+//    that name. Nothing is downloaded.
+// The model does not borrow `files`. Beyond OpenModel's errors: DataLoss for a damaged archive or
+// pickle, Unimplemented for what is refused by name, and NotFound for an absent `options.entry`.
 absl::StatusOr<Model> OpenAnyModel(const std::filesystem::path& path,
                                    const OpenOptions& options = {},
                                    const FileTree& files = LocalFiles());

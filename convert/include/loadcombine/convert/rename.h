@@ -25,7 +25,9 @@ struct Renamed {
   std::vector<Change> changes;
 };
 
-// Reads no tensor, unless the model cannot seek and so is read into memory. Order is kept.
+// Reads no tensor, unless the model cannot seek and so is read into memory. Order is kept. The
+// result shares the model's sources, and has no program. InvalidArgument for a bad table, and
+// OutOfRange for a slice that does not lie within its tensor.
 absl::StatusOr<Renamed> Rename(const Model& model, const RenameOptions& options);
 
 }  // namespace loadcombine
