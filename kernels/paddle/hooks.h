@@ -17,14 +17,15 @@ void HookKernels(Undo& undo);
 // Replaces the function that loads the parameters of .json programs, where Paddle has it.
 void HookPirLoader(Undo& undo);
 
-// What loadcombine_paddle_declare has told that function.
-inline thread_local std::map<std::string, std::vector<std::int64_t>> declared_shapes;
+// The variables that Python says this thread is about to load, on the routes where Paddle does not
+// show them. They are sorted by name, as a file's records are.
+inline thread_local std::map<std::string, std::optional<std::vector<std::int64_t>>> declared_shapes;
 
 // A kernel is not told what its outputs are called or how they are declared. This notes both when
 // Paddle makes a load_combine operator from a program.
 void HookOperatorCreation(Undo& undo);
 
-// What was noted for the operator that is now running, or nothing.
+// What was declared or noted for the operator that is now running, or nothing.
 std::vector<Expectation> ExpectationsFor(const std::string& file_path,
                                          const std::vector<Output>& outputs);
 

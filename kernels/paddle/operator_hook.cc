@@ -118,6 +118,12 @@ void HookOperatorCreation(Undo& undo) {
 
 std::vector<Expectation> ExpectationsFor(const std::string& file_path,
                                          const std::vector<Output>& outputs) {
+  if (!declared_shapes.empty()) {
+    std::vector<Expectation> declared;
+    for (const auto& [name, shape] : declared_shapes) declared.push_back({name, shape});
+    return declared;
+  }
+
   // An executor runs an operator again without making it again, on any thread. It is then known by
   // its outputs, which keeps the note from a load of the same file that has no program.
   struct Run {

@@ -72,13 +72,6 @@ void loadcombine_paddle_disable() {
 
 void loadcombine_paddle_set_mode(int32_t mode) { plugin::state.mode = mode; }
 
-int loadcombine_paddle_checks(const char* name) { return plugin::ChecksShapeOf(name) ? 1 : 0; }
-
-void loadcombine_paddle_declare(const char* name, const int64_t* shape, int rank) {
-  if (name == nullptr) return plugin::declared_shapes.clear();
-  plugin::declared_shapes[name].assign(shape, shape + rank);
-}
-
 int64_t loadcombine_paddle_count(const char* name) {
   const plugin::State& state = plugin::state;
   const std::map<std::string, std::int64_t> counts = {
@@ -87,4 +80,13 @@ int64_t loadcombine_paddle_count(const char* name) {
       {"delegated", state.delegated}, {"dropped_tokens", state.dropped_tokens}};
   const auto found = counts.find(name);
   return found == counts.end() ? -1 : found->second;
+}
+
+// For loadcombine/paddle/_shapes.py alone. A negative rank leaves the shape open, and a null name
+// forgets all that this thread declared.
+extern "C" __attribute__((visibility("default"))) void loadcombine_paddle_declare(
+    const char* name, const int64_t* shape, int rank) {
+  if (name == nullptr) return plugin::declared_shapes.clear();
+  auto& declared = plugin::declared_shapes[name];
+  if (rank >= 0) declared.emplace(shape, shape + rank);
 }

@@ -112,8 +112,6 @@ void HandOver(const loadcombine_value& value, PaddleVocab& vocab) {
   }
 }
 
-}  // namespace
-
 // A layer's buffers get these names. If the forward pass assigns to one, the exported program
 // declares the shape assigned, while the file rightly holds the shape that it had before.
 bool ChecksShapeOf(const std::string& name) {
@@ -121,6 +119,8 @@ bool ChecksShapeOf(const std::string& name) {
   if (setting != nullptr && std::strcmp(setting, "0") == 0) return false;
   return name.rfind("generated_tensor_", 0) != 0 && name.rfind("eager_tmp_", 0) != 0;
 }
+
+}  // namespace
 
 bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
            const std::vector<Expectation>& expected) {

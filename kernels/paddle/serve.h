@@ -66,10 +66,8 @@ struct Attributes {
   phi::Place place;  // One for which CanServe holds.
 };
 
-bool ChecksShapeOf(const std::string& name);
-
-// Fills every output, or throws Paddle's own exception and fills none. `expected` is empty, or has
-// one entry for each output.
+// Fills every output, or throws Paddle's own exception and fills none. `expected` is ignored unless
+// it has one entry for each output.
 //
 // Returns false, with nothing changed, if the GPU has no room for new tensors beside the old ones.
 // Paddle's own loader may then still succeed, since it writes over them.

@@ -86,11 +86,9 @@ bool Store(const Slot& slot, void* target) {
 
 }  // namespace
 
-// The default scope of a library includes all that it links to, however those were opened.
-void* FindSymbol(const char* mangled) { return dlsym(RTLD_DEFAULT, mangled); }
-
 void* RequireSymbol(const char* mangled) {
-  if (void* symbol = FindSymbol(mangled)) return symbol;
+  // The default scope of a library includes all that it links to, however those were opened.
+  if (void* symbol = dlsym(RTLD_DEFAULT, mangled)) return symbol;
   throw std::runtime_error("it does not export " + Demangled(mangled));
 }
 

@@ -13,9 +13,6 @@ using Undo = std::vector<std::function<void()>>;
 // std::string, as it is first spelt in a mangled name.
 #define LC_MANGLED_STRING "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
 
-// Null if Paddle has no such symbol.
-void* FindSymbol(const char* mangled);
-
 // Throws std::runtime_error, naming the symbol, if Paddle lacks it. A member function is called as
 // a plain one that takes `this` first, which is what the ABI makes of it.
 void* RequireSymbol(const char* mangled);

@@ -88,14 +88,25 @@ def test_a_cut_that_paddle_accepts_is_refused_until_the_plugin_is_disabled(route
 
 def test_parameters_of_other_shapes_are_refused(route, prefix, exports, served):
     shutil.copy(exports / "other/m.pdiparams", prefix.with_suffix(".pdiparams"))
-    checked_after_loading = route is by_jit_load and prefix.with_suffix(".pdmodel").exists()
     with (
-        served(**{"loads" if checked_after_loading else "errors": 1}),
+        served(errors=1),
         pytest.raises(
             ValueError, match=r"loadcombine: .*l.*_0.* shape \[(8, )?32\] where \[(8, )?16\]"
         ),
     ):
         route(prefix)
+
+
+def test_jit_load_is_checked_without_the_info_file_too(prefix, exports, served):
+    expected = by_jit_load(prefix)
+    if not prefix.with_suffix(".pdmodel").exists():
+        pytest.skip("only a .pdmodel is loaded another way without it")
+    prefix.with_suffix(".pdiparams.info").unlink()
+    with served(loads=1, errors=1):
+        assert by_jit_load(prefix).tobytes() == expected.tobytes()
+        shutil.copy(exports / "other/m.pdiparams", prefix.with_suffix(".pdiparams"))
+        with pytest.raises(ValueError, match=r"shape \[(8, )?32\] where \[(8, )?16\]"):
+            by_jit_load(prefix)
 
 
 def test_the_shape_check_can_be_turned_off(prefix, exports, served, monkeypatch):

@@ -1,7 +1,7 @@
 /* The Paddle plugin's switches, for C and C++ programs. `python -m loadcombine.paddle --library`
  * builds the plugin, which enables itself when it is loaded.
  *
- * Do not switch while another thread is inside Paddle. */
+ * Any thread may call these, but do not enable or disable while another is inside Paddle. */
 #ifndef LOADCOMBINE_PADDLE_PLUGIN_H_
 #define LOADCOMBINE_PADDLE_PLUGIN_H_
 
@@ -21,7 +21,8 @@ const char* loadcombine_paddle_enable(void);
 void loadcombine_paddle_disable(void);
 
 /* Takes one of loadcombine_c.h's LOADCOMBINE_MODE values, for all later loads. The plugin starts in
- * the mode that LOADCOMBINE_PADDLE_MODE names (copy, direct or map), and otherwise in AUTO. */
+ * the mode that LOADCOMBINE_PADDLE_MODE names (copy, direct or map), and otherwise in AUTO. Any
+ * other value makes each load fail. */
 void loadcombine_paddle_set_mode(int32_t mode);
 
 /* A count since the plugin was loaded, or -1 for an unknown name:
@@ -30,14 +31,6 @@ void loadcombine_paddle_set_mode(int32_t mode);
  *   "delegated"                   loads left to Paddle, being for a place that is not served
  *   "dropped_tokens"              tokens that NFD dropped from vocabularies */
 int64_t loadcombine_paddle_count(const char* name);
-
-/* Whether a variable of this name is held to its declared shape. The environment variable
- * LOADCOMBINE_CHECK_SHAPES=0 turns that off for all. */
-int loadcombine_paddle_checks(const char* name);
-
-/* Declares a variable's shape for this thread's loads of .json models, in place of the shapes that
- * the outputs have. A null name forgets all declarations. */
-void loadcombine_paddle_declare(const char* name, const int64_t* shape, int rank);
 
 #pragma GCC visibility pop
 

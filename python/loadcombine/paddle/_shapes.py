@@ -1,51 +1,52 @@
-"""Supplies the program's shapes on the two routes that hide them from the native hooks."""
+"""Declares the program's variables on the two routes that hide them from the native hooks."""
 
 import ctypes
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 Function = Callable[..., Any]
+Arguments = Mapping[str, Any]
+# Each variable's name in the file, and its shape where the program pins that down.
+Variables = Iterator[tuple[str, Sequence[int] | None]]
+
+_DENSE_TENSOR = 7  # In Paddle's VarType, whose name for it differs between versions.
 
 _replaced: list[tuple[object, str, Function]] = []
 
 
-def _checking_after(original: Function, plugin: ctypes.CDLL) -> Function:
-    """jit.load of a .pdmodel runs the operator with no program, so its result is checked."""
-
-    def checked(model_path: str, programs: dict[str, Any], *rest: Any, **named: Any) -> Any:
-        loaded = original(model_path, programs, *rest, **named)
-        for holder in programs.values():
-            program = holder.infer_program
-            blocks = map(program.block, range(program.num_blocks()))
-            for variable in (v for block in blocks for v in block.all_vars()):
-                tensor = loaded.get(variable.name())
-                name = holder._suffix_varname_dict.get(variable.name(), variable.name())
-                if tensor is None or not tensor.is_dense():
-                    continue
-                found, wanted = list(tensor.shape), list(variable.shape())
-                is_known = wanted and min(wanted) >= 0
-                if is_known and found != wanted and plugin.loadcombine_paddle_checks(name.encode()):
-                    raise ValueError(
-                        f"loadcombine: {model_path}: {name!r} has shape {found} where {wanted} is "
-                        "expected; the parameters may belong to another model"
-                    )
-        return loaded
-
-    return checked
+def _of_jit_load(arguments: Arguments) -> Variables:
+    """jit.load of a .pdmodel renames the variables, and runs the operator with no program."""
+    holder = arguments["program_holder"]
+    program, stored_names = holder.infer_program, holder._suffix_varname_dict
+    for block in map(program.block, range(program.num_blocks())):
+        for variable in block.all_vars():
+            if variable.persistable() and variable.name() in stored_names:
+                shape = variable.shape() if int(variable.type()) == _DENSE_TENSOR else None
+                # A variable that was declared with no shape cannot be told from a scalar.
+                yield stored_names[variable.name()], shape or None
 
 
-def _declaring_first(original: Function, plugin: ctypes.CDLL) -> Function:
+def _of_load_vars(arguments: Arguments) -> Variables:
     """The tensors that load_vars fills may still have the shapes of an earlier model."""
+    for variable in arguments.get("vars") or []:
+        yield variable.name, variable.shape
+
+
+def _declaring_first(
+    original: Function, variables_of: Callable[[Arguments], Variables], plugin: ctypes.CDLL
+) -> Function:
     signature = inspect.signature(original)
 
+    @functools.wraps(original)
     def declared(*arguments: Any, **named: Any) -> Any:
         try:
-            for variable in signature.bind(*arguments, **named).arguments.get("vars") or []:
-                shape = (ctypes.c_int64 * len(variable.shape))(*variable.shape)
-                plugin.loadcombine_paddle_declare(variable.name.encode(), shape, len(shape))
+            for name, shape in variables_of(signature.bind(*arguments, **named).arguments):
+                sizes = None if shape is None else (ctypes.c_int64 * len(shape))(*shape)
+                rank = -1 if shape is None else len(shape)
+                plugin.loadcombine_paddle_declare(name.encode(), sizes, rank)
             return original(*arguments, **named)
         finally:
             plugin.loadcombine_paddle_declare(None, None, 0)
@@ -53,19 +54,20 @@ def _declaring_first(original: Function, plugin: ctypes.CDLL) -> Function:
     return declared
 
 
-_WRAPPERS = [
-    ("paddle.jit.translated_layer", "_construct_params_and_buffers", _checking_after),
-    ("paddle.static.pir_io", "load_vars_pir", _declaring_first),
-    ("paddle.static.io", "load_vars_pir", _declaring_first),
+_LOADERS = [
+    ("paddle.jit.translated_layer", "_load_persistable_vars", _of_jit_load),
+    ("paddle.jit.translated_layer", "_load_persistable_vars_by_program", _of_jit_load),
+    ("paddle.static.pir_io", "load_vars_pir", _of_load_vars),
+    ("paddle.static.io", "load_vars_pir", _of_load_vars),
 ]
 
 
 def install(plugin: ctypes.CDLL) -> None:
     remove()
-    for module_name, name, wrap in _WRAPPERS:
+    for module_name, name, variables_of in _LOADERS:
         module = sys.modules.get(module_name)
         if original := getattr(module, name, None):
-            setattr(module, name, functools.wraps(original)(wrap(original, plugin)))
+            setattr(module, name, _declaring_first(original, variables_of, plugin))
             _replaced.append((module, name, original))
 
 
