@@ -28,9 +28,13 @@ void BindValues(nb::module_& module);
 // Raises the exception from _errors.py that suits a failure.
 [[noreturn]] void Raise(const absl::Status& status);
 
+inline void RaiseIfError(const absl::Status& status) {
+  if (!status.ok()) Raise(status);
+}
+
 template <typename T>
 T ValueOrRaise(absl::StatusOr<T> result) {
-  if (!result.ok()) Raise(result.status());
+  RaiseIfError(result.status());
   return *std::move(result);
 }
 
@@ -63,6 +67,16 @@ auto Run(Work work) {
   auto result = WithoutGil(work);
   if (raised) std::rethrow_exception(std::exchange(raised, nullptr));
   return ValueOrRaise(std::move(result));
+}
+
+// Takes over what a call to Python's C API returned, or raises what the call did.
+inline nb::object Steal(PyObject* object) {
+  if (object == nullptr) throw nb::python_error();
+  return nb::steal(object);
+}
+
+inline std::string_view ViewOf(const Bytes& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 // Bytes that are not UTF-8 become lone surrogates, as in file names.

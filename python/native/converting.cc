@@ -64,8 +64,7 @@ void BindConverting(nb::module_& module, nb::class_<Model> model) {
   nb::class_<Attachment>(module, "Attachment")
       .def("save",
            [](const Attachment& self, const std::filesystem::path& path) {
-             const absl::Status status = WithoutGil([&] { return SaveAttachment(self, path); });
-             if (!status.ok()) Raise(status);
+             RaiseIfError(WithoutGil([&] { return SaveAttachment(self, path); }));
            })
       .def("to_bytes", [](const Attachment& self) {
         const std::string bytes = Run([&] { return AttachmentToMemory(self); });

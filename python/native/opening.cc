@@ -30,9 +30,8 @@ class PythonStream final : public SequentialSource {
   absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
     std::size_t count = 0;
     const bool succeeded = !raised && CallPython([&] {
-      const nb::object view = nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(out.data()),
-                                                                std::ssize(out), PyBUF_WRITE));
-      if (!view.is_valid()) throw nb::python_error();
+      const nb::object view = Steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(out.data()),
+                                                            std::ssize(out), PyBUF_WRITE));
       count = nb::cast<std::size_t>(fill_(view));
     });
     if (!succeeded) return absl::CancelledError("reading the stream raised an exception");
@@ -41,10 +40,6 @@ class PythonStream final : public SequentialSource {
 
   nb::handle fill_;  // The Python Model keeps it alive.
 };
-
-std::string_view ViewOf(const Bytes& bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 void MakeLimits(Limits* self, const std::string& settings) {
   Limits limits;

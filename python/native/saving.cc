@@ -57,7 +57,7 @@ class Writer {
   }
 
   void Write(const std::filesystem::path& path, bool fp16, const Limits& limits) const {
-    const absl::Status status = WithoutGil([&]() -> absl::Status {
+    RaiseIfError(WithoutGil([&]() -> absl::Status {
       std::optional<CUDAContext> gpu;
       if (cuda_index_) {
         LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = *cuda_index_}));
@@ -67,8 +67,7 @@ class Writer {
                             .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
                             .index = index_,
                             .limits = limits});
-    });
-    if (!status.ok()) Raise(status);
+    }));
   }
 
  private:

@@ -21,18 +21,14 @@ class Results {
  public:
   Results(TaggerKind kind, nb::handle row_type) : kind_(kind), row_type_(row_type) {}
 
-  // `text_of(range, i)` gives a word's or a span's text.
-  template <typename TextOf>
-  nb::list RowsOf(const Tagged& tagged, TextOf text_of) {
+  nb::list RowsOf(const Tagged& tagged, std::string_view text) {
     nb::list rows;
-    for (const auto& [range, type] : tagged.entities)
-      rows.append(Row(text_of(range), range, Name(type)));
+    for (const auto& [range, type] : tagged.entities) rows.append(Row(text, range, Name(type)));
     if (kind_ == TaggerKind::kEntities) return rows;
     for (const TaggedWord& word : tagged.words) {
       rows.append(kind_ == TaggerKind::kSyntax
-                      ? Row(text_of(word.range), word.range, nb::int_(word.head), Name(word.label))
-                      : Row(text_of(word.range), word.range, Name(word.part_of_speech()),
-                            FeaturesOf(word)));
+                      ? Row(text, word.range, nb::int_(word.head), Name(word.label))
+                      : Row(text, word.range, Name(word.part_of_speech()), FeaturesOf(word)));
     }
     return rows;
   }
@@ -40,12 +36,12 @@ class Results {
  private:
   template <typename... More>
   nb::object Row(std::string_view text, TextRange range, More... more) const {
-    std::array<nb::object, 3 + sizeof...(more)> fields = {nb::str(text.data(), text.size()),
+    const std::string_view part = range.In(text);
+    std::array<nb::object, 3 + sizeof...(more)> fields = {nb::str(part.data(), part.size()),
                                                           nb::int_(range.start),
                                                           nb::int_(range.stop), std::move(more)...};
     auto* const type = reinterpret_cast<PyTypeObject*>(row_type_.ptr());
-    nb::object row = nb::steal(type->tp_alloc(type, fields.size()));
-    if (!row.is_valid()) throw nb::python_error();
+    nb::object row = Steal(type->tp_alloc(type, fields.size()));
     for (std::size_t i = 0; i < fields.size(); ++i)
       PyTuple_SET_ITEM(row.ptr(), i, fields[i].release().ptr());
     return row;
@@ -63,9 +59,7 @@ class Results {
     if (is_new) {
       for (const auto& [key, value] : word.FeatureList()) features[Name(key)] = Name(value);
     }
-    nb::object copy = nb::steal(PyDict_Copy(features.ptr()));
-    if (!copy.is_valid()) throw nb::python_error();
-    return copy;
+    return Steal(PyDict_Copy(features.ptr()));
   }
 
   TaggerKind kind_;
@@ -81,8 +75,7 @@ nb::list ListsOf(const Tagger& tagger, const std::vector<Tagged>& all, const aut
     throw nb::type_error("rows must be named tuples");
   Results results(tagger.kind(), row_type);
   nb::list lists;
-  for (std::size_t i = 0; i < all.size(); ++i)
-    lists.append(results.RowsOf(all[i], [&](TextRange range) { return range.In(texts[i]); }));
+  for (std::size_t i = 0; i < all.size(); ++i) lists.append(results.RowsOf(all[i], texts[i]));
   return lists;
 }
 
@@ -125,17 +118,14 @@ void BindTagging(nb::module_& module) {
       ranges.append(nb::make_tuple(range.start, range.stop));
     return ranges;
   });
-  module.def("check_is_no_pack", [](const Path& path) {
-    if (const absl::Status status = CheckIsNoPack(path); !status.ok()) Raise(status);
-  });
+  module.def("check_is_no_pack", [](const Path& path) { RaiseIfError(CheckIsNoPack(path)); });
   nb::class_<TaggerExportOptions>(module, "TaggerExportOptions")
       .def(nb::init<std::optional<Path>, std::map<std::string, Path>, std::optional<double>,
                     std::optional<int>, std::optional<std::string>, OpenOptions>(),
            arg().none(), arg(), arg().none(), arg().none(), arg().none(), arg())
       .def("is_wanted", AsksForExport)
       .def("export", [](const TaggerExportOptions& self, const Path& source, const Path& out) {
-        if (const absl::Status status = CheckExportOutput(source, self, out); !status.ok())
-          Raise(status);
+        RaiseIfError(CheckExportOutput(source, self, out));
         return Run([&] { return ExportTagger(source, self); });
       });
 }

@@ -27,8 +27,7 @@ class PythonTokenizer {
 
   nb::object ListOf(std::span<const std::int32_t> ids) {
     if (ints_.empty()) ints_.resize(tokenizer_.size());
-    nb::object list = nb::steal(PyList_New(std::ssize(ids)));
-    if (!list.is_valid()) throw nb::python_error();
+    nb::object list = Steal(PyList_New(std::ssize(ids)));
     for (std::size_t i = 0; i < ids.size(); ++i) {
       nb::object other;  // For a pad id of the caller's.
       nb::object& made = static_cast<std::size_t>(ids[i]) < ints_.size() ? ints_[ids[i]] : other;
@@ -206,9 +205,7 @@ void BindTokenizing(nb::module_& module) {
       .def_static("from_model", LoadFrom<Model>)
       .def_static("from_memory",
                   [](const Bytes& bytes, const TokenizerOptions& options) {
-                    return LoadFrom(
-                        OpenMemory({reinterpret_cast<const char*>(bytes.data()), bytes.size()}),
-                        options);
+                    return LoadFrom(OpenMemory(ViewOf(bytes)), options);
                   })
       .def("encode", EncodeOne, arg().none(), arg().none(), arg())
       .def("encode_rows", EncodeRows, arg(), arg().none(), arg())

@@ -68,11 +68,6 @@ DenseTensor Reshaped(const DenseTensor& tensor, const std::vector<std::int64_t>&
                                               tensor.buffer(), tensor.place()));
 }
 
-nb::object Steal(PyObject* object) {
-  if (object == nullptr) throw nb::python_error();
-  return nb::steal(object);
-}
-
 nb::object VocabToPython(const Vocab& vocab) {
   nb::dict tokens;
   for (const auto& [key, id] : vocab) {
