@@ -2,6 +2,9 @@
 
 `load`, `open`, `save` and `convert` need only NumPy. `loadcombine.paddle.enable()` makes Paddle
 itself load through this library, and `loadcombine.onnxruntime` serves ONNX Runtime.
+
+What a module lists in `__all__` is public, and nothing else. Any call may raise TypeError or
+ValueError for a wrong argument, and MemoryError.
 """
 
 from loadcombine import _native, onnxruntime, paddle, registry
@@ -51,3 +54,8 @@ __all__ = [
     "save",
     "split_words",
 ]
+
+# So that tracebacks and pickles name no private module.
+for _name in __all__:
+    if isinstance(_public := globals()[_name], type):
+        _public.__module__ = __name__

@@ -5,14 +5,17 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Callable, Iterable, Set
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from loadcombine import _native
-from loadcombine._encoding import Overflow
+from loadcombine._encoding import Options, Overflow
 from loadcombine._hub import with_download
 from loadcombine._options import checked_count
 from loadcombine._sources import Path
 from loadcombine._tokenizer import Texts, Tokenizer
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 TokenList = Path | Iterable[str]
 
@@ -26,12 +29,15 @@ def _token_list(given: TokenList) -> list[str]:
 class Conditioner(Tokenizer):
     """A tokenizer that writes Han characters as pinyin, starts with <s> and pads with </s>.
 
-    None counts as an empty text.
+    None counts as an empty text. Threads and pickling are as for any `Tokenizer`.
 
     Attributes:
         type_token_ids: Of the type tokens that are in the vocabulary, in order.
         structure_ids: The pad id, and then those of the added tokens that look like "[verse]".
     """
+
+    type_token_ids: list[int]
+    structure_ids: list[int]
 
     def __init__(
         self,
@@ -56,6 +62,9 @@ class Conditioner(Tokenizer):
                 else true.
             max_len: 3000.
             overflow: What a longer text does. "warn" keeps it whole.
+
+        Raises:
+            loadcombine.Error: The model, a list or the tables cannot be read.
         """
         if max_len is not None:
             checked_count("max_len", max_len)
@@ -83,13 +92,16 @@ class Conditioner(Tokenizer):
         """The same as calling the class."""
         return Conditioner(source, **options)
 
-    def encode(self, text: str | None, pair: str | None = None, **options: Any) -> list[int]:
+    def encode(
+        self, text: str | None, pair: str | None = None, **options: Unpack[Options]
+    ) -> list[int]:
+        """As `Tokenizer.encode`. With no pinyin tables, Han characters raise loadcombine.Error."""
         return super().encode("" if text is None else text, pair, **options)
 
     def _build(self, source: str, load: Callable[[str | None], _native._Built]) -> None:
         """`load` takes a folder of tables, to use where the caller gave none."""
         built = with_download(source, "sentencepiece", lambda: load(None))
-        lacks_tables = built[3]
+        *_, lacks_tables = built
         if lacks_tables and (package := importlib.util.find_spec("pypinyin")) and package.origin:
             built = load(os.path.dirname(package.origin))
         native, self.type_token_ids, self.structure_ids, _ = built

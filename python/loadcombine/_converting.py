@@ -35,7 +35,12 @@ class Change:
 
 @dataclass(frozen=True)
 class Converted:
-    """The file that `convert` wrote, or in a dry run would write."""
+    """The file that `convert` wrote, or in a dry run would write.
+
+    Attributes:
+        names: Of its records, in order.
+        changes: What `rename` did.
+    """
 
     path: pathlib.Path
     names: list[str]
@@ -73,6 +78,8 @@ def convert(
 ) -> Converted:
     """Does what `loadcombine convert` does. Arguments that are not listed are those of `load`.
 
+    Other threads run meanwhile. What is left out or lost on the way gives a LoadWarning.
+
     Args:
         out: A .safetensors or .pdparams file, or with any other suffix a combined one. It holds the
             old content or the new, whatever fails.
@@ -102,9 +109,7 @@ def convert(
     options = _native.ConvertOptions(
         bool(indexed), dtype, to_byte_pairs(metadata), rename, keep_heads, for_program, dry_run
     )
-    opening = _native.OpenOptions(
-        None, True, limits_of(limits), None if entry is None else to_bytes(entry), False
-    )
+    opening = Opening(entry=entry, limits=limits).native()
     tagger = _native.TaggerExportOptions(navec, dict(vocabs or {}), eps, padding, navec_id, opening)
     for name, file in ({} if tagger.is_wanted() else vocabs or {}).items():
         if repeats := options.add_vocab_file(to_bytes(name), file, limits_of(limits)):

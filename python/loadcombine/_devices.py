@@ -1,7 +1,7 @@
 """Where tensors are loaded to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from loadcombine import _native
@@ -10,6 +10,10 @@ from loadcombine import _native
 @dataclass(frozen=True)
 class CudaDevice:
     """A GPU, with the stream and the memory that a load is to use. "cuda:1" is `CudaDevice(1)`.
+
+    A load raises loadcombine.Error if the GPU cannot be used, and has finished there when it
+    returns. The stream must outlive the load, or the reader. The allocator is called on the loading
+    thread, and what it raises ends the load.
 
     Attributes:
         index: CUDA's own index.
@@ -21,6 +25,7 @@ class CudaDevice:
     """
 
     index: int = 0
+    _: KW_ONLY
     stream: int | None = None
     allocator: Callable[[int], Any] | None = None
 
@@ -45,7 +50,11 @@ def open_gpu(device: object) -> _native.Gpu | None:
 
 
 class DLPackTensor:
-    """A loaded tensor, for any library's `from_dlpack`."""
+    """A tensor from `load(..., framework="dlpack")`, for any library's `from_dlpack`.
+
+    It may be taken any number of times, on any thread. All that take it share its memory, and keep
+    that alive. A stream that does not suit its device raises BufferError.
+    """
 
     def __init__(self, tensor: _native.Tensor) -> None:
         self._tensor = tensor

@@ -1,6 +1,6 @@
 """How a tokenizer is asked to cut and pad, and what it gives back."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypedDict
 
 import numpy as np
@@ -15,7 +15,8 @@ Overflow = Literal["truncate", "warn", "fail"]
 
 @dataclass(frozen=True)
 class Truncation:
-    """
+    """How to cut inputs. The call that is given it raises ValueError for a wrong field.
+
     Attributes:
         max_length: With the special tokens, which are never cut.
         source: Which text of a pair gives way.
@@ -25,36 +26,33 @@ class Truncation:
 
     max_length: int
     source: Literal["longest", "first", "second"] = "longest"
+    _: KW_ONLY
     side: Side | None = None
     overflow: Overflow = "truncate"
 
 
 @dataclass(frozen=True)
 class Padding:
-    """
+    """How to fill up rows. The call that is given it raises ValueError for a wrong field.
+
     Attributes:
         length: By default that of the batch's longest.
+        multiple_of: The length is rounded up to one.
         side: By default the model's.
         id: By default the pad token's, else the end token's, else 0.
+        type_id: Of the padding.
     """
 
     length: int | None = None
     multiple_of: int = 1
     side: Side | None = None
+    _: KW_ONLY
     id: int | None = None
     type_id: int = 0
 
 
 class Options(TypedDict, total=False):
-    """The keywords of every call that encodes.
-
-    Attributes:
-        add_special_tokens: True by default.
-        match_special_tokens: False reads "[SEP]" and its kind in a text as ordinary characters.
-        truncation: A length, or False for none. By default as the tokenizer's file says.
-        padding: A length, True for the batch's longest, or False for none. Likewise.
-        threads: An upper bound for a batch. 0, the default, chooses by the CPUs.
-    """
+    """The keywords of every call that encodes. `Tokenizer.encode` describes them."""
 
     add_special_tokens: bool
     match_special_tokens: bool
@@ -65,9 +63,13 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """int64 matrices with a row for each text, as wide as the longest.
+    """What calling a tokenizer gives: a row for each text, as wide as the longest.
+
+    The arrays are the caller's own, and outlive the tokenizer.
 
     Attributes:
+        ids: The tokens.
+        type_ids: Which text of a pair each token is from, as the model numbers them.
         mask: 0 for padding, and otherwise 1.
         excess: For each row, how many tokens were beyond the maximum length.
         offsets: If asked for, the start and stop of each token as indexes into its own text.

@@ -10,7 +10,7 @@ class Error(Exception):
         code: The status code by its Abseil name, such as "UNAVAILABLE" for a cut file.
     """
 
-    code = "UNKNOWN"
+    code: str = "UNKNOWN"
 
 
 class NotFoundError(Error, FileNotFoundError):

@@ -97,8 +97,13 @@ FETCHERS: dict[Wanted, Callable[[_Repository, str], list[PurePosixPath]]] = {
 }
 
 
-def with_download(path: str, wanted: Wanted, load: Callable[[], T]) -> T:
-    """`load()`, and if `path` is a hub name that the cache lacks, once more after a download."""
+def with_download(
+    path: str, wanted: Wanted, load: Callable[[], T], *, needs_owner: bool = True
+) -> T:
+    """`load()`, and if `path` is a hub name that the cache lacks, once more after a download.
+
+    With `needs_owner`, a single word is taken for a mistyped path, and the hub never hears of it.
+    """
     try:
         return load()
     except NotFoundError as error:
@@ -106,9 +111,11 @@ def with_download(path: str, wanted: Wanted, load: Callable[[], T]) -> T:
     parts = _native.parse_hub_name(path)
     if parts is None:
         raise absence
+    name, revision, inside = parts
+    if needs_owner and path == name and "/" not in name:
+        raise _extended(absence, f'a name with no owner is downloaded only as "hf:{name}"')
     if importlib.util.find_spec("huggingface_hub") is None:
         raise _extended(absence, "with huggingface_hub installed, this call would do that")
-    name, revision, inside = parts
     try:
         missing = FETCHERS[wanted](_Repository(name, revision), inside)
     except Exception as error:  # Its HTTP client, and so these types, differ between versions.

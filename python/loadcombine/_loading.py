@@ -11,11 +11,11 @@ from loadcombine._sources import Opening, Program, Source, opened
 
 def load(
     path: Source,
+    *,
     fp16: bool = False,
     device: str | CudaDevice = "cpu",
     mode: Mode = "auto",
     framework: Framework = "numpy",
-    *,
     only: str | Iterable[str] | None = None,
     shard: Shard | None = None,
     program: Program = None,
@@ -30,12 +30,14 @@ def load(
 ) -> dict[str, Any]:
     """Loads all that is asked for, or raises. Other threads run meanwhile, and Ctrl-C stops it.
 
+    Any number of loads may run at once. A buffer or file that is passed must not change meanwhile.
+
     Args:
         path: The parameter file, the program, their prefix, a safetensors, PyTorch or .pdparams
             checkpoint, or a folder or archive of them, as a path or an fsspec URL; a Hugging Face
-            name, which is downloaded if it is not cached and huggingface_hub is installed; "-" for
-            standard input; a bytes-like object; or a binary file object, which is read from its
-            position to its end.
+            name such as "org/name", which is downloaded if it is not cached and huggingface_hub is
+            installed; "-" for standard input; a bytes-like object; or a binary file object, which
+            is read from its position to its end.
         fp16: Cast floating-point tensors to float16.
         device: "cpu", "cuda:N", or a `CudaDevice` with a stream and an allocator of your own. A GPU
             needs a framework other than NumPy. Vocabularies stay on the host.
@@ -56,7 +58,8 @@ def load(
         verify: Hold what is copied from an indexed file to its checksums.
         threads: At most this many; 0 chooses by the source and the CPUs that the process may use.
         progress: Called as `progress(done, total)` with bytes, about every 50 ms and at the end.
-            For a stream, `total` is None until then. What it raises ends the load.
+            For a stream, `total` is None until then. It runs on the calling thread, and what it
+            raises ends the load.
         limits: Changes to what a file may ask for, such as `{"memory": "8G", "records": 5000}`.
         storage_options: For fsspec, such as credentials.
 
@@ -66,6 +69,7 @@ def load(
 
     Raises:
         loadcombine.Error: The model is missing, damaged, or not what its program describes.
+        ImportError: A URL, a framework or a dtype needs a package that is not installed.
         MemoryError: It does not fit.
     """
     options = Options(fp16, device, mode, framework, vocab, verify, threads)

@@ -38,7 +38,8 @@ def limits_of(limits: Limits | None) -> _native.Limits:
 class Shard:
     """One rank's part of a model.
 
-    Tensors are cut as by `numpy.array_split`, and only that part is read.
+    Tensors are cut as by `numpy.array_split`, and only that part is read. A load raises
+    ValueError for a rank that is not among the ranks.
 
     Attributes:
         rank: This process, from 0.
@@ -79,8 +80,7 @@ class Options:
         check_choice("mode", mode, MODES)
         check_choice("framework", framework, CONVERTERS)
         check_choice("vocab", vocab, ("auto", "nfd", "exact"))
-        if threads < 0:
-            raise ValueError("threads must not be negative")
+        threads = checked_count("threads", threads)
         self._gpu = open_gpu(device)  # The native options borrow it.
         if self._gpu is not None and framework == "numpy":
             raise ValueError(

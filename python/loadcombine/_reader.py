@@ -18,9 +18,14 @@ from loadcombine._sources import Opening, Program, Source, opened
 class Reader(Mapping[str, Any]):
     """An open model, from `open`. Each lookup reads that value anew, and no other.
 
+    Threads may share it. A lookup raises KeyError for an unknown name, loadcombine.Error for a
+    damaged value, and ValueError once the reader is closed. Values outlive the reader.
+
     Attributes:
         metadata: The strings that an indexed or safetensors file carries.
     """
+
+    metadata: dict[str, str]
 
     def __init__(
         self, model: _native.Model, selection: _native.Selection, options: Options
@@ -31,11 +36,11 @@ class Reader(Mapping[str, Any]):
         self._options = options
         self._turn = threading.Lock()  # A compressed file has one position, for all threads.
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str, /) -> Any:
         record = self._record(key)
         return self._options.finish(record, self._read(record))
 
-    def __contains__(self, key: object) -> bool:
+    def __contains__(self, key: object, /) -> bool:
         return key in self._records
 
     def __iter__(self) -> Iterator[str]:
@@ -45,13 +50,13 @@ class Reader(Mapping[str, Any]):
         return len(self._records)
 
     def slice(self, key: str) -> "TensorSlice":
-        """A tensor that is not read until it is indexed."""
+        """A tensor that is not read until it is indexed. TypeError unless it is a dense one."""
         if self._record(key).kind != "dense":
             raise TypeError(f"{key!r} is not a dense tensor")
         return TensorSlice(self, key)
 
     def close(self) -> None:
-        """Lets go of the file. Values that were read stay valid."""
+        """Lets go of the file, once the lookups under way have ended. It may be called again."""
         self._records, self._model = {}, None
 
     def __enter__(self) -> "Reader":
@@ -76,17 +81,24 @@ class Reader(Mapping[str, Any]):
 
 
 class TensorSlice:
-    """Takes NumPy's indexing. Integers and slices, on any axes, limit what is read.
+    """A tensor not yet read, from `Reader.slice`. It is usable until the reader is closed.
+
+    It takes NumPy's indexing, and gives a new tensor of the reader's framework. Integers and
+    slices, on any axes, limit what is read. Threads and errors are as for the reader, with
+    IndexError for a wrong index.
 
     Attributes:
         shape: Of the whole tensor, or of this rank's shard.
         dtype: As stored, by its NumPy name.
     """
 
+    shape: tuple[int, ...]
+    dtype: str
+
     def __init__(self, reader: Reader, key: str) -> None:
         self._reader, self._key = reader, key
-        self.shape = tuple(reader._record(key).shape)
-        self.dtype = reader._record(key).dtype
+        record = reader._record(key)
+        self.shape, self.dtype = tuple(record.shape), record.dtype
 
     def __len__(self) -> int:
         if not self.shape:
@@ -96,7 +108,7 @@ class TensorSlice:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.asarray(self[...], dtype)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any, /) -> Any:
         cut = Cut.of(index, self.shape)
         tensor = self._reader._read(self._reader._record(self._key).sliced(cut.ranges))
         return self._reader._options.convert(cut.finish(tensor))
@@ -104,11 +116,11 @@ class TensorSlice:
 
 def open(
     path: Source,
+    *,
     fp16: bool = False,
     device: str | CudaDevice = "cpu",
     mode: Mode = "auto",
     framework: Framework = "numpy",
-    *,
     only: str | Iterable[str] | None = None,
     shard: Shard | None = None,
     program: Program = None,
@@ -122,7 +134,8 @@ def open(
 ) -> Reader:
     """Checks a model's headers, and gives a mapping that reads values on demand.
 
-    The arguments are those of `load`, but values cannot be read from a pipe or another stream.
+    The arguments and errors are those of `load`, but values cannot be read from a pipe or another
+    stream. The reader holds the file or buffer, which must not change, until it is closed or freed.
     """
     options = Options(fp16, device, mode, framework, vocab, verify, threads)
     selection = selection_of(only, shard)

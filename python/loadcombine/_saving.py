@@ -29,8 +29,8 @@ def _add_vocab(writer: _native.Writer, vocab: Mapping[Any, Any]) -> None:
 def save(
     tensors: Mapping[str, Any],
     path: Path,
-    indexed: bool = True,
     *,
+    indexed: bool = True,
     fp16: bool = False,
     metadata: Mapping[str, str] | None = None,
     limits: Limits | None = None,
@@ -38,7 +38,7 @@ def save(
     """Writes a combined file atomically. Paddle reads either kind.
 
     Records are written in the mapping's order. A Paddle program expects them sorted by name, which
-    is the order that `load` gives.
+    is the order that `load` gives. Other threads run meanwhile, and must not change the tensors.
 
     Args:
         tensors: NumPy arrays, tensors of Paddle, PyTorch or any library with DLPack, and
@@ -54,6 +54,7 @@ def save(
 
     Raises:
         loadcombine.Error: The file cannot be written.
+        TypeError, ValueError: A value cannot be stored. The message gives its key.
     """
     if metadata and not indexed:
         raise ValueError("only an indexed file can hold metadata")

@@ -26,6 +26,8 @@ Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Any
 Program: TypeAlias = Path | bytes | bytearray | memoryview | Literal[False] | None
 
+_PROGRAM_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
+
 # What `read` is asked for at once, where a stream has no `readinto` and so costs a copy.
 READ_BYTES = 1 << 20
 
@@ -34,11 +36,22 @@ READ_BYTES = 1 << 20
 class Opening:
     """The arguments of `load` that say how a model is opened."""
 
-    program: Program
-    entry: str | None
-    layer_names: bool
-    limits: Limits | None
-    storage_options: Mapping[str, Any] | None
+    program: Program = None
+    entry: str | None = None
+    layer_names: bool = False
+    limits: Limits | None = None
+    storage_options: Mapping[str, Any] | None = None
+
+    def native(self) -> _native.OpenOptions:
+        """Leaves out a program that is not a local file."""
+        program = self.program
+        return _native.OpenOptions(
+            program if isinstance(program, str | os.PathLike) and not is_url(program) else None,
+            program is None,
+            limits_of(self.limits),
+            None if self.entry is None else to_bytes(self.entry),
+            bool(self.layer_names),
+        )
 
 
 def _fill(stream: Any, view: memoryview) -> int:
@@ -138,20 +151,12 @@ def opened(source: Source, opening: Opening) -> Iterator[_native.Model]:
     program = opening.program
     if isinstance(program, str) and is_url(program):
         program = RemoteTree(program, opening.storage_options).read_whole()
-    program_path = os.fspath(program) if isinstance(program, str | os.PathLike) else None
+    if not (program is None or program is False or isinstance(program, _PROGRAM_TYPES)):
+        raise TypeError(f"program must be a path, bytes or False, not {type(program).__name__}")
     with ExitStack() as cleanup:
-        options = _native.OpenOptions(
-            program_path,
-            program is None,
-            limits_of(opening.limits),
-            None if opening.entry is None else to_bytes(opening.entry),
-            bool(opening.layer_names),
-        )
-        model = _open(source, options, opening.storage_options, cleanup)
+        model = _open(source, opening.native(), opening.storage_options, cleanup)
         if isinstance(program, bytes | bytearray | memoryview):
             model.expect_from_memory(np.frombuffer(program, np.uint8))
-        elif not (program is None or program is False or program_path is not None):
-            raise TypeError(f"program must be a path, bytes or False, not {type(program).__name__}")
         for message in model.warnings:
             warnings.warn(message, LoadWarning, stacklevel=4)
         yield model

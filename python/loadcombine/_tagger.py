@@ -11,10 +11,10 @@ from loadcombine._options import Limits, check_choice, checked_count
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Source, opened
 
-# In each of these, `start` and `stop` are indexes into the text.
-
 
 class Span(NamedTuple):
+    """A named entity of a type such as "PER". `start` and `stop` are indexes into the text."""
+
     text: str
     start: int
     stop: int
@@ -22,6 +22,8 @@ class Span(NamedTuple):
 
 
 class MorphToken(NamedTuple):
+    """A word with its part of speech and features. `start` and `stop` are as in a `Span`."""
+
     text: str
     start: int
     stop: int
@@ -30,7 +32,10 @@ class MorphToken(NamedTuple):
 
 
 class SyntaxToken(NamedTuple):
-    """`head` is the number of a word, from 1, or 0 for the root."""
+    """A word with its relation to `head`, which is a word's number from 1, or 0 for the root.
+
+    `start` and `stop` are as in a `Span`.
+    """
 
     text: str
     start: int
@@ -43,20 +48,24 @@ ROW_TYPES = {"entities": Span, "morphology": MorphToken, "syntax": SyntaxToken}
 
 
 def split_words(text: str) -> list[tuple[int, int]]:
-    """The start and stop of each word, as razdel has them."""
+    """The start and stop of each word, as razdel has them. Errors are as for a `Tagger`."""
     return _native.split_words(text)
 
 
 class Tagger:
-    """Never changes, and may be used from many threads at once.
+    """Tags Russian text. `Tagger.load` makes one.
+
+    It never changes, and may be used from many threads at once. Tagging raises loadcombine.Error
+    for a text past a limit, and UnicodeEncodeError for one with a lone surrogate.
 
     Attributes:
         kind: "entities", which gives a Span for each; or "morphology" or "syntax", which take one
             sentence as a text and give a MorphToken or a SyntaxToken for each word.
     """
 
+    kind: str
+
     def __init__(self, native: _native.Tagger) -> None:
-        """Use `load`."""
         self._native = native
         self.kind = native.kind()
 
@@ -68,18 +77,23 @@ class Tagger:
         limits: Limits | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> Tagger:
-        """Opens what `convert(..., navec=...)` wrote. Arguments are as for `loadcombine.load`."""
+        """Opens what `convert(..., navec=...)` wrote.
+
+        Arguments and errors are as for `loadcombine.load`. With "map", the file must not be
+        rewritten in place while the tagger lives.
+        """
         check_choice("mode", mode, ("copy", "map"))
         if isinstance(source, str | os.PathLike) and not is_url(source):
             _native.check_is_no_pack(source)
-        with opened(source, Opening(None, None, False, limits, storage_options)) as model:
+        with opened(source, Opening(limits=limits, storage_options=storage_options)) as model:
             return Tagger(_native.Tagger.from_model(model, mode == "map"))
 
     def __call__(self, text: str) -> list[Any]:
+        """The spans or tokens of one text, in order."""
         return self.tag_batch((text,))[0]
 
     def tag_batch(self, texts: Iterable[str], *, threads: int = 0) -> list[list[Any]]:
-        """`threads` is an upper bound, and 0 chooses by the CPUs."""
+        """A list for each text. `threads` is an upper bound, and 0 chooses by the CPUs."""
         return self._native.tag_texts(
             _not_one_text(texts), checked_count("threads", threads), ROW_TYPES[self.kind]
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -30,7 +30,7 @@ def _open(
     source: Source, options: _native.TokenizerOptions, limits: Limits | None
 ) -> _native.Tokenizer:
     if is_url(source):
-        with opened(source, Opening(None, None, False, limits, None)) as model:
+        with opened(source, Opening(limits=limits)) as model:
             return _native.Tokenizer.from_model(model, options)
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
@@ -40,10 +40,22 @@ def _open(
 
 
 class Tokenizer:
-    """Never changes, and may be used from many threads at once. It can be pickled."""
+    """Text to ids and back. `Tokenizer.load` makes one.
+
+    It never changes, keeps no file open, and may be used from many threads at once. It can be
+    pickled.
+
+    Attributes:
+        start_id, end_id, pad_id, unknown_id, comma_id: Each None where there is no such token.
+    """
+
+    start_id: int | None
+    end_id: int | None
+    pad_id: int | None
+    unknown_id: int | None
+    comma_id: int | None
 
     def __init__(self, native: _native.Tokenizer) -> None:
-        """Use `load`."""
         self._native = native
         self._defaults = native.defaults()
         ids = native.special_ids()
@@ -58,7 +70,8 @@ class Tokenizer:
         vocabulary: str | None = None,
         limits: Limits | None = None,
     ) -> Tokenizer:
-        """
+        """Reads a tokenizer, and gives a LoadWarning for whatever seems wrong with its files.
+
         Args:
             source: A tokenizer.json, vocab.txt, vocab.json, merges or SentencePiece file, a folder
                 with one, a hub name, a combined file or its URL, the registry's YAML settings, or
@@ -66,6 +79,7 @@ class Tokenizer:
             clean: What is done to each text first.
             lowercase: For a bare WordPiece vocabulary, overrules what it suggests.
             vocabulary: The vocabulary record to use, in a model that has several.
+            limits: As for `loadcombine.load`.
 
         Raises:
             loadcombine.Error: It cannot be read, or has a component that is not supported.
@@ -76,7 +90,7 @@ class Tokenizer:
         ):
             from loadcombine import registry  # It builds on this module.
 
-            if not isinstance(built := registry.build(source), Tokenizer):
+            if not isinstance(built := registry.build(source, limits=limits), Tokenizer):
                 raise TypeError(f"{source} describes a {type(built).__name__}, not a Tokenizer")
             if clean is None and lowercase is None and vocabulary is None:
                 return built
@@ -86,7 +100,21 @@ class Tokenizer:
         return tokenizer
 
     def encode(self, text: str, pair: str | None = None, **options: Unpack[Options]) -> list[int]:
-        """The ids of one text, or of a pair."""
+        """The ids of one text, or of a pair.
+
+        Keywords:
+            add_special_tokens: True by default.
+            match_special_tokens: False reads "[SEP]" and its kind in a text as ordinary characters.
+            truncation: A length or a `Truncation`, or False for none. By default as the
+                tokenizer's file says.
+            padding: A length or a `Padding`, True for the batch's longest, or False for none.
+                Likewise.
+            threads: An upper bound for a batch. 0, the default, chooses by the CPUs.
+
+        Raises:
+            loadcombine.Error: The text cannot be encoded, or cannot be cut as asked.
+            UnicodeEncodeError: It has a lone surrogate.
+        """
         chosen = with_changes(self._native, options) if options else self._defaults
         ids, excess = self._native.encode(text, pair, chosen)
         if excess:
@@ -96,7 +124,7 @@ class Tokenizer:
     def encode_batch(
         self, texts: Texts, pairs: Texts | None = None, **options: Unpack[Options]
     ) -> list[NDArray[np.int32]]:
-        """The ids of each text, by several threads."""
+        """The ids of each text, by several threads. Keywords and errors are as for `encode`."""
         chosen = with_changes(self._native, options)
         rows, excess = self._native.encode_rows(*self._inputs(texts, pairs), chosen)
         _warn_of_kept(chosen, excess)
@@ -110,7 +138,7 @@ class Tokenizer:
         offsets: bool = False,
         **options: Unpack[Options],
     ) -> Batch:
-        """The same as matrices, ready for a model. One string gives one row."""
+        """As `encode_batch`, but gives matrices ready for a model. One string gives one row."""
         chosen = with_changes(self._native, options)
         if offsets:
             chosen.want_offsets()
@@ -119,7 +147,7 @@ class Tokenizer:
         return batch
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
-        """Raises loadcombine.Error for an id that no token has."""
+        """The text of these ids. Raises loadcombine.Error for an id that no token has."""
         return self._native.decode(
             [checked_count("an id", each) for each in ids], bool(skip_special_tokens)
         )
@@ -133,20 +161,27 @@ class Tokenizer:
         return self._native.size()
 
     def id_of(self, token: str) -> int | None:
+        """None if there is no such token."""
         return self._native.id_of(token)
 
     def token_of(self, id: int) -> str | None:
+        """None if no token has this id."""
         return self._native.token_of(operator.index(id))
 
     def save(self, path: Path) -> None:
-        """Writes a combined file with nothing else. `convert` stores it beside weights."""
+        """Writes a combined file with nothing else, atomically. `convert` stores it beside weights.
+
+        Raises:
+            loadcombine.Error: The file cannot be written.
+        """
         self._native.pack().save(path)
 
-    def __reduce__(self) -> tuple[Callable[..., Tokenizer], tuple[Any, ...]]:
-        state = {
-            key: value for key, value in vars(self).items() if key not in ("_native", "_defaults")
-        }
-        return _unpickled, (type(self), self._native.pack().to_bytes(), state)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_native": self._native.pack().to_bytes(), "_defaults": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        Tokenizer.__init__(self, Tokenizer.load(state["_native"])._native)
 
     def _inputs(
         self, texts: Texts, pairs: Texts | None
@@ -156,13 +191,6 @@ class Tokenizer:
     def _report_warnings(self) -> None:
         for message in self._native.warnings():
             warnings.warn(message, LoadWarning, stacklevel=3)
-
-
-def _unpickled(kind: type[Tokenizer], stored: bytes, state: dict[str, Any]) -> Tokenizer:
-    tokenizer = kind.__new__(kind)
-    Tokenizer.__init__(tokenizer, Tokenizer.load(stored)._native)
-    vars(tokenizer).update(state)
-    return tokenizer
 
 
 def _as_tuple(texts: Texts) -> tuple[str, ...]:

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 class LoDArray(np.ndarray[Any, Any]):
     """A NumPy array with Paddle's sequence offsets, which `save` writes back.
 
-    Arrays made from it, by `astype` or arithmetic say, keep the LoD if they keep the shape.
+    Arrays made from it, by `astype` or arithmetic say, keep the LoD if they keep the shape. It
+    shares the memory of the array that it is made from. The LoD is checked only when it is saved.
 
     Attributes:
         lod: For each level, the cumulative offsets of its sequences.
@@ -33,7 +34,10 @@ class LoDArray(np.ndarray[Any, Any]):
 
 @dataclass
 class SelectedRows:
-    """Some rows of a tensor that is `height` rows tall: `value[i]` is row `rows[i]` of it."""
+    """Some rows of a tensor that is `height` rows tall: `value[i]` is row `rows[i]` of it.
+
+    `value` is a tensor of any framework. The fields are checked only when it is saved.
+    """
 
     rows: list[int]
     height: int

@@ -19,7 +19,11 @@ _ONNX_TYPES = {"bfloat16": 16, "float8_e4m3fn": 17, "float8_e5m2": 19}
 
 
 def library_path() -> str:
-    """The custom-op library, for hosts in any language."""
+    """The custom-op library, for hosts in any language.
+
+    Raises:
+        loadcombine.Error: The package was built without it.
+    """
     path = PACKAGE / "lib" / "libloadcombine_onnxruntime.so"
     if not path.exists():
         raise Error(
@@ -30,7 +34,12 @@ def library_path() -> str:
 
 
 def register_op(options: Any, root: Path) -> None:
-    """Lets sessions made with `options` run the LoadCombine op, on files under `root` only."""
+    """Lets sessions made with `options` run the LoadCombine op, on files under `root` only.
+
+    Raises:
+        NotADirectoryError: `root` is not a folder.
+        loadcombine.Error: The package was built without the op.
+    """
     if not os.path.isdir(root):
         raise NotADirectoryError(f"the root {os.fspath(root)!r} is not a folder")
     options.add_session_config_entry("loadcombine.root", os.fspath(root))
@@ -56,8 +65,13 @@ def add_initializers(options: Any, model: Any, **load_options: Any) -> None:
     Args:
         options: An `onnxruntime.SessionOptions`.
         model: What `loadcombine.load` takes, or what it returned, perhaps renamed or filtered.
-        load_options: Passed on to `loadcombine.load`.
+        load_options: Passed on to `loadcombine.load`, and so not for a model that is loaded.
+
+    Raises:
+        loadcombine.Error: The model cannot be loaded, or nothing names its tensors.
     """
+    if isinstance(model, Mapping) and load_options:
+        raise TypeError(f"the model is loaded already, so {min(load_options)}= would do nothing")
     loaded = model if isinstance(model, Mapping) else load(model, **load_options)
     if loaded is not model and "0" in loaded:
         raise Error("initializers need names, and no program gives any; pass program=")

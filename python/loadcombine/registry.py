@@ -15,6 +15,7 @@ from loadcombine import _native
 from loadcombine._conditioner import Conditioner
 from loadcombine._errors import from_status
 from loadcombine._hub import with_download
+from loadcombine._options import Limits, limits_of
 from loadcombine._sources import Path
 from loadcombine._tokenizer import Tokenizer
 
@@ -29,7 +30,7 @@ __all__ = [
     "register",
 ]
 
-TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def _refusal(message: str) -> Exception:
@@ -47,7 +48,7 @@ def _like(default: object, key: str, value: object) -> object:
     if not isinstance(value, str) or not isinstance(default, int | float):
         return value
     try:
-        return TRUTHS[value.lower()] if isinstance(default, bool) else type(default)(value)
+        return _TRUTHS[value.lower()] if isinstance(default, bool) else type(default)(value)
     except (KeyError, ValueError):
         raise _refusal(f"{key} is {value!r}, and should be like {default!r}") from None
 
@@ -55,20 +56,33 @@ def _like(default: object, key: str, value: object) -> object:
 class Registered:
     """The base of a class that is built from settings.
 
+    A subclass that has its own `__init__` must take these arguments, and pass them on.
+
     Attributes:
         KEYS: For each key, its default and a line about it.
         settings: Every key, with its default where none was given.
+        folder: Where a relative path should be tried first.
+        limits: What the files that it reads may ask for, as for `loadcombine.load`.
     """
 
     KEYS: ClassVar[Mapping[str, tuple[Any, str]]] = {}
+    settings: dict[str, Any]
+    folder: Path
+    limits: Limits | None
 
-    def __init__(self, settings: Mapping[str, Any] | None = None, folder: Path = "") -> None:
-        """`folder` is where a relative path should be tried first."""
+    def __init__(
+        self,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        folder: Path = "",
+        limits: Limits | None = None,
+    ) -> None:
+        """Raises loadcombine.Error for an unknown key, or a scalar unlike its default."""
         given = {key: value for key, value in (settings or {}).items() if key != "NAME"}
         if unknown := given.keys() - self.KEYS.keys():
             name, known = type(self).__name__, ", ".join(self.KEYS)
             raise _refusal(f"{name} has no setting {min(unknown)!r}; it has {known}")
-        self.folder = folder
+        self.folder, self.limits = folder, limits
         self.settings = {
             key: _like(default, key, given.get(key, default))
             for key, (default, _) in self.KEYS.items()
@@ -81,12 +95,17 @@ class Registered:
         return _native.template_of(cls.__name__, keys)
 
 
-Class = TypeVar("Class", bound=type[Registered])
+_Class = TypeVar("_Class", bound=type[Registered])
 _classes: dict[str, type[Registered]] = {}
 
 
-def register(cls: Class) -> Class:
-    """A decorator that lets `build` find a class by its name."""
+def register(cls: _Class) -> _Class:
+    """A decorator that lets `build` find a class by its name, for the rest of the process.
+
+    Raises:
+        TypeError: It does not derive from `Registered`.
+        ValueError: Another class has the name.
+    """
     if not issubclass(cls, Registered):
         raise TypeError(f"{cls.__name__} must derive from loadcombine.registry.Registered")
     if _classes.setdefault(cls.__name__, cls) is not cls:
@@ -95,20 +114,30 @@ def register(cls: Class) -> Class:
 
 
 def classes() -> dict[str, type[Registered]]:
+    """A copy of what is registered, by name."""
     return dict(_classes)
 
 
-def build(settings: Mapping[str, Any] | Path) -> Any:
-    """From a mapping, a YAML file, or YAML text, which is a string with "NAME:" in it."""
+def build(settings: Mapping[str, Any] | Path, *, limits: Limits | None = None) -> Any:
+    """A new instance of the class that the key NAME gives. Any thread may call this.
+
+    Args:
+        settings: A mapping, a YAML file, or YAML text, which is a string with "NAME:" in it.
+        limits: As for `loadcombine.load`.
+
+    Raises:
+        loadcombine.Error: The settings are wrong, or a file that they name cannot be read.
+    """
     folder = ""
     if isinstance(settings, str) and "NAME:" in settings:
         settings = _native.parse_settings(settings)
     elif not isinstance(settings, Mapping):
-        folder, settings = os.path.dirname(settings), _native.read_settings(settings)
+        folder = os.path.dirname(settings)
+        settings = _native.read_settings(settings, limits_of(limits))
     name = settings.get("NAME")
     if not isinstance(name, str) or name not in _classes:
         raise _refusal(f"NAME is {name!r}, and should be one of {', '.join(_classes)}")
-    return _classes[name](settings, folder)
+    return _classes[name](settings, folder=folder, limits=limits)
 
 
 class _BuiltIn(Registered):
@@ -127,38 +156,53 @@ class _BuiltIn(Registered):
         values = {
             key: _as_setting(self.settings[key]) for key, _, _ in _native.keys_of_class(self._NAME)
         }
-        return _native.build_tokenizer({**values, **overrides, "NAME": self._NAME}, self.folder)
+        values |= {**overrides, "NAME": self._NAME}
+        return _native.build_tokenizer(values, self.folder, limits_of(self.limits))
 
 
 class _BuiltInTokenizer(_BuiltIn, Tokenizer):
-    def __init__(self, settings: Mapping[str, Any] | None = None, folder: Path = "") -> None:
-        _BuiltIn.__init__(self, settings, folder)
+    def __init__(
+        self,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        folder: Path = "",
+        limits: Limits | None = None,
+    ) -> None:
+        _BuiltIn.__init__(self, settings, folder=folder, limits=limits)
         source = str(self.settings["PRETRAINED_PATH"])
-        Tokenizer.__init__(self, with_download(source, "tokenizer", self._load)[0])
+        # Settings name models as transformers does, and the default has no owner.
+        native, *_ = with_download(source, "tokenizer", self._load, needs_owner=False)
+        Tokenizer.__init__(self, native)
         self._report_warnings()
 
 
 @register
 class HuggingfaceTokenizer(_BuiltInTokenizer):
-    """Any tokenizer, after cleaning, cut and padded to LENGTH."""
+    """Any `loadcombine.Tokenizer`, after cleaning, cut and padded to LENGTH."""
 
 
 @register
 class ClipTokenizer(_BuiltInTokenizer):
-    """CLIP as transformers has it. It pads with the end token."""
+    """A `loadcombine.Tokenizer` for CLIP as transformers has it. It pads with the end token."""
 
 
 @register
 class OpenClipTokenizer(_BuiltInTokenizer):
-    """CLIP as OpenCLIP has it. It always cleans and lowers, and pads with 0."""
+    """A `loadcombine.Tokenizer` for CLIP as OpenCLIP has it. It cleans, lowers and pads with 0."""
 
 
 @register
 class PromptConditioner(_BuiltIn, Conditioner):
     """`loadcombine.Conditioner`, from settings."""
 
-    def __init__(self, settings: Mapping[str, Any] | None = None, folder: Path = "") -> None:
-        _BuiltIn.__init__(self, settings, folder)
+    def __init__(
+        self,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        folder: Path = "",
+        limits: Limits | None = None,
+    ) -> None:
+        _BuiltIn.__init__(self, settings, folder=folder, limits=limits)
         self._build(
             str(self.settings["PRETRAINED_PATH"]),
             lambda tables: self._load(PINYIN=tables) if tables else self._load(),

@@ -159,8 +159,8 @@ void BindRegistry(nb::module_& module) {
   module.def("parse_settings", [](std::string_view yaml) {
     return ValueOrRaise(TokenizerSettings::Parse(yaml)).values;
   });
-  module.def("read_settings", [](const fs::path& path) {
-    return ValueOrRaise(TokenizerSettings::Read(path)).values;
+  module.def("read_settings", [](const fs::path& path, const Limits& limits) {
+    return ValueOrRaise(TokenizerSettings::Read(path, limits)).values;
   });
   module.def("keys_of_class", [](std::string_view name) {
     std::vector<Key> keys;
@@ -174,9 +174,10 @@ void BindRegistry(nb::module_& module) {
       described.keys.push_back({key, usual, description});
     return described.Template();
   });
-  module.def("build_tokenizer", [](const Values& values, const fs::path& folder) {
-    return PartsOf(*Run([&] { return TokenizerRegistry().Build({values, folder}); }));
-  });
+  module.def(
+      "build_tokenizer", [](const Values& values, const fs::path& folder, const Limits& limits) {
+        return PartsOf(*Run([&] { return TokenizerRegistry().Build({values, folder, limits}); }));
+      });
   module.def("read_token_list",
              [](const fs::path& path) { return ValueOrRaise(ReadTokenList(path)); });
 }

@@ -35,6 +35,7 @@ def test_minilm_equals_its_librarys_and_takes_berts_names(command, tmp_path):
 
 A, B = np.float32([1]), np.float32([2])
 FILES = {
+    "word/resolve/main/model.safetensors": save({"a": A}),
     "org/shards/resolve/v1/model.safetensors.index.json": b'{"weight_map": {"a": "1", "b": "2"}}',
     "org/shards/resolve/v1/1": save({"a": A}),
     "org/shards/resolve/v1/2": save({"b": B}),
@@ -85,6 +86,13 @@ def test_only_the_files_of_one_model_are_downloaded(load_elsewhere, tmp_path):
     assert not list(tmp_path.glob("hub/*/snapshots/*/pytorch_model.bin"))
     assert load_elsewhere("org/shards@v1", HF_HUB_OFFLINE="1") == repr({"a": A, "b": B})
     assert load_elsewhere("org/export:det") == repr({"x": A})
+
+
+def test_a_single_word_is_downloaded_only_if_it_is_marked(load_elsewhere, tmp_path):
+    assert 'downloaded only as "hf:word"' in load_elsewhere("word")
+    assert not (tmp_path / "hub").exists()
+    assert load_elsewhere("hf:word") == repr({"a": A})
+    assert load_elsewhere("word") == repr({"a": A})
 
 
 def test_a_download_that_cannot_be_says_why(load_elsewhere):

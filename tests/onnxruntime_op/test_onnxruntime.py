@@ -152,6 +152,8 @@ def test_initializers_may_have_any_layout_but_need_names(folder):
     check(initializer_session(options))
     with pytest.raises(loadcombine.Error, match="names"):
         loadcombine.onnxruntime.add_initializers(options, folder / "m", program=False)
+    with pytest.raises(TypeError, match="fp16= would do nothing"):
+        loadcombine.onnxruntime.add_initializers(options, {"w": W}, fp16=True)
 
 
 def test_initializers_are_shared_and_not_copied(folder):

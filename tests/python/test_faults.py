@@ -43,7 +43,9 @@ def test_any_fault_gives_the_values_or_its_cause(model, request):
     loadcombine.save({"old": np.int8(1)}, out)
     old = out.read_bytes()
     for calls, effect, cause in faults.WRITES:
-        for outcome in faults.outcomes(lambda: loadcombine.save(VALUES, out, False), calls, effect):
+        for outcome in faults.outcomes(
+            lambda: loadcombine.save(VALUES, out, indexed=False), calls, effect
+        ):
             assert outcome is None or cause in str(outcome)
             assert out.read_bytes() in ([FILE] if outcome is None else [old, FILE])
             assert os.listdir(out.parent) == ["w"]
@@ -83,3 +85,13 @@ def test_a_buffer_from_decryption_gets_its_likely_cause():
     ]:
         with pytest.raises(loadcombine.Error, match=cause):
             loadcombine.load(data)
+
+
+def test_limits_reach_a_tokenizer_through_its_settings(tmp_path):
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "b"]
+    (tmp_path / "vocab.txt").write_text("\n".join(tokens) + "\n")
+    settings = tmp_path / "settings.yaml"
+    settings.write_text("NAME: HuggingfaceTokenizer\nPRETRAINED_PATH: vocab.txt\nLENGTH: null\n")
+    assert loadcombine.Tokenizer.load(settings, limits={"tokens": 6}).encode("b") == [2, 5, 3]
+    with pytest.raises(loadcombine.Error, match="tokens"):
+        loadcombine.Tokenizer.load(settings, limits={"tokens": 5})

@@ -19,6 +19,10 @@ def library_path() -> str:
     """The plugin for the installed Paddle, for C++ programs to link or preload.
 
     The first call for a Paddle compiles it, which takes a C++ compiler and some seconds.
+
+    Raises:
+        loadcombine.Error: It cannot be built for this Paddle.
+        ImportError: Paddle is not installed.
     """
     return str(_build.build())
 
@@ -46,12 +50,15 @@ def _switch_on(library: Path, mode: Mode = "auto") -> None:
 def enable(mode: Mode = "auto") -> None:
     """Serves Paddle's predictor, jit.load, load_inference_model and load_combine op from now on.
 
+    Calling it again only changes the mode. No other thread may be inside Paddle meanwhile.
+
     Args:
         mode: As in `loadcombine.load`. With "map", never save over a file that a model was loaded
             from: Paddle rewrites files in place.
 
     Raises:
         loadcombine.Error: This Paddle cannot be served, and has been left as it was.
+        ImportError: Paddle is not installed.
     """
     check_choice("mode", mode, MODES)
     with _lock:
@@ -59,7 +66,10 @@ def enable(mode: Mode = "auto") -> None:
 
 
 def disable() -> None:
-    """Gives Paddle its own loaders back. What is loaded already stays valid."""
+    """Gives Paddle its own loaders back. What is loaded already stays valid.
+
+    It does nothing unless the plugin is enabled. No other thread may be inside Paddle meanwhile.
+    """
     with _lock:
         if _plugin is not None:
             _plugin.loadcombine_paddle_disable()
@@ -67,7 +77,7 @@ def disable() -> None:
 
 
 def stats() -> dict[str, int]:
-    """Counts since the process began.
+    """Counts since the process began, in a new dict. Any thread may call this.
 
     `loads`, `tensors` and `bytes` are what the plugin served, and `errors` the loads that it
     refused. `delegated` counts loads left to Paddle, being for a place that is not served.
