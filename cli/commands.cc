@@ -41,6 +41,17 @@ absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments,
   return model;
 }
 
+// For commands that only describe, to which parameters that were cast are no fault.
+absl::StatusOr<Model> OpenInAnyFloatingType(const std::string& path, const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(Model model, Open(path, arguments));
+  for (ModelPart& part : model.parts) {
+    if (!part.expected) continue;
+    for (RecordSpec& spec : *part.expected)
+      spec.or_any_floating = spec.dtype && IsFloating(*spec.dtype);
+  }
+  return model;
+}
+
 // Points to the way out where only the program stands in the way.
 template <typename Result>
 absl::StatusOr<Result> WithAdvice(const Model& model, absl::StatusOr<Result> result) {
@@ -98,7 +109,7 @@ void Warn(const std::vector<std::string>& warnings) {
 }
 
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(const Model model, Open(arguments.model, arguments));
+  LC_ASSIGN_OR_RETURN(const Model model, OpenInAnyFloatingType(arguments.model, arguments));
   LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WithAdvice(model, BuildIndex(model)));
   return Outcome{arguments.json ? IndexAsJson(model, records) : IndexAsText(model, records)};
 }
@@ -128,6 +139,7 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
   ProgressBar bar;
   ConvertOptions options{.indexed = !arguments.plain,
                          .dtype = arguments.dtype,
+                         .keep_dtype = arguments.keep_dtype,
                          .vocab_mode = VocabModeOf(arguments),
                          .metadata = arguments.metadata,
                          .for_program = arguments.for_program,
@@ -153,6 +165,7 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
                       WithAdvice(model, Convert(model, out.path, options)));
   bar.Erase();
   Warn(converted.warnings);
+  if (converted.overflows > 0) Warn({"--keep-dtype PATTERN leaves a tensor as it is"});
   if (out.is_stream && !options.dry_run) return Outcome();  // A report would spoil stdout.
   return Outcome{arguments.json ? ConvertedAsJson(model, converted, out.path)
                                 : ConvertedAsText(converted, out.path, options)};
@@ -161,8 +174,8 @@ absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
 absl::StatusOr<Outcome> RunDiff(const Arguments& arguments) {
   if (arguments.model == "-" && arguments.other == "-")
     return InvalidArgument("only one model can come from standard input");
-  LC_ASSIGN_OR_RETURN(const Model first, Open(arguments.model, arguments));
-  LC_ASSIGN_OR_RETURN(const Model second, Open(arguments.other, arguments));
+  LC_ASSIGN_OR_RETURN(const Model first, OpenInAnyFloatingType(arguments.model, arguments));
+  LC_ASSIGN_OR_RETURN(const Model second, OpenInAnyFloatingType(arguments.other, arguments));
   LC_ASSIGN_OR_RETURN(const Comparison comparison,
                       WithAdvice(first, WithAdvice(second, Compare(first, second))));
   return Outcome{arguments.json ? ComparisonAsJson(comparison) : ComparisonAsText(comparison),

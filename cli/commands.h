@@ -65,6 +65,7 @@ struct Arguments {
   std::optional<std::string> rename;
   std::optional<std::string> for_program;
   std::optional<DataType> dtype;
+  std::vector<std::string> keep_dtype;
   std::optional<bool> keep_heads;
   bool plain = false;
   bool dry_run = false;

@@ -2,6 +2,9 @@
 
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
+#include <map>
+
 #include "cli/table.h"
 #include "convert/json.h"
 #include "core/status.h"
@@ -21,8 +24,9 @@ std::string DetailOf(const Difference& difference) {
     case Kind::kLoD:
       return "other offsets or rows";
     case Kind::kValues:
-      return absl::StrFormat("%d of %d, by up to %.3g", difference.count, difference.total,
-                             difference.largest);
+      return absl::StrFormat(
+          "%d of %d, by up to %.3g%s", difference.count, difference.total, difference.largest,
+          difference.relative ? absl::StrFormat(", relative %.2g", *difference.relative) : "");
     case Kind::kTokens:
       return Cat(difference.count, " of ", difference.total);
     default:
@@ -42,7 +46,28 @@ Json EntryOf(const Difference& difference) {
     entry.emplace_back("total", difference.total);
   }
   if (difference.kind == Kind::kValues) entry.emplace_back("largest", difference.largest);
+  if (difference.relative) entry.emplace_back("relative", *difference.relative);
   return Json::Object(entry);
+}
+
+// A cast changes every tensor's dtype, so each such change is counted instead of listed.
+std::string DtypeLines(const Comparison& comparison) {
+  std::map<std::string, std::size_t> counts;
+  for (const Difference& difference : comparison.differences) {
+    if (difference.kind == Kind::kDtype) ++counts[DetailOf(difference)];
+  }
+  std::string lines;
+  for (const auto& [change, count] : counts)
+    lines += Cat("dtype: ", change, " in ", Counted(count, "tensor"), "\n");
+  return lines;
+}
+
+// Nothing if no difference has any of that measure.
+template <typename Measure>
+std::string WorstLine(const Comparison& comparison, const char* title, Measure measure) {
+  const Difference& worst = *std::ranges::max_element(comparison.differences, {}, measure);
+  if (measure(worst) == 0) return "";
+  return absl::StrFormat("%s: %.3g, in %s\n", title, measure(worst), Printable(worst.key));
 }
 
 }  // namespace
@@ -52,16 +77,17 @@ std::string ComparisonAsText(const Comparison& comparison) {
                                 comparison.by_position ? "position" : "name");
   if (comparison.differences.empty()) return Cat("The same: ", pairs, "\n");
   Table table({{"what", Align::kLeft}, {"how", Align::kLeft}, {"name", Align::kLeft}});
-  const Difference* largest = nullptr;
+  bool has_rows = false;
   for (const Difference& difference : comparison.differences) {
+    if (difference.kind == Kind::kDtype) continue;
     table.Add({Cat(NameOf(difference.kind)), DetailOf(difference), Printable(difference.key)});
-    if (difference.largest > (largest != nullptr ? largest->largest : 0)) largest = &difference;
+    has_rows = true;
   }
-  return Cat(table.Render(), Counted(comparison.differences.size(), "difference"), ", with ", pairs,
-             largest == nullptr ? ""
-                                : absl::StrFormat("; the largest is %.3g, in %s", largest->largest,
-                                                  Printable(largest->key)),
-             "\n");
+  return Cat(has_rows ? table.Render() : "", DtypeLines(comparison),
+             WorstLine(comparison, "largest", [](const Difference& d) { return d.largest; }),
+             WorstLine(comparison, "largest relative",
+                       [](const Difference& d) { return d.relative.value_or(0); }),
+             Counted(comparison.differences.size(), "difference"), ", with ", pairs, "\n");
 }
 
 std::string ComparisonAsJson(const Comparison& comparison) {

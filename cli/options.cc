@@ -86,6 +86,12 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
       convert->add_flag("--plain", arguments.plain, "Write Paddle's exact bytes, with no index");
   convert.AddChoice("--dtype", "float64|float32|float16|bfloat16|float8_e4m3fn|float8_e5m2",
                     arguments.dtype, ParseFloatingType, "Cast floating-point tensors");
+  convert
+      ->add_option("--keep-dtype", arguments.keep_dtype,
+                   "Do not cast the tensors whose names match; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false)
+      ->needs("--dtype");
   convert.AddPairs("--vocab", "NAME=FILE", arguments.vocab_files,
                    "Add or replace a vocabulary, from vocab.txt or vocab.json");
   convert.AddPairs("--metadata", "KEY=VALUE", arguments.metadata, "Store a string")

@@ -152,7 +152,7 @@ std::string IndexAsText(const Model& model, std::span<const Record> records) {
   for (const auto& [key, value] : MetadataOf(model, records)) text += MetadataLine(key, value);
   return Cat(text, Contents(records),
              format == "plain" ? ProgramNote(model, "; names from ", "; no program names them")
-                               : Cat("; ", format, ProgramNote(model, ", and as expected by ", "")),
+                               : Cat("; ", format, ProgramNote(model, ", and as named by ", "")),
              "\n");
 }
 

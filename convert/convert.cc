@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "convert/attachment.h"
-#include "convert/checkpoint/writers.h"
 #include "convert/program_fit.h"
 #include "convert/reindex.h"
 #include "convert/rewrite.h"
+#include "convert/written_dtype.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -21,6 +21,8 @@ absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
     return InvalidArgument("tensors can be cast only to a floating type, not to ",
                            NameOf(*options.dtype));
   }
+  if (!options.dtype && !options.keep_dtype.empty())
+    return InvalidArgument("tensors can be kept from a cast only if a dtype is given");
   if (format != OutputFormat::kCombined && (!options.indexed || !options.vocabs.empty())) {
     return InvalidArgument("only a combined file can be plain, or hold a vocabulary");
   }
@@ -58,6 +60,17 @@ absl::Status CheckKeepsTagger(const Model& model, OutputFormat format,
   return InvalidArgument("a tagger is exported as an indexed combined file, under its own names");
 }
 
+absl::StatusOr<Model> WithWiderElementsFirst(Model model, const ConvertOptions& options) {
+  const auto width = [&](const Record& record) {
+    return SizeOf(WrittenDtype(KeyOf(record), record.dtype, options));
+  };
+  return Reindexed(std::move(model), [&](ReadyIndex& index) {
+    std::stable_sort(index.records.begin(), index.records.end(),
+                     [&](const Record& a, const Record& b) { return width(a) > width(b); });
+    return absl::OkStatus();
+  });
+}
+
 absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
                                             const ConvertOptions& options) {
   const OutputFormat format = OutputFormatFor(path);
@@ -66,7 +79,7 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
   LC_RETURN_IF_ERROR(CheckKeepsTagger(model, format, options));
   model.warnings.clear();  // The caller has seen them.
   for (ModelPart& part : model.parts) {
-    if (part.expected) AcceptWhatIsCastBack(*part.expected, options.dtype);
+    if (part.expected) AcceptWhatIsCastBack(*part.expected, options);
   }
   std::vector<Change> changes;
   if (options.rename) {
@@ -84,10 +97,7 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
     LC_ASSIGN_OR_RETURN(model, WithAttachments(std::move(model), options.attachments));
   }
   if (format == OutputFormat::kSafetensors) {
-    LC_ASSIGN_OR_RETURN(model, Reindexed(model, [&](ReadyIndex& index) {
-                          SortForSafetensors(index.records, options.dtype);
-                          return absl::OkStatus();
-                        }));
+    LC_ASSIGN_OR_RETURN(model, WithWiderElementsFirst(std::move(model), options));
   }
 
   LC_ASSIGN_OR_RETURN(Converted converted, Rewrite(model, path, options));

@@ -37,6 +37,23 @@ void Tally(std::span<const Number> first, std::span<const Number> second, Differ
   }
 }
 
+// Sums of squares, from which the relative error follows.
+struct Norms {
+  void Add(std::span<const Number> first, std::span<const Number> second) {
+    for (std::size_t i = 0; i < first.size(); ++i) {
+      if (!std::isfinite(first[i])) continue;
+      const Number error = std::isnan(second[i]) ? HUGE_VALL : first[i] - second[i];
+      of_first += first[i] * first[i];
+      of_error += error * error;
+    }
+  }
+  double Ratio() const {
+    return of_error == 0 ? 0 : static_cast<double>(std::sqrt(of_error / of_first));
+  }
+
+  Number of_first = 0, of_error = 0;
+};
+
 // One model's side of the comparison of two payloads.
 class Side {
  public:
@@ -132,14 +149,18 @@ class Comparer {
 
   absl::Status CompareValues(const Record& a, const Record& b, const std::string& key) {
     Difference values{.kind = Kind::kValues, .key = key, .total = NumbersIn(a)};
+    Norms norms;
     for (std::uint64_t done = 0; done < values.total; done += Side::kSliceNumbers) {
       const std::size_t count = std::min<std::uint64_t>(Side::kSliceNumbers, values.total - done);
       LC_ASSIGN_OR_RETURN(const auto first, first_.Read(a, done, count));
       LC_ASSIGN_OR_RETURN(const auto second, second_.Read(b, done, count));
       if (a.dtype == b.dtype && std::memcmp(first.data(), second.data(), first.size()) == 0)
         continue;
-      Tally(first_.Numbers(a.dtype), second_.Numbers(b.dtype), values);
+      const std::span<const Number> of_a = first_.Numbers(a.dtype), of_b = second_.Numbers(b.dtype);
+      Tally(of_a, of_b, values);
+      if (a.dtype != b.dtype) norms.Add(of_a, of_b);
     }
+    if (a.dtype != b.dtype) values.relative = norms.Ratio();
     if (values.count > 0) Add(std::move(values));
     return absl::OkStatus();
   }

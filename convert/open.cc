@@ -8,8 +8,10 @@
 #include "convert/layer_names.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
+#include "loadcombine/vocab/unicode.h"
 #include "serialize/file_type.h"
 #include "serialize/memory_source.h"
+#include "serialize/model_files.h"
 
 namespace loadcombine {
 namespace {
@@ -107,7 +109,26 @@ class Opener {
                             : FromArchive(content, ArchiveFormat::kTar, root, path);
     }
     if (path != root) return std::nullopt;
-    return Opener(options_, files_, /*is_in_archive=*/true).FromSource(content);
+    return FromGzipped(content, path);
+  }
+
+  // The program is the one named like the file that unpacking would give.
+  absl::StatusOr<Model> FromGzipped(const std::shared_ptr<ByteSource>& content,
+                                    const fs::path& path) const {
+    OpenOptions options = options_;
+    if (options.find_program && !options.program && &files_ == &LocalFiles()) {
+      const fs::path unpacked =
+          path.extension() == ".gz" ? fs::path(path).replace_extension() : path;
+      const std::vector<fs::path> programs = ProgramsNamedLike(unpacked, files_, options.limits);
+      if (!programs.empty()) options.program = programs[0];
+    }
+    LC_ASSIGN_OR_RETURN(Model model,
+                        Opener(options, files_, /*is_in_archive=*/true).FromSource(content));
+    if (HasParameterName(path)) {
+      model.warnings.push_back(
+          Cat(Printable(path.native()), " is a gzip file despite its name; unpack it for Paddle"));
+    }
+    return model;
   }
 
   absl::StatusOr<Model> FromArchive(const std::shared_ptr<ByteSource>& source, ArchiveFormat format,
@@ -141,6 +162,7 @@ absl::StatusOr<Model> OpenPathOrHubName(const fs::path& path, const OpenOptions&
   if (!name) return local;
   absl::StatusOr<Model> cached = OpenFromHubCache(*name, options);
   if (!cached.status().GetPayload(kNoSuchFile) || path.native().starts_with("hf:")) return cached;
+  if (path.native().find_first_of("/@:") == std::string::npos) return local;  // Likelier a slip.
   return Within(Cat(local.status().message(), "; as a hub name"), cached.status());
 }
 

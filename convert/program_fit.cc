@@ -4,6 +4,7 @@
 
 #include "convert/layer_names.h"
 #include "convert/output_path.h"
+#include "convert/written_dtype.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
@@ -21,8 +22,8 @@ absl::Status CheckChanges(const fs::path& program, std::span<const RecordSpec> v
                           const ConvertOptions& options, std::vector<std::string>* warnings) {
   std::vector<std::string> misfits;
   const auto is_cast_away = [&](const RecordSpec& variable) {
-    return options.dtype && variable.kind != RecordKind::kVocab && variable.dtype &&
-           IsFloating(*variable.dtype) && variable.dtype != options.dtype;
+    return variable.kind != RecordKind::kVocab && variable.dtype &&
+           WrittenDtype(variable.name.value_or(""), *variable.dtype, options) != variable.dtype;
   };
   if (std::any_of(variables.begin(), variables.end(), is_cast_away))
     misfits.emplace_back("declares other dtypes");
@@ -59,9 +60,11 @@ std::vector<RecordSpec> OwnVariablesOf(const Model& model) {
 
 }  // namespace
 
-void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, std::optional<DataType> dtype) {
-  for (RecordSpec& variable : variables)
-    variable.or_any_floating = dtype && variable.dtype == dtype;
+void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options) {
+  for (RecordSpec& variable : variables) {
+    variable.or_any_floating =
+        IsCast(variable.name.value_or(""), options) && variable.dtype == options.dtype;
+  }
 }
 
 absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const fs::path& path,
@@ -88,7 +91,7 @@ absl::StatusOr<Model> ArrangedFor(const fs::path& program, Model model,
   LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> variables,
                       ReadProgram(program, LocalFiles(), model.limits));
   LC_RETURN_IF_ERROR(CheckChanges(program, variables, options, /*warnings=*/nullptr));
-  AcceptWhatIsCastBack(variables, options.dtype);
+  AcceptWhatIsCastBack(variables, options);
   // The vocabularies that `options` brings are added as the file is written.
   std::erase_if(variables, [&](const RecordSpec& variable) {
     return variable.kind == RecordKind::kVocab &&

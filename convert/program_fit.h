@@ -6,7 +6,7 @@
 namespace loadcombine {
 
 // Parameters that were cast away from their program's dtype fit it again once they are cast to it.
-void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, std::optional<DataType> dtype);
+void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options);
 
 // The program that `options` names, or else one beside `path` that is named like it. Nothing where
 // the records need no arranging.

@@ -28,4 +28,8 @@ absl::StatusOr<Model> Reindexed(Model model, absl::FunctionRef<absl::Status(Read
   return model;
 }
 
+absl::StatusOr<Model> Indexed(Model model) {
+  return Reindexed(std::move(model), [](ReadyIndex&) { return absl::OkStatus(); });
+}
+
 }  // namespace loadcombine

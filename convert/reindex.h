@@ -11,4 +11,7 @@ namespace loadcombine {
 // A part that cannot seek is first read into memory. Errors of `edit` get the model's name.
 absl::StatusOr<Model> Reindexed(Model model, absl::FunctionRef<absl::Status(ReadyIndex&)> edit);
 
+// The same with no edit, so that `index` is set.
+absl::StatusOr<Model> Indexed(Model model);
+
 }  // namespace loadcombine

@@ -5,6 +5,7 @@
 
 #include "convert/carried_metadata.h"
 #include "convert/checkpoint/writers.h"
+#include "convert/written_dtype.h"
 #include "core/numbers.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/atomic_file.h"
@@ -50,7 +51,9 @@ class Rewriter {
  private:
   absl::Status TakeAll() {
     if (CanSeek(model_)) LC_RETURN_IF_ERROR(LookAhead());
-    return WalkRecords(model_, [&](const Record& record) { return Take(record); }).status();
+    LC_ASSIGN_OR_RETURN(std::vector<Record> records,
+                        WalkRecords(model_, [&](const Record& record) { return Take(record); }));
+    return Select(std::move(records), {.only = options_.keep_dtype}).status();
   }
 
   // A file is checked first, so that a bad header near its end costs no writing.
@@ -149,9 +152,10 @@ class Rewriter {
     record.seal = nullptr;
     if (record.kind == RecordKind::kVocab) {
       record.vocab_mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
-    } else if (options_.dtype && IsFloating(record.dtype)) {
-      record.bytes = record.bytes / SizeOf(record.dtype) * SizeOf(*options_.dtype);
-      record.dtype = *options_.dtype;
+    } else {
+      const DataType written = WrittenDtype(KeyOf(record), record.dtype, options_);
+      record.bytes = record.bytes / SizeOf(record.dtype) * SizeOf(written);
+      record.dtype = written;
     }
     return record;
   }

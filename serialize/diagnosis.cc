@@ -70,6 +70,12 @@ std::optional<std::string> DiagnoseTextMode(std::string_view sample, bool is_who
     return "every line feed follows a carriage return, so it was likely copied in text mode; copy "
            "it again as binary";
   }
+  constexpr std::size_t kSignOfChance = 8;  // The pair that is gone would be as common as these.
+  if (Occurrences(sample, "\r\n") == 0 && Occurrences(sample, "\n\r") >= kSignOfChance &&
+      Occurrences(sample, "\r\r") >= kSignOfChance) {
+    return "no line feed follows a carriage return, so it may have been copied in text mode; copy "
+           "it again as binary";
+  }
   if (Occurrences(sample, "\xef\xbf\xbd") > 4 + sample.size() / 1024) {
     return "it is full of Unicode replacement characters, so it was likely read in text mode; copy "
            "it again as binary";
@@ -118,8 +124,20 @@ std::string DiagnoseNoProgram(std::string_view head) {
   if (head.empty()) return "the file is empty";
   if (auto diagnosis = DiagnoseForeignFile(head)) return *diagnosis;
   const bool starts_like_tensor = head.size() > 16 && head.find_first_not_of('\0') == 16;
-  return starts_like_tensor ? "this is a parameter file, not a program; the two may be swapped"
-                            : "this is not a Paddle program";
+  if (starts_like_tensor) return "this is a parameter file, not a program; the two may be swapped";
+  if (head.starts_with('\x0a') && head.ends_with('\x08') && head.size() < 8)
+    return "the program was cut at its first zero byte, as a C string is";
+  return "this is not a Paddle program; it may be encrypted, or decrypted with the wrong key";
+}
+
+std::optional<std::string> DiagnosePadding(std::string_view bytes) {
+  const std::size_t count = bytes.empty() ? 0 : static_cast<std::uint8_t>(bytes.back());
+  if (count == 0 || count > std::min(bytes.size(), kMostPaddingBytes) ||
+      bytes.find_first_not_of(bytes.back(), bytes.size() - count) != bytes.npos) {
+    return std::nullopt;
+  }
+  return Cat("it ends in ", Counted(count, "byte"),
+             " of PKCS#7 padding; remove that after decrypting");
 }
 
 // The first 16 bytes of any record are mostly zero, and those of a ciphertext are not.
@@ -141,12 +159,8 @@ std::optional<std::string> DiagnoseNoRecords(std::string_view head) {
 
 std::optional<std::string> DiagnoseDamage(ByteSource& source, const Symptoms& symptoms) {
   const std::string_view tail = symptoms.tail;
-  const auto is_all = [&](std::size_t byte) {
-    return !tail.empty() && tail.find_first_not_of(static_cast<char>(byte)) == tail.npos;
-  };
-  if (is_all(tail.size())) {
-    return Cat("it ends in ", Counted(tail.size(), "byte"),
-               " of PKCS#7 padding; remove that after decrypting");
+  if (!tail.empty() && static_cast<std::uint8_t>(tail.front()) == tail.size()) {
+    if (auto diagnosis = DiagnosePadding(tail)) return diagnosis;
   }
   Cursor cursor(source);
   constexpr std::size_t kSampleBytes = 1 << 20;

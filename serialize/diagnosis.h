@@ -26,7 +26,10 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head);
 // The same where a program was wanted.
 std::string DiagnoseNoProgram(std::string_view head);
 
-// The same where records were wanted, and the first is bad.
+// For bytes that end as a block cipher pads them.
+std::optional<std::string> DiagnosePadding(std::string_view bytes);
+
+// Where records were wanted, and the first is bad.
 std::optional<std::string> DiagnoseNoRecords(std::string_view head);
 
 // What is known of a file that has records, once they have failed to parse.

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <chrono>
+#include <climits>
 #include <ctime>
 #include <thread>
 #include <tuple>
@@ -139,6 +140,10 @@ absl::StatusOr<std::shared_ptr<ByteSource>> FromDescriptor(FileDescriptor file,
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const fs::path& path) {
+  if (const std::string& text = path.native(); text.size() > PATH_MAX) {
+    return Unavailable("cannot open a path of ", text.size(),
+                       " bytes; it may be the file's contents, given in place of its name");
+  }
   return FromDescriptor(FileDescriptor::Open(path, O_RDONLY), path, /*keep_open=*/true);
 }
 

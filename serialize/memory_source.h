@@ -1,12 +1,10 @@
-// Bytes in memory as a source, and the other way round.
+// Reads a whole source into memory.
 #pragma once
 
 #include "loadcombine/core/limits.h"
 #include "loadcombine/serialize/byte_source.h"
 
 namespace loadcombine {
-
-std::shared_ptr<ByteSource> OwnMemory(std::string bytes, std::string name);
 
 // The capacity that ReadAll leaves beyond the bytes of a file. simdjson then need not copy them.
 inline constexpr std::size_t kSpareCapacity = 64;

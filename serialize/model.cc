@@ -24,6 +24,19 @@ absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& fol
   return folder / variable;
 }
 
+// `failure` is that of opening one variable's file.
+absl::Status WithNoParameters(const fs::path& program, const fs::path& folder, const FileTree& tree,
+                              const absl::Status& failure) {
+  const std::string lack = Cat(Printable(program.native()), " has no parameter file beside it");
+  for (const std::string& name : tree.List(folder).value_or(std::vector<std::string>())) {
+    if (fs::path(name).stem() != program.stem().concat(".pdiparams") || name.ends_with(".info"))
+      continue;
+    return Unavailable(lack, "; ", Printable((folder / name).native()),
+                       " may be that file, still packed or not fully downloaded");
+  }
+  return Within(Cat(lack, ", nor a file for each variable"), failure);
+}
+
 absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree& program_tree,
                                         const fs::path& folder, const FileTree& tree,
                                         const Limits& limits) {
@@ -34,11 +47,7 @@ absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree&
     const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), folder);
     LC_RETURN_IF_ERROR(Within(program_name, file.status()));
     auto source = tree.OpenBriefly(*file);
-    if (!source.ok()) {
-      return Within(
-          Cat(program_name, " has no parameter file beside it, nor a file for each variable"),
-          source.status());
-    }
+    if (!source.ok()) return WithNoParameters(program, folder, tree, source.status());
     model.parts.push_back({*std::move(source), std::vector{std::move(spec)}});
   }
   return model;
@@ -87,16 +96,13 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
                            " programs beside it may be its own; name one, or ask for none");
   }
   std::vector<Model> fitting;
-  std::vector<fs::path> fitting_programs;
   absl::Status first_error;
   for (const fs::path& program : files.programs) {
     absl::StatusOr<Model> model = Pair(source, program, tree, limits);
     const absl::Status status = model.ok() ? BuildIndex(*model).status() : model.status();
     if (!IsAboutTheBytes(status)) return status;
     first_error.Update(status);
-    if (!status.ok()) continue;
-    fitting.push_back(*std::move(model));
-    fitting_programs.push_back(program);
+    if (status.ok()) fitting.push_back(*std::move(model));
   }
   if (fitting.empty()) {
     if (files.programs_belong) LC_RETURN_IF_ERROR(first_error);
@@ -109,13 +115,13 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
           Cat("a program in the folder was not used: ", first_error.message()));
     return model;
   }
-  for (const Model& other : fitting) {
-    if (SameNames(fitting[0], other)) continue;
-    return InvalidArgument(source->name(),
-                           ": several programs fit, with different names; name one of ",
-                           ListOf(fitting_programs));
-  }
-  return std::move(fitting[0]);
+  const auto agrees = [&](const Model& other) { return SameNames(fitting[0], other); };
+  if (std::all_of(fitting.begin(), fitting.end(), agrees)) return std::move(fitting[0]);
+  std::vector<fs::path> choices;
+  for (const Model& model : fitting) choices.push_back(model.program.value_or(""));
+  return InvalidArgument(source->name(),
+                         ": several programs fit, with different names; name one of ",
+                         ListOf(choices));
 }
 
 absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options, const FileTree& tree) {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <span>
 
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -140,6 +141,12 @@ class Finder {
   ModelFiles FromParameters(const fs::path& parameters) const {
     Paths programs = ProgramsNamedLike(parameters);
     if (!programs.empty()) return {parameters, std::move(programs)};
+    if (const fs::path twin = WithSuffix(parameters, ".json");
+        HasParameterName(parameters) && IsFile(twin)) {
+      unread_.Update(
+          InvalidArgument(Printable(twin.native()),
+                          " is JSON but no Paddle program; its download may have failed"));
+    }
     Paths others = FilesBeside(parameters);
     std::erase(others, parameters);
     others = Filter(std::move(others), &Finder::IsUnpairedProgram);
@@ -167,8 +174,22 @@ class Finder {
     if (programs.size() > 1) return SeveralFound(folder, programs);
     if (!programs.empty()) return ModelFiles{std::nullopt, programs};
     return MarkedAsNoSuchFile(Unavailable(
-        Printable(folder.native()),
-        ": the folder holds no *.pdiparams, __params__, params, model program or checkpoint"));
+        Printable(folder.native()), ": the folder holds no *.pdiparams, __params__, params or ",
+        "model program", WhatElseIsAmong(files)));
+  }
+
+  // What a person may have meant by a folder that holds no model.
+  std::string WhatElseIsAmong(const Paths& files) const {
+    constexpr std::size_t kMostLookedInto = 32;
+    Paths models;
+    for (const fs::path& path : std::span(files).first(std::min(files.size(), kMostLookedInto))) {
+      if (path.extension() == ".safetensors" || path.extension() == ".pdparams")
+        return ", but a checkpoint, which OpenAnyModel reads";
+      if (KindOf(path) != FileTree::Kind::kFolder) continue;
+      if (!Filter(FilesIn(path).value_or(Paths()), &Finder::IsParameters).empty())
+        models.push_back(path);
+    }
+    return models.empty() ? "" : Cat("; there are models in ", ListOf(models));
   }
 
   // `path` names nothing. It may be a prefix, or the program under the other format's suffix.

@@ -19,7 +19,7 @@ struct ModelFiles {
   // False where only their being in the same folder speaks for the programs. One that does not fit
   // the parameters is then passed over instead of reported.
   bool programs_belong = true;
-  // Why a file that might have been a program could not be looked into.
+  // Why a file that might have been a program could not be looked into, or is none.
   absl::Status unread;
 };
 

@@ -19,10 +19,20 @@ absl::StatusOr<std::vector<RecordSpec>> ParseEitherFormat(std::string_view bytes
   return InvalidArgument(DiagnoseNoProgram(head));
 }
 
+// Padding is blamed only if the program parses without it.
+absl::Status WithCause(const absl::Status& failure, std::string_view bytes, const Limits& limits) {
+  const std::optional<std::string> padding = DiagnosePadding(bytes);
+  if (!padding || !absl::IsInvalidArgument(failure)) return failure;
+  bytes.remove_suffix(static_cast<std::uint8_t>(bytes.back()));
+  return ParseEitherFormat(bytes, 0, limits).ok() ? InvalidArgument(*padding) : failure;
+}
+
 absl::StatusOr<std::vector<RecordSpec>> ParseAndSort(std::string_view bytes, std::size_t spare,
                                                      const Limits& limits) {
   LC_RETURN_IF_ERROR(limits.Check(Limit::kProgram, bytes.size()));
-  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ParseEitherFormat(bytes, spare, limits));
+  absl::StatusOr<std::vector<RecordSpec>> parsed = ParseEitherFormat(bytes, spare, limits);
+  if (!parsed.ok()) return WithCause(parsed.status(), bytes, limits);
+  std::vector<RecordSpec> specs = *std::move(parsed);
   // std::string compares as unsigned bytes, which is Paddle's order. A variable may be declared in
   // several blocks, and is saved once.
   std::stable_sort(specs.begin(), specs.end(),

@@ -74,8 +74,8 @@ absl::Status RecordWalker::HoldTo(const RecordSpec& spec, const Record& record) 
     const DataType wanted = spec.dtype.value_or(record.dtype);
     return Mismatch(record, Cat("dtype ", NameOf(record.dtype), " where ", NameOf(wanted)),
                     IsFloating(record.dtype) && IsFloating(wanted)
-                        ? Cat(", or have been cast, which `loadcombine convert --dtype ",
-                              NameOf(wanted), "` undoes")
+                        ? Cat(", or have been cast; `loadcombine convert --dtype ", NameOf(wanted),
+                              "` casts them back, but restores no lost digit")
                         : "");
   }
   if (!IsMisnamed(record, spec)) return absl::OkStatus();

@@ -32,6 +32,10 @@ absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding
 
 }  // namespace
 
+bool MatchesPattern(const std::string& pattern, const std::string& key) {
+  return pattern == key || fnmatch(pattern.c_str(), key.c_str(), FNM_NOESCAPE) == 0;
+}
+
 void Selector::Patterns::Add(const std::string& text) {
   by_text_.emplace(text, texts_.size());
   if (text.find_first_of("*?[") != std::string::npos) with_wildcards_.push_back(texts_.size());
@@ -47,7 +51,7 @@ std::optional<std::size_t> Selector::Patterns::Match(const std::string& key) {
   };
   for (auto [same, end] = by_text_.equal_range(key); same != end; ++same) note(same->second);
   for (const std::size_t position : with_wildcards_) {
-    if (fnmatch(texts_[position]->c_str(), key.c_str(), FNM_NOESCAPE) == 0) note(position);
+    if (MatchesPattern(*texts_[position], key)) note(position);
   }
   return first < texts_.size() ? std::optional(first) : std::nullopt;
 }

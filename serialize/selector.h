@@ -7,6 +7,9 @@
 
 namespace loadcombine {
 
+// As selection.h describes it.
+bool MatchesPattern(const std::string& pattern, const std::string& key);
+
 class Selector {
  public:
   // Borrows `selection`.

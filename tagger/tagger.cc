@@ -85,7 +85,7 @@ absl::StatusOr<Tagger> Tagger::Load(const std::filesystem::path& path,
 
 absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
   return Catching([&] {
-    const Model indexed = OrRefuse(Reindexed(model, [](ReadyIndex&) { return absl::OkStatus(); }));
+    const Model indexed = OrRefuse(Indexed(model));
     const std::string name = model.parts.empty() ? "the tagger" : model.parts[0].source->name();
     const auto entry = indexed.index->metadata.find(tagging::kDescriptionKey);
     if (entry == indexed.index->metadata.end())

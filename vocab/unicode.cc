@@ -7,6 +7,7 @@
 #include <array>
 
 #include "vocab/decode.h"
+#include "vocab/utf8.h"
 
 namespace loadcombine {
 namespace {
@@ -26,12 +27,6 @@ wchar_t TakeCodePoint(std::string_view& bytes) {
   }
   bytes.remove_prefix(std::max<utf8proc_ssize_t>(length, 1));
   return static_cast<wchar_t>(c);
-}
-
-void AppendUtf8(wchar_t c, std::string& out) {
-  std::array<utf8proc_uint8_t, 4> encoded{};
-  const utf8proc_ssize_t length = utf8proc_encode_char(c, encoded.data());
-  out.append(encoded.begin(), encoded.begin() + length);
 }
 
 // These ranges cover every character that Unicode 14 to 18 added with a canonical decomposition or
@@ -134,7 +129,7 @@ std::optional<std::string> ToUtf8(std::wstring_view wide) {
     if (IsEscapedByte(c)) {
       bytes.push_back(static_cast<char>(c - kEscapeBase));
     } else if (utf8proc_codepoint_valid(c)) {
-      AppendUtf8(c, bytes);
+      AppendUtf8(static_cast<char32_t>(c), bytes);
     } else {
       return std::nullopt;
     }
@@ -161,7 +156,7 @@ std::string Printable(std::string_view bytes) {
     } else if (IsInvisible(c)) {
       absl::StrAppendFormat(&text, "\\u{%04x}", number);
     } else {
-      AppendUtf8(c, text);
+      AppendUtf8(static_cast<char32_t>(c), text);
     }
   }
   return text;

@@ -6,6 +6,7 @@
 
 #include "convert/expansion.h"
 #include "core/status.h"
+#include "serialize/file_type.h"
 #include "serialize/sequential_source.h"
 
 namespace loadcombine {
@@ -88,6 +89,12 @@ class GzipSource final : public SequentialSource {
 
 std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file, const Limits& limits) {
   return std::make_shared<GzipSource>(std::move(file), limits);
+}
+
+absl::StatusOr<std::shared_ptr<ByteSource>> GunzipIfPacked(const std::shared_ptr<ByteSource>& file,
+                                                           const Limits& limits) {
+  LC_ASSIGN_OR_RETURN(const std::string head, HeadOf(*file));
+  return PackingOf(head) == Packing::kGzip ? Gunzip(file, limits) : file;
 }
 
 }  // namespace loadcombine

@@ -10,4 +10,8 @@ namespace loadcombine {
 // CRC, which libarchive's own gzip filter does not.
 std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file, const Limits& limits);
 
+// `file` itself unless it starts like a gzip file. Errors name it.
+absl::StatusOr<std::shared_ptr<ByteSource>> GunzipIfPacked(const std::shared_ptr<ByteSource>& file,
+                                                           const Limits& limits);
+
 }  // namespace loadcombine

@@ -66,14 +66,6 @@ absl::Status CheckIsBareTensor(const Record& record, std::string_view format) {
                          "; write a combined file, or drop it with a rule");
 }
 
-void SortForSafetensors(std::vector<Record>& records, std::optional<DataType> floats_cast_to) {
-  const auto width = [&](const Record& record) {
-    return SizeOf(IsFloating(record.dtype) ? floats_cast_to.value_or(record.dtype) : record.dtype);
-  };
-  std::stable_sort(records.begin(), records.end(),
-                   [&](const Record& a, const Record& b) { return width(a) > width(b); });
-}
-
 absl::StatusOr<std::unique_ptr<FormatWriter>> SafetensorsWriter(ByteSink& sink,
                                                                 std::span<const Record> records,
                                                                 Metadata metadata) {

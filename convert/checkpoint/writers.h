@@ -8,13 +8,10 @@
 namespace loadcombine {
 
 // Its header lists all the tensors, so their records are needed first. They must then come in that
-// order, as SortForSafetensors gives it.
+// order. Put wider elements first, so that every tensor is aligned for its type.
 absl::StatusOr<std::unique_ptr<FormatWriter>> SafetensorsWriter(ByteSink& sink,
                                                                 std::span<const Record> records,
                                                                 Metadata metadata);
-
-// Wider elements first, so that every tensor is aligned for its type. Otherwise order is kept.
-void SortForSafetensors(std::vector<Record>& records, std::optional<DataType> floats_cast_to);
 
 // `variables` has Paddle's name for a tensor by its own, where that is known.
 std::unique_ptr<FormatWriter> PdparamsWriter(ByteSink& sink,

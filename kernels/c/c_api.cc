@@ -1,4 +1,5 @@
 #include <cstddef>
+#include <deque>
 #include <memory>
 
 #include "core/status.h"
@@ -70,23 +71,42 @@ class OwnedValue : public loadcombine_value {
   std::vector<loadcombine_token> tokens_;
 };
 
+class OwnedModel : public loadcombine_model {
+ public:
+  explicit OwnedModel(Loaded loaded) : loadcombine_model{} {
+    for (const Record& record : loaded.records)
+      name_list_.push_back(names_.emplace_back(KeyOf(record)).c_str());
+    for (Value& value : loaded.values)
+      value_list_.push_back(&values_.emplace_back(std::move(value)));
+    count = values_.size();
+    names = name_list_.data();
+    values = value_list_.data();
+  }
+
+ private:
+  // A deque's elements never move.
+  std::deque<std::string> names_;
+  std::deque<OwnedValue> values_;
+  std::vector<const char*> name_list_;
+  std::vector<const loadcombine_value*> value_list_;
+};
+
 absl::StatusOr<RecordSpec> SpecOf(const loadcombine_spec& given) {
   if ((given.kind != LOADCOMBINE_DENSE && given.kind != LOADCOMBINE_VOCAB) ||
       (given.rank > 0 && given.shape == nullptr)) {
     return InvalidArgument("a spec has an unknown kind, or a rank and no shape");
   }
   RecordSpec spec{given.kind == LOADCOMBINE_VOCAB ? RecordKind::kVocab : RecordKind::kDense};
-  if (given.kind == LOADCOMBINE_VOCAB) spec.vocab_mode = VocabMode::kNfd;
   if (given.name != nullptr) spec.name = given.name;
   if (given.rank >= 0) spec.shape.emplace(given.shape, given.shape + given.rank);
   return spec;
 }
 
-absl::Status CheckRequest(const loadcombine_request* request, loadcombine_value** values) {
+absl::Status CheckRequest(const loadcombine_request* request, const void* results) {
   if (request == nullptr || request->struct_size != sizeof(loadcombine_request)) {
     return InvalidArgument("the request is null, or its struct_size is not this library's");
   }
-  if ((request->count > 0 && (request->specs == nullptr || values == nullptr)) ||
+  if ((request->count > 0 && (request->specs == nullptr || results == nullptr)) ||
       (request->path == nullptr && request->data == nullptr && request->size > 0)) {
     return InvalidArgument("the request lacks its source, its specs or room for its values");
   }
@@ -111,30 +131,59 @@ absl::StatusOr<CUDAContext> ContextFor(const loadcombine_cuda& cuda) {
   return CUDAContext::Create(std::move(options));
 }
 
+std::shared_ptr<ByteSource> MemoryOf(const loadcombine_request& request) {
+  return OpenMemory({static_cast<const char*>(request.data), request.size});
+}
+
+absl::StatusOr<Loaded> LoadAsAsked(const Model& model, const loadcombine_request& request) {
+  std::optional<CUDAContext> gpu;
+  if (request.cuda != nullptr) {
+    LC_ASSIGN_OR_RETURN(gpu, ContextFor(*request.cuda));
+  }
+  return Load(model, {.device = gpu ? Device(*gpu) : Device(),
+                      .fp16 = static_cast<Fp16>(request.fp16),
+                      .mode = static_cast<LoadMode>(request.mode),
+                      .vocab_mode = VocabMode::kNfd});
+}
+
 absl::Status Serve(const loadcombine_request& request, loadcombine_value** values) {
   ModelPart part{nullptr, std::vector<RecordSpec>()};
   for (const loadcombine_spec& spec : std::span(request.specs, request.count)) {
     LC_ASSIGN_OR_RETURN(part.expected->emplace_back(), SpecOf(spec));
   }
-  if (request.path != nullptr) {
-    LC_ASSIGN_OR_RETURN(part.source, OpenFile(request.path));
-  } else {
-    part.source = OpenMemory({static_cast<const char*>(request.data), request.size});
-  }
+  LC_ASSIGN_OR_RETURN(part.source,
+                      request.path != nullptr ? OpenFile(request.path) : MemoryOf(request));
   Model model;
   model.parts.push_back(std::move(part));
-  std::optional<CUDAContext> gpu;
-  if (request.cuda != nullptr) {
-    LC_ASSIGN_OR_RETURN(gpu, ContextFor(*request.cuda));
-  }
-  LC_ASSIGN_OR_RETURN(Loaded loaded, Load(model, {.device = gpu ? Device(*gpu) : Device(),
-                                                  .fp16 = static_cast<Fp16>(request.fp16),
-                                                  .mode = static_cast<LoadMode>(request.mode)}));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadAsAsked(model, request));
   std::vector<std::unique_ptr<OwnedValue>> owned;
   for (Value& value : loaded.values)
     owned.push_back(std::make_unique<OwnedValue>(std::move(value)));
   for (std::size_t i = 0; i < owned.size(); ++i) values[i] = owned[i].release();
   return absl::OkStatus();
+}
+
+absl::Status Serve(const loadcombine_request& request, loadcombine_model** result) {
+  if (request.count > 0 || result == nullptr)
+    return InvalidArgument("a request for a whole model has no specs, and needs room for it");
+  LC_ASSIGN_OR_RETURN(const Model model, request.path != nullptr ? OpenModel(request.path)
+                                                                 : OpenModel(MemoryOf(request)));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadAsAsked(model, request));
+  for (const Record& record : loaded.records) {
+    if (record.kind == RecordKind::kSelectedRows)
+      return absl::UnimplementedError(Cat(Describe(record), ": C has no form for a SelectedRows"));
+  }
+  *result = new OwnedModel(std::move(loaded));
+  return absl::OkStatus();
+}
+
+template <typename Result>
+loadcombine_error* CheckAndServe(const loadcombine_request* request, Result** results) {
+  const absl::Status status = WithoutExceptions([&] {
+    LC_RETURN_IF_ERROR(CheckRequest(request, static_cast<const void*>(results)));
+    return Serve(*request, results);
+  });
+  return status.ok() ? nullptr : ErrorOf(status);
 }
 
 }  // namespace
@@ -156,9 +205,14 @@ void loadcombine_value_free(loadcombine_value* value) {
 
 loadcombine_error* loadcombine_load(const loadcombine_request* request,
                                     loadcombine_value** values) {
-  const absl::Status status = loadcombine::WithoutExceptions([&] {
-    LC_RETURN_IF_ERROR(loadcombine::CheckRequest(request, values));
-    return loadcombine::Serve(*request, values);
-  });
-  return status.ok() ? nullptr : loadcombine::ErrorOf(status);
+  return loadcombine::CheckAndServe(request, values);
+}
+
+void loadcombine_model_free(loadcombine_model* model) {
+  delete static_cast<loadcombine::OwnedModel*>(model);
+}
+
+loadcombine_error* loadcombine_load_model(const loadcombine_request* request,
+                                          loadcombine_model** model) {
+  return loadcombine::CheckAndServe(request, model);
 }

@@ -1,5 +1,9 @@
 #include "kernels/paddle/serve.h"
 
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -120,10 +124,20 @@ bool ChecksShapeOf(const std::string& name) {
   return name.rfind("generated_tensor_", 0) != 0 && name.rfind("eager_tmp_", 0) != 0;
 }
 
+// For services that never exit, and so never print their counts.
+void LogIfAsked(std::size_t records, std::size_t bytes,
+                std::chrono::duration<double, std::milli> time) {
+  const char* setting = std::getenv("LOADCOMBINE_PADDLE_LOG");
+  if (setting == nullptr || std::strcmp(setting, "1") != 0) return;
+  std::fprintf(stderr, "loadcombine: process %d loaded %zu records, %.1f MB, in %.1f ms\n",
+               getpid(), records, static_cast<double>(bytes) / 1e6, time.count());
+}
+
 }  // namespace
 
 bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
            const std::vector<Expectation>& expected) {
+  const auto start = std::chrono::steady_clock::now();
   std::vector<loadcombine_spec> specs;
   for (const Output& output : outputs) {
     if (output.tensor == nullptr && output.vocab == nullptr) {
@@ -162,7 +176,9 @@ bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   }
 
   std::vector<phi::DenseTensorMeta> metas(outputs.size());
+  std::size_t bytes = 0;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
+    bytes += values[i]->bytes;
     if (outputs[i].tensor != nullptr) metas[i] = MetaFor(*values[i], *outputs[i].tensor);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -173,6 +189,7 @@ bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
     }
   }
   ++state.loads;
+  LogIfAsked(outputs.size(), bytes, std::chrono::steady_clock::now() - start);
   return true;
 }
 

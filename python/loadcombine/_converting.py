@@ -3,7 +3,7 @@
 import os
 import pathlib
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +58,7 @@ def convert(
     *,
     indexed: bool = True,
     dtype: str | None = None,
+    keep_dtype: str | Iterable[str] = (),
     rename: Path | None = None,
     keep_heads: bool | None = None,
     for_program: Path | None = None,
@@ -85,6 +86,7 @@ def convert(
             old content or the new, whatever fails.
         indexed: False writes a combined file byte for byte as Paddle would.
         dtype: The name of a floating type for all floating tensors, such as "bfloat16".
+        keep_dtype: Names or shell patterns of the tensors that `dtype` leaves as they are.
         rename: A preset's name, "auto" for the preset of the model's config, or a file of rules.
         keep_heads: Overrules the table on the pre-training heads.
         for_program: A Paddle program whose variables are written, so that it loads `out`.
@@ -109,6 +111,8 @@ def convert(
     options = _native.ConvertOptions(
         bool(indexed), dtype, to_byte_pairs(metadata), rename, keep_heads, for_program, dry_run
     )
+    for pattern in [keep_dtype] if isinstance(keep_dtype, str) else keep_dtype:
+        options.keep_dtype(to_bytes(pattern))
     opening = Opening(entry=entry, limits=limits).native()
     tagger = _native.TaggerExportOptions(navec, dict(vocabs or {}), eps, padding, navec_id, opening)
     for name, file in ({} if tagger.is_wanted() else vocabs or {}).items():

@@ -74,6 +74,10 @@ void BindConverting(nb::module_& module, nb::class_<Model> model) {
       .def("__init__", MakeConvertOptions, arg(), arg().none(), arg(), arg().none(), arg().none(),
            arg().none(), arg())
       .def("add_vocab_file", AddVocabFile)
+      .def("keep_dtype",
+           [](ConvertOptions& self, const nb::bytes& pattern) {
+             self.keep_dtype.push_back(FromBytes(pattern));
+           })
       .def("attach", [](ConvertOptions& self, const Attachment& attachment) {
         self.attachments.push_back(attachment);
       });

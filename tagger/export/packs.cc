@@ -15,8 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string Unpacked(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
-  const bool is_packed = PackingOf(OrRefuse(HeadOf(*file))) == Packing::kGzip;
-  return OrRefuse(ReadWhole(is_packed ? Gunzip(file, limits) : file, limits));
+  return OrRefuse(ReadWhole(OrRefuse(GunzipIfPacked(file, limits)), limits));
 }
 
 Items ItemsOf(std::string_view text, const Limits& limits) {

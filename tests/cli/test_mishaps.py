@@ -1,5 +1,6 @@
 """What goes wrong for users, where no other test has it."""
 
+import gzip
 import json
 import os
 
@@ -113,6 +114,55 @@ def test_a_cast_down_reports_what_overflowed(command, model):
     result = command("load", folder, "--fp16", "--json")
     assert json.loads(result.stdout)["overflows"] == 1
     assert b"1 value overflowed float16" in result.stderr
+
+
+def test_a_copy_that_dropped_carriage_returns(command, model):
+    noise = np.random.default_rng(0).integers(0, 256, 1 << 21, np.uint8)
+    whole, its_program = dense_record(Tensor.of(noise.view(np.float32))), program({b"w": [1 << 19]})
+    folder = model(whole.replace(b"\r\n", b"\n"), its_program)
+    assert b"text mode" in command("verify", folder, status=1).stderr
+    assert b"text mode" not in command("verify", model(whole[:-9], its_program), status=1).stderr
+
+
+@pytest.mark.parametrize("whole", [PROGRAM, json_program({"b": [2], "w": [40, 30]})])
+def test_a_program_that_was_decrypted_badly(command, model, whole):
+    def complaint(its_program):
+        return command("verify", model(plain_file(RECORDS), its_program), status=1).stderr
+
+    assert b"5 bytes of PKCS#7" in complaint(whole + b"\5" * 5)
+    assert b"wrong key" in complaint(bytes(byte ^ 0x9C for byte in whole))
+    assert b"C string" in complaint(PROGRAM.split(b"\0")[0])
+
+
+def test_gzipped_parameters_are_held_to_their_program(command, model):
+    folder = model(gzip.compress(plain_file(RECORDS)))
+    result = command("verify", folder / "m.pdiparams")
+    assert b"as expected by" in result.stdout
+    assert b"unpack it for Paddle" in result.stderr
+    (folder / "m.pdiparams").unlink()
+    (folder / "m.pdiparams.gz").write_bytes(gzip.compress(plain_file(RECORDS[:1])))
+    assert b"m.pdmodel expects 2" in command("verify", folder / "m.pdiparams.gz", status=1).stderr
+    assert b"m.pdiparams.gz may be that file" in command("verify", folder, status=1).stderr
+
+
+def test_a_servers_error_in_place_of_the_program(command, tmp_path):
+    (tmp_path / "m.pdiparams").write_bytes(plain_file(RECORDS))
+    (tmp_path / "m.json").write_text('{"error": "Entry not found"}')
+    assert b"m.json is JSON but no Paddle program" in command("verify", tmp_path).stderr
+
+
+def test_a_folder_one_level_too_high_or_mistyped(command, tmp_path):
+    (tmp_path / "det").mkdir()
+    (tmp_path / "det/m.pdiparams").write_bytes(plain_file(RECORDS))
+    assert b"models in ./det" in command("verify", ".", cwd=tmp_path, status=1).stderr
+    assert b"hub" not in command("verify", "dte", cwd=tmp_path, status=1).stderr
+
+
+def test_a_cast_model_can_be_described_beside_its_old_program(command, model, inspect):
+    folder = model(dense_record(Tensor.of(np.float16([1, 2]))), program({b"w": [2]}))
+    assert [(entry["name"], entry["dtype"]) for entry in inspect(folder)] == [("w", "float16")]
+    command("diff", folder, folder)
+    command("verify", folder, status=1)
 
 
 def test_too_many_programs_to_try(command, tmp_path):

@@ -221,6 +221,20 @@ def test_memory_stays_far_below_the_model(command, tmp_path):
         command(*arguments, cwd=tmp_path, preexec_fn=limit)
 
 
+@pytest.mark.parametrize("out", ["out.pdiparams", "out.safetensors"])
+def test_chosen_tensors_keep_their_dtype(command, inspect, tmp_path, out):
+    large = Tensor.of(np.float32([1e6]))
+    (tmp_path / "in").write_bytes(indexed_file([(b"a", ONES), (b"norm.w", large)]))
+    cast = ["convert", tmp_path / "in", tmp_path / out, "--dtype", "fp16"]
+    assert b"no record matches" in command(*cast, "--keep-dtype", "b*", status=1).stderr
+    assert not (tmp_path / out).exists()
+    assert b"--keep-dtype" in command(*cast).stderr
+    assert command(*cast, "--keep-dtype", "norm.*").stderr == b""
+    entries = {entry["name"]: entry for entry in inspect(tmp_path / out)}
+    assert (entries["a"]["dtype"], entries["norm.w"]["dtype"]) == ("float16", "float32")
+    assert entries["norm.w"]["offset"] % 4 == 0
+
+
 def test_diff_lists_each_kind_of_difference(command, tmp_path):
     weights = np.random.default_rng(0).normal(size=300_000).astype(np.float32)
     halves, large = weights.astype(np.float16), np.int64([2**62, 5])
@@ -251,7 +265,12 @@ def test_diff_lists_each_kind_of_difference(command, tmp_path):
     expected = {
         ("gone", "missing"): {},
         ("half", "dtype"): {"first": "float32", "second": "float16"},
-        ("half", "values"): {"count": (errors > 0).sum(), "total": 300_000, "largest": largest},
+        ("half", "values"): {
+            "count": (errors > 0).sum(),
+            "total": 300_000,
+            "largest": largest,
+            "relative": pytest.approx(np.linalg.norm(errors) / np.linalg.norm(weights), 1e-4),
+        },
         ("integers", "values"): {"count": 1, "total": 2, "largest": 1},
         ("kind", "kind"): {"first": "dense", "second": "vocab"},
         ("lod", "lod"): {},

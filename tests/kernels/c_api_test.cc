@@ -81,6 +81,38 @@ TEST(CInterface, RefusesARequestThatCannotBeServed) {
   EXPECT_EQ(loadcombine_load(&no_records, nullptr), nullptr);
 }
 
+TEST(CInterface, LoadsAModelOfWhichNothingIsKnown) {
+  const TempFolder folder;
+  const std::string file = FloatRecord({1, 2}) + VocabRecord({{"a", 7}});
+  const std::string path = std::filesystem::path(folder.Write("m.pdiparams", file)).replace_extension();
+  for (loadcombine_request request :
+       {loadcombine_request{.path = path.c_str()},
+        loadcombine_request{.data = file.data(), .size = file.size()}}) {
+    request.struct_size = sizeof(request);
+    loadcombine_model* model = nullptr;
+    ASSERT_EQ(loadcombine_load_model(&request, &model), nullptr);
+    ASSERT_EQ(model->count, 2);
+    EXPECT_STREQ(model->names[1], "1");
+    EXPECT_EQ(static_cast<float*>(model->values[0]->data)[1], 2);
+    EXPECT_EQ(model->values[1]->tokens[0].id, 7);
+    loadcombine_model_free(model);
+    EXPECT_EQ(c::Error(loadcombine_load_model(&request, nullptr))->code,
+              LOADCOMBINE_INVALID_ARGUMENT);
+  }
+  const loadcombine_request cut{.struct_size = sizeof(cut), .data = file.data(), .size = 30};
+  loadcombine_model* model = nullptr;
+  EXPECT_EQ(c::Error(loadcombine_load_model(&cut, &model))->code, LOADCOMBINE_UNAVAILABLE);
+  EXPECT_EQ(model, nullptr);
+}
+
+TEST(CInterface, TellsAFilesContentsFromItsName) {
+  const std::string contents(1 << 20, 'x');
+  std::vector<c::Value> values;
+  EXPECT_STREQ(c::Load({.path = contents.c_str()}, {kAnyTensor}, values)->message,
+               "cannot open a path of 1048576 bytes; it may be the file's contents, given in place "
+               "of its name");
+}
+
 TEST(CInterface, NamesAGpuThatIsNotThere) {
   EXPECT_EQ(loadcombine_can_use_cuda(999), 0);
   const std::string file = FloatRecord({1});

@@ -42,6 +42,16 @@ def test_rapidocr_unchanged_reads_the_same_text(tmp_path):
     assert "Loadeverybyte2048" in stock.stdout.replace(" ", "")
     assert ours.stdout == stock.stdout
     assert ast.literal_eval(re.findall(r"loadcombine: (\{.*\})", ours.stderr)[0])["loads"] == 3
+    assert len(re.findall(r"loadcombine: process \d+ loaded \d+ records", ours.stderr)) == 3
+
+
+def test_a_command_on_the_path_is_served(tmp_path):
+    (tmp_path / "serve").write_text(
+        f"#!{sys.executable}\nimport paddle, sys; print('loadcombine.paddle' in sys.modules)"
+    )
+    (tmp_path / "serve").chmod(0o755)
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    assert python("-m", "loadcombine.paddle", "serve", PATH=path).stdout == "True\n"
 
 
 def test_a_script_keeps_its_arguments_imports_flags_and_status(tmp_path):

@@ -77,8 +77,7 @@ Definition FromVocabLines(std::string_view text, const Surroundings& beside,
 std::optional<Found> FromOwnFile(const std::shared_ptr<ByteSource>& file,
                                  const std::optional<fs::path>& path, const Wanted& wanted) {
   const Limits& limits = wanted.options.limits;
-  const bool is_packed = PackingOf(OrRefuse(HeadOf(*file))) == Packing::kGzip;
-  const std::shared_ptr<ByteSource> content = is_packed ? Gunzip(file, limits) : file;
+  const std::shared_ptr<ByteSource> content = OrRefuse(GunzipIfPacked(file, limits));
   const std::string head = OrRefuse(HeadOf(*content));
   const fs::path suffix = path.value_or("").extension();
   const bool is_sentencepiece = SentencePieceFile::StartsLikeOne(head);

@@ -60,7 +60,7 @@ const Record& ChooseVocabulary(std::span<const Record> records,
 }  // namespace
 
 Found FindDefinition(const Model& model, const Wanted& wanted) {
-  const Model indexed = OrRefuse(Reindexed(model, [](ReadyIndex&) { return absl::OkStatus(); }));
+  const Model indexed = OrRefuse(Indexed(model));
   const std::vector<Record>& records = indexed.index->records;
   const std::string name = model.parts.empty() ? "the model" : model.parts[0].source->name();
   if (!wanted.options.vocabulary) {

@@ -115,6 +115,22 @@ void loadcombine_value_free(loadcombine_value* value);
  * failure returns an error for the caller to free, and leaves `values` alone. */
 loadcombine_error* loadcombine_load(const loadcombine_request* request, loadcombine_value** values);
 
+/* All of a model's records, in file order. It owns all that it points to. */
+typedef struct loadcombine_model {
+  size_t count;
+  const char* const* names; /* "0", "1" and so on where nothing names the records. */
+  const loadcombine_value* const* values;
+} loadcombine_model;
+
+/* Does nothing with null, like the other functions that free. */
+void loadcombine_model_free(loadcombine_model* model);
+
+/* Loads whatever a model holds, so the request has no specs. Its path may also be the program, the
+ * common prefix or the folder. On success returns null and sets *model, for the caller to free. On
+ * failure returns an error for the caller to free. A SelectedRows is LOADCOMBINE_UNIMPLEMENTED. */
+loadcombine_error* loadcombine_load_model(const loadcombine_request* request,
+                                          loadcombine_model** model);
+
 #ifdef __cplusplus
 }
 #endif

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -15,10 +16,17 @@ def main() -> None:
     parser.add_argument(
         "--library", action="store_true", help="build the plugin and print its path"
     )
-    parser.add_argument("--stats", action="store_true", help="print each process's counts at exit")
+    parser.add_argument(
+        "--stats", action="store_true", help="print a line for each load, and the counts at exit"
+    )
     parser.add_argument("--mode", choices=MODES, help="as for loadcombine.paddle.enable")
     parser.add_argument("-m", action="store_true", help="SCRIPT is the name of a module")
-    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGUMENT ...]")
+    parser.add_argument(
+        "program",
+        nargs=argparse.REMAINDER,
+        metavar="SCRIPT [ARGUMENT ...]",
+        help="a file, or a command on PATH such as uvicorn",
+    )
     arguments = parser.parse_args()
     if arguments.library:
         try:
@@ -34,6 +42,11 @@ def main() -> None:
     os.environ["LOADCOMBINE_PADDLE"] = "stats" if arguments.stats else "on"
     if arguments.mode:
         os.environ["LOADCOMBINE_PADDLE_MODE"] = arguments.mode
+    if arguments.stats:
+        os.environ["LOADCOMBINE_PADDLE_LOG"] = "1"
+    name = arguments.program[0]
+    if not arguments.m and not os.path.exists(name) and (command := shutil.which(name)):
+        os.execv(command, arguments.program)
     os.execv(sys.executable, [sys.executable, *(["-m"] if arguments.m else []), *arguments.program])
 
 

@@ -18,6 +18,10 @@ TRIED_VERSIONS = ("2.6.2", "3.3.1")
 TRIAL_SECONDS = 300
 
 
+class _NoCompilerError(Exception):
+    pass
+
+
 def _cache_folder() -> Path:
     if "LOADCOMBINE_CACHE" in os.environ:
         return Path(os.environ["LOADCOMBINE_CACHE"]).absolute()
@@ -73,7 +77,7 @@ def _compile(wheel: Path, library: Path) -> None:
             command, input=unit, capture_output=True, text=True, errors="replace"
         )
     except OSError as error:
-        raise Error(f"it takes a C++ compiler (install g++, or set CXX): {error}") from error
+        raise _NoCompilerError(error) from error
     if result.returncode != 0:
         raise Error(f"the plugin does not compile against it:\n{_tail(result.stderr)}")
 
@@ -134,6 +138,10 @@ def build() -> Path:
     try:
         if not library.exists():
             _make(wheel, version, library)
+    except _NoCompilerError as error:
+        raise Error(
+            f"the Paddle plugin takes a C++ compiler (install g++, or set CXX): {error}"
+        ) from None
     except OSError as error:
         raise Error(
             f"cannot store the Paddle plugin (LOADCOMBINE_CACHE says where): {error}"

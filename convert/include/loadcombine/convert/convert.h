@@ -26,6 +26,9 @@ struct ConvertOptions {
   bool indexed = true;
   // A floating type for all floating tensors. Values are rounded once, to nearest even.
   std::optional<DataType> dtype;
+  // Patterns, as in selection.h, for the tensors that `dtype` leaves as they are, by their new
+  // names. One that matches no record is NotFound.
+  std::vector<std::string> keep_dtype;
   // Each takes the place of the vocabulary with that key, or else goes where a program would expect
   // it: before the first record whose name sorts after its own.
   std::map<std::string, Vocab> vocabs;

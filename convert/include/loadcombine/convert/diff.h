@@ -26,6 +26,9 @@ struct Difference {
   // For kValues: the largest absolute difference, which is infinity between a NaN and a number.
   // All NaNs count as equal, and 0 and -0 as different. A complex value counts as two.
   double largest = 0;
+  // For kValues between two dtypes: the Euclidean norm of the difference over that of the first
+  // tensor, among the places where the first is finite.
+  std::optional<double> relative;
 };
 
 // "missing", "surplus", "kind", "shape", "dtype", "lod", "values" or "tokens".

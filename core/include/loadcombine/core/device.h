@@ -1,6 +1,8 @@
 // A reference to any device context, so that the pipeline is compiled once for all of them.
 #pragma once
 
+#include <absl/base/attributes.h>
+
 #include <type_traits>
 
 #include "loadcombine/core/cpu_context.h"
@@ -8,20 +10,21 @@
 
 namespace loadcombine {
 
+template <typename Context, typename Excluded>
+concept DeviceContextOtherThan = !std::is_same_v<Context, Excluded> && DeviceContext<Context>;
+
 // Does not own the context, which must outlive every use. A Device is a DeviceContext itself.
 class Device {
  public:
   // The host.
   Device() : Device(kHost) {}
 
-  // NOLINTBEGIN(google-explicit-constructor): a view, like std::span.
-  template <typename Context>
-  requires(!std::is_same_v<Context, Device> && DeviceContext<Context>)
-      Device(const Context& context)
-
+  template <DeviceContextOtherThan<Device> Context>
+  // NOLINTNEXTLINE(google-explicit-constructor): a view, like std::span.
+  Device(const Context& context ABSL_ATTRIBUTE_LIFETIME_BOUND)
       : context_(&context), calls_(&kCalls<Context>) {}
-  // NOLINTEND(google-explicit-constructor)
 
+  // As in DeviceContext.
   Place GetPlace() const { return calls_->get_place(context_); }
   absl::StatusOr<Buffer> Allocate(std::size_t bytes) const;
   absl::Status CopyToDevice(void* to, const void* from, std::size_t bytes) const {

@@ -4,6 +4,8 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
+#include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -76,7 +78,7 @@ class ByteSource {
   std::string name_;
 };
 
-// A regular file, or a pipe or device, which is read as a stream.
+// A regular file, or a pipe or device, which is read as a stream. Unavailable if it will not open.
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
 
 // An open file or pipe, from its current position. The caller keeps `descriptor`, and may close it.
@@ -84,6 +86,11 @@ absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor, const
 
 // Borrows `bytes`, which must stay alive and unchanged while the source is in use.
 std::shared_ptr<ByteSource> OpenMemory(std::string_view bytes, std::string name = "<memory>");
+template <std::same_as<std::string> Temporary>
+void OpenMemory(Temporary&& bytes, std::string name = "") = delete;  // Use OwnMemory.
+
+// Keeps `bytes` for as long as the source lives.
+std::shared_ptr<ByteSource> OwnMemory(std::string bytes, std::string name = "<memory>");
 
 // Borrows `stream` and reads it from its current position to its end. The stream may be called
 // from another thread than the caller's, but never from two at once.

@@ -56,7 +56,9 @@ struct OpenOptions {
 };
 
 // Opens what a person would name: the parameter file, the program file, their common prefix, their
-// folder, or "-" for standard input. Programs are recognised by content.
+// folder, or "-" for standard input. Programs are recognised by content. The model keeps its files
+// open, does not borrow `files`, and may be loaded by several threads at once unless it is a pipe.
+// Unavailable if a file is missing, InvalidArgument if a program is damaged or several models fit.
 absl::StatusOr<Model> OpenModel(const std::filesystem::path& path, const OpenOptions& options = {},
                                 const FileTree& files = LocalFiles());
 
@@ -68,9 +70,11 @@ absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,
 // uses up a pipe.
 absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model);
 
-// `records` are the model's, or at least the first of them.
-// "plain", "indexed", "safetensors", "torch" or "pdparams".
+// For these two, `records` are the model's, or at least the first of them.
+
+// "plain", "indexed", "safetensors", "torch" or "pdparams". Valid as long as the model.
 std::string_view FormatOf(const Model& model, std::span<const Record> records);
+// The strings that an indexed or safetensors file carries.
 Metadata MetadataOf(const Model& model, std::span<const Record> records);
 
 }  // namespace loadcombine
