@@ -22,9 +22,9 @@ struct NpuContext {
 };
 
 int main(int, char** argv) {
-  loadcombine::DenseTensor weights;
-  const absl::Status status = loadcombine::LoadCombineKernel<float>(
-      NpuContext(), argv[1], /*load_as_fp16=*/true, /*model_from_memory=*/false, {&weights});
-  std::cout << (status.ok() ? ToString(weights.place()) : status.ToString()) << '\n';
-  return status.ok() ? 0 : 1;
+  const NpuContext npu;
+  const auto model = loadcombine::Load(argv[1], {.device = npu});
+  if (!model.ok()) return std::cerr << model.status() << '\n', 1;
+  const auto* first = std::get_if<loadcombine::DenseTensor>(model->values.data());
+  if (first != nullptr) std::cout << ToString(first->place()) << '\n';
 }

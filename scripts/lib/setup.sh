@@ -4,9 +4,23 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 say() { printf '==> %s\n' "$*" >&2; }
 
+# The one from environment.yml, which takes the place of Debian's packages.
+in_conda_environment() { [[ -n ${CONDA_PREFIX:-} && -d $CONDA_PREFIX/include/absl ]]; }
+
+# unpack_package NAME FOLDER puts a Debian package's files there, which needs no root.
+unpack_package() (
+  local lists=$PWD/.cache/apt
+  local own_lists=(-qq -o "Dir::State::Lists=$lists" -o "Dir::Cache=$lists")
+  mkdir -p "$2" "$lists/partial" && cd "$2" && {
+    apt-get download -qq "$1" ||
+      { apt-get "${own_lists[@]}" update && apt-get "${own_lists[@]}" download "$1"; }
+  } 2>/dev/null && dpkg-deb -x ./*.deb .
+)
+
 # Installs those of the named Debian packages that are missing. Where it may not, it says what is
 # missing and goes on: the same things may be there from another source.
 need_packages() {
+  ! in_conda_environment || return 0
   if ! command -v dpkg-query >/dev/null; then
     say "This is not Debian or Ubuntu. Make sure that you have your system's: $*"
     return
@@ -35,6 +49,16 @@ need_build_tools() {
     libsimdjson-dev libprotozero-dev libxxhash-dev libarchive-dev zlib1g-dev libcli11-dev \
     liburing-dev libpcre2-dev libsentencepiece-dev libyaml-cpp-dev libgtest-dev libgmock-dev \
     libbenchmark-dev
+  ! in_conda_environment || need_protozero
+}
+
+# Only headers, which not every mirror of conda-forge has.
+need_protozero() {
+  local folder=$PWD/.cache/protozero
+  [[ -d $CONDA_PREFIX/include/protozero || -n ${CMAKE_INCLUDE_PATH:-} ]] && return
+  [[ -d $folder/usr/include/protozero ]] || unpack_package libprotozero-dev "$folder" ||
+    { say "Get protozero's headers, and set CMAKE_INCLUDE_PATH to their folder" && return 1; }
+  export CMAKE_INCLUDE_PATH=$folder/usr/include
 }
 
 # For the NEON cast, on a machine that is no Arm.
@@ -78,18 +102,14 @@ need_conda() {
   touch "$prefix/installed"
 }
 
-# Unpacks Debian's fortunes in four languages into .cache/prose, which needs no root. The tests that
-# read them are skipped where that cannot be done.
+# Debian's fortunes in four languages. The tests that read them are skipped where they cannot be had.
 need_prose() {
   local folder=$PWD/.cache/prose language
   [[ -f $folder/complete ]] && return
-  command -v apt-get >/dev/null || { say "There is no apt-get, so going on without prose" && return; }
   say "Fetching prose"
   for language in en de ru zh; do
     local package=fortunes-$language
-    mkdir -p "$folder/$language"
-    (cd "$folder/$language" && fetch() { apt-get download -qq "${package%-en}" 2>/dev/null; } &&
-      { fetch || { apt-get update -qq && fetch; }; } && dpkg-deb -x ./*.deb .) ||
+    unpack_package "${package%-en}" "$folder/$language" ||
       { say "Could not fetch ${package%-en}, so going on without prose" && return; }
   done
   touch "$folder/complete"

@@ -3,7 +3,9 @@
 import json
 import re
 
+import numpy as np
 from support.paths import ROOT
+from support.records import Tensor, dense_record
 
 GOLDEN = ROOT / "tests/golden"
 
@@ -29,7 +31,9 @@ def test_the_command_interface(command, assert_pinned, tmp_path):
             lines.append(f"  {option} {'|'.join(offers(name, option, ''))}".rstrip())
 
     model, cast = GOLDEN / "indexed-v1.pdiparams", tmp_path / "cast"
-    (tmp_path / "rules").write_text("rename ** model.**\n")
+    (tmp_path / "rules").write_text("rename ** model.**\ntranspose **\n")
+    for name, dtype in ("tenth", np.float32), ("rounded", np.float16):
+        (tmp_path / name).write_bytes(dense_record(Tensor.of(np.array([0.1], dtype))))
     for status, *arguments in [
         (0, "inspect", model),
         (0, "verify", model),
@@ -37,6 +41,7 @@ def test_the_command_interface(command, assert_pinned, tmp_path):
         (0, "convert", model, cast, "--rename", tmp_path / "rules"),
         (0, "convert", model, cast, "--dtype", "float8_e5m2"),
         (1, "diff", model, cast),
+        (1, "diff", tmp_path / "tenth", tmp_path / "rounded"),
         (0, "tokenize", GOLDEN / "bpe-v1.pdiparams", "ab ab ab ab\tab", "--pairs", "--explain"),
         (0, "tokenize", GOLDEN / "bpe-v1.pdiparams", "ab " * 9, "--max-length", "4", "--pad"),
         (0, "tokenize", GOLDEN / "bpe-v1.pdiparams", "--decode", "7"),

@@ -1,4 +1,4 @@
-"""Holds the package to interface.txt, where a line may be added but never changed or removed."""
+"""Pins the package's names and signatures."""
 
 import ast
 import dataclasses
@@ -96,11 +96,8 @@ def lines_of(module):
             yield f"module {name}" if inspect.ismodule(value) else name + parameters_of(value)
 
 
-def test_the_interface_is_the_listed_one():
-    listed = Path(__file__).with_name("interface.txt").read_text().splitlines()
-    assert [line for module in MODULES for line in lines_of(module)] == [
-        line for line in listed if line and not line.startswith("#")
-    ]
+def test_the_interface_is_the_listed_one(assert_pinned):
+    assert_pinned("python.txt", [line for module in MODULES for line in lines_of(module)])
     assert re.match(r"\d+\.\d+\.\d+", loadcombine.__version__)
 
 

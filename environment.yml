@@ -1,0 +1,34 @@
+# What the scripts would otherwise install as root:
+#
+#   micromamba create -f environment.yml && micromamba run -n loadcombine scripts/demo
+name: loadcombine
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Tools
+  - cmake
+  - cxx-compiler
+  - ninja
+  - pip
+  - pkg-config
+  - python=3.11
+  - util-linux
+  # The kernels
+  - eigen
+  - libabseil
+  - liburing
+  - libutf8proc
+  - xxhash
+  # The other libraries and the command
+  - cli11
+  - libarchive
+  - libsentencepiece
+  - pcre2
+  - simdjson
+  - yaml-cpp
+  - zlib
+  # Tests and benchmarks
+  - benchmark
+  - gmock
+  - gtest

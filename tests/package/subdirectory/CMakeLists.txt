@@ -1,0 +1,7 @@
+# Another project that takes this one as a subfolder, for the kernels alone.
+cmake_minimum_required(VERSION 3.22)
+project(subdirectory CXX)
+add_subdirectory(${SOURCE} loadcombine EXCLUDE_FROM_ALL)
+add_executable(list_tensors ${SOURCE}/examples/list_tensors.cc)
+target_link_libraries(list_tensors PRIVATE loadcombine::kernels)
+target_link_options(list_tensors PRIVATE LINKER:--no-as-needed) # So that ldd shows all it asks for.
