@@ -90,9 +90,9 @@ struct Loaded {
 // Gives all that is selected, or an error. The values need no source to stay open. Any number of
 // loads may run at once. The codes, which docs/paddle.md compares with Paddle's:
 //   Unavailable         a file is missing, cut short, too long, or changed meanwhile
-//   InvalidArgument     a header is bad, or is not what the program declares
+//   InvalidArgument     a header is bad, past a limit, or not what the program declares
 //   DataLoss            a checksum fails
-//   ResourceExhausted   memory is short, or a limit is passed
+//   ResourceExhausted   memory is short, or above Limits::memory
 absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options = {});
 
 // Loads only these records from BuildIndex or Slice. A pipe cannot serve that.
