@@ -9,6 +9,7 @@
 #include "core/status.h"
 #include "serialize/cursor.h"
 #include "serialize/file_type.h"
+#include "vocab/utf8.h"
 
 namespace loadcombine {
 namespace {
@@ -111,7 +112,10 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
     head = TrimStart(head);
     if (auto diagnosis = DiagnoseStandIn(head)) return diagnosis;
     if (head.starts_with('<')) return std::string(kErrorPage);
-    return "this is a text file, not a model";
+    // A short ciphertext can lack control bytes by chance, but is hardly ever UTF-8. The head may
+    // end inside a character.
+    if (FindInvalidUtf8(head).value_or(head.size()) + 3 >= head.size())
+      return "this is a text file, not a model";
   }
   for (const auto& [offset, magic, diagnosis] : kSignatures) {
     if (offset < head.size() && head.substr(offset).starts_with(magic))

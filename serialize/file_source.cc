@@ -142,7 +142,8 @@ absl::StatusOr<std::shared_ptr<ByteSource>> FromDescriptor(FileDescriptor file,
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const fs::path& path) {
   if (const std::string& text = path.native(); text.size() > PATH_MAX) {
     return Unavailable("cannot open a path of ", text.size(),
-                       " bytes; it may be the file's contents, given in place of its name");
+                       " bytes, which is too long; it may be the file's contents, given in place "
+                       "of its name");
   }
   return FromDescriptor(FileDescriptor::Open(path, O_RDONLY), path, /*keep_open=*/true);
 }

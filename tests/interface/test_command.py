@@ -31,7 +31,7 @@ def test_the_command_interface(command, assert_pinned, tmp_path):
             lines.append(f"  {option} {'|'.join(offers(name, option, ''))}".rstrip())
 
     model, cast = GOLDEN / "indexed-v1.pdiparams", tmp_path / "cast"
-    (tmp_path / "rules").write_text("rename ** model.**\ntranspose **\n")
+    (tmp_path / "rules").write_text("transpose e.empty\nrename ** model.**\n")
     for name, dtype in ("tenth", np.float32), ("rounded", np.float16):
         (tmp_path / name).write_bytes(dense_record(Tensor.of(np.array([0.1], dtype))))
     for status, *arguments in [

@@ -84,7 +84,8 @@ TEST(CInterface, RefusesARequestThatCannotBeServed) {
 TEST(CInterface, LoadsAModelOfWhichNothingIsKnown) {
   const TempFolder folder;
   const std::string file = FloatRecord({1, 2}) + VocabRecord({{"a", 7}});
-  const std::string path = std::filesystem::path(folder.Write("m.pdiparams", file)).replace_extension();
+  const std::string path =
+      std::filesystem::path(folder.Write("m.pdiparams", file)).replace_extension();
   for (loadcombine_request request :
        {loadcombine_request{.path = path.c_str()},
         loadcombine_request{.data = file.data(), .size = file.size()}}) {
@@ -109,8 +110,8 @@ TEST(CInterface, TellsAFilesContentsFromItsName) {
   const std::string contents(1 << 20, 'x');
   std::vector<c::Value> values;
   EXPECT_STREQ(c::Load({.path = contents.c_str()}, {kAnyTensor}, values)->message,
-               "cannot open a path of 1048576 bytes; it may be the file's contents, given in place "
-               "of its name");
+               "cannot open a path of 1048576 bytes, which is too long; it may be the file's "
+               "contents, given in place of its name");
 }
 
 TEST(CInterface, NamesAGpuThatIsNotThere) {
