@@ -146,7 +146,7 @@ UNSOUND_PLUGINS = {
     "crashed": "__attribute__((constructor)) void crash() { __builtin_trap(); }",
     "does not go through the plugin": 'extern "C" { void* loadcombine_paddle_enable() { return 0; }'
     "void loadcombine_paddle_disable() {} void loadcombine_paddle_set_mode() {}"
-    "long loadcombine_paddle_count() { return 0; } }",
+    "void loadcombine_paddle_declare() {} long loadcombine_paddle_count() { return 0; } }",
 }
 
 
