@@ -68,9 +68,9 @@ def _tail(output: str) -> str:
 
 
 def _compile(wheel: Path, library: Path) -> None:
-    # As one unit, so that Paddle's headers are parsed once.
+    # As one unit, so that Paddle's headers are parsed once. Quotes would search the current folder.
     sources = sorted((PACKAGE / "src/kernels/paddle").glob("*.cc"))
-    unit = "".join(f'#include "kernels/paddle/{source.name}"\n' for source in sources)
+    unit = "".join(f"#include <kernels/paddle/{source.name}>\n" for source in sources)
     command = [*_command(wheel), "-o", str(library)]
     try:
         result = subprocess.run(
