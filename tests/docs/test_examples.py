@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from support.onnxruntime_op import need_onnxruntime_op
 from support.paths import ROOT
 from support.samples import write_samples
 
@@ -43,7 +44,8 @@ def run(folder, *command):
     return subprocess.run(
         command,
         cwd=folder,
-        env={**os.environ, "PATH": path},
+        # Paddle says this on import, on a machine without ccache.
+        env={**os.environ, "PATH": path, "PYTHONWARNINGS": "ignore:No ccache found"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -61,6 +63,8 @@ def check_console(code, folder):
 
 
 def check(block, folder):
+    if "register_op" in block.code:
+        need_onnxruntime_op()
     if block.language == "console":
         check_console(block.code, folder)
     elif block.language in ("cpp", "c"):

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper
+from support.onnxruntime_op import need_onnxruntime_op
 from support.records import Tensor, dense_record, program
 
 import loadcombine
@@ -44,10 +45,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def library():
-    try:
-        return loadcombine.onnxruntime.library_path()
-    except loadcombine.Error as error:
-        pytest.skip(str(error))
+    return need_onnxruntime_op()
 
 
 @pytest.fixture
