@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <limits>
+#include <cstring>
 
 #include "core/numbers.h"
 #include "core/status.h"
@@ -21,21 +21,6 @@ float Nearest(T value) {
 float FromBool(std::uint8_t byte) { return byte != 0 ? 1.0F : 0.0F; }
 
 float FromBFloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-
-// One sign bit, four exponent bits with a bias of 7, three fraction bits, and no infinities.
-float FromE4M3(std::uint8_t bits) {
-  static constexpr auto kMagnitudes = [] {
-    std::array<float, 128> table{};
-    for (int i = 0; i < 127; ++i) {
-      const int exponent = i >> 3;
-      const int steps = exponent == 0 ? i : (8 + (i & 7)) << (exponent - 1);
-      table[i] = static_cast<float>(steps) / 512;
-    }
-    table[127] = std::numeric_limits<float>::quiet_NaN();
-    return table;
-  }();
-  return std::copysign(kMagnitudes[bits & 0x7f], (bits & 0x80) != 0 ? -1.0F : 1.0F);
-}
 
 // Truncates, and sets the last bit if anything was lost. Rounding that to float16 gives the same
 // result as rounding `value` directly, since no false tie can arise.
@@ -62,6 +47,19 @@ void CastThroughFloat(const std::byte* from, std::byte* to, std::size_t count) {
   }
 }
 
+void CastE4M3(const std::byte* from, std::byte* to, std::size_t count) {
+  static const auto kHalves = [] {
+    std::array<std::array<std::byte, 2>, 256> halves{};
+    for (std::size_t bits = 0; bits < halves.size(); ++bits) {
+      const auto value = static_cast<std::byte>(bits);
+      CastFloats(DataType::kFloat8E4M3FN, &value, DataType::kFloat16, halves[bits].data(), 1);
+    }
+    return halves;
+  }();
+  for (std::size_t i = 0; i < count; ++i)
+    std::memcpy(to + 2 * i, &kHalves[std::to_integer<std::size_t>(from[i])], 2);
+}
+
 // E5M2 is the upper byte of a float16.
 void CastE5M2(const std::byte* from, std::byte* to, std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
@@ -80,7 +78,7 @@ CastFunction CastToHalf(DataType from, Fp16 rule) {
     case DataType::kBFloat16:
       return CastThroughFloat<std::uint16_t, FromBFloat16>;
     case DataType::kFloat8E4M3FN:
-      return CastThroughFloat<std::uint8_t, FromE4M3>;
+      return CastE4M3;
     case DataType::kFloat8E5M2:
       return CastE5M2;
     case DataType::kBool:
