@@ -97,6 +97,7 @@ struct Buffers {
   Growing<Span> origins;
   Editors preparing, normalizing;
   Words words;
+  Growing<Span> parts;
   Pieces pieces;
   std::array<Tokens, 2> tokens;
 };
@@ -152,7 +153,10 @@ class Pipeline::Run {
     pipeline_.pre_tokenizer_.Split(text, words);
     if (!has_offsets_) {
       const auto encode = [this](auto missed) -> const Pieces& { return EncodeWords(missed); };
-      return cache_.Encode(words.text.bytes, words.spans.span(), encode, tokens_.ids);
+      std::span<const Span> spans = words.spans.span();
+      if (pipeline_.added_.as_words().empty())
+        spans = pipeline_.model_->CommonParts(words.text.bytes, spans, buffers_.parts);
+      return cache_.Encode(words.text.bytes, spans, encode, tokens_.ids);
     }
     const bool trims = pipeline_.post_processor_.trims_offsets();
     for (const Span span : words.spans.span()) {

@@ -131,6 +131,19 @@ def test_bpe(options, affixes, pre_tokenizer, few_strings):
     assert_same_decoding(ours, reference, few_strings)
 
 
+@pytest.mark.parametrize("ignore_merges", [False, True])
+def test_byte_level_tokens_that_cross_characters(ignore_merges):
+    """One merge joins the end of "é" to the start of "中", and none leads to the token "中é"."""
+    splitter = p.ByteLevel(add_prefix_space=False)
+    ((e, _),), ((han, _),) = splitter.pre_tokenize_str("é"), splitter.pre_tokenize_str("中")
+    tokens = [*sorted(splitter.alphabet()), e[-1] + han[0], han + e]
+    vocab = {token: i for i, token in enumerate(tokens)}
+    model = models.BPE(vocab, [(e[-1], han[0])], ignore_merges=ignore_merges)
+    reference = tokenizers.Tokenizer(model)
+    reference.pre_tokenizer = splitter
+    assert_same(ours_of(reference), reference, ["é中", "中é", "é中é中中", "aé中a"])
+
+
 @pytest.mark.parametrize("is_legacy", [True, False])
 def test_llama_2(is_legacy, few_strings):
     trainer = trainers.BpeTrainer(vocab_size=3000, special_tokens=["<unk>", "<s>", *BYTES])

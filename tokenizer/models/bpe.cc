@@ -1,4 +1,7 @@
 // BPE: how a word is first spelt in tokens, before Merges joins them.
+#include <functional>
+#include <numeric>
+
 #include "tokenizer/models/byte_fallback.h"
 #include "tokenizer/models/merges.h"
 #include "tokenizer/steps/byte_level.h"
@@ -30,6 +33,30 @@ class Bpe final : public WordModel {
           byte_ids_[is_first][is_last][byte] = IdOf(spelt, is_first, is_last).value_or(-1);
       }
     }
+    if (takes_bytes_ && prefix_.empty() && suffix_.empty() && !prefers_whole_words_) FindCuts();
+  }
+
+  // In a script that the model hardly knows, words are long and rare, but their parts are not.
+  std::span<const Span> CommonParts(std::string_view text, std::span<const Span> words,
+                                    Growing<Span>& parts) const override {
+    if (is_cut_.empty()) return words;
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(text.data());
+    const bool is_ascii =
+        std::accumulate(bytes, bytes + text.size(), std::uint8_t{0}, std::bit_or<>()) < 0x80;
+    if (is_ascii) return words;
+    parts.Clear();
+    for (auto [begin, end] : words) {
+      Span* out = parts.Room(end - begin);
+      for (std::uint32_t at = bytes[end - 1] < 0x80 ? end : begin + 1; at < end; ++at) {
+        const bool is_cut = is_cut_[bytes[at - 1]][bytes[at]];
+        *out = {begin, at};
+        out += is_cut ? 1 : 0;
+        begin = is_cut ? at : begin;
+      }
+      *out = {begin, end};
+      parts.SetEnd(out + 1);
+    }
+    return parts.span();
   }
 
   void AddWord(std::string_view word, Pieces& pieces) const override {
@@ -53,6 +80,17 @@ class Bpe final : public WordModel {
   void Finish(Pieces& pieces) const override { merges_.Apply(pieces); }
 
  private:
+  // Only before a character beyond ASCII: smaller parts cost more lookups than they save.
+  void FindCuts() {
+    const auto& ids = byte_ids_[0][0];
+    is_cut_.resize(256);
+    for (int left = 0; left < 256; ++left) {
+      for (int right = 0xC0; right < 256; ++right)
+        is_cut_[left][right] =
+            ids[left] >= 0 && ids[right] >= 0 && !merges_.MayMeet(ids[left], ids[right]);
+    }
+  }
+
   std::optional<std::int32_t> IdOf(std::string_view character, bool is_first, bool is_last) const {
     if (prefix_.empty() && (suffix_.empty() || !is_last)) return lexicon_.IdOf(character);
     return lexicon_.IdOf(WithAffixes(character, is_first, is_last));
@@ -116,6 +154,8 @@ class Bpe final : public WordModel {
   Merges merges_;
   ByteFallback fallback_;
   std::int32_t byte_ids_[2][2][256] = {};  // By whether it is first, and last. -1 for none.
+  // By the bytes on each side. Empty if the ids depend on where a word starts or ends.
+  std::vector<std::array<bool, 256>> is_cut_;
   bool takes_bytes_, fuses_unknown_, prefers_whole_words_;
 };
 

@@ -219,7 +219,7 @@ void Merges::Apply(Pieces& pieces) const {
   for (const std::size_t word_end : pieces.ends.span()) {
     for (std::size_t end = 0; begin < word_end; begin = end) {
       end = word_end - begin <= kUsual ? word_end : begin + 1;
-      while (end < word_end && is_seam_[SeamOf(all[end - 1].id, all[end].id)]) ++end;
+      while (end < word_end && MayMeet(all[end - 1].id, all[end].id)) ++end;
       const std::span run(all + begin, all + end);
       if (run.size() > kShort) {
         MergeLong(run);

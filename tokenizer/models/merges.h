@@ -16,6 +16,11 @@ class Merges {
   // Within each word, in place.
   void Apply(Pieces& pieces) const;
 
+  // False if no merge joins a token that ends as `left` does to one that starts as `right` does.
+  bool MayMeet(std::int32_t left, std::int32_t right) const {
+    return is_seam_[SeamOf(left, right)];
+  }
+
  private:
   static constexpr int kIdBits = 21, kRankBits = 22;
   static constexpr std::uint32_t kNoId = (1U << kIdBits) - 1, kNoRank = (1U << kRankBits) - 1;

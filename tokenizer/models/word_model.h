@@ -5,6 +5,7 @@
 
 #include "convert/json_value.h"
 #include "convert/lexicon.h"
+#include "loadcombine/tokenizer/encoding.h"
 #include "loadcombine/vocab/unicode.h"
 #include "tokenizer/growing.h"
 
@@ -64,6 +65,13 @@ class WordModel {
       pieces.EndWord();
     }
     Finish(pieces);
+  }
+
+  // Words that give the same ids as `words` of `text`, and are likelier to have come before. They
+  // are `words` themselves, or lie in `parts`.
+  virtual std::span<const Span> CommonParts(std::string_view /*text*/, std::span<const Span> words,
+                                            Growing<Span>& /*parts*/) const {
+    return words;
   }
 
  private:

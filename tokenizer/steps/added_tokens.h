@@ -40,6 +40,7 @@ class TokenFinder {
               absl::FunctionRef<void(const AddedToken*, Text)> take) const;
 
   const AddedToken* FindWhole(std::string_view word) const;
+  bool empty() const { return tokens_.empty(); }
 
  private:
   std::size_t NextCandidate(std::string_view text, std::size_t at) const;
