@@ -7,6 +7,7 @@ channels:
   - nodefaults
 dependencies:
   # Tools
+  - binutils  # cxx-compiler has no plain `ar`, and the system may have none.
   - cmake
   - cxx-compiler
   - ninja
