@@ -34,6 +34,8 @@ set_target_properties(loadcombine PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 set_target_properties(loadcombine_c PROPERTIES INSTALL_RPATH $ORIGIN)
 foreach(target _native loadcombine loadcombine_c)
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  # The search for what to carry misses the folder that conda's compiler adds by itself.
+  set_target_properties(${target} PROPERTIES BUILD_RPATH "${archive_LIBRARY_DIRS}")
 endforeach()
 install(RUNTIME_DEPENDENCY_SET carried DESTINATION lib
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
