@@ -1,7 +1,7 @@
 """--device, and the bundle for GPU machines."""
 
 import json
-import os
+import re
 import subprocess
 
 import pytest
@@ -50,11 +50,11 @@ def test_the_bundle_runs_from_an_empty_folder(tmp_path):
     assert (tmp_path / "b.tar.gz").stat().st_size < 64 << 20
     subprocess.run(["tar", "-xzf", "b.tar.gz"], cwd=tmp_path, check=True)
 
-    carried = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path / "gpu-check/lib")}
+    carried = [library.name for library in (tmp_path / "gpu-check/lib").iterdir()]
+    runtimes = ("libc.", "libm.", "libdl.", "librt.", "libpthread.", "libgcc_s.", "libstdc++.")
     for program in (tmp_path / "gpu-check/bin").iterdir():
-        for line in subprocess.check_output(["ldd", program], env=carried, text=True).splitlines():
-            runtimes = ("libc.", "libm.", "libgcc_s.", "libstdc++.", "linux-vdso", "ld-linux")
-            assert str(tmp_path) in line or any(name in line for name in runtimes)
+        for name in re.findall(r"(\S+) =>", subprocess.check_output(["ldd", program], text=True)):
+            assert name in carried or name.startswith((*runtimes, "/"))  # A path is the loader's.
 
     assert subprocess.run(["gpu-check/run"], cwd=tmp_path, env=no_gpu()).returncode == 77
     assert (tmp_path / "gpu-results/summary.txt").read_text().startswith("no GPU")

@@ -167,7 +167,8 @@ def test_a_zip_member_of_another_method_or_size_is_refused(verify):
     data = bytearray(pack("zip", {"w": plain_file(LARGE)}))
     for at in (22, data.index(b"PK\1\2") + 24):
         data[at : at + 4] = (32).to_bytes(4, "little")
-    assert b"longer than the archive says" in verify(bytes(data), status=1)
+    message = verify(bytes(data), status=1)  # A recent libarchive notices it first.
+    assert b"longer than the archive says" in message or b"larger than the declared" in message
 
 
 def tar_of(*entries):

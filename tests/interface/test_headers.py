@@ -53,7 +53,7 @@ def declarations(names):
     compiler = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", cache, re.M)[1]
     search = subprocess.run([compiler, "-xc++", "-E", "-v", "-"], input=b"", capture_output=True)
     folders = re.findall(r"^ (/\S+)$", search.stderr.decode(), re.M)
-    prefixes = re.findall(r"^(?:Eigen3|absl)_DIR:\w+=(.*?)/(?:share|lib)", cache, re.M)
+    prefixes = re.findall(r"^(?:Eigen3|absl)_DIR:\w+=(.*)/(?:share|lib)", cache, re.M)
     folders += [f"{prefix}/include{below}" for prefix in prefixes for below in ("", "/eigen3")]
     flags = [f"-I{folder}" for folder in ROOT.glob("*/include")]
     unit = Index.create().parse(
@@ -62,6 +62,7 @@ def declarations(names):
         [("all.cc", "".join(f"#include <{name}>\n" for name in headers))],
         TranslationUnit.PARSE_SKIP_FUNCTION_BODIES,
     )
+    assert not [str(each) for each in unit.diagnostics if "file not found" in each.spelling]
     found = {str(path): [f"# {name}"] for name, path in headers.items()}
     for cursor in unit.cursor.get_children():
         if cursor.location.file and cursor.location.file.name in found:
