@@ -49,14 +49,14 @@ def outcomes(work, calls, effect):
 
 
 def is_preloaded():
-    return os.environ.get("LD_PRELOAD") == str(LIBRARY)
+    return str(LIBRARY) in os.environ.get("LD_PRELOAD", "")
 
 
 def run_preloaded(request):
     """Runs the calling test again, in a process that has the library."""
     result = subprocess.run(
         [sys.executable, "-m", "pytest", request.node.nodeid],
-        env={**os.environ, "LD_PRELOAD": str(LIBRARY)},
+        env={**os.environ, "LD_PRELOAD": f"{LIBRARY} {os.environ.get('LD_PRELOAD', '')}"},
         cwd=ROOT,
         capture_output=True,
         text=True,
