@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/cast.h"
+#include "core/cast/cast.h"
 
 namespace loadcombine::bench {
 namespace {

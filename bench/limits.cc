@@ -16,8 +16,8 @@
 
 #include "bench/scratch_file.h"
 #include "bench/serve.h"
-#include "core/half_variants.h"
-#include "core/machine.h"
+#include "core/cast/half_variants.h"
+#include "core/platform/machine.h"
 
 namespace loadcombine::bench {
 namespace {

@@ -6,14 +6,14 @@
 #include "cli/diff_report.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
-#include "convert/output_path.h"
+#include "convert/write/output_path.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/convert/vocab_file.h"
 #include "loadcombine/core/cuda_context.h"
 #include "loadcombine/vocab/unicode.h"
-#include "tagger/export/requests.h"
+#include "text/tagger/export/requests.h"
 
 namespace loadcombine::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "cli/table.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "cli/text_commands.h"
-#include "convert/rename/presets.h"
+#include "convert/transform/rename/presets.h"
 #include "loadcombine/core/version.h"
 
 namespace loadcombine::cli {

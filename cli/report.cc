@@ -7,10 +7,10 @@
 #include <set>
 
 #include "cli/table.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/ready_index.h"
+#include "serialize/model/ready_index.h"
 
 namespace loadcombine::cli {
 namespace {

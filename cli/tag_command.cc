@@ -1,7 +1,7 @@
 #include "cli/lines.h"
 #include "cli/table.h"
 #include "cli/text_commands.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/tagger/tagger.h"
 #include "loadcombine/vocab/unicode.h"

@@ -6,7 +6,7 @@
 
 #include "cli/lines.h"
 #include "cli/table.h"
-#include "convert/json.h"
+#include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/tokenizer/conditioner.h"
 #include "loadcombine/tokenizer/registry.h"

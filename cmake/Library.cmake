@@ -1,12 +1,17 @@
 # Defines loadcombine::<name> for the current folder. Its public headers are the ones under
 # include/; all others are private, and are included by their path from the project's root.
+# Its sources are the .cc files in FOLDERS, less those in EXCEPT, which only some builds add.
 #
 # It is static, and its symbols are hidden: Abseil's types are in its interface, so there is no C++
 # ABI to promise, and a shared library that links it exports none of it.
 function(loadcombine_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;EXCEPT;PUBLIC;PRIVATE")
+  list(TRANSFORM arg_FOLDERS APPEND /*.cc)
+  file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${arg_FOLDERS})
+  list(REMOVE_ITEM sources ${arg_EXCEPT})
+
   set(target loadcombine_${name})
-  add_library(${target} STATIC ${arg_SOURCES})
+  add_library(${target} STATIC ${sources})
   add_library(loadcombine::${name} ALIAS ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name}
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -18,6 +23,6 @@ function(loadcombine_add_library name)
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   if(LOADCOMBINE_INSTALL)
     install(TARGETS ${target} EXPORT loadcombine-targets)
-    install(DIRECTORY include/ TYPE INCLUDE)
+    install(DIRECTORY include/ TYPE INCLUDE OPTIONAL)
   endif()
 endfunction()

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "core/numbers.h"
-#include "serialize/index.h"
-#include "serialize/record_codec.h"
-#include "serialize/run_reader.h"
+#include "core/cast/numbers.h"
+#include "serialize/format/record_codec.h"
+#include "serialize/load/run_reader.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 namespace {

@@ -1,9 +1,8 @@
 loadcombine_add_library(core
-  SOURCES arena.cc cast.cc checksum.cc cpu_context.cc limits.cc machine.cc dense_tensor.cc device.cc
-          dtype.cc fork_watch.cc half_variants.cc huge_pages.cc numbers.cc
-          page_policy.cc parallel.cc place.cc shape.cc upload_policy.cc
+  FOLDERS . cast memory platform
+  EXCEPT checksum_avx2.cc
   PUBLIC absl::cord absl::inlined_vector absl::status absl::statusor absl::strings Eigen3::Eigen
-  PRIVATE absl::function_ref Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE absl::function_ref PkgConfig::liburing Threads::Threads ${CMAKE_DL_LIBS})
 
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(loadcombine_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "core/machine.h"
+#include "core/platform/machine.h"
 #include "core/status.h"
 #include "loadcombine/core/shape.h"
 

@@ -1,5 +1,5 @@
 loadcombine_add_library(kernels
-  SOURCES load_combine.cc registry.cc save_combine.cc
+  FOLDERS .
   PUBLIC loadcombine::serialize)
 
 add_subdirectory(c)

@@ -4,7 +4,7 @@
 
 #include "core/status.h"
 #include "loadcombine/serialize/load.h"
-#include "serialize/diagnosis.h"
+#include "serialize/diagnosis/diagnosis.h"
 
 namespace loadcombine::internal {
 namespace {

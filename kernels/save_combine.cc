@@ -1,9 +1,9 @@
 #include "loadcombine/kernels/save_combine.h"
 
+#include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/serialize/save.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/publisher.h"
 
 namespace loadcombine::internal {
 namespace {

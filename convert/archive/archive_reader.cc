@@ -11,8 +11,8 @@
 #include "convert/archive/gzip_source.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/memory_source.h"
-#include "serialize/sequential_source.h"
+#include "serialize/io/memory_source.h"
+#include "serialize/io/sequential_source.h"
 
 namespace loadcombine {
 namespace {

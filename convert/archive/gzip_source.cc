@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "convert/expansion.h"
+#include "convert/archive/expansion.h"
 #include "core/status.h"
-#include "serialize/file_type.h"
-#include "serialize/sequential_source.h"
+#include "serialize/io/file_type.h"
+#include "serialize/io/sequential_source.h"
 
 namespace loadcombine {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/status.h"
-#include "serialize/run_reader.h"
+#include "serialize/load/run_reader.h"
 
 namespace loadcombine {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "convert/views/box.h"
 #include "convert/views/derived_source.h"
-#include "serialize/runs.h"
+#include "serialize/format/runs.h"
 
 namespace loadcombine {
 

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "convert/views/derived_source.h"
-#include "serialize/run_reader.h"
+#include "serialize/load/run_reader.h"
 
 namespace loadcombine {
 namespace {

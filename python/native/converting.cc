@@ -6,7 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "convert/output_path.h"
+#include "convert/write/output_path.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/convert/vocab_file.h"

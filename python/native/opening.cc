@@ -4,16 +4,16 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "convert/checkpoint/folder.h"
-#include "convert/hub.h"
-#include "convert/layer_names.h"
+#include "convert/open/folder.h"
+#include "convert/open/hub.h"
+#include "convert/transform/layer_names.h"
 #include "core/status.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/program.h"
 #include "python/native/bindings.h"
-#include "serialize/model_files.h"
-#include "serialize/ready_index.h"
-#include "serialize/sequential_source.h"
+#include "serialize/io/sequential_source.h"
+#include "serialize/model/model_files.h"
+#include "serialize/model/ready_index.h"
 
 namespace loadcombine::python {
 namespace {

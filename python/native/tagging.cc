@@ -11,7 +11,7 @@
 #include "loadcombine/tagger/export.h"
 #include "loadcombine/tagger/tagger.h"
 #include "python/native/bindings.h"
-#include "tagger/export/requests.h"
+#include "text/tagger/export/requests.h"
 
 namespace loadcombine::python {
 namespace {

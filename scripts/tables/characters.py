@@ -1,4 +1,4 @@
-"""Prints vocab/character_table.inc.
+"""Prints text/character_table.inc.
 
 The `tokenizers` library takes its character classes from several versions of Unicode, from 8 on.
 To give its ids for every character, whatever this machine has, each class is measured from it.
@@ -43,7 +43,7 @@ def bert(step: str) -> normalizers.Normalizer:
 
 
 def properties() -> list[Test]:
-    """In the order of the bits in vocab/characters.h."""
+    """In the order of the bits in text/characters.h."""
     words, spacer = pre_tokenizers.Whitespace(), bert("handle_chinese_chars")
     decomposes, has_class = matches(r"\p{NFKD_QC=N}"), matches(r"\P{ccc=0}")
 

@@ -1,4 +1,4 @@
-"""Prints tokenizer/steps/entity_table.inc."""
+"""Prints text/tokenizer/steps/entity_table.inc."""
 
 import html.entities
 import textwrap

@@ -1,5 +1,5 @@
 // Expected bits are NumPy's. tests/core/test_cast.py compares far more inputs with it.
-#include "core/cast.h"
+#include "core/cast/cast.h"
 
 #include "tests/support/support.h"
 

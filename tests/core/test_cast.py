@@ -21,7 +21,7 @@ def program_for(variant, folder):
     if variant != "neon" or not (compiler and emulator):
         pytest.skip(f"this CPU does not run {variant}")
     eigen = subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True).split()
-    sources = [ROOT / "tests/tools/cast_range.cc", ROOT / "core/half_variants.cc"]
+    sources = [ROOT / "tests/tools/cast_range.cc", ROOT / "core/cast/half_variants.cc"]
     flags = ["-std=c++20", "-O2", "-static", f"-I{ROOT}", *eigen]
     subprocess.run([compiler, *flags, *sources, "-o", folder / "cast_range"], check=True)
     return [emulator, folder / "cast_range"]

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <thread>
 
-#include "core/machine.h"
 #include "core/parallel.h"
+#include "core/platform/machine.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

@@ -1,9 +1,9 @@
 // Other formats' checkpoints, and tables of rules.
-#include "convert/layer_names.h"
-#include "convert/rename/apply.h"
+#include "convert/transform/layer_names.h"
+#include "convert/transform/rename/apply.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/load.h"
-#include "serialize/ready_index.h"
+#include "serialize/model/ready_index.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace loadcombine::fuzz {

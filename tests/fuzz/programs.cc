@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "loadcombine/serialize/load.h"
-#include "serialize/program_formats.h"
+#include "serialize/program/program_formats.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace loadcombine::fuzz {

@@ -1,9 +1,9 @@
 // Plain and indexed files. An input is tried as a file, and as the note inside a valid header,
 // where a checksum would otherwise keep the fuzzer out.
 #include "loadcombine/serialize/save.h"
-#include "serialize/envelope.h"
-#include "serialize/record_codec.h"
-#include "serialize/sequential_source.h"
+#include "serialize/format/envelope.h"
+#include "serialize/format/record_codec.h"
+#include "serialize/io/sequential_source.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace loadcombine::fuzz {

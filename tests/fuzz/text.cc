@@ -4,16 +4,16 @@
 
 #include <numeric>
 
-#include "convert/reindex.h"
+#include "convert/transform/reindex.h"
 #include "core/checksum.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/tagger/export.h"
 #include "loadcombine/tagger/tagger.h"
 #include "loadcombine/tokenizer/registry.h"
-#include "serialize/memory_source.h"
+#include "serialize/io/memory_source.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tokenizer/steps/pinyin.h"
-#include "tokenizer/yaml.h"
+#include "text/tokenizer/steps/pinyin.h"
+#include "text/tokenizer/yaml.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine::fuzz {

@@ -1,7 +1,7 @@
 // vocab.txt and vocab.json, and normalising their tokens.
 #include "loadcombine/convert/vocab_file.h"
 
-#include "convert/vocab_text.h"
+#include "convert/open/vocab_text.h"
 #include "loadcombine/serialize/save.h"
 #include "loadcombine/vocab/unicode.h"
 #include "tests/fuzz/fuzzer.h"

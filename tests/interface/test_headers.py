@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from clang.cindex import AccessSpecifier, CursorKind, Index, TokenKind, TranslationUnit
-from support.paths import BUILD, ROOT, public_headers
+from support.paths import BUILD, INCLUDE_FOLDERS, public_headers
 
 C_HEADERS = ["loadcombine/loadcombine_c.h", "loadcombine/paddle_plugin.h"]
 TYPES = (CursorKind.CLASS_DECL, CursorKind.STRUCT_DECL, CursorKind.CLASS_TEMPLATE)
@@ -55,7 +55,7 @@ def declarations(names):
     folders = re.findall(r"^ (/\S+)$", search.stderr.decode(), re.M)
     prefixes = re.findall(r"^(?:Eigen3|absl)_DIR:\w+=(.*)/(?:share|lib)", cache, re.M)
     folders += [f"{prefix}/include{below}" for prefix in prefixes for below in ("", "/eigen3")]
-    flags = [f"-I{folder}" for folder in ROOT.glob("*/include")]
+    flags = [f"-I{folder}" for folder in INCLUDE_FOLDERS]
     unit = Index.create().parse(
         "all.cc",
         ["-std=c++20", *flags, *(f"-isystem{folder}" for folder in folders)],

@@ -1,5 +1,5 @@
 // Seeded random files: loading gives what was put in, and saving gives the file back.
-#include "core/cast.h"
+#include "core/cast/cast.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

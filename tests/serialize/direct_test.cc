@@ -5,9 +5,9 @@
 
 #include <cstring>
 
-#include "core/fork_watch.h"
-#include "serialize/direct_reader.h"
-#include "serialize/file_probe.h"
+#include "core/platform/file_probe.h"
+#include "core/platform/fork_watch.h"
+#include "serialize/io/direct_reader.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

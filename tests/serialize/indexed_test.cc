@@ -1,5 +1,5 @@
 // What an index promises: no damage goes unseen, in whole loads and in parts of them.
-#include "serialize/block_sums.h"
+#include "serialize/format/block_sums.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "core/machine.h"
+#include "core/platform/machine.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

@@ -13,15 +13,14 @@ USES = {
     "serialize": ["vocab"],
     "kernels": ["serialize"],
     "convert": ["serialize"],
-    "tokenizer": ["convert"],
-    "tagger": ["convert"],
-    "cli": ["tokenizer", "tagger"],
-    "python": ["tokenizer", "tagger"],
+    "text": ["convert"],
+    "cli": ["text"],
+    "python": ["text"],
 }
 # The only folders that may include these libraries' headers.
 OPTIONAL_LIBRARIES = {
-    r"archive(_entry)?\.h|zlib\.h": ["convert", "tagger"],
-    r"pcre2\.h|sentencepiece_\w+\.h|yaml-cpp/.*": ["tokenizer"],
+    r"archive(_entry)?\.h|zlib\.h": ["convert", "text"],
+    r"pcre2\.h|sentencepiece_\w+\.h|yaml-cpp/.*": ["text"],
     r"CLI/.*": ["cli"],
     r"nanobind/.*": ["python"],
 }

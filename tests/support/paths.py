@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LOADCOMBINE_BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
+INCLUDE_FOLDERS = sorted([*ROOT.glob("*/include"), *ROOT.glob("text/*/include")])
 SHARED_MODELS = Path(os.environ.get("LOADCOMBINE_MODELS", ROOT.parent / "shared" / "models"))
 
 OCR_MODELS = ["ch_PP-OCRv4_det_infer", "ch_PP-OCRv4_rec_infer", "ch_ppocr_mobile_v2_cls_infer"]
@@ -33,6 +34,6 @@ def public_headers():
     """Their paths, by the names that users include."""
     return {
         str(path.relative_to(folder)): path
-        for folder in sorted(ROOT.glob("*/include"))
+        for folder in INCLUDE_FOLDERS
         for path in sorted(folder.rglob("*.h"))
     }

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/half_variants.h"
+#include "core/cast/half_variants.h"
 
 int main(int argc, char** argv) {
   if (argc != 4) {

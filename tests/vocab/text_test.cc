@@ -2,8 +2,8 @@
 #include <map>
 
 #include "tests/support/support.h"
-#include "vocab/characters.h"
-#include "vocab/trie.h"
+#include "text/characters.h"
+#include "text/trie.h"
 
 namespace loadcombine {
 namespace {

@@ -1,0 +1,79 @@
+// What paddle.save writes, and any other pickle of NumPy arrays.
+#include <unordered_map>
+
+#include "convert/formats/carried_metadata.h"
+#include "convert/formats/formats.h"
+#include "convert/formats/pickle/state_dict.h"
+#include "convert/views/payloads.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine {
+namespace {
+
+// The tables at the top of the file have whole names, and an entry's records have lost its prefix.
+std::optional<std::string> NameInEntry(const Pickled& name, const OpenOptions& options) {
+  const std::string entry = options.entry.value_or(".");
+  const std::optional<std::string_view> text = name.text();
+  if (!text) return std::nullopt;
+  if (entry == "." || text == entry) return std::string(*text);
+  if (!text->starts_with(entry + ".")) return std::nullopt;
+  return std::string(text->substr(entry.size() + 1));
+}
+
+// Under protocols 2 and 3, Paddle flattens an array of 1 GiB or more and cuts it into pieces.
+// `table` has the shape and the pieces' names under each such array's name.
+absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
+                        std::vector<Record>& records) {
+  if (table.kind() != Pickled::Kind::kMap) return absl::OkStatus();
+  std::unordered_map<std::string, Record*> unused;
+  for (Record& record : records) unused.emplace(KeyOf(record), &record);
+  for (std::size_t i = 0; i < table.items().size(); i += 2) {
+    const std::optional<std::string> name = NameInEntry(table[i], options);
+    if (!name) continue;
+    absl::Status damaged = absl::DataLossError(
+        Cat(Printable(*name), ": its pieces do not add up to it; the file is damaged"));
+    std::vector<Record> pieces;
+    Record* first = nullptr;
+    for (const Pickled* key : table[i + 1].Find("slices").items()) {
+      const auto piece = unused.extract(NameInEntry(*key, options).value_or(""));
+      if (piece.empty() || (first != nullptr && piece.mapped()->dtype != pieces[0].dtype))
+        return damaged;
+      if (first == nullptr) first = piece.mapped();
+      pieces.push_back(std::exchange(*piece.mapped(), Record()));
+    }
+    if (first == nullptr) return damaged;
+    *first = Joined(std::move(pieces));
+    first->name = name;
+    LC_ASSIGN_OR_RETURN(first->shape,
+                        ReadPickledShape(table[i + 1].Find("OriginShape"), options.limits));
+    LC_ASSIGN_OR_RETURN(const std::uint64_t bytes, ByteSize(first->dtype, first->shape));
+    if (bytes != first->bytes) return damaged;
+  }
+  std::erase_if(records, [](const Record& record) { return record.source == nullptr; });
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Checkpoint> ReadPdparams(const CheckpointFile& file, const OpenOptions& options) {
+  Cursor cursor(*file);
+  LC_ASSIGN_OR_RETURN(const std::unique_ptr<Pickle> pickle, Pickle::Read(cursor, options.limits));
+  LC_RETURN_IF_ERROR(CheckEndsAt(*file, cursor.offset()));
+  LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(*pickle, {file}, options));
+  const Pickled& top =
+      pickle->top().kind() == Pickled::Kind::kCall ? pickle->top().contents() : pickle->top();
+  LC_RETURN_IF_ERROR(JoinPieces(top.Find("UnpackBigParamInfor@@"), options, state.records));
+
+  ReadyIndex index{.format = "pdparams", .records = std::move(state.records)};
+  const Pickled& variables = top.Find(kVariableTableKey);
+  if (variables.kind() == Pickled::Kind::kMap) index.context[kLayoutKey] = kPaddleLayout;
+  for (std::size_t i = 0;
+       i < variables.items().size() && index.variables.size() < index.records.size(); i += 2) {
+    const std::optional<std::string> name = NameInEntry(variables[i], options);
+    const std::optional<std::string_view> variable = variables[i + 1].text();
+    if (name && variable) index.variables.emplace(*name, *variable);
+  }
+  return Checkpoint{std::move(index), std::move(state.warnings)};
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,92 @@
+// Parses Python's pickles as data. Nothing is imported, looked up or called.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "loadcombine/core/limits.h"
+#include "serialize/io/cursor.h"
+
+namespace loadcombine {
+
+// One object. Objects can be shared, and can hold themselves. Asking one for what it does not have
+// gives nothing or kNone, so that a pattern can be matched in a single expression.
+class Pickled {
+ public:
+  enum class Kind : std::uint8_t {
+    kNone,
+    kInteger,  // Or a bool.
+    kOpaque,   // A float, or an integer of more than 64 bits.
+    kText,
+    kBytes,         // Or a string of Python 2.
+    kSequence,      // A tuple, a list or a set.
+    kMap,           // Its items are keys and values in turn.
+    kGlobal,        // Its text is "module.name".
+    kCall,          // What a call would have made.
+    kPersistentId,  // Stands for data outside the pickle. Its one item describes that.
+  };
+
+  // Longer strings are left in the file.
+  static constexpr std::size_t kLongestKeptString = 4096;
+
+  Kind kind() const { return kind_; }
+  // Where a string's bytes lie in the file, and for all else where the operation that made it does.
+  std::uint64_t offset() const { return offset_; }
+  std::uint64_t string_bytes() const { return is_string() ? value_ : 0; }
+  bool is_string() const { return kind_ == Kind::kText || kind_ == Kind::kBytes; }
+
+  std::optional<std::int64_t> integer() const {
+    return kind_ == Kind::kInteger ? std::optional(value_) : std::nullopt;
+  }
+  std::optional<std::string_view> text() const {
+    return text_ != nullptr ? std::optional<std::string_view>(*text_) : std::nullopt;
+  }
+
+  std::span<const Pickled* const> items() const { return items_; }
+  const Pickled& operator[](std::size_t position) const;
+
+  // Of a call. The name is empty unless a global is called.
+  std::string_view callee() const;
+  const Pickled& arguments() const { return PartOfCall(kArguments); }
+  const Pickled& state() const { return PartOfCall(kState); }
+  // A map or a sequence, with what was put into the call's result.
+  const Pickled& contents() const { return PartOfCall(kContents); }
+
+  // The value under a string key in a map.
+  const Pickled& Find(std::string_view key) const;
+
+ private:
+  friend class PickleParser;
+  enum CallPart : std::uint8_t { kCallee, kArguments, kState, kContents };
+
+  static const Pickled& None();
+  const Pickled& PartOfCall(CallPart part) const {
+    return kind_ == Kind::kCall ? (*this)[part] : None();
+  }
+
+  Kind kind_ = Kind::kNone;
+  std::int64_t value_ = 0;
+  std::uint64_t offset_ = 0;
+  const std::string* text_ = nullptr;
+  std::vector<Pickled*> items_;
+};
+
+class Pickle {
+ public:
+  // Reads one pickle of protocol 2 to 5, and leaves `cursor` after it. Errors do not name the file.
+  static absl::StatusOr<std::unique_ptr<Pickle>> Read(Cursor& cursor, const Limits& limits);
+
+  const Pickled& top() const { return *top_; }
+  const std::deque<Pickled>& objects() const { return objects_; }
+  std::uint64_t operations() const { return operations_; }
+
+ private:
+  friend class PickleParser;
+
+  std::deque<Pickled> objects_;
+  std::deque<std::string> texts_;
+  const Pickled* top_ = nullptr;
+  std::uint64_t operations_ = 0;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,314 @@
+#include "convert/formats/pickle/pickled_tensor.h"
+
+#include <algorithm>
+#include <array>
+
+#include "convert/views/payloads.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine {
+namespace {
+
+struct StorageClass {
+  std::string_view name;
+  std::optional<DataType> dtype;
+  std::size_t element_bytes = 1;  // Where there is no dtype.
+};
+
+constexpr auto kStorageClasses = std::to_array<StorageClass>({
+    {"FloatStorage", DataType::kFloat32},
+    {"HalfStorage", DataType::kFloat16},
+    {"BFloat16Storage", DataType::kBFloat16},
+    {"DoubleStorage", DataType::kFloat64},
+    {"LongStorage", DataType::kInt64},
+    {"IntStorage", DataType::kInt32},
+    {"ShortStorage", DataType::kInt16},
+    {"CharStorage", DataType::kInt8},
+    {"ByteStorage", DataType::kUInt8},
+    {"BoolStorage", DataType::kBool},
+    {"ComplexFloatStorage", DataType::kComplex64},
+    {"ComplexDoubleStorage", DataType::kComplex128},
+    {"UntypedStorage"},
+    {"QInt8Storage"},
+    {"QUInt8Storage"},
+    {"QUInt4x2Storage"},
+    {"QUInt2x4Storage"},
+    {"QInt32Storage", std::nullopt, 4},
+});
+
+constexpr auto kNumpyCodes = std::to_array<std::pair<std::string_view, DataType>>({
+    {"f4", DataType::kFloat32},
+    {"f2", DataType::kFloat16},
+    {"f8", DataType::kFloat64},
+    {"b1", DataType::kBool},
+    {"i1", DataType::kInt8},
+    {"i2", DataType::kInt16},
+    {"i4", DataType::kInt32},
+    {"i8", DataType::kInt64},
+    {"u1", DataType::kUInt8},
+    {"u2", DataType::kUInt16},
+    {"u4", DataType::kUInt32},
+    {"u8", DataType::kUInt64},
+    {"c8", DataType::kComplex64},
+    {"c16", DataType::kComplex128},
+});
+
+// "FloatStorage" for the global torch.cuda.FloatStorage.
+std::string_view LastPartOf(const Pickled& global) {
+  const std::string_view name = global.text().value_or("");
+  return name.substr(name.rfind('.') + 1);
+}
+
+absl::Status Malformed(std::string_view what) {
+  return absl::DataLossError(Cat(what, " is malformed; the file is damaged"));
+}
+
+// A call by its parts, since one wrapper passes them on apart.
+struct Rebuilding {
+  std::string_view callee;
+  const Pickled* arguments;
+  const Pickled* state;
+};
+
+Rebuilding RebuildingOf(const Pickled& call) {
+  return {call.callee(), &call.arguments(), &call.state()};
+}
+
+// Looks through what only adds a name, a gradient or attributes to a tensor.
+Rebuilding Unwrapped(const Pickled& object) {
+  constexpr int kMostWrappers = 4;
+  Rebuilding call = RebuildingOf(object);
+  for (int i = 0; i < kMostWrappers; ++i) {
+    const Pickled& arguments = *call.arguments;
+    if (call.callee.starts_with("torch._utils._rebuild_parameter")) {
+      call = RebuildingOf(arguments[0]);
+    } else if (call.callee.starts_with("torch._tensor._rebuild_from_type")) {
+      call = {arguments[0].text().value_or(""), &arguments[2], call.state};
+    } else if (call.callee == "builtins.tuple") {
+      call = RebuildingOf(arguments[0][1]);
+    } else if (call.callee == "builtins.eval" && arguments[0].text() == "data" &&
+               arguments[1].items().size() == 2) {
+      call = RebuildingOf(arguments[1].Find("data"));
+    } else {
+      break;
+    }
+  }
+  return call;
+}
+
+bool IsOfTorch(const Rebuilding& call) { return call.callee.starts_with("torch._utils._rebuild_"); }
+
+struct NumpyArray {
+  const Pickled& shape;
+  const Pickled& dtype;
+  const Pickled& data;
+  bool is_column_major;
+  bool has_other_order = false;
+
+  std::string_view code() const { return dtype.arguments()[0].text().value_or("?"); }
+};
+
+std::optional<NumpyArray> NumpyArrayOf(const Rebuilding& call) {
+  const auto& [callee, arguments, state] = call;
+  if (callee == "numpy.core.multiarray._reconstruct" ||
+      callee == "numpy._core.multiarray._reconstruct") {
+    return NumpyArray{(*state)[1], (*state)[2], (*state)[4], (*state)[3].integer() != 0};
+  }
+  if (callee == "numpy.core.numeric._frombuffer" || callee == "numpy._core.numeric._frombuffer") {
+    const std::optional<std::string_view> order = (*arguments)[3].text();
+    return NumpyArray{(*arguments)[2], (*arguments)[1], (*arguments)[0], order == "F",
+                      order != "F" && order != "C"};
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<DataType> DataTypeOf(const NumpyArray& array, const PickledFile& file) {
+  const auto* entry = std::find_if(kNumpyCodes.begin(), kNumpyCodes.end(),
+                                   [&](const auto& each) { return each.first == array.code(); });
+  if (entry == kNumpyCodes.end()) {
+    return absl::UnimplementedError(
+        Cat("NumPy's type \"", Printable(array.code()), "\" is not supported"));
+  }
+  const std::optional<std::string_view> order = array.dtype.state()[1].text();
+  if (order != "<" && order != "|")
+    return absl::UnimplementedError("big-endian arrays are not supported");
+  // Paddle has NumPy's uint16 stand in for bfloat16.
+  return entry->second == DataType::kUInt16 && !file.storages ? DataType::kBFloat16 : entry->second;
+}
+
+absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile& file,
+                                      const Limits& limits) {
+  if (array.has_other_order)
+    return absl::UnimplementedError("the array's axes are permuted; save it with protocol 4");
+  Record record{.source = file.pickle};
+  LC_ASSIGN_OR_RETURN(record.dtype, DataTypeOf(array, file));
+  LC_ASSIGN_OR_RETURN(record.shape, ReadPickledShape(array.shape, limits));
+  LC_ASSIGN_OR_RETURN(const std::uint64_t bytes, ByteSize(record.dtype, record.shape));
+
+  // Protocol 2 has no bytes, so they are text to be encoded, or a call with no argument if empty.
+  const bool is_text =
+      array.data.callee() == "_codecs.encode" && array.data.arguments()[1].text() == "latin1";
+  const Pickled& data = is_text ? array.data.arguments()[0] : array.data;
+  const bool is_empty = data.callee() == "builtins.bytes" && data.arguments().items().empty();
+  if (data.kind() != (is_text ? Pickled::Kind::kText : Pickled::Kind::kBytes) && !is_empty)
+    return Malformed("the array's data");
+  record.header_offset = record.offset = data.offset();
+  record.bytes = data.string_bytes();
+  if (record.bytes < bytes || record.bytes - bytes > (is_text ? bytes : 0)) {
+    return absl::DataLossError(Cat("shape ", ToString(record.shape), " needs ",
+                                   Counted(bytes, "byte"), " but has ", record.bytes,
+                                   "; the file is damaged"));
+  }
+  if (is_text) record = DecodedFromLatin1(std::move(record), bytes);
+
+  if (array.is_column_major) {
+    View& view = record.view.emplace();
+    auto stride = static_cast<std::int64_t>(SizeOf(record.dtype));
+    for (const std::int64_t size : record.shape)
+      view.strides.push_back(std::exchange(stride, stride * size));
+  }
+  return record;
+}
+
+// `start` and `strides` count elements. A stride that is never taken may be anything.
+absl::StatusOr<View> ViewWithin(const Record& record, std::int64_t start, const Shape& strides) {
+  if (start < 0 || strides.size() != record.shape.size()) return Malformed("the tensor's layout");
+  View view{0, Shape(strides.size())};
+  if (std::count(record.shape.begin(), record.shape.end(), 0) > 0) return view;
+  const std::size_t element_bytes = SizeOf(record.dtype);
+  const std::uint64_t count = record.bytes / element_bytes;
+  auto last = static_cast<std::uint64_t>(start);
+  for (std::size_t axis = 0; axis < strides.size() && last < count; ++axis) {
+    if (record.shape[axis] == 1) continue;
+    const std::uint64_t steps = record.shape[axis] - 1;
+    const auto stride = static_cast<std::uint64_t>(strides[axis]);
+    last = stride > count / steps ? count : last + steps * stride;
+    view.strides[axis] = static_cast<std::int64_t>(stride * element_bytes);
+  }
+  if (last >= count) {
+    return absl::DataLossError(Cat("shape ", ToString(record.shape), " with strides ",
+                                   ToString(strides), " from element ", start,
+                                   " leaves its storage of ", count, "; the file is damaged"));
+  }
+  view.start = start * element_bytes;
+  return view;
+}
+
+absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile& file,
+                                       const Limits& limits) {
+  const std::string_view form = call.callee.substr(call.callee.rfind('.') + 1);
+  const bool names_dtype = form == "_rebuild_tensor_v3";
+  if (form.starts_with("_rebuild_meta"))
+    return absl::UnimplementedError("this tensor is on the meta device, and so has no values");
+  if (!names_dtype && form != "_rebuild_tensor_v2" && form != "_rebuild_tensor") {
+    return absl::UnimplementedError(
+        Cat("this tensor is made by ", Printable(call.callee),
+            "; only dense ones are read, so call to_dense() or dequantize() before saving"));
+  }
+  const Pickled& arguments = *call.arguments;
+  if (!arguments[names_dtype ? 7 : 6].items().empty()) {
+    return absl::UnimplementedError(
+        "this is a conjugated or negated view; call resolve_conj() and resolve_neg() before "
+        "saving");
+  }
+  if (arguments[0].callee() == "torch.storage._load_from_bytes")
+    return absl::UnimplementedError("this was written by pickle.dump; use torch.save instead");
+  LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(arguments[0]));
+  if (!file.storages || !file.storages->contains(id.key)) {
+    return absl::DataLossError(Cat("its storage \"", Printable(id.key),
+                                   "\" is not in the file, which is incomplete or damaged"));
+  }
+  Record record = file.storages->find(id.key)->second;
+  if (record.bytes != id.bytes) {
+    return absl::DataLossError(Cat("its storage has ", Counted(record.bytes, "byte"), " where ",
+                                   id.bytes, " are expected; the file is damaged"));
+  }
+  const std::optional<DataType> dtype =
+      names_dtype ? DataTypeFromName(LastPartOf(arguments[6])) : id.dtype;
+  if (!dtype) {
+    return absl::UnimplementedError(Cat("the type ",
+                                        Printable(arguments[6].text().value_or("of its storage")),
+                                        " is not supported"));
+  }
+  record.dtype = *dtype;
+  LC_ASSIGN_OR_RETURN(record.shape, ReadPickledShape(arguments[2], limits));
+  LC_RETURN_IF_ERROR(ByteSize(record.dtype, record.shape).status());
+  LC_ASSIGN_OR_RETURN(const Shape strides, ReadPickledShape(arguments[3], limits));
+  LC_ASSIGN_OR_RETURN(record.view,
+                      ViewWithin(record, arguments[1].integer().value_or(-1), strides));
+  return record;
+}
+
+}  // namespace
+
+bool IsStorageId(const Pickled& object) {
+  return object.kind() == Pickled::Kind::kPersistentId && object[0][0].text() != "module";
+}
+
+absl::StatusOr<StorageId> ParseStorageId(const Pickled& id) {
+  const Pickled& fields = id[0];  // "storage", its class, its key, its device, its count.
+  const std::optional<std::string_view> key = fields[2].text();
+  const std::int64_t count = fields[4].integer().value_or(-1);
+  if (id.kind() != Pickled::Kind::kPersistentId || fields[0].text() != "storage" || !key ||
+      count < 0 || count > INT64_MAX / 16) {
+    return Malformed("a reference to a storage");
+  }
+  if (fields[5].kind() != Pickled::Kind::kNone) {
+    return absl::UnimplementedError(
+        "views of storages, from before PyTorch 0.4, are not supported; save it again with a later "
+        "one");
+  }
+  for (const auto& [name, dtype, element_bytes] : kStorageClasses) {
+    if (name != LastPartOf(fields[1])) continue;
+    return StorageId{*key, dtype, static_cast<std::uint64_t>(count),
+                     count * (dtype ? SizeOf(*dtype) : element_bytes)};
+  }
+  return absl::UnimplementedError(
+      Cat("the storage class ", Printable(fields[1].text().value_or("?")), " is not supported"));
+}
+
+bool IsPickledTensor(const Pickled& object) {
+  if (object.kind() != Pickled::Kind::kCall) return false;
+  const Rebuilding call = Unwrapped(object);
+  return IsOfTorch(call) || NumpyArrayOf(call);
+}
+
+bool IsArrayOfNoNumbers(const Pickled& object) {
+  const std::optional<NumpyArray> array = NumpyArrayOf(Unwrapped(object));
+  return array && array->code().find_first_of("OSU") == 0;
+}
+
+const Pickled* IdentityOfTensor(const Pickled& object) {
+  const Rebuilding call = Unwrapped(object);
+  return call.state->kind() == Pickled::Kind::kNone || IsOfTorch(call) ? call.arguments
+                                                                       : call.state;
+}
+
+absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,
+                                         const Limits& limits) {
+  const Rebuilding call = Unwrapped(object);
+  const std::optional<NumpyArray> array = NumpyArrayOf(call);
+  return array ? ReadNumpyArray(*array, file, limits) : ReadTorchTensor(call, file, limits);
+}
+
+absl::StatusOr<Shape> ReadPickledShape(const Pickled& object, const Limits& limits) {
+  const Pickled& sizes = object.callee() == "torch.Size" ? object.arguments()[0] : object;
+  if (sizes.kind() != Pickled::Kind::kSequence) return Malformed("a shape");
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kRank, sizes.items().size()));
+  Shape shape;
+  for (const Pickled* size : sizes.items()) {
+    if (shape.emplace_back(size->integer().value_or(-1)) < 0) return Malformed("a shape");
+  }
+  return shape;
+}
+
+std::optional<std::string_view> PdparamsCodeOf(DataType dtype) {
+  if (dtype == DataType::kUInt16 || dtype == DataType::kUInt32 || dtype == DataType::kUInt64)
+    return std::nullopt;
+  for (const auto& [code, each] : kNumpyCodes) {
+    if (each == (dtype == DataType::kBFloat16 ? DataType::kUInt16 : dtype)) return code;
+  }
+  return std::nullopt;
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,49 @@
+// Recognises the calls by which PyTorch, NumPy and Paddle would rebuild one tensor.
+#pragma once
+
+#include <map>
+
+#include "convert/formats/pickle/pickle.h"
+#include "loadcombine/serialize/record.h"
+
+namespace loadcombine {
+
+// What PyTorch's persistent id says of a storage.
+struct StorageId {
+  std::string_view key;
+  std::optional<DataType> dtype;  // Nothing if it is untyped or quantised.
+  std::uint64_t count;
+  std::uint64_t bytes;
+};
+
+// A legacy file also refers to the classes of modules by persistent ids.
+bool IsStorageId(const Pickled& object);
+absl::StatusOr<StorageId> ParseStorageId(const Pickled& id);
+
+// Where the bytes are that a pickle refers to.
+struct PickledFile {
+  std::shared_ptr<ByteSource> pickle;
+  // By key. Of each, the source, the offset and the bytes are set. Only PyTorch's files have a map.
+  std::optional<std::map<std::string, Record, std::less<>>> storages;
+};
+
+// Whether the object is a tensor of any kind, even one that cannot be read.
+bool IsPickledTensor(const Pickled& object);
+
+// Whether it is a NumPy array of strings or of Python objects.
+bool IsArrayOfNoNumbers(const Pickled& object);
+
+// An address that a tensor shares with whatever only wraps it.
+const Pickled* IdentityOfTensor(const Pickled& object);
+
+// A record with no name, and perhaps with a view for a Gatherer. Errors say nothing of the place.
+absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,
+                                         const Limits& limits);
+
+// A tuple of sizes or strides.
+absl::StatusOr<Shape> ReadPickledShape(const Pickled& object, const Limits& limits);
+
+// NumPy's "f4" and the like, as Paddle writes them. Nothing for a type that it would not read back.
+std::optional<std::string_view> PdparamsCodeOf(DataType dtype);
+
+}  // namespace loadcombine

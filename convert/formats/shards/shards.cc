@@ -1,0 +1,108 @@
+#include "convert/formats/shards/shards.h"
+
+#include <set>
+
+#include "convert/json/json_reader.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/diagnosis.h"
+#include "serialize/io/file_type.h"
+#include "serialize/io/memory_source.h"
+#include "serialize/model/model_files.h"
+
+namespace loadcombine {
+namespace {
+
+// The names of the tensors, by the name of their shard.
+using ShardContents = std::map<std::string, std::set<std::string>>;
+
+absl::StatusOr<ShardContents> ParseShardIndex(std::string_view text, const Limits& limits) {
+  simdjson::dom::parser parser;
+  LC_ASSIGN_OR_RETURN(const simdjson::dom::object index,
+                      ParseJsonObject(parser, text, "the index of shards"));
+  simdjson::dom::object weight_map;
+  if (index["weight_map"].get(weight_map) != simdjson::SUCCESS)
+    return InvalidArgument("this JSON file has no weight_map, so it is no index of shards");
+  ShardContents shards;
+  std::set<std::string_view> names;
+  for (const auto [name, value] : weight_map) {
+    std::string_view shard;
+    if (value.get(shard) != simdjson::SUCCESS || !StaysInFolder(std::string(shard)) ||
+        shard == "-") {
+      return InvalidArgument("the shard of ", Printable(name),
+                             " is not a file inside the model's folder");
+    }
+    if (!names.insert(name).second) return InvalidArgument(Printable(name), " is listed twice");
+    LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, names.size()));
+    shards[std::string(shard)].emplace(name);
+  }
+  if (shards.empty()) return InvalidArgument("the index lists no tensor");
+  return shards;
+}
+
+absl::StatusOr<Checkpoint> ReadShard(const CheckpointFile& file, const OpenOptions& options) {
+  LC_ASSIGN_OR_RETURN(const std::string head, HeadOf(*file));
+  LC_ASSIGN_OR_RETURN(std::optional<Checkpoint> shard, ReadCheckpointFile(file, head, options));
+  if (shard) return *std::move(shard);
+  return InvalidArgument(
+      file->name(), ": ",
+      DiagnoseStandIn(head).value_or(
+          "this shard is no safetensors, PyTorch or .pdparams file; it may be incomplete"));
+}
+
+absl::Status TakeListed(Checkpoint shard, std::set<std::string> listed,
+                        const std::string& index_name, Checkpoint& whole) {
+  const std::string& name = shard.files.front().source->name();
+  std::size_t unlisted = 0;
+  for (Record& record : shard.index.records) {
+    if (listed.erase(KeyOf(record)) == 0) {
+      ++unlisted;
+      continue;
+    }
+    record.name = KeyOf(record);
+    whole.index.records.push_back(std::move(record));
+  }
+  if (!listed.empty()) {
+    return InvalidArgument(name, ": there is no ", Printable(*listed.begin()), ", which ",
+                           index_name, " lists for it; the files may be of different revisions");
+  }
+  if (unlisted > 0)
+    whole.warnings.push_back(Cat(name, ": left out ", Counted(unlisted, "tensor"),
+                                 " that the index does not list for it"));
+  if (whole.files.empty()) whole.index.format = shard.index.format;
+  whole.index.metadata.merge(shard.index.metadata);
+  whole.index.context.merge(shard.index.context);
+  whole.index.variables.merge(shard.index.variables);
+  whole.warnings.insert(whole.warnings.end(), shard.warnings.begin(), shard.warnings.end());
+  whole.files.push_back(shard.files.front());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Checkpoint> ReadShards(const std::shared_ptr<ByteSource>& index,
+                                      const Neighbourhood& beside, const OpenOptions& options) {
+  constexpr std::size_t kMostKeptOpen = 256;  // A process can often have only 1024 descriptors.
+  LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(index, options.limits));
+  absl::StatusOr<ShardContents> shards = ParseShardIndex(text, options.limits);
+  LC_RETURN_IF_ERROR(Within(index->name(), shards.status()));
+  Checkpoint whole;
+  std::vector<std::function<absl::Status()>> checks;
+  for (auto& [name, listed] : *shards) {
+    const std::filesystem::path path = beside.folder / name;
+    const absl::StatusOr<CheckpointFile> file =
+        shards->size() > kMostKeptOpen ? beside.files.OpenBriefly(path) : beside.files.Open(path);
+    LC_RETURN_IF_ERROR(Within(Cat("a shard of ", index->name()), file.status()));
+    LC_ASSIGN_OR_RETURN(Checkpoint shard, ReadShard(*file, options));
+    if (shard.index.check_sums) checks.push_back(shard.index.check_sums);
+    LC_RETURN_IF_ERROR(TakeListed(std::move(shard), std::move(listed), index->name(), whole));
+  }
+  if (checks.size() == shards->size()) {
+    whole.index.check_sums = [checks] {
+      for (const auto& check : checks) LC_RETURN_IF_ERROR(check());
+      return absl::OkStatus();
+    };
+  }
+  return whole;
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,217 @@
+// The two containers that torch.save writes. Both are a pickle, and the storages that it refers to.
+#include "convert/archive/archive_reader.h"
+#include "convert/archive/expansion.h"
+#include "convert/formats/carried_metadata.h"
+#include "convert/formats/formats.h"
+#include "convert/formats/pickle/state_dict.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/io/memory_source.h"
+
+namespace loadcombine {
+namespace {
+
+absl::Status BigEndian() {
+  return absl::UnimplementedError("this was saved on a big-endian machine, which is not supported");
+}
+
+Record StorageAt(std::shared_ptr<ByteSource> source, std::uint64_t offset, std::uint64_t bytes) {
+  return {.source = std::move(source), .header_offset = offset, .offset = offset, .bytes = bytes};
+}
+
+absl::StatusOr<Checkpoint> TorchCheckpoint(const Pickle& pickle, const PickledFile& file,
+                                           const OpenOptions& options) {
+  LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(pickle, file, options));
+  return Checkpoint{{.format = "torch",
+                     .records = std::move(state.records),
+                     .context = {{kLayoutKey, kTorchLayout}}},
+                    std::move(state.warnings)};
+}
+
+// Holds every member to its CRC.
+absl::Status ReadThrough(const Archive& archive) {
+  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive));
+  std::vector<std::byte> bytes(128 << 10);
+  while (true) {
+    LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
+    if (!entry) return absl::OkStatus();
+    absl::StatusOr<std::size_t> got = bytes.size();
+    while (got.ok() && *got == bytes.size()) got = reader->Read(bytes);
+    LC_RETURN_IF_ERROR(Within(Printable(entry->name), got.status()));
+  }
+}
+
+// The members lie in one folder of any name. PyTorch stores them as they are, and they are then
+// used in place. If another tool has compressed them, they are unpacked into memory.
+class TorchZip {
+ public:
+  TorchZip(const CheckpointFile& file, const Limits& limits)
+      : archive_{file, ArchiveFormat::kZip, limits, /*is_skimmed=*/true} {}
+
+  // False for an archive of something else.
+  absl::StatusOr<bool> List() {
+    LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
+    for (std::size_t position = 0;; ++position) {
+      LC_ASSIGN_OR_RETURN(std::optional<ArchiveEntry> entry, reader->Next());
+      if (!entry) return members_.contains("data.pkl");
+      LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, position + 1));
+      const std::string folder = entry->name.substr(0, entry->name.find('/') + 1);
+      if (position == 0) folder_ = folder;
+      if (folder.empty() || folder != folder_) return false;
+      if (!entry->is_file) continue;
+      const std::string name = entry->name.substr(folder.size());
+      if (!members_.emplace(name, Member{position, *std::move(entry)}).second)
+        has_duplicates_ = true;
+    }
+  }
+
+  bool HasTorchVersion() const { return members_.contains(VersionName()); }
+
+  absl::StatusOr<Checkpoint> Read(const OpenOptions& options) {
+    if (members_.contains("constants.pkl")) {
+      return absl::UnimplementedError(
+          "this is a TorchScript program; save torch.jit.load(...).state_dict() instead");
+    }
+    if (has_duplicates_)
+      return absl::DataLossError("two members have one name; the file is damaged");
+    LC_RETURN_IF_ERROR(Unpack());
+    if (const auto order = members_.find("byteorder"); order != members_.end()) {
+      LC_ASSIGN_OR_RETURN(const std::string text, TextOf(order->second));
+      if (text != "little") return BigEndian();
+    }
+    LC_ASSIGN_OR_RETURN(std::string text, TextOf(members_.at("data.pkl")));
+    PickledFile file{OwnMemory(std::move(text), archive_.file->name())};
+    file.storages.emplace();
+    for (const auto& [name, member] : members_) {
+      if (name.starts_with("data/")) file.storages->emplace(name.substr(5), member.bytes);
+    }
+    Cursor cursor(*file.pickle);
+    const absl::StatusOr<std::unique_ptr<Pickle>> pickle = Pickle::Read(cursor, archive_.limits);
+    LC_RETURN_IF_ERROR(Within("data.pkl", pickle.status()));
+    LC_ASSIGN_OR_RETURN(Checkpoint checkpoint, TorchCheckpoint(**pickle, file, options));
+    if (has_sums_) {
+      checkpoint.index.check_sums = [whole =
+                                         Archive{archive_.file, archive_.format, archive_.limits}] {
+        return Within(whole.file->name(), ReadThrough(whole));
+      };
+    }
+    return checkpoint;
+  }
+
+ private:
+  struct Member {
+    std::size_t position;
+    ArchiveEntry entry;
+    Record bytes;
+  };
+
+  std::string VersionName() const {
+    return members_.contains("version") ? "version" : ".data/version";
+  }
+
+  absl::StatusOr<std::string> TextOf(const Member& member) const {
+    LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kProgram, member.bytes.bytes));
+    Cursor cursor(*member.bytes.source);
+    LC_RETURN_IF_ERROR(cursor.Skip(member.bytes.offset, "a member"));
+    LC_ASSIGN_OR_RETURN(const std::string_view text, cursor.Take(member.bytes.bytes, "a member"));
+    return std::string(text);
+  }
+
+  // Finds each member's bytes, and holds the pickle to its CRC. PyTorch can be told to write none,
+  // which shows in that the version's does not hold either.
+  absl::Status Unpack() {
+    const std::uint64_t size = archive_.file->size().value_or(0);
+    const Member* pickle = &members_.at("data.pkl");
+    const Member* version = &members_.at(VersionName());
+    LC_RETURN_IF_ERROR(
+        Within("data.pkl", archive_.limits.Check(Limit::kProgram, pickle->entry.size)));
+    std::map<std::size_t, Member*> to_read;
+    std::uint64_t unpacked = 0;
+    for (auto& [name, member] : members_) {
+      const ArchiveEntry& entry = member.entry;
+      if (!entry.offset || &member == pickle || &member == version) {
+        to_read[member.position] = &member;
+        unpacked += std::min(entry.size, UINT64_MAX - unpacked);
+      }
+      if (!entry.offset) continue;
+      const std::uint64_t rest = size - std::min(*entry.offset, size);
+      if (entry.size > rest)
+        return CutShort(Printable(entry.name), *entry.offset, entry.size, rest);
+      member.bytes = StorageAt(archive_.file, *entry.offset, entry.size);
+    }
+    LC_RETURN_IF_ERROR(CheckExpansion(archive_.limits, size, unpacked));
+    LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kMemory, unpacked));
+
+    LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
+    absl::Status of_pickle;
+    std::size_t passed = 0;
+    for (const auto& [position, member] : to_read) {
+      for (; passed <= position; ++passed) LC_RETURN_IF_ERROR(reader->Next().status());
+      absl::StatusOr<std::string> bytes = reader->ReadRest(archive_.limits, Limit::kMemory);
+      absl::Status status = Within(Printable(member->entry.name), bytes.status());
+      if (status.ok()) {
+        const std::size_t count = bytes->size();
+        member->bytes = StorageAt(OwnMemory(*std::move(bytes), archive_.file->name()), 0, count);
+      } else if (!member->entry.offset || !absl::IsDataLoss(status)) {
+        return status;
+      } else if (member == version) {
+        has_sums_ = false;
+      } else {
+        of_pickle = status;
+      }
+    }
+    return has_sums_ ? of_pickle : absl::OkStatus();
+  }
+
+  Archive archive_;
+  std::string folder_;
+  std::map<std::string, Member> members_;  // By their names in the folder.
+  bool has_duplicates_ = false;
+  bool has_sums_ = true;
+};
+
+}  // namespace
+
+absl::StatusOr<std::optional<Checkpoint>> ReadTorchZip(const CheckpointFile& file,
+                                                       const OpenOptions& options) {
+  TorchZip zip(file, options.limits);
+  LC_ASSIGN_OR_RETURN(const bool has_pickle, zip.List());
+  if (!has_pickle || !zip.HasTorchVersion()) return std::nullopt;
+  return zip.Read(options);
+}
+
+// Five pickles in a row, and then each storage after the count of its elements.
+absl::StatusOr<Checkpoint> ReadLegacyTorch(const CheckpointFile& file, const OpenOptions& options) {
+  Cursor cursor(*file);
+  std::array<std::unique_ptr<Pickle>, 5> pickles;
+  for (auto& pickle : pickles) {
+    LC_ASSIGN_OR_RETURN(pickle, Pickle::Read(cursor, options.limits));
+  }
+  const auto& [magic, version, machine, objects, keys] = pickles;
+  if (version->top().integer() != 1001)
+    return absl::UnimplementedError("this is an unknown version of PyTorch's legacy format");
+  if (machine->top().Find("little_endian").integer() != 1) return BigEndian();
+
+  std::map<std::string_view, StorageId> ids;
+  for (const Pickled& object : objects->objects()) {
+    if (!IsStorageId(object)) continue;
+    LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(object));
+    ids.emplace(id.key, id);
+  }
+  PickledFile pickled{file};
+  pickled.storages.emplace();
+  for (const Pickled* key : keys->top().items()) {
+    const auto id = ids.extract(key->text().value_or(""));
+    const std::uint64_t offset = cursor.offset();
+    LC_ASSIGN_OR_RETURN(const auto count, cursor.Read<std::uint64_t>("a storage's count"));
+    if (id.empty() || count != id.mapped().count) {
+      return absl::DataLossError(Cat("the storage at offset ", offset,
+                                     " is not as the pickle describes it; the file is damaged"));
+    }
+    pickled.storages->emplace(id.key(), StorageAt(file, cursor.offset(), id.mapped().bytes));
+    LC_RETURN_IF_ERROR(cursor.Skip(id.mapped().bytes, "a storage"));
+  }
+  LC_RETURN_IF_ERROR(CheckEndsAt(*file, cursor.offset()));
+  return TorchCheckpoint(*objects, pickled, options);
+}
+
+}  // namespace loadcombine

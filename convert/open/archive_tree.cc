@@ -1,0 +1,249 @@
+#include "convert/open/archive_tree.h"
+
+#include <cerrno>
+
+#include "convert/archive/expansion.h"
+#include "convert/open/suffixes.h"
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/io/memory_source.h"
+#include "serialize/io/sequential_source.h"
+#include "serialize/model/index.h"
+#include "serialize/model/model_files.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Compressed members are kept from the listing while they fit in this much. That covers programs,
+// which are opened several times, and spares a small model its second pass.
+constexpr std::uint64_t kMostKeptBytes = 32 << 20;
+
+// Each member that is streamed costs a pass over all before it. A model with a file for each
+// variable would take quadratic time, so beyond this many, one more pass puts them all in memory.
+constexpr std::size_t kMostStreamedMembers = 4;
+
+// A member that lies in the archive as it is, and so can be read in parallel or mapped.
+class StoredMember final : public ByteSource {
+ public:
+  StoredMember(std::string name, std::shared_ptr<ByteSource> file, std::uint64_t offset,
+               std::uint64_t size)
+      : ByteSource(std::move(name)), file_(std::move(file)), offset_(offset), size_(size) {}
+
+  std::optional<std::uint64_t> size() const override { return size_; }
+  bool is_remote() const override { return file_->is_remote(); }
+  absl::Status CheckUnchanged() const override { return file_->CheckUnchanged(); }
+
+  absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+    if (offset >= size_) return 0;
+    return file_->Read(offset_ + offset,
+                       out.first(std::min<std::uint64_t>(out.size(), size_ - offset)));
+  }
+
+  std::optional<FileRegion> file_region() const override {
+    std::optional<FileRegion> region = file_->file_region();
+    if (region) region->start += offset_;
+    return region;
+  }
+
+  std::optional<Buffer> Map() const override {
+    const std::optional<Buffer> whole = file_->Map();
+    if (!whole) return std::nullopt;
+    return whole->Share(whole->data() + offset_, size_);
+  }
+
+ private:
+  std::shared_ptr<ByteSource> file_;
+  std::uint64_t offset_;
+  std::uint64_t size_;
+};
+
+class PackedMember final : public SequentialSource {
+ public:
+  PackedMember(std::string name, Archive packed, std::size_t position)
+      : SequentialSource(std::move(name)), archive_(std::move(packed)), position_(position) {}
+
+  absl::Status CheckUnchanged() const override { return archive_.file->CheckUnchanged(); }
+
+ private:
+  absl::Status Rewind() override {
+    reader_ = nullptr;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
+    if (reader_ == nullptr) {
+      LC_ASSIGN_OR_RETURN(auto reader, ArchiveReader::Open(archive_));
+      for (std::size_t i = 0; i <= position_; ++i) LC_RETURN_IF_ERROR(reader->Next().status());
+      reader_ = std::move(reader);
+    }
+    LC_ASSIGN_OR_RETURN(const std::size_t got, reader_->Read(out));
+    if (got < out.size()) reader_ = nullptr;
+    return got;
+  }
+
+  Archive archive_;
+  std::size_t position_;
+  std::unique_ptr<ArchiveReader> reader_;
+};
+
+// "a/b" for "./a//b/", and "" for the top.
+std::string Normalised(const fs::path& path) {
+  std::string name = path.relative_path().lexically_normal();
+  if (name.ends_with('/')) name.pop_back();
+  return name == "." ? "" : name;
+}
+
+bool IsListed(const std::string& name) {
+  return !name.empty() && name != ".." && !name.starts_with("../") &&
+         !fs::path(name).filename().native().starts_with("._");
+}
+
+std::string PrefixFor(const std::string& folder) { return folder.empty() ? "" : folder + "/"; }
+
+}  // namespace
+
+absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root, Archive packed) {
+  const std::shared_ptr<ByteSource> file = packed.file;
+  ArchiveTree tree(root, std::move(packed));
+  LC_RETURN_IF_ERROR(
+      WhileUnchanged({ModelPart{file}}, [&] { return Within(file->name(), tree.ListMembers()); }));
+  return tree;
+}
+
+absl::Status ArchiveTree::ListMembers() {
+  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
+  const std::uint64_t memory = archive_.limits.Get(Limit::kMemory);
+  std::uint64_t room = memory == 0 ? kMostKeptBytes : std::min(kMostKeptBytes, memory / 2);
+  std::uint64_t unpacked = 0;
+  std::map<std::string, std::string> symbolic_links;
+  for (std::size_t position = 0;; ++position) {
+    LC_ASSIGN_OR_RETURN(std::optional<ArchiveEntry> entry, reader->Next());
+    if (!entry) break;
+    // Read in place, a zip's member would escape its CRC.
+    if (archive_.format == ArchiveFormat::kZip) entry->offset = std::nullopt;
+    LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, position + 1));
+    if (!entry->offset) unpacked += std::min(entry->size, UINT64_MAX - unpacked);
+    LC_RETURN_IF_ERROR(
+        CheckExpansion(archive_.limits, archive_.file->size().value_or(0), unpacked));
+    const std::string name = Normalised(entry->name);
+    if (!IsListed(name)) continue;
+    // As on unpacking, a name's last entry counts, and a hard link takes what is there by now.
+    symbolic_links.erase(name);
+    if (const auto target = members_.find(Normalised(entry->link));
+        entry->is_hard_link && target != members_.end()) {
+      members_[name] = target->second;
+      continue;
+    }
+    members_.erase(name);
+    if (!entry->link.empty() && !entry->is_hard_link)
+      symbolic_links[name] = Normalised(entry->link);
+    if (!entry->is_file) continue;
+    members_[name] = {position, *entry};
+    if (entry->offset || entry->size >= room) continue;
+    room -= entry->size;
+    LC_RETURN_IF_ERROR(Keep(*reader, position, *entry));
+  }
+  for (const auto& [name, target] : symbolic_links) {
+    if (const auto found = members_.find(target); found != members_.end())
+      members_[name] = found->second;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ArchiveTree::Keep(ArchiveReader& reader, std::size_t position,
+                               const ArchiveEntry& entry) const {
+  absl::StatusOr<std::string> bytes = reader.ReadRest(archive_.limits, Limit::kMemory);
+  if (bytes.ok()) {
+    kept_[position] = OwnMemory(*std::move(bytes), LabelOf(Normalised(entry.name)));
+    return absl::OkStatus();
+  }
+  // A zip's other members are still good. This one's error comes when it is opened.
+  const bool can_wait =
+      archive_.format == ArchiveFormat::kZip && !absl::IsResourceExhausted(bytes.status());
+  return can_wait ? absl::OkStatus() : bytes.status();
+}
+
+absl::Status ArchiveTree::KeepAll() const {
+  std::map<std::size_t, const ArchiveEntry*> wanted;
+  std::uint64_t bytes = 0;
+  for (const auto& [name, member] : members_) {
+    if (member.entry.offset || kept_.contains(member.position)) continue;
+    if (wanted.emplace(member.position, &member.entry).second) bytes += member.entry.size;
+  }
+  LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kMemory, bytes));
+  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
+  std::size_t passed = 0;
+  for (const auto& [position, entry] : wanted) {
+    for (; passed <= position; ++passed) LC_RETURN_IF_ERROR(reader->Next().status());
+    LC_RETURN_IF_ERROR(Keep(*reader, position, *entry));
+  }
+  return archive_.file->CheckUnchanged();
+}
+
+absl::StatusOr<fs::path> ArchiveTree::FindOnlyModel() const {
+  std::set<fs::path> folders;
+  for (const auto has_name : {HasModelFileName, HasCheckpointName}) {
+    for (const auto& [name, member] : members_) {
+      if (has_name(name)) folders.insert((root_ / name).parent_path());
+    }
+    if (!folders.empty()) break;
+  }
+  if (folders.size() > 1) return SeveralFound(root_, {folders.begin(), folders.end()});
+  if (folders.size() == 1) return *folders.begin();
+  if (members_.size() == 1) return root_ / members_.begin()->first;
+  return Unavailable(
+      archive_.file->name(),
+      ": the archive holds no *.pdiparams, __params__, params, model program or checkpoint");
+}
+
+std::string ArchiveTree::NameIn(const fs::path& path) const {
+  return Normalised(path.lexically_relative(root_));
+}
+
+std::string ArchiveTree::LabelOf(const std::string& name) const {
+  return Cat(archive_.file->name(), "/", Printable(name));
+}
+
+absl::StatusOr<FileTree::Kind> ArchiveTree::KindOf(const fs::path& path) const {
+  const std::string name = NameIn(path);
+  if (members_.contains(name)) return Kind::kFile;
+  const auto next = members_.lower_bound(PrefixFor(name));
+  return next != members_.end() && next->first.starts_with(PrefixFor(name)) ? Kind::kFolder
+                                                                            : Kind::kAbsent;
+}
+
+absl::StatusOr<std::vector<std::string>> ArchiveTree::List(const fs::path& folder) const {
+  const std::string prefix = PrefixFor(NameIn(folder));
+  std::set<std::string> names;
+  for (auto it = members_.lower_bound(prefix);
+       it != members_.end() && it->first.starts_with(prefix); ++it) {
+    const std::string rest = it->first.substr(prefix.size());
+    names.insert(rest.substr(0, rest.find('/')));
+  }
+  return std::vector(names.begin(), names.end());
+}
+
+absl::StatusOr<std::shared_ptr<ByteSource>> ArchiveTree::Open(const fs::path& path) const {
+  const std::string name = NameIn(path);
+  const auto found = members_.find(name);
+  if (found == members_.end()) return Within(LabelOf(name), SystemError(ENOENT, "cannot open"));
+  const auto& [position, entry] = found->second;
+  // Links can give one member any number of names.
+  const bool is_new = opened_.insert(name).second;
+  if (is_new) opened_bytes_ += entry.size;
+  LC_RETURN_IF_ERROR(
+      Within(LabelOf(name),
+             CheckExpansion(archive_.limits, archive_.file->size().value_or(0), opened_bytes_)));
+  if (entry.offset) {
+    return std::make_shared<StoredMember>(LabelOf(name), archive_.file, *entry.offset, entry.size);
+  }
+  if (is_new && !kept_.contains(position) && ++streamed_ == kMostStreamedMembers + 1) {
+    LC_RETURN_IF_ERROR(Within(archive_.file->name(), KeepAll()));
+  }
+  if (const auto kept = kept_.find(position); kept != kept_.end()) return kept->second;
+  return std::make_shared<PackedMember>(LabelOf(name), archive_, position);
+}
+
+}  // namespace loadcombine

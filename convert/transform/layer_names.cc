@@ -1,0 +1,158 @@
+#include "convert/transform/layer_names.h"
+
+#include <algorithm>
+
+#include "convert/formats/carried_metadata.h"
+#include "convert/formats/pickle/pickle.h"
+#include "convert/transform/reindex.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/diagnosis.h"
+#include "serialize/io/file_type.h"
+#include "serialize/io/memory_source.h"
+#include "serialize/model/record_walker.h"
+
+namespace loadcombine {
+namespace {
+
+absl::StatusOr<LayerNames> ReadLayerNames(std::filesystem::path program, const FileTree& files,
+                                          const Limits& limits) {
+  const std::filesystem::path path = program.replace_extension(".pdiparams.info");
+  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, files.KindOf(path));
+  if (kind != FileTree::Kind::kFile) return LayerNames();
+  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> file, files.Open(path));
+  LC_ASSIGN_OR_RETURN(const std::string bytes, ReadWhole(file, limits));
+  absl::StatusOr<LayerNames> names = ParseLayerNames(bytes, limits);
+  LC_RETURN_IF_ERROR(Within(file->name(), names.status()));
+  return names;
+}
+
+absl::Status CheckFit(const Record& record, const RecordSpec& variable,
+                      const std::string& program) {
+  const auto misfit = [&](const auto& found, const auto& wanted, std::string_view advice) {
+    return InvalidArgument(Printable(KeyOf(record)), " is ", found, " where ", program, " expects ",
+                           wanted, " for ", Printable(variable.name.value_or("")), advice);
+  };
+  if (record.kind != variable.kind) return misfit(NameOf(record.kind), NameOf(variable.kind), "");
+  if (record.kind == RecordKind::kVocab) return absl::OkStatus();
+  if (variable.shape && !Fits(record.shape, *variable.shape)) {
+    const bool is_transposed =
+        Fits(Shape(record.shape.rbegin(), record.shape.rend()), *variable.shape);
+    return misfit(ToString(record.shape), ToString(*variable.shape),
+                  is_transposed ? "; it may need a transpose rule" : "");
+  }
+  if (Fits(record.dtype, variable)) return absl::OkStatus();
+  const DataType wanted = variable.dtype.value_or(record.dtype);
+  return misfit(NameOf(record.dtype), NameOf(wanted),
+                IsFloating(wanted) && IsFloating(record.dtype) ? "; convert can cast it" : "");
+}
+
+// Records with no names can only be the variables in turn.
+absl::Status NameByPosition(std::vector<Record>& records, const std::vector<RecordSpec>& variables,
+                            const std::string& program) {
+  if (std::any_of(records.begin(), records.end(),
+                  [](const Record& each) { return each.name.has_value(); }))
+    return absl::OkStatus();
+  if (records.size() != variables.size()) {
+    return InvalidArgument("it has ", Counted(records.size(), "record"), " with no names, where ",
+                           program, " expects ", variables.size());
+  }
+  for (std::size_t i = 0; i < records.size(); ++i) records[i].name = variables[i].name;
+  return absl::OkStatus();
+}
+
+absl::Status Arrange(ReadyIndex& index, const std::vector<RecordSpec>& variables, LayerNames layers,
+                     const std::string& program, std::vector<std::string>& warnings) {
+  LC_RETURN_IF_ERROR(NameByPosition(index.records, variables, program));
+  if (layers.empty() && !index.variables.empty()) {
+    for (const auto& [layer, variable] : index.variables) layers.emplace(variable, layer);
+    warnings.push_back(
+        Cat(program,
+            " has no .pdiparams.info, so the checkpoint's own table names the variables; layers of "
+            "one shape are swapped if its process made them in another order than the exporting "
+            "one, so compare the results"));
+  }
+  if (HasTorchLayout(MetadataToCarry(index))) warnings.emplace_back(kTorchLayoutWarning);
+  std::map<std::string, const Record*> records;
+  for (const Record& record : index.records) records.emplace(KeyOf(record), &record);
+  std::map<std::string, const Record*> unused = records;
+  std::vector<Record> arranged;
+  for (const RecordSpec& variable : variables) {
+    const std::string name = variable.name.value_or("");
+    const std::string layer = layers.contains(name) ? layers.at(name) : name;
+    const auto found = records.find(records.contains(layer) ? layer : name);
+    if (found == records.end()) {
+      return InvalidArgument("there is no ", Printable(layer),
+                             layer == name ? "" : Cat(" or ", Printable(name)), ", which ", program,
+                             " needs; ",
+                             layers.empty() ? "with no .pdiparams.info, a table of rules must give "
+                                              "the variables' names"
+                                            : "it may belong to another model");
+    }
+    LC_RETURN_IF_ERROR(CheckFit(*found->second, variable, program));
+    arranged.emplace_back(*found->second).name = name;
+    unused.erase(found->first);
+  }
+  if (!unused.empty()) {
+    warnings.push_back(Cat("left out ", Counted(unused.size(), "tensor"), " that ", program,
+                           " does not use, such as ", Printable(unused.begin()->first)));
+  }
+  index.records = std::move(arranged);
+  index.variables.clear();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<LayerNames> ParseLayerNames(std::string_view bytes, const Limits& limits) {
+  if (CheckpointFormatOf(bytes) != CheckpointFormat::kPickle) {
+    return InvalidArgument(DiagnoseStandIn(bytes.substr(0, kHeadBytes))
+                               .value_or("this is not the pickle that paddle.jit.save writes"));
+  }
+  const std::shared_ptr<ByteSource> source = OpenMemory(bytes);
+  Cursor cursor(*source);
+  LC_ASSIGN_OR_RETURN(const std::unique_ptr<Pickle> pickle, Pickle::Read(cursor, limits));
+  const Pickled& table = pickle->top();
+  constexpr std::size_t kMostFields = 16;
+  LayerNames names;
+  std::size_t name_bytes = 0;
+  for (std::size_t i = 0; i < table.items().size(); i += 2) {
+    if (table[i + 1].items().size() > 2 * kMostFields) continue;
+    const auto variable = table[i].text(), layer = table[i + 1].Find("structured_name").text();
+    if (!variable || !layer) continue;
+    if ((name_bytes += layer->size()) > bytes.size())
+      return InvalidArgument("layer names are repeated; the file is damaged");
+    names.emplace(*variable, *layer);
+  }
+  return names;
+}
+
+absl::StatusOr<Model> WithLayerNames(Model model, const FileTree& files) {
+  if (!model.program) return model;
+  LC_ASSIGN_OR_RETURN(const LayerNames layers, ReadLayerNames(*model.program, files, model.limits));
+  if (layers.empty()) return model;
+  return Reindexed(std::move(model), [&](ReadyIndex& index) {
+    for (Record& record : index.records) {
+      const std::string variable = KeyOf(record);
+      record.name = layers.contains(variable) ? layers.at(variable) : variable;
+      if (!index.variables.emplace(*record.name, variable).second) {
+        return InvalidArgument("its .pdiparams.info names two variables ", Printable(*record.name));
+      }
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<Model> FitToProgram(Model model, const std::vector<RecordSpec>& variables,
+                                   const std::filesystem::path& program) {
+  LC_ASSIGN_OR_RETURN(LayerNames layers, ReadLayerNames(program, LocalFiles(), model.limits));
+  std::vector<std::string> warnings = model.warnings;
+  LC_ASSIGN_OR_RETURN(Model fitted, Reindexed(std::move(model), [&](ReadyIndex& index) {
+                        return Arrange(index, variables, std::move(layers),
+                                       Printable(program.native()), warnings);
+                      }));
+  fitted.program = program;
+  fitted.warnings = std::move(warnings);
+  return fitted;
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,179 @@
+#include "convert/transform/rename/apply.h"
+
+#include "convert/views/gatherer.h"
+#include "convert/views/payloads.h"
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine {
+namespace {
+
+// A record on its way through the rules. Its view collects all that they do to its values.
+struct Draft {
+  Record record;
+  Change change;
+  bool is_copy = false;
+};
+
+absl::StatusOr<Record> Sliced(const Record& record, std::span<const SliceBounds> bounds) {
+  std::vector<Range> ranges;
+  for (const auto& [begin, end, step] : bounds) {
+    if (ranges.size() == record.shape.size())
+      return absl::OutOfRangeError("it has fewer axes than there are ranges");
+    const std::int64_t size = record.shape[ranges.size()];
+    const auto from_start = [&](std::int64_t position) {
+      return position < 0 ? position + size : position;
+    };
+    ranges.push_back({from_start(begin.value_or(0)), from_start(end.value_or(size)), step});
+  }
+  absl::StatusOr<Record> sliced = Slice(record, ranges);
+  return sliced.ok() ? sliced : absl::OutOfRangeError("the ranges do not lie within it");
+}
+
+// These two say whether they changed anything.
+
+absl::StatusOr<bool> Transpose(std::vector<std::int64_t> axes, Shape& shape, Shape& strides) {
+  if (axes.empty() && shape.size() < 2) return false;
+  if (axes.empty()) axes = {1, 0};
+  if (axes.size() != shape.size())
+    return InvalidArgument("the rule must list its ", shape.size(), " axes");
+  const Shape old_shape = shape, old_strides = strides;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    shape[axis] = old_shape[axes[axis]];
+    strides[axis] = old_strides[axes[axis]];
+  }
+  return true;
+}
+
+bool Broadcast(std::int64_t rows, Shape& shape, Shape& strides) {
+  if (shape.empty() || shape[0] != 1 || rows == 1) return false;
+  shape[0] = rows;
+  strides[0] = 0;
+  return true;
+}
+
+// Nothing if the rule leaves the tensor as it is.
+absl::StatusOr<std::optional<Record>> WithNewValues(const Rule& rule, const Record& old) {
+  if (old.kind != RecordKind::kDense || !old.lod.empty())
+    return InvalidArgument("only a dense tensor with no LoD can be changed");
+  if (rule.verb == Verb::kSlice) return Sliced(old, rule.bounds);
+  if (rule.verb == Verb::kZero) return Zeroed(old);
+  LC_ASSIGN_OR_RETURN(Record record, Slice(old, {}));
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): Slice always leaves a view.
+  Shape& strides = record.view->strides;
+  LC_ASSIGN_OR_RETURN(const bool is_changed,
+                      rule.verb == Verb::kTranspose
+                          ? Transpose(rule.numbers, record.shape, strides)
+                          : Broadcast(rule.numbers[0], record.shape, strides));
+  if (!is_changed) return std::nullopt;
+  LC_RETURN_IF_ERROR(ByteSize(record.dtype, record.shape).status());
+  return record;
+}
+
+class Renamer {
+ public:
+  Renamer(std::vector<Record> records, bool keeps_heads, const Limits& limits)
+      : keeps_heads_(keeps_heads), limits_(limits) {
+    for (Record& record : records) {
+      Change change{KeyOf(record), KeyOf(record), record.shape};
+      drafts_.push_back({std::move(record), std::move(change)});
+    }
+  }
+
+  // Whether the rule matched any name.
+  absl::StatusOr<bool> Apply(const Rule& rule) {
+    std::vector<std::pair<std::size_t, Draft>> copies;
+    bool has_matched = false;
+    for (Draft& draft : drafts_) {
+      std::optional<std::string>& name = draft.change.to;
+      const auto captures = name ? rule.pattern.Match(*name) : std::nullopt;
+      if (!name || !captures) continue;
+      has_matched = true;
+      if (rule.verb == Verb::kRename) {
+        name = rule.target.Fill(*captures);
+      } else if (rule.verb == Verb::kCopy) {
+        Draft& copy = copies.emplace_back(&draft - drafts_.data(), draft).second;
+        copy.change.to = rule.target.Fill(*captures);
+        copy.change.steps.emplace_back(NameOf(rule.verb));
+        copy.is_copy = true;
+      } else if (rule.verb == Verb::kDrop || (rule.verb == Verb::kHead && !keeps_heads_)) {
+        name = std::nullopt;
+      } else if (rule.verb != Verb::kHead && rule.verb != Verb::kExpect) {
+        LC_RETURN_IF_ERROR(ChangeValues(rule, *name, draft));
+      }
+    }
+    LC_RETURN_IF_ERROR(limits_.Check(Limit::kRecords, drafts_.size() + copies.size()));
+    if (!copies.empty()) PutAfterOriginals(std::move(copies));
+    return has_matched;
+  }
+
+  absl::StatusOr<std::vector<Change>> Finish(ReadyIndex& index) {
+    const Gatherer gatherer;
+    const std::map<std::string, std::string> variables = std::exchange(index.variables, {});
+    std::map<std::string, std::string> origins;
+    std::vector<Change> changes;
+    for (auto& [record, change, is_copy] : drafts_) {
+      change.after = record.shape;
+      if (change.to != change.from || !change.steps.empty()) changes.push_back(change);
+      if (!change.to) continue;
+      if (const auto [other, is_new] = origins.emplace(*change.to, change.from); !is_new) {
+        return InvalidArgument(Printable(other->second), " and ", Printable(change.from),
+                               " would both be named ", Printable(*change.to));
+      }
+      if (!is_copy && variables.contains(change.from))
+        index.variables[*change.to] = variables.at(change.from);
+      record.name = change.to;
+      index.records.push_back(gatherer.Resolve(std::move(record)));
+    }
+    return changes;
+  }
+
+ private:
+  static absl::Status ChangeValues(const Rule& rule, const std::string& name, Draft& draft) {
+    absl::StatusOr<std::optional<Record>> changed = WithNewValues(rule, draft.record);
+    if (!changed.ok())
+      return Within(Cat(Printable(name), " ", ToString(draft.record.shape)), changed.status());
+    if (std::optional<Record>& record = *changed) {
+      draft.record = *std::move(record);
+      draft.change.steps.emplace_back(NameOf(rule.verb));
+    }
+    return absl::OkStatus();
+  }
+
+  void PutAfterOriginals(std::vector<std::pair<std::size_t, Draft>> copies) {
+    std::vector<Draft> merged;
+    auto copy = copies.begin();
+    for (std::size_t position = 0; position < drafts_.size(); ++position) {
+      merged.push_back(std::move(drafts_[position]));
+      if (copy != copies.end() && copy->first == position)
+        merged.push_back(std::move(copy++->second));
+    }
+    drafts_ = std::move(merged);
+  }
+
+  bool keeps_heads_;
+  const Limits& limits_;
+  std::vector<Draft> drafts_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Change>> ApplyRules(const RuleTable& table, const Limits& limits,
+                                               ReadyIndex& index,
+                                               std::vector<std::string>& warnings) {
+  Renamer renamer(std::exchange(index.records, {}), table.keeps_heads, limits);
+  for (const Rule& rule : table.rules) {
+    const absl::StatusOr<bool> has_matched = renamer.Apply(rule);
+    LC_RETURN_IF_ERROR(Within(rule.place, has_matched.status()));
+    if (*has_matched) continue;
+    if (rule.verb == Verb::kExpect) {
+      warnings.push_back(
+          Cat(rule.place, ": no name is as expected; the table may be for another kind of model"));
+    } else if (!rule.is_of_preset) {
+      warnings.push_back(Cat(rule.place, ": no name matches"));
+    }
+  }
+  return renamer.Finish(index);
+}
+
+}  // namespace loadcombine

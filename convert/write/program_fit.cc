@@ -1,0 +1,110 @@
+#include "convert/write/program_fit.h"
+
+#include <algorithm>
+
+#include "convert/transform/layer_names.h"
+#include "convert/write/output_path.h"
+#include "convert/write/written_dtype.h"
+#include "core/status.h"
+#include "loadcombine/serialize/program.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/model/model_files.h"
+#include "serialize/model/ready_index.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What `options` would change that `program` does not expect is added to `warnings`, or is an error
+// where that is null. Paddle reads no spare record.
+absl::Status CheckChanges(const fs::path& program, std::span<const RecordSpec> variables,
+                          const ConvertOptions& options, std::vector<std::string>* warnings) {
+  std::vector<std::string> misfits;
+  const auto is_cast_away = [&](const RecordSpec& variable) {
+    return variable.kind != RecordKind::kVocab && variable.dtype &&
+           WrittenDtype(variable.name.value_or(""), *variable.dtype, options) != variable.dtype;
+  };
+  if (std::any_of(variables.begin(), variables.end(), is_cast_away))
+    misfits.emplace_back("declares other dtypes");
+  for (const auto& vocab : options.vocabs) {
+    const auto is_it = [&](const RecordSpec& variable) { return variable.name == vocab.first; };
+    if (std::none_of(variables.begin(), variables.end(), is_it))
+      misfits.push_back(Cat("has no variable ", Printable(vocab.first)));
+  }
+  if (!options.attachments.empty()) misfits.emplace_back("has no variables for what is attached");
+
+  for (const std::string& misfit : misfits) {
+    const std::string problem = Cat(Printable(program.native()), " ", misfit, ", so the new file ");
+    if (warnings == nullptr)
+      return absl::FailedPreconditionError(problem + "would not fit it; write to another file");
+    warnings->push_back(problem + "does not fit it");
+  }
+  return absl::OkStatus();
+}
+
+// A ready index has been held to the program already, so its records stand for the variables.
+std::vector<RecordSpec> OwnVariablesOf(const Model& model) {
+  std::vector<RecordSpec> variables;
+  if (model.index) {
+    for (const Record& record : model.index->records)
+      variables.push_back({record.kind, record.name, record.dtype});
+    return variables;
+  }
+  for (const ModelPart& part : model.parts) {
+    if (part.expected)
+      variables.insert(variables.end(), part.expected->begin(), part.expected->end());
+  }
+  return variables;
+}
+
+}  // namespace
+
+void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options) {
+  for (RecordSpec& variable : variables) {
+    variable.or_any_floating =
+        IsCast(variable.name.value_or(""), options) && variable.dtype == options.dtype;
+  }
+}
+
+absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const fs::path& path,
+                                                     const ConvertOptions& options) {
+  if (options.for_program) {
+    LC_ASSIGN_OR_RETURN(const ModelFiles files,
+                        FindModelFiles(*options.for_program, LocalFiles(), model.limits));
+    const bool is_one =
+        std::count(files.programs.begin(), files.programs.end(), *options.for_program) > 0;
+    return is_one || files.programs.empty() || !files.programs_belong ? *options.for_program
+                                                                      : files.programs[0];
+  }
+  const std::vector<fs::path> beside = ProgramsNamedLike(path, LocalFiles(), model.limits);
+  const bool is_its_own = std::any_of(beside.begin(), beside.end(), [&](const fs::path& program) {
+    return model.program && IsSameFile(program, *model.program);
+  });
+  if (beside.empty() || (!model.index && (is_its_own || options.must_fit_program)))
+    return std::nullopt;
+  return beside[0];
+}
+
+absl::StatusOr<Model> ArrangedFor(const fs::path& program, Model model,
+                                  const ConvertOptions& options) {
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> variables,
+                      ReadProgram(program, LocalFiles(), model.limits));
+  LC_RETURN_IF_ERROR(CheckChanges(program, variables, options, /*warnings=*/nullptr));
+  AcceptWhatIsCastBack(variables, options);
+  // The vocabularies that `options` brings are added as the file is written.
+  std::erase_if(variables, [&](const RecordSpec& variable) {
+    return variable.kind == RecordKind::kVocab &&
+           options.vocabs.contains(variable.name.value_or(""));
+  });
+  return FitToProgram(std::move(model), variables, program);
+}
+
+absl::Status CheckOwnProgram(const Model& model, const ConvertOptions& options,
+                             std::vector<std::string>& warnings) {
+  if (!model.program) return absl::OkStatus();
+  return CheckChanges(*model.program, OwnVariablesOf(model), options,
+                      options.must_fit_program ? nullptr : &warnings);
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,228 @@
+#include "convert/write/rewrite.h"
+
+#include <algorithm>
+#include <set>
+
+#include "convert/formats/carried_metadata.h"
+#include "convert/formats/writers.h"
+#include "convert/write/written_dtype.h"
+#include "core/cast/numbers.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/format/record_codec.h"
+#include "serialize/io/atomic_file.h"
+#include "serialize/load/run_reader.h"
+#include "serialize/model/index.h"
+#include "serialize/save/record_writer.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kSliceBytes = 1 << 20;
+
+class Nowhere final : public ByteSink {
+ public:
+  absl::Status Append(std::span<const std::byte> /*bytes*/) override { return absl::OkStatus(); }
+  absl::Status Overwrite(std::uint64_t /*offset*/, std::span<const std::byte> /*bytes*/) override {
+    return absl::OkStatus();
+  }
+};
+
+// Errors of reading name the input by themselves. Those of writing get the output's name here.
+class Rewriter {
+ public:
+  Rewriter(ByteSink& sink, const Model& model, const fs::path& path, const ConvertOptions& options)
+      : sink_(sink), model_(model), path_(path), options_(options) {
+    for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
+  }
+
+  absl::StatusOr<Converted> Run() {
+    LC_RETURN_IF_ERROR(WhileUnchanged(model_.parts, [&] { return TakeAll(); }));
+    LC_RETURN_IF_ERROR(StartWriter({}));
+    while (!new_vocabs_.empty()) LC_RETURN_IF_ERROR(AddNextVocab());
+    if (!options_.dry_run) LC_RETURN_IF_ERROR(OfOutput(writer_->Finish()));
+    WarnOfLostOrder();
+    if (format_ == OutputFormat::kPdparams && HasTorchLayout(metadata_))
+      converted_.warnings.emplace_back(kTorchLayoutWarning);
+    return std::move(converted_);
+  }
+
+ private:
+  absl::Status TakeAll() {
+    if (CanSeek(model_)) LC_RETURN_IF_ERROR(LookAhead());
+    LC_ASSIGN_OR_RETURN(std::vector<Record> records,
+                        WalkRecords(model_, [&](const Record& record) { return Take(record); }));
+    return Select(std::move(records), {.only = options_.keep_dtype}).status();
+  }
+
+  // A file is checked first, so that a bad header near its end costs no writing.
+  absl::Status LookAhead() {
+    LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
+    progress_.total = 0;
+    for (const Record& record : records) {
+      *progress_.total += record.bytes;
+      new_vocabs_.erase(KeyOf(record));
+    }
+    LC_RETURN_IF_ERROR(StartWriter(records));
+    return options_.dry_run ? absl::OkStatus() : CheckOwnSums(model_);
+  }
+
+  // `records` are all of the model's, or the first of a stream.
+  absl::Status StartWriter(std::span<const Record> records) {
+    if (writer_ != nullptr) return absl::OkStatus();
+    metadata_.merge(model_.index ? MetadataToCarry(*model_.index) : MetadataOf(model_, records));
+    if (format_ == OutputFormat::kCombined) {
+      writer_ = std::make_unique<RecordWriter>(
+          sink_, options_.indexed ? std::optional(metadata_) : std::nullopt, model_.limits);
+    } else if (format_ == OutputFormat::kPdparams) {
+      writer_ = PdparamsWriter(sink_, model_.index ? model_.index->variables : Metadata());
+    } else {
+      std::vector<Record> headers;
+      for (const Record& record : records) headers.push_back(HeaderFor(record));
+      absl::StatusOr<std::unique_ptr<FormatWriter>> writer =
+          SafetensorsWriter(sink_, headers, metadata_);
+      LC_RETURN_IF_ERROR(OfOutput(writer.status()));
+      writer_ = *std::move(writer);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status OfOutput(const absl::Status& status) const {
+    return status.ok() ? status : Within(Printable(path_.native()), status);
+  }
+
+  void WarnOfLostOrder() {
+    const std::vector<Record>& records = converted_.records;
+    const auto is_misplaced = [](const Record& a, const Record& b) {
+      return a.name && b.name && a.name > b.name;
+    };
+    if (options_.indexed ||
+        std::adjacent_find(records.begin(), records.end(), is_misplaced) == records.end())
+      return;
+    converted_.warnings.emplace_back(
+        "the names are not sorted and a plain file does not hold them, so a Paddle program would "
+        "pair the records wrongly");
+  }
+
+  absl::Status Begin(const Record& header) {
+    converted_.records.push_back(header);
+    return OfOutput(writer_->Begin(header));
+  }
+
+  absl::Status Take(const Record& record) {
+    LC_RETURN_IF_ERROR(StartWriter({&record, 1}));
+    const std::string key = KeyOf(record);
+    // Only a stream can get here with the key still taken to be new, or added already.
+    new_vocabs_.erase(key);
+    while (record.name && !new_vocabs_.empty() && *new_vocabs_.begin() < key)
+      LC_RETURN_IF_ERROR(AddNextVocab());
+    const auto replacement = options_.vocabs.find(key);
+    if (replacement == options_.vocabs.end()) {
+      if (record.kind == RecordKind::kVocab && !record.name && !new_vocabs_.empty()) {
+        converted_.warnings.push_back(
+            Cat(Describe(record), ": this vocabulary has no name, and stays; its key is ", key));
+      }
+      return Copy(record);
+    }
+    if (record.kind != RecordKind::kVocab) {
+      return InvalidArgument(Describe(record),
+                             ": this is a tensor, so no vocabulary can have its name");
+    }
+    return added_vocabs_.contains(key) ? absl::OkStatus()
+                                       : WriteVocab(record.name, replacement->second);
+  }
+
+  absl::Status AddNextVocab() {
+    const std::string& name =
+        *added_vocabs_.insert(new_vocabs_.extract(new_vocabs_.begin())).position;
+    return WriteVocab(name, options_.vocabs.at(name));
+  }
+
+  absl::Status WriteVocab(const std::optional<std::string>& name, const Vocab& vocab) {
+    LC_ASSIGN_OR_RETURN(const std::string entries, EncodeVocabEntries(vocab, model_.limits));
+    Record header = HeaderOf(vocab, entries);
+    header.name = name;
+    LC_RETURN_IF_ERROR(Begin(header));
+    return OfOutput(writer_->Append(std::as_bytes(std::span(entries))));
+  }
+
+  Record HeaderFor(Record record) const {
+    record.source = nullptr;
+    record.seal = nullptr;
+    if (record.kind == RecordKind::kVocab) {
+      record.vocab_mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
+    } else {
+      const DataType written = WrittenDtype(KeyOf(record), record.dtype, options_);
+      record.bytes = record.bytes / SizeOf(record.dtype) * SizeOf(written);
+      record.dtype = written;
+    }
+    return record;
+  }
+
+  absl::Status Copy(const Record& record) {
+    const Record header = HeaderFor(record);
+    LC_RETURN_IF_ERROR(Begin(header));
+    if (options_.dry_run) return absl::OkStatus();
+    std::uint64_t overflows = 0;
+    for (std::uint64_t done = 0; done < record.bytes; done += kSliceBytes) {
+      std::span<std::byte> slice(stored_.data(),
+                                 std::min<std::uint64_t>(kSliceBytes, record.bytes - done));
+      LC_RETURN_IF_ERROR(reader_.Read(record, done, slice));
+      progress_.done += slice.size();
+      if (header.dtype != record.dtype) {
+        const std::size_t count = slice.size() / SizeOf(record.dtype);
+        cast_.resize(count * SizeOf(header.dtype));
+        overflows += CastFloats(record.dtype, slice.data(), header.dtype, cast_.data(), count);
+        slice = cast_;
+      }
+      LC_RETURN_IF_ERROR(OfOutput(writer_->Append(slice)));
+      if (options_.progress && !options_.progress(progress_))
+        return absl::CancelledError("the conversion was cancelled");
+    }
+    if (overflows == 0) return absl::OkStatus();
+    converted_.overflows += overflows;
+    converted_.warnings.push_back(Cat(
+        Describe(record), ": ", Counted(overflows, "value"), " overflowed ", NameOf(header.dtype),
+        " and became ", header.dtype == DataType::kFloat8E4M3FN ? "NaN" : "infinity"));
+    return absl::OkStatus();
+  }
+
+  ByteSink& sink_;
+  const Model& model_;
+  const fs::path& path_;
+  const ConvertOptions& options_;
+  OutputFormat format_ = OutputFormatFor(path_);
+  std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
+  std::set<std::string> added_vocabs_;
+  Metadata metadata_ = options_.metadata;
+  std::unique_ptr<FormatWriter> writer_;  // Made once the model's metadata has been seen.
+  RunReader reader_;
+  std::vector<std::byte> stored_ = std::vector<std::byte>(kSliceBytes);
+  std::vector<std::byte> cast_;
+  Progress progress_;
+  Converted converted_;
+};
+
+}  // namespace
+
+absl::StatusOr<Converted> Rewrite(const Model& model, const fs::path& path,
+                                  const ConvertOptions& options) {
+  if (options.dry_run) {
+    Nowhere nowhere;
+    return RewriteInto(nowhere, model, path, options);
+  }
+  const std::string name = Printable(path.native());
+  AtomicFile file(/*overwrite=*/true, /*sync=*/true);
+  LC_RETURN_IF_ERROR(Within(name, file.Open(path)));
+  LC_ASSIGN_OR_RETURN(Converted converted, RewriteInto(file, model, path, options));
+  LC_RETURN_IF_ERROR(Within(name, file.Commit()));
+  return converted;
+}
+
+absl::StatusOr<Converted> RewriteInto(ByteSink& sink, const Model& model, const fs::path& path,
+                                      const ConvertOptions& options) {
+  return Rewriter(sink, model, path, options).Run();
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,60 @@
+// One allocation for all the host outputs of a load.
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/memory/page_policy.h"
+#include "core/platform/huge_pages.h"
+#include "loadcombine/core/buffer.h"
+
+namespace loadcombine {
+
+// Page faults on the destination are most of the cost of a load, and only a shared, aligned range
+// lets small and odd-sized tensors use huge pages.
+//
+// A block goes back to the system when the last buffer that touches it dies, so a surviving tensor
+// pins less than two blocks beyond its own size.
+class Arena : public std::enable_shared_from_this<Arena> {
+ public:
+  static constexpr std::size_t kBlockBytes = kHugePageBytes;
+
+  // A smaller arena is on the heap, which may have warm pages to give, and is freed as a whole.
+  // Fresh pages take longer to get than to fill: scripts/bench's ocr cases.
+  static constexpr std::size_t kLeastMappedBytes = std::size_t{16} << 20;
+
+  // Starts on a page, unless it is tiny. Reserves address space; no page is touched yet.
+  static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes);
+
+  // Hands out a non-empty range. Take all the buffers before any is filled or dropped.
+  Buffer Take(std::size_t offset, std::size_t bytes);
+
+  // Faults a range in, ahead of filling it. In an arena that is not on the heap, the range starts
+  // where a block does. Threads may prepare different ranges at once, and should take them in
+  // rising order.
+  absl::Status Prepare(std::size_t offset, std::size_t bytes);
+
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+ private:
+  Arena(Buffer memory, std::size_t blocks);
+
+  absl::Status Populate(std::size_t offset, std::size_t bytes);
+  void Advise(std::size_t first_block, std::size_t blocks, int advice);
+  void Release(std::size_t first_block, std::size_t end_block);
+
+  Buffer memory_;
+  // For each block, the live buffers that touch it. Empty for an arena on the heap.
+  std::vector<std::atomic<std::uint32_t>> users_;
+  PagePolicy policy_;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,46 @@
+// A file that appears whole or not at all.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "core/platform/publisher.h"
+#include "serialize/io/byte_sink.h"
+
+namespace loadcombine {
+
+inline constexpr const char* kStandardOutput = "/dev/stdout";
+
+// Bytes go to a new file, which takes the target's place on Commit. Errors do not name the path.
+class AtomicFile final : public ByteSink {
+ public:
+  AtomicFile(bool overwrite, bool sync) : overwrite_(overwrite), sync_(sync) {}
+
+  absl::Status Open(const std::filesystem::path& path);
+  // Promises that at least `bytes` will be written. Blocks that are set aside at once fill
+  // faster: scripts/bench's save case.
+  void Reserve(std::uint64_t bytes);
+
+  absl::Status Append(std::span<const std::byte> bytes) override;
+  bool can_overwrite() const override { return !is_stream_; }
+  absl::Status Overwrite(std::uint64_t offset, std::span<const std::byte> bytes) override;
+  absl::Status Commit();
+
+ private:
+  absl::Status Flush();
+  absl::Status WriteNext(std::span<const std::byte> bytes);
+
+  bool overwrite_;
+  bool sync_;
+  FileDescriptor file_;
+  bool is_stream_ = true;  // A pipe or device, which is simply written to.
+  Publisher publisher_;
+  std::vector<std::byte> pending_;  // Small appends share a system call.
+  std::uint64_t written_ = 0;
+  std::uint64_t sent_to_disk_ = 0;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,131 @@
+#include "serialize/io/file_type.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+
+#include "core/status.h"
+
+namespace loadcombine {
+namespace {
+
+using std::string_view_literals::operator""sv;
+
+// A ProgramDesc starts with its first block (field 1, and a length), whose index (field 1) is 0 and
+// is followed by its parent (field 2).
+bool IsProgramDesc(std::string_view head) {
+  if (!head.starts_with('\x0a')) return false;
+  std::size_t length_end = 1;
+  while (length_end < head.size() && (head[length_end] & 0x80) != 0) ++length_end;
+  return length_end < head.size() && head.substr(length_end + 1).starts_with("\x08\x00\x10"sv);
+}
+
+bool HasAt(std::string_view head, std::size_t offset, std::string_view bytes) {
+  return offset <= head.size() && head.substr(offset).starts_with(bytes);
+}
+
+// A vocabulary starts with its count, which could be any magic number. But the upper halves of that
+// count and of its first length are zero.
+bool MayBeVocab(std::string_view head) {
+  return HasAt(head, 4, "\0\0\0\0"sv) && HasAt(head, 12, "\0\0\0\0"sv);
+}
+
+// A 64-bit length, and then JSON.
+bool StartsLikeSafetensors(std::string_view head) {
+  if (!HasAt(head, 4, "\0\0\0\0"sv) || MayBeVocab(head)) return false;
+  const std::string_view json = TrimStart(head.substr(8));
+  if (!json.starts_with('{')) return false;
+  const std::string_view rest = TrimStart(json.substr(1));
+  return rest.starts_with('"') || rest.starts_with('}');
+}
+
+// The protocol, and an operation that can come first.
+bool StartsLikePickle(std::string_view head) {
+  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 &&
+         "\x95\x8a}](cXU"sv.find(head[2]) != std::string_view::npos;
+}
+
+char LineEndOf(std::string_view text) { return text.find('\n') == text.npos ? '\r' : '\n'; }
+
+}  // namespace
+
+bool IsText(std::string_view head) {
+  return head.size() >= 8 && std::none_of(head.begin(), head.end(), [](unsigned char c) {
+           return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
+         });
+}
+
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  return text;
+}
+
+std::string_view TrimStart(std::string_view text) {
+  text = WithoutByteOrderMark(text);
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+}
+
+bool IsJsonObject(std::string_view head) {
+  return IsText(head) && TrimStart(head).starts_with('{');
+}
+
+std::optional<ProgramFormat> ProgramFormatOf(std::string_view head) {
+  if (IsProgramDesc(head)) return ProgramFormat::kProtobuf;
+  if (IsJsonObject(head) && head.find("\"base_code\"") != std::string_view::npos) {
+    return ProgramFormat::kJson;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<bool> StartsLikeProgram(ByteSource& source) {
+  LC_ASSIGN_OR_RETURN(const std::string head, HeadOf(source));
+  return ProgramFormatOf(head).has_value();
+}
+
+std::size_t CountLines(std::string_view text) {
+  return text.empty() ? 0 : std::count(text.begin(), text.end() - 1, LineEndOf(text)) + 1;
+}
+
+std::vector<std::string_view> LinesOf(std::string_view text) {
+  text = WithoutByteOrderMark(text);
+  const char line_end = LineEndOf(text);
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    std::string_view& line = lines.emplace_back(text.substr(0, text.find(line_end)));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    while (line.ends_with('\r')) line.remove_suffix(1);
+  }
+  return lines;
+}
+
+std::optional<Packing> PackingOf(std::string_view head) {
+  if (!head.starts_with('\0') && (HasAt(head, 257, "ustar\0"sv) || HasAt(head, 257, "ustar  \0"sv)))
+    return Packing::kTar;
+  if (MayBeVocab(head)) return std::nullopt;
+  if (head.starts_with("\x1f\x8b\x08")) return Packing::kGzip;
+  return head.starts_with("PK\x03\x04") ? std::optional(Packing::kZip) : std::nullopt;
+}
+
+std::optional<CheckpointFormat> CheckpointFormatOf(std::string_view head) {
+  if (StartsLikeSafetensors(head)) return CheckpointFormat::kSafetensors;
+  if (StartsLikePickle(head) && !MayBeVocab(head)) {
+    constexpr std::string_view kTorchMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
+    constexpr std::size_t kFrameBytes = 9;
+    const bool is_torch = HasAt(head, 2, kTorchMagic) || HasAt(head, 2 + kFrameBytes, kTorchMagic);
+    return is_torch ? CheckpointFormat::kLegacyTorch : CheckpointFormat::kPickle;
+  }
+  const auto has = [&](std::string_view key) { return head.find(key) != std::string_view::npos; };
+  if (IsJsonObject(head) && (has("\"weight_map\"") || has("\"total_size\"")))
+    return CheckpointFormat::kShardIndex;
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> HeadOf(ByteSource& source) {
+  std::string head(kHeadBytes, '\0');
+  const absl::StatusOr<std::size_t> got = source.Peek(0, std::as_writable_bytes(std::span(head)));
+  if (!got.ok()) return Within(source.name(), got.status());
+  head.resize(*got);
+  return head;
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,82 @@
+#include "serialize/load/plan.h"
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "serialize/format/runs.h"
+#include "serialize/io/direct_reader.h"
+
+namespace loadcombine {
+namespace {
+
+// How far to move a tensor from `image_offset` for a direct read to land it in place.
+std::size_t PaddingToMirror(const Record& record, std::uint64_t image_offset,
+                            std::size_t alignment) {
+  constexpr std::uint64_t kLeastBytes = 64 * kDiskBlockBytes;  // Padding then adds under 2%.
+  const std::optional<FileRegion> region = record.source->file_region();
+  if (!region || LoadedBytes(record) < kLeastBytes) return 0;
+  const std::uint64_t position = region->start + record.offset + Runs(record).OffsetOf(0);
+  return position % alignment == 0 ? (position - image_offset) % kDiskBlockBytes : 0;
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16,
+                               const Layout& layout) {
+  // Far beyond any address space, and far enough from overflow.
+  constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 60;
+  Plan plan;
+  plan.transfers_.reserve(records.size());
+  for (const Record* pointer : records) {
+    const Record& record = *pointer;
+    const absl::StatusOr<Conversion> conversion = Conversion::For(record.dtype, fp16);
+    if (!conversion.ok()) return Within(Describe(record), conversion.status());
+    if (record.bytes > kLargestImage || plan.image_bytes_ > kLargestImage) {
+      return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
+    }
+    const std::uint64_t bytes =
+        LoadedBytes(record) / conversion->from_size() * conversion->to_size();
+    const bool is_cast_on_device =
+        layout.cast_on_device && record.dtype == DataType::kFloat32 && !conversion->is_copy();
+    if (is_cast_on_device) plan.spread_ = 2;
+    if (layout.mirrors_disk_blocks && conversion->is_copy()) {
+      plan.image_bytes_ += PaddingToMirror(record, plan.image_bytes_, layout.alignment);
+    }
+    plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes, is_cast_on_device,
+                               is_cast_on_device ? Conversion::Copy(record.dtype) : *conversion});
+    plan.image_bytes_ += (bytes + layout.alignment - 1) / layout.alignment * layout.alignment;
+  }
+  plan.chunk_bytes_ = layout.slot_bytes / plan.spread_;
+  if (layout.small_chunk_bytes && plan.image_bytes_ < Arena::kLeastMappedBytes)
+    plan.chunk_bytes_ = *layout.small_chunk_bytes;
+  return plan;
+}
+
+std::vector<Piece> Plan::PiecesOf(std::size_t chunk) const {
+  const std::uint64_t begin = chunk * chunk_bytes_;
+  const std::uint64_t end = begin + chunk_bytes_;
+  auto transfer = std::partition_point(
+      transfers_.begin(), transfers_.end(),
+      [&](const Transfer& t) { return t.image_offset + t.output_bytes <= begin; });
+  std::vector<Piece> pieces;
+  for (; transfer != transfers_.end() && transfer->image_offset < end; ++transfer) {
+    const std::uint64_t from = std::max(begin, transfer->image_offset);
+    const std::uint64_t to = std::min(end, transfer->image_offset + transfer->output_bytes);
+    if (from == to) continue;
+    const auto stored_size = [&](std::uint64_t output_bytes) {
+      return output_bytes / transfer->conversion.to_size() * transfer->conversion.from_size();
+    };
+    pieces.push_back({
+        .transfer = &*transfer,
+        .tensor = static_cast<std::size_t>(transfer - transfers_.begin()),
+        .source_offset = stored_size(from - transfer->image_offset),
+        .source_bytes = stored_size(to - from),
+        .output_offset = from - transfer->image_offset,
+        .output_bytes = to - from,
+        .slot_offset = (from - begin) * spread_,
+    });
+  }
+  return pieces;
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,113 @@
+#include "serialize/load/selector.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine {
+namespace {
+
+absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding) {
+  const auto rank = static_cast<int>(record.shape.size());
+  if (record.kind != RecordKind::kDense || axis < -rank || axis >= rank) {
+    return absl::OutOfRangeError(Cat(Describe(record), ": ",
+                                     record.kind == RecordKind::kDense
+                                         ? Cat("shape ", ToString(record.shape))
+                                         : Cat("a ", NameOf(record.kind)),
+                                     " has no axis ", axis, " to shard along"));
+  }
+  if (sharding.ranks == 1) return record;
+  std::vector<Range> ranges;
+  for (const std::int64_t size : record.shape) ranges.push_back({0, size});
+  Range& cut = ranges[axis < 0 ? axis + rank : axis];
+  const auto start_of = [&, size = cut.end](std::int64_t share) {
+    return share * (size / sharding.ranks) + std::min(share, size % sharding.ranks);
+  };
+  cut = {start_of(sharding.rank), start_of(sharding.rank + 1)};
+  return Slice(std::move(record), ranges);
+}
+
+}  // namespace
+
+bool MatchesPattern(const std::string& pattern, const std::string& key) {
+  return pattern == key || fnmatch(pattern.c_str(), key.c_str(), FNM_NOESCAPE) == 0;
+}
+
+void Selector::Patterns::Add(const std::string& text) {
+  by_text_.emplace(text, texts_.size());
+  if (text.find_first_of("*?[") != std::string::npos) with_wildcards_.push_back(texts_.size());
+  texts_.push_back(&text);
+  has_matched_.push_back(false);
+}
+
+std::optional<std::size_t> Selector::Patterns::Match(const std::string& key) {
+  std::size_t first = texts_.size();
+  const auto note = [&](std::size_t position) {
+    has_matched_[position] = true;
+    first = std::min(first, position);
+  };
+  for (auto [same, end] = by_text_.equal_range(key); same != end; ++same) note(same->second);
+  for (const std::size_t position : with_wildcards_) {
+    if (MatchesPattern(*texts_[position], key)) note(position);
+  }
+  return first < texts_.size() ? std::optional(first) : std::nullopt;
+}
+
+const std::string* Selector::Patterns::AnyUnmatched() const {
+  const auto found = std::find(has_matched_.begin(), has_matched_.end(), false);
+  return found == has_matched_.end() ? nullptr : texts_[found - has_matched_.begin()];
+}
+
+Selector::Selector(const Selection& selection) : selection_(selection) {
+  if (selection.only) {
+    for (const std::string& text : *selection.only) only_.Add(text);
+  }
+  for (const ShardRule& rule : selection.sharding.rules) rules_.Add(rule.pattern);
+}
+
+absl::StatusOr<Selector> Selector::For(const Selection& selection) {
+  const Sharding& sharding = selection.sharding;
+  if (sharding.rank >= 0 && sharding.rank < sharding.ranks) return Selector(selection);
+  return InvalidArgument("there is no rank ", sharding.rank, " among ", sharding.ranks,
+                         ", counted from 0");
+}
+
+absl::StatusOr<std::optional<Record>> Selector::Apply(Record record) {
+  if (!first_) first_ = record;
+  const std::string key = KeyOf(record);
+  const std::optional<std::size_t> rule = rules_.Match(key);
+  if (selection_.only && !only_.Match(key)) return std::nullopt;
+  if (rule && selection_.sharding.rules[*rule].axis) {
+    LC_ASSIGN_OR_RETURN(record, ShardOf(std::move(record), *selection_.sharding.rules[*rule].axis,
+                                        selection_.sharding));
+  }
+  return record;
+}
+
+absl::Status Selector::CheckEveryPatternMatched() const {
+  const std::string* pattern = only_.AnyUnmatched();
+  if (pattern == nullptr) pattern = rules_.AnyUnmatched();
+  if (pattern == nullptr) return absl::OkStatus();
+  const std::string problem = Cat("no record matches \"", Printable(*pattern), "\"");
+  if (!first_) return absl::NotFoundError(problem);
+  return absl::NotFoundError(Cat(first_->source->name(), ": ", problem, "; the first is \"",
+                                 Printable(KeyOf(*first_)), "\""));
+}
+
+absl::StatusOr<std::vector<Record>> Select(std::vector<Record> records,
+                                           const Selection& selection) {
+  LC_ASSIGN_OR_RETURN(Selector selector, Selector::For(selection));
+  if (!selection.only && selection.sharding.rules.empty()) return records;
+  std::vector<Record> chosen;
+  for (Record& record : records) {
+    LC_ASSIGN_OR_RETURN(std::optional<Record> part, selector.Apply(std::move(record)));
+    if (part) chosen.push_back(*std::move(part));
+  }
+  LC_RETURN_IF_ERROR(selector.CheckEveryPatternMatched());
+  return chosen;
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,126 @@
+// Each threshold names the case of scripts/bench that it comes from.
+#include "serialize/load/strategy.h"
+
+#include <algorithm>
+
+#include "core/memory/arena.h"
+#include "core/platform/file_probe.h"
+#include "core/platform/machine.h"
+#include "serialize/format/runs.h"
+
+namespace loadcombine {
+namespace {
+
+// Calculated, not measured: beyond this, memory bandwidth is the limit and page faults only
+// contend. Reads over a network get this many whatever the CPUs, since their threads mostly wait.
+constexpr std::size_t kMostThreadsByDefault = 16;
+
+// The ocr cases: a second thread slows 0.5 MB down and speeds 4.7 MB up, if chunks are fine enough.
+constexpr std::size_t kLeastBytesForThread = 1 << 20;
+constexpr std::size_t kSmallChunkBytes = 512 << 10;
+
+// The ocr-cold cases: up to 11 MB the cache's read-ahead wins. The cold case: at 438 MB it loses.
+constexpr std::uint64_t kLeastDirectBytes = 32 << 20;
+
+// The cold case: the disk must stay busy while some threads get pages or shift bytes. With io_uring
+// a thread has all the tensors of its chunk in flight at once.
+constexpr std::size_t kLeastDirectThreads = 8;
+constexpr std::size_t kIoUringChunkBytes = 2 * Arena::kBlockBytes;
+
+std::size_t BusyThreads() { return std::min(UsableCpus(), kMostThreadsByDefault); }
+
+// What matters of the tensors, found in one pass.
+struct Survey {
+  explicit Survey(std::span<const Record* const> tensors) {
+    for (const Record* record : tensors) {
+      bytes += LoadedBytes(*record);
+      is_scattered = is_scattered || !Runs(*record).is_contiguous();
+      if (sources.empty() || sources.back() != record->source.get()) {
+        sources.push_back(record->source.get());
+      }
+    }
+    for (const ByteSource* source : sources) {
+      const std::optional<FileRegion> region = source->file_region();
+      has_file |= region.has_value();
+      is_on_network |= source->is_remote() || (region && IsOnNetworkMount(region->descriptor));
+    }
+  }
+
+  std::vector<const ByteSource*> sources;
+  std::uint64_t bytes = 0;
+  bool is_scattered = false;
+  bool has_file = false;
+  bool is_on_network = false;
+};
+
+// Looks at points that are spread evenly over the bytes to be loaded.
+bool IsMostlyUncached(std::span<const Record* const> tensors, std::uint64_t bytes) {
+  constexpr std::size_t kSamples = 32;
+  const std::uint64_t step = bytes / kSamples;
+  std::unordered_map<int, std::vector<std::uint64_t>> samples;  // By descriptor.
+  std::uint64_t next = step / 2;
+  for (const Record* record : tensors) {
+    const std::uint64_t size = LoadedBytes(*record);
+    for (; next < size; next += step) {
+      if (const std::optional<FileRegion> region = record->source->file_region()) {
+        samples[region->descriptor].push_back(region->start + record->offset +
+                                              Runs(*record).OffsetOf(next));
+      }
+    }
+    next -= size;
+  }
+  std::size_t uncached = 0;
+  for (const auto& [descriptor, offsets] : samples) uncached += CountUncached(descriptor, offsets);
+  return uncached > kSamples / 2;
+}
+
+struct Verdict {
+  bool is_direct;
+  std::string_view reason;
+};
+
+Verdict Judge(std::span<const Record* const> tensors, const Survey& survey, LoadMode mode) {
+  if (tensors.empty()) return {false, "no tensor is copied"};
+  if (!survey.has_file) return {false, "the source is not one open file"};
+  if (mode == LoadMode::kDirect) return {true, "the mode is direct"};
+  if (mode == LoadMode::kCopy) return {false, "the mode is copy"};
+  if (mode == LoadMode::kMap) return {false, "the mode is map"};
+  if (survey.is_on_network) return {false, "the file is on a network mount"};
+  if (survey.bytes < kLeastDirectBytes) return {false, "the load is small"};
+  // Other ranks want the bytes in between, and the cache lets all of them share one read.
+  if (survey.is_scattered) return {false, "the slices are scattered"};
+  if (!IsMostlyUncached(tensors, survey.bytes)) return {false, "the file is cached"};
+  return {true, "the file is not cached"};
+}
+
+}  // namespace
+
+Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t vocabs,
+                        const LoadOptions& options) {
+  const Survey survey(tensors);
+  const Verdict verdict = Judge(tensors, survey, options.mode);
+  Strategy strategy{.reason = verdict.reason, .chunk_bytes = Arena::kBlockBytes};
+  if (verdict.is_direct) {
+    for (const ByteSource* source : survey.sources) {
+      if (auto file = DirectFile::Open(*source))
+        strategy.direct_files.emplace(source, *std::move(file));
+    }
+    if (strategy.direct_files.empty()) strategy.reason = "direct reads are refused";
+  }
+
+  if (!strategy.direct_files.empty()) {
+    const bool has_ring = ReadQueue().is_asynchronous();
+    strategy.method = has_ring ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
+    strategy.most_threads = std::max(BusyThreads(), kLeastDirectThreads);
+    if (has_ring) strategy.chunk_bytes = kIoUringChunkBytes;
+  } else if (!survey.is_on_network) {
+    strategy.small_chunk_bytes = kSmallChunkBytes;
+    const std::size_t worth = survey.bytes / kLeastBytesForThread + vocabs;
+    strategy.most_threads = worth <= 1 ? 1 : std::min(worth, BusyThreads());
+  }
+  if (survey.is_on_network) strategy.most_threads = kMostThreadsByDefault;
+  if (options.threads > 0) strategy.most_threads = options.threads;
+  return strategy;
+}
+
+}  // namespace loadcombine

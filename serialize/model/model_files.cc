@@ -1,0 +1,248 @@
+#include "serialize/model/model_files.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <span>
+
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/io/file_type.h"
+#include "serialize/program/program_formats.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<fs::path>;
+
+// Paddle 1 gave the two files fixed names. Later versions use a prefix and a suffix.
+bool HasFixedParameterName(const fs::path& path) {
+  return path.filename() == "__params__" || path.filename() == "params";
+}
+bool HasFixedProgramName(const fs::path& path) {
+  return path.filename() == "__model__" || path.filename() == "model" ||
+         path.filename() == "__model__.json";
+}
+bool HasProgramName(const fs::path& path) {
+  return path.extension() == ".pdmodel" || path.extension() == ".json" || HasFixedProgramName(path);
+}
+
+fs::path WithSuffix(fs::path path, const char* suffix) { return path.replace_extension(suffix); }
+
+bool HasPaddleProgramName(const fs::path& path) {
+  return path.extension() == ".pdmodel" || path.filename() == "__model__";
+}
+
+class Finder {
+ public:
+  Finder(const FileTree& files, const Limits& limits) : files_(files), limits_(limits) {}
+
+  absl::StatusOr<ModelFiles> Find(const fs::path& path) const {
+    absl::StatusOr<ModelFiles> found = FromAny(path);
+    LC_RETURN_IF_ERROR(doubt_);
+    if (found.ok()) found->unread = unread_;
+    return found;
+  }
+
+  Paths ProgramsNamedLike(const fs::path& parameters) const {
+    const fs::path folder = parameters.parent_path();
+    if (HasFixedParameterName(parameters)) {
+      return Filter({folder / "__model__", folder / "__model__.json", folder / "model"},
+                    &Finder::MayBeProgram);
+    }
+    if (!HasParameterName(parameters)) return {};
+    return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")},
+                  &Finder::MayBeProgram);
+  }
+
+ private:
+  absl::StatusOr<ModelFiles> FromAny(const fs::path& path) const {
+    switch (KindOf(path)) {
+      case FileTree::Kind::kFolder:
+        return FromFolder(path);
+      case FileTree::Kind::kAbsent:
+        return FromPrefix(path);
+      case FileTree::Kind::kFile:
+        if (HasParameterName(path)) return FromParameters(path);
+        return MayBeProgram(path) || HoldsProgram(path) ? FromProgram(path) : FromParameters(path);
+      default:
+        return ModelFiles{path, {}};
+    }
+  }
+
+  FileTree::Kind KindOf(const fs::path& path) const {
+    const absl::StatusOr<FileTree::Kind> kind = doubt_.ok() ? files_.KindOf(path) : doubt_;
+    doubt_ = kind.status();
+    return kind.value_or(FileTree::Kind::kAbsent);
+  }
+
+  bool IsFile(const fs::path& path) const { return KindOf(path) == FileTree::Kind::kFile; }
+
+  bool HoldsProgram(const fs::path& path) const {
+    if (!IsFile(path)) return false;
+    const auto source = files_.Open(path);
+    const absl::StatusOr<bool> holds = source.ok() ? StartsLikeProgram(**source) : source.status();
+    unread_.Update(holds.status());
+    return holds.value_or(false);
+  }
+
+  // A name that only Paddle uses is believed, so that a damaged program is reported, not missed.
+  bool IsProgram(const fs::path& path) const {
+    return HasPaddleProgramName(path) ? IsFile(path) : HasProgramName(path) && HoldsProgram(path);
+  }
+
+  // For a file that was named, or stands just where a program should: anything but another tool's
+  // JSON is taken for one, however damaged.
+  bool MayBeProgram(const fs::path& path) const {
+    if (IsProgram(path)) return true;
+    if (path.extension() != ".json" || !IsFile(path)) return false;
+    const auto source = files_.Open(path);
+    return !source.ok() || !HoldsUnrelatedJson(**source, limits_);
+  }
+
+  bool IsParameters(const fs::path& path) const { return HasParameterName(path) && IsFile(path); }
+
+  Paths Filter(Paths paths, bool (Finder::*keep)(const fs::path&) const) const {
+    std::erase_if(paths, [&](const fs::path& path) { return !(this->*keep)(path); });
+    return paths;
+  }
+
+  absl::StatusOr<Paths> FilesIn(const fs::path& folder) const {
+    const absl::StatusOr<std::vector<std::string>> names = files_.List(folder);
+    if (!names.ok()) return Within(Printable(folder.native()), names.status());
+    Paths paths;
+    for (const std::string& name : *names) paths.push_back(folder / name);
+    std::sort(paths.begin(), paths.end());
+    return paths;
+  }
+
+  // A file may be readable in a folder that cannot be listed.
+  Paths FilesBeside(const fs::path& file) const {
+    return FilesIn(file.parent_path()).value_or(Paths());
+  }
+
+  Paths ParametersNamedLike(const fs::path& program) const {
+    const fs::path folder = program.parent_path();
+    Paths candidates = {WithSuffix(program, ".pdiparams")};
+    if (HasFixedProgramName(program)) {
+      candidates.insert(candidates.end(), {folder / "__params__", folder / "params"});
+    }
+    return Filter(std::move(candidates), &Finder::IsParameters);
+  }
+
+  bool IsUnpairedProgram(const fs::path& path) const {
+    return IsProgram(path) && ParametersNamedLike(path).empty();
+  }
+  bool IsUnpairedParameters(const fs::path& path) const {
+    return IsParameters(path) && ProgramsNamedLike(path).empty();
+  }
+
+  ModelFiles FromParameters(const fs::path& parameters) const {
+    Paths programs = ProgramsNamedLike(parameters);
+    if (!programs.empty()) return {parameters, std::move(programs)};
+    if (const fs::path twin = WithSuffix(parameters, ".json");
+        HasParameterName(parameters) && IsFile(twin)) {
+      unread_.Update(
+          InvalidArgument(Printable(twin.native()),
+                          " is JSON but no Paddle program; its download may have failed"));
+    }
+    Paths others = FilesBeside(parameters);
+    std::erase(others, parameters);
+    others = Filter(std::move(others), &Finder::IsUnpairedProgram);
+    return {parameters, std::move(others), /*programs_belong=*/false};
+  }
+
+  absl::StatusOr<ModelFiles> FromProgram(const fs::path& program) const {
+    Paths found = ParametersNamedLike(program);
+    if (found.empty()) {
+      found = Filter(FilesBeside(program), &Finder::IsUnpairedParameters);
+    }
+    if (found.size() > 1) return SeveralFound(program, found);
+    return ModelFiles{found.empty() ? std::nullopt : std::optional(found[0]), {program}};
+  }
+
+  absl::StatusOr<ModelFiles> FromFolder(const fs::path& folder) const {
+    LC_ASSIGN_OR_RETURN(const Paths files, FilesIn(folder));
+    if (const Paths parameters = Filter(files, &Finder::IsParameters); !parameters.empty()) {
+      if (parameters.size() > 1) return SeveralFound(folder, parameters);
+      ModelFiles found = FromParameters(parameters[0]);
+      found.programs_belong = true;
+      return found;
+    }
+    const Paths programs = Filter(files, &Finder::IsProgram);
+    if (programs.size() > 1) return SeveralFound(folder, programs);
+    if (!programs.empty()) return ModelFiles{std::nullopt, programs};
+    return MarkedAsNoSuchFile(Unavailable(
+        Printable(folder.native()), ": the folder holds no *.pdiparams, __params__, params or ",
+        "model program", WhatElseIsAmong(files)));
+  }
+
+  // What a person may have meant by a folder that holds no model.
+  std::string WhatElseIsAmong(const Paths& files) const {
+    constexpr std::size_t kMostLookedInto = 32;
+    Paths models;
+    for (const fs::path& path : std::span(files).first(std::min(files.size(), kMostLookedInto))) {
+      if (path.extension() == ".safetensors" || path.extension() == ".pdparams")
+        return ", but a checkpoint, which OpenAnyModel reads";
+      if (KindOf(path) != FileTree::Kind::kFolder) continue;
+      if (!Filter(FilesIn(path).value_or(Paths()), &Finder::IsParameters).empty())
+        models.push_back(path);
+    }
+    return models.empty() ? "" : Cat("; there are models in ", ListOf(models));
+  }
+
+  // `path` names nothing. It may be a prefix, or the program under the other format's suffix.
+  absl::StatusOr<ModelFiles> FromPrefix(const fs::path& path) const {
+    const bool has_suffix = path.extension() == ".pdmodel" || path.extension() == ".json";
+    const fs::path parameters =
+        has_suffix ? WithSuffix(path, ".pdiparams") : fs::path(path.native() + ".pdiparams");
+    const Paths programs = ProgramsNamedLike(parameters);
+    if (!programs.empty() && !IsFile(parameters)) return FromProgram(programs[0]);
+    if (IsFile(parameters) && !(has_suffix && programs.empty())) return FromParameters(parameters);
+    return ModelFiles{path, {}};
+  }
+
+  const FileTree& files_;
+  const Limits& limits_;
+  mutable absl::Status unread_;
+  mutable absl::Status doubt_;  // The first failure to examine a path, which voids the search.
+};
+
+}  // namespace
+
+std::string ListOf(const Paths& paths) {
+  return absl::StrJoin(paths, ", ", [](std::string* out, const fs::path& path) {
+    *out += Printable(path.native());
+  });
+}
+
+absl::Status SeveralFound(const fs::path& path, const Paths& found) {
+  return InvalidArgument(Printable(path.native()), ": more than one model fits; name one of ",
+                         ListOf(found));
+}
+
+absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path, const FileTree& files,
+                                          const Limits& limits) {
+  return Finder(files, limits).Find(path);
+}
+
+Paths ProgramsNamedLike(const fs::path& parameters, const FileTree& files, const Limits& limits) {
+  return Finder(files, limits).ProgramsNamedLike(parameters);
+}
+
+bool StaysInFolder(const std::string& name) {
+  const fs::path path = name;
+  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+         path.lexically_normal().native() == name && *path.begin() != "..";
+}
+
+bool HasParameterName(const fs::path& path) {
+  return path.extension() == ".pdiparams" || HasFixedParameterName(path);
+}
+
+bool HasModelFileName(const fs::path& path) {
+  return HasParameterName(path) || HasPaddleProgramName(path);
+}
+
+}  // namespace loadcombine

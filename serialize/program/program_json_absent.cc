@@ -1,0 +1,16 @@
+// JSON programs in a build without simdjson, which the kernels do not need.
+#include "serialize/program/program_formats.h"
+
+namespace loadcombine {
+
+// Since there is no telling, any JSON may be a program, and no model loads unchecked beside one.
+bool IsUnrelatedJson(std::string_view) { return false; }
+
+absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view, std::size_t,
+                                                         const Limits&) {
+  return absl::UnimplementedError(
+      "no JSON program can be read, as this loadcombine was built without simdjson; install that "
+      "and build again, or turn off OpenOptions::find_program");
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,54 @@
+// Writes records one after another, as a plain or an indexed file.
+#pragma once
+
+#include <unordered_set>
+
+#include "loadcombine/core/limits.h"
+#include "serialize/format/note.h"
+#include "serialize/io/byte_sink.h"
+
+namespace loadcombine {
+
+class FormatWriter {
+ public:
+  virtual ~FormatWriter() = default;
+
+  // Starts a record. Of `header`, the source, the offsets and the seal are not used.
+  virtual absl::Status Begin(const Record& header) = 0;
+  // Adds to its payload. Every call but the last must bring a multiple of kBlockBytes.
+  virtual absl::Status Append(std::span<const std::byte> bytes) = 0;
+  virtual absl::Status Finish() = 0;
+};
+
+// An indexed header holds the sums of the payload after it, and the first holds the record count.
+// So headers are written blank and filled in at the end, and each payload is read only once.
+class RecordWriter final : public FormatWriter {
+ public:
+  // Borrows `sink`. With `metadata`, however empty, the file is indexed.
+  RecordWriter(ByteSink& sink, std::optional<Metadata> metadata, Limits limits)
+      : sink_(sink), metadata_(std::move(metadata)), limits_(std::move(limits)) {}
+
+  absl::Status Begin(const Record& header) override;
+  absl::Status Append(std::span<const std::byte> bytes) override;
+  absl::Status Finish() override;
+
+ private:
+  struct Blank {
+    Record header;
+    Note note;
+  };
+
+  absl::StatusOr<std::string> BlankHeader(const Record& header);
+  absl::Status Write(std::span<const std::byte> bytes);
+
+  ByteSink& sink_;
+  std::optional<Metadata> metadata_;
+  Limits limits_;
+  std::uint64_t count_ = 0;
+  std::uint64_t written_ = 0;
+  bool has_selected_rows_ = false;
+  std::vector<Blank> blanks_;
+  std::unordered_set<std::string> keys_;
+};
+
+}  // namespace loadcombine

@@ -1,0 +1,10 @@
+# What only the tokenizers and the taggers share. It has no public header.
+loadcombine_add_library(text
+  FOLDERS .
+  PUBLIC loadcombine::convert
+  PRIVATE absl::function_ref simdjson::simdjson)
+
+add_subdirectory(tagger)
+if(LOADCOMBINE_BUILD_TOKENIZER)
+  add_subdirectory(tokenizer)
+endif()

@@ -1,0 +1,150 @@
+// The public calls: opening a file, and threads around Network.
+#include "loadcombine/tagger/tagger.h"
+
+#include "convert/transform/reindex.h"
+#include "loadcombine/convert/open.h"
+#include "serialize/format/block_sums.h"
+#include "text/json_value.h"
+#include "text/tagger/export/requests.h"
+#include "text/tagger/network.h"
+#include "text/text_input.h"
+#include "vocab/utf8.h"
+
+namespace loadcombine {
+namespace {
+
+// A task is some hundreds of words, and takes a few milliseconds.
+constexpr TaskSizes kTaggingSizes = {.task_bytes = 8 << 10, .thread_bytes = 4 << 10};
+
+using WordList = std::vector<std::string_view>;
+
+// `split(i, ranges)` gives the words of text i, and sets their ranges.
+std::vector<Tagged> TagAll(
+    const tagging::Network& network, std::size_t count, std::size_t threads,
+    absl::FunctionRef<std::size_t(std::size_t)> bytes_of,
+    absl::FunctionRef<WordList(std::size_t, std::vector<TaggedWord>&)> split) {
+  std::vector<Tagged> results(count);
+  ForEachStretch(count, bytes_of, kTaggingSizes, threads, [&](std::size_t begin, std::size_t end) {
+    std::vector<tagging::Input> inputs;
+    for (std::size_t i = begin; i < end; ++i)
+      ConcerningText(i, [&] { network.AddSentence(split(i, results[i].words), inputs); });
+    network.Label(inputs, std::span(results).subspan(begin, end - begin));
+  });
+  return results;
+}
+
+WordList Split(std::string_view text, std::vector<TaggedWord>& tagged) {
+  WordList words;
+  for (const TextRange& range : OrRefuse(SplitWords(text))) {
+    words.push_back(range.In(text));
+    tagged.push_back({range});
+  }
+  return words;
+}
+
+void LayEndToEnd(const WordList& words, std::vector<TaggedWord>& tagged) {
+  TextRange range;
+  for (const std::string_view word : words) {
+    if (word.empty()) Refuse("word ", tagged.size(), " is empty");
+    CheckText(word);
+    range.end = range.begin + word.size();
+    range.stop = range.start + CountCharacters(word);
+    if (range.end > kMostTextBytes) Refuse("the words are longer than 1 GiB");
+    tagged.push_back({range});
+    range = {.begin = range.end + 1, .start = range.stop + 1};
+  }
+}
+
+}  // namespace
+
+std::string_view NameOf(TaggerKind kind) {
+  constexpr auto kNames = std::to_array<std::string_view>({"entities", "morphology", "syntax"});
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::vector<std::pair<std::string_view, std::string_view>> TaggedWord::FeatureList() const {
+  std::vector<std::pair<std::string_view, std::string_view>> list;
+  for (std::string_view rest = features(); !rest.empty();) {
+    const std::string_view both = rest.substr(0, rest.find('|')),
+                           key = both.substr(0, both.find('='));
+    list.emplace_back(key, both.substr(std::min(both.size(), key.size() + 1)));
+    rest.remove_prefix(std::min(rest.size(), both.size() + 1));
+  }
+  return list;
+}
+
+Tagger::Tagger(std::shared_ptr<const tagging::Network> network) : network_(std::move(network)) {}
+
+absl::StatusOr<Tagger> Tagger::Load(const std::filesystem::path& path,
+                                    const TaggerOptions& options) {
+  return Catching([&] {
+    OrRefuse(CheckIsNoPack(path, options.limits));
+    return OrRefuse(Load(OrRefuse(OpenAnyModel(path, {.limits = options.limits})), options.mode));
+  });
+}
+
+absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
+  return Catching([&] {
+    const Model indexed = OrRefuse(Indexed(model));
+    const std::string name = model.parts.empty() ? "the tagger" : model.parts[0].source->name();
+    const auto entry = indexed.index->metadata.find(tagging::kDescriptionKey);
+    if (entry == indexed.index->metadata.end())
+      Refuse(name, ": this is no exported tagger; `loadcombine convert` with --navec makes one");
+    // The list of words is a fifth of the file, and only its trie is needed.
+    std::vector<Record> wanted = indexed.index->records;
+    const auto list = std::ranges::find(wanted, tagging::kWordsRecord, KeyOf);
+    if (list == wanted.end()) Refuse(name, ": the record ", tagging::kWordsRecord, " is missing");
+    const Record words = *list;
+    wanted.erase(list);
+    Bundle records = Bundle::Read(wanted, "", mode, model.limits);
+    return Concerning(name, [&] {
+      const JsonValue description = JsonValue::Parse(entry->second, "its description");
+      if (const JsonValue version = description["version"];
+          version.Count() != tagging::kTaggerVersion)
+        version.Reject("is ", version.Count(), ", which needs a later release");
+      const auto kind = static_cast<TaggerKind>(
+          description["kind"].PlaceAmong({"entities", "morphology", "syntax"}));
+      if (words.seal)
+        Lexicon::CheckIsCurrent(records, tagging::kWordsRecord, words.seal->block_sums);
+      return Tagger(std::make_shared<tagging::Network>(kind, description["encoder"].Items().size(),
+                                                       words.tokens, std::move(records)));
+    });
+  });
+}
+
+TaggerKind Tagger::kind() const { return network_->kind(); }
+
+absl::StatusOr<Tagged> Tagger::Tag(std::string_view text) const {
+  return Catching([&] {
+    Tagged result;
+    std::vector<tagging::Input> inputs;
+    network_->AddSentence(Split(text, result.words), inputs);
+    network_->Label(inputs, {&result, 1});
+    return result;
+  });
+}
+
+absl::StatusOr<std::vector<Tagged>> Tagger::TagBatch(std::span<const std::string_view> texts,
+                                                     std::size_t threads) const {
+  return Catching([&] {
+    return TagAll(
+        *network_, texts.size(), threads, [&](std::size_t i) { return texts[i].size(); },
+        [&](std::size_t i, auto& tagged) { return Split(texts[i], tagged); });
+  });
+}
+
+absl::StatusOr<std::vector<Tagged>> Tagger::TagWords(std::span<const WordList> sentences,
+                                                     std::size_t threads) const {
+  constexpr std::size_t kUsualWordBytes = 10;
+  return Catching([&] {
+    return TagAll(
+        *network_, sentences.size(), threads,
+        [&](std::size_t i) { return sentences[i].size() * kUsualWordBytes; },
+        [&](std::size_t i, auto& tagged) {
+          LayEndToEnd(sentences[i], tagged);
+          return sentences[i];
+        });
+  });
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,155 @@
+// Files of merges: with a vocab.json as GPT-2 has them, and alone as CLIP has.
+#include "serialize/diagnosis/diagnosis.h"
+#include "serialize/io/file_type.h"
+#include "text/tokenizer/import/importers.h"
+#include "text/tokenizer/import/parts.h"
+#include "text/tokenizer/models/word_model.h"
+#include "text/tokenizer/steps/byte_level.h"
+
+namespace loadcombine::text {
+namespace {
+
+constexpr std::size_t kClipMerges = 48894;
+constexpr std::string_view kWordEnd = "</w>";
+
+void PutMergeLines(std::span<const std::string_view> lines, Definition& definition) {
+  MergeRows rows(definition.lexicon(), "");
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i].empty() || (i == 0 && lines[i].find("#version") != std::string_view::npos))
+      continue;
+    if (const auto problem = rows.Add(lines[i]))
+      Refuse("line ", i + 1, " of the merges ", *problem);
+  }
+  rows.PutIn(definition.records());
+}
+
+// Every token of several characters is made by a merge, so a list that is cut short shows.
+void WarnOfMissingMerges(Family family, Definition& definition) {
+  // The bytes, and a few spare ones such as RoBERTa's four.
+  const std::size_t other_tokens = (family == Family::kClip ? 2 * 256 : 256) + 4;
+  const std::size_t merges = definition.records().Values<std::int32_t>(kMergesRecord).size() / 3;
+  const std::size_t tokens = definition.lexicon().size();
+  if (merges + definition.added_tokens().size() + other_tokens >= tokens) return;
+  definition.Warn(Cat("there are only ", Counted(merges, "merge"), " for ", tokens,
+                      " tokens; merges.txt may be cut short"));
+}
+
+void SetClipRules(ClipRules rules, Definition& definition) {
+  const bool is_hub = rules == ClipRules::kHub;
+  const std::string start = is_hub ? "<|startoftext|>" : "<start_of_text>";
+  const std::string end = is_hub ? "<|endoftext|>" : "<end_of_text>";
+  definition.Add({.content = start, .normalized = is_hub, .whole_word = !is_hub});
+  definition.Add({.content = end, .whole_word = !is_hub});
+  definition.SetRole("start", start);
+  definition.SetRole("end", end);
+  definition.SetRole("pad", is_hub ? end : "!");
+  // OpenCLIP's pattern ignores case, by which U+0345 is neither a letter nor anything else.
+  const std::string_view pattern =
+      is_hub
+          ? R"(<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+)"
+          : R"((?i:<start_of_text>|<end_of_text>|'s|'t|'re|'ve|'m|'ll|'d)|\p{L}+|\p{N}|[^\s\p{L}\p{N}\u0345]+)";
+  SetFromText(Cat(R"({
+    "model": {"type": "BPE", "end_of_word_suffix": "</w>"},
+    "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+      {"type": "Split", "behavior": "Removed", "invert": true, "pattern": {"Regex": )",
+                  Json(pattern).text(), is_hub ? "" : R"(, "latest_unicode": true)", R"(}},
+      {"type": "ByteLevel", "add_prefix_space": false, "use_regex": )",
+                  is_hub ? "true" : "false", R"(}]},
+    "decoder": {"type": "Sequence", "decoders": [
+      {"type": "ByteLevel"},
+      {"type": "Replace", "pattern": {"String": "</w>"}, "content": " "},
+      {"type": "Strip", "content": " ", "start": 0, "stop": 1}]}})"),
+              definition);
+  SetFromText(is_hub ? R"({"normalizer": {"type": "Sequence", "normalizers": [
+                            {"type": "NFC"},
+                            {"type": "Replace", "pattern": {"Regex": "\\s+"}, "content": " "},
+                            {"type": "Lowercase"}]}})"
+                     : R"({"cleaning": "lower", "normalizer": {"type": "Lowercase"}})",
+              definition);
+  definition.Set("post_processor", ProcessingOf("RobertaProcessing", start, end, definition,
+                                                {{"trim_offsets", Json::Bool(false)}}));
+}
+
+}  // namespace
+
+Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
+                              const Limits& limits) {
+  if (const auto diagnosis = DiagnoseStandIn(merges.substr(0, kHeadBytes)))
+    Refuse("merges.txt: ", *diagnosis);
+  const Family by_content = vocab.Find("<|startoftext|>") && vocab.Find("a</w>") ? Family::kClip
+                            : vocab.Find("<s>") && vocab.Find("</s>")            ? Family::kRoberta
+                                                                                 : Family::kGpt2;
+  const Family family =
+      config.FamilyAmong({Family::kGpt2, Family::kRoberta, Family::kClip}).value_or(by_content);
+  if (!vocab.Find("Ġ"))
+    Refuse("this vocabulary is not byte-level, so its rules are not known; use a tokenizer.json");
+  Definition definition = DefinitionOver(vocab, limits);
+  PutMergeLines(TrimmedLinesOf(merges, limits), definition);
+
+  if (family == Family::kClip) {
+    SetClipRules(ClipRules::kHub, definition);
+  } else {
+    for (const std::string token : {"<s>", "<pad>", "</s>", "<unk>", "<mask>", "<|endoftext|>"}) {
+      if (definition.IdOf(token) && (family == Family::kGpt2) == (token == "<|endoftext|>"))
+        definition.Add({.content = token, .normalized = true, .lstrip = token == "<mask>"});
+    }
+    const Json adds_space = Json::Bool(config.tokenizer["add_prefix_space"].Bool(false));
+    SetFromText(Cat(R"({"model": {"type": "BPE"}, "decoder": {"type": "ByteLevel"},
+                        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": )",
+                    adds_space.text(), "}}"),
+                definition);
+    if (family == Family::kRoberta) {
+      definition.Set("post_processor", ProcessingOf("RobertaProcessing", "<s>", "</s>", definition,
+                                                    {{"add_prefix_space", adds_space}}));
+    }
+  }
+  config.AddTokensTo(definition);
+  config.SetRolesOf(definition);
+  WarnOfMissingMerges(family, definition);
+  return definition;
+}
+
+bool IsClipMerges(std::string_view text) {
+  return text.substr(0, 64).find("bpe_simple_vocab_16e6.txt#version") != text.npos;
+}
+
+// The ids are those of the bytes, of the same at the end of a word, and of the merges.
+Definition FromClipMerges(std::string_view text, const Limits& limits) {
+  std::vector<std::string_view> lines = TrimmedLinesOf(text, limits);
+  if (lines.size() <= kClipMerges || std::count(&lines[1], &lines[kClipMerges] + 1, "") > 0)
+    Refuse("CLIP needs ", kClipMerges, " merges with no blank line; this file may be cut short");
+  lines.resize(1 + kClipMerges);
+  std::array<char32_t, 256> alphabet = kByteCharacters;
+  std::ranges::sort(alphabet);
+  std::vector<std::string> spelt;
+  for (const std::string_view suffix : {std::string_view(), kWordEnd}) {
+    for (const char32_t point : alphabet) {
+      AppendUtf8(point, spelt.emplace_back());
+      spelt.back() += suffix;
+    }
+  }
+  for (const std::string_view line : std::span(lines).subspan(1))
+    std::erase(spelt.emplace_back(line), ' ');
+  Definition definition = DefinitionOver(NumberedInOrder(spelt), limits);
+  PutMergeLines(lines, definition);
+  SetClipRules(ClipRules::kOpenClip, definition);
+  return definition;
+}
+
+Definition WithClipRules(Definition clip, ClipRules rules, const Limits& limits) {
+  const bool is_hub = clip.IsAdded("<|startoftext|>");
+  const std::optional<std::int32_t> start =
+      clip.IdOf(is_hub ? "<|startoftext|>" : "<start_of_text>");
+  if (!start || clip.Settings()["model"]["end_of_word_suffix"].String("") != kWordEnd)
+    Refuse("this is not CLIP's vocabulary; HuggingfaceTokenizer takes any");
+  if (is_hub == (rules == ClipRules::kHub)) return clip;
+  std::vector<std::string> spelt;
+  for (std::int32_t id = 0; id < *start; ++id)
+    spelt.emplace_back(clip.lexicon().TokenOf(id).value_or(""));
+  Definition other = DefinitionOver(NumberedInOrder(spelt), limits);
+  other.records().Put(kMergesRecord, clip.records().Tensor(kMergesRecord));
+  SetClipRules(rules, other);
+  return other;
+}
+
+}  // namespace loadcombine::text

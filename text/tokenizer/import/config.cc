@@ -1,0 +1,111 @@
+#include "text/tokenizer/import/config.h"
+
+#include <absl/strings/numbers.h>
+
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine::text {
+namespace {
+
+struct FamilyName {
+  std::string_view class_name;  // Before "Tokenizer".
+  std::string_view model_type;
+  Family family;
+};
+
+constexpr auto kFamilyNames = std::to_array<FamilyName>({
+    {"Bert", "bert", Family::kBert},
+    {"DistilBert", "distilbert", Family::kBert},
+    {"Electra", "electra", Family::kBert},
+    {"Ernie", "ernie", Family::kBert},
+    {"LayoutLM", "layoutlm", Family::kBert},
+    {"MobileBert", "mobilebert", Family::kBert},
+    {"GPT2", "gpt2", Family::kGpt2},
+    {"Roberta", "roberta", Family::kRoberta},
+    {"Bart", "bart", Family::kRoberta},
+    {"Longformer", "longformer", Family::kRoberta},
+    {"CLIP", "clip", Family::kClip},
+    {"Llama", "llama", Family::kLlama},
+    {"Llama", "mistral", Family::kLlama},
+    {"T5", "t5", Family::kT5},
+    {"XLMRoberta", "xlm-roberta", Family::kXlmRoberta},
+});
+
+}  // namespace
+
+std::optional<Family> Config::FamilyAmong(std::initializer_list<Family> possible) const {
+  const std::string_view stated = tokenizer["tokenizer_class"].String(
+      model["tokenizer_class"].String(model["model_type"].String("")));
+  if (stated.empty()) return std::nullopt;
+  for (const auto& [class_name, model_type, family] : kFamilyNames) {
+    if ((stated == model_type || stated == Cat(class_name, "Tokenizer") ||
+         stated == Cat(class_name, "TokenizerFast")) &&
+        std::ranges::count(possible, family) > 0)
+      return family;
+  }
+  Refuse("the config beside it is for \"", Printable(stated),
+         "\", whose rules for this kind of file are not known; use its tokenizer.json");
+}
+
+std::optional<std::string> Config::Named(std::string_view key) const {
+  for (const JsonValue& token : {special_tokens[key], tokenizer[key]}) {
+    if (!token.is_null()) return AddedToken::Parse(token).content;
+  }
+  return std::nullopt;
+}
+
+void Config::AddTokensTo(Definition& definition) const {
+  for (const auto& [number, token] : tokenizer["added_tokens_decoder"].Members()) {
+    std::int32_t id = 0;
+    if (!absl::SimpleAtoi({number.data(), number.size()}, &id) || id < 0)
+      token.Reject("should be under an id");
+    definition.Add(AddedToken::Parse(token), id);
+  }
+  std::vector<AddedToken> special;
+  for (const JsonValue* file : {&tokenizer, &special_tokens}) {
+    std::vector<JsonValue> tokens;
+    for (const char* key : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token",
+                            "cls_token", "mask_token"})
+      tokens.push_back((*file)[key]);
+    std::ranges::copy((*file)["additional_special_tokens"].Items(), std::back_inserter(tokens));
+    for (const JsonValue& token : tokens) {
+      if (!token.is_null()) special.push_back(AddedToken::Parse(token));
+    }
+  }
+  for (const auto& [content, id] : added_tokens.Members()) {
+    if (definition.IsAdded(content)) continue;
+    const bool is_special = std::ranges::count(special, content, &AddedToken::content) > 0;
+    definition.Add(
+        {.content = std::string(content), .special = is_special, .normalized = !is_special},
+        id.Count());
+  }
+  for (const AddedToken& token : special) {
+    if (!token.content.empty() && !definition.IsAdded(token.content)) definition.Add(token);
+  }
+}
+
+void Config::SetRolesOf(Definition& definition) const {
+  using Names = std::initializer_list<std::string_view>;
+  const auto choose = [&](const char* role, Names keys, Names usual) {
+    for (const std::string_view key : keys) {
+      const std::optional<std::string> token = Named(key);
+      if (token && definition.IdOf(*token)) return definition.SetRole(role, *token);
+    }
+    for (const std::string_view token : usual) {
+      if (definition.roles().contains(role)) return;
+      if (definition.IsAdded(token)) definition.SetRole(role, token);
+    }
+  };
+  const bool is_clip = definition.IsAdded("<|startoftext|>");
+  choose("start", {"bos_token", "cls_token"},
+         {"<s>", "[CLS]", "<bos>", "<|startoftext|>", "<|begin_of_text|>", "<|endoftext|>"});
+  choose("end", {"eos_token", "sep_token"},
+         {"</s>", "[SEP]", "<eos>", "<|end_of_text|>", "<|endoftext|>"});
+  choose("pad", {"pad_token"}, {"<pad>", "[PAD]", is_clip ? "<|endoftext|>" : ""});
+  choose("unknown", {"unk_token"}, {"<unk>", "[UNK]"});
+  for (const char* key : {"truncation_side", "padding_side"}) {
+    if (tokenizer[key].String("") == "left") definition.Set(key, std::string_view("Left"));
+  }
+}
+
+}  // namespace loadcombine::text

@@ -1,0 +1,280 @@
+#include "text/tokenizer/models/merges.h"
+
+#include <bit>
+#include <deque>
+#include <queue>
+
+#include "vocab/utf8.h"
+
+namespace loadcombine::text {
+namespace {
+
+constexpr std::int32_t kJoined = -1;
+
+// The pairs of a long run by rank and then position. Pairs of one rank nearly always come in order,
+// so beyond a small heap they go in plain queues, and a run of any length takes linear time.
+class Agenda {
+ public:
+  using Entry = std::pair<std::uint32_t, std::uint32_t>;
+
+  void Push(std::uint32_t rank, std::uint32_t at) {
+    constexpr std::size_t kSmallHeap = 1024;
+    if (heap_.size() >= kSmallHeap) {
+      std::deque<std::uint32_t>& queue = queues_[rank];
+      if (queue.empty() || queue.back() <= at) return queue.push_back(at);
+    }
+    heap_.emplace(rank, at);
+  }
+
+  bool empty() const { return heap_.empty() && queues_.empty(); }
+
+  Entry Pop() {
+    if (const auto first = queues_.begin(); first != queues_.end()) {
+      const Entry entry(first->first, first->second.front());
+      if (heap_.empty() || entry < heap_.top()) {
+        first->second.pop_front();
+        if (first->second.empty()) queues_.erase(first);
+        return entry;
+      }
+    }
+    const Entry entry = heap_.top();
+    heap_.pop();
+    return entry;
+  }
+
+ private:
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> heap_;
+  std::map<std::uint32_t, std::deque<std::uint32_t>> queues_;
+};
+
+// Of the first character of any bytes. It keeps those of the byte-level alphabet nearly apart.
+std::uint8_t EdgeHash(std::string_view text) {
+  unsigned hash = static_cast<std::uint8_t>(text[0]);
+  for (std::size_t i = 1; i < text.size() && IsContinuation(text[i]); ++i)
+    hash = hash * 64 + hash / 4 + static_cast<std::uint8_t>(text[i]);
+  return hash;
+}
+
+}  // namespace
+
+Merges::Merges(std::span<const std::int32_t> rows, const Lexicon& lexicon, bool are_concatenations)
+    : edges_(lexicon.size()) {
+  const std::size_t count = rows.size() / 3;
+  if (lexicon.size() > kNoId || count >= kNoRank)
+    Refuse("BPE takes at most 2,097,151 tokens and 4,194,302 merges");
+  if (std::ranges::any_of(rows, [&](std::uint32_t id) { return id >= lexicon.size(); }))
+    Refuse("a merge has an id that is not in the vocabulary");
+  // With under half of the slots in use, a failure is rare.
+  for (int tries = 1; !TryToIndex(rows); ++tries) {
+    if (tries == 64) Refuse("the merges cannot be indexed");
+    multipliers_ = {multipliers_[0] * multipliers_[1], multipliers_[0] * 0xD6E8FEB86659FD93};
+  }
+
+  for (std::int32_t id = 0; are_concatenations && id < std::ssize(edges_); ++id) {
+    const std::string_view token = lexicon.TokenOf(id).value_or("");
+    if (token.empty()) continue;
+    std::size_t last = token.size() - 1;
+    while (last > 0 && IsContinuation(token[last])) --last;
+    edges_[id] = {EdgeHash(token), EdgeHash(token.substr(last))};
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    is_seam_[SeamOf(rows[3 * i], rows[3 * i + 1])] = true;
+    joined_ids_.push_back(rows[3 * i + 2]);
+  }
+}
+
+// Of two merges of one pair the later counts, as in `tokenizers`.
+bool Merges::TryToIndex(std::span<const std::int32_t> rows) {
+  const std::size_t count = rows.size() / 3;
+  constexpr std::uint64_t kEmpty = ~std::uint64_t{0};
+  slots_.assign(std::bit_ceil(count * 9 / 4 + 16), kEmpty);
+  shift_ = 64 - std::countr_zero(slots_.size());
+  for (std::size_t rank = count; rank-- > 0;) {
+    if (RankOf(rows[3 * rank], rows[3 * rank + 1]) != kNoRank) continue;
+    std::uint64_t homeless = PairOf(rows[3 * rank], rows[3 * rank + 1]) << kRankBits | rank;
+    std::size_t slot = SlotOf(homeless >> kRankBits, 0);
+    for (int moves = 0; (homeless = std::exchange(slots_[slot], homeless)) != kEmpty; ++moves) {
+      if (moves == 500) return false;
+      slot ^= SlotOf(homeless >> kRankBits, 0) ^ SlotOf(homeless >> kRankBits, 1);
+    }
+  }
+  return true;
+}
+
+// A slot of another pair leaves high bits set, and so loses to kNoRank.
+inline std::uint32_t Merges::RankOf(std::uint64_t pair) const {
+  const std::uint64_t key = pair << kRankBits;
+  return std::min(
+      {slots_[SlotOf(pair, 0)] ^ key, slots_[SlotOf(pair, 1)] ^ key, std::uint64_t{kNoRank}});
+}
+
+// Each merge waits for the lookups of the one before. So many runs take their steps in turn, with
+// no branch that depends on a run, and the processor overlaps their waits.
+template <std::size_t kMostPieces>
+class Merges::ShortRuns {
+ public:
+  explicit ShortRuns(const Merges& merges) : merges_(merges) {}
+
+  // `ranks` are those of each piece with the next, and kMostPieces of them can be read.
+  void Add(std::span<Piece> pieces, const std::int32_t* ranks) {
+    if (count_ == runs_.size()) Finish();
+    Run& run = runs_[count_++];
+    run.pieces = pieces.data();
+    run.alive = ~std::uint64_t{0} >> (64 - pieces.size());
+    const int last = static_cast<int>(pieces.size()) - 1;
+    for (int i = 0; i < kSize; ++i) run.pairs[i] = ranks[i] * kSize + i;
+    for (int i = 0; i < kSize; ++i) run.pairs[i] = i < last ? run.pairs[i] : kNone;
+  }
+
+  void Finish() {
+    std::array<Run*, kAtOnce> going;
+    for (std::size_t i = 0; i < count_; ++i) going[i] = &runs_[i];
+    while (count_ > 0) {
+      std::size_t kept = 0;
+      for (Run* const run : std::span(going).first(count_)) {
+        run->chosen = Lowest(*run);
+        going[kept] = run;
+        kept += run->chosen < kNone ? 1 : 0;
+      }
+      count_ = kept;
+      const std::span runs = std::span(going).first(count_);
+      for (Run* const run : runs) run->id = merges_.joined_ids_[run->chosen / kSize];
+      for (Run* const run : runs) Join(*run);
+      for (Run* const run : runs) Rerank(*run);
+    }
+  }
+
+ private:
+  static constexpr int kSize = kMostPieces;
+  static constexpr std::uint32_t kNone = kNoRank * kSize;
+  static constexpr std::size_t kAtOnce = 32;
+
+  struct Run {
+    std::array<std::uint32_t, kMostPieces> pairs;  // A rank above the position of its left piece.
+    Piece* pieces;
+    std::uint64_t alive;
+    // Of the step that is under way.
+    std::uint32_t chosen;
+    std::int32_t id;
+    std::uint32_t before, gone;
+    std::uint64_t pair_before, pair_after;
+  };
+
+  static std::int32_t Lowest(const Run& run) {
+    using Four = std::int32_t __attribute__((vector_size(16)));
+    const auto fours = std::bit_cast<std::array<Four, kMostPieces / 4>>(run.pairs);
+    Four low = fours[0];
+    for (const Four& each : std::span(fours).subspan(1)) low = each < low ? each : low;
+    return std::min(std::min(low[0], low[1]), std::min(low[2], low[3]));
+  }
+
+  // With no neighbour on a side, the piece that has just gone stands in for one.
+  void Join(Run& run) const {
+    const int at = static_cast<int>(run.chosen % kSize);
+    const std::uint64_t above = ~std::uint64_t{1} << at;
+    const int gone = std::countr_zero(run.alive & above);
+    const std::uint64_t gone_bit = std::uint64_t{1} << gone;
+    run.alive ^= gone_bit;
+    const std::uint64_t later = run.alive & above, earlier = run.alive & ~(above >> 1 | above);
+    const int after = std::countr_zero(later | (gone_bit & -std::uint64_t{later == 0}));
+    const int before = 63 - std::countl_zero(earlier | (gone_bit & -std::uint64_t{earlier == 0}));
+    Piece* const pieces = run.pieces;
+    pieces[at].id = run.id;
+    pieces[at].end = pieces[gone].end;
+    run.pair_before = PairOf(pieces[before].id, run.id);
+    run.pair_after = PairOf(run.id, pieces[after].id | (-std::uint32_t{later == 0} & kNoId));
+    merges_.Prefetch(run.pair_before);
+    merges_.Prefetch(run.pair_after);
+    pieces[gone].id = kJoined;
+    run.before = before;
+    run.gone = gone;
+  }
+
+  void Rerank(Run& run) const {
+    const std::uint32_t at = run.chosen % kSize;
+    run.pairs[at] = merges_.RankOf(run.pair_after) * kSize + at;
+    run.pairs[run.before] = merges_.RankOf(run.pair_before) * kSize + run.before;
+    run.pairs[run.gone] = kNone;
+  }
+
+  const Merges& merges_;
+  std::array<Run, kAtOnce> runs_;
+  std::size_t count_ = 0;
+};
+
+void Merges::Apply(Pieces& pieces) const {
+  constexpr std::size_t kTiny = 4, kUsual = 16, kShort = 64;
+  Piece* const all = pieces.found.data();
+  const std::size_t count = pieces.found.size();
+  if (count == 0) return;
+  std::int32_t* const ranks = pieces.ranks.Room(count + kShort);
+  for (std::size_t i = 0; i + 1 < count; ++i)
+    ranks[i] = static_cast<std::int32_t>(RankOf(all[i].id, all[i + 1].id));
+  std::fill_n(ranks + count - 1, kShort, 0);
+
+  ShortRuns<kTiny> tiny(*this);
+  ShortRuns<kUsual> usual(*this);
+  ShortRuns<kShort> longer(*this);
+  std::size_t begin = 0;
+  for (const std::size_t word_end : pieces.ends.span()) {
+    for (std::size_t end = 0; begin < word_end; begin = end) {
+      end = word_end - begin <= kUsual ? word_end : begin + 1;
+      while (end < word_end && MayMeet(all[end - 1].id, all[end].id)) ++end;
+      const std::span run(all + begin, all + end);
+      if (run.size() > kShort) {
+        MergeLong(run);
+      } else if (run.size() > kUsual) {
+        longer.Add(run, ranks + begin);
+      } else if (run.size() > kTiny) {
+        usual.Add(run, ranks + begin);
+      } else if (run.size() > 1) {
+        tiny.Add(run, ranks + begin);
+      }
+    }
+  }
+  tiny.Finish();
+  usual.Finish();
+  longer.Finish();
+
+  // `ranks` now takes how many pieces are left before each position.
+  std::int32_t kept = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    ranks[i] = kept;
+    const Piece piece = all[kept] = all[i];
+    kept += piece.id != kJoined ? 1 : 0;
+  }
+  ranks[count] = kept;
+  for (std::uint32_t& end : pieces.ends.span()) end = ranks[end];
+  pieces.found.SetEnd(all + kept);
+}
+
+void Merges::MergeLong(std::span<Piece> run) const {
+  const auto size = static_cast<std::uint32_t>(run.size());
+  // A piece that is gone has no next. The first one's previous is never read.
+  std::vector<std::uint32_t> next(size), previous(size + 1);
+  Agenda agenda;
+  const auto rank_at = [&](std::uint32_t at) {
+    return next[at] < size ? RankOf(run[at].id, run[next[at]].id) : kNoRank;
+  };
+  const auto offer = [&](std::uint32_t at) {
+    if (const std::uint32_t rank = rank_at(at); rank != kNoRank) agenda.Push(rank, at);
+  };
+  for (std::uint32_t at = 0; at < size; ++at) {
+    next[at] = at + 1;
+    previous[at + 1] = at;
+    offer(at);
+  }
+  while (!agenda.empty()) {
+    const auto [rank, at] = agenda.Pop();
+    if (rank_at(at) != rank) continue;
+    const std::uint32_t gone = next[at];
+    run[at] = {joined_ids_[rank], run[at].begin, run[gone].end};
+    run[gone].id = kJoined;
+    next[at] = std::exchange(next[gone], size);
+    previous[next[at]] = at;
+    if (at > 0) offer(previous[at]);
+    offer(at);
+  }
+}
+
+}  // namespace loadcombine::text

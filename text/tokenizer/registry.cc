@@ -1,0 +1,117 @@
+// Settings, templates, and finding a class by name.
+#include "loadcombine/tokenizer/registry.h"
+
+#include "loadcombine/vocab/unicode.h"
+#include "text/refusal.h"
+#include "text/tokenizer/classes.h"
+#include "text/tokenizer/import/search.h"
+#include "text/tokenizer/yaml.h"
+
+namespace loadcombine {
+namespace {
+
+using text::YamlNode;
+
+constexpr const char* kNameKey = "NAME";
+
+TokenizerSettings SettingsOf(const YamlNode& map) {
+  if (map.kind != YamlNode::Kind::kMap)
+    Refuse("line ", map.line, ": expected settings such as \"NAME: HuggingfaceTokenizer\"");
+  if (map.items.size() == 2 && map.items[1].kind == YamlNode::Kind::kMap)
+    return SettingsOf(map.items[1]);
+  TokenizerSettings settings;
+  for (std::size_t i = 0; i + 1 < map.items.size(); i += 2) {
+    const YamlNode &key = map.items[i], &value = map.items[i + 1];
+    const auto [setting, is_new] = settings.values.try_emplace(key.text);
+    if (key.kind != YamlNode::Kind::kScalar || !is_new)
+      Refuse("line ", key.line, ": each key must be a word, and be there once");
+    if (value.kind == YamlNode::Kind::kScalar) {
+      setting->second = value.text;
+    } else if (value.kind != YamlNode::Kind::kNull) {
+      setting->second = value.Strings();
+    }
+  }
+  return settings;
+}
+
+std::string AsYaml(const Setting& setting) {
+  if (const auto* scalar = std::get_if<std::string>(&setting)) return text::YamlScalar(*scalar);
+  const auto* list = std::get_if<std::vector<std::string>>(&setting);
+  if (list == nullptr) return "null";
+  std::string items;
+  for (const std::string& item : *list) items += "\n  - " + text::YamlScalar(item);
+  return items.empty() ? "[]" : items;
+}
+
+template <typename List>
+std::string NamesIn(const List& list) {
+  std::string names;
+  for (const auto& each : list) names += Cat(names.empty() ? "" : ", ", Printable(each.name));
+  return names;
+}
+
+}  // namespace
+
+absl::StatusOr<TokenizerSettings> TokenizerSettings::Parse(std::string_view yaml) {
+  return Catching([&] { return SettingsOf(YamlNode::Parse(yaml)); });
+}
+
+absl::StatusOr<TokenizerSettings> TokenizerSettings::Read(const std::filesystem::path& path,
+                                                          const Limits& limits) {
+  return Catching([&] {
+    const std::string yaml = text::ContentOf(path, limits);
+    TokenizerSettings settings =
+        Concerning(Printable(path.native()), [&] { return OrRefuse(Parse(yaml)); });
+    settings.folder = path.parent_path();
+    settings.limits = limits;
+    return settings;
+  });
+}
+
+std::string TokenizerClass::Template() const {
+  std::string yaml = Cat(kNameKey, ": ", text::YamlScalar(name), "\n");
+  for (const Key& key : keys) {
+    yaml += Cat("# ", Printable(key.description), "\n", text::YamlScalar(key.name), ": ",
+                AsYaml(key.default_value), "\n");
+  }
+  return yaml;
+}
+
+TokenizerRegistry::TokenizerRegistry() : classes_(text::BuiltInClasses()) {}
+
+absl::Status TokenizerRegistry::Add(TokenizerClass added) {
+  return Catching([&] {
+    if (added.name.empty() || !added.build) Refuse("a class needs a name and a way to build it");
+    if (Find(added.name).ok())
+      OrRefuse(absl::AlreadyExistsError(Cat(Printable(added.name), " is registered already")));
+    classes_.push_back(std::move(added));
+  });
+}
+
+absl::StatusOr<TokenizerClass> TokenizerRegistry::Find(std::string_view name) const {
+  return WithoutExceptions([&]() -> absl::StatusOr<TokenizerClass> {
+    const auto found = std::ranges::find(classes_, name, &TokenizerClass::name);
+    if (found != classes_.end()) return *found;
+    return absl::NotFoundError(
+        Cat("there is no class \"", Printable(name), "\"; these are: ", NamesIn(classes_)));
+  });
+}
+
+absl::StatusOr<std::shared_ptr<TextEncoder>> TokenizerRegistry::Build(
+    TokenizerSettings settings) const {
+  return Catching([&] {
+    const auto* name = std::get_if<std::string>(&settings.values[kNameKey]);
+    if (name == nullptr) Refuse("NAME should be one of ", NamesIn(classes_));
+    const TokenizerClass chosen = OrRefuse(Find(*name));
+    for (const auto& [key, value] : settings.values) {
+      if (key != kNameKey && std::ranges::count(chosen.keys, key, &TokenizerClass::Key::name) == 0)
+        Refuse(Printable(chosen.name), " has no setting \"", Printable(key), "\"; it has ",
+               NamesIn(chosen.keys));
+    }
+    for (const TokenizerClass::Key& key : chosen.keys)
+      settings.values.try_emplace(key.name, key.default_value);
+    return OrRefuse(chosen.build(settings));
+  });
+}
+
+}  // namespace loadcombine

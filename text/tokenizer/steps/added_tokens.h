@@ -1,0 +1,80 @@
+// Tokens that are cut out of a text before the model sees it.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <array>
+#include <map>
+
+#include "convert/json/json.h"
+#include "text/json_value.h"
+#include "text/tokenizer/steps/editor.h"
+#include "text/trie.h"
+
+namespace loadcombine::text {
+
+struct AddedToken {
+  std::string content;
+  std::int32_t id = 0;
+  bool special = true;
+  bool normalized = false;  // Looked for after normalising, and not before.
+  bool single_word = false;
+  bool lstrip = false;  // Takes the white space before it.
+  bool rstrip = false;
+  bool whole_word = false;  // Our own, for OpenCLIP: matched only where pre-tokenising leaves it.
+
+  // Leaves out the id.
+  static AddedToken Parse(const JsonValue& description);
+  Json ToJson() const;
+};
+
+// Finds the leftmost and longest of some added tokens.
+class TokenFinder {
+ public:
+  // Borrows each token and the text to find it by.
+  using Entry = std::pair<std::string_view, const AddedToken*>;
+  explicit TokenFinder(const std::vector<Entry>& entries = {});
+
+  // Calls `take(token, part)` for the parts of `text` in order, with null for those in between.
+  void Divide(Text text, bool with_special,
+              absl::FunctionRef<void(const AddedToken*, Text)> take) const;
+
+  const AddedToken* FindWhole(std::string_view word) const;
+  bool empty() const { return tokens_.empty(); }
+
+ private:
+  std::size_t NextCandidate(std::string_view text, std::size_t at) const;
+
+  std::vector<const AddedToken*> tokens_;
+  std::shared_ptr<const std::vector<std::uint32_t>> units_;
+  std::optional<Trie> trie_;
+  std::array<bool, 256> is_first_byte_{};
+  std::optional<char> only_first_byte_;
+};
+
+class AddedTokens {
+ public:
+  AddedTokens(std::vector<AddedToken> tokens, std::span<const Rewrite> normalizer);
+  AddedTokens(const AddedTokens&) = delete;
+  AddedTokens& operator=(const AddedTokens&) = delete;
+
+  const TokenFinder& in_raw_text() const { return in_raw_text_; }
+  const TokenFinder& in_normalized_text() const { return in_normalized_text_; }
+  const TokenFinder& as_words() const { return as_words_; }
+
+  const AddedToken* Find(std::int64_t id) const;
+  // What a token is decoded from: normalised, if it is looked for so.
+  std::string_view SpellingOf(const AddedToken& token) const {
+    return spellings_[&token - tokens_.data()];
+  }
+  // One more than the highest id.
+  std::size_t size() const { return by_id_.empty() ? 0 : by_id_.rbegin()->first + 1; }
+
+ private:
+  std::vector<AddedToken> tokens_;
+  std::vector<std::string> spellings_;
+  std::map<std::int64_t, const AddedToken*> by_id_;
+  TokenFinder in_raw_text_, in_normalized_text_, as_words_;
+};
+
+}  // namespace loadcombine::text

@@ -1,0 +1,177 @@
+#include "text/tokenizer/steps/pinyin.h"
+
+#include <absl/strings/numbers.h>
+
+#include <deque>
+
+#include "text/json_value.h"
+#include "text/tokenizer/steps/normal_forms.h"
+
+namespace loadcombine::text {
+namespace {
+
+// The trie leads from a character or a phrase to its syllables, each followed by a space.
+constexpr const char* kPinyinTrie = "pinyin_trie";
+constexpr const char* kPinyinSyllables = "pinyin_syllables";
+
+constexpr std::size_t kHanBytes = 3;
+constexpr std::size_t kMostPhraseBytes = 64 * kHanBytes;
+
+bool IsHan(char32_t point) { return point >= 0x4E00 && point <= 0x9FA5; }
+
+std::size_t EndOfHan(std::string_view text, std::size_t at) {
+  while (at < text.size() && IsHan(CharacterAt(text, at).point)) at += kHanBytes;
+  return at;
+}
+
+// "lǜ" to "lv4".
+std::string WithToneNumber(const JsonValue& entry, std::string_view marked) {
+  constexpr std::u32string_view kToneMarks = U"\u0304\u0301\u030C\u0300";
+  constexpr char32_t kDiaeresis = 0x308, kCircumflex = 0x302;
+  const Properties properties;
+  Cluster letters({});
+  for (std::size_t at = 0; at < marked.size(); at += CharacterAt(marked, at).bytes)
+    letters.Add(CharacterAt(marked, at).point, properties(CharacterAt(marked, at).point), at);
+  std::string syllable;
+  char tone = '5';
+  for (const Cluster::Item& item : letters.Finish()) {
+    if (const std::size_t mark = kToneMarks.find(item.point); mark != kToneMarks.npos) {
+      tone = static_cast<char>('1' + mark);
+    } else if (item.point == kDiaeresis && syllable.ends_with('u')) {
+      syllable.back() = 'v';
+    } else if (item.point == kCircumflex && syllable.ends_with('e')) {
+      syllable.replace(syllable.size() - 1, 1, "ê");
+    } else if (item.point >= 'a' && item.point <= 'z') {
+      syllable += static_cast<char>(item.point);
+    } else {
+      syllable.clear();
+      break;
+    }
+  }
+  if (syllable.empty()) entry.Reject("is not pinyin with tone marks");
+  return syllable + tone + ' ';
+}
+
+class Pinyin {
+ public:
+  explicit Pinyin(const Bundle& bundle)
+      : syllables_(bundle.Bytes(kPinyinSyllables)),
+        trie_(bundle.TrieIn(kPinyinTrie, syllables_.size())) {
+    if (FindInvalidUtf8(syllables_)) Refuse(kPinyinSyllables, " is not UTF-8");
+  }
+
+  Text operator()(Text text, Editors& editors) const {
+    Editor& editor = editors.Start(text);
+    for (std::size_t at = 0; at < text.size();) {
+      const std::size_t end = EndOfHan(text.bytes, at);
+      if (end > at) Write(Read(text.bytes.substr(at, end - at)), text.bytes, at, editor);
+      at = end > at ? end : at + CharacterAt(text.bytes, at).bytes;
+    }
+    return editor.Finish();
+  }
+
+ private:
+  // One syllable for each character, which is empty where none is known. The longest phrase wins,
+  // but as in pypinyin, a run that ends inside a phrase is finished character by character.
+  std::vector<std::string_view> Read(std::string_view run) const {
+    std::vector<std::string_view> read;
+    std::size_t most_bytes = kMostPhraseBytes;
+    while (!run.empty()) {
+      const Trie::Match match = Trie::Longest(trie_.root(), run.substr(0, most_bytes));
+      const std::size_t count = std::max<std::size_t>(match.bytes / kHanBytes, 1);
+      if (count == 1 && run.size() <= most_bytes && Trie::Walk(trie_.root(), run))
+        most_bytes = kHanBytes;
+      std::string_view rest = match.bytes > 0 ? syllables_.substr(match.value) : "";
+      if (!rest.empty() && IsContinuation(rest[0])) rest = {};
+      for (std::size_t i = 0; i < count; ++i) {
+        read.push_back(rest.substr(0, rest.find(' ')));
+        rest.remove_prefix(std::min(rest.size(), read.back().size() + 1));
+      }
+      run.remove_prefix(count * kHanBytes);
+    }
+    return read;
+  }
+
+  static void Write(const std::vector<std::string_view>& read, std::string_view text,
+                    std::size_t at, Editor& editor) {
+    editor.Cut(at, at + read.size() * kHanBytes);
+    editor.Put(U' ', at);
+    for (std::size_t i = 0; i < read.size(); ++i, at += kHanBytes) {
+      const std::string_view syllable = read[i];
+      if (syllable.empty()) {
+        editor.Put(text.substr(at, kHanBytes), at);
+      } else if (syllable.ends_with('3') && i + 1 < read.size() && read[i + 1].ends_with('3')) {
+        editor.Put(Cat("<", syllable.substr(0, syllable.size() - 1), "2>"), at);
+      } else {
+        editor.Put(Cat("<", syllable, ">"), at);
+      }
+      editor.Put(U' ', at);
+    }
+  }
+
+  std::string_view syllables_;
+  Trie trie_;
+};
+
+Text RefuseHan(Text text, Editors& /*editors*/) {
+  if (HasHan(text.bytes)) {
+    Refuse(
+        "the text has Han characters, and there are no pinyin tables; `pip install pypinyin` "
+        "and give its folder as the pinyin option, or choose to keep Han characters");
+  }
+  return text;
+}
+
+}  // namespace
+
+void PutPinyinTables(std::string_view characters, std::string_view phrases, Bundle& bundle) {
+  std::vector<Trie::Key> keys;
+  std::string syllables;
+  std::deque<std::string> spelt;
+  const auto add_key = [&](std::string_view text) {
+    keys.push_back({text, static_cast<std::uint32_t>(syllables.size())});
+  };
+  Concerning("pinyin_dict.json", [&] {
+    for (const auto& [number, entry] : JsonValue::Parse(characters, "this").Members()) {
+      std::uint32_t point = 0;
+      if (!absl::SimpleAtoi({number.data(), number.size()}, &point))
+        entry.Reject("should be under the number of a code point");
+      if (!IsHan(point)) continue;
+      AppendUtf8(point, spelt.emplace_back());
+      add_key(spelt.back());
+      syllables += WithToneNumber(entry, entry.String().substr(0, entry.String().find(',')));
+    }
+    if (keys.empty()) Refuse("no Han character is in it");
+  });
+  Concerning("phrases_dict.json", [&] {
+    const JsonValue table = JsonValue::Parse(phrases, "this");
+    for (const auto& [phrase, entry] : table.Members()) {
+      if (phrase.size() <= kHanBytes || EndOfHan(phrase, 0) < phrase.size()) continue;
+      const std::vector<JsonValue> readings = entry.Items();
+      if (phrase.size() > kMostPhraseBytes || readings.size() * kHanBytes != phrase.size())
+        entry.Reject("should have one list of readings for each of at most 64 characters");
+      add_key(phrase);
+      for (const JsonValue& reading : readings) {
+        const std::vector<JsonValue> choices = reading.Items();
+        syllables += WithToneNumber(reading, choices.empty() ? "" : choices[0].String());
+      }
+    }
+    bundle.PutTrie(kPinyinTrie, std::move(keys));
+  });
+  bundle.PutBytes(kPinyinSyllables, syllables);
+}
+
+bool HasHan(std::string_view text) {
+  for (std::size_t at = 0; at < text.size(); at += CharacterAt(text, at).bytes) {
+    if (IsHan(CharacterAt(text, at).point)) return true;
+  }
+  return false;
+}
+
+bool HasPinyinTables(const Bundle& bundle) { return bundle.Has(kPinyinTrie); }
+
+Rewrite PinyinStep(const Bundle& bundle) {
+  return HasPinyinTables(bundle) ? Rewrite(Pinyin(bundle)) : RefuseHan;
+}
+
+}  // namespace loadcombine::text
