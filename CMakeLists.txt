@@ -38,7 +38,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Most of a file's time to compile goes to headers, so a target's sources are taken together.
-set(CMAKE_UNITY_BUILD ON)
+option(LOADCOMBINE_UNITY_BUILD "Compile the sources of each target as one unit" ON)
+set(CMAKE_UNITY_BUILD ${LOADCOMBINE_UNITY_BUILD})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # Option structs are meant to be initialised in part.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)

@@ -66,11 +66,11 @@ class Command {
   }
 
   void AddThreads() const {
-    constexpr int kMostThreads = 1024;
+    constexpr int kMaxThreads = 1024;
     app_->add_option("--threads", arguments_.threads,
                      "Use at most N threads (default: by the CPUs)")
         ->type_name("N")
-        ->check(CLI::Range(0, kMostThreads).description(""));
+        ->check(CLI::Range(0, kMaxThreads).description(""));
   }
 
   void AddReadingOptions() const {

@@ -33,12 +33,12 @@ absl::Status AnswerBatch(const TextBatch& batch, Answer answer) {
 
 // Adds what has come to `pending`. False at the end.
 absl::StatusOr<bool> ReadMore(std::string& pending) {
-  constexpr std::size_t kMostAtOnce = 1 << 20, kLongestLine = 1 << 30;
+  constexpr std::size_t kMaxAtOnce = 1 << 20, kLongestLine = 1 << 30;
   if (pending.size() > kLongestLine) return InvalidArgument("a line is longer than 1 GiB");
   const std::size_t before = pending.size();
-  pending.resize(before + kMostAtOnce);
+  pending.resize(before + kMaxAtOnce);
   ssize_t count = 0;
-  do count = read(STDIN_FILENO, &pending[before], kMostAtOnce);
+  do count = read(STDIN_FILENO, &pending[before], kMaxAtOnce);
   while (count < 0 && errno == EINTR);
   if (count < 0) return SystemError(errno, "cannot read standard input");
   pending.resize(before + count);

@@ -10,7 +10,7 @@
 #include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine::cli {
 namespace {
@@ -172,7 +172,7 @@ std::string IndexAsJson(const Model& model, std::span<const Record> records) {
 
 std::string VerifyAsText(const Run& run) {
   const std::string_view format = FormatOf(run.model, run.loaded.records);
-  const bool has_sums = format == "indexed" || (run.model.index && run.model.index->check_sums);
+  const bool has_sums = format == "indexed" || InfoOf(run.model).verify_checksums;
   return Cat("OK: ", Contents(run.loaded.records),
              ProgramNote(run.model, ", as expected by ",
                          format != "plain"

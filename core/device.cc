@@ -30,7 +30,7 @@ UploadPolicy Device::GetUploadPolicy() const {
 
 absl::Status Device::CopyToDeviceAsHalf(void* to, const void* from, std::size_t count) const {
   if (calls_->copy_to_device_as_half == nullptr) {
-    return absl::UnimplementedError("this context cannot cast on its device");
+    return Unsupported("this context cannot cast on its device");
   }
   return calls_->copy_to_device_as_half(context_, to, from, count);
 }

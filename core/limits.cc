@@ -61,7 +61,7 @@ Limits::Limits() {
   for (std::size_t i = 0; i < values_.size(); ++i) values_[i] = kLimitRules[i].by_default;
   const char* settings = std::getenv("LOADCOMBINE_LIMITS");
   if (settings == nullptr) return;
-  bad_environment_ = Within("LOADCOMBINE_LIMITS", Set(settings));
+  bad_environment_ = Annotate("LOADCOMBINE_LIMITS", Set(settings));
   if (!bad_environment_.ok()) values_.fill(0);
 }
 

@@ -10,8 +10,7 @@ namespace loadcombine {
 
 absl::StatusOr<std::uint64_t> ByteSize(DataType dtype, const Shape& shape) {
   if (shape.size() > kMaxRank) {
-    return absl::UnimplementedError(
-        Cat("rank ", shape.size(), " is above the limit of ", kMaxRank));
+    return Unsupported("rank ", shape.size(), " is above the limit of ", kMaxRank);
   }
   // The other dimensions of an empty tensor must fit too, or its strides would overflow.
   auto bytes = static_cast<std::int64_t>(SizeOf(dtype));

@@ -67,7 +67,7 @@ absl::Status LoadInto(const Device& device, std::shared_ptr<ByteSource> source, 
   while (targets.size() < out.size()) {
     const absl::StatusOr<Target> target = TargetOf(out[targets.size()]);
     if (!target.ok())
-      return Within(Cat(source->name(), ": output ", targets.size()), target.status());
+      return Annotate(Cat(source->name(), ": output ", targets.size()), target.status());
     targets.push_back(*target);
     Expect(*target, expected.emplace_back());
   }

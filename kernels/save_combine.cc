@@ -36,7 +36,7 @@ absl::Status SaveCombine(const Device& device, ListView<Input> x, const std::str
                               .overwrite = overwrite};
     if (!save_to_memory) return Save(values, file_path, options);
 
-    if (!overwrite) LC_RETURN_IF_ERROR(Within(Printable(file_path), RequireAbsent(file_path)));
+    if (!overwrite) LC_RETURN_IF_ERROR(Annotate(Printable(file_path), RequireAbsent(file_path)));
     auto* raw = dynamic_cast<RawTensor*>(out);
     if (raw == nullptr) return InvalidArgument("save_to_memory needs a RawTensor as its output");
     RawTensor result;

@@ -18,7 +18,7 @@ Bundle Bundle::Read(std::span<const Record> records, std::string_view prefix, Lo
     record.kind = RecordKind::kDense;
     chosen.push_back(std::move(record));
   }
-  Loaded loaded = OrRefuse(LoadRecords(std::move(chosen), {.mode = mode}, limits));
+  Loaded loaded = OrThrow(LoadRecords(std::move(chosen), {.mode = mode}, limits));
   for (std::size_t i = 0; i < loaded.values.size(); ++i) {
     bundle.Put(KeyOf(loaded.records[i]).substr(prefix.size()),
                std::get<DenseTensor>(std::move(loaded.values[i])));
@@ -28,7 +28,7 @@ Bundle Bundle::Read(std::span<const Record> records, std::string_view prefix, Lo
 
 const DenseTensor& Bundle::Tensor(const std::string& name) const {
   const auto found = tensors_.find(name);
-  if (found == tensors_.end()) Refuse("the record ", name, " is missing");
+  if (found == tensors_.end()) ThrowInvalid("the record ", name, " is missing");
   return found->second;
 }
 
@@ -40,19 +40,19 @@ std::string_view Bundle::Bytes(const std::string& name) const {
 Trie Bundle::TrieIn(const std::string& name, std::size_t values) const {
   const std::span<const std::int32_t> stored = Values<std::int32_t>(name);
   const std::span units(reinterpret_cast<const std::uint32_t*>(stored.data()), stored.size());
-  return Concerning(name, [&] { return OrRefuse(Trie::Over(units, values)); });
+  return WithContext(name, [&] { return OrThrow(Trie::Over(units, values)); });
 }
 
 // As int32, since Paddle 2 has no uint32.
 void Bundle::PutTrie(const std::string& name, std::vector<Trie::Key> keys) {
-  const std::vector<std::uint32_t> units = OrRefuse(Trie::Build(std::move(keys)));
-  Put(name, OrRefuse(DenseTensor::FromBytes(DataType::kInt32, {std::ssize(units)},
-                                            std::as_bytes(std::span(units)))));
+  const std::vector<std::uint32_t> units = OrThrow(Trie::Build(std::move(keys)));
+  Put(name, OrThrow(DenseTensor::FromBytes(DataType::kInt32, {std::ssize(units)},
+                                           std::as_bytes(std::span(units)))));
 }
 
 void Bundle::PutBytes(const std::string& name, std::string_view bytes) {
-  Put(name, OrRefuse(DenseTensor::FromBytes(DataType::kUInt8, {std::ssize(bytes)},
-                                            std::as_bytes(std::span(bytes)))));
+  Put(name, OrThrow(DenseTensor::FromBytes(DataType::kUInt8, {std::ssize(bytes)},
+                                           std::as_bytes(std::span(bytes)))));
 }
 
 void Bundle::PutVocab(const std::string& name, std::string_view entries, std::uint64_t count) {

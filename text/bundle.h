@@ -3,8 +3,8 @@
 
 #include <map>
 
+#include "core/status.h"
 #include "loadcombine/convert/convert.h"
-#include "text/refusal.h"
 #include "text/trie.h"
 
 namespace loadcombine {
@@ -27,7 +27,7 @@ class Bundle {
   template <Element T>
   std::span<const T> Values(const std::string& name) const {
     const DenseTensor& tensor = Tensor(name);
-    return Concerning(name, [&] { return OrRefuse(tensor.values<T>()); });
+    return WithContext(name, [&] { return OrThrow(tensor.values<T>()); });
   }
   std::string_view Bytes(const std::string& name) const;
   // Borrows the record. Its values must be below `values`.
@@ -36,7 +36,7 @@ class Bundle {
   void Put(const std::string& name, DenseTensor tensor) { tensors_[name] = std::move(tensor); }
   template <Element T>
   void Put(const std::string& name, const std::vector<T>& values) {
-    Put(name, OrRefuse(DenseTensor::FromValues({std::ssize(values)}, values)));
+    Put(name, OrThrow(DenseTensor::FromValues({std::ssize(values)}, values)));
   }
   void PutBytes(const std::string& name, std::string_view bytes);
   void PutTrie(const std::string& name, std::vector<Trie::Key> keys);

@@ -51,9 +51,9 @@ struct JsonValue::Document {
 };
 
 JsonValue JsonValue::Parse(std::string_view text, std::string_view what) {
-  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes))) Refuse(*diagnosis);
+  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowInvalid(*diagnosis);
   const auto document = std::make_shared<Document>();
-  OrRefuse(ParseJsonObject(document->parser, text, what));
+  OrThrow(ParseJsonObject(document->parser, text, what));
   JsonValue root;
   root.document_ = document;
   root.element_ = std::bit_cast<Element>(document->parser.doc.root());

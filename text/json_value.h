@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/refusal.h"
+#include "core/status.h"
 
 namespace loadcombine {
 
@@ -55,7 +55,7 @@ class JsonValue {
   // Refuses with "model.vocab[3] " and then the words.
   template <typename... Parts>
   [[noreturn]] void Reject(const Parts&... parts) const {
-    Refuse(Path(), " ", parts...);
+    ThrowInvalid(Path(), " ", parts...);
   }
 
  private:

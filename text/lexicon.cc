@@ -27,8 +27,8 @@ std::int64_t SumOfSums(std::span<const std::uint64_t> block_sums) {
 
 std::vector<std::uint64_t> SumsOfEntries(std::string_view entries) {
   std::vector<std::uint64_t> sums;
-  for (std::size_t at = 0; at < entries.size(); at += kBlockBytes)
-    sums.push_back(Xxh3(std::as_bytes(std::span(entries.substr(at, kBlockBytes)))));
+  for (std::size_t at = 0; at < entries.size(); at += kChecksumBlockBytes)
+    sums.push_back(Xxh3(std::as_bytes(std::span(entries.substr(at, kChecksumBlockBytes)))));
   return sums;
 }
 
@@ -36,14 +36,14 @@ std::vector<std::uint64_t> SumsOfEntries(std::string_view entries) {
 
 void Lexicon::Put(std::span<const Vocab::Token> tokens, const std::string& name,
                   const Limits& limits, Bundle& bundle) {
-  OrRefuse(limits.Check(Limit::kTokens, tokens.size()));
+  OrThrow(limits.Check(Limit::kTokens, tokens.size()));
   std::vector<Trie::Key> keys;
   for (const auto& [token, id] : tokens) {
-    OrRefuse(limits.Check(Limit::kToken, token.size()));
-    if (FindInvalidUtf8(token)) Refuse("the token with id ", id, " is not UTF-8");
+    OrThrow(limits.Check(Limit::kToken, token.size()));
+    if (FindInvalidUtf8(token)) ThrowInvalid("the token with id ", id, " is not UTF-8");
     if (id < 0 || std::cmp_greater(id, HighestIdFor(tokens.size()))) {
-      Refuse("\"", Printable(token), "\" has id ", id, ", which is far outside a vocabulary of ",
-             Counted(tokens.size(), "token"));
+      ThrowInvalid("\"", Printable(token), "\" has id ", id,
+                   ", which is far outside a vocabulary of ", Counted(tokens.size(), "token"));
     }
     keys.push_back({token, static_cast<std::uint32_t>(id)});
   }
@@ -81,22 +81,23 @@ void Lexicon::CheckIsCurrent(const Bundle& bundle, const std::string& name,
                              std::span<const std::uint64_t> block_sums) {
   const std::span<const std::int64_t> sum = bundle.Values<std::int64_t>(name + "_sum");
   if (sum.size() != 1 || sum[0] != SumOfSums(block_sums))
-    Refuse("the record ", name, " has been replaced since it was indexed; store the whole again");
+    ThrowInvalid("the record ", name,
+                 " has been replaced since it was indexed; store the whole again");
 }
 
 Trie Lexicon::Index(const Bundle& bundle, const std::string& name) {
   CheckIsCurrent(bundle, name, SumsOfEntries(entries_));
-  if (!std::in_range<std::uint32_t>(entries_.size())) Refuse(name, " is larger than 4 GiB");
+  if (!std::in_range<std::uint32_t>(entries_.size())) ThrowInvalid(name, " is larger than 4 GiB");
   const std::size_t most_tokens = entries_.size() / kEntryOverhead;
   starts_.reserve(most_tokens);
   for (std::size_t at = 0; at < entries_.size();) {
     const std::size_t left = entries_.size() - at;
     if (left < kEntryOverhead || NumberAt<std::uint64_t>(entries_, at) > left - kEntryOverhead)
-      Refuse(name, " is not a vocabulary");
+      ThrowInvalid(name, " is not a vocabulary");
     const std::size_t bytes = NumberAt<std::uint64_t>(entries_, at);
     at += sizeof(std::uint64_t);
     const auto id = NumberAt<std::uint32_t>(entries_, at + bytes);
-    if (id > HighestIdFor(most_tokens)) Refuse(name, " has an id that is far too high");
+    if (id > HighestIdFor(most_tokens)) ThrowInvalid(name, " has an id that is far too high");
     if (id >= starts_.size()) starts_.resize(id + 1);
     starts_[id] = static_cast<std::uint32_t>(at);
     longest_token_ = std::max(longest_token_, bytes);

@@ -4,15 +4,15 @@
 
 #include "core/parallel.h"
 #include "core/platform/machine.h"
-#include "text/refusal.h"
+#include "core/status.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine {
 
 void CheckText(std::string_view text) {
-  if (text.size() > kMostTextBytes) Refuse("the text is longer than 1 GiB");
+  if (text.size() > kMaxTextBytes) ThrowInvalid("the text is longer than 1 GiB");
   if (!text.empty() && !simdjson::validate_utf8(text))
-    Refuse("the text is not UTF-8 at byte ", FindInvalidUtf8(text).value_or(0));
+    ThrowInvalid("the text is not UTF-8 at byte ", FindInvalidUtf8(text).value_or(0));
 }
 
 void ForEachStretch(std::size_t count, absl::FunctionRef<std::size_t(std::size_t)> bytes_of,
@@ -28,16 +28,16 @@ void ForEachStretch(std::size_t count, absl::FunctionRef<std::size_t(std::size_t
   }
   std::size_t workers = std::max<std::size_t>(bytes / sizes.thread_bytes, 1);
   if (workers > 1) workers = std::min(workers, threads > 0 ? threads : UsableCpus());
-  OrRefuse(ParallelFor(edges.size() - 1, workers, [&](std::size_t task, std::size_t /*worker*/) {
-    return Catching([&] { run(edges[task], edges[task + 1]); });
+  OrThrow(ParallelFor(edges.size() - 1, workers, [&](std::size_t task, std::size_t /*worker*/) {
+    return WithoutExceptions([&] { run(edges[task], edges[task + 1]); });
   }));
 }
 
-void ConcerningText(std::size_t number, absl::FunctionRef<void()> work) {
+void WithTextNumber(std::size_t number, absl::FunctionRef<void()> work) {
   try {
     work();
-  } catch (const Refusal& refusal) {
-    throw Refusal{Within(Cat("text ", number), refusal.status)};
+  } catch (const StatusError& error) {
+    Throw(Annotate(Cat("text ", number), error.status()));
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace loadcombine {
 
-inline constexpr std::size_t kMostTextBytes = std::size_t{1} << 30;
+inline constexpr std::size_t kMaxTextBytes = std::size_t{1} << 30;
 
 // Refuses a text that is longer, or is not UTF-8.
 void CheckText(std::string_view text);
@@ -25,6 +25,6 @@ void ForEachStretch(std::size_t count, absl::FunctionRef<std::size_t(std::size_t
                     absl::FunctionRef<void(std::size_t, std::size_t)> run);
 
 // Puts "text 3: " before a refusal from `work`.
-void ConcerningText(std::size_t number, absl::FunctionRef<void()> work);
+void WithTextNumber(std::size_t number, absl::FunctionRef<void()> work);
 
 }  // namespace loadcombine

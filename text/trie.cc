@@ -19,7 +19,7 @@ class Trie::Builder {
     std::vector<Branch> waiting = {{keys, 0, 0}};
     std::vector<Branch> children;
     while (!waiting.empty()) {
-      if (units_.size() >= kMostUnits) return InvalidArgument("the tokens are too many to index");
+      if (units_.size() >= kMaxUnits) return InvalidArgument("the tokens are too many to index");
       const Branch branch = waiting.back();
       waiting.pop_back();
       Place(branch, children);
@@ -30,7 +30,7 @@ class Trie::Builder {
 
  private:
   static constexpr std::uint32_t kNearOffsets = 1U << 21;
-  static constexpr std::uint32_t kMostUnits = (1U << 29) - kBlock;
+  static constexpr std::uint32_t kMaxUnits = (1U << 29) - kBlock;
   // How far back free units are looked for. Few are left beyond it.
   static constexpr std::uint32_t kWindow = 4 * kBlock;
 
@@ -118,7 +118,7 @@ absl::StatusOr<Trie> Trie::Over(std::span<const std::uint32_t> units, std::size_
     const auto value = static_cast<std::int32_t>((units[i] & ~kIsValue) | ~is_value);
     is_bad |= (children >= size) | (value >= most) | (unit & never);
   }
-  if (is_bad != 0) return absl::DataLossError("the trie is damaged: it points outside itself");
+  if (is_bad != 0) return DataLoss("the trie is damaged: it points outside itself");
   return Trie(units);
 }
 

@@ -57,7 +57,7 @@ absl::Status CheckBytes(const std::vector<Value>& loaded, const std::vector<Valu
         gpu.CopyToHost(fetched.data(), std::get<DenseTensor>(loaded.at(i)).data(), fetched.size()));
     LC_RETURN_IF_ERROR(gpu.Wait());
     if (std::memcmp(fetched.data(), expected.data(), fetched.size()) != 0) {
-      return absl::DataLossError(Cat("tensor ", i, " differs on the device"));
+      return DataLoss("tensor ", i, " differs on the device");
     }
   }
   return absl::OkStatus();

@@ -52,14 +52,14 @@ bool IsStored(archive* reader, archive_entry* entry, ArchiveFormat format) {
 // The decoders of zip's other methods allocate as much as a header tells them to.
 absl::Status RefusalOf(archive* reader, archive_entry* entry, ArchiveFormat format) {
   if (archive_entry_is_encrypted(entry) != 0) {
-    return absl::UnimplementedError("the archive is encrypted; unpack it first");
+    return Unsupported("the archive is encrypted; unpack it first");
   }
   const std::string_view method = archive_format_name(reader);
   if (format != ArchiveFormat::kZip || IsStored(reader, entry, format) ||
       method.ends_with("(deflation)")) {
     return absl::OkStatus();
   }
-  return absl::UnimplementedError(
+  return Unsupported(
       Cat("only stored and deflated members are read, and this is ", method, "; unpack it first"));
 }
 
@@ -147,9 +147,9 @@ absl::Status ArchiveReader::Failure() const {
   const char* text = archive_error_string(archive_);
   std::string_view detail = text != nullptr ? text : "no detail";
   while (detail.ends_with('\n')) detail.remove_suffix(1);
-  return absl::DataLossError(Cat("the ", format_ == ArchiveFormat::kZip ? "zip" : "tar",
-                                 " archive cannot be read (", Printable(detail),
-                                 "); it may be incomplete or damaged"));
+  return DataLoss(Cat("the ", format_ == ArchiveFormat::kZip ? "zip" : "tar",
+                      " archive cannot be read (", Printable(detail),
+                      "); it may be incomplete or damaged"));
 }
 
 absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
@@ -189,10 +189,10 @@ absl::StatusOr<std::size_t> ArchiveReader::Read(std::span<std::byte> out) {
     if (got < 0) return Failure();
     if (got == 0 && unread_ == 0) break;
     if (got == 0 && ++empty_reads > 1) {
-      return absl::DataLossError("a member is shorter than the archive says; it is damaged");
+      return DataLoss("a member is shorter than the archive says; it is damaged");
     }
     if (static_cast<std::uint64_t>(got) > unread_) {
-      return absl::DataLossError("a member is longer than the archive says; it is damaged");
+      return DataLoss("a member is longer than the archive says; it is damaged");
     }
     unread_ -= got;
     done += static_cast<std::size_t>(got);

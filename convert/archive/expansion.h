@@ -13,8 +13,8 @@ inline absl::Status CheckExpansion(
     std::string_view cause = "the file is cut short, or compressed more than a model can be") {
   constexpr std::uint64_t kAlwaysAllowed = 64 << 20;
   if (unpacked <= kAlwaysAllowed) return absl::OkStatus();
-  return Within(cause, limits.Check(Limit::kExpansion,
-                                    (unpacked - 1) / std::max<std::uint64_t>(packed, 1) + 1));
+  return Annotate(cause, limits.Check(Limit::kExpansion,
+                                      (unpacked - 1) / std::max<std::uint64_t>(packed, 1) + 1));
 }
 
 }  // namespace loadcombine

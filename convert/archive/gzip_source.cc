@@ -71,9 +71,8 @@ class GzipSource final : public SequentialSource {
       return Unavailable("the gzip data ends early, at offset ", file_offset_,
                          "; the file is incomplete");
     }
-    return absl::DataLossError(Cat("the gzip data is damaged before offset ",
-                                   file_offset_ - stream_.avail_in, " (",
-                                   stream_.msg != nullptr ? stream_.msg : "no detail", ")"));
+    return DataLoss("the gzip data is damaged before offset ", file_offset_ - stream_.avail_in,
+                    " (", stream_.msg != nullptr ? stream_.msg : "no detail", ")");
   }
 
   std::shared_ptr<ByteSource> file_;

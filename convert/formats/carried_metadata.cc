@@ -2,7 +2,7 @@
 
 namespace loadcombine {
 
-Metadata MetadataToCarry(const ReadyIndex& index) {
+Metadata MetadataToCarry(const ModelInfo& index) {
   Metadata metadata = index.metadata;
   metadata.insert(index.context.begin(), index.context.end());
   return metadata;

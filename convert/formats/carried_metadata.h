@@ -1,11 +1,11 @@
 // What is known of a model besides its tensors, and goes along into a converted file.
 #pragma once
 
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 
-// The keys of ReadyIndex::context. The layout says which axis of a linear layer's weight is which.
+// The keys of RecordList::context. The layout says which axis of a linear layer's weight is which.
 inline constexpr const char* kConfigKey = "config";
 inline constexpr const char* kLayoutKey = "linear_layout";
 inline constexpr const char* kTorchLayout = "out_in";
@@ -13,7 +13,7 @@ inline constexpr const char* kPaddleLayout = "in_out";
 inline constexpr const char* kOtherLayout = "custom";
 
 // What a converted file should carry: the model's metadata, and then what else is known of it.
-Metadata MetadataToCarry(const ReadyIndex& index);
+Metadata MetadataToCarry(const ModelInfo& index);
 
 // For weights on their way to Paddle. A square matrix fits either way, so no check would show it.
 bool HasTorchLayout(const Metadata& metadata);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "loadcombine/serialize/model.h"
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 
@@ -10,7 +10,7 @@ namespace loadcombine {
 inline constexpr std::string_view kVariableTableKey = "StructuredToParameterName@@";
 
 struct Checkpoint {
-  ReadyIndex index;
+  RecordList index;
   std::vector<std::string> warnings;
   std::vector<ModelPart> files;
 };

@@ -18,11 +18,11 @@ namespace fs = std::filesystem;
 
 // Compressed members are kept from the listing while they fit in this much. That covers programs,
 // which are opened several times, and spares a small model its second pass.
-constexpr std::uint64_t kMostKeptBytes = 32 << 20;
+constexpr std::uint64_t kMaxKeptBytes = 32 << 20;
 
 // Each member that is streamed costs a pass over all before it. A model with a file for each
 // variable would take quadratic time, so beyond this many, one more pass puts them all in memory.
-constexpr std::size_t kMostStreamedMembers = 4;
+constexpr std::size_t kMaxStreamedMembers = 4;
 
 // A member that lies in the archive as it is, and so can be read in parallel or mapped.
 class StoredMember final : public ByteSource {
@@ -107,15 +107,15 @@ std::string PrefixFor(const std::string& folder) { return folder.empty() ? "" : 
 absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root, Archive packed) {
   const std::shared_ptr<ByteSource> file = packed.file;
   ArchiveTree tree(root, std::move(packed));
-  LC_RETURN_IF_ERROR(
-      WhileUnchanged({ModelPart{file}}, [&] { return Within(file->name(), tree.ListMembers()); }));
+  LC_RETURN_IF_ERROR(WhileUnchanged({ModelPart{file}},
+                                    [&] { return Annotate(file->name(), tree.ListMembers()); }));
   return tree;
 }
 
 absl::Status ArchiveTree::ListMembers() {
   LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
   const std::uint64_t memory = archive_.limits.Get(Limit::kMemory);
-  std::uint64_t room = memory == 0 ? kMostKeptBytes : std::min(kMostKeptBytes, memory / 2);
+  std::uint64_t room = memory == 0 ? kMaxKeptBytes : std::min(kMaxKeptBytes, memory / 2);
   std::uint64_t unpacked = 0;
   std::map<std::string, std::string> symbolic_links;
   for (std::size_t position = 0;; ++position) {
@@ -228,19 +228,19 @@ absl::StatusOr<std::vector<std::string>> ArchiveTree::List(const fs::path& folde
 absl::StatusOr<std::shared_ptr<ByteSource>> ArchiveTree::Open(const fs::path& path) const {
   const std::string name = NameIn(path);
   const auto found = members_.find(name);
-  if (found == members_.end()) return Within(LabelOf(name), SystemError(ENOENT, "cannot open"));
+  if (found == members_.end()) return Annotate(LabelOf(name), SystemError(ENOENT, "cannot open"));
   const auto& [position, entry] = found->second;
   // Links can give one member any number of names.
   const bool is_new = opened_.insert(name).second;
   if (is_new) opened_bytes_ += entry.size;
   LC_RETURN_IF_ERROR(
-      Within(LabelOf(name),
-             CheckExpansion(archive_.limits, archive_.file->size().value_or(0), opened_bytes_)));
+      Annotate(LabelOf(name),
+               CheckExpansion(archive_.limits, archive_.file->size().value_or(0), opened_bytes_)));
   if (entry.offset) {
     return std::make_shared<StoredMember>(LabelOf(name), archive_.file, *entry.offset, entry.size);
   }
-  if (is_new && !kept_.contains(position) && ++streamed_ == kMostStreamedMembers + 1) {
-    LC_RETURN_IF_ERROR(Within(archive_.file->name(), KeepAll()));
+  if (is_new && !kept_.contains(position) && ++streamed_ == kMaxStreamedMembers + 1) {
+    LC_RETURN_IF_ERROR(Annotate(archive_.file->name(), KeepAll()));
   }
   if (const auto kept = kept_.find(position); kept != kept_.end()) return kept->second;
   return std::make_shared<PackedMember>(LabelOf(name), archive_, position);

@@ -74,11 +74,11 @@ absl::StatusOr<std::optional<Checkpoint>> ReadCheckpointFile(CheckpointFile file
   LC_ASSIGN_OR_RETURN(file, Seekable(file, options.limits));
   return WhileUnchanged({ModelPart{file}}, [&]() -> absl::StatusOr<std::optional<Checkpoint>> {
     absl::StatusOr<std::optional<Checkpoint>> read = ReadByFormat(file, format, options);
-    LC_RETURN_IF_ERROR(Within(file->name(), read.status()));
+    LC_RETURN_IF_ERROR(Annotate(file->name(), read.status()));
     std::optional<Checkpoint>& checkpoint = *read;
     if (!checkpoint) return std::nullopt;
     LC_RETURN_IF_ERROR(
-        Within(file->name(), CheckRecords(checkpoint->index.records, *file, options.limits)));
+        Annotate(file->name(), CheckRecords(checkpoint->index.records, *file, options.limits)));
     for (std::string& warning : checkpoint->warnings) warning = Cat(file->name(), ": ", warning);
     checkpoint->files = {{file}};
     return read;
@@ -108,10 +108,9 @@ absl::StatusOr<std::optional<Model>> OpenCheckpoint(const std::shared_ptr<ByteSo
     if (const auto text = config.value_or(std::nullopt))
       checkpoint->index.context[kConfigKey] = *text;
   }
-  return Model{.parts = std::move(checkpoint->files),
-               .warnings = std::move(checkpoint->warnings),
-               .limits = options.limits,
-               .index = std::make_shared<ReadyIndex>(std::move(checkpoint->index))};
+  return WithRecords(std::move(checkpoint->index), {.parts = std::move(checkpoint->files),
+                                                    .warnings = std::move(checkpoint->warnings),
+                                                    .limits = options.limits});
 }
 
 }  // namespace loadcombine

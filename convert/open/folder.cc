@@ -27,7 +27,7 @@ bool IsTrainerState(const std::string& name) {
 absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
     const std::filesystem::path& folder, const FileTree& files) {
   absl::StatusOr<std::vector<std::string>> names = files.List(folder);
-  LC_RETURN_IF_ERROR(Within(Printable(folder.native()), names.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(folder.native()), names.status()));
   if (std::any_of(names->begin(), names->end(), HasParameterName)) return std::nullopt;
   std::sort(names->begin(), names->end());
   for (const std::string usual : kUsualCheckpointNames) {
@@ -47,9 +47,8 @@ absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
   if (found.size() == 1 && (!has_shards || found[0].native().ends_with(kIndexSuffix)))
     return found[0];
   if (!has_shards) return std::nullopt;
-  return MarkedAsNoSuchFile(Unavailable(Printable(folder.native()),
-                                        ": the folder has shards but not their *", kIndexSuffix,
-                                        "; the download may be incomplete"));
+  return Missing(Printable(folder.native()), ": the folder has shards but not their *",
+                 kIndexSuffix, "; the download may be incomplete");
 }
 
 }  // namespace loadcombine

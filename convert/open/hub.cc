@@ -64,7 +64,7 @@ absl::StatusOr<std::optional<std::string>> CommitOf(const fs::path& folder,
   LC_ASSIGN_OR_RETURN(std::string commit, ReadWhole(file, Limits()));
   absl::StripAsciiWhitespace(&commit);
   if (IsCommit(commit)) return commit;
-  return absl::DataLossError(
+  return DataLoss(
       Cat(file->name(), ": this should hold a commit's 40 digits; the cache is damaged"));
 }
 
@@ -110,9 +110,8 @@ absl::StatusOr<fs::path> FindInHubCache(const HubName& name) {
       LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
       if (kind != FileTree::Kind::kAbsent) return path;
     }
-    return MarkedAsNoSuchFile(Unavailable("the Hugging Face cache has no ",
-                                          Printable(path.native()), "; to download it, run `",
-                                          DownloadCommand(name), "`"));
+    return Missing("the Hugging Face cache has no ", Printable(path.native()),
+                   "; to download it, run `", DownloadCommand(name), "`");
   });
 }
 

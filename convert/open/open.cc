@@ -79,7 +79,7 @@ class Opener {
   MaybeModel TryCheckpoint(const std::shared_ptr<ByteSource>& source, std::string_view head,
                            const Neighbourhood* beside) const {
     LC_ASSIGN_OR_RETURN(std::optional<Model> model, OpenCheckpoint(source, head, beside, options_));
-    if (model && model->index->format == "safetensors") LC_RETURN_IF_ERROR(RefuseEntry(*model));
+    if (model && FormatOf(*model, {}) == "safetensors") LC_RETURN_IF_ERROR(RefuseEntry(*model));
     if (!model || !options_.program) return model;
     LC_ASSIGN_OR_RETURN(const std::vector<RecordSpec> variables,
                         ReadProgram(*options_.program, LocalFiles(), options_.limits));
@@ -149,21 +149,21 @@ class Opener {
 absl::StatusOr<Model> OpenFromHubCache(const HubName& name, const OpenOptions& options) {
   LC_ASSIGN_OR_RETURN(const fs::path path, FindInHubCache(name));
   absl::StatusOr<Model> model = Opener(options, LocalFiles()).FromPath(path);
-  if (!model.status().GetPayload(kNoSuchFile)) return model;
-  return MarkedAsNoSuchFile(Unavailable(model.status().message(), "; to download the rest, run `",
-                                        DownloadCommand(name), "`"));
+  if (!IsMissing(model.status())) return model;
+  return Missing(model.status().message(), "; to download the rest, run `", DownloadCommand(name),
+                 "`");
 }
 
 absl::StatusOr<Model> OpenPathOrHubName(const fs::path& path, const OpenOptions& options,
                                         const FileTree& files) {
   absl::StatusOr<Model> local = Opener(options, files).FromPath(path);
-  if (&files != &LocalFiles() || !local.status().GetPayload(kNoSuchFile)) return local;
+  if (&files != &LocalFiles() || !IsMissing(local.status())) return local;
   const std::optional<HubName> name = ParseHubName(path.native());
   if (!name) return local;
   absl::StatusOr<Model> cached = OpenFromHubCache(*name, options);
-  if (!cached.status().GetPayload(kNoSuchFile) || path.native().starts_with("hf:")) return cached;
+  if (!IsMissing(cached.status()) || path.native().starts_with("hf:")) return cached;
   if (path.native().find_first_of("/@:") == std::string::npos) return local;  // Likelier a slip.
-  return Within(Cat(local.status().message(), "; as a hub name"), cached.status());
+  return Annotate(Cat(local.status().message(), "; as a hub name"), cached.status());
 }
 
 }  // namespace

@@ -77,7 +77,7 @@ absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Lim
     LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
     LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(source, limits));
     absl::StatusOr<Vocab> vocab = ParseVocabText(text, path.extension() == ".json", limits);
-    LC_RETURN_IF_ERROR(Within(source->name(), vocab.status()));
+    LC_RETURN_IF_ERROR(Annotate(source->name(), vocab.status()));
     return vocab;
   });
 }

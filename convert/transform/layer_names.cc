@@ -22,7 +22,7 @@ absl::StatusOr<LayerNames> ReadLayerNames(std::filesystem::path program, const F
   LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> file, files.Open(path));
   LC_ASSIGN_OR_RETURN(const std::string bytes, ReadWhole(file, limits));
   absl::StatusOr<LayerNames> names = ParseLayerNames(bytes, limits);
-  LC_RETURN_IF_ERROR(Within(file->name(), names.status()));
+  LC_RETURN_IF_ERROR(Annotate(file->name(), names.status()));
   return names;
 }
 
@@ -60,7 +60,7 @@ absl::Status NameByPosition(std::vector<Record>& records, const std::vector<Reco
   return absl::OkStatus();
 }
 
-absl::Status Arrange(ReadyIndex& index, const std::vector<RecordSpec>& variables, LayerNames layers,
+absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables, LayerNames layers,
                      const std::string& program, std::vector<std::string>& warnings) {
   LC_RETURN_IF_ERROR(NameByPosition(index.records, variables, program));
   if (layers.empty() && !index.variables.empty()) {
@@ -112,11 +112,11 @@ absl::StatusOr<LayerNames> ParseLayerNames(std::string_view bytes, const Limits&
   Cursor cursor(*source);
   LC_ASSIGN_OR_RETURN(const std::unique_ptr<Pickle> pickle, Pickle::Read(cursor, limits));
   const Pickled& table = pickle->top();
-  constexpr std::size_t kMostFields = 16;
+  constexpr std::size_t kMaxFields = 16;
   LayerNames names;
   std::size_t name_bytes = 0;
   for (std::size_t i = 0; i < table.items().size(); i += 2) {
-    if (table[i + 1].items().size() > 2 * kMostFields) continue;
+    if (table[i + 1].items().size() > 2 * kMaxFields) continue;
     const auto variable = table[i].text(), layer = table[i + 1].Find("structured_name").text();
     if (!variable || !layer) continue;
     if ((name_bytes += layer->size()) > bytes.size())
@@ -130,7 +130,7 @@ absl::StatusOr<Model> WithLayerNames(Model model, const FileTree& files) {
   if (!model.program) return model;
   LC_ASSIGN_OR_RETURN(const LayerNames layers, ReadLayerNames(*model.program, files, model.limits));
   if (layers.empty()) return model;
-  return Reindexed(std::move(model), [&](ReadyIndex& index) {
+  return Reindexed(std::move(model), [&](RecordList& index) {
     for (Record& record : index.records) {
       const std::string variable = KeyOf(record);
       record.name = layers.contains(variable) ? layers.at(variable) : variable;
@@ -146,13 +146,21 @@ absl::StatusOr<Model> FitToProgram(Model model, const std::vector<RecordSpec>& v
                                    const std::filesystem::path& program) {
   LC_ASSIGN_OR_RETURN(LayerNames layers, ReadLayerNames(program, LocalFiles(), model.limits));
   std::vector<std::string> warnings = model.warnings;
-  LC_ASSIGN_OR_RETURN(Model fitted, Reindexed(std::move(model), [&](ReadyIndex& index) {
+  LC_ASSIGN_OR_RETURN(Model fitted, Reindexed(std::move(model), [&](RecordList& index) {
                         return Arrange(index, variables, std::move(layers),
                                        Printable(program.native()), warnings);
                       }));
   fitted.program = program;
   fitted.warnings = std::move(warnings);
   return fitted;
+}
+
+absl::StatusOr<Model> WithProgram(Model model, std::vector<RecordSpec> variables,
+                                  const std::filesystem::path& program) {
+  if (!InfoOf(model).is_as_stored) return FitToProgram(std::move(model), variables, program);
+  model.parts.at(0).expected = std::move(variables);
+  model.program = program;
+  return model;
 }
 
 }  // namespace loadcombine

@@ -21,4 +21,9 @@ absl::StatusOr<Model> WithLayerNames(Model model, const FileTree& files);
 absl::StatusOr<Model> FitToProgram(Model model, const std::vector<RecordSpec>& variables,
                                    const std::filesystem::path& program);
 
+// The same for a checkpoint. Paddle's own parameter file is checked against `variables` as it is
+// read.
+absl::StatusOr<Model> WithProgram(Model model, std::vector<RecordSpec> variables,
+                                  const std::filesystem::path& program);
+
 }  // namespace loadcombine

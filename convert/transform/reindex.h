@@ -4,14 +4,11 @@
 #include <absl/functional/function_ref.h>
 
 #include "loadcombine/serialize/model.h"
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 
 // A part that cannot seek is first read into memory. Errors of `edit` get the model's name.
-absl::StatusOr<Model> Reindexed(Model model, absl::FunctionRef<absl::Status(ReadyIndex&)> edit);
-
-// The same with no edit, so that `index` is set.
-absl::StatusOr<Model> Indexed(Model model);
+absl::StatusOr<Model> Reindexed(Model model, absl::FunctionRef<absl::Status(RecordList&)> edit);
 
 }  // namespace loadcombine

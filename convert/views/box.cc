@@ -40,12 +40,12 @@ class BoxReader {
   explicit BoxReader(const Record& record)
       : record_(record),
         element_bytes_(SizeOf(record.dtype)),
-        appetite_(AppetiteOf(*record.source, /*is_direct=*/false)) {}
+        coalescing_(ReadCoalescingFor(*record.source, /*is_direct=*/false)) {}
 
   absl::Status Read(Box box) {
     std::uint64_t span = element_bytes_;
     for (const Axis& axis : box.axes) span += ReachOf(axis);
-    if (span <= appetite_.window_bytes && span <= WorthReading(box)) return Copy(box, span);
+    if (span <= coalescing_.window_bytes && span <= WorthReading(box)) return Copy(box, span);
     Axis& longest = *std::max_element(box.axes.begin(), box.axes.end(),
                                       [](auto& a, auto& b) { return ReachOf(a) < ReachOf(b); });
     const std::uint64_t size = std::exchange(longest.size, longest.size / 2);
@@ -71,7 +71,7 @@ class BoxReader {
         runs *= axis.size;
       }
     }
-    return runs * (run_bytes + appetite_.gap_bytes);
+    return runs * (run_bytes + coalescing_.gap_bytes);
   }
 
   absl::Status Copy(const Box& box, std::size_t span) {
@@ -88,7 +88,7 @@ class BoxReader {
 
   const Record& record_;
   std::size_t element_bytes_;
-  Appetite appetite_;
+  ReadCoalescing coalescing_;
   RunReader checker_;
   std::vector<std::byte> window_;
 };

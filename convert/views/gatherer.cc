@@ -22,19 +22,19 @@ struct Tile {
 
 class TileCache {
  public:
-  static constexpr std::size_t kLeastTileBytes = 16 << 20;
+  static constexpr std::size_t kMinTileBytes = 16 << 20;
 
   std::uint64_t NumberNewTensor() { return tensors_++; }
 
   std::shared_ptr<Tile> Find(std::uint64_t tensor, std::uint64_t begin, std::size_t size) {
-    constexpr std::size_t kMostTiles = 64;
+    constexpr std::size_t kMaxTiles = 64;
     const std::scoped_lock lock(mutex_);
     std::size_t held = size;
     for (const auto& tile : tiles_) {
       if (tile->tensor == tensor && tile->begin == begin) return tile;
       held += tile->size;
     }
-    for (; held > 2 * std::max(size, kLeastTileBytes) || tiles_.size() >= kMostTiles;
+    for (; held > 2 * std::max(size, kMinTileBytes) || tiles_.size() >= kMaxTiles;
          tiles_.pop_front())
       held -= tiles_.front()->size;
     const auto tile = std::make_shared<Tile>();
@@ -60,7 +60,7 @@ namespace {
 // Each tile of a transposed matrix may take a pass over all of it, so their number is bounded.
 std::uint64_t TileBytesFor(const Record& record) {
   constexpr std::uint64_t kPasses = 8;
-  return std::max<std::uint64_t>(TileCache::kLeastTileBytes,
+  return std::max<std::uint64_t>(TileCache::kMinTileBytes,
                                  std::min(record.bytes, LoadedBytes(record)) / kPasses);
 }
 

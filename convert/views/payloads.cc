@@ -31,8 +31,8 @@ class Latin1Source final : public DerivedSource {
   }
 
   absl::Status NotLatin1() const {
-    return absl::DataLossError(Cat("the text at offset ", text_.offset, " does not stand for ",
-                                   Counted(size().value_or(0), "byte"), "; the file is damaged"));
+    return DataLoss(Cat("the text at offset ", text_.offset, " does not stand for ",
+                        Counted(size().value_or(0), "byte"), "; the file is damaged"));
   }
 
   // One pass that checks the text and counts its characters, after which any part can be decoded.

@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Every attachment has settings, which tells its records from a model's that only share a prefix.
-absl::Status Attach(const Attachment& attachment, ReadyIndex& index) {
+absl::Status Attach(const Attachment& attachment, RecordList& index) {
   const auto is_in_the_way = [&](const Record& record) {
     return record.name && record.name->starts_with(attachment.prefix);
   };
@@ -46,7 +46,7 @@ absl::Status CheckHoldsOnly(const std::string& prefix, const fs::path& path) {
 }  // namespace
 
 absl::StatusOr<Model> WithAttachments(Model model, std::span<const Attachment> attachments) {
-  return Reindexed(std::move(model), [&](ReadyIndex& index) {
+  return Reindexed(std::move(model), [&](RecordList& index) {
     for (const Attachment& each : attachments) LC_RETURN_IF_ERROR(Attach(each, index));
     return absl::OkStatus();
   });
@@ -57,14 +57,13 @@ absl::Status SaveAttachment(Attachment attachment, const fs::path& path) {
     LC_RETURN_IF_ERROR(CheckHoldsOnly(attachment.prefix, path));
     ConvertOptions options;
     options.attachments.push_back(std::move(attachment));
-    return Convert({.index = std::make_shared<ReadyIndex>()}, path, options).status();
+    return Convert(WithRecords({}), path, options).status();
   });
 }
 
 absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment) {
   return WithoutExceptions([&]() -> absl::StatusOr<std::string> {
-    const Model model{.index =
-                          std::make_shared<ReadyIndex>(ReadyIndex{.records = attachment.records})};
+    const Model model = WithRecords({{}, attachment.records});
     StringSink sink;
     LC_RETURN_IF_ERROR(RewriteInto(sink, model, "<memory>", {}).status());
     return std::move(sink.file);

@@ -37,8 +37,7 @@ absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
 
 // Only a pickle's tensors are read, so only those would be left of it.
 absl::Status CheckIsNotOwnPickle(const Model& model, const fs::path& path) {
-  if (!model.index || (model.index->format != "pdparams" && model.index->format != "torch"))
-    return absl::OkStatus();
+  if (FormatOf(model, {}) != "pdparams" && FormatOf(model, {}) != "torch") return absl::OkStatus();
   for (const ModelPart& part : model.parts) {
     const std::optional<FileRegion> file = part.source->file_region();
     struct stat read = {}, written = {};
@@ -54,7 +53,7 @@ absl::Status CheckIsNotOwnPickle(const Model& model, const fs::path& path) {
 
 absl::Status CheckKeepsTagger(const Model& model, OutputFormat format,
                               const ConvertOptions& options) {
-  if (!model.index || model.index->format != "tagger") return absl::OkStatus();
+  if (!InfoOf(model).needs_index) return absl::OkStatus();
   if (format == OutputFormat::kCombined && options.indexed && !options.rename)
     return absl::OkStatus();
   return InvalidArgument("a tagger is exported as an indexed combined file, under its own names");
@@ -64,7 +63,7 @@ absl::StatusOr<Model> WithWiderElementsFirst(Model model, const ConvertOptions& 
   const auto width = [&](const Record& record) {
     return SizeOf(WrittenDtype(KeyOf(record), record.dtype, options));
   };
-  return Reindexed(std::move(model), [&](ReadyIndex& index) {
+  return Reindexed(std::move(model), [&](RecordList& index) {
     std::stable_sort(index.records.begin(), index.records.end(),
                      [&](const Record& a, const Record& b) { return width(a) > width(b); });
     return absl::OkStatus();

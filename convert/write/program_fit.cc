@@ -8,8 +8,8 @@
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/model/index.h"
 #include "serialize/model/model_files.h"
-#include "serialize/model/ready_index.h"
 
 namespace loadcombine {
 namespace {
@@ -43,21 +43,6 @@ absl::Status CheckChanges(const fs::path& program, std::span<const RecordSpec> v
   return absl::OkStatus();
 }
 
-// A ready index has been held to the program already, so its records stand for the variables.
-std::vector<RecordSpec> OwnVariablesOf(const Model& model) {
-  std::vector<RecordSpec> variables;
-  if (model.index) {
-    for (const Record& record : model.index->records)
-      variables.push_back({record.kind, record.name, record.dtype});
-    return variables;
-  }
-  for (const ModelPart& part : model.parts) {
-    if (part.expected)
-      variables.insert(variables.end(), part.expected->begin(), part.expected->end());
-  }
-  return variables;
-}
-
 }  // namespace
 
 void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options) {
@@ -81,7 +66,7 @@ absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const f
   const bool is_its_own = std::any_of(beside.begin(), beside.end(), [&](const fs::path& program) {
     return model.program && IsSameFile(program, *model.program);
   });
-  if (beside.empty() || (!model.index && (is_its_own || options.must_fit_program)))
+  if (beside.empty() || (InfoOf(model).is_as_stored && (is_its_own || options.must_fit_program)))
     return std::nullopt;
   return beside[0];
 }
@@ -103,7 +88,7 @@ absl::StatusOr<Model> ArrangedFor(const fs::path& program, Model model,
 absl::Status CheckOwnProgram(const Model& model, const ConvertOptions& options,
                              std::vector<std::string>& warnings) {
   if (!model.program) return absl::OkStatus();
-  return CheckChanges(*model.program, OwnVariablesOf(model), options,
+  return CheckChanges(*model.program, DeclaredRecords(model), options,
                       options.must_fit_program ? nullptr : &warnings);
 }
 

@@ -65,18 +65,19 @@ class Rewriter {
       new_vocabs_.erase(KeyOf(record));
     }
     LC_RETURN_IF_ERROR(StartWriter(records));
-    return options_.dry_run ? absl::OkStatus() : CheckOwnSums(model_);
+    return options_.dry_run ? absl::OkStatus() : VerifyFormatChecksums(model_);
   }
 
   // `records` are all of the model's, or the first of a stream.
   absl::Status StartWriter(std::span<const Record> records) {
     if (writer_ != nullptr) return absl::OkStatus();
-    metadata_.merge(model_.index ? MetadataToCarry(*model_.index) : MetadataOf(model_, records));
+    const ModelInfo info = InfoOf(model_, records);
+    metadata_.merge(MetadataToCarry(info));
     if (format_ == OutputFormat::kCombined) {
       writer_ = std::make_unique<RecordWriter>(
           sink_, options_.indexed ? std::optional(metadata_) : std::nullopt, model_.limits);
     } else if (format_ == OutputFormat::kPdparams) {
-      writer_ = PdparamsWriter(sink_, model_.index ? model_.index->variables : Metadata());
+      writer_ = PdparamsWriter(sink_, info.variables);
     } else {
       std::vector<Record> headers;
       for (const Record& record : records) headers.push_back(HeaderFor(record));
@@ -89,7 +90,7 @@ class Rewriter {
   }
 
   absl::Status OfOutput(const absl::Status& status) const {
-    return status.ok() ? status : Within(Printable(path_.native()), status);
+    return status.ok() ? status : Annotate(Printable(path_.native()), status);
   }
 
   void WarnOfLostOrder() {
@@ -214,9 +215,9 @@ absl::StatusOr<Converted> Rewrite(const Model& model, const fs::path& path,
   }
   const std::string name = Printable(path.native());
   AtomicFile file(/*overwrite=*/true, /*sync=*/true);
-  LC_RETURN_IF_ERROR(Within(name, file.Open(path)));
+  LC_RETURN_IF_ERROR(Annotate(name, file.Open(path)));
   LC_ASSIGN_OR_RETURN(Converted converted, RewriteInto(file, model, path, options));
-  LC_RETURN_IF_ERROR(Within(name, file.Commit()));
+  LC_RETURN_IF_ERROR(Annotate(name, file.Commit()));
   return converted;
 }
 

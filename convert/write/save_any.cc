@@ -5,7 +5,7 @@
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 #include "serialize/save/save_inputs.h"
 
 namespace loadcombine {
@@ -55,7 +55,7 @@ absl::StatusOr<Record> RecordOfValue(const ValueRef& value, Device device, Buffe
   return record;
 }
 
-absl::StatusOr<ReadyIndex> IndexOfValues(std::span<const ValueRef> values,
+absl::StatusOr<RecordList> IndexOfValues(std::span<const ValueRef> values,
                                          const SaveOptions& options, Buffer& staging) {
   if (!options.index || options.fp16 == Fp16::kLikePaddle || !options.overwrite) {
     return InvalidArgument(
@@ -64,13 +64,13 @@ absl::StatusOr<ReadyIndex> IndexOfValues(std::span<const ValueRef> values,
   const std::vector<std::optional<std::string>>& names = options.index->names;
   LC_RETURN_IF_ERROR(CheckNameCount(values.size(), options));
   LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, values.size()));
-  ReadyIndex index;
+  RecordList index;
   std::set<std::string> keys;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const std::string key = names.empty() ? Cat(i) : names[i].value_or(Cat(i));
     if (!keys.insert(key).second) return InvalidArgument("two values are named ", Printable(key));
     absl::StatusOr<Record> record = RecordOfValue(values[i], options.device, staging);
-    LC_RETURN_IF_ERROR(Within(Printable(key), record.status()));
+    LC_RETURN_IF_ERROR(Annotate(Printable(key), record.status()));
     LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRank, record->shape.size()));
     record->number = i;
     record->name = key;
@@ -86,10 +86,9 @@ absl::Status SaveAnyFormat(std::span<const ValueRef> values, const std::filesyst
   return WithoutExceptions([&]() -> absl::Status {
     if (OutputFormatFor(path) == OutputFormat::kCombined) return Save(values, path, options);
     Buffer staging;
-    absl::StatusOr<ReadyIndex> index = IndexOfValues(values, options, staging);
-    LC_RETURN_IF_ERROR(Within(Printable(path.native()), index.status()));
-    const Model model{.limits = options.limits,
-                      .index = std::make_shared<ReadyIndex>(*std::move(index))};
+    absl::StatusOr<RecordList> index = IndexOfValues(values, options, staging);
+    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), index.status()));
+    const Model model = WithRecords(*std::move(index), {.limits = options.limits});
     ConvertOptions converting{.metadata = options.index.value_or(Index()).metadata};
     if (options.fp16 == Fp16::kFloating) converting.dtype = DataType::kFloat16;
     return Convert(model, path, converting).status();

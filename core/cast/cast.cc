@@ -110,8 +110,8 @@ absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
   }
   const CastFunction cast = CastToHalf(from, rule);
   if (cast == nullptr) {
-    return absl::UnimplementedError(
-        Cat("Paddle's fp16 cast applies to every tensor and is not defined for ", NameOf(from)));
+    return Unsupported("Paddle's fp16 cast applies to every tensor and is not defined for ",
+                       NameOf(from));
   }
   return Conversion(from, DataType::kFloat16, cast);
 }

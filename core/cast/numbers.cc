@@ -20,7 +20,7 @@ constexpr int kDoubleBias = 1023;
 template <typename Storage, int kFraction, bool kHasInfinity = true>
 struct Narrow {
   static constexpr int kSignShift = sizeof(Storage) * 8 - 1;
-  static constexpr int kLeastExponent = 2 - (1 << (kSignShift - kFraction - 1));
+  static constexpr int kMinExponent = 2 - (1 << (kSignShift - kFraction - 1));
   static constexpr std::uint64_t kOne = std::uint64_t{1} << kFraction;
   static constexpr std::uint64_t kMagnitude = (std::uint64_t{1} << kSignShift) - 1;
   // The first magnitude that is not finite.
@@ -29,7 +29,7 @@ struct Narrow {
   explicit operator double() const {
     const std::uint64_t magnitude = bits & kMagnitude;
     const std::uint64_t binade = std::max<std::uint64_t>(magnitude >> kFraction, 1) - 1;
-    const std::uint64_t step = binade + (kDoubleBias + kLeastExponent - kFraction);
+    const std::uint64_t step = binade + (kDoubleBias + kMinExponent - kFraction);
     double value = static_cast<double>(magnitude - binade * kOne) *
                    std::bit_cast<double>(step << kDoubleFraction);
     if (magnitude >= kBeyond)
@@ -41,14 +41,14 @@ struct Narrow {
     const auto wide = std::bit_cast<std::uint64_t>(value);
     const int exponent = static_cast<int>(wide >> kDoubleFraction & 0x7ff) - kDoubleBias;
     const int dropped =
-        std::min(63, kDoubleFraction - kFraction + std::max(0, kLeastExponent - exponent));
+        std::min(63, kDoubleFraction - kFraction + std::max(0, kMinExponent - exponent));
     const std::uint64_t unit = std::uint64_t{1} << kDoubleFraction;
     const std::uint64_t digits = wide % unit + unit;
     const std::uint64_t rounded =
         (digits + (std::uint64_t{1} << (dropped - 1)) - 1 + (digits >> dropped & 1)) >> dropped;
     // The leading digit of a normal number, and a carry out of rounding, add to the exponent.
     std::uint64_t magnitude =
-        std::min(kBeyond, std::max(0, exponent - kLeastExponent) * kOne + rounded);
+        std::min(kBeyond, std::max(0, exponent - kMinExponent) * kOne + rounded);
     if (std::isnan(value)) magnitude = kBeyond | kOne / 2;
     return {static_cast<Storage>(wide >> 63 << kSignShift | magnitude)};
   }

@@ -5,7 +5,7 @@ namespace loadcombine {
 namespace {
 
 absl::Status Absent() {
-  return absl::UnimplementedError(
+  return Unsupported(
       "no GPU can be used, as this loadcombine was built without CUDA; build it with nvcc on PATH");
 }
 

@@ -35,7 +35,7 @@ CUresult Gpu::WhileCurrent(Call call, bool insist) const {
 
 absl::Status Gpu::Check(CUresult result, std::string_view action) const {
   if (result == CUDA_SUCCESS) return absl::OkStatus();
-  return Within(Cat("cuda:", index_), driver_->Check(result, action));
+  return Annotate(Cat("cuda:", index_), driver_->Check(result, action));
 }
 
 absl::Status Gpu::Try(std::string_view action, Call call) const {

@@ -16,10 +16,10 @@ namespace {
 
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
 
-constinit ReloadHistory history;
+constinit ReloadHistory process_history;
 
 // A stream has an arena for each record. One this small is not worth a page of padding.
-constexpr std::size_t kLeastPagedBytes = 256 << 10;
+constexpr std::size_t kMinPagedBytes = 256 << 10;
 
 // Aligned by hand, since glibc's memalign does not reuse a block of the size that it just freed.
 absl::StatusOr<Buffer> PagesFromHeap(std::size_t bytes) {
@@ -32,23 +32,25 @@ absl::StatusOr<Buffer> PagesFromHeap(std::size_t bytes) {
 
 }  // namespace
 
-Arena::Arena(Buffer memory, std::size_t blocks)
+Arena::Arena(Buffer memory, std::size_t blocks, ReloadHistory* history)
     : memory_(std::move(memory)),
       users_(blocks),
-      policy_(blocks > 0 ? history.Allocating(std::chrono::steady_clock::now()) : 0) {}
+      history_(history),
+      policy_(history != nullptr ? history->Allocating(std::chrono::steady_clock::now()) : 0) {}
 
 Arena::~Arena() {
-  if (!users_.empty()) history.Freed(users_.size(), std::chrono::steady_clock::now());
+  if (history_ != nullptr) history_->Freed(users_.size(), std::chrono::steady_clock::now());
 }
 
-absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes) {
-  if (bytes < kLeastMappedBytes) {
-    LC_ASSIGN_OR_RETURN(Buffer memory, bytes < kLeastPagedBytes ? CPUContext::Allocate(bytes)
-                                                                : PagesFromHeap(bytes));
-    return std::shared_ptr<Arena>(new Arena(std::move(memory), 0));
+absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes, bool use_reload_history) {
+  if (bytes < kMinMappedBytes) {
+    LC_ASSIGN_OR_RETURN(
+        Buffer memory, bytes < kMinPagedBytes ? CPUContext::Allocate(bytes) : PagesFromHeap(bytes));
+    return std::shared_ptr<Arena>(new Arena(std::move(memory), 0, nullptr));
   }
   LC_ASSIGN_OR_RETURN(Buffer memory, MapHugePages(bytes));
-  return std::shared_ptr<Arena>(new Arena(std::move(memory), (bytes - 1) / kBlockBytes + 1));
+  return std::shared_ptr<Arena>(new Arena(std::move(memory), (bytes - 1) / kBlockBytes + 1,
+                                          use_reload_history ? &process_history : nullptr));
 }
 
 Buffer Arena::Take(std::size_t offset, std::size_t bytes) {
@@ -61,7 +63,7 @@ Buffer Arena::Take(std::size_t offset, std::size_t bytes) {
 }
 
 absl::Status Arena::Prepare(std::size_t offset, std::size_t bytes) {
-  if (memory_.size() < kLeastPagedBytes) return absl::OkStatus();
+  if (memory_.size() < kMinPagedBytes) return absl::OkStatus();
   const std::size_t end = std::min(offset + bytes, memory_.size());
   if (users_.empty()) {
     // Populating pages that the heap had warm is not free.

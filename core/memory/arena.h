@@ -27,10 +27,15 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   // A smaller arena is on the heap, which may have warm pages to give, and is freed as a whole.
   // Fresh pages take longer to get than to fill: scripts/bench's ocr cases.
-  static constexpr std::size_t kLeastMappedBytes = std::size_t{16} << 20;
+  static constexpr std::size_t kMinMappedBytes = std::size_t{16} << 20;
 
   // Starts on a page, unless it is tiny. Reserves address space; no page is touched yet.
-  static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes);
+  // Without `use_reload_history`, it neither reads nor adds to the process's ReloadHistory.
+  static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes,
+                                                       bool use_reload_history = true);
+
+  // Whether the history took this for a reload, and so keeps huge pages whatever they cost.
+  bool is_reload() const { return policy_.always_huge() > 0; }
 
   // Hands out a non-empty range. Take all the buffers before any is filled or dropped.
   Buffer Take(std::size_t offset, std::size_t bytes);
@@ -45,7 +50,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   ~Arena();
 
  private:
-  Arena(Buffer memory, std::size_t blocks);
+  Arena(Buffer memory, std::size_t blocks, ReloadHistory* history);
 
   absl::Status Populate(std::size_t offset, std::size_t bytes);
   void Advise(std::size_t first_block, std::size_t blocks, int advice);
@@ -54,6 +59,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   Buffer memory_;
   // For each block, the live buffers that touch it. Empty for an arena on the heap.
   std::vector<std::atomic<std::uint32_t>> users_;
+  ReloadHistory* history_;  // Or null.
   PagePolicy policy_;
 };
 

@@ -16,6 +16,8 @@ class PagePolicy {
   // The first `always_huge` blocks get huge pages whatever they cost.
   explicit PagePolicy(std::size_t always_huge) : always_huge_(always_huge) {}
 
+  std::size_t always_huge() const { return always_huge_; }
+
   // Takes the time that `block` took to fault in, and returns how many of the blocks after it
   // should use small pages. Safe to call from several threads.
   std::size_t SmallBlocksAfter(std::size_t block, std::chrono::nanoseconds cost);

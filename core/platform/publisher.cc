@@ -27,8 +27,8 @@ fs::path FolderOf(const fs::path& path) {
 
 // Unlike fs::canonical, this follows a link to a file that does not exist yet.
 absl::StatusOr<fs::path> FollowLinks(fs::path path) {
-  constexpr int kMostLinks = 40;  // As in Linux.
-  for (int followed = 0; followed < kMostLinks; ++followed) {
+  constexpr int kMaxLinks = 40;  // As in Linux.
+  for (int followed = 0; followed < kMaxLinks; ++followed) {
     std::error_code error;
     const fs::path target = fs::read_symlink(path, error);
     // So /proc shows a descriptor whose file has no name, and thus nothing to replace.
@@ -171,7 +171,7 @@ absl::Status Publisher::RenameHidden(bool overwrite) {
 absl::Status Publisher::SyncNames() const {
   absl::Status status = SyncFolderOf(target_);
   for (const fs::path& folder : missing_folders_) status.Update(SyncFolderOf(folder));
-  return Within("the file is written, but its folder cannot be synced", status);
+  return Annotate("the file is written, but its folder cannot be synced", status);
 }
 
 }  // namespace loadcombine

@@ -38,7 +38,8 @@ void ReadQueue::CloseRing::operator()(io_uring* ring) const {
   delete ring;
 }
 
-ReadQueue::ReadQueue() {
+ReadQueue::ReadQueue(bool use_io_uring) {
+  if (!use_io_uring) return;
   const char* setting = std::getenv("LOADCOMBINE_IO_URING");
   if (setting != nullptr && std::string_view(setting) == "0") return;
   auto ring = std::make_unique<io_uring>();

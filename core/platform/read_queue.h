@@ -26,7 +26,7 @@ class ReadQueue {
  public:
   static constexpr std::size_t kDepth = 32;
 
-  ReadQueue();
+  explicit ReadQueue(bool use_io_uring = true);
 
   bool is_asynchronous() const { return ring_ != nullptr; }
 

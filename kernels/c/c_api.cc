@@ -171,7 +171,7 @@ absl::Status Serve(const loadcombine_request& request, loadcombine_model** resul
   LC_ASSIGN_OR_RETURN(Loaded loaded, LoadAsAsked(model, request));
   for (const Record& record : loaded.records) {
     if (record.kind == RecordKind::kSelectedRows)
-      return absl::UnimplementedError(Cat(Describe(record), ": C has no form for a SelectedRows"));
+      return Unsupported(Describe(record), ": C has no form for a SelectedRows");
   }
   *result = new OwnedModel(std::move(loaded));
   return absl::OkStatus();

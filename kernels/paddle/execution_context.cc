@@ -26,12 +26,12 @@ struct {
 // table holds the base class's version.
 std::size_t FindGetOutputsSlot() {
   constexpr std::size_t kHeaderEntries = 2;  // The offset to the top, and the type.
-  constexpr std::size_t kMostSlots = 32;
+  constexpr std::size_t kMaxSlots = 32;
   auto* const* table =
       static_cast<void**>(RequireSymbol("_ZTVN6paddle9framework16ExecutionContextE"));
   const void* wanted =
       RequireSymbol("_ZNK6paddle9framework16ExecutionContext14MultiOutputVarERK" LC_MANGLED_STRING);
-  for (std::size_t slot = 0; slot < kMostSlots; ++slot) {
+  for (std::size_t slot = 0; slot < kMaxSlots; ++slot) {
     if (table[kHeaderEntries + slot] == wanted) return slot;
   }
   throw std::runtime_error("its ExecutionContext has another layout");

@@ -4,10 +4,10 @@
 namespace loadcombine::python {
 
 void Raise(const absl::Status& status) {
-  const nb::object error = nb::module_::import_("loadcombine._errors")
-                               .attr("from_status")(absl::StatusCodeToString(status.code()).c_str(),
-                                                    ToStr(Cat(status.message())),
-                                                    status.GetPayload(kNoSuchFile).has_value());
+  const nb::object error =
+      nb::module_::import_("loadcombine._errors")
+          .attr("from_status")(absl::StatusCodeToString(status.code()).c_str(),
+                               ToStr(Cat(status.message())), IsMissing(status));
   PyErr_SetObject(error.type().ptr(), error.ptr());
   throw nb::python_error();
 }

@@ -13,7 +13,6 @@
 #include "python/native/bindings.h"
 #include "serialize/io/sequential_source.h"
 #include "serialize/model/model_files.h"
-#include "serialize/model/ready_index.h"
 
 namespace loadcombine::python {
 namespace {
@@ -71,14 +70,10 @@ Model FromStream(nb::handle fill, const OpenOptions& options) {
 
 void ExpectFromMemory(Model& model, const Bytes& program) {
   const fs::path name = "the program";
-  std::vector<RecordSpec> variables =
-      Run([&] { return ParseProgram(ViewOf(program), model.limits); });
-  if (model.index) {
-    model = Run([&] { return FitToProgram(model, variables, name); });
-    return;
-  }
-  model.parts.at(0).expected = std::move(variables);
-  model.program = name;
+  model = Run([&]() -> absl::StatusOr<Model> {
+    LC_ASSIGN_OR_RETURN(auto variables, ParseProgram(ViewOf(program), model.limits));
+    return WithProgram(model, std::move(variables), name);
+  });
 }
 
 void MakeOpenOptions(OpenOptions* self, std::optional<fs::path> program, bool find_program,

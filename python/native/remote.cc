@@ -29,7 +29,7 @@ absl::Status Attempt(Work work) {
                                    }
                                    status = Unavailable(Printable(nb::str(error.value()).c_str()));
                                    if (error.matches(PyExc_FileNotFoundError))
-                                     status.SetPayload(kNoSuchFile, {});
+                                     status = WithErrorKind(ErrorKind::kMissing, status);
                                  }
                                });
   return was_interrupted ? absl::CancelledError("the load was interrupted") : status;
@@ -76,10 +76,10 @@ class RemoteTree final : public FileTree {
 
   absl::StatusOr<Kind> KindOf(const fs::path& path) const override {
     std::string kind;
-    LC_RETURN_IF_ERROR(Within(Printable(path.native()), Attempt([&] {
-                                kind = nb::cast<std::string>(
-                                    tree_.attr("kind_of")(ToStr(path.native())));
-                              })));
+    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), Attempt([&] {
+                                  kind = nb::cast<std::string>(
+                                      tree_.attr("kind_of")(ToStr(path.native())));
+                                })));
     return kind == "file" ? Kind::kFile : kind == "directory" ? Kind::kFolder : Kind::kAbsent;
   }
 
@@ -94,10 +94,10 @@ class RemoteTree final : public FileTree {
   absl::StatusOr<std::shared_ptr<ByteSource>> Open(const fs::path& path) const override {
     const std::string name = Printable(path.native());
     std::shared_ptr<ByteSource> source;
-    LC_RETURN_IF_ERROR(Within(name, Attempt([&] {
-                                source = std::make_shared<RemoteSource>(
-                                    name, tree_.attr("open")(ToStr(path.native())));
-                              })));
+    LC_RETURN_IF_ERROR(Annotate(name, Attempt([&] {
+                                  source = std::make_shared<RemoteSource>(
+                                      name, tree_.attr("open")(ToStr(path.native())));
+                                })));
     return source;
   }
 

@@ -136,7 +136,7 @@ std::string DiagnoseNoProgram(std::string_view head) {
 
 std::optional<std::string> DiagnosePadding(std::string_view bytes) {
   const std::size_t count = bytes.empty() ? 0 : static_cast<std::uint8_t>(bytes.back());
-  if (count == 0 || count > std::min(bytes.size(), kMostPaddingBytes) ||
+  if (count == 0 || count > std::min(bytes.size(), kMaxPaddingBytes) ||
       bytes.find_first_not_of(bytes.back(), bytes.size() - count) != bytes.npos) {
     return std::nullopt;
   }

@@ -14,7 +14,7 @@ inline constexpr std::string_view kWhyEmpty =
     "first zero byte";
 
 // A block cipher adds at most this much.
-inline constexpr std::size_t kMostPaddingBytes = 16;
+inline constexpr std::size_t kMaxPaddingBytes = 16;
 
 // For what a failed download leaves in place of any file: a Git LFS pointer or an error page.
 std::optional<std::string> DiagnoseStandIn(std::string_view head);

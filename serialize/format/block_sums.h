@@ -11,14 +11,14 @@
 namespace loadcombine {
 
 // Part of the format. A slice reads up to this much too many at each end, and the sums add 0.05%.
-inline constexpr std::size_t kBlockBytes = 16 << 10;
+inline constexpr std::size_t kChecksumBlockBytes = 16 << 10;
 
 constexpr std::uint64_t BlockCount(std::uint64_t bytes) {
-  return bytes / kBlockBytes + (bytes % kBlockBytes == 0 ? 0 : 1);
+  return bytes / kChecksumBlockBytes + (bytes % kChecksumBlockBytes == 0 ? 0 : 1);
 }
 
 // What a record of an indexed file has beyond its name.
-struct Seal {
+struct BlockChecksums {
   std::vector<std::uint64_t> block_sums;
   std::shared_ptr<const Metadata> metadata;  // The file's. Never null.
 };

@@ -66,7 +66,7 @@ absl::StatusOr<Envelope> OpenEnvelope(RecordKind kind, std::string_view before,
     const auto read = kind == RecordKind::kVocab ? ReadToken : ReadDescriptor;
     if (read(body.substr(kSignatureBytes), sum, envelope)) return envelope;
   }
-  return absl::DataLossError("the header's index cannot be read; the file is damaged");
+  return DataLoss("the header's index cannot be read; the file is damaged");
 }
 
 std::string MakeEnvelope(const Record& record, std::string_view note, std::uint64_t body_offset) {

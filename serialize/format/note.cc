@@ -90,9 +90,9 @@ absl::StatusOr<Note> ParseNote(std::string_view message) {
       return InvalidArgument("the index does not start with its version");
     }
     if (const std::uint64_t version = reader.get_uint64(); version != kIndexVersion) {
-      return absl::UnimplementedError(Cat("the index has format version ", version,
-                                          ", and this loadcombine reads up to version ",
-                                          kIndexVersion, "; upgrade loadcombine"));
+      return Unsupported(Cat("the index has format version ", version,
+                             ", and this loadcombine reads up to version ", kIndexVersion,
+                             "; upgrade loadcombine"));
     }
     Note note;
     while (reader.next()) ReadField(reader, note);

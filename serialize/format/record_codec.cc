@@ -24,7 +24,7 @@ absl::Status RequireItems(Cursor& cursor, std::uint64_t count, std::uint64_t lea
   std::uint64_t bytes = 0;
   if (__builtin_mul_overflow(count, least_bytes_each, &bytes)) bytes = UINT64_MAX;
   absl::Status status = cursor.Require(bytes, noun);
-  if (status.ok() || !IsAboutTheBytes(status)) return status;
+  if (status.ok() || !IsParseError(status)) return status;
   return cursor.Require(bytes, Cat("a list of ", Counted(count, noun)));
 }
 
@@ -179,7 +179,7 @@ absl::Status ReadVocabEnvelope(Cursor& cursor, const Limits& limits, Record& rec
   LC_ASSIGN_OR_RETURN(envelope, OpenEnvelope(record.kind, EncodeUpTo(token.size(), record), token));
   LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("the index's id"));
   if (id == kEnvelopeTokenId) return absl::OkStatus();
-  return absl::DataLossError(Cat("the index's id is ", id, ", not -1; the file is damaged"));
+  return DataLoss(Cat("the index's id is ", id, ", not -1; the file is damaged"));
 }
 
 absl::Status ReadVocabHeader(Cursor& cursor, const Limits& limits, Record& record,
@@ -247,8 +247,8 @@ absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::strin
   std::string body =
       MakeEnvelope(record, note, record.header_offset + EncodeUpTo(0, record).size());
   LC_RETURN_IF_ERROR(
-      Within("a record's name, checksums and metadata",
-             limits.Check(is_vocab ? Limit::kToken : Limit::kDescriptor, body.size())));
+      Annotate("a record's name, checksums and metadata",
+               limits.Check(is_vocab ? Limit::kToken : Limit::kDescriptor, body.size())));
   std::string header = EncodeUpTo(body.size(), record);
   sum = CloseEnvelope(record.kind, header, body, sum);
   header += body;
@@ -275,7 +275,7 @@ absl::StatusOr<std::string> EncodeVocabEntries(const Vocab& vocab, const Limits&
     const std::optional<std::string> token = ToUtf8(key);
     if (!token) return InvalidArgument("the token with id ", id, " is not Unicode");
     if (const absl::Status size = limits.Check(Limit::kToken, token->size()); !size.ok()) {
-      return Within(Cat("id ", id), size);
+      return Annotate(Cat("id ", id), size);
     }
     AppendVocabEntry(*token, id, entries);
   }

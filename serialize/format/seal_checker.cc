@@ -6,19 +6,19 @@
 
 namespace loadcombine {
 
-absl::Status SealChecker::Accept(const std::optional<Envelope>& envelope, Record& record) {
+absl::Status IndexChecker::Accept(const std::optional<Envelope>& envelope, Record& record) {
   if (record.number == record_count_) {
-    return absl::DataLossError(Cat("the index counts only ", Counted(record.number, "record"),
-                                   "; something was appended to the file"));
+    return DataLoss(Cat("the index counts only ", Counted(record.number, "record"),
+                        "; something was appended to the file"));
   }
   if (record.number > 0 && envelope.has_value() != record_count_.has_value()) {
-    return absl::DataLossError(
+    return DataLoss(
         "the file mixes indexed and plain records; it is damaged, or joined from two files");
   }
   if (!envelope) return absl::OkStatus();
 
   if (HeaderSum(envelope->covered, previous_sum_) != envelope->sum) {
-    return absl::DataLossError(
+    return DataLoss(
         "the header fails its checksum; the file is damaged, or mixes parts of two files");
   }
   previous_sum_ = envelope->sum;
@@ -31,14 +31,15 @@ absl::Status SealChecker::Accept(const std::optional<Envelope>& envelope, Record
   }
   if (note.block_sums.size() != BlockCount(record.bytes) ||
       note.vocab_bytes.value_or(record.bytes) != record.bytes) {
-    return absl::DataLossError(Cat("the payload has ", Counted(record.bytes, "byte"),
-                                   ", which is not what the index says; the file is damaged"));
+    return DataLoss(Cat("the payload has ", Counted(record.bytes, "byte"),
+                        ", which is not what the index says; the file is damaged"));
   }
   if (!keys_.insert(note.name.value_or(Cat(record.number))).second) {
     return InvalidArgument("the index gives two records the same name");
   }
   if (!record.vocab_mode) record.vocab_mode = note.vocab_mode;
-  record.seal = std::make_shared<const Seal>(Seal{std::move(note.block_sums), metadata_});
+  record.seal =
+      std::make_shared<const BlockChecksums>(BlockChecksums{std::move(note.block_sums), metadata_});
   return absl::OkStatus();
 }
 

@@ -7,7 +7,7 @@
 
 namespace loadcombine {
 
-class SealChecker {
+class IndexChecker {
  public:
   // Takes each record in turn, with its envelope if it had one, and gives it its seal, and the name
   // and vocabulary mode that the file states.

@@ -24,7 +24,7 @@ absl::Status MarkedAsFromSource(absl::Status failure) {
 
 }  // namespace
 
-bool IsAboutTheBytes(const absl::Status& failure) {
+bool IsParseError(const absl::Status& failure) {
   return !absl::IsResourceExhausted(failure) && !failure.GetPayload(kFromSource);
 }
 

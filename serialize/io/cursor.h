@@ -21,7 +21,7 @@ absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t
                       std::uint64_t available);
 
 // False for a failure of the source itself or of the memory, which says nothing about the bytes.
-bool IsAboutTheBytes(const absl::Status& failure);
+bool IsParseError(const absl::Status& failure);
 
 // In each call, `what` names the field for the error. Views last until the next call.
 class Cursor {

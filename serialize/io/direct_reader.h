@@ -38,6 +38,8 @@ struct DirectRead {
 // where they belong. Otherwise they are then shifted in place. For one thread.
 class DirectReader {
  public:
+  explicit DirectReader(bool use_io_uring = true) : queue_(use_io_uring) {}
+
   void Read(std::span<DirectRead> reads);
 
   std::uint64_t bytes_read() const { return bytes_read_; }

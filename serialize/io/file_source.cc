@@ -128,7 +128,7 @@ absl::StatusOr<std::shared_ptr<ByteSource>> FromDescriptor(FileDescriptor file,
   int error = !file.valid() || fstat(file.get(), &info) != 0 ? errno : 0;
   if (error == 0 && S_ISDIR(info.st_mode)) error = EISDIR;
   std::string name = Printable(path.native());
-  if (error != 0) return Within(name, SystemError(error, "cannot open"));
+  if (error != 0) return Annotate(name, SystemError(error, "cannot open"));
   // Some of FUSE's regular files cannot seek either.
   const off_t start = S_ISREG(info.st_mode) ? lseek(file.get(), 0, SEEK_CUR) : -1;
   if (start < 0) return std::make_shared<PipeSource>(std::move(name), std::move(file));

@@ -123,7 +123,7 @@ std::optional<CheckpointFormat> CheckpointFormatOf(std::string_view head) {
 absl::StatusOr<std::string> HeadOf(ByteSource& source) {
   std::string head(kHeadBytes, '\0');
   const absl::StatusOr<std::size_t> got = source.Peek(0, std::as_writable_bytes(std::span(head)));
-  if (!got.ok()) return Within(source.name(), got.status());
+  if (!got.ok()) return Annotate(source.name(), got.status());
   head.resize(*got);
   return head;
 }

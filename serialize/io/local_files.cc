@@ -27,7 +27,7 @@ class Disk final : public FileTree {
     if (error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG) return Kind::kAbsent;
     // Something is there. If it turns out to be needed, opening it gives the reason.
     if (error == EACCES || error == ELOOP) return Kind::kFile;
-    return Within(Printable(path.native()), SystemError(error, "cannot open"));
+    return Annotate(Printable(path.native()), SystemError(error, "cannot open"));
   }
 
   // Not by std::filesystem, whose iterator ends the process if an allocation fails.

@@ -64,8 +64,8 @@ absl::StatusOr<std::string> ReadAll(ByteSource& source, const Limits& limits, Li
 absl::StatusOr<std::string> ReadWhole(const std::shared_ptr<ByteSource>& source,
                                       const Limits& limits, Limit limit) {
   absl::StatusOr<std::string> bytes = ReadAll(*source, limits, limit);
-  LC_RETURN_IF_ERROR(Within(source->name(), source->CheckUnchanged()));
-  LC_RETURN_IF_ERROR(Within(source->name(), bytes.status()));
+  LC_RETURN_IF_ERROR(Annotate(source->name(), source->CheckUnchanged()));
+  LC_RETURN_IF_ERROR(Annotate(source->name(), bytes.status()));
   return bytes;
 }
 

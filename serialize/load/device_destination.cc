@@ -104,9 +104,9 @@ class Ring final : public Destination {
       const auto turn = TakeTurn();
       absl::StatusOr<Buffer> memory = device_.Allocate(pack.bytes);
       if (!memory.ok()) {
-        return Within(Cat(Describe(*pack.first->record), ": the tensors take ", plan_.image_bytes(),
-                          " bytes in all"),
-                      memory.status());
+        return Annotate(Cat(Describe(*pack.first->record), ": the tensors take ",
+                            plan_.image_bytes(), " bytes in all"),
+                        memory.status());
       }
       pack.memory = *std::move(memory);
       Announce(allocated_ + 1);
@@ -156,7 +156,7 @@ class Ring final : public Destination {
             ? device_.CopyToDeviceAsHalf(upload.to, from,
                                          upload.output_bytes / transfer.conversion.to_size())
             : device_.CopyToDevice(upload.to, from, upload.output_bytes);
-    return status.ok() ? status : Within(Describe(*transfer.record), status);
+    return status.ok() ? status : Annotate(Describe(*transfer.record), status);
   }
 
   Device device_;

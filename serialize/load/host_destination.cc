@@ -44,7 +44,8 @@ absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& devic
   std::shared_ptr<Arena> arena;
   if (device.is_cpu_context() && plan.image_bytes() > 0) {
     auto created = Arena::Create(plan.image_bytes());
-    if (!created.ok()) return Within(plan.transfers()[0].record->source->name(), created.status());
+    if (!created.ok())
+      return Annotate(plan.transfers()[0].record->source->name(), created.status());
     arena = *std::move(created);
   }
   std::vector<Buffer> outputs;
@@ -55,7 +56,7 @@ absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& devic
       output = arena ? arena->Take(transfer.image_offset, transfer.output_bytes)
                      : device.Allocate(transfer.output_bytes);
     }
-    if (!output.ok()) return Within(Describe(*transfer.record), output.status());
+    if (!output.ok()) return Annotate(Describe(*transfer.record), output.status());
     outputs.push_back(*std::move(output));
   }
   return std::make_unique<IntoOutputs>(std::move(outputs), std::move(arena), plan.chunk_bytes());

@@ -39,7 +39,7 @@ absl::Status MoveWhileWalking(const Model& model, const Selection& selection, Mo
 absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& options,
                                    Purpose purpose) {
   return WhileUnchanged(model.parts, [&]() -> absl::StatusOr<Loaded> {
-    if (purpose == Purpose::kVerify) LC_RETURN_IF_ERROR(CheckOwnSums(model));
+    if (purpose == Purpose::kVerify) LC_RETURN_IF_ERROR(VerifyFormatChecksums(model));
     Stopwatch stopwatch;
     Loaded loaded;
     Mover mover(options, model.limits, purpose, loaded);

@@ -14,7 +14,7 @@ namespace loadcombine {
 namespace {
 
 // Bounds the staging memory of a load onto a device, whatever the caller asks for.
-constexpr std::size_t kMostThreadsForDevice = 32;
+constexpr std::size_t kMaxThreadsForDevice = 32;
 // What cudaMalloc gives, and so what GPU libraries and DLPack count on.
 constexpr std::size_t kDeviceAlignment = 256;
 
@@ -105,7 +105,7 @@ absl::Status Mover::SortAndMap(Batch& batch) {
 }
 
 absl::StatusOr<Layout> Mover::ChooseLayout(const Strategy& strategy) const {
-  if (purpose_ == Purpose::kVerify) return Layout{.alignment = kBlockBytes};
+  if (purpose_ == Purpose::kVerify) return Layout{.alignment = kChecksumBlockBytes};
   if (!uploads())
     return Layout{.slot_bytes = strategy.chunk_bytes,
                   .mirrors_disk_blocks = strategy.method != ReadMethod::kBuffered,
@@ -126,7 +126,7 @@ absl::Status Mover::ClaimMemory(const Batch& batch, const Plan& plan) {
     host_bytes_ += plan.image_bytes();
   }
   const absl::Status status = limits_.Check(Limit::kMemory, host_bytes_);
-  return status.ok() ? status : Within(batch.records.front().source->name(), status);
+  return status.ok() ? status : Annotate(batch.records.front().source->name(), status);
 }
 
 std::size_t Mover::ChooseWorkers(const Strategy& strategy, const Batch& batch,
@@ -136,7 +136,7 @@ std::size_t Mover::ChooseWorkers(const Strategy& strategy, const Batch& batch,
   for (const auto& source : SourcesOf(batch.records)) {
     if (!source->size()) return 1;
   }
-  return std::min({tasks, strategy.most_threads, uploads() ? kMostThreadsForDevice : tasks});
+  return std::min({tasks, strategy.max_threads, uploads() ? kMaxThreadsForDevice : tasks});
 }
 
 absl::StatusOr<std::unique_ptr<Destination>> Mover::ChooseDestination(const Plan& plan,
@@ -152,7 +152,7 @@ absl::Status Mover::MoveVocab(RunReader& reader, const Record& record, Batch& ba
   LC_RETURN_IF_ERROR(reader.Read(record, 0, bytes));
   const VocabMode mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
   absl::StatusOr<Vocab> vocab = ParseVocab(entries, record.tokens, mode);
-  if (!vocab.ok()) return Within(Describe(record), vocab.status());
+  if (!vocab.ok()) return Annotate(Describe(record), vocab.status());
   batch.values[batch.IndexOf(&record)] = *std::move(vocab);
   if (purpose_ == Purpose::kVerify) {
     Buffer& sums = batch.block_sums[batch.IndexOf(&record)];

@@ -9,7 +9,7 @@ namespace loadcombine {
 
 absl::Status ReadPieces(RunReader& reader, std::span<const Piece> pieces,
                         absl::FunctionRef<std::byte*(const Piece&)> destination) {
-  constexpr std::size_t kMostRuns = 16384;  // A slice with a step has a run for each element.
+  constexpr std::size_t kMaxRuns = 16384;  // A slice with a step has a run for each element.
   std::vector<Run> batch;
   batch.reserve(pieces.size());
   for (const Piece& piece : pieces) {
@@ -22,7 +22,7 @@ absl::Status ReadPieces(RunReader& reader, std::span<const Piece> pieces,
       batch.push_back({transfer.record, &conversion, runs.OffsetOf(at), bytes, to});
       at += bytes;
       to += bytes / conversion.from_size() * conversion.to_size();
-      if (batch.size() < kMostRuns) continue;
+      if (batch.size() < kMaxRuns) continue;
       LC_RETURN_IF_ERROR(reader.Read(batch));
       batch.clear();
     }

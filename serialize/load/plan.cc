@@ -12,9 +12,9 @@ namespace {
 // How far to move a tensor from `image_offset` for a direct read to land it in place.
 std::size_t PaddingToMirror(const Record& record, std::uint64_t image_offset,
                             std::size_t alignment) {
-  constexpr std::uint64_t kLeastBytes = 64 * kDiskBlockBytes;  // Padding then adds under 2%.
+  constexpr std::uint64_t kMinBytes = 64 * kDiskBlockBytes;  // Padding then adds under 2%.
   const std::optional<FileRegion> region = record.source->file_region();
-  if (!region || LoadedBytes(record) < kLeastBytes) return 0;
+  if (!region || LoadedBytes(record) < kMinBytes) return 0;
   const std::uint64_t position = region->start + record.offset + Runs(record).OffsetOf(0);
   return position % alignment == 0 ? (position - image_offset) % kDiskBlockBytes : 0;
 }
@@ -30,7 +30,7 @@ absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16
   for (const Record* pointer : records) {
     const Record& record = *pointer;
     const absl::StatusOr<Conversion> conversion = Conversion::For(record.dtype, fp16);
-    if (!conversion.ok()) return Within(Describe(record), conversion.status());
+    if (!conversion.ok()) return Annotate(Describe(record), conversion.status());
     if (record.bytes > kLargestImage || plan.image_bytes_ > kLargestImage) {
       return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
     }
@@ -47,7 +47,7 @@ absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16
     plan.image_bytes_ += (bytes + layout.alignment - 1) / layout.alignment * layout.alignment;
   }
   plan.chunk_bytes_ = layout.slot_bytes / plan.spread_;
-  if (layout.small_chunk_bytes && plan.image_bytes_ < Arena::kLeastMappedBytes)
+  if (layout.small_chunk_bytes && plan.image_bytes_ < Arena::kMinMappedBytes)
     plan.chunk_bytes_ = *layout.small_chunk_bytes;
   return plan;
 }

@@ -15,17 +15,17 @@ namespace {
 constexpr std::size_t kStepBytes = 256 << 10;
 // Copying this much a second time costs about as much as a system call: scripts/bench's ocr cases.
 constexpr std::size_t kShortRunBytes = 32 << 10;
-static_assert(kShortRunBytes >= 2 * kBlockBytes, "a long run holds a whole block");
+static_assert(kShortRunBytes >= 2 * kChecksumBlockBytes, "a long run holds a whole block");
 
 // A shorter read goes through the page cache, where the walk over the headers has mostly put it.
-constexpr std::size_t kLeastDirectReadBytes = kShortRunBytes;
+constexpr std::size_t kMinDirectReadBytes = kShortRunBytes;
 
 }  // namespace
 
 // Locally, less than a page cannot be skipped anyway. Remotely, a chunk should be one request. With
 // no cache to read ahead, the window is all that a thread keeps in flight.
-Appetite AppetiteOf(const ByteSource& source, bool is_direct) {
-  if (source.is_remote()) return {(8 << 20) + 2 * kBlockBytes, 64 << 10};
+ReadCoalescing ReadCoalescingFor(const ByteSource& source, bool is_direct) {
+  if (source.is_remote()) return {(8 << 20) + 2 * kChecksumBlockBytes, 64 << 10};
   return {is_direct ? kHugePageBytes : kStepBytes, 4 << 10};
 }
 
@@ -41,7 +41,7 @@ absl::Status RunReader::Read(std::span<const Run> runs) {
   for (; !runs.empty(); runs = runs.subspan(1)) {
     for (Run rest = runs.front(); rest.bytes > 0;) {
       const absl::StatusOr<std::size_t> done = Step(rest, runs.subspan(1));
-      if (!done.ok()) return Within(Describe(*rest.record), done.status());
+      if (!done.ok()) return Annotate(Describe(*rest.record), done.status());
       rest.offset += *done;
       rest.bytes -= *done;
       rest.to += *done / rest.conversion->from_size() * rest.conversion->to_size();
@@ -68,8 +68,8 @@ RunReader::Extent RunReader::ExtentFor(const Run& run, std::size_t bytes) const 
   std::uint64_t begin = run.offset;
   std::uint64_t end = run.offset + bytes;
   if (Checks(record)) {
-    begin -= begin % kBlockBytes;
-    end = std::min(BlockCount(end) * kBlockBytes, record.bytes);
+    begin -= begin % kChecksumBlockBytes;
+    end = std::min(BlockCount(end) * kChecksumBlockBytes, record.bytes);
   }
   return {record.source.get(), record.offset + begin, record.offset + end};
 }
@@ -83,7 +83,8 @@ std::size_t RunReader::BytesInWindow(const Run& run) const {
   const Record& record = *run.record;
   if (!in_window_.Holds(record.source.get(), ExtentFor(run, 0).begin)) return 0;
   std::uint64_t end = in_window_.end - record.offset;
-  if (end < record.bytes) end -= end % (Checks(record) ? kBlockBytes : run.conversion->from_size());
+  if (end < record.bytes)
+    end -= end % (Checks(record) ? kChecksumBlockBytes : run.conversion->from_size());
   return end > run.offset ? std::min<std::uint64_t>(run.bytes, end - run.offset) : 0;
 }
 
@@ -91,7 +92,8 @@ absl::StatusOr<std::size_t> RunReader::Step(const Run& run, std::span<const Run>
   const Record& record = *run.record;
   const std::uint64_t position = record.offset + run.offset;
   if (const std::byte* memory = record.source->memory()) {
-    const std::size_t most = Checks(record) ? kStepBytes - run.offset % kBlockBytes : run.bytes;
+    const std::size_t most =
+        Checks(record) ? kStepBytes - run.offset % kChecksumBlockBytes : run.bytes;
     return Deliver(run, std::min(run.bytes, most), memory + position);
   }
   if (BytesInWindow(run) == 0) {
@@ -105,8 +107,8 @@ absl::StatusOr<std::size_t> RunReader::ReadInPlace(const Run& run) {
   const Record& record = *run.record;
   std::span<std::byte> out(run.to, run.bytes);
   if (Checks(record) && run.offset + run.bytes < record.bytes)
-    out = out.first(run.bytes - run.bytes % kBlockBytes);
-  if (out.size() >= kLeastDirectReadBytes && DirectFileOf(record) != nullptr) {
+    out = out.first(run.bytes - run.bytes % kChecksumBlockBytes);
+  if (out.size() >= kMinDirectReadBytes && DirectFileOf(record) != nullptr) {
     return postponed_.emplace_back(Run{&record, run.conversion, run.offset, out.size(), run.to})
         .bytes;
   }
@@ -129,7 +131,7 @@ absl::Status RunReader::ReadPostponed() {
     if (!reads[i].is_done) status = ReadExactly(record, reads[i].offset, reads[i].out);
     if (status.ok() && Checks(record))
       status = CheckBlocks(record, postponed_[i].offset, reads[i].out);
-    if (!status.ok()) return Within(Describe(record), status);
+    if (!status.ok()) return Annotate(Describe(record), status);
   }
   return absl::OkStatus();
 }
@@ -166,7 +168,7 @@ absl::StatusOr<std::size_t> RunReader::Deliver(const Run& run, std::size_t bytes
 // Reads from the start of `run`, and on through its close neighbours.
 absl::Status RunReader::FillWindow(const Run& run, std::span<const Run> later) {
   const DirectFile* file = DirectFileOf(*run.record);
-  const auto [window_bytes, gap_bytes] = AppetiteOf(*run.record->source, file != nullptr);
+  const auto [window_bytes, gap_bytes] = ReadCoalescingFor(*run.record->source, file != nullptr);
   in_window_ = checked_ = {};
   // A long run is here only for the rest of its first block.
   Extent wanted = ExtentFor(run, WantsWindow(run) ? run.bytes : 1);
@@ -187,7 +189,7 @@ absl::Status RunReader::FillWindow(const Run& run, std::span<const Run> later) {
         window_, AllocateForReads(bytes <= kStepBytes ? std::bit_ceil(bytes) : window_bytes));
   }
   DirectRead read{file, wanted.begin, {window_.data(), bytes}};
-  if (file != nullptr && bytes >= kLeastDirectReadBytes) ReadAroundCache({&read, 1});
+  if (file != nullptr && bytes >= kMinDirectReadBytes) ReadAroundCache({&read, 1});
   if (!read.is_done) LC_RETURN_IF_ERROR(ReadExactly(*run.record, read.offset, read.out));
   in_window_ = wanted;
   return absl::OkStatus();

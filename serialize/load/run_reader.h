@@ -10,12 +10,12 @@
 
 namespace loadcombine {
 
-struct Appetite {
+struct ReadCoalescing {
   std::size_t window_bytes;
   std::size_t gap_bytes;  // Less than this between two runs is read too, to save a read.
 };
 
-Appetite AppetiteOf(const ByteSource& source, bool is_direct);
+ReadCoalescing ReadCoalescingFor(const ByteSource& source, bool is_direct);
 
 // Fills `out` from `offset` in the record's source, with no check of sums. Errors name neither.
 absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<std::byte> out);

@@ -13,21 +13,21 @@ namespace {
 
 // Calculated, not measured: beyond this, memory bandwidth is the limit and page faults only
 // contend. Reads over a network get this many whatever the CPUs, since their threads mostly wait.
-constexpr std::size_t kMostThreadsByDefault = 16;
+constexpr std::size_t kMaxThreadsByDefault = 16;
 
 // The ocr cases: a second thread slows 0.5 MB down and speeds 4.7 MB up, if chunks are fine enough.
-constexpr std::size_t kLeastBytesForThread = 1 << 20;
+constexpr std::size_t kMinBytesForThread = 1 << 20;
 constexpr std::size_t kSmallChunkBytes = 512 << 10;
 
 // The ocr-cold cases: up to 11 MB the cache's read-ahead wins. The cold case: at 438 MB it loses.
-constexpr std::uint64_t kLeastDirectBytes = 32 << 20;
+constexpr std::uint64_t kMinDirectBytes = 32 << 20;
 
 // The cold case: the disk must stay busy while some threads get pages or shift bytes. With io_uring
 // a thread has all the tensors of its chunk in flight at once.
-constexpr std::size_t kLeastDirectThreads = 8;
+constexpr std::size_t kMinDirectThreads = 8;
 constexpr std::size_t kIoUringChunkBytes = 2 * Arena::kBlockBytes;
 
-std::size_t BusyThreads() { return std::min(UsableCpus(), kMostThreadsByDefault); }
+std::size_t BusyThreads() { return std::min(UsableCpus(), kMaxThreadsByDefault); }
 
 // What matters of the tensors, found in one pass.
 struct Survey {
@@ -86,7 +86,7 @@ Verdict Judge(std::span<const Record* const> tensors, const Survey& survey, Load
   if (mode == LoadMode::kCopy) return {false, "the mode is copy"};
   if (mode == LoadMode::kMap) return {false, "the mode is map"};
   if (survey.is_on_network) return {false, "the file is on a network mount"};
-  if (survey.bytes < kLeastDirectBytes) return {false, "the load is small"};
+  if (survey.bytes < kMinDirectBytes) return {false, "the load is small"};
   // Other ranks want the bytes in between, and the cache lets all of them share one read.
   if (survey.is_scattered) return {false, "the slices are scattered"};
   if (!IsMostlyUncached(tensors, survey.bytes)) return {false, "the file is cached"};
@@ -111,15 +111,15 @@ Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t voca
   if (!strategy.direct_files.empty()) {
     const bool has_ring = ReadQueue().is_asynchronous();
     strategy.method = has_ring ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
-    strategy.most_threads = std::max(BusyThreads(), kLeastDirectThreads);
+    strategy.max_threads = std::max(BusyThreads(), kMinDirectThreads);
     if (has_ring) strategy.chunk_bytes = kIoUringChunkBytes;
   } else if (!survey.is_on_network) {
     strategy.small_chunk_bytes = kSmallChunkBytes;
-    const std::size_t worth = survey.bytes / kLeastBytesForThread + vocabs;
-    strategy.most_threads = worth <= 1 ? 1 : std::min(worth, BusyThreads());
+    const std::size_t worth = survey.bytes / kMinBytesForThread + vocabs;
+    strategy.max_threads = worth <= 1 ? 1 : std::min(worth, BusyThreads());
   }
-  if (survey.is_on_network) strategy.most_threads = kMostThreadsByDefault;
-  if (options.threads > 0) strategy.most_threads = options.threads;
+  if (survey.is_on_network) strategy.max_threads = kMaxThreadsByDefault;
+  if (options.threads > 0) strategy.max_threads = options.threads;
   return strategy;
 }
 

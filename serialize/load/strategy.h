@@ -13,7 +13,7 @@ struct Strategy {
   ReadMethod method = ReadMethod::kBuffered;
   std::string_view reason;
   DirectFiles direct_files;  // Empty for buffered reads.
-  std::size_t most_threads = 1;
+  std::size_t max_threads = 1;
   // For a load into host memory, as in Layout.
   std::size_t chunk_bytes = 0;
   std::optional<std::size_t> small_chunk_bytes;

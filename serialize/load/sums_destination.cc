@@ -22,9 +22,9 @@ class IntoSums final : public Destination {
     const auto staged = [&](const Piece& piece) { return slot.data() + piece.slot_offset; };
     LC_RETURN_IF_ERROR(ReadPieces(reader, pieces, staged));
     for (const Piece& piece : pieces) {
-      const std::size_t first = piece.output_offset / kBlockBytes;
+      const std::size_t first = piece.output_offset / kChecksumBlockBytes;
       std::uint64_t* sums = SumsOf(*piece.transfer) + first;
-      if (const Seal* seal = piece.transfer->record->seal.get()) {
+      if (const BlockChecksums* seal = piece.transfer->record->seal.get()) {
         std::copy_n(&seal->block_sums[first], BlockCount(piece.output_bytes), sums);
       } else {
         SumBlocks({staged(piece), piece.output_bytes}, sums);
@@ -44,7 +44,8 @@ class IntoSums final : public Destination {
 
  private:
   std::uint64_t* SumsOf(const Transfer& transfer) const {
-    return reinterpret_cast<std::uint64_t*>(sums_.data()) + transfer.image_offset / kBlockBytes;
+    return reinterpret_cast<std::uint64_t*>(sums_.data()) +
+           transfer.image_offset / kChecksumBlockBytes;
   }
 
   const Plan& plan_;

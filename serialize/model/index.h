@@ -1,24 +1,60 @@
-// The pipeline's first step: from sources to a checked list of records.
+// The pipeline's first step: from a model to its checked records. Only index.cc knows whether those
+// are parsed on demand, as in Paddle's files, or were listed when the model was made.
 #pragma once
 
 #include <absl/functional/function_ref.h>
+
+#include <functional>
 
 #include "core/status.h"
 #include "loadcombine/serialize/model.h"
 
 namespace loadcombine {
 
-// BuildIndex, with a call for each record at the one moment when a stream can give its payload.
-absl::StatusOr<std::vector<Record>> WalkRecords(
-    const Model& model, absl::FunctionRef<absl::Status(const Record&)> at_payload);
+// All that is known of a model beside its records.
+struct ModelInfo {
+  std::string format;  // As FormatOf gives it.
+  Metadata metadata;   // What the file carries.
+  // What else is known, and goes into a converted file's metadata: "config" and "linear_layout".
+  Metadata context;
+  // The Paddle variable that a record stands for, by the record's name, where that is known.
+  std::map<std::string, std::string> variables;
+  // Set if the format has checksums that a load does not verify. Reads the whole file.
+  std::function<absl::Status()> verify_checksums;
 
-// Whether BuildIndex would succeed on a model of one part. An error only if there is no telling.
+  bool is_as_stored = false;        // The records are Paddle's files', with no edit.
+  bool has_unread_content = false;  // The files can hold more than the records, as a pickle can.
+  bool needs_index = false;         // It is of no use without its present names and metadata.
+};
+
+// No record has a view, and every source can seek.
+struct RecordList : ModelInfo {
+  std::vector<Record> records;
+};
+
+// `model` with these records in place of its own. Its parts are still watched for changes.
+Model WithRecords(RecordList list, Model model = {});
+
+// First replaces each part that cannot seek with a copy in memory.
+absl::StatusOr<RecordList> ListRecords(Model& model);
+
+// BuildIndex, with a call for each record at the one moment when a stream can give its payload.
+using RecordVisitor = absl::FunctionRef<absl::Status(const Record&)>;
+absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model, RecordVisitor at_payload);
+
+// `records` are the model's, or the first of them. With none, a Paddle file counts as plain.
+ModelInfo InfoOf(const Model& model, std::span<const Record> records = {});
+
+// What is known of the records without a read: nothing, for Paddle's files without a program.
+std::vector<RecordSpec> DeclaredRecords(const Model& model);
+
+// Runs ModelInfo::verify_checksums, if there is one.
+absl::Status VerifyFormatChecksums(const Model& model);
+
+// Whether BuildIndex would succeed on a model of one part. An error only if a read fails.
 absl::StatusOr<bool> Parses(const Model& model);
 
 bool CanSeek(const Model& model);
-
-// Holds a file to the checksums of its own format, if it has any that reading records passes over.
-absl::Status CheckOwnSums(const Model& model);
 
 using Sources = std::vector<std::shared_ptr<ByteSource>>;
 
@@ -33,14 +69,14 @@ Sources SourcesOf(const Users& users) {
   return sources;
 }
 
-// Runs `read`. A source that has changed by then explains any error, and spoils a success.
+// Runs `read`. If a source has changed by then, that is the error, whatever `read` gave.
 template <typename Read, typename Users = std::initializer_list<ModelPart>>
 std::invoke_result_t<Read> WhileUnchanged(const Users& users, Read read) {
   return WithoutExceptions([&]() -> std::invoke_result_t<Read> {
     const Sources sources = SourcesOf(users);
     auto result = WithoutExceptions(read);
     for (const auto& source : sources)
-      LC_RETURN_IF_ERROR(Within(source->name(), source->CheckUnchanged()));
+      LC_RETURN_IF_ERROR(Annotate(source->name(), source->CheckUnchanged()));
     return result;
   });
 }

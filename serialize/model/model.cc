@@ -34,7 +34,7 @@ absl::Status WithNoParameters(const fs::path& program, const fs::path& folder, c
     return Unavailable(lack, "; ", Printable((folder / name).native()),
                        " may be that file, still packed or not fully downloaded");
   }
-  return Within(Cat(lack, ", nor a file for each variable"), failure);
+  return Annotate(Cat(lack, ", nor a file for each variable"), failure);
 }
 
 absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree& program_tree,
@@ -45,7 +45,7 @@ absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree&
   Model model{.program = program, .limits = limits};
   for (RecordSpec& spec : specs) {
     const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), folder);
-    LC_RETURN_IF_ERROR(Within(program_name, file.status()));
+    LC_RETURN_IF_ERROR(Annotate(program_name, file.status()));
     auto source = tree.OpenBriefly(*file);
     if (!source.ok()) return WithNoParameters(program, folder, tree, source.status());
     model.parts.push_back({*std::move(source), std::vector{std::move(spec)}});
@@ -90,8 +90,8 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
                                           const ModelFiles& files, const FileTree& tree,
                                           const Limits& limits) {
   // Each try walks the whole file.
-  constexpr std::size_t kMostCandidates = 16;
-  if (files.programs.size() > kMostCandidates) {
+  constexpr std::size_t kMaxCandidates = 16;
+  if (files.programs.size() > kMaxCandidates) {
     return InvalidArgument(source->name(), ": any of ", files.programs.size(),
                            " programs beside it may be its own; name one, or ask for none");
   }
@@ -100,7 +100,7 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
   for (const fs::path& program : files.programs) {
     absl::StatusOr<Model> model = Pair(source, program, tree, limits);
     const absl::Status status = model.ok() ? BuildIndex(*model).status() : model.status();
-    if (!IsAboutTheBytes(status)) return status;
+    if (!IsParseError(status)) return status;
     first_error.Update(status);
     if (status.ok()) fitting.push_back(*std::move(model));
   }

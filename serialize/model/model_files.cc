@@ -110,7 +110,7 @@ class Finder {
 
   absl::StatusOr<Paths> FilesIn(const fs::path& folder) const {
     const absl::StatusOr<std::vector<std::string>> names = files_.List(folder);
-    if (!names.ok()) return Within(Printable(folder.native()), names.status());
+    if (!names.ok()) return Annotate(Printable(folder.native()), names.status());
     Paths paths;
     for (const std::string& name : *names) paths.push_back(folder / name);
     std::sort(paths.begin(), paths.end());
@@ -173,16 +173,16 @@ class Finder {
     const Paths programs = Filter(files, &Finder::IsProgram);
     if (programs.size() > 1) return SeveralFound(folder, programs);
     if (!programs.empty()) return ModelFiles{std::nullopt, programs};
-    return MarkedAsNoSuchFile(Unavailable(
-        Printable(folder.native()), ": the folder holds no *.pdiparams, __params__, params or ",
-        "model program", WhatElseIsAmong(files)));
+    return Missing(Printable(folder.native()),
+                   ": the folder holds no *.pdiparams, __params__, params or ", "model program",
+                   WhatElseIsAmong(files));
   }
 
   // What a person may have meant by a folder that holds no model.
   std::string WhatElseIsAmong(const Paths& files) const {
-    constexpr std::size_t kMostLookedInto = 32;
+    constexpr std::size_t kMaxLookedInto = 32;
     Paths models;
-    for (const fs::path& path : std::span(files).first(std::min(files.size(), kMostLookedInto))) {
+    for (const fs::path& path : std::span(files).first(std::min(files.size(), kMaxLookedInto))) {
       if (path.extension() == ".safetensors" || path.extension() == ".pdparams")
         return ", but a checkpoint, which OpenAnyModel reads";
       if (KindOf(path) != FileTree::Kind::kFolder) continue;

@@ -24,15 +24,15 @@ RecordWalker::RecordWalker(const Model& model, const ModelPart& part, bool diagn
 
 absl::StatusOr<bool> RecordWalker::Next(Record& record) {
   const absl::StatusOr<std::string_view> ahead =
-      cursor_.Peek(seen_ == 0 ? kHeadBytes : kMostPaddingBytes + 1);
-  if (!ahead.ok()) return Within(part_.source->name(), ahead.status());
+      cursor_.Peek(seen_ == 0 ? kHeadBytes : kMaxPaddingBytes + 1);
+  if (!ahead.ok()) return Annotate(part_.source->name(), ahead.status());
   if (seen_ == 0) head_ = *ahead;
-  if (seen_ > 0 && ahead->size() <= kMostPaddingBytes) tail_ = *ahead;
+  if (seen_ > 0 && ahead->size() <= kMaxPaddingBytes) tail_ = *ahead;
   const bool at_end = ahead->empty();
 
-  if (at_end && seen_ < seals_.record_count()) {
+  if (at_end && seen_ < index_checker_.record_count()) {
     return Unavailable(part_.source->name(), ": the data ends at offset ", cursor_.offset(),
-                       ", after ", seen_, " of the ", *seals_.record_count(),
+                       ", after ", seen_, " of the ", *index_checker_.record_count(),
                        " records that its index counts; the file is incomplete");
   }
   if (!part_.expected && at_end) {
@@ -52,7 +52,7 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
         Expectation(), "; ",
         seen_ == 0 ? kWhyEmpty : "the file is incomplete or belongs to another model");
   }
-  if (!status.ok() && spec == nullptr && !tail_.empty() && IsAboutTheBytes(status)) {
+  if (!status.ok() && spec == nullptr && !tail_.empty() && IsParseError(status)) {
     return Explain(
         part_.source->name(),
         Unavailable(Counted(tail_.size(), "byte"), " left over at offset ", record.header_offset,
@@ -110,12 +110,12 @@ absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
   std::optional<Envelope> envelope;
   absl::Status status = ReadHeader(cursor_, model_.limits, record, envelope);
   if (!status.ok() && spec == nullptr && record.kind == RecordKind::kVocab && !envelope &&
-      IsAboutTheBytes(status)) {
-    return Within("not a tensor, whose first four bytes are zero, nor a vocabulary", status);
+      IsParseError(status)) {
+    return Annotate("not a tensor, whose first four bytes are zero, nor a vocabulary", status);
   }
   // A vocabulary's entries come after its envelope, which can then name the record that is hit.
   if (status.ok() || (envelope && record.kind == RecordKind::kVocab))
-    status.Update(seals_.Accept(envelope, record));
+    status.Update(index_checker_.Accept(envelope, record));
   LC_RETURN_IF_ERROR(status);
   list_entries_ += record.rows.size();
   for (const auto& offsets : record.lod) list_entries_ += 1 + offsets.size();
@@ -148,7 +148,7 @@ absl::Status RecordWalker::Surplus() {
   const std::uint64_t expected = seen_;
   const absl::StatusOr<std::uint64_t> count = CountToEnd();
   const std::uint64_t good = std::exchange(seen_, expected);
-  if (!IsAboutTheBytes(count.status())) return count.status();
+  if (!IsParseError(count.status())) return count.status();
   if (good > expected) {
     return Unavailable("the file has ", count.ok() ? "" : "at least ", Counted(good, "record"),
                        " but ", Expectation(), ", leaving data from offset ", offset,
@@ -180,7 +180,7 @@ std::string RecordWalker::Expectation() const {
 // A file whose first record is bad is often no parameter file at all.
 absl::Status RecordWalker::Explain(const std::string& place, const absl::Status& error,
                                    bool ends_early) const {
-  if (!diagnoses_ || !IsAboutTheBytes(error)) return Within(place, error);
+  if (!diagnoses_ || !IsParseError(error)) return Annotate(place, error);
   if (const auto diagnosis = seen_ == 0 ? DiagnoseNoRecords(head_) : std::nullopt) {
     return {error.code(), Cat(part_.source->name(), ": ", *diagnosis)};
   }

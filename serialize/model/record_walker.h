@@ -42,7 +42,7 @@ class RecordWalker {
   const ModelPart& part_;
   bool diagnoses_;
   Cursor cursor_;
-  SealChecker seals_;
+  IndexChecker index_checker_;
   std::unordered_set<std::string> expected_names_;  // Filled when first needed.
   // For a diagnosis: the start of the source, and the rest of it once that is very short.
   std::string head_;

@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<RecordSpec>> ReadProgram(const std::filesystem::path&
       const absl::StatusOr<std::string> bytes = ReadAll(*source, limits, Limit::kProgram);
       Specs specs = bytes.ok() ? ParseAndSort(*bytes, bytes->capacity() - bytes->size(), limits)
                                : bytes.status();
-      LC_RETURN_IF_ERROR(Within(source->name(), specs.status()));
+      LC_RETURN_IF_ERROR(Annotate(source->name(), specs.status()));
       return specs;
     });
   });

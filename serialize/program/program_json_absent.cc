@@ -8,7 +8,7 @@ bool IsUnrelatedJson(std::string_view) { return false; }
 
 absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view, std::size_t,
                                                          const Limits&) {
-  return absl::UnimplementedError(
+  return Unsupported(
       "no JSON program can be read, as this loadcombine was built without simdjson; install that "
       "and build again, or turn off OpenOptions::find_program");
 }

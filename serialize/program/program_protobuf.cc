@@ -106,8 +106,7 @@ absl::StatusOr<RecordSpec> SpecOf(const Variable& variable, const Limits& limits
     return spec;
   }
   if (variable.kind != kDenseTensor && variable.kind != kSelectedRows) {
-    return absl::UnimplementedError(
-        Cat("variables of kind ", variable.kind, " have no record format"));
+    return Unsupported("variables of kind ", variable.kind, " have no record format");
   }
   if (variable.kind == kSelectedRows) spec.kind = RecordKind::kSelectedRows;
   if (variable.tensor_desc) {
@@ -136,7 +135,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view by
         if (!HasRecord(variable)) continue;
         LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, specs.size() + 1));
         absl::StatusOr<RecordSpec> spec = SpecOf(variable, limits);
-        if (!spec.ok()) return Within(Cat("variable ", Printable(variable.name)), spec.status());
+        if (!spec.ok()) return Annotate(Cat("variable ", Printable(variable.name)), spec.status());
         specs.push_back(*std::move(spec));
         keep_their_shape.insert(variable.name);
       }

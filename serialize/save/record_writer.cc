@@ -17,7 +17,7 @@ absl::Status RecordWriter::Begin(const Record& header) {
   form.Update(limits_.Check(Limit::kTokens, header.tokens));
   form.Update(limits_.Check(Limit::kOffsets, header.rows.size()));
   for (const auto& level : header.lod) form.Update(limits_.Check(Limit::kOffsets, level.size()));
-  if (!form.ok()) return Within(Cat("record ", count_), form);
+  if (!form.ok()) return Annotate(Cat("record ", count_), form);
   LC_ASSIGN_OR_RETURN(const std::string bytes,
                       metadata_ ? BlankHeader(header) : EncodeHeader(header));
   ++count_;
@@ -34,7 +34,7 @@ absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
   }
   const absl::Status size =
       limits_.Check(Limit::kDescriptor, BlockCount(header.bytes) * sizeof(std::uint64_t));
-  if (!size.ok()) return Within(Cat("the checksums of record ", count_), size);
+  if (!size.ok()) return Annotate(Cat("the checksums of record ", count_), size);
   Blank& blank = blanks_.emplace_back(Blank{header, {.name = header.name}});
   blank.header.header_offset = written_;
   blank.header.seal = nullptr;

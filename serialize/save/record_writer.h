@@ -15,7 +15,7 @@ class FormatWriter {
 
   // Starts a record. Of `header`, the source, the offsets and the seal are not used.
   virtual absl::Status Begin(const Record& header) = 0;
-  // Adds to its payload. Every call but the last must bring a multiple of kBlockBytes.
+  // Adds to its payload. Every call but the last must bring a multiple of kChecksumBlockBytes.
   virtual absl::Status Append(std::span<const std::byte> bytes) = 0;
   virtual absl::Status Finish() = 0;
 };

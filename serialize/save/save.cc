@@ -57,7 +57,7 @@ absl::StatusOr<std::vector<ReadyRecord>> PrepareAll(std::span<const ValueRef> va
           return held == nullptr ? InvalidArgument("the pointer is null") : Prepare(*held, options);
         },
         value);
-    if (!record.ok()) return Within(Cat("input ", records.size()), record.status());
+    if (!record.ok()) return Annotate(Cat("input ", records.size()), record.status());
     if (has_names) record->header.name = options.index->names[records.size()];
     records.push_back(*std::move(record));
   }
@@ -166,7 +166,7 @@ absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path&
     return file.Commit();
   });
   return WithoutExceptions(
-      [&] { return status.ok() ? status : Within(Printable(path.native()), status); });
+      [&] { return status.ok() ? status : Annotate(Printable(path.native()), status); });
 }
 
 absl::StatusOr<std::string> SaveToMemory(std::span<const ValueRef> values,

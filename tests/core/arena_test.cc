@@ -26,7 +26,7 @@ std::string Residency(std::byte* base, std::size_t blocks) {
 }
 
 TEST(Arena, GivesBlocksBackAsTheirBuffersDie) {
-  std::shared_ptr<Arena> arena = Arena::Create(Arena::kLeastMappedBytes).value();
+  std::shared_ptr<Arena> arena = Arena::Create(Arena::kMinMappedBytes).value();
   Buffer before = arena->Take(0, 2 * kBlock + 64);
   const Buffer small = arena->Take(2 * kBlock + 64, 64);
   Buffer after = arena->Take(2 * kBlock + 128, 4 * kBlock - 128);

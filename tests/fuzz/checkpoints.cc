@@ -3,7 +3,7 @@
 #include "convert/transform/rename/apply.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/load.h"
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace loadcombine::fuzz {
@@ -11,10 +11,10 @@ namespace {
 
 // Views may rightly be far larger than their file, and a fuzzer has no time for those.
 bool IsSmall(const std::vector<Record>& records) {
-  constexpr std::uint64_t kMostBytes = 256 << 10;
+  constexpr std::uint64_t kMaxBytes = 256 << 10;
   std::uint64_t bytes = 0;
-  for (const Record& record : records) bytes += std::min(record.bytes, kMostBytes);
-  return bytes < kMostBytes;
+  for (const Record& record : records) bytes += std::min(record.bytes, kMaxBytes);
+  return bytes < kMaxBytes;
 }
 
 std::string_view BytesOf(const Value& value) {
@@ -24,7 +24,7 @@ std::string_view BytesOf(const Value& value) {
 
 void ExpectConsistent(const Model& model) {
   for (const std::string& warning : model.warnings) Succeeded(absl::AbortedError(warning));
-  if (!model.index || !IsSmall(model.index->records)) return;
+  if (!model.index || !IsSmall(BuildIndex(model).value())) return;
   const absl::StatusOr<Loaded> loaded = Load(model);
   if (!Succeeded(loaded.status())) return;
   for (std::size_t i = 0; i < loaded->records.size(); ++i) {
@@ -43,7 +43,7 @@ void TryCheckpoint(std::string_view file, const OpenOptions& options) {
   if (Succeeded(model.status())) ExpectConsistent(*model);
 }
 
-ReadyIndex IndexToRename() {
+RecordList IndexToRename() {
   static const std::string kBytes = [] {
     std::string bytes;
     for (int i = 0; i < 255; ++i) bytes += static_cast<char>(i);
@@ -52,7 +52,7 @@ ReadyIndex IndexToRename() {
   const std::map<std::string, Shape> shapes = {
       {"a.b", {3, 2}}, {"a.0.w", {2, 3, 4}}, {"cls.bias", {1}},
       {"s", {}},       {"e", {0, 2}},        {"embeddings.position_embeddings.weight", {5, 2}}};
-  ReadyIndex index;
+  RecordList index;
   for (const auto& [name, shape] : shapes) {
     index.records.push_back({.source = OpenMemory(kBytes),
                              .bytes = ByteSize(DataType::kInt16, shape).value(),
@@ -86,10 +86,9 @@ void Rules(std::string_view input) {
   if (!Succeeded(table.status())) return;
   Model model;
   Succeeded(model.limits.Set("records=100"));  // Each rule can double them.
-  ReadyIndex index = IndexToRename();
+  RecordList index = IndexToRename();
   if (!Succeeded(ApplyRules(*table, model.limits, index, model.warnings).status())) return;
-  model.index = std::make_shared<ReadyIndex>(std::move(index));
-  ExpectConsistent(model);
+  ExpectConsistent(WithRecords(std::move(index), model));
 }
 
 }  // namespace loadcombine::fuzz

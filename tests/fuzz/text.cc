@@ -125,7 +125,7 @@ void StoredRecords(std::string_view input) {
   input.remove_prefix(1);
   const std::string_view edits = TakePart(input);
   const Model golden = OpenAnyModel(Cat(LOADCOMBINE_GOLDEN "/", name, "-v1.pdiparams")).value();
-  const Model changed = Reindexed(golden, [&](ReadyIndex& index) {
+  const Model changed = Reindexed(golden, [&](RecordList& index) {
                           Change(edits, index.records);
                           return absl::OkStatus();
                         }).value();
@@ -138,8 +138,8 @@ void ConditionerFiles(std::string_view input) {
   const std::string_view yaml = TakePart(input), characters = TakePart(input),
                          phrases = TakePart(input);
   Succeeded(TokenizerSettings::Parse(yaml).status());
-  Succeeded(Catching([&] { text::YamlNode::Parse(yaml).Strings(); }));
-  Succeeded(Catching([&] {
+  Succeeded(WithoutExceptions([&] { text::YamlNode::Parse(yaml).Strings(); }));
+  Succeeded(WithoutExceptions([&] {
     Bundle tables;
     text::PutPinyinTables(characters, phrases, tables);
     text::Editors editors;

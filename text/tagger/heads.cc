@@ -28,8 +28,8 @@ std::int32_t BestOf(Eigen::Ref<Eigen::RowVectorXf> scores,
 Linear ScoresOfLabels(Weights& weights, std::size_t width, Labels labels) {
   const Linear scores(weights, "head.proj", width);
   if (scores.out() != labels.count)
-    Refuse("head.proj scores ", Counted(scores.out(), "label"), ", and the vocabulary has ",
-           labels.count);
+    ThrowInvalid("head.proj scores ", Counted(scores.out(), "label"), ", and the vocabulary has ",
+                 labels.count);
   return scores;
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 using RowArray = Eigen::Map<const Eigen::Array<float, 1, Eigen::Dynamic>>;
 
-constexpr std::size_t kMostLayers = 64, kWidestKernel = 63;
+constexpr std::size_t kMaxLayers = 64, kWidestKernel = 63;
 
 Matrix ProductOf(Product product) {
   Matrix out(product.rows, product.columns);
@@ -40,7 +40,8 @@ Embedding::Embedding(Weights& weights, std::size_t words, std::size_t shapes) {
   shapes_ = weights.Floats("emb.shape.weight", {shapes, shape_width_});
   if (centroids_ <= UINT8_MAX &&
       *std::max_element(indexes_, indexes_ + words * parts_) >= centroids_)
-    Refuse("emb.word.indexes points beyond the ", Counted(centroids_, "centroid"), " of its codes");
+    ThrowInvalid("emb.word.indexes points beyond the ", Counted(centroids_, "centroid"),
+                 " of its codes");
 }
 
 void Embedding::Write(Input input, float* out) const {
@@ -61,10 +62,12 @@ EncoderLayer::EncoderLayer(Weights& weights, const std::string& name, std::size_
   kernel_ = sizes[0];
   out_ = sizes[2];
   if (kernel_ % 2 == 0 || kernel_ > kWidestKernel)
-    Refuse(name, " has a kernel of ", kernel_, ", which should be odd and at most ", kWidestKernel);
+    ThrowInvalid(name, " has a kernel of ", kernel_, ", which should be odd and at most ",
+                 kWidestKernel);
   if (sizes[1] != in) {
-    Refuse(name, " takes ", Counted(sizes[1], "channel"), " and is given ", in,
-           "; the embeddings may be another model's, or it has groups, which are not supported");
+    ThrowInvalid(
+        name, " takes ", Counted(sizes[1], "channel"), " and is given ", in,
+        "; the embeddings may be another model's, or it has groups, which are not supported");
   }
   weights_ = weights.Floats(name + ".conv.weight", {kernel_, in_, out_});
   bias_ = weights.FloatsIfThere(name + ".conv.bias", out_);
@@ -73,7 +76,7 @@ EncoderLayer::EncoderLayer(Weights& weights, const std::string& name, std::size_
   scale_ = weights.FloatsIfThere(name + ".norm.weight", out_);
   shift_ = weights.FloatsIfThere(name + ".norm.bias", out_);
   if (*std::min_element(deviation_, deviation_ + out_) <= 0)
-    Refuse(name, ".norm.std is not above 0");
+    ThrowInvalid(name, ".norm.std is not above 0");
 }
 
 Matrix EncoderLayer::operator()(const Matrix& rows) const {
@@ -93,8 +96,8 @@ Matrix EncoderLayer::operator()(const Matrix& rows) const {
 
 Encoder::Encoder(Weights& weights, std::size_t layers, std::size_t words, std::size_t shapes)
     : embedding_(weights, words, shapes) {
-  if (layers == 0 || layers > kMostLayers)
-    Refuse("the encoder should have 1 to ", kMostLayers, " layers");
+  if (layers == 0 || layers > kMaxLayers)
+    ThrowInvalid("the encoder should have 1 to ", kMaxLayers, " layers");
   for (std::size_t i = 0; i < layers; ++i) {
     const std::size_t in = i == 0 ? embedding_.width() : width();
     const std::size_t padding =

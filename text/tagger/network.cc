@@ -12,16 +12,17 @@ Labels LabelsIn(const Lexicon& names) {
   Labels labels{names.size()};
   for (std::int32_t id = 0; id < std::ssize(names); ++id) {
     const std::string_view name = names.TokenOf(id).value_or("");
-    if (name.empty() || FindInvalidUtf8(name)) Refuse("label ", id, " has no name in UTF-8");
-    if (name == kPadItem && std::exchange(labels.pad, id)) Refuse("two labels are ", kPadItem);
+    if (name.empty() || FindInvalidUtf8(name)) ThrowInvalid("label ", id, " has no name in UTF-8");
+    if (name == kPadItem && std::exchange(labels.pad, id))
+      ThrowInvalid("two labels are ", kPadItem);
   }
-  if (labels.count < (labels.pad ? 2 : 1)) Refuse("there is no label to choose");
+  if (labels.count < (labels.pad ? 2 : 1)) ThrowInvalid("there is no label to choose");
   return labels;
 }
 
 std::int32_t UnknownWordIn(const Trie& words) {
   const std::optional<std::uint32_t> id = words.Find("<unk>");
-  if (!id) Refuse("the vocabulary of words has no <unk>");
+  if (!id) ThrowInvalid("the vocabulary of words has no <unk>");
   return static_cast<std::int32_t>(*id);
 }
 
@@ -77,8 +78,8 @@ std::int32_t Network::IdOfWord(std::string_view word, std::string& lowered) cons
 void Network::AddSentence(std::span<const std::string_view> words,
                           std::vector<Input>& inputs) const {
   if (kind_ == TaggerKind::kSyntax && words.size() > kMostWordsForSyntax) {
-    Refuse("it has ", words.size(), " words, and a sentence for syntax may have ",
-           kMostWordsForSyntax, "; give one sentence at a time");
+    ThrowInvalid("it has ", words.size(), " words, and a sentence for syntax may have ",
+                 kMostWordsForSyntax, "; give one sentence at a time");
   }
   std::string lowered;
   for (const std::string_view word : words)

@@ -58,7 +58,7 @@ Shapes::Shapes(Lexicon names)
 
 std::int32_t Shapes::Needed(const std::string& name) const {
   const std::optional<std::int32_t> id = names_.IdOf(name);
-  if (!id) Refuse("the vocabulary of shapes has no ", name);
+  if (!id) ThrowInvalid("the vocabulary of shapes has no ", name);
   return *id;
 }
 

@@ -1,9 +1,9 @@
 // The public calls: opening a file, and threads around Network.
 #include "loadcombine/tagger/tagger.h"
 
-#include "convert/transform/reindex.h"
 #include "loadcombine/convert/open.h"
 #include "serialize/format/block_sums.h"
+#include "serialize/model/index.h"
 #include "text/json_value.h"
 #include "text/tagger/export/requests.h"
 #include "text/tagger/network.h"
@@ -27,7 +27,7 @@ std::vector<Tagged> TagAll(
   ForEachStretch(count, bytes_of, kTaggingSizes, threads, [&](std::size_t begin, std::size_t end) {
     std::vector<tagging::Input> inputs;
     for (std::size_t i = begin; i < end; ++i)
-      ConcerningText(i, [&] { network.AddSentence(split(i, results[i].words), inputs); });
+      WithTextNumber(i, [&] { network.AddSentence(split(i, results[i].words), inputs); });
     network.Label(inputs, std::span(results).subspan(begin, end - begin));
   });
   return results;
@@ -35,7 +35,7 @@ std::vector<Tagged> TagAll(
 
 WordList Split(std::string_view text, std::vector<TaggedWord>& tagged) {
   WordList words;
-  for (const TextRange& range : OrRefuse(SplitWords(text))) {
+  for (const TextRange& range : OrThrow(SplitWords(text))) {
     words.push_back(range.In(text));
     tagged.push_back({range});
   }
@@ -45,11 +45,11 @@ WordList Split(std::string_view text, std::vector<TaggedWord>& tagged) {
 void LayEndToEnd(const WordList& words, std::vector<TaggedWord>& tagged) {
   TextRange range;
   for (const std::string_view word : words) {
-    if (word.empty()) Refuse("word ", tagged.size(), " is empty");
+    if (word.empty()) ThrowInvalid("word ", tagged.size(), " is empty");
     CheckText(word);
     range.end = range.begin + word.size();
     range.stop = range.start + CountCharacters(word);
-    if (range.end > kMostTextBytes) Refuse("the words are longer than 1 GiB");
+    if (range.end > kMaxTextBytes) ThrowInvalid("the words are longer than 1 GiB");
     tagged.push_back({range});
     range = {.begin = range.end + 1, .start = range.stop + 1};
   }
@@ -77,27 +77,30 @@ Tagger::Tagger(std::shared_ptr<const tagging::Network> network) : network_(std::
 
 absl::StatusOr<Tagger> Tagger::Load(const std::filesystem::path& path,
                                     const TaggerOptions& options) {
-  return Catching([&] {
-    OrRefuse(CheckIsNoPack(path, options.limits));
-    return OrRefuse(Load(OrRefuse(OpenAnyModel(path, {.limits = options.limits})), options.mode));
+  return WithoutExceptions([&] {
+    OrThrow(CheckIsNoPack(path, options.limits));
+    return OrThrow(Load(OrThrow(OpenAnyModel(path, {.limits = options.limits})), options.mode));
   });
 }
 
 absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
-  return Catching([&] {
-    const Model indexed = OrRefuse(Indexed(model));
+  return WithoutExceptions([&] {
+    Model seekable = model;
+    const RecordList stored = OrThrow(ListRecords(seekable));
     const std::string name = model.parts.empty() ? "the tagger" : model.parts[0].source->name();
-    const auto entry = indexed.index->metadata.find(tagging::kDescriptionKey);
-    if (entry == indexed.index->metadata.end())
-      Refuse(name, ": this is no exported tagger; `loadcombine convert` with --navec makes one");
+    const auto entry = stored.metadata.find(tagging::kDescriptionKey);
+    if (entry == stored.metadata.end())
+      ThrowInvalid(name,
+                   ": this is no exported tagger; `loadcombine convert` with --navec makes one");
     // The list of words is a fifth of the file, and only its trie is needed.
-    std::vector<Record> wanted = indexed.index->records;
+    std::vector<Record> wanted = stored.records;
     const auto list = std::ranges::find(wanted, tagging::kWordsRecord, KeyOf);
-    if (list == wanted.end()) Refuse(name, ": the record ", tagging::kWordsRecord, " is missing");
+    if (list == wanted.end())
+      ThrowInvalid(name, ": the record ", tagging::kWordsRecord, " is missing");
     const Record words = *list;
     wanted.erase(list);
     Bundle records = Bundle::Read(wanted, "", mode, model.limits);
-    return Concerning(name, [&] {
+    return WithContext(name, [&] {
       const JsonValue description = JsonValue::Parse(entry->second, "its description");
       if (const JsonValue version = description["version"];
           version.Count() != tagging::kTaggerVersion)
@@ -115,7 +118,7 @@ absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
 TaggerKind Tagger::kind() const { return network_->kind(); }
 
 absl::StatusOr<Tagged> Tagger::Tag(std::string_view text) const {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     Tagged result;
     std::vector<tagging::Input> inputs;
     network_->AddSentence(Split(text, result.words), inputs);
@@ -126,7 +129,7 @@ absl::StatusOr<Tagged> Tagger::Tag(std::string_view text) const {
 
 absl::StatusOr<std::vector<Tagged>> Tagger::TagBatch(std::span<const std::string_view> texts,
                                                      std::size_t threads) const {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     return TagAll(
         *network_, texts.size(), threads, [&](std::size_t i) { return texts[i].size(); },
         [&](std::size_t i, auto& tagged) { return Split(texts[i], tagged); });
@@ -136,7 +139,7 @@ absl::StatusOr<std::vector<Tagged>> Tagger::TagBatch(std::span<const std::string
 absl::StatusOr<std::vector<Tagged>> Tagger::TagWords(std::span<const WordList> sentences,
                                                      std::size_t threads) const {
   constexpr std::size_t kUsualWordBytes = 10;
-  return Catching([&] {
+  return WithoutExceptions([&] {
     return TagAll(
         *network_, sentences.size(), threads,
         [&](std::size_t i) { return sentences[i].size() * kUsualWordBytes; },

@@ -9,18 +9,18 @@ namespace loadcombine::tagging {
 DenseTensor AsFloat32(const DenseTensor& tensor, const std::string& name) {
   if (tensor.dtype() == DataType::kFloat32) return tensor;
   if (!IsFloating(tensor.dtype()))
-    Refuse(name, " is ", NameOf(tensor.dtype()), ", and not floating");
+    ThrowInvalid(name, " is ", NameOf(tensor.dtype()), ", and not floating");
   std::vector<float> values(tensor.numel());
   CastFloats(tensor.dtype(), tensor.data(), DataType::kFloat32,
              reinterpret_cast<std::byte*>(values.data()), values.size());
-  return OrRefuse(DenseTensor::FromValues(tensor.shape(), values));
+  return OrThrow(DenseTensor::FromValues(tensor.shape(), values));
 }
 
 std::vector<std::size_t> Weights::SizesOf(const std::string& name, std::size_t rank) const {
   const DenseTensor& tensor = records_.Tensor(name);
   if (tensor.shape().size() != rank || tensor.numel() == 0) {
-    Refuse(name, " has shape ", ToString(tensor.shape()), ", and should have ",
-           Counted(rank, "dimension"), " above 0");
+    ThrowInvalid(name, " has shape ", ToString(tensor.shape()), ", and should have ",
+                 Counted(rank, "dimension"), " above 0");
   }
   return {tensor.shape().begin(), tensor.shape().end()};
 }
@@ -29,7 +29,8 @@ void Weights::CheckShape(const std::string& name, std::initializer_list<std::siz
   const Shape wanted(shape.begin(), shape.end());
   const Shape& found = records_.Tensor(name).shape();
   if (found != wanted)
-    Refuse(name, " has shape ", ToString(found), ", and the rest calls for ", ToString(wanted));
+    ThrowInvalid(name, " has shape ", ToString(found), ", and the rest calls for ",
+                 ToString(wanted));
 }
 
 const float* Weights::Floats(const std::string& name, std::initializer_list<std::size_t> shape) {
@@ -41,7 +42,7 @@ const float* Weights::Floats(const std::string& name, std::initializer_list<std:
   int bad = 0;
   for (const float value : values)
     bad |= may_be_infinite ? std::isnan(value) : !std::isfinite(value);
-  if (bad != 0) Refuse(name, " has a value that is not finite");
+  if (bad != 0) ThrowInvalid(name, " has a value that is not finite");
   return values.data();
 }
 

@@ -3,8 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
+#include "core/status.h"
 #include "text/characters.h"
-#include "text/refusal.h"
 #include "text/tagger/letters.h"
 #include "text/text_input.h"
 
@@ -95,7 +95,7 @@ bool Join(const std::array<Atom, 4>& atoms, std::string_view word, std::string_v
 }  // namespace
 
 absl::StatusOr<std::vector<TextRange>> SplitWords(std::string_view text) {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     CheckText(text);
     std::vector<TextRange> words;
     AtomReader reader(text);

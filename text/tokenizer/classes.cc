@@ -24,7 +24,7 @@ class Given {
   std::optional<std::string> Word(const char* key) const {
     const Setting& setting = settings_.values.at(key);
     if (std::holds_alternative<std::vector<std::string>>(setting))
-      Refuse(key, " should not be a list");
+      ThrowInvalid(key, " should not be a list");
     const auto* word = std::get_if<std::string>(&setting);
     return word == nullptr ? std::nullopt : std::optional(*word);
   }
@@ -56,11 +56,12 @@ class Given {
   std::optional<std::vector<std::string>> Tokens(const char* key) const {
     if (const auto* list = std::get_if<std::vector<std::string>>(&settings_.values.at(key)))
       return *list;
-    return Word(key) ? std::optional(OrRefuse(ReadTokenList(Path(key), limits()))) : std::nullopt;
+    return Word(key) ? std::optional(OrThrow(ReadTokenList(Path(key), limits()))) : std::nullopt;
   }
 
   [[noreturn]] void Reject(const char* key, const char* expected) const {
-    Refuse(key, " is \"", Printable(Word(key).value_or("null")), "\", and should be ", expected);
+    ThrowInvalid(key, " is \"", Printable(Word(key).value_or("null")), "\", and should be ",
+                 expected);
   }
 
  private:
@@ -82,7 +83,7 @@ std::shared_ptr<TextEncoder> BuildTokenizer(const Given& given, std::optional<Cl
   Definition& definition = found.definition;
   if (rules) {
     definition =
-        Concerning(found.name, [&] { return WithClipRules(definition, *rules, given.limits()); });
+        WithContext(found.name, [&] { return WithClipRules(definition, *rules, given.limits()); });
   }
   definition.Set("cleaning", NameOf(cleaning));
   definition.Set("truncation", length ? Json::Object({{"max_length", *length}}) : Json::Null());
@@ -107,15 +108,15 @@ std::shared_ptr<TextEncoder> BuildConditioner(const Given& given) {
     if (!options.overflow) given.Reject("OVERFLOW", "warn, truncate or fail");
   }
   return std::make_shared<Conditioner>(
-      OrRefuse(Conditioner::Load(given.Path("PRETRAINED_PATH"), options)));
+      OrThrow(Conditioner::Load(given.Path("PRETRAINED_PATH"), options)));
 }
 
 template <typename Build>
 auto Building(Build build) {
   return [build](const TokenizerSettings& settings) {
-    return Catching([&] {
+    return WithoutExceptions([&] {
       if (NamesSettings(Given(settings).Path("PRETRAINED_PATH")))
-        Refuse("PRETRAINED_PATH should name a tokenizer, and not more settings");
+        ThrowInvalid("PRETRAINED_PATH should name a tokenizer, and not more settings");
       return build(Given(settings));
     });
   };

@@ -49,7 +49,7 @@ void SetTypeTokens(const std::vector<std::string>& tokens, text::Definition& def
 void MakeConditioner(const ConditionerOptions& options, text::Definition& definition) {
   const JsonValue before = definition.Settings();
   if (before["model"]["type"].String() != "SentencePiece" || !definition.IdOf("</s>"))
-    Refuse("the conditioner needs a Llama SentencePiece model, such as tokenizer.model");
+    ThrowInvalid("the conditioner needs a Llama SentencePiece model, such as tokenizer.model");
   text::SetLlamaEnds(/*adds_start=*/true, /*adds_end=*/false, definition);
   if (options.legacy) text::SetLegacySpacing(*options.legacy, definition);
   definition.SetRole("pad", "</s>");
@@ -67,8 +67,8 @@ void MakeConditioner(const ConditionerOptions& options, text::Definition& defini
         text::ContentOf(*options.pinyin / "pinyin_dict.json", options.limits);
     const std::string phrases =
         text::ContentOf(*options.pinyin / "phrases_dict.json", options.limits);
-    Concerning(Printable(options.pinyin->native()),
-               [&] { text::PutPinyinTables(characters, phrases, definition.records()); });
+    WithContext(Printable(options.pinyin->native()),
+                [&] { text::PutPinyinTables(characters, phrases, definition.records()); });
   }
 }
 
@@ -76,10 +76,10 @@ void MakeConditioner(const ConditionerOptions& options, text::Definition& defini
 
 absl::StatusOr<Conditioner> Conditioner::Load(const std::filesystem::path& source,
                                               const ConditionerOptions& options) {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     text::Found found =
         text::FindDefinition(source, {{.limits = options.limits}, /*is_for_llama=*/true});
-    Concerning(found.name, [&] { MakeConditioner(options, found.definition); });
+    WithContext(found.name, [&] { MakeConditioner(options, found.definition); });
     return Conditioner(text::TokenizerAccess::Compile(std::move(found)));
   });
 }
@@ -106,12 +106,12 @@ std::optional<Truncation::Overflow> OverflowFromName(std::string_view name) {
 
 absl::StatusOr<std::vector<std::string>> ReadTokenList(const std::filesystem::path& path,
                                                        const Limits& limits) {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     const std::string yaml = text::ContentOf(path, limits);
-    return Concerning(Printable(path.native()), [&] {
+    return WithContext(Printable(path.native()), [&] {
       const text::YamlNode list = text::YamlNode::Parse(yaml);
       if (list.kind == text::YamlNode::Kind::kNull)
-        Refuse("the file is empty; an empty list is []");
+        ThrowInvalid("the file is empty; an empty list is []");
       return list.Strings();
     });
   });

@@ -20,7 +20,7 @@ std::optional<Definition> Definition::Unpack(std::span<const Record> records, st
   if (std::ranges::count(records, Cat(kTokenizerPrefix, kSettingsRecord), KeyOf) == 0)
     return std::nullopt;
   Bundle bundle = Bundle::Read(records, kTokenizerPrefix, LoadMode::kCopy, limits);
-  return Concerning(Cat(name, ": its tokenizer"), [&] {
+  return WithContext(Cat(name, ": its tokenizer"), [&] {
     const JsonValue stored = JsonValue::Parse(bundle.Bytes(kSettingsRecord), kSettingsRecord);
     if (stored["version"].Count() != kStoredVersion)
       stored["version"].Reject("is ", stored["version"].Count(), ", which needs a later release");
@@ -68,15 +68,15 @@ std::optional<std::int32_t> Definition::IdOf(std::string_view token) const {
 }
 
 std::int32_t Definition::Add(AddedToken token, std::optional<std::int32_t> id) {
-  if (token.content.empty()) Refuse("an added token is empty");
-  if (FindInvalidUtf8(token.content)) Refuse("an added token is not UTF-8");
+  if (token.content.empty()) ThrowInvalid("an added token is empty");
+  if (FindInvalidUtf8(token.content)) ThrowInvalid("an added token is not UTF-8");
   const std::int32_t given = token.id = IdOf(token.content).value_or(id.value_or(next_id_));
   if (std::cmp_greater(given, Lexicon::HighestIdFor(lexicon_->size() + added_tokens_.size())))
-    Refuse("the added token \"", Printable(token.content), "\" has id ", given,
-           ", which is far outside the vocabulary");
+    ThrowInvalid("the added token \"", Printable(token.content), "\" has id ", given,
+                 ", which is far outside the vocabulary");
   if (!IdOf(token.content) && (lexicon_->TokenOf(given) || !added_ids_.insert(given).second))
-    Refuse("the added token \"", Printable(token.content), "\" has id ", given,
-           ", which another token has");
+    ThrowInvalid("the added token \"", Printable(token.content), "\" has id ", given,
+                 ", which another token has");
   next_id_ = std::max(next_id_, given + 1);
   const auto [place, is_new] = added_places_.emplace(token.content, added_tokens_.size());
   (is_new ? added_tokens_.emplace_back() : added_tokens_[place->second]) = std::move(token);

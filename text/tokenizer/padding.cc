@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/platform/machine.h"
-#include "text/refusal.h"
+#include "core/status.h"
 
 namespace loadcombine::text {
 namespace {
@@ -47,9 +47,9 @@ void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
 }  // namespace
 
 void CheckPadding(const Padding& padding) {
-  constexpr std::size_t kMostPaddedLength = 1 << 24;
-  if (std::max(padding.length.value_or(0), padding.multiple_of) > kMostPaddedLength)
-    Refuse("padding goes to at most ", kMostPaddedLength, " tokens");
+  constexpr std::size_t kMaxPaddedLength = 1 << 24;
+  if (std::max(padding.length.value_or(0), padding.multiple_of) > kMaxPaddedLength)
+    ThrowInvalid("padding goes to at most ", kMaxPaddedLength, " tokens");
 }
 
 void PadAsAsked(std::span<Encoding> encodings, const EncodeOptions& options,
@@ -70,8 +70,8 @@ TokenMatrix MatrixOf(std::vector<Encoding> encodings, const EncodeOptions& optio
                                                 PaddedLength(to_fit, LongestOf(encodings)))};
   const std::size_t cells = matrix.rows * matrix.columns;
   if (MemoryIfLessThan(cells * (has_offsets ? 6 : 3) * sizeof(std::int64_t))) {
-    OrRefuse(absl::ResourceExhaustedError(Cat(matrix.rows, " rows of ", matrix.columns,
-                                              " ids do not fit in memory; set a maximum length")));
+    OrThrow(absl::ResourceExhaustedError(Cat(matrix.rows, " rows of ", matrix.columns,
+                                             " ids do not fit in memory; set a maximum length")));
   }
   for (auto* values : {&matrix.ids, &matrix.type_ids, &matrix.mask}) values->reserve(cells);
   const auto append = [](const auto& row, auto& to) {

@@ -124,7 +124,7 @@ class Pipeline::Run {
     tokens_.ids.Clear();
     tokens_.places.Clear();
     for (Editors* editors : {&buffers_.preparing, &buffers_.normalizing, &buffers_.words.editors})
-      editors->set_ceiling(std::min(64 * given.size() + 4096, 2 * kMostTextBytes));
+      editors->set_ceiling(std::min(64 * given.size() + 4096, 2 * kMaxTextBytes));
     const bool needs_origins = has_offsets_ || pipeline_.pre_tokenizer_.needs_origins();
     Text text{given, needs_origins ? OwnOrigins(given, buffers_.origins) : nullptr};
     text = RewriteInTurn(pipeline_.preparation_, text, buffers_.preparing);
@@ -236,7 +236,7 @@ Encoding Pipeline::Encode(const TextInput& input, const EncodeOptions& options) 
   const std::span tokens(workspace->buffers.tokens.data(), input.pair ? 2 : 1);
   Run(*this, options, *workspace, tokens[0]).Take(input.text);
   if (input.pair)
-    Concerning("its pair", [&] { Run(*this, options, *workspace, tokens[1]).Take(*input.pair); });
+    WithContext("its pair", [&] { Run(*this, options, *workspace, tokens[1]).Take(*input.pair); });
   Encoding encoding = post_processor_.Join(tokens, options);
   if (input.text.size() + input.pair.value_or("").size() > kUsualTextBytes) workspace->buffers = {};
   PutBack(std::move(workspace));
@@ -257,7 +257,7 @@ std::string Pipeline::Decode(std::span<const std::int32_t> ids, bool skip_specia
     } else if (const std::optional<std::string_view> token = TokenOf(id)) {
       tokens.emplace_back(*token);
     } else {
-      OrRefuse(absl::OutOfRangeError(
+      OrThrow(absl::OutOfRangeError(
           Cat("no token has the id ", id, ", which is at position ", &id - ids.data())));
     }
   }

@@ -1,8 +1,8 @@
 // Settings, templates, and finding a class by name.
 #include "loadcombine/tokenizer/registry.h"
 
+#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "text/refusal.h"
 #include "text/tokenizer/classes.h"
 #include "text/tokenizer/import/search.h"
 #include "text/tokenizer/yaml.h"
@@ -16,7 +16,7 @@ constexpr const char* kNameKey = "NAME";
 
 TokenizerSettings SettingsOf(const YamlNode& map) {
   if (map.kind != YamlNode::Kind::kMap)
-    Refuse("line ", map.line, ": expected settings such as \"NAME: HuggingfaceTokenizer\"");
+    ThrowInvalid("line ", map.line, ": expected settings such as \"NAME: HuggingfaceTokenizer\"");
   if (map.items.size() == 2 && map.items[1].kind == YamlNode::Kind::kMap)
     return SettingsOf(map.items[1]);
   TokenizerSettings settings;
@@ -24,7 +24,7 @@ TokenizerSettings SettingsOf(const YamlNode& map) {
     const YamlNode &key = map.items[i], &value = map.items[i + 1];
     const auto [setting, is_new] = settings.values.try_emplace(key.text);
     if (key.kind != YamlNode::Kind::kScalar || !is_new)
-      Refuse("line ", key.line, ": each key must be a word, and be there once");
+      ThrowInvalid("line ", key.line, ": each key must be a word, and be there once");
     if (value.kind == YamlNode::Kind::kScalar) {
       setting->second = value.text;
     } else if (value.kind != YamlNode::Kind::kNull) {
@@ -53,15 +53,15 @@ std::string NamesIn(const List& list) {
 }  // namespace
 
 absl::StatusOr<TokenizerSettings> TokenizerSettings::Parse(std::string_view yaml) {
-  return Catching([&] { return SettingsOf(YamlNode::Parse(yaml)); });
+  return WithoutExceptions([&] { return SettingsOf(YamlNode::Parse(yaml)); });
 }
 
 absl::StatusOr<TokenizerSettings> TokenizerSettings::Read(const std::filesystem::path& path,
                                                           const Limits& limits) {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     const std::string yaml = text::ContentOf(path, limits);
     TokenizerSettings settings =
-        Concerning(Printable(path.native()), [&] { return OrRefuse(Parse(yaml)); });
+        WithContext(Printable(path.native()), [&] { return OrThrow(Parse(yaml)); });
     settings.folder = path.parent_path();
     settings.limits = limits;
     return settings;
@@ -80,10 +80,11 @@ std::string TokenizerClass::Template() const {
 TokenizerRegistry::TokenizerRegistry() : classes_(text::BuiltInClasses()) {}
 
 absl::Status TokenizerRegistry::Add(TokenizerClass added) {
-  return Catching([&] {
-    if (added.name.empty() || !added.build) Refuse("a class needs a name and a way to build it");
+  return WithoutExceptions([&] {
+    if (added.name.empty() || !added.build)
+      ThrowInvalid("a class needs a name and a way to build it");
     if (Find(added.name).ok())
-      OrRefuse(absl::AlreadyExistsError(Cat(Printable(added.name), " is registered already")));
+      OrThrow(absl::AlreadyExistsError(Cat(Printable(added.name), " is registered already")));
     classes_.push_back(std::move(added));
   });
 }
@@ -99,18 +100,18 @@ absl::StatusOr<TokenizerClass> TokenizerRegistry::Find(std::string_view name) co
 
 absl::StatusOr<std::shared_ptr<TextEncoder>> TokenizerRegistry::Build(
     TokenizerSettings settings) const {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     const auto* name = std::get_if<std::string>(&settings.values[kNameKey]);
-    if (name == nullptr) Refuse("NAME should be one of ", NamesIn(classes_));
-    const TokenizerClass chosen = OrRefuse(Find(*name));
+    if (name == nullptr) ThrowInvalid("NAME should be one of ", NamesIn(classes_));
+    const TokenizerClass chosen = OrThrow(Find(*name));
     for (const auto& [key, value] : settings.values) {
       if (key != kNameKey && std::ranges::count(chosen.keys, key, &TokenizerClass::Key::name) == 0)
-        Refuse(Printable(chosen.name), " has no setting \"", Printable(key), "\"; it has ",
-               NamesIn(chosen.keys));
+        ThrowInvalid(Printable(chosen.name), " has no setting \"", Printable(key), "\"; it has ",
+                     NamesIn(chosen.keys));
     }
     for (const TokenizerClass::Key& key : chosen.keys)
       settings.values.try_emplace(key.name, key.default_value);
-    return OrRefuse(chosen.build(settings));
+    return OrThrow(chosen.build(settings));
   });
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 template <typename Source>
 absl::StatusOr<Tokenizer> LoadTokenizer(const Source& source, const TokenizerOptions& options) {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     text::Found found = text::FindDefinition(source, {options});
     if (options.cleaning) found.definition.Set("cleaning", text::NameOf(*options.cleaning));
     return text::TokenizerAccess::Compile(std::move(found));
@@ -31,7 +31,7 @@ std::vector<Encoding> EncodeEach(const text::Pipeline& pipeline, std::span<const
   };
   ForEachStretch(inputs.size(), bytes_of, kEncodingSizes, options.threads, [&](auto i, auto end) {
     for (; i < end; ++i)
-      ConcerningText(i, [&] { encodings[i] = pipeline.Encode(inputs[i], options); });
+      WithTextNumber(i, [&] { encodings[i] = pipeline.Encode(inputs[i], options); });
   });
   return encodings;
 }
@@ -39,7 +39,7 @@ std::vector<Encoding> EncodeEach(const text::Pipeline& pipeline, std::span<const
 }  // namespace
 
 Tokenizer text::TokenizerAccess::Compile(Found found) {
-  return Concerning(found.name, [&] {
+  return WithContext(found.name, [&] {
     return Tokenizer(std::make_shared<const Pipeline>(std::move(found.definition)));
   });
 }
@@ -67,7 +67,7 @@ absl::StatusOr<Tokenizer> Tokenizer::Load(const Model& model, const TokenizerOpt
 
 absl::StatusOr<Encoding> Tokenizer::Encode(const TextInput& input,
                                            const EncodeOptions& options) const {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     Encoding encoding = pipeline_->Encode(input, options);
     text::PadAsAsked({&encoding, 1}, options, special_ids());
     return encoding;
@@ -76,7 +76,7 @@ absl::StatusOr<Encoding> Tokenizer::Encode(const TextInput& input,
 
 absl::StatusOr<std::vector<Encoding>> Tokenizer::EncodeBatch(std::span<const TextInput> inputs,
                                                              const EncodeOptions& options) const {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     std::vector<Encoding> encodings = EncodeEach(*pipeline_, inputs, options);
     text::PadAsAsked(encodings, options, special_ids());
     return encodings;
@@ -85,7 +85,7 @@ absl::StatusOr<std::vector<Encoding>> Tokenizer::EncodeBatch(std::span<const Tex
 
 absl::StatusOr<TokenMatrix> Tokenizer::EncodeMatrix(std::span<const TextInput> inputs,
                                                     const EncodeOptions& options) const {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     return text::MatrixOf(EncodeEach(*pipeline_, inputs, options), options, special_ids(),
                           sides().padding);
   });
@@ -101,11 +101,11 @@ absl::StatusOr<TokenMatrix> Tokenizer::operator()(std::span<const std::string_vi
 
 absl::StatusOr<std::string> Tokenizer::Decode(std::span<const std::int32_t> ids,
                                               bool skip_special_tokens) const {
-  return Catching([&] { return pipeline_->Decode(ids, skip_special_tokens); });
+  return WithoutExceptions([&] { return pipeline_->Decode(ids, skip_special_tokens); });
 }
 
 absl::StatusOr<Attachment> Tokenizer::Pack() const {
-  return Catching([&] { return pipeline_->definition().Pack(); });
+  return WithoutExceptions([&] { return pipeline_->definition().Pack(); });
 }
 
 const EncodeOptions& Tokenizer::defaults() const { return pipeline_->defaults(); }

@@ -51,7 +51,7 @@ inline WordCache::Key WordCache::KeyOf(std::string_view text, Span word) {
 }
 
 void WordCache::Allocate() {
-  memory_ = OrRefuse(MapHugePages(kBucketBytes + kSpillBytes));
+  memory_ = OrThrow(MapHugePages(kBucketBytes + kSpillBytes));
   buckets_ = reinterpret_cast<Bucket*>(memory_.data());
   spilled_ = reinterpret_cast<std::int32_t*>(memory_.data() + kBucketBytes);
 }

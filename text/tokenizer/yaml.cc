@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <sstream>
 
+#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
-#include "text/refusal.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine::text {
@@ -27,21 +27,22 @@ class TreeBuilder final : public YAML::EventHandler {
   YamlNode Take() && { return top_.items.empty() ? YamlNode() : std::move(top_.items[0]); }
 
   void OnDocumentStart(const Mark& mark) override {
-    if (!top_.items.empty()) Refuse("line ", mark.line + 1, ": expected the end of the document");
+    if (!top_.items.empty())
+      ThrowInvalid("line ", mark.line + 1, ": expected the end of the document");
   }
   void OnDocumentEnd() override {}
   void OnNull(const Mark& mark, YAML::anchor_t) override { Add(YamlNode::Kind::kNull, mark); }
   void OnAlias(const Mark& mark, YAML::anchor_t) override {
-    Refuse("line ", mark.line + 1, ": aliases are not supported; a text with * needs quotes");
+    ThrowInvalid("line ", mark.line + 1, ": aliases are not supported; a text with * needs quotes");
   }
   void OnScalar(const Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     const bool is_plain = tag == "?";
     if (anchor != YAML::NullAnchor || (!is_plain && TextAt(mark).starts_with('!')))
-      Refuse("line ", mark.line + 1, ": a text that starts with ! or & needs quotes");
+      ThrowInvalid("line ", mark.line + 1, ": a text that starts with ! or & needs quotes");
     if (is_plain && !TextAt(mark).starts_with(value))
-      Refuse("line ", mark.line + 1,
-             ": this text runs on into the next line, which may be indented too far");
+      ThrowInvalid("line ", mark.line + 1,
+                   ": this text runs on into the next line, which may be indented too far");
     YamlNode& scalar = Add(YamlNode::Kind::kScalar, mark);
     scalar.text = value;
     YamlNode& parent = *open_.back();
@@ -65,8 +66,9 @@ class TreeBuilder final : public YAML::EventHandler {
     return open_.back()->items.emplace_back(YamlNode{kind, mark.line + 1});
   }
   YamlNode& Open(YamlNode::Kind kind, const Mark& mark) {
-    constexpr std::size_t kMostLevels = 8;
-    if (open_.size() > kMostLevels) Refuse("line ", mark.line + 1, ": this is nested too deeply");
+    constexpr std::size_t kMaxLevels = 8;
+    if (open_.size() > kMaxLevels)
+      ThrowInvalid("line ", mark.line + 1, ": this is nested too deeply");
     return *open_.emplace_back(&Add(kind, mark));
   }
 
@@ -79,12 +81,12 @@ class TreeBuilder final : public YAML::EventHandler {
 
 YamlNode YamlNode::Parse(std::string_view yaml) {
   std::string text(WithoutByteOrderMark(yaml));
-  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes))) Refuse(*diagnosis);
+  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowInvalid(*diagnosis);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');
   if (const std::size_t bad = std::min(FindInvalidUtf8(text).value_or(text.npos), text.find('\0'));
       bad != text.npos) {
-    Refuse("line ", std::count(&text[0], &text[bad], '\n') + 1,
-           " is not UTF-8 text; save the file as UTF-8");
+    ThrowInvalid("line ", std::count(&text[0], &text[bad], '\n') + 1,
+                 " is not UTF-8 text; save the file as UTF-8");
   }
   std::istringstream stream(text + "\n");
   TreeBuilder builder(text);
@@ -92,17 +94,18 @@ YamlNode YamlNode::Parse(std::string_view yaml) {
     for (YAML::Parser parser(stream); parser.HandleNextDocument(builder);) {
     }
   } catch (const YAML::Exception& error) {
-    Refuse("line ", error.mark.line + 1, " is not YAML: ", Printable(error.msg));
+    ThrowInvalid("line ", error.mark.line + 1, " is not YAML: ", Printable(error.msg));
   }
   return std::move(builder).Take();
 }
 
 std::vector<std::string> YamlNode::Strings() const {
   if (kind != Kind::kList && kind != Kind::kNull)
-    Refuse("line ", line, ": expected a list, with \"- \" before each token");
+    ThrowInvalid("line ", line, ": expected a list, with \"- \" before each token");
   if (is_word_in_brackets)
-    Refuse("line ", line,
-           ": this may be a list or one token in brackets; put the token in quotes, inside a list");
+    ThrowInvalid(
+        "line ", line,
+        ": this may be a list or one token in brackets; put the token in quotes, inside a list");
   std::vector<std::string> strings;
   for (const YamlNode& item : items) {
     if (item.kind == Kind::kScalar) {
@@ -110,7 +113,7 @@ std::vector<std::string> YamlNode::Strings() const {
     } else if (item.is_word_in_brackets) {
       strings.push_back(Cat("[", item.items[0].text, "]"));
     } else {
-      Refuse("line ", item.line, ": YAML does not read this item as text; put it in quotes");
+      ThrowInvalid("line ", item.line, ": YAML does not read this item as text; put it in quotes");
     }
   }
   return strings;

@@ -30,8 +30,8 @@ absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
   for (std::size_t i = 0; i < table.items().size(); i += 2) {
     const std::optional<std::string> name = NameInEntry(table[i], options);
     if (!name) continue;
-    absl::Status damaged = absl::DataLossError(
-        Cat(Printable(*name), ": its pieces do not add up to it; the file is damaged"));
+    absl::Status damaged =
+        DataLoss(Cat(Printable(*name), ": its pieces do not add up to it; the file is damaged"));
     std::vector<Record> pieces;
     Record* first = nullptr;
     for (const Pickled* key : table[i + 1].Find("slices").items()) {
@@ -64,7 +64,7 @@ absl::StatusOr<Checkpoint> ReadPdparams(const CheckpointFile& file, const OpenOp
       pickle->top().kind() == Pickled::Kind::kCall ? pickle->top().contents() : pickle->top();
   LC_RETURN_IF_ERROR(JoinPieces(top.Find("UnpackBigParamInfor@@"), options, state.records));
 
-  ReadyIndex index{.format = "pdparams", .records = std::move(state.records)};
+  RecordList index{{.format = "pdparams"}, std::move(state.records)};
   const Pickled& variables = top.Find(kVariableTableKey);
   if (variables.kind() == Pickled::Kind::kMap) index.context[kLayoutKey] = kPaddleLayout;
   for (std::size_t i = 0;

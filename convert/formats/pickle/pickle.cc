@@ -34,13 +34,13 @@ class PickleParser {
       : cursor_(cursor), limits_(limits), pickle_(pickle), none_(Make(Kind::kNone)) {}
 
   absl::Status Run() {
-    constexpr std::uint64_t kMostBytesPerOperation = 128;
+    constexpr std::uint64_t kMaxBytesPerOperation = 128;
     while (pickle_.top_ == nullptr) {
       offset_ = cursor_.offset();
       LC_RETURN_IF_ERROR(limits_.Check(Limit::kPickle, ++pickle_.operations_));
       if (pickle_.operations_ % 65536 == 0) {
         LC_RETURN_IF_ERROR(
-            limits_.Check(Limit::kMemory, kMostBytesPerOperation * pickle_.operations_));
+            limits_.Check(Limit::kMemory, kMaxBytesPerOperation * pickle_.operations_));
       }
       LC_ASSIGN_OR_RETURN(const auto code, cursor_.Read<std::uint8_t>("the pickle"));
       LC_RETURN_IF_ERROR(Step(code));
@@ -123,13 +123,12 @@ class PickleParser {
   }
 
   absl::Status Damaged(std::string_view problem) const {
-    return absl::DataLossError(
-        Cat("at offset ", offset_, " the pickle ", problem, "; the file is damaged"));
+    return DataLoss(Cat("at offset ", offset_, " the pickle ", problem, "; the file is damaged"));
   }
 
   absl::Status OfProtocolZero() const {
-    return absl::UnimplementedError(
-        Cat("at offset ", offset_, " the pickle is damaged, or of protocol 0, which is not read"));
+    return Unsupported("at offset ", offset_,
+                       " the pickle is damaged, or of protocol 0, which is not read");
   }
 
   template <typename Integer>

@@ -59,8 +59,8 @@ std::string_view LastPartOf(const Pickled& global) {
   return name.substr(name.rfind('.') + 1);
 }
 
-absl::Status Malformed(std::string_view what) {
-  return absl::DataLossError(Cat(what, " is malformed; the file is damaged"));
+absl::Status DamagedObject(std::string_view what) {
+  return DataLoss(Cat(what, " is malformed; the file is damaged"));
 }
 
 // A call by its parts, since one wrapper passes them on apart.
@@ -76,9 +76,9 @@ Rebuilding RebuildingOf(const Pickled& call) {
 
 // Looks through what only adds a name, a gradient or attributes to a tensor.
 Rebuilding Unwrapped(const Pickled& object) {
-  constexpr int kMostWrappers = 4;
+  constexpr int kMaxWrappers = 4;
   Rebuilding call = RebuildingOf(object);
-  for (int i = 0; i < kMostWrappers; ++i) {
+  for (int i = 0; i < kMaxWrappers; ++i) {
     const Pickled& arguments = *call.arguments;
     if (call.callee.starts_with("torch._utils._rebuild_parameter")) {
       call = RebuildingOf(arguments[0]);
@@ -126,12 +126,10 @@ absl::StatusOr<DataType> DataTypeOf(const NumpyArray& array, const PickledFile& 
   const auto* entry = std::find_if(kNumpyCodes.begin(), kNumpyCodes.end(),
                                    [&](const auto& each) { return each.first == array.code(); });
   if (entry == kNumpyCodes.end()) {
-    return absl::UnimplementedError(
-        Cat("NumPy's type \"", Printable(array.code()), "\" is not supported"));
+    return Unsupported("NumPy's type \"", Printable(array.code()), "\" is not supported");
   }
   const std::optional<std::string_view> order = array.dtype.state()[1].text();
-  if (order != "<" && order != "|")
-    return absl::UnimplementedError("big-endian arrays are not supported");
+  if (order != "<" && order != "|") return Unsupported("big-endian arrays are not supported");
   // Paddle has NumPy's uint16 stand in for bfloat16.
   return entry->second == DataType::kUInt16 && !file.storages ? DataType::kBFloat16 : entry->second;
 }
@@ -139,7 +137,7 @@ absl::StatusOr<DataType> DataTypeOf(const NumpyArray& array, const PickledFile& 
 absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile& file,
                                       const Limits& limits) {
   if (array.has_other_order)
-    return absl::UnimplementedError("the array's axes are permuted; save it with protocol 4");
+    return Unsupported("the array's axes are permuted; save it with protocol 4");
   Record record{.source = file.pickle};
   LC_ASSIGN_OR_RETURN(record.dtype, DataTypeOf(array, file));
   LC_ASSIGN_OR_RETURN(record.shape, ReadPickledShape(array.shape, limits));
@@ -151,13 +149,12 @@ absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile
   const Pickled& data = is_text ? array.data.arguments()[0] : array.data;
   const bool is_empty = data.callee() == "builtins.bytes" && data.arguments().items().empty();
   if (data.kind() != (is_text ? Pickled::Kind::kText : Pickled::Kind::kBytes) && !is_empty)
-    return Malformed("the array's data");
+    return DamagedObject("the array's data");
   record.header_offset = record.offset = data.offset();
   record.bytes = data.string_bytes();
   if (record.bytes < bytes || record.bytes - bytes > (is_text ? bytes : 0)) {
-    return absl::DataLossError(Cat("shape ", ToString(record.shape), " needs ",
-                                   Counted(bytes, "byte"), " but has ", record.bytes,
-                                   "; the file is damaged"));
+    return DataLoss(Cat("shape ", ToString(record.shape), " needs ", Counted(bytes, "byte"),
+                        " but has ", record.bytes, "; the file is damaged"));
   }
   if (is_text) record = DecodedFromLatin1(std::move(record), bytes);
 
@@ -172,7 +169,8 @@ absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile
 
 // `start` and `strides` count elements. A stride that is never taken may be anything.
 absl::StatusOr<View> ViewWithin(const Record& record, std::int64_t start, const Shape& strides) {
-  if (start < 0 || strides.size() != record.shape.size()) return Malformed("the tensor's layout");
+  if (start < 0 || strides.size() != record.shape.size())
+    return DamagedObject("the tensor's layout");
   View view{0, Shape(strides.size())};
   if (std::count(record.shape.begin(), record.shape.end(), 0) > 0) return view;
   const std::size_t element_bytes = SizeOf(record.dtype);
@@ -186,9 +184,9 @@ absl::StatusOr<View> ViewWithin(const Record& record, std::int64_t start, const 
     view.strides[axis] = static_cast<std::int64_t>(stride * element_bytes);
   }
   if (last >= count) {
-    return absl::DataLossError(Cat("shape ", ToString(record.shape), " with strides ",
-                                   ToString(strides), " from element ", start,
-                                   " leaves its storage of ", count, "; the file is damaged"));
+    return DataLoss(Cat("shape ", ToString(record.shape), " with strides ", ToString(strides),
+                        " from element ", start, " leaves its storage of ", count,
+                        "; the file is damaged"));
   }
   view.start = start * element_bytes;
   return view;
@@ -199,36 +197,35 @@ absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile
   const std::string_view form = call.callee.substr(call.callee.rfind('.') + 1);
   const bool names_dtype = form == "_rebuild_tensor_v3";
   if (form.starts_with("_rebuild_meta"))
-    return absl::UnimplementedError("this tensor is on the meta device, and so has no values");
+    return Unsupported("this tensor is on the meta device, and so has no values");
   if (!names_dtype && form != "_rebuild_tensor_v2" && form != "_rebuild_tensor") {
-    return absl::UnimplementedError(
+    return Unsupported(
         Cat("this tensor is made by ", Printable(call.callee),
             "; only dense ones are read, so call to_dense() or dequantize() before saving"));
   }
   const Pickled& arguments = *call.arguments;
   if (!arguments[names_dtype ? 7 : 6].items().empty()) {
-    return absl::UnimplementedError(
+    return Unsupported(
         "this is a conjugated or negated view; call resolve_conj() and resolve_neg() before "
         "saving");
   }
   if (arguments[0].callee() == "torch.storage._load_from_bytes")
-    return absl::UnimplementedError("this was written by pickle.dump; use torch.save instead");
+    return Unsupported("this was written by pickle.dump; use torch.save instead");
   LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(arguments[0]));
   if (!file.storages || !file.storages->contains(id.key)) {
-    return absl::DataLossError(Cat("its storage \"", Printable(id.key),
-                                   "\" is not in the file, which is incomplete or damaged"));
+    return DataLoss("its storage \"", Printable(id.key),
+                    "\" is not in the file, which is incomplete or damaged");
   }
   Record record = file.storages->find(id.key)->second;
   if (record.bytes != id.bytes) {
-    return absl::DataLossError(Cat("its storage has ", Counted(record.bytes, "byte"), " where ",
-                                   id.bytes, " are expected; the file is damaged"));
+    return DataLoss(Cat("its storage has ", Counted(record.bytes, "byte"), " where ", id.bytes,
+                        " are expected; the file is damaged"));
   }
   const std::optional<DataType> dtype =
       names_dtype ? DataTypeFromName(LastPartOf(arguments[6])) : id.dtype;
   if (!dtype) {
-    return absl::UnimplementedError(Cat("the type ",
-                                        Printable(arguments[6].text().value_or("of its storage")),
-                                        " is not supported"));
+    return Unsupported("the type ", Printable(arguments[6].text().value_or("of its storage")),
+                       " is not supported");
   }
   record.dtype = *dtype;
   LC_ASSIGN_OR_RETURN(record.shape, ReadPickledShape(arguments[2], limits));
@@ -251,10 +248,10 @@ absl::StatusOr<StorageId> ParseStorageId(const Pickled& id) {
   const std::int64_t count = fields[4].integer().value_or(-1);
   if (id.kind() != Pickled::Kind::kPersistentId || fields[0].text() != "storage" || !key ||
       count < 0 || count > INT64_MAX / 16) {
-    return Malformed("a reference to a storage");
+    return DamagedObject("a reference to a storage");
   }
   if (fields[5].kind() != Pickled::Kind::kNone) {
-    return absl::UnimplementedError(
+    return Unsupported(
         "views of storages, from before PyTorch 0.4, are not supported; save it again with a later "
         "one");
   }
@@ -263,8 +260,8 @@ absl::StatusOr<StorageId> ParseStorageId(const Pickled& id) {
     return StorageId{*key, dtype, static_cast<std::uint64_t>(count),
                      count * (dtype ? SizeOf(*dtype) : element_bytes)};
   }
-  return absl::UnimplementedError(
-      Cat("the storage class ", Printable(fields[1].text().value_or("?")), " is not supported"));
+  return Unsupported("the storage class ", Printable(fields[1].text().value_or("?")),
+                     " is not supported");
 }
 
 bool IsPickledTensor(const Pickled& object) {
@@ -293,11 +290,11 @@ absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFil
 
 absl::StatusOr<Shape> ReadPickledShape(const Pickled& object, const Limits& limits) {
   const Pickled& sizes = object.callee() == "torch.Size" ? object.arguments()[0] : object;
-  if (sizes.kind() != Pickled::Kind::kSequence) return Malformed("a shape");
+  if (sizes.kind() != Pickled::Kind::kSequence) return DamagedObject("a shape");
   LC_RETURN_IF_ERROR(limits.Check(Limit::kRank, sizes.items().size()));
   Shape shape;
   for (const Pickled* size : sizes.items()) {
-    if (shape.emplace_back(size->integer().value_or(-1)) < 0) return Malformed("a shape");
+    if (shape.emplace_back(size->integer().value_or(-1)) < 0) return DamagedObject("a shape");
   }
   return shape;
 }

@@ -157,10 +157,10 @@ class TensorSearch {
 
 // "ema, optimizer", safe to print.
 std::string TopKeysOf(std::span<const Find> finds) {
-  constexpr std::size_t kMostShown = 8;
+  constexpr std::size_t kMaxShown = 8;
   std::set<std::string> keys;
   for (const Find& find : finds) {
-    if (keys.size() == kMostShown) return Cat(absl::StrJoin(keys, ", "), " and more");
+    if (keys.size() == kMaxShown) return Cat(absl::StrJoin(keys, ", "), " and more");
     keys.insert(Printable(find.top_key()));
   }
   return absl::StrJoin(keys, ", ");
@@ -224,12 +224,11 @@ void WarnOfUnreached(const Pickle& pickle, std::span<const Find> finds,
 }
 
 absl::Status RefusalOf(const Pickled& foreign) {
-  if (foreign.kind() != Pickled::Kind::kCall)
-    return absl::UnimplementedError("this is a storage, not a tensor");
-  return absl::UnimplementedError(
-      Cat("this is a whole ", foreign.callee().empty() ? "module" : Printable(foreign.callee()),
-          " with tensors inside, which only its own code could take "
-          "out; save its state_dict() instead, or name another entry"));
+  if (foreign.kind() != Pickled::Kind::kCall) return Unsupported("this is a storage, not a tensor");
+  return Unsupported(Cat("this is a whole ",
+                         foreign.callee().empty() ? "module" : Printable(foreign.callee()),
+                         " with tensors inside, which only its own code could take "
+                         "out; save its state_dict() instead, or name another entry"));
 }
 
 }  // namespace
@@ -253,7 +252,7 @@ absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile&
                                         ? ReadPickledTensor(*find.object, file, options.limits)
                                         : RefusalOf(*find.object);
     if (!record.ok())
-      return is_one_object ? record.status() : Within(Printable(find.name), record.status());
+      return is_one_object ? record.status() : Annotate(Printable(find.name), record.status());
     if (!is_one_object) record->name = std::move(find.name);
     state.records.push_back(gatherer.Resolve(*std::move(record)));
   }

@@ -33,7 +33,7 @@ absl::StatusOr<Record> RecordOfEntry(const simdjson::dom::element& entry, const 
   const auto* known = std::find_if(kSafetensorsTypes.begin(), kSafetensorsTypes.end(),
                                    [&](const auto& each) { return each.first == type; });
   if (known == kSafetensorsTypes.end())
-    return absl::UnimplementedError(Cat("the type ", Printable(type), " is not supported"));
+    return Unsupported("the type ", Printable(type), " is not supported");
   Record record{.dtype = known->second};
   LC_ASSIGN_OR_RETURN(record.shape, CountsIn(entry["shape"], "shape"));
   LC_RETURN_IF_ERROR(limits.Check(Limit::kRank, record.shape.size()));
@@ -95,13 +95,13 @@ absl::StatusOr<Checkpoint> ReadSafetensors(const CheckpointFile& file, const Ope
     return InvalidArgument("the header claims ", header_bytes, " bytes, and safetensors allows ",
                            kLargestSafetensorsHeader, "; the file is damaged");
   }
-  LC_RETURN_IF_ERROR(Within("the header", options.limits.Check(Limit::kProgram, header_bytes)));
+  LC_RETURN_IF_ERROR(Annotate("the header", options.limits.Check(Limit::kProgram, header_bytes)));
   LC_ASSIGN_OR_RETURN(const std::string_view text, cursor.Take(header_bytes, "the header"));
   simdjson::dom::parser parser;
   LC_ASSIGN_OR_RETURN(const simdjson::dom::object header,
                       ParseJsonObject(parser, text, "the safetensors header"));
 
-  ReadyIndex index{.format = "safetensors"};
+  RecordList index{{.format = "safetensors"}};
   for (const auto [name, entry] : header) {
     if (name == kSafetensorsMetadataKey) {
       LC_ASSIGN_OR_RETURN(index.metadata, MetadataOfEntry(entry));
@@ -109,7 +109,7 @@ absl::StatusOr<Checkpoint> ReadSafetensors(const CheckpointFile& file, const Ope
     }
     LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, index.records.size() + 1));
     absl::StatusOr<Record> record = RecordOfEntry(entry, options.limits);
-    if (!record.ok()) return Within(Printable(name), record.status());
+    if (!record.ok()) return Annotate(Printable(name), record.status());
     index.records.emplace_back(*std::move(record)).name = name;
   }
   LC_RETURN_IF_ERROR(PlaceEndToEnd(index.records, file, cursor.offset()));

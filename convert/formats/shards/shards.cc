@@ -81,23 +81,23 @@ absl::Status TakeListed(Checkpoint shard, std::set<std::string> listed,
 
 absl::StatusOr<Checkpoint> ReadShards(const std::shared_ptr<ByteSource>& index,
                                       const Neighbourhood& beside, const OpenOptions& options) {
-  constexpr std::size_t kMostKeptOpen = 256;  // A process can often have only 1024 descriptors.
+  constexpr std::size_t kMaxKeptOpen = 256;  // A process can often have only 1024 descriptors.
   LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(index, options.limits));
   absl::StatusOr<ShardContents> shards = ParseShardIndex(text, options.limits);
-  LC_RETURN_IF_ERROR(Within(index->name(), shards.status()));
+  LC_RETURN_IF_ERROR(Annotate(index->name(), shards.status()));
   Checkpoint whole;
   std::vector<std::function<absl::Status()>> checks;
   for (auto& [name, listed] : *shards) {
     const std::filesystem::path path = beside.folder / name;
     const absl::StatusOr<CheckpointFile> file =
-        shards->size() > kMostKeptOpen ? beside.files.OpenBriefly(path) : beside.files.Open(path);
-    LC_RETURN_IF_ERROR(Within(Cat("a shard of ", index->name()), file.status()));
+        shards->size() > kMaxKeptOpen ? beside.files.OpenBriefly(path) : beside.files.Open(path);
+    LC_RETURN_IF_ERROR(Annotate(Cat("a shard of ", index->name()), file.status()));
     LC_ASSIGN_OR_RETURN(Checkpoint shard, ReadShard(*file, options));
-    if (shard.index.check_sums) checks.push_back(shard.index.check_sums);
+    if (shard.index.verify_checksums) checks.push_back(shard.index.verify_checksums);
     LC_RETURN_IF_ERROR(TakeListed(std::move(shard), std::move(listed), index->name(), whole));
   }
   if (checks.size() == shards->size()) {
-    whole.index.check_sums = [checks] {
+    whole.index.verify_checksums = [checks] {
       for (const auto& check : checks) LC_RETURN_IF_ERROR(check());
       return absl::OkStatus();
     };

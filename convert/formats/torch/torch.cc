@@ -11,7 +11,7 @@ namespace loadcombine {
 namespace {
 
 absl::Status BigEndian() {
-  return absl::UnimplementedError("this was saved on a big-endian machine, which is not supported");
+  return Unsupported("this was saved on a big-endian machine, which is not supported");
 }
 
 Record StorageAt(std::shared_ptr<ByteSource> source, std::uint64_t offset, std::uint64_t bytes) {
@@ -21,10 +21,9 @@ Record StorageAt(std::shared_ptr<ByteSource> source, std::uint64_t offset, std::
 absl::StatusOr<Checkpoint> TorchCheckpoint(const Pickle& pickle, const PickledFile& file,
                                            const OpenOptions& options) {
   LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(pickle, file, options));
-  return Checkpoint{{.format = "torch",
-                     .records = std::move(state.records),
-                     .context = {{kLayoutKey, kTorchLayout}}},
-                    std::move(state.warnings)};
+  return Checkpoint{
+      {{.format = "torch", .context = {{kLayoutKey, kTorchLayout}}}, std::move(state.records)},
+      std::move(state.warnings)};
 }
 
 // Holds every member to its CRC.
@@ -36,7 +35,7 @@ absl::Status ReadThrough(const Archive& archive) {
     if (!entry) return absl::OkStatus();
     absl::StatusOr<std::size_t> got = bytes.size();
     while (got.ok() && *got == bytes.size()) got = reader->Read(bytes);
-    LC_RETURN_IF_ERROR(Within(Printable(entry->name), got.status()));
+    LC_RETURN_IF_ERROR(Annotate(Printable(entry->name), got.status()));
   }
 }
 
@@ -68,11 +67,10 @@ class TorchZip {
 
   absl::StatusOr<Checkpoint> Read(const OpenOptions& options) {
     if (members_.contains("constants.pkl")) {
-      return absl::UnimplementedError(
+      return Unsupported(
           "this is a TorchScript program; save torch.jit.load(...).state_dict() instead");
     }
-    if (has_duplicates_)
-      return absl::DataLossError("two members have one name; the file is damaged");
+    if (has_duplicates_) return DataLoss("two members have one name; the file is damaged");
     LC_RETURN_IF_ERROR(Unpack());
     if (const auto order = members_.find("byteorder"); order != members_.end()) {
       LC_ASSIGN_OR_RETURN(const std::string text, TextOf(order->second));
@@ -86,13 +84,13 @@ class TorchZip {
     }
     Cursor cursor(*file.pickle);
     const absl::StatusOr<std::unique_ptr<Pickle>> pickle = Pickle::Read(cursor, archive_.limits);
-    LC_RETURN_IF_ERROR(Within("data.pkl", pickle.status()));
+    LC_RETURN_IF_ERROR(Annotate("data.pkl", pickle.status()));
     LC_ASSIGN_OR_RETURN(Checkpoint checkpoint, TorchCheckpoint(**pickle, file, options));
     if (has_sums_) {
-      checkpoint.index.check_sums = [whole =
-                                         Archive{archive_.file, archive_.format, archive_.limits}] {
-        return Within(whole.file->name(), ReadThrough(whole));
-      };
+      checkpoint.index.verify_checksums =
+          [whole = Archive{archive_.file, archive_.format, archive_.limits}] {
+            return Annotate(whole.file->name(), ReadThrough(whole));
+          };
     }
     return checkpoint;
   }
@@ -123,7 +121,7 @@ class TorchZip {
     const Member* pickle = &members_.at("data.pkl");
     const Member* version = &members_.at(VersionName());
     LC_RETURN_IF_ERROR(
-        Within("data.pkl", archive_.limits.Check(Limit::kProgram, pickle->entry.size)));
+        Annotate("data.pkl", archive_.limits.Check(Limit::kProgram, pickle->entry.size)));
     std::map<std::size_t, Member*> to_read;
     std::uint64_t unpacked = 0;
     for (auto& [name, member] : members_) {
@@ -147,7 +145,7 @@ class TorchZip {
     for (const auto& [position, member] : to_read) {
       for (; passed <= position; ++passed) LC_RETURN_IF_ERROR(reader->Next().status());
       absl::StatusOr<std::string> bytes = reader->ReadRest(archive_.limits, Limit::kMemory);
-      absl::Status status = Within(Printable(member->entry.name), bytes.status());
+      absl::Status status = Annotate(Printable(member->entry.name), bytes.status());
       if (status.ok()) {
         const std::size_t count = bytes->size();
         member->bytes = StorageAt(OwnMemory(*std::move(bytes), archive_.file->name()), 0, count);
@@ -188,7 +186,7 @@ absl::StatusOr<Checkpoint> ReadLegacyTorch(const CheckpointFile& file, const Ope
   }
   const auto& [magic, version, machine, objects, keys] = pickles;
   if (version->top().integer() != 1001)
-    return absl::UnimplementedError("this is an unknown version of PyTorch's legacy format");
+    return Unsupported("this is an unknown version of PyTorch's legacy format");
   if (machine->top().Find("little_endian").integer() != 1) return BigEndian();
 
   std::map<std::string_view, StorageId> ids;
@@ -204,8 +202,8 @@ absl::StatusOr<Checkpoint> ReadLegacyTorch(const CheckpointFile& file, const Ope
     const std::uint64_t offset = cursor.offset();
     LC_ASSIGN_OR_RETURN(const auto count, cursor.Read<std::uint64_t>("a storage's count"));
     if (id.empty() || count != id.mapped().count) {
-      return absl::DataLossError(Cat("the storage at offset ", offset,
-                                     " is not as the pickle describes it; the file is damaged"));
+      return DataLoss(Cat("the storage at offset ", offset,
+                          " is not as the pickle describes it; the file is damaged"));
     }
     pickled.storages->emplace(id.key(), StorageAt(file, cursor.offset(), id.mapped().bytes));
     LC_RETURN_IF_ERROR(cursor.Skip(id.mapped().bytes, "a storage"));

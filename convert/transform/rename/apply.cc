@@ -107,7 +107,7 @@ class Renamer {
     return has_matched;
   }
 
-  absl::StatusOr<std::vector<Change>> Finish(ReadyIndex& index) {
+  absl::StatusOr<std::vector<Change>> Finish(RecordList& index) {
     const Gatherer gatherer;
     const std::map<std::string, std::string> variables = std::exchange(index.variables, {});
     std::map<std::string, std::string> origins;
@@ -132,7 +132,7 @@ class Renamer {
   static absl::Status ChangeValues(const Rule& rule, const std::string& name, Draft& draft) {
     absl::StatusOr<std::optional<Record>> changed = WithNewValues(rule, draft.record);
     if (!changed.ok())
-      return Within(Cat(Printable(name), " ", ToString(draft.record.shape)), changed.status());
+      return Annotate(Cat(Printable(name), " ", ToString(draft.record.shape)), changed.status());
     if (std::optional<Record>& record = *changed) {
       draft.record = *std::move(record);
       draft.change.steps.emplace_back(NameOf(rule.verb));
@@ -159,12 +159,12 @@ class Renamer {
 }  // namespace
 
 absl::StatusOr<std::vector<Change>> ApplyRules(const RuleTable& table, const Limits& limits,
-                                               ReadyIndex& index,
+                                               RecordList& index,
                                                std::vector<std::string>& warnings) {
   Renamer renamer(std::exchange(index.records, {}), table.keeps_heads, limits);
   for (const Rule& rule : table.rules) {
     const absl::StatusOr<bool> has_matched = renamer.Apply(rule);
-    LC_RETURN_IF_ERROR(Within(rule.place, has_matched.status()));
+    LC_RETURN_IF_ERROR(Annotate(rule.place, has_matched.status()));
     if (*has_matched) continue;
     if (rule.verb == Verb::kExpect) {
       warnings.push_back(

@@ -14,7 +14,7 @@
 namespace loadcombine {
 namespace {
 
-absl::StatusOr<std::string> PresetFor(const ReadyIndex& index) {
+absl::StatusOr<std::string> PresetFor(const RecordList& index) {
   const Metadata metadata = MetadataToCarry(index);
   const std::string advice = Cat("; name one of ", PresetNames(), ", or a table of your own");
   if (!metadata.contains(kConfigKey))
@@ -34,7 +34,7 @@ absl::StatusOr<std::string> PresetFor(const ReadyIndex& index) {
 absl::StatusOr<RuleTable> ReadTable(const std::string& name, const Limits& limits) {
   if (PresetText(name)) return ParseRules("include " + name, name);
   const absl::StatusOr<std::shared_ptr<ByteSource>> file = OpenFile(name);
-  if (file.status().GetPayload(kNoSuchFile)) {
+  if (IsMissing(file.status())) {
     return InvalidArgument(Printable(name), " is neither a file of rules, nor auto, nor one of ",
                            PresetNames());
   }
@@ -44,7 +44,7 @@ absl::StatusOr<RuleTable> ReadTable(const std::string& name, const Limits& limit
 }
 
 // Its presets cut two positions, which is right only if the padding token's id is 1.
-absl::Status CheckRobertaPadding(const ReadyIndex& index) {
+absl::Status CheckRobertaPadding(const RecordList& index) {
   simdjson::dom::parser parser;
   const absl::StatusOr<simdjson::dom::object> config =
       ParseJsonObject(parser, MetadataToCarry(index)[kConfigKey], "its config.json");
@@ -59,7 +59,7 @@ absl::Status CheckRobertaPadding(const ReadyIndex& index) {
 
 // Which matrices are a linear layer's is not known, so after any transposition the layout is not.
 // A square one that the rules missed would fit anywhere.
-void NoteTranspositions(const std::vector<Change>& changes, ReadyIndex& index,
+void NoteTranspositions(const std::vector<Change>& changes, RecordList& index,
                         std::vector<std::string>& warnings) {
   std::set<std::optional<std::string>> turned;
   for (const Change& change : changes) {
@@ -82,7 +82,7 @@ void NoteTranspositions(const std::vector<Change>& changes, ReadyIndex& index,
                          Printable(KeyOf(*missed[0]))));
 }
 
-absl::Status RenameIn(ReadyIndex& index, const RenameOptions& options, const Limits& limits,
+absl::Status RenameIn(RecordList& index, const RenameOptions& options, const Limits& limits,
                       std::vector<Change>& changes, std::vector<std::string>& warnings) {
   LC_ASSIGN_OR_RETURN(const std::string name,
                       options.table == "auto" ? PresetFor(index) : options.table);
@@ -102,7 +102,7 @@ absl::StatusOr<Renamed> Rename(const Model& model, const RenameOptions& options)
   return WithoutExceptions([&]() -> absl::StatusOr<Renamed> {
     Renamed renamed;
     std::vector<std::string> warnings = model.warnings;
-    const auto edit = [&](ReadyIndex& index) {
+    const auto edit = [&](RecordList& index) {
       return RenameIn(index, options, model.limits, renamed.changes, warnings);
     };
     LC_ASSIGN_OR_RETURN(renamed.model, Reindexed(model, edit));

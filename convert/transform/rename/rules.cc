@@ -15,8 +15,8 @@
 namespace loadcombine {
 namespace {
 
-constexpr std::size_t kMostRules = 100'000;
-constexpr std::size_t kMostLines = 1'000'000;  // Even a blank one takes memory.
+constexpr std::size_t kMaxRules = 100'000;
+constexpr std::size_t kMaxLines = 1'000'000;  // Even a blank one takes memory.
 
 struct Usage {
   std::string_view verb;
@@ -106,7 +106,7 @@ class TableParser {
           words.end());
       if (words.empty()) continue;
       const std::string place = Cat(name, ": line ", number);
-      LC_RETURN_IF_ERROR(Within(place, Take(words, place, is_preset)));
+      LC_RETURN_IF_ERROR(Annotate(place, Take(words, place, is_preset)));
     }
     return absl::OkStatus();
   }
@@ -130,8 +130,8 @@ class TableParser {
       (is_preset ? preset_keeps_heads_ : own_choice_.emplace()) = words[1] == "keep";
       return absl::OkStatus();
     }
-    if (rules_.size() == kMostRules)
-      return InvalidArgument("a table can have at most ", kMostRules, " rules");
+    if (rules_.size() == kMaxRules)
+      return InvalidArgument("a table can have at most ", kMaxRules, " rules");
     LC_ASSIGN_OR_RETURN(Rule rule, ParseRule(words));
     rule.place = place;
     rule.is_of_preset = is_preset;
@@ -155,8 +155,8 @@ absl::StatusOr<RuleTable> ParseRules(std::string_view text, std::string_view nam
     return InvalidArgument(name, ": this is not UTF-8 text; save the table as UTF-8");
   if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
     return InvalidArgument(name, ": ", *diagnosis);
-  if (CountLines(text) > kMostLines)
-    return InvalidArgument(name, ": a table can have at most ", kMostLines, " lines");
+  if (CountLines(text) > kMaxLines)
+    return InvalidArgument(name, ": a table can have at most ", kMaxLines, " lines");
   TableParser parser;
   LC_RETURN_IF_ERROR(parser.Parse(text, name, /*is_preset=*/false));
   RuleTable table = std::move(parser).Finish();

@@ -7,7 +7,7 @@
 #include "convert/json/json.h"
 #include "loadcombine/tagger/tagger.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 #include "text/lexicon.h"
 #include "text/tagger/export/trained.h"
 #include "text/tagger/weights.h"
@@ -24,17 +24,17 @@ bool AreEqual(const DenseTensor& a, const DenseTensor& b) {
 void AddNavec(Trained navec, const std::string& name, Trained& trained) {
   const std::string id = navec.navec_id.value_or("");
   if (trained.navec_id.value_or(id) != id) {
-    Refuse("it was trained with the navec pack \"", Printable(trained.navec_id.value_or("")),
-           "\", and ", name, " is \"", Printable(id), "\"");
+    ThrowInvalid("it was trained with the navec pack \"", Printable(trained.navec_id.value_or("")),
+                 "\", and ", name, " is \"", Printable(id), "\"");
   }
   trained.navec_id = id;
   if (trained.vocabs.try_emplace("word", navec.vocabs["word"]).first->second !=
       navec.vocabs["word"])
-    Refuse("its words are not those of ", name);
+    ThrowInvalid("its words are not those of ", name);
   for (const auto& [key, tensor] : navec.tensors) {
     if (!AreEqual(trained.tensors.try_emplace(key, tensor).first->second, tensor))
-      Refuse("its ", key, " is not that of ", name,
-             "; give the pack that it was trained with, or none");
+      ThrowInvalid("its ", key, " is not that of ", name,
+                   "; give the pack that it was trained with, or none");
   }
 }
 
@@ -42,7 +42,8 @@ std::size_t CountLayers(const Trained& trained) {
   std::size_t count = 0;
   while (trained.tensors.contains(Cat("encoder.layers.", count, ".conv.weight"))) ++count;
   if (count == 0) {
-    Refuse("it has no encoder.layers.0.conv.weight, and so is none of slovnet's small taggers");
+    ThrowInvalid(
+        "it has no encoder.layers.0.conv.weight, and so is none of slovnet's small taggers");
   }
   return count;
 }
@@ -51,7 +52,7 @@ TaggerKind KindOf(const Trained& trained) {
   if (trained.tensors.contains("head.crf.transitions")) return TaggerKind::kEntities;
   if (trained.tensors.contains("head.kernel")) return TaggerKind::kSyntax;
   if (trained.tensors.contains("head.proj.weight")) return TaggerKind::kMorphology;
-  Refuse("its head is of no known kind: there is no head.proj.weight and no head.kernel");
+  ThrowInvalid("its head is of no known kind: there is no head.proj.weight and no head.kernel");
 }
 
 // A tensor that is passed over would change the results unseen.
@@ -72,7 +73,7 @@ void CheckAllIsUsed(const Trained& trained, TaggerKind kind, std::size_t layers)
   }
   for (const auto& [name, tensor] : trained.tensors) {
     if (!used.contains(name))
-      Refuse("it has ", Printable(name), ", for which a tagger has no layer");
+      ThrowInvalid("it has ", Printable(name), ", for which a tagger has no layer");
   }
 }
 
@@ -86,8 +87,8 @@ std::vector<Json> LayOutEncoder(Trained& trained, std::size_t layers) {
     const std::int64_t padding = (shape[0] - 1) / 2;
     if (const auto stated = trained.paddings.find(name);
         stated != trained.paddings.end() && stated->second != padding) {
-      Refuse(name, " has a kernel of ", shape[0], " and a padding of ", stated->second,
-             ", so it changes a sentence's length or is dilated; neither is supported");
+      ThrowInvalid(name, " has a kernel of ", shape[0], " and a padding of ", stated->second,
+                   ", so it changes a sentence's length or is dilated; neither is supported");
     }
     described.push_back(Json::Object({{"type", std::string_view("convolution, relu, batch norm")},
                                       {"in", shape[1]},
@@ -102,7 +103,7 @@ void PutItems(Trained& trained, const std::string& vocab, const char* record, co
               Bundle& records) {
   const auto found = trained.vocabs.extract(vocab);
   if (!found)
-    Refuse("the vocabulary \"", vocab, "\" is needed; give it as --vocab ", vocab, "=FILE");
+    ThrowInvalid("the vocabulary \"", vocab, "\" is needed; give it as --vocab ", vocab, "=FILE");
   std::vector<Vocab::Token> tokens;
   for (const std::string& item : found.mapped())
     tokens.push_back({item, static_cast<std::int32_t>(tokens.size())});
@@ -114,9 +115,9 @@ Model Assemble(Trained trained, const Limits& limits) {
   const TaggerKind kind = KindOf(trained);
   CheckAllIsUsed(trained, kind, layers);
   if (!trained.tensors.contains("emb.word.indexes")) {
-    Refuse("it needs its navec pack",
-           trained.navec_id ? Cat(", \"", Printable(*trained.navec_id), "\"") : "",
-           "; give that as --navec");
+    ThrowInvalid("it needs its navec pack",
+                 trained.navec_id ? Cat(", \"", Printable(*trained.navec_id), "\"") : "",
+                 "; give that as --navec");
   }
   constexpr auto kHeads = std::to_array<std::string_view>(
       {"linear, crf", "linear", "biaffine arcs, biaffine relations"});
@@ -133,20 +134,21 @@ Model Assemble(Trained trained, const Limits& limits) {
   PutItems(trained, "shape", kShapesRecord, limits, records);
   PutItems(trained, kind == TaggerKind::kSyntax ? "rel" : "tag", kLabelsRecord, limits, records);
   if (!trained.vocabs.empty())
-    Refuse("it has no use for the vocabulary \"", Printable(trained.vocabs.begin()->first), "\"");
-  return {
-      .limits = limits,
-      .index = std::make_shared<ReadyIndex>(ReadyIndex{
-          "tagger", records.ToAttachment("").records, {{kDescriptionKey, description.text()}}})};
+    ThrowInvalid("it has no use for the vocabulary \"", Printable(trained.vocabs.begin()->first),
+                 "\"");
+  const ModelInfo info{
+      .format = "tagger", .metadata = {{kDescriptionKey, description.text()}}, .needs_index = true};
+  return WithRecords({info, records.ToAttachment("").records}, {.limits = limits});
 }
 
 Trained ReadSource(const std::filesystem::path& source, const TaggerExportOptions& options) {
   const PackKind kind = KindOfPack(source, options.opening.limits);
   if (kind == PackKind::kNone) return ReadStateDict(source, options);
   const std::string name = Printable(source.native());
-  if (kind == PackKind::kNavec) Refuse(name, ": this is a navec pack, which goes after --navec");
+  if (kind == PackKind::kNavec)
+    ThrowInvalid(name, ": this is a navec pack, which goes after --navec");
   if (!options.vocabs.empty() || options.eps || options.padding || options.navec_id)
-    Refuse(name, ": a pack has its own vocabularies, eps, padding and navec id");
+    ThrowInvalid(name, ": a pack has its own vocabularies, eps, padding and navec id");
   return ReadSlovnetPack(source, options.opening.limits);
 }
 
@@ -155,15 +157,15 @@ Trained ReadSource(const std::filesystem::path& source, const TaggerExportOption
 
 absl::StatusOr<Model> ExportTagger(const std::filesystem::path& source,
                                    const TaggerExportOptions& options) {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     const Limits& limits = options.opening.limits;
     tagging::Trained trained = tagging::ReadSource(source, options);
     std::optional<tagging::Trained> navec;
     if (options.navec) navec = tagging::ReadNavecPack(*options.navec, limits);
-    return Concerning(Printable(source.native()), [&] {
+    return WithContext(Printable(source.native()), [&] {
       if (navec) tagging::AddNavec(*std::move(navec), Printable(options.navec->native()), trained);
       Model model = tagging::Assemble(std::move(trained), limits);
-      OrRefuse(Tagger::Load(model));
+      OrThrow(Tagger::Load(model));
       return model;
     });
   });

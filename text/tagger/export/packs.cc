@@ -15,15 +15,15 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string Unpacked(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
-  return OrRefuse(ReadWhole(OrRefuse(GunzipIfPacked(file, limits)), limits));
+  return OrThrow(ReadWhole(OrThrow(GunzipIfPacked(file, limits)), limits));
 }
 
 Items ItemsOf(std::string_view text, const Limits& limits) {
-  OrRefuse(limits.Check(Limit::kTokens, CountLines(text)));
+  OrThrow(limits.Check(Limit::kTokens, CountLines(text)));
   Items items;
   for (const std::string_view line : LinesOf(text)) {
     if (FindInvalidUtf8(line) || line.find('\0') != line.npos)
-      Refuse("line ", items.size() + 1, " is not UTF-8 text; save the file as UTF-8");
+      ThrowInvalid("line ", items.size() + 1, " is not UTF-8 text; save the file as UTF-8");
     items.emplace_back(line);
   }
   return items;
@@ -32,12 +32,12 @@ Items ItemsOf(std::string_view text, const Limits& limits) {
 class Pack {
  public:
   Pack(fs::path path, const Limits& limits) : path_(std::move(path)), limits_(limits) {
-    const FileTree::Kind kind = OrRefuse(LocalFiles().KindOf(path_));
+    const FileTree::Kind kind = OrThrow(LocalFiles().KindOf(path_));
     is_folder_ = kind == FileTree::Kind::kFolder;
     if (kind != FileTree::Kind::kFile) return;
-    const std::shared_ptr<ByteSource> file = OrRefuse(OpenFile(path_));
-    if (PackingOf(OrRefuse(HeadOf(*file))) == Packing::kTar)
-      archive_.emplace(OrRefuse(ArchiveTree::Mount(path_, {file, ArchiveFormat::kTar, limits})));
+    const std::shared_ptr<ByteSource> file = OrThrow(OpenFile(path_));
+    if (PackingOf(OrThrow(HeadOf(*file))) == Packing::kTar)
+      archive_.emplace(OrThrow(ArchiveTree::Mount(path_, {file, ArchiveFormat::kTar, limits})));
   }
 
   PackKind kind() const {
@@ -47,20 +47,20 @@ class Pack {
   }
 
   bool Has(const std::string& member) const {
-    return OrRefuse(files().KindOf(path_ / member)) == FileTree::Kind::kFile;
+    return OrThrow(files().KindOf(path_ / member)) == FileTree::Kind::kFile;
   }
   std::shared_ptr<ByteSource> Open(const std::string& member) const {
-    if (!Has(member)) Refuse(name(), ": there is no ", member, " in it; it may be cut short");
-    return OrRefuse(files().Open(path_ / member));
+    if (!Has(member)) ThrowInvalid(name(), ": there is no ", member, " in it; it may be cut short");
+    return OrThrow(files().Open(path_ / member));
   }
   std::string Read(const std::string& member) const {
-    return OrRefuse(ReadWhole(Open(member), limits_));
+    return OrThrow(ReadWhole(Open(member), limits_));
   }
 
   // `use(content)`, whose refusals get the member's name.
   template <typename Use>
   auto With(const std::string& member, const std::string& content, Use use) const {
-    return Concerning(Cat(name(), ": ", member), [&] { return use(content); });
+    return WithContext(Cat(name(), ": ", member), [&] { return use(content); });
   }
 
   std::string Id() const {
@@ -97,17 +97,17 @@ DenseTensor ReadWeight(const JsonValue& weight, const Pack& pack) {
                              .value_or(DataType::kFloat32);
   const std::string member = Cat("arrays/", weight["array"].Count(), ".bin");
   const std::string bytes = pack.Read(member);
-  return Concerning(member, [&] {
-    return OrRefuse(DenseTensor::FromBytes(dtype, shape, std::as_bytes(std::span(bytes))));
+  return WithContext(member, [&] {
+    return OrThrow(DenseTensor::FromBytes(dtype, shape, std::as_bytes(std::span(bytes))));
   });
 }
 
 // `path` ends with a dot, or is empty.
 void ReadWeightsUnder(const JsonValue& node, const std::string& path, const Pack& pack,
                       Trained& trained) {
-  constexpr std::size_t kMostTensors = 1024, kLongestName = 200;
-  if (trained.tensors.size() > kMostTensors || path.size() > kLongestName)
-    Refuse("it has far more, or far deeper, weights than any tagger");
+  constexpr std::size_t kMaxTensors = 1024, kLongestName = 200;
+  if (trained.tensors.size() > kMaxTensors || path.size() > kLongestName)
+    ThrowInvalid("it has far more, or far deeper, weights than any tagger");
   const std::string name = path.substr(0, path.size() - 1);
   if (node.is_list()) {
     std::size_t i = 0;
@@ -124,7 +124,7 @@ void ReadWeightsUnder(const JsonValue& node, const std::string& path, const Pack
 
 // Takes `count` numbers off the front.
 std::vector<std::uint32_t> TakeNumbers(std::string_view& bytes, std::size_t count) {
-  if (bytes.size() / sizeof(std::uint32_t) < count) Refuse("it is cut short");
+  if (bytes.size() / sizeof(std::uint32_t) < count) ThrowInvalid("it is cut short");
   std::vector<std::uint32_t> numbers(count);
   std::copy_n(bytes.data(), count * sizeof(std::uint32_t), reinterpret_cast<char*>(numbers.data()));
   bytes.remove_prefix(count * sizeof(std::uint32_t));
@@ -136,11 +136,11 @@ void ReadQuantisedVectors(std::string_view bytes, Trained& trained) {
   const std::int64_t vectors = header[0], width = header[1], parts = header[2],
                      centroids = header[3];
   if (parts == 0 || width % parts != 0 || vectors > std::ssize(bytes) / parts)
-    Refuse("its header is damaged, or it is cut short");
+    ThrowInvalid("its header is damaged, or it is cut short");
   const std::span<const std::byte> all = std::as_bytes(std::span(bytes));
-  trained.tensors["emb.word.indexes"] = OrRefuse(
+  trained.tensors["emb.word.indexes"] = OrThrow(
       DenseTensor::FromBytes(DataType::kUInt8, {vectors, parts}, all.first(vectors * parts)));
-  trained.tensors["emb.word.codes"] = OrRefuse(DenseTensor::FromBytes(
+  trained.tensors["emb.word.codes"] = OrThrow(DenseTensor::FromBytes(
       DataType::kFloat32, {parts, centroids, width / parts}, all.subspan(vectors * parts)));
 }
 
@@ -152,8 +152,9 @@ PackKind KindOfPack(const fs::path& path, const Limits& limits) {
 
 Items ReadItems(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
   const std::string text = Unpacked(file, limits);
-  return Concerning(file->name(), [&] {
-    if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes))) Refuse(*diagnosis);
+  return WithContext(file->name(), [&] {
+    if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
+      ThrowInvalid(*diagnosis);
     return ItemsOf(text, limits);
   });
 }
@@ -174,18 +175,20 @@ Trained ReadSlovnetPack(const fs::path& path, const Limits& limits) {
 Trained ReadNavecPack(const fs::path& path, const Limits& limits) {
   const Pack pack(path, limits);
   if (pack.kind() != PackKind::kNavec) {
-    const std::string head = OrRefuse(HeadOf(*OrRefuse(OpenFile(path))));
-    Refuse(pack.name(), ": ",
-           DiagnoseStandIn(head).value_or(pack.kind() == PackKind::kSlovnet
-                                              ? "this is a slovnet pack, and not navec's"
-                                              : "this is no navec pack, which is a tar file with "
-                                                "meta.json, vocab.bin and pq.bin"));
+    const std::string head = OrThrow(HeadOf(*OrThrow(OpenFile(path))));
+    ThrowInvalid(
+        pack.name(), ": ",
+        DiagnoseStandIn(head).value_or(pack.kind() == PackKind::kSlovnet
+                                           ? "this is a slovnet pack, and not navec's"
+                                           : "this is no navec pack, which is a tar file with "
+                                             "meta.json, vocab.bin and pq.bin"));
   }
   Trained trained{.navec_id = pack.Id()};
   pack.With("vocab.bin", Unpacked(pack.Open("vocab.bin"), limits), [&](std::string_view bytes) {
     const std::size_t count = TakeNumbers(bytes, TakeNumbers(bytes, 1)[0]).size();
     const Items& words = trained.vocabs["word"] = ItemsOf(bytes, limits);
-    if (words.size() != count) Refuse("it announces ", count, " words and has ", words.size());
+    if (words.size() != count)
+      ThrowInvalid("it announces ", count, " words and has ", words.size());
   });
   pack.With("pq.bin", pack.Read("pq.bin"),
             [&](std::string_view bytes) { ReadQuantisedVectors(bytes, trained); });

@@ -1,8 +1,8 @@
 #include "text/tagger/export/requests.h"
 
 #include "convert/write/output_path.h"
+#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "text/refusal.h"
 #include "text/tagger/export/trained.h"
 
 namespace loadcombine {
@@ -16,10 +16,10 @@ bool AsksForExport(const TaggerExportOptions& options) {
 absl::Status CheckExportOutput(const std::filesystem::path& source,
                                const TaggerExportOptions& options,
                                const std::filesystem::path& out) {
-  return Catching([&] {
+  return WithoutExceptions([&] {
     const auto check = [&](const std::filesystem::path& input) {
       if (IsSameFile(input, out))
-        Refuse(Printable(out.native()), ": the export reads this; write to another file");
+        ThrowInvalid(Printable(out.native()), ": the export reads this; write to another file");
     };
     check(source);
     if (options.navec) check(*options.navec);
@@ -29,7 +29,7 @@ absl::Status CheckExportOutput(const std::filesystem::path& source,
 
 absl::Status CheckIsNoPack(const std::filesystem::path& path, const Limits& limits) {
   const absl::StatusOr<tagging::PackKind> kind =
-      Catching([&] { return tagging::KindOfPack(path, limits); });
+      WithoutExceptions([&] { return tagging::KindOfPack(path, limits); });
   if (absl::IsResourceExhausted(kind.status())) return kind.status();
   if (kind.value_or(tagging::PackKind::kNone) == tagging::PackKind::kNone) return absl::OkStatus();
   return WithoutExceptions([&] {

@@ -4,7 +4,7 @@
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/load.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/model/ready_index.h"
+#include "serialize/model/index.h"
 #include "text/tagger/export/trained.h"
 #include "text/tagger/weights.h"
 
@@ -14,9 +14,9 @@ namespace {
 DenseTensor DeviationOf(const DenseTensor& variance, const std::string& name, float eps) {
   const DenseTensor floats = AsFloat32(variance, name);
   std::vector<float> deviations;
-  for (const float value : OrRefuse(floats.values<float>()))
+  for (const float value : OrThrow(floats.values<float>()))
     deviations.push_back(std::sqrt(value + eps));
-  return OrRefuse(DenseTensor::FromValues(variance.shape(), deviations));
+  return OrThrow(DenseTensor::FromValues(variance.shape(), deviations));
 }
 
 void Take(const std::string& name, const DenseTensor& tensor, const TaggerExportOptions& options,
@@ -44,12 +44,12 @@ DenseTensor Permuted(const DenseTensor& tensor, const std::string& name,
                      std::span<const int> order) {
   const Shape& from = tensor.shape();
   if (from.size() != order.size())
-    Refuse(Printable(name), " has shape ", ToString(from), ", and should have ", order.size(),
-           " dimensions");
+    ThrowInvalid(Printable(name), " has shape ", ToString(from), ", and should have ", order.size(),
+                 " dimensions");
   Shape shape;
   for (const int axis : order) shape.push_back(from[axis]);
   const DenseTensor floats = AsFloat32(tensor, Printable(name));
-  const std::span<const float> values = OrRefuse(floats.values<float>());
+  const std::span<const float> values = OrThrow(floats.values<float>());
   std::vector<float> moved(values.size());
   Shape position(from.size());
   for (const float value : values) {
@@ -59,25 +59,25 @@ DenseTensor Permuted(const DenseTensor& tensor, const std::string& name,
     for (std::size_t axis = from.size(); axis-- > 0 && ++position[axis] == from[axis];)
       position[axis] = 0;
   }
-  return OrRefuse(DenseTensor::FromValues(shape, moved));
+  return OrThrow(DenseTensor::FromValues(shape, moved));
 }
 
 Trained ReadStateDict(const std::filesystem::path& path, const TaggerExportOptions& options) {
-  const Model model = OrRefuse(OpenAnyModel(path, options.opening));
-  if (model.index && model.index->check_sums) OrRefuse(model.index->check_sums());
-  const Loaded loaded = OrRefuse(Load(model));
+  const Model model = OrThrow(OpenAnyModel(path, options.opening));
+  OrThrow(VerifyFormatChecksums(model));
+  const Loaded loaded = OrThrow(Load(model));
   Trained trained{.navec_id = options.navec_id};
-  Concerning(Printable(path.native()), [&] {
+  WithContext(Printable(path.native()), [&] {
     if (MetadataOf(model, loaded.records).contains(kDescriptionKey))
-      Refuse("this has been exported already");
+      ThrowInvalid("this has been exported already");
     for (std::size_t i = 0; i < loaded.values.size(); ++i) {
       const auto* tensor = std::get_if<DenseTensor>(&loaded.values[i]);
-      if (tensor == nullptr) Refuse("this is no state dict: it holds more than tensors");
+      if (tensor == nullptr) ThrowInvalid("this is no state dict: it holds more than tensors");
       Take(KeyOf(loaded.records[i]), *tensor, options, trained);
     }
   });
   for (const auto& [name, file] : options.vocabs)
-    trained.vocabs[name] = ReadItems(OrRefuse(OpenFile(file)), options.opening.limits);
+    trained.vocabs[name] = ReadItems(OrThrow(OpenFile(file)), options.opening.limits);
   return trained;
 }
 

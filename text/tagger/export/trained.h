@@ -4,9 +4,9 @@
 #include <map>
 #include <span>
 
+#include "core/status.h"
 #include "loadcombine/core/dense_tensor.h"
 #include "loadcombine/tagger/export.h"
-#include "text/refusal.h"
 
 namespace loadcombine::tagging {
 

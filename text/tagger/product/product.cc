@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "text/refusal.h"
 #include "text/tagger/product/tiles.h"
 
 namespace loadcombine::tagging {
@@ -30,7 +30,7 @@ Multiplier ChooseMultiplier() {
   for (const Multiplier& each : usable) {
     if (each.name == forced) return each;
   }
-  Refuse("LOADCOMBINE_PRODUCT is ", Printable(forced), ", which this CPU does not have");
+  ThrowInvalid("LOADCOMBINE_PRODUCT is ", Printable(forced), ", which this CPU does not have");
 }
 
 const Multiplier& ChosenMultiplier() {

@@ -18,7 +18,7 @@ void PutMergeLines(std::span<const std::string_view> lines, Definition& definiti
     if (lines[i].empty() || (i == 0 && lines[i].find("#version") != std::string_view::npos))
       continue;
     if (const auto problem = rows.Add(lines[i]))
-      Refuse("line ", i + 1, " of the merges ", *problem);
+      ThrowInvalid("line ", i + 1, " of the merges ", *problem);
   }
   rows.PutIn(definition.records());
 }
@@ -75,14 +75,15 @@ void SetClipRules(ClipRules rules, Definition& definition) {
 Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
                               const Limits& limits) {
   if (const auto diagnosis = DiagnoseStandIn(merges.substr(0, kHeadBytes)))
-    Refuse("merges.txt: ", *diagnosis);
+    ThrowInvalid("merges.txt: ", *diagnosis);
   const Family by_content = vocab.Find("<|startoftext|>") && vocab.Find("a</w>") ? Family::kClip
                             : vocab.Find("<s>") && vocab.Find("</s>")            ? Family::kRoberta
                                                                                  : Family::kGpt2;
   const Family family =
       config.FamilyAmong({Family::kGpt2, Family::kRoberta, Family::kClip}).value_or(by_content);
   if (!vocab.Find("Ġ"))
-    Refuse("this vocabulary is not byte-level, so its rules are not known; use a tokenizer.json");
+    ThrowInvalid(
+        "this vocabulary is not byte-level, so its rules are not known; use a tokenizer.json");
   Definition definition = DefinitionOver(vocab, limits);
   PutMergeLines(TrimmedLinesOf(merges, limits), definition);
 
@@ -117,7 +118,8 @@ bool IsClipMerges(std::string_view text) {
 Definition FromClipMerges(std::string_view text, const Limits& limits) {
   std::vector<std::string_view> lines = TrimmedLinesOf(text, limits);
   if (lines.size() <= kClipMerges || std::count(&lines[1], &lines[kClipMerges] + 1, "") > 0)
-    Refuse("CLIP needs ", kClipMerges, " merges with no blank line; this file may be cut short");
+    ThrowInvalid("CLIP needs ", kClipMerges,
+                 " merges with no blank line; this file may be cut short");
   lines.resize(1 + kClipMerges);
   std::array<char32_t, 256> alphabet = kByteCharacters;
   std::ranges::sort(alphabet);
@@ -141,7 +143,7 @@ Definition WithClipRules(Definition clip, ClipRules rules, const Limits& limits)
   const std::optional<std::int32_t> start =
       clip.IdOf(is_hub ? "<|startoftext|>" : "<start_of_text>");
   if (!start || clip.Settings()["model"]["end_of_word_suffix"].String("") != kWordEnd)
-    Refuse("this is not CLIP's vocabulary; HuggingfaceTokenizer takes any");
+    ThrowInvalid("this is not CLIP's vocabulary; HuggingfaceTokenizer takes any");
   if (is_hub == (rules == ClipRules::kHub)) return clip;
   std::vector<std::string> spelt;
   for (std::int32_t id = 0; id < *start; ++id)

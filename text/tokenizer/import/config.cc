@@ -43,8 +43,8 @@ std::optional<Family> Config::FamilyAmong(std::initializer_list<Family> possible
         std::ranges::count(possible, family) > 0)
       return family;
   }
-  Refuse("the config beside it is for \"", Printable(stated),
-         "\", whose rules for this kind of file are not known; use its tokenizer.json");
+  ThrowInvalid("the config beside it is for \"", Printable(stated),
+               "\", whose rules for this kind of file are not known; use its tokenizer.json");
 }
 
 std::optional<std::string> Config::Named(std::string_view key) const {

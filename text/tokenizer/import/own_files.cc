@@ -24,7 +24,7 @@ class Surroundings {
   auto Read(const char* name, Parse parse) const -> std::optional<decltype(parse(std::string()))> {
     if (!folder_ || !IsThere(*folder_ / name)) return std::nullopt;
     const std::string text = ContentOf(*folder_ / name, limits_);
-    return Concerning(Cat(name, " beside it"), [&] { return parse(text); });
+    return WithContext(Cat(name, " beside it"), [&] { return parse(text); });
   }
 
   Config ReadConfig() const {
@@ -46,7 +46,7 @@ Definition FromJsonText(const std::string& text, const Surroundings& beside, con
   const JsonValue file = JsonValue::Parse(text, "this");
   if (file["[UNK]"].is_null()) wanted.RefuseLowercase();
   if (file["model"].is_object()) return FromTokenizerJson(file, beside.ReadConfig(), limits);
-  const Vocab vocab = OrRefuse(ParseVocabText(text, /*must_be_json=*/true, limits));
+  const Vocab vocab = OrThrow(ParseVocabText(text, /*must_be_json=*/true, limits));
   const auto merges = beside.Read("merges.txt", [](const std::string& each) { return each; });
   if (merges) return FromVocabAndMerges(vocab, *merges, beside.ReadConfig(), limits);
   if (vocab.Find("[UNK]")) return FromWordPieces(vocab, beside.ReadConfig(), wanted.options);
@@ -57,7 +57,7 @@ Definition FromMergesText(const std::string& text, const Surroundings& beside,
                           const Limits& limits) {
   if (IsClipMerges(text)) return FromClipMerges(text, limits);
   const std::optional<Vocab> vocab = beside.Read("vocab.json", [&](const std::string& each) {
-    return OrRefuse(ParseVocabText(each, /*must_be_json=*/true, limits));
+    return OrThrow(ParseVocabText(each, /*must_be_json=*/true, limits));
   });
   if (!vocab) RefuseAsAbsent("these merges need their vocab.json beside them");
   return FromVocabAndMerges(*vocab, text, beside.ReadConfig(), limits);
@@ -68,7 +68,7 @@ Definition FromVocabLines(std::string_view text, const Surroundings& beside,
   std::string trimmed;
   for (const std::string_view line : TrimmedLinesOf(text, options.limits))
     trimmed.append(line).append("\n");
-  const Vocab vocab = OrRefuse(ParseVocabText(trimmed, /*must_be_json=*/false, options.limits));
+  const Vocab vocab = OrThrow(ParseVocabText(trimmed, /*must_be_json=*/false, options.limits));
   return FromWordPieces(vocab, beside.ReadConfig(), options);
 }
 
@@ -77,14 +77,14 @@ Definition FromVocabLines(std::string_view text, const Surroundings& beside,
 std::optional<Found> FromOwnFile(const std::shared_ptr<ByteSource>& file,
                                  const std::optional<fs::path>& path, const Wanted& wanted) {
   const Limits& limits = wanted.options.limits;
-  const std::shared_ptr<ByteSource> content = OrRefuse(GunzipIfPacked(file, limits));
-  const std::string head = OrRefuse(HeadOf(*content));
+  const std::shared_ptr<ByteSource> content = OrThrow(GunzipIfPacked(file, limits));
+  const std::string head = OrThrow(HeadOf(*content));
   const fs::path suffix = path.value_or("").extension();
   const bool is_sentencepiece = SentencePieceFile::StartsLikeOne(head);
   const bool is_text = head.find('\0') == head.npos || suffix == ".txt";
   if (!is_sentencepiece && (!is_text || ProgramFormatOf(head))) return std::nullopt;
 
-  const std::string text = OrRefuse(ReadWhole(content, limits));
+  const std::string text = OrThrow(ReadWhole(content, limits));
   const bool is_merges = IsClipMerges(text) || TrimStart(head).starts_with("#version") ||
                          path.value_or("").filename() == "merges.txt";
   const Surroundings beside(path ? std::optional(path->parent_path()) : std::nullopt, limits);
@@ -97,7 +97,7 @@ std::optional<Found> FromOwnFile(const std::shared_ptr<ByteSource>& file,
     if (is_merges) return FromMergesText(text, beside, limits);
     return FromVocabLines(text, beside, wanted.options);
   };
-  return Found{file->name(), Concerning(file->name(), define)};
+  return Found{file->name(), WithContext(file->name(), define)};
 }
 
 }  // namespace loadcombine::text

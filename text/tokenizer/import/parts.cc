@@ -9,7 +9,7 @@
 namespace loadcombine::text {
 
 std::vector<std::string_view> TrimmedLinesOf(std::string_view text, const Limits& limits) {
-  OrRefuse(limits.Check(Limit::kTokens, CountLines(text)));
+  OrThrow(limits.Check(Limit::kTokens, CountLines(text)));
   std::vector<std::string_view> lines = LinesOf(text);
   for (std::string_view& line : lines) line = line.substr(0, line.find_last_not_of(" \t") + 1);
   return lines;
@@ -32,7 +32,7 @@ std::optional<std::string> MergeRows::Add(std::string_view both) {
 }
 
 void MergeRows::PutIn(Bundle& records) const {
-  records.Put(kMergesRecord, OrRefuse(DenseTensor::FromValues({std::ssize(rows_) / 3, 3}, rows_)));
+  records.Put(kMergesRecord, OrThrow(DenseTensor::FromValues({std::ssize(rows_) / 3, 3}, rows_)));
 }
 
 Json ProcessingOf(std::string_view type, const std::string& cls, const std::string& sep,
@@ -41,8 +41,8 @@ Json ProcessingOf(std::string_view type, const std::string& cls, const std::stri
   for (const auto& [key, token] : {std::pair("cls", &cls), {"sep", &sep}}) {
     const std::optional<std::int32_t> id = definition.IdOf(*token);
     if (!id)
-      Refuse("the vocabulary has no ", Printable(*token),
-             "; it may be cut short, or of another kind");
+      ThrowInvalid("the vocabulary has no ", Printable(*token),
+                   "; it may be cut short, or of another kind");
     more.emplace_back(key, std::vector<Json>{std::string_view(*token), *id});
   }
   return Json::Object(more);

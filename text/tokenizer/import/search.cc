@@ -7,26 +7,24 @@ namespace loadcombine::text {
 
 void Wanted::RefuseLowercase() const {
   if (options.lowercase)
-    Refuse(
+    ThrowInvalid(
         "this has its own rules for case; lowercase and --cased are for a bare WordPiece "
         "vocabulary");
 }
 
 void Wanted::RefuseVocabulary() const {
   if (options.vocabulary)
-    Refuse("this is no model, and so has no vocabulary records to choose from");
+    ThrowInvalid("this is no model, and so has no vocabulary records to choose from");
 }
 
 bool IsThere(const std::filesystem::path& path) {
-  return OrRefuse(LocalFiles().KindOf(path)) != FileTree::Kind::kAbsent;
+  return OrThrow(LocalFiles().KindOf(path)) != FileTree::Kind::kAbsent;
 }
 
 std::string ContentOf(const std::filesystem::path& path, const Limits& limits) {
-  return OrRefuse(ReadWhole(OrRefuse(OpenFile(path)), limits));
+  return OrThrow(ReadWhole(OrThrow(OpenFile(path)), limits));
 }
 
-void RefuseAsAbsent(std::string_view message) {
-  throw Refusal{MarkedAsNoSuchFile(Unavailable(message))};
-}
+void RefuseAsAbsent(std::string_view message) { Throw(Missing(message)); }
 
 }  // namespace loadcombine::text

@@ -35,7 +35,7 @@ Json TemplateAround(const Names& before, const Names& after, const Definition& d
   for (const Names* names : {&before, &after}) {
     for (const std::string& token : *names) {
       const std::optional<std::int32_t> id = definition.IdOf(token);
-      if (!id) Refuse("the vocabulary has no ", token, ", which its family needs");
+      if (!id) ThrowInvalid("the vocabulary has no ", token, ", which its family needs");
       special.emplace_back(token, Json::Object({{"ids", std::vector{*id}}}));
     }
   }
@@ -77,7 +77,7 @@ void SetLlamaEnds(bool adds_start, bool adds_end, Definition& definition) {
 void SetLegacySpacing(bool is_legacy, Definition& definition) {
   if (!is_legacy &&
       SentencePieceFile(definition.records().Bytes(kSentencePieceRecord)).squeezes_spaces)
-    Refuse("legacy spacing cannot be turned off for a model that removes extra spaces");
+    ThrowInvalid("legacy spacing cannot be turned off for a model that removes extra spaces");
   SetFromText(is_legacy ? R"({"model": {"type": "SentencePiece"}, "pre_tokenizer": null})"
                         : R"({"model": {"type": "SentencePiece", "dummy_prefix": false},
                               "pre_tokenizer": {"type": "DummyPrefix"}})",
@@ -90,7 +90,8 @@ Definition FromSentencePiece(std::string_view bytes, const Config& config, bool 
   std::optional<Family> family =
       config.FamilyAmong({Family::kLlama, Family::kT5, Family::kXlmRoberta});
   if (is_llama && family.value_or(Family::kLlama) != Family::kLlama)
-    Refuse("the conditioner needs a Llama model, and the config beside this one says otherwise");
+    ThrowInvalid(
+        "the conditioner needs a Llama model, and the config beside this one says otherwise");
   if (is_llama) family = Family::kLlama;
 
   Definition definition = DefinitionOver(TokensOf(file, family == Family::kXlmRoberta), limits);

@@ -16,13 +16,13 @@ bool NamesSettings(const std::filesystem::path& path) {
 
 Found FromSettingsFile(const std::filesystem::path& path, const Wanted& wanted) {
   const std::string name = Printable(path.native());
-  Concerning(name, [&] {
+  WithContext(name, [&] {
     wanted.RefuseLowercase();
     wanted.RefuseVocabulary();
   });
-  const TokenizerSettings settings = OrRefuse(TokenizerSettings::Read(path, wanted.options.limits));
+  const TokenizerSettings settings = OrThrow(TokenizerSettings::Read(path, wanted.options.limits));
   const std::shared_ptr<TextEncoder> built =
-      Concerning(name, [&] { return OrRefuse(TokenizerRegistry().Build(settings)); });
+      WithContext(name, [&] { return OrThrow(TokenizerRegistry().Build(settings)); });
   Found found{name, TokenizerAccess::DefinitionOf(dynamic_cast<Tokenizer&>(*built))};
   if (const auto* conditioner = dynamic_cast<Conditioner*>(built.get());
       conditioner != nullptr && conditioner->lacks_pinyin_tables())

@@ -1,10 +1,10 @@
 #include "text/tokenizer/import/sources.h"
 
 #include "convert/open/hub.h"
-#include "convert/transform/reindex.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/model/index.h"
 #include "text/tokenizer/import/importers.h"
 #include "text/tokenizer/import/own_files.h"
 #include "text/tokenizer/import/settings_file.h"
@@ -25,20 +25,20 @@ Found FromFolder(const fs::path& folder, const Wanted& wanted) {
   }
   const absl::StatusOr<Model> model = OpenModel(folder, {.limits = wanted.options.limits});
   if (absl::IsResourceExhausted(model.status()) || model.ok())
-    return FindDefinition(OrRefuse(model), wanted);
+    return FindDefinition(OrThrow(model), wanted);
   RefuseAsAbsent(Cat(Printable(folder.native()),
                      ": this folder has no tokenizer.json, vocab.txt, vocab.json, tokenizer.model "
                      "or other tokenizer file"));
 }
 
 Found FromHubCache(const HubName& name, const Wanted& wanted) {
-  const fs::path path = OrRefuse(FindInHubCache(name));
+  const fs::path path = OrThrow(FindInHubCache(name));
   try {
     return FindDefinition(path, wanted);
-  } catch (const Refusal& refusal) {
-    if (!refusal.status.GetPayload(kNoSuchFile)) throw;
+  } catch (const StatusError& error) {
+    if (!IsMissing(error.status())) throw;
     RefuseAsAbsent(
-        Cat(refusal.status.message(), "; to download the rest, run `", DownloadCommand(name), "`"));
+        Cat(error.status().message(), "; to download the rest, run `", DownloadCommand(name), "`"));
   }
 }
 
@@ -52,59 +52,60 @@ const Record& ChooseVocabulary(std::span<const Record> records,
     if (keys.size() < 200) keys += Cat(keys.empty() ? "" : ", ", Printable(KeyOf(record)));
   }
   if (keys.empty())
-    Refuse("it holds no tokenizer and no vocabulary; `loadcombine convert --tokenizer` adds one");
-  if (chosen.size() != 1) Refuse("choose one of its vocabularies: ", keys);
+    ThrowInvalid(
+        "it holds no tokenizer and no vocabulary; `loadcombine convert --tokenizer` adds one");
+  if (chosen.size() != 1) ThrowInvalid("choose one of its vocabularies: ", keys);
   return *chosen[0];
 }
 
 }  // namespace
 
 Found FindDefinition(const Model& model, const Wanted& wanted) {
-  const Model indexed = OrRefuse(Indexed(model));
-  const std::vector<Record>& records = indexed.index->records;
+  Model seekable = model;
+  const std::vector<Record> records = OrThrow(ListRecords(seekable)).records;
   const std::string name = model.parts.empty() ? "the model" : model.parts[0].source->name();
   if (!wanted.options.vocabulary) {
     if (std::optional<Definition> stored = Definition::Unpack(records, name, model.limits)) {
-      Concerning(name, [&] { wanted.RefuseLowercase(); });
+      WithContext(name, [&] { wanted.RefuseLowercase(); });
       return {name, *std::move(stored)};
     }
   }
   const Record record =
-      Concerning(name, [&] { return ChooseVocabulary(records, wanted.options.vocabulary); });
+      WithContext(name, [&] { return ChooseVocabulary(records, wanted.options.vocabulary); });
   const Loaded loaded =
-      OrRefuse(LoadRecords({record}, {.vocab_mode = VocabMode::kByteExact}, model.limits));
-  return {name, Concerning(Describe(record), [&] {
+      OrThrow(LoadRecords({record}, {.vocab_mode = VocabMode::kByteExact}, model.limits));
+  return {name, WithContext(Describe(record), [&] {
             return FromWordPieces(std::get<Vocab>(loaded.values[0]), {}, wanted.options);
           })};
 }
 
 Found FindDefinition(const std::shared_ptr<ByteSource>& source, const Wanted& wanted) {
-  if (source == nullptr) Refuse("the source is null");
-  const std::shared_ptr<ByteSource> file = OrRefuse(Seekable(source, wanted.options.limits));
+  if (source == nullptr) ThrowInvalid("the source is null");
+  const std::shared_ptr<ByteSource> file = OrThrow(Seekable(source, wanted.options.limits));
   if (std::optional<Found> found = FromOwnFile(file, std::nullopt, wanted))
     return *std::move(found);
-  return FindDefinition(OrRefuse(OpenAnyModel(file, {.limits = wanted.options.limits})), wanted);
+  return FindDefinition(OrThrow(OpenAnyModel(file, {.limits = wanted.options.limits})), wanted);
 }
 
 Found FindDefinition(const fs::path& path, const Wanted& wanted) {
-  const FileTree::Kind kind = OrRefuse(LocalFiles().KindOf(path));
+  const FileTree::Kind kind = OrThrow(LocalFiles().KindOf(path));
   if (kind == FileTree::Kind::kFolder) return FromFolder(path, wanted);
   if (kind == FileTree::Kind::kOther)
-    return FindDefinition(OrRefuse(LocalFiles().Open(path)), wanted);
+    return FindDefinition(OrThrow(LocalFiles().Open(path)), wanted);
   if (kind == FileTree::Kind::kFile) {
     if (NamesSettings(path)) return FromSettingsFile(path, wanted);
-    if (std::optional<Found> found = FromOwnFile(OrRefuse(OpenFile(path)), path, wanted))
+    if (std::optional<Found> found = FromOwnFile(OrThrow(OpenFile(path)), path, wanted))
       return *std::move(found);
   }
   const OpenOptions opening{.limits = wanted.options.limits};
   const std::optional<HubName> name =
       kind == FileTree::Kind::kAbsent ? ParseHubName(path.native()) : std::nullopt;
-  if (name && OpenModel(path, opening).status().GetPayload(kNoSuchFile)) {
+  if (name && IsMissing(OpenModel(path, opening).status())) {
     if (path.native().starts_with("hf:")) return FromHubCache(*name, wanted);
-    return Concerning(Cat(Printable(path.native()), ": there is no such file; as a hub name"),
-                      [&] { return FromHubCache(*name, wanted); });
+    return WithContext(Cat(Printable(path.native()), ": there is no such file; as a hub name"),
+                       [&] { return FromHubCache(*name, wanted); });
   }
-  return FindDefinition(OrRefuse(OpenAnyModel(path, opening)), wanted);
+  return FindDefinition(OrThrow(OpenAnyModel(path, opening)), wanted);
 }
 
 }  // namespace loadcombine::text

@@ -42,9 +42,9 @@ bool Lowercases(const Traits& traits, const Config& config, Definition& definiti
 
 // Embedding tables are often rounded up a little.
 void WarnIfShort(const Config& config, Definition& definition) {
-  constexpr std::int32_t kMostSpareRows = 256;
+  constexpr std::int32_t kMaxSpareRows = 256;
   const std::int32_t rows = config.model["vocab_size"].Count(0);
-  if (rows - kMostSpareRows <= definition.next_id()) return;
+  if (rows - kMaxSpareRows <= definition.next_id()) return;
   definition.Warn(Cat("the vocabulary has ", definition.next_id(), " tokens, and config.json says ",
                       rows, "; it may be cut short"));
 }
@@ -56,8 +56,9 @@ Definition FromWordPieces(const Vocab& vocab, const Config& config,
   config.FamilyAmong({Family::kBert});
   const std::string unknown = config.Named("unk_token").value_or("[UNK]");
   if (!vocab.Find(unknown)) {
-    Refuse("there is no ", Printable(unknown),
-           " in it, so this is no WordPiece vocabulary, nor any other kind of tokenizer file");
+    ThrowInvalid(
+        "there is no ", Printable(unknown),
+        " in it, so this is no WordPiece vocabulary, nor any other kind of tokenizer file");
   }
   Definition definition = DefinitionOver(vocab, options.limits);
   AddUsualTokens({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}, definition);

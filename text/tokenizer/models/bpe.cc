@@ -23,7 +23,8 @@ class Bpe final : public WordModel {
     const JsonValue dropout = parts.description["dropout"];
     if (!dropout.is_null() && dropout.Number() != 0)
       dropout.Reject("asks for random merges, which are for training and not supported");
-    if (prefix_.size() + suffix_.size() > 64) Refuse("the subword prefix and suffix are too long");
+    if (prefix_.size() + suffix_.size() > 64)
+      ThrowInvalid("the subword prefix and suffix are too long");
     // Byte-level files name one that they neither need nor have.
     unknown_name_ = parts.description["unk_token"].String("");
     for (int byte = 0; takes_bytes_ && byte < 256; ++byte) {
@@ -145,7 +146,8 @@ class Bpe final : public WordModel {
 
   std::int32_t UnknownId() const {
     const std::optional<std::int32_t> id = lexicon_.IdOf(unknown_name_);
-    if (!id) Refuse("the unknown token, ", Printable(unknown_name_), ", is not in the vocabulary");
+    if (!id)
+      ThrowInvalid("the unknown token, ", Printable(unknown_name_), ", is not in the vocabulary");
     return *id;
   }
 

@@ -61,12 +61,12 @@ Merges::Merges(std::span<const std::int32_t> rows, const Lexicon& lexicon, bool 
     : edges_(lexicon.size()) {
   const std::size_t count = rows.size() / 3;
   if (lexicon.size() > kNoId || count >= kNoRank)
-    Refuse("BPE takes at most 2,097,151 tokens and 4,194,302 merges");
+    ThrowInvalid("BPE takes at most 2,097,151 tokens and 4,194,302 merges");
   if (std::ranges::any_of(rows, [&](std::uint32_t id) { return id >= lexicon.size(); }))
-    Refuse("a merge has an id that is not in the vocabulary");
+    ThrowInvalid("a merge has an id that is not in the vocabulary");
   // With under half of the slots in use, a failure is rare.
   for (int tries = 1; !TryToIndex(rows); ++tries) {
-    if (tries == 64) Refuse("the merges cannot be indexed");
+    if (tries == 64) ThrowInvalid("the merges cannot be indexed");
     multipliers_ = {multipliers_[0] * multipliers_[1], multipliers_[0] * 0xD6E8FEB86659FD93};
   }
 
@@ -110,12 +110,12 @@ inline std::uint32_t Merges::RankOf(std::uint64_t pair) const {
 
 // Each merge waits for the lookups of the one before. So many runs take their steps in turn, with
 // no branch that depends on a run, and the processor overlaps their waits.
-template <std::size_t kMostPieces>
+template <std::size_t kMaxPieces>
 class Merges::ShortRuns {
  public:
   explicit ShortRuns(const Merges& merges) : merges_(merges) {}
 
-  // `ranks` are those of each piece with the next, and kMostPieces of them can be read.
+  // `ranks` are those of each piece with the next, and kMaxPieces of them can be read.
   void Add(std::span<Piece> pieces, const std::int32_t* ranks) {
     if (count_ == runs_.size()) Finish();
     Run& run = runs_[count_++];
@@ -145,12 +145,12 @@ class Merges::ShortRuns {
   }
 
  private:
-  static constexpr int kSize = kMostPieces;
+  static constexpr int kSize = kMaxPieces;
   static constexpr std::uint32_t kNone = kNoRank * kSize;
   static constexpr std::size_t kAtOnce = 32;
 
   struct Run {
-    std::array<std::uint32_t, kMostPieces> pairs;  // A rank above the position of its left piece.
+    std::array<std::uint32_t, kMaxPieces> pairs;  // A rank above the position of its left piece.
     Piece* pieces;
     std::uint64_t alive;
     // Of the step that is under way.
@@ -162,7 +162,7 @@ class Merges::ShortRuns {
 
   static std::int32_t Lowest(const Run& run) {
     using Four = std::int32_t __attribute__((vector_size(16)));
-    const auto fours = std::bit_cast<std::array<Four, kMostPieces / 4>>(run.pairs);
+    const auto fours = std::bit_cast<std::array<Four, kMaxPieces / 4>>(run.pairs);
     Four low = fours[0];
     for (const Four& each : std::span(fours).subspan(1)) low = each < low ? each : low;
     return std::min(std::min(low[0], low[1]), std::min(low[2], low[3]));

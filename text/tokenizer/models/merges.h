@@ -49,7 +49,7 @@ class Merges {
   }
 
   // These two give id -1 to a piece that is joined to the one before it.
-  template <std::size_t kMostPieces>
+  template <std::size_t kMaxPieces>
   class ShortRuns;
   void MergeLong(std::span<Piece> run) const;
 

@@ -13,13 +13,13 @@ class SentencePiece final : public WordModel {
     std::string bytes(parts.bundle.Bytes(kSentencePieceRecord));
     for (const std::string_view piece : SentencePieceFile(bytes).pieces) {
       const std::optional<std::int32_t> id = parts.lexicon.IdOf(piece);
-      if (!id) Refuse("the piece \"", Printable(piece), "\" is not in the vocabulary");
+      if (!id) ThrowInvalid("the piece \"", Printable(piece), "\" is not in the vocabulary");
       ids_.push_back(*id);
     }
     // A second normalizer_spec is merged into the first. This one has add_dummy_prefix = false.
     if (!parts.description["dummy_prefix"].Bool(true)) bytes.append({0x1A, 0x02, 0x18, 0x00});
     Check(library_.Load(bytes));
-    if (library_.size() != ids_.size()) Refuse("the pieces are malformed");
+    if (library_.size() != ids_.size()) ThrowInvalid("the pieces are malformed");
   }
 
   void AddWord(std::string_view word, Pieces& pieces) const override {
@@ -31,7 +31,7 @@ class SentencePiece final : public WordModel {
 
  private:
   static void Check(const SentencePieceLibrary::Failure& failure) {
-    if (failure) Refuse("SentencePiece: ", Printable(*failure));
+    if (failure) ThrowInvalid("SentencePiece: ", Printable(*failure));
   }
 
   SentencePieceLibrary library_;

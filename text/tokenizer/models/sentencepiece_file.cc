@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/status.h"
 #include "serialize/format/protobuf.h"
-#include "text/refusal.h"
 #include "text/tokenizer/steps/character_map.h"
 
 namespace loadcombine::text {
@@ -23,7 +23,7 @@ void ReadPiece(protozero::pbf_reader message, SentencePieceFile& file) {
       message.skip();
     }
   }
-  if (text.find('\0') != text.npos) Refuse("piece ", file.pieces.size(), " has a zero byte");
+  if (text.find('\0') != text.npos) ThrowInvalid("piece ", file.pieces.size(), " has a zero byte");
   file.pieces.push_back(text);
   if (type == kUnknownPiece) file.unknown = text;
   if (type == kControlPiece) file.controls.push_back(text);
@@ -89,8 +89,8 @@ SentencePieceFile::SentencePieceFile(std::string_view bytes)
   }
   // It comes last, so a file that is cut between two pieces shows by its absence.
   if (!has_normalizer) {
-    Refuse("this SentencePiece model is damaged or cut short, after ",
-           Counted(pieces.size(), "piece"));
+    ThrowInvalid("this SentencePiece model is damaged or cut short, after ",
+                 Counted(pieces.size(), "piece"));
   }
   for (std::optional<std::string_view>* name : {&start, &end, &pad}) {
     if (std::ranges::find(controls, *name) == controls.end()) name->reset();

@@ -16,7 +16,7 @@ class Unigram final : public WordModel {
         scores_(parts.bundle.Values<std::int64_t>(kScoresRecord)),
         unknown_(parts.description["unk_id"].Count(-1)),
         bytes_(lexicon_, parts.description["byte_fallback"].Bool(false)) {
-    if (scores_.size() != lexicon_.size()) Refuse("there is not one score for each token");
+    if (scores_.size() != lexicon_.size()) ThrowInvalid("there is not one score for each token");
     if (unknown_ >= std::ssize(scores_))
       parts.description["unk_id"].Reject("is not in the vocabulary");
     constexpr double kUnknownPenalty = 10;
@@ -76,8 +76,8 @@ class Unigram final : public WordModel {
     } else if (unknown_ >= 0) {
       found.Add({unknown_, begin, end});
     } else {
-      Refuse("the vocabulary has no token for \"", Printable(text.substr(0, 40)),
-             "\", and no unknown token");
+      ThrowInvalid("the vocabulary has no token for \"", Printable(text.substr(0, 40)),
+                   "\", and no unknown token");
     }
   }
 

@@ -6,7 +6,7 @@ namespace loadcombine::text {
 namespace {
 
 // Bounds the walk from each position of a text.
-constexpr std::size_t kMostAddedTokenBytes = 4096;
+constexpr std::size_t kMaxAddedTokenBytes = 4096;
 
 bool StandsAlone(std::string_view text, std::size_t begin, std::size_t end) {
   const Properties properties;
@@ -46,16 +46,16 @@ TokenFinder::TokenFinder(const std::vector<Entry>& entries) {
   std::vector<Trie::Key> keys;
   for (const auto& [text, token] : entries) {
     if (text.empty()) continue;
-    if (text.size() > kMostAddedTokenBytes)
-      Refuse("the added token with id ", token->id, " is longer than 4096 bytes");
+    if (text.size() > kMaxAddedTokenBytes)
+      ThrowInvalid("the added token with id ", token->id, " is longer than 4096 bytes");
     keys.push_back({text, static_cast<std::uint32_t>(tokens_.size())});
     tokens_.push_back(token);
     is_first_byte_[static_cast<std::uint8_t>(text[0])] = true;
   }
   if (keys.empty()) return;
   if (std::ranges::count(is_first_byte_, true) == 1) only_first_byte_ = keys[0].text[0];
-  units_ = std::make_shared<std::vector<std::uint32_t>>(OrRefuse(Trie::Build(std::move(keys))));
-  trie_ = OrRefuse(Trie::Over(*units_, tokens_.size()));
+  units_ = std::make_shared<std::vector<std::uint32_t>>(OrThrow(Trie::Build(std::move(keys))));
+  trie_ = OrThrow(Trie::Over(*units_, tokens_.size()));
 }
 
 std::size_t TokenFinder::NextCandidate(std::string_view text, std::size_t at) const {
@@ -94,7 +94,7 @@ const AddedToken* TokenFinder::FindWhole(std::string_view word) const {
 AddedTokens::AddedTokens(std::vector<AddedToken> tokens, std::span<const Rewrite> normalizer)
     : tokens_(std::move(tokens)) {
   Editors editors;
-  editors.set_ceiling(64 * kMostAddedTokenBytes);
+  editors.set_ceiling(64 * kMaxAddedTokenBytes);
   spellings_.reserve(tokens_.size());
   std::vector<TokenFinder::Entry> raw, normalized, words;
   for (const AddedToken& token : tokens_) {

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "text/refusal.h"
+#include "core/status.h"
 
 namespace loadcombine::text {
 namespace {
@@ -17,7 +17,7 @@ std::vector<std::uint32_t> UnitsOfMap(std::string_view stored) {
   if (stored.size() > sizeof bytes) std::memcpy(&bytes, stored.data(), sizeof bytes);
   if (bytes == 0 || bytes % 4 != 0 || bytes >= stored.size() - sizeof bytes ||
       !stored.ends_with('\0'))
-    Refuse("the character map is damaged or cut short");
+    ThrowInvalid("the character map is damaged or cut short");
   std::vector<std::uint32_t> units(bytes / 4);
   std::memcpy(units.data(), stored.data() + sizeof bytes, bytes);
   return units;
@@ -66,9 +66,9 @@ std::vector<Span> LaggingOrigins(Text text, std::size_t first) {
 CharacterMap::CharacterMap(std::string_view stored)
     : units_(UnitsOfMap(stored)),
       replacements_(stored.substr(4 + 4 * units_.size())),
-      trie_(OrRefuse(Trie::Over(units_, replacements_.size()))) {
+      trie_(OrThrow(Trie::Over(units_, replacements_.size()))) {
   if (FindInvalidUtf8(replacements_) || !trie_.EachKeyHasAValue())
-    Refuse("the character map is damaged");
+    ThrowInvalid("the character map is damaged");
   for (int first = 0; first < 0x80; ++first) {
     bool stays = true;
     for (int second = 0; second < 0x80; ++second) {

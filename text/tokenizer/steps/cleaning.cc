@@ -14,7 +14,7 @@ constexpr auto kCleaningNames =
     std::to_array<std::string_view>({"none", "whitespace", "lower", "canonicalize"});
 
 // Each round undoes one more level of "&amp;amp;". A bound keeps the time linear.
-constexpr int kMostRepairRounds = 16;
+constexpr int kMaxRepairRounds = 16;
 
 bool IsBetween(char32_t point, char32_t first, char32_t last) {
   return point >= first && point <= last;
@@ -79,7 +79,7 @@ Text RemoveControls(Text text, Editors& editors) {
 
 Text RepairUntilSettled(Text text, bool decodes_entities, Editors& editors) {
   std::string before;
-  for (int round = 0; round < kMostRepairRounds && text.bytes != before; ++round) {
+  for (int round = 0; round < kMaxRepairRounds && text.bytes != before; ++round) {
     before = text.bytes;
     if (decodes_entities) text = DecodeClosedEntities(text, editors);
     text = RemoveControls(RepairCharacters(text, editors), editors);

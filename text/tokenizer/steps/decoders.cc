@@ -69,7 +69,7 @@ DecodeStep Replacing(const JsonValue& description) {
         pattern.ForEachMatch(token, [&](std::size_t begin, std::size_t end) {
           replaced.append(token, done, begin - done).append(content);
           if (replaced.size() > 64 * token.size())
-            Refuse("a Replace makes a token 64 times as long");
+            ThrowInvalid("a Replace makes a token 64 times as long");
           done = end;
         });
         token = replaced.append(token, done);
@@ -158,7 +158,7 @@ std::string Decoder::Decode(Strings tokens) const {
   const std::size_t ceiling = 64 * (TotalBytes(tokens) + tokens.size());
   for (const auto& step : steps_) {
     step(tokens);
-    if (TotalBytes(tokens) > ceiling) Refuse("the decoder makes the text 64 times as long");
+    if (TotalBytes(tokens) > ceiling) ThrowInvalid("the decoder makes the text 64 times as long");
   }
   return absl::StrJoin(tokens, "");
 }

@@ -1,6 +1,6 @@
 #include "text/tokenizer/steps/editor.h"
 
-#include "text/refusal.h"
+#include "core/status.h"
 
 namespace loadcombine::text {
 
@@ -37,7 +37,8 @@ bool Editor::Holds(Text text) const {
 }
 
 void Editor::RefuseGrowth() {
-  Refuse("the tokenizer's rules make the text more than 64 times as long, or longer than 2 GiB");
+  ThrowInvalid(
+      "the tokenizer's rules make the text more than 64 times as long, or longer than 2 GiB");
 }
 
 }  // namespace loadcombine::text

@@ -6,7 +6,7 @@
 
 #include <charconv>
 
-#include "text/refusal.h"
+#include "core/status.h"
 #include "text/trie.h"
 
 namespace loadcombine::text {
@@ -24,7 +24,7 @@ struct Reference {
 
 class Entities {
  public:
-  Entities() : units_(Index()), trie_(OrRefuse(Trie::Over(units_, texts_.size()))) {}
+  Entities() : units_(Index()), trie_(OrThrow(Trie::Over(units_, texts_.size()))) {}
 
   Reference Longest(std::string_view after_ampersand) const {
     const Trie::Match match = Trie::Longest(trie_.root(), after_ampersand);
@@ -44,7 +44,7 @@ class Entities {
         text += static_cast<char32_t>(point);
       }
     }
-    return OrRefuse(Trie::Build(std::move(keys)));
+    return OrThrow(Trie::Build(std::move(keys)));
   }
 
   std::vector<std::u32string> texts_;
@@ -74,9 +74,9 @@ Reference AnyReference(std::string_view text) {
 }
 
 Reference ClosedReference(std::string_view text) {
-  constexpr std::size_t kMostNameBytes = 24;
+  constexpr std::size_t kMaxNameBytes = 24;
   const std::size_t semicolon =
-      text.substr(0, kMostNameBytes + (text.starts_with('#') ? 2 : 1)).find(';');
+      text.substr(0, kMaxNameBytes + (text.starts_with('#') ? 2 : 1)).find(';');
   if (semicolon == text.npos) return {};
   const std::string name(text.substr(0, semicolon + 1));
   Reference found = AnyReference(name);

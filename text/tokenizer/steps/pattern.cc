@@ -10,7 +10,7 @@
 namespace loadcombine::text {
 namespace {
 
-constexpr std::size_t kMostPatternBytes = 16 << 10;
+constexpr std::size_t kMaxPatternBytes = 16 << 10;
 
 std::string Pcre2Message(int code) {
   std::array<PCRE2_UCHAR, 256> message{};
@@ -119,7 +119,7 @@ Pattern::Pattern(const JsonValue& description)
     if (literal_.empty()) description.Reject("is empty");
     return;
   }
-  if (regex.String().size() > kMostPatternBytes) regex.Reject("is longer than 16 KiB");
+  if (regex.String().size() > kMaxPatternBytes) regex.Reject("is longer than 16 KiB");
   const std::string translated = ForPcre2(regex);
   int error = 0;
   PCRE2_SIZE offset = 0;
@@ -155,7 +155,7 @@ void Pattern::ForEachMatch(std::string_view text,
       continue;
     }
     if (result < 0)
-      Refuse("one of the tokenizer's patterns gave up on this text: ", Pcre2Message(result));
+      ThrowInvalid("one of the tokenizer's patterns gave up on this text: ", Pcre2Message(result));
     if (match[0] < at || match[0] > match[1]) return;
     found(match[0], match[1]);
     at = match[1];

@@ -15,7 +15,7 @@ constexpr const char* kPinyinTrie = "pinyin_trie";
 constexpr const char* kPinyinSyllables = "pinyin_syllables";
 
 constexpr std::size_t kHanBytes = 3;
-constexpr std::size_t kMostPhraseBytes = 64 * kHanBytes;
+constexpr std::size_t kMaxPhraseBytes = 64 * kHanBytes;
 
 bool IsHan(char32_t point) { return point >= 0x4E00 && point <= 0x9FA5; }
 
@@ -57,7 +57,7 @@ class Pinyin {
   explicit Pinyin(const Bundle& bundle)
       : syllables_(bundle.Bytes(kPinyinSyllables)),
         trie_(bundle.TrieIn(kPinyinTrie, syllables_.size())) {
-    if (FindInvalidUtf8(syllables_)) Refuse(kPinyinSyllables, " is not UTF-8");
+    if (FindInvalidUtf8(syllables_)) ThrowInvalid(kPinyinSyllables, " is not UTF-8");
   }
 
   Text operator()(Text text, Editors& editors) const {
@@ -75,7 +75,7 @@ class Pinyin {
   // but as in pypinyin, a run that ends inside a phrase is finished character by character.
   std::vector<std::string_view> Read(std::string_view run) const {
     std::vector<std::string_view> read;
-    std::size_t most_bytes = kMostPhraseBytes;
+    std::size_t most_bytes = kMaxPhraseBytes;
     while (!run.empty()) {
       const Trie::Match match = Trie::Longest(trie_.root(), run.substr(0, most_bytes));
       const std::size_t count = std::max<std::size_t>(match.bytes / kHanBytes, 1);
@@ -115,7 +115,7 @@ class Pinyin {
 
 Text RefuseHan(Text text, Editors& /*editors*/) {
   if (HasHan(text.bytes)) {
-    Refuse(
+    ThrowInvalid(
         "the text has Han characters, and there are no pinyin tables; `pip install pypinyin` "
         "and give its folder as the pinyin option, or choose to keep Han characters");
   }
@@ -131,7 +131,7 @@ void PutPinyinTables(std::string_view characters, std::string_view phrases, Bund
   const auto add_key = [&](std::string_view text) {
     keys.push_back({text, static_cast<std::uint32_t>(syllables.size())});
   };
-  Concerning("pinyin_dict.json", [&] {
+  WithContext("pinyin_dict.json", [&] {
     for (const auto& [number, entry] : JsonValue::Parse(characters, "this").Members()) {
       std::uint32_t point = 0;
       if (!absl::SimpleAtoi({number.data(), number.size()}, &point))
@@ -141,14 +141,14 @@ void PutPinyinTables(std::string_view characters, std::string_view phrases, Bund
       add_key(spelt.back());
       syllables += WithToneNumber(entry, entry.String().substr(0, entry.String().find(',')));
     }
-    if (keys.empty()) Refuse("no Han character is in it");
+    if (keys.empty()) ThrowInvalid("no Han character is in it");
   });
-  Concerning("phrases_dict.json", [&] {
+  WithContext("phrases_dict.json", [&] {
     const JsonValue table = JsonValue::Parse(phrases, "this");
     for (const auto& [phrase, entry] : table.Members()) {
       if (phrase.size() <= kHanBytes || EndOfHan(phrase, 0) < phrase.size()) continue;
       const std::vector<JsonValue> readings = entry.Items();
-      if (phrase.size() > kMostPhraseBytes || readings.size() * kHanBytes != phrase.size())
+      if (phrase.size() > kMaxPhraseBytes || readings.size() * kHanBytes != phrase.size())
         entry.Reject("should have one list of readings for each of at most 64 characters");
       add_key(phrase);
       for (const JsonValue& reading : readings) {

@@ -20,8 +20,8 @@ Lengths Shortened(Lengths lengths, std::size_t room, Truncation::From from) {
   }
   const std::size_t cut = from == Truncation::From::kFirst ? 0 : 1;
   if (lengths[1 - cut] >= room) {
-    Refuse("only the ", cut == 0 ? "first" : "second",
-           " text may be cut, and the other alone fills max_length");
+    ThrowInvalid("only the ", cut == 0 ? "first" : "second",
+                 " text may be cut, and the other alone fills max_length");
   }
   lengths[cut] = room - lengths[1 - cut];
   return lengths;
@@ -78,7 +78,7 @@ void PostProcessor::Add(const JsonValue& description) {
 std::vector<PostProcessor::Slot> PostProcessor::ParseTemplate(const JsonValue& items,
                                                               const JsonValue& special_tokens,
                                                               std::size_t texts) {
-  constexpr std::size_t kMostSlots = 256;
+  constexpr std::size_t kMaxSlots = 256;
   std::vector<Slot> slots;
   for (const JsonValue& item : items.Items()) {
     if (const JsonValue text = item["Sequence"]; !text.is_null()) {
@@ -91,7 +91,7 @@ std::vector<PostProcessor::Slot> PostProcessor::ParseTemplate(const JsonValue& i
       for (const JsonValue& id : ids.Items())
         slots.push_back({id.Count(), 0, token["type_id"].Count()});
     }
-    if (slots.size() > kMostSlots) items.Reject("has more than ", kMostSlots, " items");
+    if (slots.size() > kMaxSlots) items.Reject("has more than ", kMaxSlots, " items");
   }
   return slots;
 }
@@ -106,7 +106,8 @@ std::int32_t PostProcessor::highest_id() const {
 
 Encoding PostProcessor::Join(std::span<const Tokens> texts, const EncodeOptions& options) const {
   const std::vector<Slot>& slots = texts.size() == 1 ? single_ : pair_;
-  if (slots.empty()) Refuse("this tokenizer has no template for ", Counted(texts.size(), "text"));
+  if (slots.empty())
+    ThrowInvalid("this tokenizer has no template for ", Counted(texts.size(), "text"));
   const std::size_t added =
       options.add_special_tokens
           ? std::ranges::count_if(slots, [](auto& s) { return s.id.has_value(); })
@@ -117,11 +118,12 @@ Encoding PostProcessor::Join(std::span<const Tokens> texts, const EncodeOptions&
   if (const std::size_t all = added + lengths[0] + lengths[1]; all > truncation.max_length) {
     out.excess = all - truncation.max_length;
     if (truncation.overflow == Truncation::Overflow::kFail)
-      Refuse("the text has ", all, " tokens, and at most ", truncation.max_length, " are allowed");
+      ThrowInvalid("the text has ", all, " tokens, and at most ", truncation.max_length,
+                   " are allowed");
     if (truncation.overflow == Truncation::Overflow::kCut) {
       if (added > truncation.max_length)
-        Refuse("a length of ", truncation.max_length, " has no room for the ", added,
-               " special tokens");
+        ThrowInvalid("a length of ", truncation.max_length, " has no room for the ", added,
+                     " special tokens");
       lengths = Shortened(lengths, truncation.max_length - added, truncation.from);
     }
   }

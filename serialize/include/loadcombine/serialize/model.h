@@ -22,7 +22,8 @@ struct ModelPart {
   std::optional<std::vector<RecordSpec>> expected;
 };
 
-struct ReadyIndex;
+struct ModelIndex;  // Private to the library.
+using ReadyIndex = ModelIndex;
 
 struct Model {
   // One for a combined file, and one for each shard or for each variable that is stored apart.

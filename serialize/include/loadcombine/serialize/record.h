@@ -36,7 +36,8 @@ struct RecordSpec {
 
 using Metadata = std::map<std::string, std::string>;
 
-struct Seal;
+struct BlockChecksums;  // Private to the library.
+using Seal = BlockChecksums;
 
 // The elements of a payload that a slice takes, in bytes from the start of the payload.
 struct View {
