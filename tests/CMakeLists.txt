@@ -15,15 +15,11 @@ add_library(test_archives STATIC support/archives.cc)
 target_include_directories(test_archives PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_archives PUBLIC loadcombine::convert PRIVATE LibArchive::LibArchive)
 
-add_executable(unit_tests
-  core/arena_test.cc core/cast_test.cc core/tensor_test.cc core/threads_test.cc
-  kernels/c_api_test.cc kernels/damage_test.cc kernels/device_test.cc kernels/load_test.cc
-  kernels/registry_test.cc kernels/round_trip_test.cc kernels/save_test.cc
-  serialize/direct_test.cc serialize/indexed_test.cc serialize/limits_test.cc serialize/load_test.cc
-  serialize/model_test.cc serialize/partial_test.cc serialize/program_test.cc
-  tokenizer/tokenizer_test.cc vocab/text_test.cc vocab/vocab_test.cc)
-target_link_libraries(unit_tests PRIVATE loadcombine::c loadcombine::tagger loadcombine::tokenizer
-  test_support)
+file(GLOB unit_test_sources CONFIGURE_DEPENDS core/*_test.cc vocab/*_test.cc serialize/*_test.cc
+  kernels/*_test.cc convert/*_test.cc tokenizer/*_test.cc)
+add_executable(unit_tests ${unit_test_sources})
+target_link_libraries(unit_tests PRIVATE loadcombine::c loadcombine::tagger loadcombine::text
+  loadcombine::tokenizer test_archives test_support)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST)
 
 add_executable(concurrency_tests concurrency/concurrency_test.cc)
