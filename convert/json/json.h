@@ -1,4 +1,8 @@
-// Writing JSON, which simdjson does not do.
+// Writes JSON. nlohmann-json encodes the strings and the floating-point numbers.
+//
+// Arrays and objects are joined here, because the library's own do not suit: an object that keeps
+// its key order takes quadratic time to fill, and destroying either allocates inside a noexcept
+// function, which terminates the process when memory is short.
 #pragma once
 
 #include <concepts>
@@ -11,20 +15,20 @@
 
 namespace loadcombine {
 
-// One value, already as text.
+// One value, held as its ASCII text. Keys keep their order.
 // NOLINTBEGIN(google-explicit-constructor): members are written as {"key", value}.
 class Json {
  public:
   using Members = std::vector<std::pair<std::string_view, Json>>;
   static Json Object(const Members& members);
-  // `text` is JSON already.
+  // `text` must be valid JSON.
   static Json Verbatim(std::string text);
   static Json Null() { return std::optional<std::string>(); }
 
-  // Valid for any bytes: those that are not UTF-8 become U+FFFD.
+  // Takes any bytes. Invalid UTF-8 becomes U+FFFD.
   Json(std::string_view bytes);
   Json(const std::optional<std::string>& bytes);
-  Json(double number);  // null unless it is finite.
+  Json(double number);  // Reads back exactly. NaN and the infinities become null.
   Json(std::integral auto number) : text_(std::to_string(number)) {}
   static Json Bool(bool value) { return Verbatim(value ? "true" : "false"); }
 

@@ -1,7 +1,9 @@
-// Parses a JSON object with simdjson, and words its errors.
+// Parses a JSON object with simdjson, and turns its errors into statuses.
 #pragma once
 
 #include <simdjson.h>
+
+#include <string_view>
 
 #include "core/status.h"
 #include "serialize/io/file_type.h"
@@ -17,8 +19,8 @@ inline absl::StatusOr<simdjson::dom::object> ParseJsonObject(simdjson::dom::pars
   const simdjson::error_code error = parser.parse(text.data(), text.size()).get(object);
   if (error == simdjson::SUCCESS) return object;
   if (error == simdjson::MEMALLOC) return absl::ResourceExhaustedError("out of memory");
-  return InvalidArgument(what, " is not a JSON object in UTF-8, or it is cut short (",
-                         simdjson::error_message(error), ")");
+  return Malformed(what, " is not a JSON object in UTF-8, or it is cut short (",
+                   simdjson::error_message(error), ")");
 }
 
 }  // namespace loadcombine

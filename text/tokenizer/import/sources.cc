@@ -5,6 +5,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/index.h"
+#include "text/tokenizer/import/file_names.h"
 #include "text/tokenizer/import/importers.h"
 #include "text/tokenizer/import/own_files.h"
 #include "text/tokenizer/import/settings_file.h"
@@ -16,9 +17,8 @@ namespace fs = std::filesystem;
 
 Found FromFolder(const fs::path& folder, const Wanted& wanted) {
   std::vector<const char*> names = {"tokenizer.json", "vocab.txt", "vocab.json"};
-  names.insert(
-      wanted.is_for_llama ? names.begin() : names.end(),
-      {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model"});
+  names.insert(wanted.is_for_llama ? names.begin() : names.end(), kSentencePieceFileNames.begin(),
+               kSentencePieceFileNames.end());
   names.push_back("bpe_simple_vocab_16e6.txt.gz");
   for (const char* name : names) {
     if (IsThere(folder / name)) return FindDefinition(folder / name, wanted);
