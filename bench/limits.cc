@@ -17,7 +17,7 @@
 #include "bench/scratch_file.h"
 #include "bench/serve.h"
 #include "core/cast/half_variants.h"
-#include "core/platform/machine.h"
+#include "core/platform/platform.h"
 
 namespace loadcombine::bench {
 namespace {

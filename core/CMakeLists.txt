@@ -1,5 +1,5 @@
 loadcombine_add_library(core
-  FOLDERS . cast memory platform
+  FOLDERS . cast memory platform platform/unix platform/linux
   EXCEPT checksum_avx2.cc
   PUBLIC absl::cord absl::inlined_vector absl::status absl::statusor absl::strings Eigen3::Eigen
   PRIVATE absl::function_ref PkgConfig::liburing Threads::Threads ${CMAKE_DL_LIBS})

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include "core/platform/machine.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/core/shape.h"
 
@@ -18,7 +18,7 @@ namespace {
 
 struct LimitRule {
   std::string_view name;
-  std::uint64_t by_default;
+  std::uint64_t default_value;
   std::uint64_t most;
   // What stands around the amount in a refusal.
   std::string_view before;
@@ -56,19 +56,26 @@ std::optional<std::uint64_t> ParseAmount(absl::string_view text) {
 
 }  // namespace
 
-Limits::Limits() {
-  static_assert(kLimitRules.size() == std::tuple_size_v<decltype(values_)>);
-  for (std::size_t i = 0; i < values_.size(); ++i) values_[i] = kLimitRules[i].by_default;
-  const char* settings = std::getenv("LOADCOMBINE_LIMITS");
-  if (settings == nullptr) return;
-  bad_environment_ = Annotate("LOADCOMBINE_LIMITS", Set(settings));
-  if (!bad_environment_.ok()) values_.fill(0);
+Limits::Limits(std::nullptr_t) {
+  static_assert(kLimitRules.size() == kCount);
+  for (std::size_t i = 0; i < kCount; ++i) values_[i] = kLimitRules[i].default_value;
 }
+
+Limits::Limits() : Limits(nullptr) {
+  if (const char* settings = std::getenv("LOADCOMBINE_LIMITS")) {
+    bad_environment_ = Annotate("LOADCOMBINE_LIMITS", Set(settings));
+    if (!bad_environment_.ok()) values_.fill(0);  // Sends every check to CheckSlowly.
+  }
+  follows_environment_.fill(true);
+}
+
+Limits Limits::Defaults() { return Limits(nullptr); }
 
 absl::Status Limits::Set(Limit limit, std::uint64_t value) {
   const LimitRule& rule = kLimitRules.at(static_cast<std::size_t>(limit));
   if (value > rule.most) return InvalidArgument(rule.name, " can be at most ", rule.most);
   values_[static_cast<std::size_t>(limit)] = value;
+  follows_environment_[static_cast<std::size_t>(limit)] = false;
   return absl::OkStatus();
 }
 
@@ -90,11 +97,11 @@ absl::Status Limits::Set(std::string_view settings) {
     if (!amount) return InvalidArgument("expected ", name, "=N, with N such as 5000 or 8G");
     LC_RETURN_IF_ERROR(changed.Set(static_cast<Limit>(rule - kLimitRules.begin()), *amount));
   }
-  values_ = changed.values_;
+  *this = std::move(changed);
   return absl::OkStatus();
 }
 
-absl::Status Limits::Judge(Limit limit, std::uint64_t amount) const {
+absl::Status Limits::CheckSlowly(Limit limit, std::uint64_t amount) const {
   LC_RETURN_IF_ERROR(bad_environment_);
   const LimitRule& rule = kLimitRules.at(static_cast<std::size_t>(limit));
   std::uint64_t allowed = Get(limit);

@@ -3,7 +3,7 @@
 #include <simdjson.h>
 
 #include "core/parallel.h"
-#include "core/platform/machine.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "vocab/utf8.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "core/platform/huge_pages.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/core/cpu_context.h"
 #include "loadcombine/core/cuda_context.h"

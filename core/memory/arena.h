@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/memory/page_policy.h"
-#include "core/platform/huge_pages.h"
+#include "core/platform/platform.h"
 #include "loadcombine/core/buffer.h"
 
 namespace loadcombine {

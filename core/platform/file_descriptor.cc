@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "core/platform/platform.h"
 #include "core/status.h"
 
 namespace loadcombine {
@@ -81,6 +83,13 @@ absl::Status FileDescriptor::Close() {
   if (close(std::exchange(fd_, -1)) != 0 && errno != EINTR)
     return SystemError(errno, "cannot write");
   return absl::OkStatus();
+}
+
+bool IsSameFile(int descriptor, const std::filesystem::path& path) {
+  struct stat open {};
+  struct stat named {};
+  return fstat(descriptor, &open) == 0 && stat(path.c_str(), &named) == 0 &&
+         open.st_dev == named.st_dev && open.st_ino == named.st_ino;
 }
 
 std::filesystem::path ProcPathOf(int descriptor) { return Cat("/proc/self/fd/", descriptor); }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/platform/fork_watch.h"
+#include "core/platform/platform.h"
 
 namespace loadcombine {
 namespace {
@@ -83,7 +83,7 @@ void DirectReader::ReadAtOnce(std::span<DirectRead> reads) {
   // Before Linux 6.5, a fork can leave the child with the pages that the disk is writing to.
   const ForkWatch forks;
   queue_.Run(aligned);
-  if (forks.SawOne()) return;
+  if (forks.SawFork()) return;
   for (std::size_t i = 0; i < reads.size(); ++i) {
     reads[i].is_done = Settle(aligned[i], reads[i]);
     if (reads[i].is_done) bytes_read_ += reads[i].out.size();

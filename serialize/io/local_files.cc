@@ -54,6 +54,8 @@ class Disk final : public FileTree {
   absl::StatusOr<std::shared_ptr<ByteSource>> OpenBriefly(const fs::path& path) const override {
     return OpenFileBriefly(path);
   }
+
+  bool is_local() const override { return true; }
 };
 
 }  // namespace

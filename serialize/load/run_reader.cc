@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/platform/huge_pages.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "serialize/format/block_sums.h"
 #include "serialize/io/cursor.h"

@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "core/memory/arena.h"
-#include "core/platform/file_probe.h"
-#include "core/platform/machine.h"
+#include "core/platform/platform.h"
 #include "serialize/format/runs.h"
 
 namespace loadcombine {

@@ -4,7 +4,8 @@
 #include <thread>
 
 #include "core/parallel.h"
-#include "core/platform/machine.h"
+#include "core/platform/linux/cgroups.h"
+#include "core/platform/platform.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

@@ -5,8 +5,7 @@
 
 #include <cstring>
 
-#include "core/platform/file_probe.h"
-#include "core/platform/fork_watch.h"
+#include "core/platform/platform.h"
 #include "serialize/io/direct_reader.h"
 #include "tests/support/support.h"
 
@@ -228,14 +227,14 @@ TEST_P(Direct, FallsBackToOrdinaryReads) {
 
 TEST(ForkWatch, SeesOnlyForksInItsTime) {
   const ForkWatch before;
-  EXPECT_FALSE(before.SawOne());
+  EXPECT_FALSE(before.SawFork());
   const pid_t child = fork();
-  if (child == 0) _exit(ForkWatch().SawOne() ? 1 : 0);
+  if (child == 0) _exit(ForkWatch().SawFork() ? 1 : 0);
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
-  EXPECT_TRUE(before.SawOne());
-  EXPECT_FALSE(ForkWatch().SawOne());
+  EXPECT_TRUE(before.SawFork());
+  EXPECT_FALSE(ForkWatch().SawFork());
 }
 
 }  // namespace

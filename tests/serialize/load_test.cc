@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "core/platform/machine.h"
+#include "core/platform/platform.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {

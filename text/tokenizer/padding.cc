@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/platform/machine.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 
 namespace loadcombine::text {

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/checksum.h"
-#include "core/platform/huge_pages.h"
+#include "core/platform/platform.h"
 
 namespace loadcombine::text {
 namespace {

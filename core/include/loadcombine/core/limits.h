@@ -25,30 +25,39 @@ enum class Limit : std::uint8_t {
   kMemory,      // Bytes of host memory for a load's values. 0 is all that the process may have.
 };
 
+// A value type. Its const calls are thread-safe.
 class Limits {
  public:
   // The defaults, changed as the environment variable LOADCOMBINE_LIMITS says, in Set's form. If
   // that is malformed, every load and save fails with the reason.
   Limits();
 
+  // The defaults alone, whatever the environment says.
+  static Limits Defaults();
+
   std::uint64_t Get(Limit limit) const { return values_[static_cast<std::size_t>(limit)]; }
 
-  // InvalidArgument for more than the library could honour.
+  // InvalidArgument if `value` is more than the library can handle.
   absl::Status Set(Limit limit, std::uint64_t value);
 
   // From text such as "records=5000000,memory=8G". K, M, G and T are powers of 1024. After a
   // failure nothing has changed.
   absl::Status Set(std::string_view settings);
 
-  // The error gives `amount`, the limit, and how to raise it.
+  // The error is of ErrorKind::kOverLimit. It gives `amount`, the limit, and how to raise it.
   absl::Status Check(Limit limit, std::uint64_t amount) const {
-    return amount <= Get(limit) ? absl::OkStatus() : Judge(limit, amount);
+    return amount <= Get(limit) ? absl::OkStatus() : CheckSlowly(limit, amount);
   }
 
  private:
-  absl::Status Judge(Limit limit, std::uint64_t amount) const;
+  static constexpr std::size_t kCount = static_cast<std::size_t>(Limit::kMemory) + 1;
 
-  std::array<std::uint64_t, static_cast<std::size_t>(Limit::kMemory) + 1> values_{};
+  explicit Limits(std::nullptr_t);  // The defaults.
+
+  absl::Status CheckSlowly(Limit limit, std::uint64_t amount) const;
+
+  std::array<std::uint64_t, kCount> values_{};
+  std::array<bool, kCount> follows_environment_{};  // False once Set has overridden it.
   absl::Status bad_environment_;
 };
 

@@ -1,4 +1,5 @@
-// Where the bytes of a model come from: a file, memory, a stream, or a class of the caller's.
+// The source seam: where the bytes of a model come from. A source is a file, memory, a stream, or
+// a class of your own. Sources are held by shared_ptr, so models and records keep theirs alive.
 #pragma once
 
 #include <absl/status/status.h>
@@ -15,6 +16,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "loadcombine/core/buffer.h"
 
@@ -26,29 +28,39 @@ struct FileRegion {
   std::uint64_t start;
 };
 
-// To read from somewhere else, override size() and Read(). Errors need not name the source: the
-// pipeline adds that.
+// To read from somewhere else, override size() and Read(). Errors need not name the source, since
+// the pipeline adds that. WithErrorKind gives them a kind.
+//
+// To wrap another source, pass it to the constructor as the upstream, and override the same two.
+// The wrapper inherits is_remote() and CheckUnchanged(). It never inherits memory(), Map() or
+// file_region(), with which a load bypasses Read(), so it is free to decrypt or count the bytes.
+// OpenRange makes a wrapper that leaves the bytes as they are, and keeps those fast paths.
+//
+// Thread safety: a source with a size gets calls from several threads at once. One without is read
+// once, in order, by one thread at a time.
 class ByteSource {
  public:
   explicit ByteSource(std::string name) : name_(std::move(name)) {}
+  ByteSource(std::string name, const std::shared_ptr<ByteSource>& upstream)
+      : name_(std::move(name)), upstream_(upstream) {}
   ByteSource(const ByteSource&) = delete;
   ByteSource& operator=(const ByteSource&) = delete;
   virtual ~ByteSource() = default;
 
-  // What messages call it.
+  // The name that messages use.
   const std::string& name() const { return name_; }
 
-  // Nothing for a source that cannot seek. Such a source is read once, in order, by one thread.
+  // Nothing for a source that cannot seek.
   virtual std::optional<std::uint64_t> size() const = 0;
 
   // Fills `out` from `offset` on and returns the count, which is short only at the end of the
-  // source. A source with a size gets calls from several threads at once.
+  // source.
   virtual absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) = 0;
 
-  // All the bytes, if they are in memory already; they are then used in place.
+  // All the bytes, if they are in memory already. They stay valid for as long as the source lives.
   virtual const std::byte* memory() const { return nullptr; }
 
-  // A new private, copy-on-write mapping of all the bytes, if there can be one.
+  // A new private, copy-on-write mapping of all the bytes, if possible. It may outlive the source.
   virtual std::optional<Buffer> Map() const { return std::nullopt; }
 
   // Set if the bytes lie unchanged in an open file. A load may then read that file by other means
@@ -57,12 +69,15 @@ class ByteSource {
 
   // True where each Read has a long delay, as over a network. Reads are then fewer and larger, and
   // more of them run at once.
-  virtual bool is_remote() const { return false; }
+  virtual bool is_remote() const { return upstream_ != nullptr && upstream_->is_remote(); }
 
-  // Fails if the bytes may have changed since the source was opened. Called after the last read.
-  virtual absl::Status CheckUnchanged() const { return absl::OkStatus(); }
+  // Fails, with ErrorKind::kChanged, if the bytes may have changed since the source was opened.
+  // Called after the last read.
+  virtual absl::Status CheckUnchanged() const {
+    return upstream_ != nullptr ? upstream_->CheckUnchanged() : absl::OkStatus();
+  }
 
-  // The two calls below differ from their defaults only in a source that cannot seek.
+  // A source that cannot seek must also override the two calls below. No other source needs to.
 
   // Like Read, but the bytes can be read again.
   virtual absl::StatusOr<std::size_t> Peek(std::uint64_t offset, std::span<std::byte> out) {
@@ -74,8 +89,13 @@ class ByteSource {
     return std::min(offset, size().value_or(offset));
   }
 
+ protected:
+  // Only for a source that was constructed with one.
+  ByteSource& upstream() const { return *upstream_; }
+
  private:
   std::string name_;
+  std::shared_ptr<ByteSource> upstream_;
 };
 
 // A regular file, or a pipe or device, which is read as a stream. Unavailable if it will not open.
@@ -96,5 +116,11 @@ std::shared_ptr<ByteSource> OwnMemory(std::string bytes, std::string name = "<me
 // from another thread than the caller's, but never from two at once.
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenStream(std::istream& stream,
                                                        std::string name = "<stream>");
+
+// The `size` bytes of `source` from `offset` on, such as a model inside a larger file. It keeps
+// `source` alive, and can seek, be mapped or be read directly if `source` can. A range that passes
+// the end of `source` reads as a truncated file.
+std::shared_ptr<ByteSource> OpenRange(const std::shared_ptr<ByteSource>& source,
+                                      std::uint64_t offset, std::uint64_t size, std::string name);
 
 }  // namespace loadcombine

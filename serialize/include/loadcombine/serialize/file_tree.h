@@ -3,8 +3,10 @@
 
 #include <absl/status/statusor.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "loadcombine/serialize/byte_source.h"
@@ -18,26 +20,29 @@ class FileTree {
 
   virtual ~FileTree() = default;
 
-  // An error, which names the path, if there is no telling: a program must not be taken to be
-  // absent.
+  // If the kind cannot be determined, return an error that names the path. With kAbsent, a model
+  // could be opened without its program.
   virtual absl::StatusOr<Kind> KindOf(const std::filesystem::path& path) const = 0;
 
   // The names in a folder, without the folder.
   virtual absl::StatusOr<std::vector<std::string>> List(
       const std::filesystem::path& folder) const = 0;
 
-  // Errors name the path.
+  // Errors name the path. Give ErrorKind::kMissing if the file does not exist.
   virtual absl::StatusOr<std::shared_ptr<ByteSource>> Open(
       const std::filesystem::path& path) const = 0;
 
-  // For one of very many files, which should hold no descriptor between reads.
+  // Like Open, for one of very many files: the source should hold no descriptor between reads.
   virtual absl::StatusOr<std::shared_ptr<ByteSource>> OpenBriefly(
       const std::filesystem::path& path) const {
     return Open(path);
   }
+
+  // True if its paths are paths of this machine. A wrapper around LocalFiles() should return true.
+  virtual bool is_local() const { return false; }
 };
 
-// The machine's own files, with "-" for standard input.
+// The machine's own files, with "-" for standard input. It is thread-safe and never destroyed.
 const FileTree& LocalFiles();
 
 }  // namespace loadcombine

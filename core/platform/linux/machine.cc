@@ -1,5 +1,4 @@
-#include "core/platform/machine.h"
-
+// The CPUs and memory that this process may use.
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 #include <sched.h>
@@ -11,6 +10,9 @@
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "core/platform/linux/cgroups.h"
+#include "core/platform/platform.h"
 
 namespace loadcombine {
 namespace {

@@ -1,5 +1,3 @@
-#include "core/platform/file_probe.h"
-
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -10,6 +8,8 @@
 #include <array>
 #include <cerrno>
 #include <optional>
+
+#include "core/platform/platform.h"
 
 namespace loadcombine {
 namespace {

@@ -1,10 +1,9 @@
-#include "core/platform/huge_pages.h"
-
 #include <sys/mman.h>
 
 #include <cerrno>
 #include <cstdint>
 
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/core/cpu_context.h"
 
