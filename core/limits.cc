@@ -2,12 +2,15 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <optional>
+#include <string>
+#include <utility>
 
 #include "core/platform/platform.h"
 #include "core/status.h"
@@ -19,35 +22,36 @@ namespace {
 struct LimitRule {
   std::string_view name;
   std::uint64_t default_value;
-  std::uint64_t most;
-  // What stands around the amount in a refusal.
-  std::string_view before;
-  std::string_view after;
+  std::uint64_t max_value;
+  const char* problem;  // "{}" stands for the amount. A count that stops at the limit has none.
   absl::StatusCode code = absl::StatusCode::kInvalidArgument;
 };
 
-// In the order of enum Limit. INT32_MAX is what a size field, or protobuf, can hold.
+// In the order of enum Limit. INT32_MAX is the most that a size field, or protobuf, can hold. The
+// default rank and its code are Paddle's.
 constexpr auto kLimitRules = std::to_array<LimitRule>({
-    {"records", 1'000'000, UINT64_MAX, "a count of ", " records or more"},
-    {"rank", 9, kMaxRank, "rank ", "", absl::StatusCode::kUnimplemented},  // Both are Paddle's.
-    {"lod_levels", 256, UINT64_MAX, "a count of ", " LoD levels"},
-    {"offsets", 200'000'000, UINT64_MAX, "a count of ", " LoD offsets or row ids"},
-    {"descriptor", 64 << 20, INT32_MAX, "a descriptor of ", " bytes"},
-    {"token", 16 << 20, INT32_MAX, "a token of ", " bytes"},
-    {"tokens", 16'000'000, INT32_MAX, "a count of ", " tokens"},
-    {"program", INT32_MAX, INT32_MAX, "a size of ", " bytes"},
-    {"nesting", 1024, 1 << 20, "a depth of ", " levels or more"},
-    {"pickle", 10'000'000, UINT32_MAX, "a count of ", " pickle operations or more"},
-    {"expansion", 200, UINT64_MAX, "unpacking to ", " times the size"},
-    {"memory", 0, UINT64_MAX, "a need for ", " bytes of memory",
+    {"records", 1'000'000, UINT64_MAX, "too many records"},
+    {"rank", 9, kMaxRank, "rank {} is too high", absl::StatusCode::kUnimplemented},
+    {"lod_levels", 256, UINT64_MAX, "too many LoD levels ({})"},
+    {"offsets", 200'000'000, UINT64_MAX, "too many LoD offsets or row ids ({})"},
+    {"descriptor", 64 << 20, INT32_MAX, "a descriptor of {} bytes is too large"},
+    {"token", 16 << 20, INT32_MAX, "a token of {} bytes is too long"},
+    {"tokens", 16'000'000, INT32_MAX, "too many tokens ({})"},
+    {"program", INT32_MAX, INT32_MAX, "too many bytes to parse ({})"},
+    {"nesting", 1024, 1 << 20, "too many levels of nesting"},
+    {"pickle", 10'000'000, UINT32_MAX, "too many pickle operations"},
+    {"expansion", 200, UINT64_MAX, "the data expands to {} times its size"},
+    {"memory", 0, UINT64_MAX, "too much memory is needed ({} bytes)",
      absl::StatusCode::kResourceExhausted},
 });
 
+// A decimal number, with an optional K, M, G or T.
 std::optional<std::uint64_t> ParseAmount(absl::string_view text) {
   const std::size_t unit =
       text.empty() ? text.npos : absl::string_view("KMGT").find(absl::ascii_toupper(text.back()));
   const int shift = unit == text.npos ? 0 : 10 * static_cast<int>(unit + 1);
   if (shift > 0) text.remove_suffix(1);
+
   std::uint64_t amount = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), amount);
   if (error != std::errc() || end != text.end() || amount > UINT64_MAX >> shift) return {};
@@ -73,7 +77,7 @@ Limits Limits::Defaults() { return Limits(nullptr); }
 
 absl::Status Limits::Set(Limit limit, std::uint64_t value) {
   const LimitRule& rule = kLimitRules.at(static_cast<std::size_t>(limit));
-  if (value > rule.most) return InvalidArgument(rule.name, " can be at most ", rule.most);
+  if (value > rule.max_value) return InvalidArgument(rule.name, " can be at most ", rule.max_value);
   values_[static_cast<std::size_t>(limit)] = value;
   follows_environment_[static_cast<std::size_t>(limit)] = false;
   return absl::OkStatus();
@@ -86,6 +90,7 @@ absl::Status Limits::Set(std::string_view settings) {
     const std::pair<absl::string_view, absl::string_view> sides =
         absl::StrSplit(setting, absl::MaxSplits('=', 1));
     const std::string name(absl::StripAsciiWhitespace(sides.first));
+
     const auto* rule = std::find_if(kLimitRules.begin(), kLimitRules.end(),
                                     [&](const LimitRule& each) { return each.name == name; });
     if (rule == kLimitRules.end()) {
@@ -93,6 +98,7 @@ absl::Status Limits::Set(std::string_view settings) {
       for (const LimitRule& each : kLimitRules) names += Cat(" ", each.name);
       return InvalidArgument("there is no limit \"", absl::CEscape(name), "\"; there are:", names);
     }
+
     const auto amount = ParseAmount(absl::StripAsciiWhitespace(sides.second));
     if (!amount) return InvalidArgument("expected ", name, "=N, with N such as 5000 or 8G");
     LC_RETURN_IF_ERROR(changed.Set(static_cast<Limit>(rule - kLimitRules.begin()), *amount));
@@ -105,20 +111,22 @@ absl::Status Limits::CheckSlowly(Limit limit, std::uint64_t amount) const {
   LC_RETURN_IF_ERROR(bad_environment_);
   const LimitRule& rule = kLimitRules.at(static_cast<std::size_t>(limit));
   std::uint64_t allowed = Get(limit);
-  const bool is_machines = limit == Limit::kMemory && allowed == 0;
-  if (is_machines) {
+  std::string advice;
+  if (limit == Limit::kMemory && allowed == 0) {
     const std::optional<std::uint64_t> memory = MemoryIfLessThan(amount);
     if (!memory) return absl::OkStatus();
     allowed = *memory;
+    advice = ", all that this machine or container has; load in parts, as float16, or mapped";
+  } else if (allowed < rule.max_value) {
+    advice = "; for a file that you trust, raise it with ";
+    advice += follows_environment_[static_cast<std::size_t>(limit)]
+                  ? Cat("LOADCOMBINE_LIMITS=", rule.name, "=N")
+                  : Cat(rule.name, "=N where you set it (--limit, limits= or Limits::Set)");
   }
-  std::string message = Cat(rule.before, amount, rule.after, " is above the limit of ", allowed);
-  if (is_machines) {
-    message += ", all that this machine or container has; load in parts, as float16, or mapped";
-  } else if (allowed < rule.most) {
-    message +=
-        Cat("; for a file that you trust, raise it with LOADCOMBINE_LIMITS=", rule.name, "=N");
-  }
-  return {rule.code, message};
+
+  const std::string problem = absl::StrReplaceAll(rule.problem, {{"{}", Cat(amount)}});
+  return WithErrorKind(ErrorKind::kOverLimit,
+                       {rule.code, Cat(problem, ": the limit is ", allowed, advice)});
 }
 
 }  // namespace loadcombine

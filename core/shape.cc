@@ -10,8 +10,9 @@ namespace loadcombine {
 
 absl::StatusOr<std::uint64_t> ByteSize(DataType dtype, const Shape& shape) {
   if (shape.size() > kMaxRank) {
-    return Unsupported("rank ", shape.size(), " is above the limit of ", kMaxRank);
+    return Unsupported("rank ", shape.size(), " is too high: the limit is ", kMaxRank);
   }
+
   // The other dimensions of an empty tensor must fit too, or its strides would overflow.
   auto bytes = static_cast<std::int64_t>(SizeOf(dtype));
   bool empty = false;

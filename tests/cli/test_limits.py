@@ -72,7 +72,7 @@ def test_a_program_past_a_limit_under_a_cap(capped, tmp_path):
     (tmp_path / "m.json").write_bytes(b'{"base_code":' + b"[" * 1_000_000 + b"]" * 1_000_000 + b"}")
     assert "LOADCOMBINE_LIMITS=nesting=N" in capped("load", "m")
     sparse(tmp_path / "m.json", json_program({}), 3 << 30)
-    assert "above the limit of 2147483647" in capped("load", "m")
+    assert "the limit is 2147483647" in capped("load", "m")
 
 
 def test_a_vocabulary_file_of_blank_lines_under_a_cap(capped, tmp_path):
@@ -129,7 +129,7 @@ def test_a_lack_of_memory_is_not_damage_under_a_cap(capped, tmp_path):
     assert "damaged" not in message
     sparse(tmp_path / "w", header(21, [8 << 40]), 8 << 40)
     assert "all that this machine or container has" in capped("load", "w")
-    assert "LOADCOMBINE_LIMITS=memory=N" in capped("load", "w", "--limit", "memory=1G")
+    assert "memory=N where you set it (--limit" in capped("load", "w", "--limit", "memory=1G")
 
 
 def test_large_shapes_of_input_take_linear_time_under_a_cap(capped, tmp_path):

@@ -54,9 +54,9 @@ def test_any_fault_gives_the_values_or_its_cause(model, request):
 
 
 def test_limits_are_per_call(model, tmp_path):
-    with pytest.raises(loadcombine.Error, match="2 records or more is above the limit of 1"):
+    with pytest.raises(loadcombine.Error, match="too many records: the limit is 1"):
         loadcombine.load(model, limits={"records": 1})
-    with pytest.raises(MemoryError, match=r"m\.pdiparams.*above the limit of 1048576"):
+    with pytest.raises(MemoryError, match=r"m\.pdiparams.*the limit is 1048576"):
         loadcombine.open(model, limits={"memory": "1M"})["w"]
     with pytest.raises(ValueError, match="no limit"):
         loadcombine.load(model, limits={"colour": 1})

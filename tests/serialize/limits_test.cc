@@ -1,4 +1,6 @@
 // Each limit from both sides, and the ways to change them.
+#include "core/platform/platform.h"
+#include "loadcombine/core/error.h"
 #include "tests/support/program_builder.h"
 
 namespace loadcombine {
@@ -15,9 +17,11 @@ void ExpectEdge(const std::string& name, int amount,
                 const std::function<absl::Status(const Limits&)>& attempt) {
   EXPECT_EQ(attempt(LimitsOf(name + "=" + std::to_string(amount))), absl::OkStatus()) << name;
   const std::string less = std::to_string(amount - 1);
-  EXPECT_THAT(std::string(attempt(LimitsOf(name + "=" + less)).message()),
-              testing::AllOf(testing::HasSubstr("above the limit of " + less),
-                             testing::HasSubstr("LOADCOMBINE_LIMITS=" + name + "=N")));
+  const absl::Status refused = attempt(LimitsOf(name + "=" + less));
+  EXPECT_THAT(std::string(refused.message()),
+              testing::AllOf(testing::HasSubstr("the limit is " + less),
+                             testing::HasSubstr(name + "=N where you set it")));
+  EXPECT_EQ(ErrorKindOf(refused), ErrorKind::kOverLimit) << refused;
 }
 
 void ExpectEdgeOfLoads(const std::string& name, int amount, const std::string& file) {
@@ -31,7 +35,7 @@ void ExpectEdgeOfLoads(const std::string& name, int amount, const std::string& f
   });
 }
 
-TEST(Limits, HoldLoadsAndSavesAlike) {
+TEST(Limits, ApplyToLoadsAndSavesAlike) {
   const std::string one = FloatRecord({1});
   for (const auto& [name, amount, file] : std::vector<std::tuple<std::string, int, std::string>>{
            {"records", 3, one + one + one},
@@ -66,7 +70,8 @@ TEST(Limits, OnMemoryCountWhatIsCopiedOnly) {
   const DenseTensor tensor = FloatTensor(std::vector<float>(160));
   ASSERT_OK(Save({{&tensor}}, folder / "w", {.index = Index()}));
   const Model model = OpenModel(folder / "w", {.limits = LimitsOf("memory=400")}).value();
-  EXPECT_TRUE(Fails(Load(model), Code::kResourceExhausted, {"/w: a need for 640 bytes"}));
+  EXPECT_TRUE(
+      Fails(Load(model), Code::kResourceExhausted, {"/w: too much memory is needed (640 bytes)"}));
   EXPECT_TRUE(
       Fails(LoadRecords(BuildIndex(model).value(), {}, model.limits), Code::kResourceExhausted));
   ASSERT_OK(Load(model, {.fp16 = Fp16::kFloating}));
@@ -75,13 +80,17 @@ TEST(Limits, OnMemoryCountWhatIsCopiedOnly) {
 }
 
 TEST(Limits, OnMemoryAreTheMachinesByDefault) {
+  if (!FeaturesOfPlatform().resource_limits) GTEST_SKIP() << "the size of memory is unknown";
   EXPECT_TRUE(Fails(Limits().Check(Limit::kMemory, 1LL << 60), Code::kResourceExhausted,
                     {"this machine or container"}));
+}
+
+TEST(Limits, AtTheirHighestStillApply) {
   EXPECT_TRUE(
       Fails(Limits().Check(Limit::kProgram, 1LL << 60), Code::kInvalidArgument, {"2147483647"}));
 }
 
-TEST(Limits, OnRecordsHoldWhereThereAreTooManyToKeepFirst) {
+TEST(Limits, OnRecordsApplyWhereThereAreTooManyToKeepFirst) {
   std::string file;
   const std::string empty = FloatRecord({});
   for (int i = 0; i < 140'000; ++i) file += empty;
@@ -90,7 +99,7 @@ TEST(Limits, OnRecordsHoldWhereThereAreTooManyToKeepFirst) {
   });
 }
 
-TEST(Limits, HoldPrograms) {
+TEST(Limits, ApplyToPrograms) {
   const std::string protobuf = Block(DenseVar("a", {1, 1, 1}) + DenseVar("b", {1}));
   const std::string json = JsonProgram(JsonParameter("a", "[1]") + "," + JsonParameter("b", "[1]"));
   const auto parsing = [](const std::string& program) {
@@ -128,12 +137,33 @@ TEST(Limits, ReachTheKernelsThroughTheEnvironment) {
   const std::string file = FloatRecord({1}) + FloatRecord({2});
   setenv("LOADCOMBINE_LIMITS", "records=1", 1);
   EXPECT_TRUE(Fails(LoadDense(file, 2), Code::kInvalidArgument,
-                    {"2 records or more is above the limit of 1"}));
+                    {"too many records: the limit is 1", "LOADCOMBINE_LIMITS=records=N"}));
   setenv("LOADCOMBINE_LIMITS", "record=5", 1);
   EXPECT_TRUE(
       Fails(LoadDense(file, 2), Code::kInvalidArgument, {"LOADCOMBINE_LIMITS: there is no limit"}));
   unsetenv("LOADCOMBINE_LIMITS");
   ASSERT_OK(LoadDense(file, 2));
+}
+
+TEST(Limits, DefaultsIgnoreTheEnvironment) {
+  for (const char* setting : {"records=1", "record=5"}) {
+    setenv("LOADCOMBINE_LIMITS", setting, 1);
+    const Limits limits = Limits::Defaults();
+    unsetenv("LOADCOMBINE_LIMITS");
+    ASSERT_OK(limits.Check(Limit::kRecords, 1'000'000));
+    EXPECT_TRUE(Fails(limits.Check(Limit::kRecords, 1'000'001), Code::kInvalidArgument,
+                      {"the limit is 1000000", "Limits::Set"}));
+  }
+}
+
+TEST(Limits, AdviseTheVariableOnlyWhereItWouldHelp) {
+  const Limits limits = LimitsOf("records=1");
+  EXPECT_EQ(limits.Check(Limit::kRecords, 2).message(),
+            "too many records: the limit is 1; for a file that you trust, raise it with records=N "
+            "where you set it (--limit, limits= or Limits::Set)");
+  EXPECT_EQ(limits.Check(Limit::kRank, 10).message(),
+            "rank 10 is too high: the limit is 9; for a file that you trust, raise it with "
+            "LOADCOMBINE_LIMITS=rank=N");
 }
 
 }  // namespace
