@@ -1,24 +1,33 @@
 #include "loadcombine/core/device.h"
 
 #include "core/status.h"
+#include "core/upload_policy.h"
 
 namespace loadcombine {
 namespace {
 
-absl::StatusOr<Buffer> AtLeast(std::size_t bytes, absl::StatusOr<Buffer> buffer) {
+absl::StatusOr<Buffer> CheckAllocation(std::size_t bytes, absl::StatusOr<Buffer> buffer) {
   if (!buffer.ok() || buffer->size() >= bytes) return buffer;
   return absl::InternalError(Cat("the context gave ", buffer->size(), " bytes for ", bytes));
 }
 
 }  // namespace
 
+absl::Status CheckUploadPolicy(const UploadPolicy& policy) {
+  constexpr std::size_t kSlotStep = 64 << 10;
+  constexpr std::size_t kMaxSlotBytes = 256 << 20;
+  const std::size_t bytes = policy.slot_bytes;
+  if (bytes > 0 && bytes <= kMaxSlotBytes && bytes % kSlotStep == 0) return absl::OkStatus();
+  return InvalidArgument("slot_bytes is ", bytes, ", not a multiple of 64 KiB up to 256 MiB");
+}
+
 absl::StatusOr<Buffer> Device::Allocate(std::size_t bytes) const {
-  return AtLeast(bytes, calls_->allocate(context_, bytes));
+  return CheckAllocation(bytes, calls_->allocate(context_, bytes));
 }
 
 absl::StatusOr<Buffer> Device::AllocateStaging(std::size_t bytes) const {
   if (calls_->allocate_staging == nullptr) return CPUContext::Allocate(bytes);
-  return AtLeast(bytes, calls_->allocate_staging(context_, bytes));
+  return CheckAllocation(bytes, calls_->allocate_staging(context_, bytes));
 }
 
 UploadPolicy Device::GetUploadPolicy() const {

@@ -1,4 +1,4 @@
-// Holds a context to the limits that UploadPolicy states.
+// Checks a context's UploadPolicy against the limits that device_context.h documents.
 #pragma once
 
 #include "loadcombine/core/device_context.h"

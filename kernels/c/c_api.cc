@@ -1,9 +1,14 @@
+#include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <deque>
 #include <memory>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "core/status.h"
-#include "loadcombine/core/cuda_context.h"
+#include "loadcombine/core/device_registry.h"
 #include "loadcombine/loadcombine_c.h"
 #include "loadcombine/serialize/load.h"
 
@@ -17,15 +22,32 @@ static_assert(LOADCOMBINE_MODE_COPY == static_cast<int>(LoadMode::kCopy) &&
               LOADCOMBINE_MODE_MAP == static_cast<int>(LoadMode::kMap) &&
               LOADCOMBINE_MODE_DIRECT == static_cast<int>(LoadMode::kDirect));
 
+static_assert(LOADCOMBINE_ERROR_OTHER == static_cast<int>(ErrorKind::kOther) &&
+              LOADCOMBINE_ERROR_MISSING == static_cast<int>(ErrorKind::kMissing) &&
+              LOADCOMBINE_ERROR_TRUNCATED == static_cast<int>(ErrorKind::kTruncated) &&
+              LOADCOMBINE_ERROR_DAMAGED == static_cast<int>(ErrorKind::kDamaged) &&
+              LOADCOMBINE_ERROR_CHANGED == static_cast<int>(ErrorKind::kChanged) &&
+              LOADCOMBINE_ERROR_MISMATCHED == static_cast<int>(ErrorKind::kMismatched) &&
+              LOADCOMBINE_ERROR_UNSUPPORTED == static_cast<int>(ErrorKind::kUnsupported) &&
+              LOADCOMBINE_ERROR_OVER_LIMIT == static_cast<int>(ErrorKind::kOverLimit));
+
+// The first release's request ended with `cuda`. Old binaries pass this size, so it never changes.
+constexpr std::size_t kFirstRequestBytes = offsetof(loadcombine_request, cuda) + sizeof(void*);
+// A larger size is taken for an uninitialised one, and is not read.
+constexpr std::size_t kMaxRequestBytes = 4096;
+
 struct OwnedError : loadcombine_error {
   std::string text;
 };
 
-loadcombine_error out_of_memory = {LOADCOMBINE_RESOURCE_EXHAUSTED, "out of memory"};
+// Returned when there is no memory for another error.
+loadcombine_error out_of_memory = {LOADCOMBINE_RESOURCE_EXHAUSTED, "out of memory",
+                                   LOADCOMBINE_ERROR_OTHER};
 
 loadcombine_error* ErrorOf(const absl::Status& status) {
   try {
-    auto* error = new OwnedError{{static_cast<int>(status.code()), nullptr}, Cat(status.message())};
+    const auto kind = static_cast<int>(ErrorKindOf(status));
+    auto* error = new OwnedError{{status.raw_code(), nullptr, kind}, Cat(status.message())};
     error->message = error->text.c_str();
     return error;
   } catch (const std::bad_alloc&) {
@@ -37,16 +59,16 @@ class OwnedValue : public loadcombine_value {
  public:
   explicit OwnedValue(Value value) : loadcombine_value{}, value_(std::move(value)) {
     if (const auto* vocab = std::get_if<Vocab>(&value_)) {
-      Show(*vocab);
+      Expose(*vocab);
     } else {
-      Show(std::get<DenseTensor>(value_));
+      Expose(std::get<DenseTensor>(value_));
     }
   }
   OwnedValue(const OwnedValue&) = delete;
   OwnedValue& operator=(const OwnedValue&) = delete;
 
  private:
-  void Show(const Vocab& vocab) {
+  void Expose(const Vocab& vocab) {
     for (const auto& [key, id] : vocab) tokens_.push_back({key.data(), key.size(), id});
     kind = LOADCOMBINE_VOCAB;
     token_count = tokens_.size();
@@ -54,7 +76,7 @@ class OwnedValue : public loadcombine_value {
     dropped_tokens = vocab.dropped().size();
   }
 
-  void Show(DenseTensor& tensor) {
+  void Expose(DenseTensor& tensor) {
     for (const auto& offsets : tensor.lod()) levels_.push_back({offsets.data(), offsets.size()});
     kind = LOADCOMBINE_DENSE;
     dtype = static_cast<int>(tensor.dtype());
@@ -102,45 +124,60 @@ absl::StatusOr<RecordSpec> SpecOf(const loadcombine_spec& given) {
   return spec;
 }
 
-absl::Status CheckRequest(const loadcombine_request* request, const void* results) {
-  if (request == nullptr || request->struct_size != sizeof(loadcombine_request)) {
-    return InvalidArgument("the request is null, or its struct_size is not this library's");
+// The caller's struct may come from an older or a newer header. This follows the rules of Linux's
+// copy_struct_from_user: missing fields are zero, and unknown fields must be zero.
+absl::StatusOr<loadcombine_request> CopyRequest(const loadcombine_request* given) {
+  if (given == nullptr) return InvalidArgument("the request is null");
+  const std::size_t size = given->struct_size;
+  if (size < kFirstRequestBytes || size > kMaxRequestBytes)
+    return InvalidArgument("struct_size is ", size, "; set it to sizeof(loadcombine_request)");
+
+  loadcombine_request request{};
+  const std::span bytes(reinterpret_cast<const char*>(given), size);
+  const std::size_t known = std::min(size, sizeof(request));
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
+    return WithErrorKind(
+        ErrorKind::kUnsupported,
+        InvalidArgument("the request sets a field that this library is too old to "
+                        "know: its struct_size is ",
+                        size, ", and only the first ", known, " bytes may be nonzero"));
   }
-  if ((request->count > 0 && (request->specs == nullptr || results == nullptr)) ||
-      (request->path == nullptr && request->data == nullptr && request->size > 0)) {
+  std::memcpy(&request, given, known);
+  return request;
+}
+
+absl::Status CheckRequest(const loadcombine_request& request, const void* results) {
+  if ((request.count > 0 && (request.specs == nullptr || results == nullptr)) ||
+      (request.path == nullptr && request.data == nullptr && request.size > 0)) {
     return InvalidArgument("the request lacks its source, its specs or room for its values");
   }
-  if (request->fp16 < LOADCOMBINE_FP16_OFF || request->fp16 > LOADCOMBINE_FP16_LIKE_PADDLE) {
-    return InvalidArgument("fp16 is ", request->fp16, ", which is no LOADCOMBINE_FP16 value");
-  }
-  if (request->mode < LOADCOMBINE_MODE_AUTO || request->mode > LOADCOMBINE_MODE_DIRECT) {
-    return InvalidArgument("mode is ", request->mode, ", which is no LOADCOMBINE_MODE value");
-  }
+  if (request.fp16 < LOADCOMBINE_FP16_OFF || request.fp16 > LOADCOMBINE_FP16_LIKE_PADDLE)
+    return InvalidArgument("fp16 is ", request.fp16, ", which is not a LOADCOMBINE_FP16 value");
+  if (request.mode < LOADCOMBINE_MODE_AUTO || request.mode > LOADCOMBINE_MODE_DIRECT)
+    return InvalidArgument("mode is ", request.mode, ", which is not a LOADCOMBINE_MODE value");
   return absl::OkStatus();
 }
 
-absl::StatusOr<CUDAContext> ContextFor(const loadcombine_cuda& cuda) {
-  CUDAOptions options{.device = cuda.device, .stream = cuda.stream};
-  if (cuda.allocate != nullptr) {
-    options.upload.pack_bytes = 0;
-    options.allocator = [cuda](std::size_t bytes) -> absl::StatusOr<Buffer> {
-      if (void* memory = cuda.allocate(cuda.user, bytes)) return Buffer::Borrow(memory, bytes);
+absl::StatusOr<OwnedDevice> DeviceFor(const loadcombine_cuda* gpu) {
+  if (gpu == nullptr) return OpenDevice(Place());
+  DeviceOptions options{.stream = gpu->stream};
+  if (gpu->allocate != nullptr) {
+    options.one_allocation_per_tensor = true;
+    options.allocator = [gpu](std::size_t bytes) -> absl::StatusOr<Buffer> {
+      if (void* memory = gpu->allocate(gpu->user, bytes)) return Buffer::Borrow(memory, bytes);
       return absl::ResourceExhaustedError(Cat("the caller's allocator refused ", bytes, " bytes"));
     };
   }
-  return CUDAContext::Create(std::move(options));
+  return OpenDevice({"cuda", gpu->device}, options);
 }
 
 std::shared_ptr<ByteSource> MemoryOf(const loadcombine_request& request) {
   return OpenMemory({static_cast<const char*>(request.data), request.size});
 }
 
-absl::StatusOr<Loaded> LoadAsAsked(const Model& model, const loadcombine_request& request) {
-  std::optional<CUDAContext> gpu;
-  if (request.cuda != nullptr) {
-    LC_ASSIGN_OR_RETURN(gpu, ContextFor(*request.cuda));
-  }
-  return Load(model, {.device = gpu ? Device(*gpu) : Device(),
+absl::StatusOr<Loaded> LoadAsRequested(const Model& model, const loadcombine_request& request) {
+  LC_ASSIGN_OR_RETURN(const OwnedDevice target, DeviceFor(request.cuda));
+  return Load(model, {.device = target.device(),
                       .fp16 = static_cast<Fp16>(request.fp16),
                       .mode = static_cast<LoadMode>(request.mode),
                       .vocab_mode = VocabMode::kNfd});
@@ -155,7 +192,9 @@ absl::Status Serve(const loadcombine_request& request, loadcombine_value** value
                       request.path != nullptr ? OpenFile(request.path) : MemoryOf(request));
   Model model;
   model.parts.push_back(std::move(part));
-  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadAsAsked(model, request));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadAsRequested(model, request));
+
+  // `values` is written only once nothing more can fail.
   std::vector<std::unique_ptr<OwnedValue>> owned;
   for (Value& value : loaded.values)
     owned.push_back(std::make_unique<OwnedValue>(std::move(value)));
@@ -168,20 +207,21 @@ absl::Status Serve(const loadcombine_request& request, loadcombine_model** resul
     return InvalidArgument("a request for a whole model has no specs, and needs room for it");
   LC_ASSIGN_OR_RETURN(const Model model, request.path != nullptr ? OpenModel(request.path)
                                                                  : OpenModel(MemoryOf(request)));
-  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadAsAsked(model, request));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadAsRequested(model, request));
   for (const Record& record : loaded.records) {
     if (record.kind == RecordKind::kSelectedRows)
-      return Unsupported(Describe(record), ": C has no form for a SelectedRows");
+      return Unsupported(Describe(record), ": the C interface cannot return a SelectedRows");
   }
   *result = new OwnedModel(std::move(loaded));
   return absl::OkStatus();
 }
 
 template <typename Result>
-loadcombine_error* CheckAndServe(const loadcombine_request* request, Result** results) {
+loadcombine_error* CheckAndServe(const loadcombine_request* given, Result** results) {
   const absl::Status status = WithoutExceptions([&] {
+    LC_ASSIGN_OR_RETURN(const loadcombine_request request, CopyRequest(given));
     LC_RETURN_IF_ERROR(CheckRequest(request, static_cast<const void*>(results)));
-    return Serve(*request, results);
+    return Serve(request, results);
   });
   return status.ok() ? nullptr : ErrorOf(status);
 }
@@ -192,7 +232,12 @@ loadcombine_error* CheckAndServe(const loadcombine_request* request, Result** re
 uint32_t loadcombine_abi_version() { return LOADCOMBINE_ABI_VERSION; }
 
 int loadcombine_can_use_cuda(int32_t device) {
-  return loadcombine::CUDAContext::Create({.device = device, .stream = nullptr}).ok() ? 1 : 0;
+  return loadcombine::OpenDevice({"cuda", device}, {.stream = nullptr}).ok() ? 1 : 0;
+}
+
+const char* loadcombine_error_kind_name(int32_t kind) {
+  if (kind < 0 || kind > LOADCOMBINE_ERROR_OVER_LIMIT) kind = LOADCOMBINE_ERROR_OTHER;
+  return NameOf(static_cast<loadcombine::ErrorKind>(kind)).data();  // A view of a literal.
 }
 
 void loadcombine_error_free(loadcombine_error* error) {

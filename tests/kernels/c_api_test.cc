@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "kernels/c/handles.h"
 #include "tests/support/support.h"
 
@@ -79,6 +81,65 @@ TEST(CInterface, RefusesARequestThatCannotBeServed) {
   EXPECT_EQ(value, nullptr);
   const loadcombine_request no_records{.struct_size = sizeof(no_records)};
   EXPECT_EQ(loadcombine_load(&no_records, nullptr), nullptr);
+}
+
+// The request as the first release declared it. Never edit this.
+struct RequestV1 {
+  size_t struct_size;
+  const char* path;
+  const void* data;
+  size_t size;
+  const loadcombine_spec* specs;
+  size_t count;
+  int32_t fp16;
+  int32_t mode;
+  const loadcombine_cuda* cuda;
+};
+
+// Passes exactly `size` bytes, on the heap, so that a sanitizer sees a read past them.
+c::Error LoadWithRequestOfSize(std::size_t size, std::optional<std::size_t> nonzero_byte = {}) {
+  const std::string file = FloatRecord({1});
+  const RequestV1 first{size, nullptr, file.data(), file.size(), &kAnyTensor, 1, 1, 0, nullptr};
+  std::vector<char> bytes(size);
+  std::memcpy(bytes.data(), &first, std::min(size, sizeof(first)));
+  if (nonzero_byte) bytes.at(*nonzero_byte) = 1;
+  loadcombine_value* loaded = nullptr;
+  c::Error error(loadcombine_load(reinterpret_cast<loadcombine_request*>(bytes.data()), &loaded));
+  const c::Value value(loaded);
+  EXPECT_EQ(value == nullptr, error != nullptr);
+  if (value != nullptr) {
+    EXPECT_EQ(*static_cast<std::uint16_t*>(value->data), 0x3c00);
+  }
+  return error;
+}
+
+TEST(CInterface, AcceptsRequestsFromOlderAndNewerHeaders) {
+  constexpr std::size_t kOwn = sizeof(loadcombine_request);
+  for (const std::size_t size : {sizeof(RequestV1), kOwn, kOwn + 8, kOwn + 1000})
+    EXPECT_EQ(LoadWithRequestOfSize(size), nullptr) << size;
+
+  for (const std::size_t size : {sizeof(RequestV1) - 1, std::size_t{1} << 20})
+    EXPECT_THAT(LoadWithRequestOfSize(size)->message, testing::HasSubstr("set it to sizeof"));
+  for (const std::size_t nonzero_byte : {kOwn, kOwn + 15}) {
+    const c::Error error = LoadWithRequestOfSize(kOwn + 16, nonzero_byte);
+    EXPECT_EQ(error->code, LOADCOMBINE_INVALID_ARGUMENT);
+    EXPECT_EQ(error->kind, LOADCOMBINE_ERROR_UNSUPPORTED);
+    EXPECT_THAT(error->message, testing::HasSubstr("this library is too old"));
+  }
+}
+
+TEST(CInterface, GivesTheKindOfAnError) {
+  const TempFolder folder;
+  const std::string absent = folder.Write("w", "") + ".absent";
+  const auto kind_of = [](const loadcombine_request& request, const loadcombine_spec& spec) {
+    std::vector<c::Value> values;
+    return loadcombine_error_kind_name(c::Load(request, {spec}, values)->kind);
+  };
+  EXPECT_STREQ(kind_of({.path = absent.c_str()}, kAnyTensor), "missing");
+  EXPECT_STREQ(kind_of({.path = absent.c_str(), .fp16 = 3}, kAnyTensor), "other");
+  EXPECT_STREQ(loadcombine_error_kind_name(LOADCOMBINE_ERROR_OVER_LIMIT), "over_limit");
+  EXPECT_STREQ(loadcombine_error_kind_name(-1), "other");
+  EXPECT_STREQ(loadcombine_error_kind_name(256 + LOADCOMBINE_ERROR_MISSING), "other");
 }
 
 TEST(CInterface, LoadsAModelOfWhichNothingIsKnown) {

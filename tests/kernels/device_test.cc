@@ -1,7 +1,9 @@
 // A device added from outside the library, with nothing but the public headers.
+#include <atomic>
 #include <cstring>
 #include <functional>
 #include <sstream>
+#include <thread>
 
 #include "core/upload_policy.h"
 #include "tests/support/support.h"
@@ -160,6 +162,90 @@ TEST_F(OwnDevice, IsNeverAskedForACastThatItLacks) {
   for (const std::size_t slot_bytes : {std::size_t{0}, SIZE_MAX / 2 + 1}) {
     EXPECT_TRUE(Fails(CheckUploadPolicy({.slot_bytes = slot_bytes}), Code::kInvalidArgument));
   }
+}
+
+// Registration lasts for the process, and a test may be repeated in it.
+std::string NewBackendName() {
+  static int count = 0;
+  return "backend" + std::to_string(count++);
+}
+
+// Host memory under another name, from the caller's allocator.
+struct RegisteredContext : CPUContext {
+  RegisteredContext(Place given_place, DeviceOptions given_options)
+      : place(std::move(given_place)), options(std::move(given_options)) {}
+  Place GetPlace() const { return place; }
+  absl::StatusOr<Buffer> Allocate(std::size_t bytes) const { return options.allocator(bytes); }
+
+  Place place;
+  DeviceOptions options;
+};
+
+TEST(DeviceRegistry, LoadsOntoARegisteredBackendByItsName) {
+  const std::string name = NewBackendName();
+  EXPECT_EQ(ParsePlace(name), std::nullopt);
+  EXPECT_TRUE(Fails(OpenDevice({name, 0}).status(), Code::kNotFound, {name}));
+
+  std::weak_ptr<RegisteredContext> made;
+  ASSERT_OK(RegisterDeviceBackend(name, [&](int index, const DeviceOptions& options) {
+    if (index > 2) throw std::out_of_range("no such card");
+    const auto context = std::make_shared<RegisteredContext>(Place{name, index}, options);
+    made = context;
+    return OwnedDevice(context);
+  }));
+  EXPECT_EQ(ParsePlace(name), (Place{name, 0}));
+  ASSERT_EQ(ParsePlace(name + ":2"), (Place{name, 2}));
+  EXPECT_TRUE(Fails(OpenDevice({name, 3}).status(), Code::kUnknown, {"no such card"}));
+
+  std::size_t allocated = 0;
+  const auto allocator = [&](std::size_t bytes) {
+    allocated += bytes;
+    return CPUContext::Allocate(bytes);
+  };
+  OwnedDevice target = OpenDevice({name, 2}, {.allocator = allocator}).value();
+  const std::string file = FloatRecord({1, 2});
+  const Loaded loaded = Load(Model{{{OpenMemory(file)}}}, {.device = target.device()}).value();
+  EXPECT_FALSE(made.expired());
+  target = OwnedDevice();
+  EXPECT_TRUE(made.expired());
+
+  const auto& tensor = std::get<DenseTensor>(loaded.values[0]);
+  EXPECT_EQ(tensor.place(), (Place{name, 2}));
+  EXPECT_EQ(PayloadOf(tensor), BytesOf<float>({1, 2}));
+  EXPECT_EQ(allocated, 8);
+}
+
+TEST(DeviceRegistry, HasTheCpuAndCudaBuiltIn) {
+  EXPECT_TRUE(OpenDevice(Place())->device().is_cpu_context());
+  EXPECT_TRUE(Fails(OpenDevice(Place(), {.stream = nullptr}).status(), Code::kInvalidArgument));
+  EXPECT_THAT(OpenDevice({"cuda", 999}).status().ToString(), testing::ContainsRegex("GPU|CUDA"));
+  EXPECT_EQ(ParsePlace("cuda"), (Place{"cuda", 0}));
+  for (const char* text : {"", ":0", "cpu:0", "cuda:", "cuda:-1", "cuda:1x", "cuda:0:0", "gpu"})
+    EXPECT_EQ(ParsePlace(text), std::nullopt) << text;
+}
+
+TEST(DeviceRegistry, GivesEachNameToOneCaller) {
+  const auto factory = [](int, const DeviceOptions&) { return OwnedDevice(); };
+  EXPECT_TRUE(Fails(RegisterDeviceBackend("cpu", factory), Code::kAlreadyExists));
+  EXPECT_TRUE(Fails(RegisterDeviceBackend("cuda", factory), Code::kAlreadyExists));
+  EXPECT_TRUE(Fails(RegisterDeviceBackend("", factory), Code::kInvalidArgument));
+  EXPECT_TRUE(Fails(RegisterDeviceBackend("a:b", factory), Code::kInvalidArgument));
+  EXPECT_TRUE(Fails(RegisterDeviceBackend("empty", nullptr), Code::kInvalidArgument));
+
+  std::vector<std::string> names(200);
+  std::ranges::generate(names, NewBackendName);
+  std::atomic<std::size_t> winners = 0;
+  std::vector<std::thread> threads(4);
+  for (std::thread& thread : threads) {
+    thread = std::thread([&] {
+      for (const std::string& name : names) {
+        if (RegisterDeviceBackend(name, factory).ok()) ++winners;
+        EXPECT_TRUE(OpenDevice({name, 0}).ok());
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(winners, names.size());
 }
 
 }  // namespace

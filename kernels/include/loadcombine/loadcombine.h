@@ -3,6 +3,7 @@
 
 #include "loadcombine/core/cpu_context.h"
 #include "loadcombine/core/cuda_context.h"
+#include "loadcombine/core/device_registry.h"
 #include "loadcombine/core/error.h"
 #include "loadcombine/core/version.h"
 #include "loadcombine/kernels/load_combine.h"

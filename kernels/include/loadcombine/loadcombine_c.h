@@ -1,8 +1,8 @@
 /* The C interface, for adapters that live inside another framework's process. Its library,
  * libloadcombine_c, exports these functions and nothing else, so no C++ ABI crosses over.
  *
- * Within one ABI version, functions are only added and structs only grow at their end. All
- * functions are safe to call from any thread. */
+ * Within one ABI version, functions are only added and structs only grow at their end, so a program
+ * keeps working with every later library. All functions are thread-safe. */
 #ifndef LOADCOMBINE_LOADCOMBINE_C_H_
 #define LOADCOMBINE_LOADCOMBINE_C_H_
 
@@ -18,7 +18,7 @@ extern "C" {
 /* The version that the library was built with. */
 uint32_t loadcombine_abi_version(void);
 
-/* Abseil's numbers. A few others can come up, from a failure outside the library. */
+/* Abseil's status codes. A failure outside the library can give other ones. */
 enum {
   LOADCOMBINE_INVALID_ARGUMENT = 3,
   LOADCOMBINE_RESOURCE_EXHAUSTED = 8,
@@ -28,9 +28,27 @@ enum {
   LOADCOMBINE_DATA_LOSS = 15
 };
 
+/* What kind of failure an error reports. A later library may add kinds. */
+enum {
+  LOADCOMBINE_ERROR_OTHER = 0,       /* A wrong argument, an I/O error or a lack of memory. */
+  LOADCOMBINE_ERROR_MISSING = 1,     /* A file does not exist. */
+  LOADCOMBINE_ERROR_TRUNCATED = 2,   /* A file ends before its content does. */
+  LOADCOMBINE_ERROR_DAMAGED = 3,     /* The bytes break their format's rules, or fail a checksum. */
+  LOADCOMBINE_ERROR_CHANGED = 4,     /* A file was written to while it was being read. */
+  LOADCOMBINE_ERROR_MISMATCHED = 5,  /* A valid file is not what the request expects. */
+  LOADCOMBINE_ERROR_UNSUPPORTED = 6, /* A format, dtype or feature that is not handled. */
+  LOADCOMBINE_ERROR_OVER_LIMIT = 7   /* A file asks for more than a limit allows. */
+};
+
+/* "missing", "truncated" and so on, as a static string. An unknown value gives "other". */
+const char* loadcombine_error_kind_name(int32_t kind);
+
 typedef struct loadcombine_error {
   int32_t code;
   const char* message; /* UTF-8, safe to print. */
+  /* A LOADCOMBINE_ERROR value. The first release lacks this field. A library has it if and only if
+   * it exports loadcombine_error_kind_name, which dlsym can tell. */
+  int32_t kind;
 } loadcombine_error;
 
 void loadcombine_error_free(loadcombine_error* error);
@@ -47,7 +65,7 @@ enum { LOADCOMBINE_ANY = -1 };
 
 /* What one record must be. This struct is used in arrays, and so never grows. */
 typedef struct loadcombine_spec {
-  const char* name; /* Or null. For messages, and to notice an indexed file in another order. */
+  const char* name; /* Or null. For messages, and to detect an indexed file in another order. */
   int32_t kind;
   int32_t rank;         /* Or LOADCOMBINE_ANY, for any shape. */
   const int64_t* shape; /* A negative dimension matches any size. */
@@ -67,7 +85,10 @@ typedef struct loadcombine_cuda {
 /* Nonzero if the library has CUDA, and the machine a driver and this device. */
 int loadcombine_can_use_cuda(int32_t device);
 
-/* Zero it, set `struct_size`, and fill in the rest. All of it is borrowed for the call only. */
+/* Zero it, set `struct_size` to its sizeof, and fill in the rest. All of it is borrowed for the
+ * call only. The library accepts the size of every earlier header, and takes the missing fields as
+ * zero. It accepts the size of a later header too, provided that the fields it does not know are
+ * zero. */
 typedef struct loadcombine_request {
   size_t struct_size;
   const char* path; /* A combined file; if null, `data` holds its `size` bytes. */
@@ -91,7 +112,7 @@ typedef struct loadcombine_token {
   int32_t id;
 } loadcombine_token;
 
-/* A loaded record. It lives independently of the others, and owns all that it points to, but for
+/* A loaded record. It lives independently of the others, and owns all that it points to, except
  * memory from the caller's allocator. */
 typedef struct loadcombine_value {
   int32_t kind;

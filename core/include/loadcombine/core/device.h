@@ -13,7 +13,8 @@ namespace loadcombine {
 template <typename Context, typename Excluded>
 concept DeviceContextOtherThan = !std::is_same_v<Context, Excluded> && DeviceContext<Context>;
 
-// Does not own the context, which must outlive every use. A Device is a DeviceContext itself.
+// Does not own the context, which must outlive every use; OwnedDevice in device_registry.h does. It
+// is as thread-safe as that context, and is a DeviceContext itself.
 class Device {
  public:
   // The host.
@@ -35,8 +36,8 @@ class Device {
   }
   absl::Status Wait() const { return calls_->wait(context_); }
 
-  // The optional calls. A context that lacks them gets heap memory, the default policy,
-  // Unimplemented, and a fence that waits for everything.
+  // The optional calls. For a context that lacks them, they return heap memory, the default policy,
+  // Unimplemented, and a fence that waits for all copies, respectively.
   absl::StatusOr<Buffer> AllocateStaging(std::size_t bytes) const;
   UploadPolicy GetUploadPolicy() const;
   absl::Status CopyToDeviceAsHalf(void* to, const void* from, std::size_t count) const;
@@ -48,6 +49,8 @@ class Device {
  private:
   using Allocation = absl::StatusOr<Buffer> (*)(const void*, std::size_t);
   using Copy = absl::Status (*)(const void*, void*, const void*, std::size_t);
+
+  // A table of virtual functions, one for each context type. Optional calls may be null.
   struct Calls {
     bool is_cpu_context;
     Place (*get_place)(const void*);
@@ -80,6 +83,7 @@ class Device {
         },
         [](const void* self) { return As<Context>(self).Wait(); },
     };
+
     if constexpr (HasStagingMemory<Context>) {
       calls.allocate_staging = [](const void* self, std::size_t bytes) {
         return As<Context>(self).AllocateStaging(bytes);

@@ -30,7 +30,7 @@ concept DeviceContext = requires(const Context& context, void* to, const void* f
   { context.Wait() } -> std::same_as<absl::Status>;
 };
 
-// Optional: a context that copies faster from host memory of its own, pinned memory say.
+// Optional: a context that copies faster from host memory of its own, such as pinned memory.
 template <typename Context>
 concept HasStagingMemory = requires(const Context& context, std::size_t bytes) {
   { context.AllocateStaging(bytes) } -> std::same_as<absl::StatusOr<Buffer>>;
@@ -61,12 +61,12 @@ struct UploadPolicy {
   // Neighbouring tensors share an allocation of up to this size, 256 bytes apart, and then share
   // their copies too. It is freed with the last of them. 0 gives each tensor its own.
   std::size_t pack_bytes = 0;
-  // Sends float32 as it is, for CopyToDeviceAsHalf. Otherwise it is cast while it is read, which
-  // halves the traffic on the link. All other types are cast that way in either case.
+  // Casts float32 to float16 on the device, with CopyToDeviceAsHalf. Otherwise the host casts while
+  // it reads, which halves the traffic on the link. Other types are always cast on the host.
   bool cast_on_device = false;
 };
 
-// Optional: a context that wants other than the defaults.
+// Optional: a context that overrides the default policy.
 template <typename Context>
 concept HasUploadPolicy = requires(const Context& context) {
   { context.GetUploadPolicy() } -> std::same_as<UploadPolicy>;

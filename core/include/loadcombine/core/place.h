@@ -19,7 +19,8 @@ struct Place {
 // "cpu", or "cuda:1".
 std::string ToString(const Place& place);
 
-// The places that the library has a context for: "cpu", "cuda:N", and "cuda" for cuda:0.
+// Parses "cpu", or "NAME:N" for a backend that OpenDevice knows, such as "cuda:1". A bare name
+// means device 0. It does not check that the device exists. Thread-safe.
 std::optional<Place> ParsePlace(std::string_view text);
 
 }  // namespace loadcombine
