@@ -27,6 +27,7 @@ target_link_libraries(concurrency_tests PRIVATE test_support)
 gtest_discover_tests(concurrency_tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(faults)
+add_subdirectory(release)
 if(LOADCOMBINE_SANITIZE MATCHES fuzzer)
   add_subdirectory(fuzz)
 endif()
