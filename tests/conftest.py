@@ -1,11 +1,11 @@
 """Fixtures for the tests that drive the built programs. LOADCOMBINE_BUILD names the build."""
 
-import difflib
 import json
 import subprocess
 from pathlib import Path
 
 import pytest
+from interface.losses import check_list
 from support.paths import BIN, ROOT, SHARED_MODELS
 
 
@@ -35,15 +35,12 @@ def shared_models():
 
 @pytest.fixture(scope="session")
 def assert_pinned(request):
-    """Holds an interface, given as lines, to its list in tests/interface."""
+    """Verifies an interface, given as lines, against its pinned and released lists."""
 
     def check(name, lines):
-        path = ROOT / "tests/interface" / name
-        if request.config.getoption("--pin"):
-            path.write_text("".join(line + "\n" for line in lines))
-        pinned = path.read_text().splitlines()
-        changes = "\n".join(difflib.unified_diff(pinned, lines, lineterm="", n=1))
-        assert not changes, f"A lost line can break users. If none does, run --pin.\n{changes}"
+        released = sorted(ROOT.glob(f"tests/release/*/interface/{name}"))
+        assert released
+        check_list(ROOT / "tests/interface" / name, released, lines, request.config.option.pin)
 
     return check
 
@@ -52,5 +49,5 @@ def pytest_addoption(parser):
     parser.addoption("--all-floats", action="store_true", help="cast all 2^32 float32 inputs")
     parser.addoption("--mutants", type=int, default=1500, help="how many to compare with Paddle")
     parser.addoption("--strings", type=int, default=3000, help="how many for each tokenizer")
-    parser.addoption("--pin", action="store_true", help="write the lists of the interfaces anew")
+    parser.addoption("--pin", action="store_true", help="record additions to the interfaces")
     parser.addoption("--corpus", type=Path, help="a folder of more inputs to compare with Paddle")
