@@ -23,11 +23,11 @@ void Register(std::string_view name, std::size_t element_size, Cast cast) {
 }
 
 [[maybe_unused]] const bool kRegistered = [] {
-  for (const HalfVariant& variant : HalfVariants()) {
-    Register("float32/" + std::string(variant.name), sizeof(float), variant.cast);
+  for (const auto& variant : HalfVariants().usable()) {
+    Register("float32/" + std::string(variant.name), sizeof(float), variant.run);
   }
   for (const DataType dtype : {DataType::kFloat64, DataType::kBFloat16, DataType::kFloat8E4M3FN}) {
-    const Conversion conversion = Conversion::For(dtype, Fp16::kFloating).value();
+    const Conversion conversion = Conversion::For(dtype, Fp16::kFloating)->WithoutCounting();
     Register(NameOf(dtype), SizeOf(dtype), std::bind_front(&Conversion::Apply, conversion));
   }
   return true;

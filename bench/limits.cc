@@ -100,7 +100,7 @@ void Run(const std::string& job, const char* path) {
     for (std::size_t done = 0; done < bytes; done += kStep) {
       const std::size_t halves = std::min(kStep, bytes - done);
       read(floats.data(), 2 * (at + done), 2 * halves);
-      ActiveHalfVariant()->cast(floats.data(), to + done, halves / 2);
+      HalfVariants().chosen()->run(floats.data(), to + done, halves / 2);
     }
   };
   const auto serve_reads = [&] { Serve([&] { return Fill(size, threads, read); }); };

@@ -26,24 +26,37 @@ std::uint64_t NumbersIn(const Record& record) {
   return record.bytes / SizeOf(PartOf(record.dtype));
 }
 
-void Tally(std::span<const Number> first, std::span<const Number> second, Difference& values) {
+// Wider than double where the platform has it, so that squares of float64 values do not overflow.
+using Wide = long double;
+
+Wide Subtract(const Number& a, const Number& b) {
+  return (Wide{a.value} - b.value) + (a.rest - b.rest);
+}
+
+// NaN equals NaN, and the two zeros differ.
+bool IsSameNumber(const Number& a, const Number& b) {
+  if (std::isnan(a.value)) return std::isnan(b.value);
+  return a.value == b.value && a.rest == b.rest && std::signbit(a.value) == std::signbit(b.value);
+}
+
+void CountDifferences(std::span<const Number> first, std::span<const Number> second,
+                      Difference& values) {
   for (std::size_t i = 0; i < first.size(); ++i) {
-    const Number a = first[i];
-    const Number b = second[i];
-    if (a == b ? std::signbit(a) == std::signbit(b) : std::isnan(a) && std::isnan(b)) continue;
+    if (IsSameNumber(first[i], second[i])) continue;
     ++values.count;
-    values.largest = std::max(
-        values.largest, std::isunordered(a, b) ? HUGE_VAL : static_cast<double>(std::abs(a - b)));
+    const auto distance = static_cast<double>(std::abs(Subtract(first[i], second[i])));
+    values.largest = std::max(values.largest, std::isnan(distance) ? HUGE_VAL : distance);
   }
 }
 
-// Sums of squares, from which the relative error follows.
+// Sums of squares, from which the relative error in the L2 norm follows.
 struct Norms {
   void Add(std::span<const Number> first, std::span<const Number> second) {
     for (std::size_t i = 0; i < first.size(); ++i) {
-      if (!std::isfinite(first[i])) continue;
-      const Number error = std::isnan(second[i]) ? HUGE_VALL : first[i] - second[i];
-      of_first += first[i] * first[i];
+      const Wide value = first[i].value;
+      if (!std::isfinite(value)) continue;
+      const Wide error = std::isnan(second[i].value) ? HUGE_VALL : Subtract(first[i], second[i]);
+      of_first += value * value;
       of_error += error * error;
     }
   }
@@ -51,7 +64,8 @@ struct Norms {
     return of_error == 0 ? 0 : static_cast<double>(std::sqrt(of_error / of_first));
   }
 
-  Number of_first = 0, of_error = 0;
+  Wide of_first = 0;
+  Wide of_error = 0;
 };
 
 // One model's side of the comparison of two payloads.
@@ -157,7 +171,7 @@ class Comparer {
       if (a.dtype == b.dtype && std::memcmp(first.data(), second.data(), first.size()) == 0)
         continue;
       const std::span<const Number> of_a = first_.Numbers(a.dtype), of_b = second_.Numbers(b.dtype);
-      Tally(of_a, of_b, values);
+      CountDifferences(of_a, of_b, values);
       if (a.dtype != b.dtype) norms.Add(of_a, of_b);
     }
     if (a.dtype != b.dtype) values.relative = norms.Ratio();

@@ -3,15 +3,20 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "core/cpu_dispatch.h"
 #include "core/status.h"
 
 namespace loadcombine {
 
 std::uint64_t Xxh3(std::span<const std::byte> bytes, std::uint64_t seed) {
+  // clang-format off
+  static const CpuDispatch<decltype(&Xxh3Avx2)> kDispatch(/*variable=*/nullptr, {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) return Xxh3Avx2(bytes.data(), bytes.size(), seed);
+      {"avx2", Xxh3Avx2, CpuFeature::kAvx2},
 #endif
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+      {"portable", XXH3_64bits_withSeed}});
+  // clang-format on
+  return kDispatch.chosen()->run(bytes.data(), bytes.size(), seed);
 }
 
 std::string Xxh128Hex(std::span<const std::byte> bytes) {

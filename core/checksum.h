@@ -1,4 +1,4 @@
-// XXH3, at the best width that this CPU has.
+// XXH3, with the widest vectors that this CPU has.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +14,6 @@ std::uint64_t Xxh3(std::span<const std::byte> bytes, std::uint64_t seed = 0);
 std::string Xxh128Hex(std::span<const std::byte> bytes);
 
 // Xxh3 for a CPU that has AVX2, in a build for x86-64.
-std::uint64_t Xxh3Avx2(const std::byte* bytes, std::size_t size, std::uint64_t seed);
+std::uint64_t Xxh3Avx2(const void* bytes, std::size_t size, std::uint64_t seed);
 
 }  // namespace loadcombine

@@ -7,7 +7,7 @@
 
 namespace loadcombine {
 
-std::uint64_t Xxh3Avx2(const std::byte* bytes, std::size_t size, std::uint64_t seed) {
+std::uint64_t Xxh3Avx2(const void* bytes, std::size_t size, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes, size, seed);
 }
 

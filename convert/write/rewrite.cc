@@ -6,12 +6,12 @@
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/writers.h"
 #include "convert/write/written_dtype.h"
-#include "core/cast/numbers.h"
+#include "core/cast/cast.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/atomic_file.h"
-#include "serialize/load/run_reader.h"
 #include "serialize/model/index.h"
+#include "serialize/save/payload_copier.h"
 #include "serialize/save/record_writer.h"
 
 namespace loadcombine {
@@ -148,39 +148,28 @@ class Rewriter {
     return OfOutput(writer_->Append(std::as_bytes(std::span(entries))));
   }
 
-  Record HeaderFor(Record record) const {
-    record.source = nullptr;
-    record.seal = nullptr;
-    if (record.kind == RecordKind::kVocab) {
-      record.vocab_mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
-    } else {
-      const DataType written = WrittenDtype(KeyOf(record), record.dtype, options_);
-      record.bytes = record.bytes / SizeOf(record.dtype) * SizeOf(written);
-      record.dtype = written;
-    }
-    return record;
+  Record HeaderFor(const Record& record) const {
+    if (record.kind != RecordKind::kVocab)
+      return HeaderAfterCast(record, WrittenDtype(KeyOf(record), record.dtype, options_));
+    Record header = HeaderAfterCast(record, record.dtype);
+    header.vocab_mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
+    return header;
   }
 
   absl::Status Copy(const Record& record) {
     const Record header = HeaderFor(record);
     LC_RETURN_IF_ERROR(Begin(header));
     if (options_.dry_run) return absl::OkStatus();
-    std::uint64_t overflows = 0;
-    for (std::uint64_t done = 0; done < record.bytes; done += kSliceBytes) {
-      std::span<std::byte> slice(stored_.data(),
-                                 std::min<std::uint64_t>(kSliceBytes, record.bytes - done));
-      LC_RETURN_IF_ERROR(reader_.Read(record, done, slice));
-      progress_.done += slice.size();
-      if (header.dtype != record.dtype) {
-        const std::size_t count = slice.size() / SizeOf(record.dtype);
-        cast_.resize(count * SizeOf(header.dtype));
-        overflows += CastFloats(record.dtype, slice.data(), header.dtype, cast_.data(), count);
-        slice = cast_;
-      }
+
+    const auto append = [&](std::span<const std::byte> slice, std::size_t stored_bytes) {
       LC_RETURN_IF_ERROR(OfOutput(writer_->Append(slice)));
-      if (options_.progress && !options_.progress(progress_))
-        return absl::CancelledError("the conversion was cancelled");
-    }
+      progress_.done += stored_bytes;
+      if (!options_.progress || options_.progress(progress_)) return absl::OkStatus();
+      return absl::CancelledError("the conversion was cancelled");
+    };
+    LC_ASSIGN_OR_RETURN(const Conversion conversion, Conversion::For(record.dtype, header.dtype));
+    LC_ASSIGN_OR_RETURN(const std::uint64_t overflows, copier_.Copy(record, conversion, append));
+
     if (overflows == 0) return absl::OkStatus();
     converted_.overflows += overflows;
     converted_.warnings.push_back(Cat(
@@ -198,9 +187,7 @@ class Rewriter {
   std::set<std::string> added_vocabs_;
   Metadata metadata_ = options_.metadata;
   std::unique_ptr<FormatWriter> writer_;  // Made once the model's metadata has been seen.
-  RunReader reader_;
-  std::vector<std::byte> stored_ = std::vector<std::byte>(kSliceBytes);
-  std::vector<std::byte> cast_;
+  PayloadCopier copier_{kSliceBytes};
   Progress progress_;
   Converted converted_;
 };

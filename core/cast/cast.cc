@@ -1,5 +1,7 @@
 #include "core/cast/cast.h"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -34,7 +36,7 @@ float RoundToOdd(double value) {
 
 template <typename Stored, float (*Widen)(Stored)>
 void CastThroughFloat(const std::byte* from, std::byte* to, std::size_t count) {
-  const CastFunction to_half = ActiveHalfVariant()->cast;
+  const CastFunction to_half = HalfVariants().chosen()->run;
   std::array<float, 1024> block;  // Small enough to stay in the L1 cache.
   for (std::size_t done = 0; done < count; done += block.size()) {
     const std::size_t size = std::min(block.size(), count - done);
@@ -47,6 +49,7 @@ void CastThroughFloat(const std::byte* from, std::byte* to, std::size_t count) {
   }
 }
 
+// Looks each of the 256 values up in a table.
 void CastE4M3(const std::byte* from, std::byte* to, std::size_t count) {
   static const auto kHalves = [] {
     std::array<std::array<std::byte, 2>, 256> halves{};
@@ -68,10 +71,11 @@ void CastE5M2(const std::byte* from, std::byte* to, std::size_t count) {
   }
 }
 
+// Under Fp16::kFloating, each gives the same bits as CastFloats, but for the payload of a NaN.
 CastFunction CastToHalf(DataType from, Fp16 rule) {
   switch (from) {
     case DataType::kFloat32:
-      return ActiveHalfVariant()->cast;
+      return HalfVariants().chosen()->run;
     case DataType::kFloat64:
       if (rule == Fp16::kLikePaddle) return CastThroughFloat<double, Nearest>;
       return CastThroughFloat<double, RoundToOdd>;
@@ -96,28 +100,9 @@ CastFunction CastToHalf(DataType from, Fp16 rule) {
   }
 }
 
-}  // namespace
-
-absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
-  if (rule == Fp16::kOff || from == DataType::kFloat16 ||
-      (rule == Fp16::kFloating && !IsFloating(from))) {
-    return Copy(from);
-  }
-  if (ActiveHalfVariant() == nullptr) {
-    std::string names;
-    for (const HalfVariant& variant : HalfVariants()) names += Cat(" ", variant.name);
-    return InvalidArgument("LOADCOMBINE_CAST names no variant that this CPU runs; it has:", names);
-  }
-  const CastFunction cast = CastToHalf(from, rule);
-  if (cast == nullptr) {
-    return Unsupported("Paddle's fp16 cast applies to every tensor and is not defined for ",
-                       NameOf(from));
-  }
-  return Conversion(from, DataType::kFloat16, cast);
-}
-
-std::size_t CountOverflows(DataType from_type, const std::byte* from, const std::byte* halves,
-                           std::size_t count) {
+// How many of `count` finite values became infinite when `from` was cast to `halves`.
+std::size_t CountHalfOverflows(DataType from_type, const std::byte* from, const std::byte* halves,
+                               std::size_t count) {
   const auto is_infinite = [halves](std::size_t i) {
     std::uint16_t bits = 0;
     std::memcpy(&bits, halves + 2 * i, 2);
@@ -125,14 +110,65 @@ std::size_t CountOverflows(DataType from_type, const std::byte* from, const std:
   };
   std::uint16_t any = 0;  // With no early exit, the compiler vectorises this loop.
   for (std::size_t i = 0; i < count; ++i) any |= is_infinite(i) ? 0xffff : 0;
+  if (any == 0) return 0;
+
   std::size_t overflows = 0;
-  for (std::size_t i = 0; any != 0 && i < count; ++i) {
+  for (std::size_t i = 0; i < count; ++i) {
     if (!is_infinite(i)) continue;
-    Number stored = 0;
+    Number stored;
     ReadNumbers(from_type, from + i * SizeOf(from_type), {&stored, 1});
-    overflows += std::isfinite(stored) ? 1 : 0;
+    overflows += std::isfinite(stored.value) ? 1 : 0;
   }
   return overflows;
+}
+
+}  // namespace
+
+absl::StatusOr<Conversion> Conversion::For(DataType from, DataType to) {
+  if (from == to) return Copy(from);
+  if (!IsFloating(from) || !IsFloating(to))
+    return Unsupported("there is no cast from ", NameOf(from), " to ", NameOf(to));
+  if (to == DataType::kFloat16) return ToHalf(from, Fp16::kFloating);
+  return Conversion(from, to, nullptr);
+}
+
+absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
+  if (rule == Fp16::kOff || from == DataType::kFloat16 ||
+      (rule == Fp16::kFloating && !IsFloating(from))) {
+    return Copy(from);
+  }
+  return ToHalf(from, rule);
+}
+
+absl::StatusOr<Conversion> Conversion::ToHalf(DataType from, Fp16 rule) {
+  if (HalfVariants().chosen() == nullptr)
+    return InvalidArgument(absl::CHexEscape(HalfVariants().ErrorMessage()));
+  const CastFunction cast = CastToHalf(from, rule);
+  if (cast == nullptr) {
+    return Unsupported("Paddle's fp16 cast applies to every tensor and is not defined for ",
+                       NameOf(from));
+  }
+  const Conversion conversion(from, DataType::kFloat16, cast);
+  return rule == Fp16::kLikePaddle ? conversion.WithoutCounting() : conversion;
+}
+
+Conversion Conversion::WithoutCounting() const {
+  Conversion same = *this;
+  same.counts_overflows_ = false;
+  return same;
+}
+
+std::size_t Conversion::Apply(const std::byte* from, std::byte* to, std::size_t count) const {
+  if (is_copy()) {
+    std::memcpy(to, from, count * from_size_);
+    return 0;
+  }
+  if (to_half_ == nullptr) {
+    const std::size_t overflows = CastFloats(from_, from, to_, to, count);
+    return counts_overflows_ ? overflows : 0;
+  }
+  to_half_(from, to, count);
+  return counts_overflows_ ? CountHalfOverflows(from_, from, to, count) : 0;
 }
 
 }  // namespace loadcombine

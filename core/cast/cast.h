@@ -1,10 +1,10 @@
-// What becomes of a tensor's elements on their way in or out.
+// The one table of casts, which loading, saving and converting share.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include <cstddef>
-#include <cstring>
+#include <cstdint>
 
 #include "core/cast/half_variants.h"
 #include "loadcombine/core/dtype.h"
@@ -12,39 +12,46 @@
 
 namespace loadcombine {
 
+// How elements of one dtype become elements of another. Any number of threads may use one.
 class Conversion {
  public:
-  // Fails where `rule` cannot cast `from`.
+  // A copy if the types are equal. Otherwise both must be floating, and values are rounded once, to
+  // nearest even. A NaN stays a NaN, with no promise about its payload.
+  static absl::StatusOr<Conversion> For(DataType from, DataType to);
+
+  // What `rule` does to `from`. Fails where the rule is not defined for it.
   static absl::StatusOr<Conversion> For(DataType from, Fp16 rule);
 
   static Conversion Copy(DataType dtype) { return {dtype, dtype, nullptr}; }
 
+  // The same, but Apply returns 0, and so saves a pass over the output.
+  Conversion WithoutCounting() const;
+
+  DataType from() const { return from_; }
   DataType to() const { return to_; }
   std::size_t from_size() const { return from_size_; }
   std::size_t to_size() const { return to_size_; }
-  bool is_copy() const { return cast_ == nullptr; }
+  bool is_copy() const { return from_ == to_; }
 
-  // Converts `count` elements, at any alignment.
-  void Apply(const std::byte* from, std::byte* to, std::size_t count) const {
-    if (is_copy()) {
-      std::memcpy(to, from, count * from_size_);
-    } else {
-      cast_(from, to, count);
-    }
-  }
+  std::uint64_t OutputBytes(std::uint64_t input) const { return input / from_size_ * to_size_; }
+  std::uint64_t InputBytes(std::uint64_t output) const { return output / to_size_ * from_size_; }
+
+  // Converts `count` elements, at any alignment. Returns how many overflowed: they become infinity,
+  // or NaN in float8_e4m3fn, which has none. Fp16::kLikePaddle does not count them.
+  std::size_t Apply(const std::byte* from, std::byte* to, std::size_t count) const;
 
  private:
-  Conversion(DataType from, DataType to, CastFunction cast)
-      : to_(to), from_size_(SizeOf(from)), to_size_(SizeOf(to)), cast_(cast) {}
+  Conversion(DataType from, DataType to, CastFunction to_half)
+      : from_(from), to_(to), from_size_(SizeOf(from)), to_size_(SizeOf(to)), to_half_(to_half) {}
 
+  static absl::StatusOr<Conversion> ToHalf(DataType from, Fp16 rule);
+
+  DataType from_;
   DataType to_;
+  bool counts_overflows_ = true;
   std::size_t from_size_;
   std::size_t to_size_;
-  CastFunction cast_;
+  CastFunction to_half_;  // Set for a cast to float16. All others take the general CastFloats.
 };
-
-// How many of `count` finite values became infinite when `from` was cast to `halves`.
-std::size_t CountOverflows(DataType from_type, const std::byte* from, const std::byte* halves,
-                           std::size_t count);
 
 }  // namespace loadcombine

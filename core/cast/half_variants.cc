@@ -2,12 +2,9 @@
 
 #include <Eigen/Core>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
-#include <vector>
 
 #if defined(__x86_64__)
-#include <cpuid.h>
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -48,16 +45,6 @@ __attribute__((target("avx512f"))) void CastAvx512(const std::byte* from, std::b
   CastPortable(from, to, count);
 }
 
-// Clang 14's __builtin_cpu_supports does not know "f16c".
-bool HasF16c() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  return __builtin_cpu_supports("avx") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 &&
-         (ecx & bit_F16C) != 0;
-}
-
 #elif defined(__aarch64__)
 
 void CastNeon(const std::byte* from, std::byte* to, std::size_t count) {
@@ -74,30 +61,18 @@ void CastNeon(const std::byte* from, std::byte* to, std::size_t count) {
 
 }  // namespace
 
-std::span<const HalfVariant> HalfVariants() {
-  static const std::vector<HalfVariant>& variants = *[] {
-    auto* found = new std::vector<HalfVariant>;
+const CpuDispatch<CastFunction>& HalfVariants() {
+  // clang-format off
+  static const CpuDispatch<CastFunction> kDispatch("LOADCOMBINE_CAST", {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f")) found->push_back({"avx512", CastAvx512});
-    if (HasF16c()) found->push_back({"f16c", CastF16c});
+      {"avx512", CastAvx512, CpuFeature::kAvx512},
+      {"f16c", CastF16c, CpuFeature::kF16c},
 #elif defined(__aarch64__)
-    found->push_back({"neon", CastNeon});
+      {"neon", CastNeon},
 #endif
-    found->push_back({"portable", CastPortable});
-    return found;
-  }();
-  return variants;
-}
-
-const HalfVariant* ActiveHalfVariant() {
-  static const HalfVariant* const active = []() -> const HalfVariant* {
-    const char* forced = std::getenv("LOADCOMBINE_CAST");
-    for (const HalfVariant& variant : HalfVariants()) {
-      if (forced == nullptr || *forced == '\0' || variant.name == forced) return &variant;
-    }
-    return nullptr;
-  }();
-  return active;
+      {"portable", CastPortable}});
+  // clang-format on
+  return kDispatch;
 }
 
 }  // namespace loadcombine

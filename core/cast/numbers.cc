@@ -4,58 +4,60 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstdint>
 #include <cstring>
-#include <limits>
-#include <utility>
+#include <type_traits>
 
 namespace loadcombine {
 namespace {
 
-static_assert(std::numeric_limits<Number>::digits >= 64);
-
 constexpr int kDoubleFraction = 52;
 constexpr int kDoubleBias = 1023;
 
-// A binary floating type narrower than double.
+// A binary floating type narrower than double, with kFraction stored bits of significand.
 template <typename Storage, int kFraction, bool kHasInfinity = true>
 struct Narrow {
   static constexpr int kSignShift = sizeof(Storage) * 8 - 1;
   static constexpr int kMinExponent = 2 - (1 << (kSignShift - kFraction - 1));
   static constexpr std::uint64_t kOne = std::uint64_t{1} << kFraction;
   static constexpr std::uint64_t kMagnitude = (std::uint64_t{1} << kSignShift) - 1;
-  // The first magnitude that is not finite.
-  static constexpr std::uint64_t kBeyond = kHasInfinity ? kMagnitude + 1 - kOne : kMagnitude;
+  static constexpr std::uint64_t kFirstNonFinite =
+      kHasInfinity ? kMagnitude + 1 - kOne : kMagnitude;
 
+  // The significand as an integer, times the spacing of its binade.
   explicit operator double() const {
     const std::uint64_t magnitude = bits & kMagnitude;
     const std::uint64_t binade = std::max<std::uint64_t>(magnitude >> kFraction, 1) - 1;
     const std::uint64_t step = binade + (kDoubleBias + kMinExponent - kFraction);
     double value = static_cast<double>(magnitude - binade * kOne) *
                    std::bit_cast<double>(step << kDoubleFraction);
-    if (magnitude >= kBeyond)
-      value = kHasInfinity && magnitude == kBeyond ? HUGE_VAL : std::nan("");
+    if (magnitude >= kFirstNonFinite)
+      value = kHasInfinity && magnitude == kFirstNonFinite ? HUGE_VAL : std::nan("");
     return bits > kMagnitude ? -value : value;
   }
 
+  // Rounds to nearest even in integers: add just under half a unit, and the last bit that is kept.
   static Narrow Nearest(double value) {
     const auto wide = std::bit_cast<std::uint64_t>(value);
     const int exponent = static_cast<int>(wide >> kDoubleFraction & 0x7ff) - kDoubleBias;
     const int dropped =
         std::min(63, kDoubleFraction - kFraction + std::max(0, kMinExponent - exponent));
+
     const std::uint64_t unit = std::uint64_t{1} << kDoubleFraction;
     const std::uint64_t digits = wide % unit + unit;
     const std::uint64_t rounded =
         (digits + (std::uint64_t{1} << (dropped - 1)) - 1 + (digits >> dropped & 1)) >> dropped;
+
     // The leading digit of a normal number, and a carry out of rounding, add to the exponent.
     std::uint64_t magnitude =
-        std::min(kBeyond, std::max(0, exponent - kMinExponent) * kOne + rounded);
-    if (std::isnan(value)) magnitude = kBeyond | kOne / 2;
+        std::min(kFirstNonFinite, std::max(0, exponent - kMinExponent) * kOne + rounded);
+    if (std::isnan(value)) magnitude = kFirstNonFinite | kOne / 2;
     return {static_cast<Storage>(wide >> 63 << kSignShift | magnitude)};
   }
 
-  bool is_finite() const { return (bits & kMagnitude) < kBeyond; }
-  // An infinity is lost too where it cannot be kept.
-  bool LostTheValue(double value) const {
+  bool is_finite() const { return (bits & kMagnitude) < kFirstNonFinite; }
+  // Whether rounding `value` to this overflowed. In a type with no infinity, an infinity does.
+  bool Overflowed(double value) const {
     return !is_finite() && (kHasInfinity ? std::isfinite(value) : !std::isnan(value));
   }
 
@@ -81,12 +83,27 @@ auto WithFloatType(DataType dtype, Use use) {
   }
 }
 
+// Splits a 64-bit integer into two parts that doubles hold exactly, and adds them by Fast2Sum.
+template <typename Integer>
+Number NumberOfInteger(Integer integer) {
+  const auto low = static_cast<double>(integer % 2048);
+  const auto high = static_cast<double>(integer - integer % 2048);
+  const double sum = high + low;
+  return {sum, low - (sum - high)};
+}
+
+// `Out` is double or Number.
 template <typename Stored, typename Out>
 void Read(const std::byte* from, std::span<Out> out) {
   for (Out& number : out) {
-    Stored value;
-    std::memcpy(&value, std::exchange(from, from + sizeof(value)), sizeof(value));
-    number = static_cast<std::conditional_t<std::is_integral_v<Stored>, Out, double>>(value);
+    Stored stored;
+    std::memcpy(&stored, from, sizeof(stored));
+    from += sizeof(stored);
+    if constexpr (std::is_integral_v<Stored> && sizeof(Stored) == 8) {
+      number = NumberOfInteger(stored);
+    } else {
+      number = Out{static_cast<double>(stored)};
+    }
   }
 }
 
@@ -97,17 +114,18 @@ void ReadFloats(DataType dtype, const std::byte* from, std::span<Out> out) {
 
 std::size_t WriteFloats(DataType dtype, std::span<const double> values, std::byte* to) {
   return WithFloatType(dtype, [&]<typename Stored>(Stored) {
-    std::size_t lost = 0;
+    std::size_t overflows = 0;
     if constexpr (std::is_same_v<Stored, double>) {
       std::memcpy(to, values.data(), values.size_bytes());
     } else {
       for (const double value : values) {
         const Stored stored = Stored::Nearest(value);
-        lost += stored.LostTheValue(value) ? 1 : 0;
-        std::memcpy(std::exchange(to, to + sizeof(stored)), &stored, sizeof(stored));
+        overflows += stored.Overflowed(value) ? 1 : 0;
+        std::memcpy(to, &stored, sizeof(stored));
+        to += sizeof(stored);
       }
     }
-    return lost;
+    return overflows;
   });
 }
 
@@ -140,13 +158,13 @@ void ReadNumbers(DataType dtype, const std::byte* from, std::span<Number> out) {
 std::size_t CastFloats(DataType from_type, const std::byte* from, DataType to_type, std::byte* to,
                        std::size_t count) {
   std::array<double, 1024> block;
-  std::size_t lost = 0;
+  std::size_t overflows = 0;
   for (std::size_t done = 0; done < count; done += block.size()) {
     const std::span<double> values(block.data(), std::min(block.size(), count - done));
     ReadFloats(from_type, from + done * SizeOf(from_type), values);
-    lost += WriteFloats(to_type, values, to + done * SizeOf(to_type));
+    overflows += WriteFloats(to_type, values, to + done * SizeOf(to_type));
   }
-  return lost;
+  return overflows;
 }
 
 }  // namespace loadcombine

@@ -1,5 +1,4 @@
-// The elements of any real dtype as numbers, and back. Exact and general rather than fast: loads
-// use core/cast/cast.h.
+// Scalar code that reads and rounds any real dtype. It is the general case of core/cast/cast.h.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +8,11 @@
 
 namespace loadcombine {
 
-// Holds every value of every real dtype, 64-bit integers too.
-using Number = long double;
+// Holds every value of every real dtype exactly, as the sum of two doubles.
+struct Number {
+  double value = 0;  // The nearest double.
+  double rest = 0;   // Zero, except for some integers beyond 2^53.
+};
 
 // Reads `out.size()` elements at any alignment. `dtype` is not complex.
 void ReadNumbers(DataType dtype, const std::byte* from, std::span<Number> out);

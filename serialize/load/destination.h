@@ -28,6 +28,7 @@ class Destination {
 
   // How long Fill waited for pages, summed over the workers.
   virtual std::chrono::nanoseconds page_time() const { return {}; }
+  virtual bool is_reload() const { return false; }
 
   // One buffer for each transfer, after a success.
   virtual std::vector<Buffer> TakeOutputs() = 0;
@@ -36,7 +37,7 @@ class Destination {
 // All three borrow the plan and the device's context.
 
 // For a context whose place is the CPU: reads straight into the outputs.
-absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& device,
+absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const LoadOptions& options,
                                                              const Plan& plan);
 
 // For any other: reads into a ring of staging slots, and copies from there.

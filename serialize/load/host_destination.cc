@@ -28,6 +28,8 @@ class IntoOutputs final : public Destination {
     return std::chrono::nanoseconds(page_nanoseconds_);
   }
 
+  bool is_reload() const override { return arena_ && arena_->is_reload(); }
+
   std::vector<Buffer> TakeOutputs() override { return std::move(outputs_); }
 
  private:
@@ -39,11 +41,12 @@ class IntoOutputs final : public Destination {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const Device& device,
+absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const LoadOptions& options,
                                                              const Plan& plan) {
+  const Device& device = options.device;
   std::shared_ptr<Arena> arena;
   if (device.is_cpu_context() && plan.image_bytes() > 0) {
-    auto created = Arena::Create(plan.image_bytes());
+    auto created = Arena::Create(plan.image_bytes(), options.use_reload_history);
     if (!created.ok())
       return Annotate(plan.transfers()[0].record->source->name(), created.status());
     arena = *std::move(created);

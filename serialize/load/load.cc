@@ -13,6 +13,14 @@
 namespace loadcombine {
 namespace {
 
+absl::Status CheckCastOptions(const LoadOptions& options) {
+  if (!options.dtype) return absl::OkStatus();
+  if (options.fp16 != Fp16::kOff) return InvalidArgument("dtype and fp16 cannot both be given");
+  if (IsFloating(*options.dtype)) return absl::OkStatus();
+  return InvalidArgument("tensors can be cast only to a floating type, not to ",
+                         NameOf(*options.dtype));
+}
+
 absl::Status MoveAtOnce(std::vector<Record> records, const Selection& selection, Mover& mover,
                         Loaded& loaded) {
   LC_ASSIGN_OR_RETURN(loaded.records, Select(std::move(records), selection));
@@ -39,6 +47,7 @@ absl::Status MoveWhileWalking(const Model& model, const Selection& selection, Mo
 absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& options,
                                    Purpose purpose) {
   return WhileUnchanged(model.parts, [&]() -> absl::StatusOr<Loaded> {
+    LC_RETURN_IF_ERROR(CheckCastOptions(options));
     if (purpose == Purpose::kVerify) LC_RETURN_IF_ERROR(VerifyFormatChecksums(model));
     Stopwatch stopwatch;
     Loaded loaded;
@@ -77,6 +86,7 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
     return InvalidArgument("a record has no source");
   }
   return WhileUnchanged(records, [&]() -> absl::StatusOr<Loaded> {
+    LC_RETURN_IF_ERROR(CheckCastOptions(options));
     Loaded loaded;
     Mover mover(options, limits, Purpose::kLoad, loaded);
     LC_RETURN_IF_ERROR(MoveAtOnce(std::move(records), options.selection, mover, loaded));
@@ -90,7 +100,8 @@ absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options) {
         .mode = options.mode == LoadMode::kMap ? LoadMode::kCopy : options.mode,
         .vocab_mode = options.vocab_mode,
         .threads = options.threads,
-        .progress = options.progress};
+        .progress = options.progress,
+        .use_io_uring = options.use_io_uring};
     return RunPipeline(model, everything, Purpose::kVerify);
   });
 }

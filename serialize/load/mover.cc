@@ -42,7 +42,7 @@ absl::Status Mover::Move(std::span<const Record> records) {
 
   const Strategy strategy = ChooseStrategy(batch.copied, batch.vocabs.size(), options_);
   LC_ASSIGN_OR_RETURN(const Layout layout, ChooseLayout(strategy));
-  LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(batch.copied, options_.fp16, layout));
+  LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(batch.copied, options_, layout));
   LC_RETURN_IF_ERROR(ClaimMemory(batch, plan));
   loaded_.threads = ChooseWorkers(strategy, batch, plan);
   LC_ASSIGN_OR_RETURN(const auto destination, ChooseDestination(plan, loaded_.threads));
@@ -56,6 +56,7 @@ absl::Status Mover::Move(std::span<const Record> records) {
   LC_RETURN_IF_ERROR(status);
   LC_RETURN_IF_ERROR(Collect(plan, destination->TakeOutputs(), batch));
   report.page_time += destination->page_time();
+  report.is_reload |= destination->is_reload();
   report.move_time += stopwatch.Lap();
   return absl::OkStatus();
 }
@@ -88,7 +89,7 @@ absl::Status Mover::SortAndMap(Batch& batch) {
     const bool is_vocab = record.kind == RecordKind::kVocab;
     std::optional<Buffer> view;
     if (maps && !is_vocab) {
-      const absl::StatusOr<Conversion> conversion = Conversion::For(record.dtype, options_.fp16);
+      const absl::StatusOr<Conversion> conversion = ConversionFor(record.dtype, options_);
       if (conversion.ok() && conversion->is_copy()) view = mapper.ViewOf(record);
     }
     if (view) {
@@ -143,7 +144,7 @@ absl::StatusOr<std::unique_ptr<Destination>> Mover::ChooseDestination(const Plan
                                                                       std::size_t workers) const {
   if (purpose_ == Purpose::kVerify) return SumsDestination(plan, workers);
   if (uploads()) return DeviceDestination(options_.device, plan, workers);
-  return HostDestination(options_.device, plan);
+  return HostDestination(options_, plan);
 }
 
 absl::Status Mover::MoveVocab(RunReader& reader, const Record& record, Batch& batch) {
@@ -168,8 +169,7 @@ absl::Status Mover::RunWorkers(const Plan& plan, Destination& destination, const
                                Batch& batch) {
   std::vector<RunReader> readers;
   while (readers.size() < loaded_.threads)
-    readers.emplace_back(options_.check_sums, &strategy.direct_files,
-                         /*counts_overflows=*/options_.fp16 == Fp16::kFloating);
+    readers.emplace_back(options_.check_sums, &strategy.direct_files, options_.use_io_uring);
   const auto move_chunk = [&](std::size_t chunk, std::size_t worker) {
     const std::vector<Piece> pieces = plan.PiecesOf(chunk);
     LC_RETURN_IF_ERROR(destination.Fill(worker, readers[worker], chunk, pieces));

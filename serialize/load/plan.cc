@@ -21,7 +21,12 @@ std::size_t PaddingToMirror(const Record& record, std::uint64_t image_offset,
 
 }  // namespace
 
-absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16,
+absl::StatusOr<Conversion> ConversionFor(DataType stored, const LoadOptions& options) {
+  if (options.dtype && IsFloating(stored)) return Conversion::For(stored, *options.dtype);
+  return Conversion::For(stored, options.fp16);
+}
+
+absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, const LoadOptions& options,
                                const Layout& layout) {
   // Far beyond any address space, and far enough from overflow.
   constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 60;
@@ -29,15 +34,14 @@ absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, Fp16 fp16
   plan.transfers_.reserve(records.size());
   for (const Record* pointer : records) {
     const Record& record = *pointer;
-    const absl::StatusOr<Conversion> conversion = Conversion::For(record.dtype, fp16);
+    const absl::StatusOr<Conversion> conversion = ConversionFor(record.dtype, options);
     if (!conversion.ok()) return Annotate(Describe(record), conversion.status());
     if (record.bytes > kLargestImage || plan.image_bytes_ > kLargestImage) {
       return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
     }
-    const std::uint64_t bytes =
-        LoadedBytes(record) / conversion->from_size() * conversion->to_size();
-    const bool is_cast_on_device =
-        layout.cast_on_device && record.dtype == DataType::kFloat32 && !conversion->is_copy();
+    const std::uint64_t bytes = conversion->OutputBytes(LoadedBytes(record));
+    const bool is_cast_on_device = layout.cast_on_device && record.dtype == DataType::kFloat32 &&
+                                   conversion->to() == DataType::kFloat16;
     if (is_cast_on_device) plan.spread_ = 2;
     if (layout.mirrors_disk_blocks && conversion->is_copy()) {
       plan.image_bytes_ += PaddingToMirror(record, plan.image_bytes_, layout.alignment);

@@ -9,9 +9,12 @@
 
 #include "core/cast/cast.h"
 #include "core/memory/arena.h"
-#include "loadcombine/serialize/record.h"
+#include "loadcombine/serialize/load.h"
 
 namespace loadcombine {
+
+// The cast that `options` ask for.
+absl::StatusOr<Conversion> ConversionFor(DataType stored, const LoadOptions& options);
 
 // One tensor's way from its source to its output.
 struct Transfer {
@@ -51,8 +54,8 @@ struct Layout {
 class Plan {
  public:
   // Borrows the records, which are not vocabularies.
-  static absl::StatusOr<Plan> For(std::span<const Record* const> records, Fp16 fp16,
-                                  const Layout& layout);
+  static absl::StatusOr<Plan> For(std::span<const Record* const> records,
+                                  const LoadOptions& options, const Layout& layout);
 
   std::span<const Transfer> transfers() const { return transfers_; }
   std::uint64_t image_bytes() const { return image_bytes_; }

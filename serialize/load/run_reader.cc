@@ -138,7 +138,7 @@ absl::Status RunReader::ReadPostponed() {
 
 void RunReader::ReadAroundCache(std::span<DirectRead> reads) {
   if (reads.empty()) return;
-  if (!direct_) direct_.emplace();
+  if (!direct_) direct_.emplace(use_io_uring_);
   direct_->Read(reads);
 }
 
@@ -157,11 +157,7 @@ absl::StatusOr<std::size_t> RunReader::Deliver(const Run& run, std::size_t bytes
       checked_ = needed;
     }
   }
-  const std::size_t count = bytes / run.conversion->from_size();
-  run.conversion->Apply(start, run.to, count);
-  if (counts_overflows_ && !run.conversion->is_copy()) {
-    overflows_ += CountOverflows(record.dtype, start, run.to, count);
-  }
+  overflows_ += run.conversion->Apply(start, run.to, bytes / run.conversion->from_size());
   return bytes;
 }
 

@@ -36,8 +36,8 @@ class RunReader {
  public:
   // Borrows `direct_files`, the sources that are to be read around the page cache.
   explicit RunReader(bool check_sums = true, const DirectFiles* direct_files = nullptr,
-                     bool counts_overflows = false)
-      : check_sums_(check_sums), counts_overflows_(counts_overflows), direct_files_(direct_files) {}
+                     bool use_io_uring = true)
+      : check_sums_(check_sums), use_io_uring_(use_io_uring), direct_files_(direct_files) {}
 
   // Errors name the record.
   absl::Status Read(std::span<const Run> runs);
@@ -76,7 +76,7 @@ class RunReader {
   void ReadAroundCache(std::span<DirectRead> reads);
 
   bool check_sums_;
-  bool counts_overflows_;
+  bool use_io_uring_;
   std::uint64_t overflows_ = 0;
   const DirectFiles* direct_files_;
   std::optional<DirectReader> direct_;

@@ -92,6 +92,16 @@ Verdict Judge(std::span<const Record* const> tensors, const Survey& survey, Load
   return {true, "the file is not cached"};
 }
 
+// For direct reads by threads. These are literals, since a report's reason must never dangle.
+std::string_view ReasonWithoutIoUring(const LoadOptions& options) {
+  if (options.mode == LoadMode::kDirect) {
+    return options.use_io_uring ? "the mode is direct; io_uring is not available"
+                                : "the mode is direct; io_uring is off";
+  }
+  return options.use_io_uring ? "the file is not cached; io_uring is not available"
+                              : "the file is not cached; io_uring is off";
+}
+
 }  // namespace
 
 Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t vocabs,
@@ -108,10 +118,11 @@ Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t voca
   }
 
   if (!strategy.direct_files.empty()) {
-    const bool has_ring = ReadQueue().is_asynchronous();
+    const bool has_ring = ReadQueue(options.use_io_uring).is_asynchronous();
     strategy.method = has_ring ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
     strategy.max_threads = std::max(BusyThreads(), kMinDirectThreads);
     if (has_ring) strategy.chunk_bytes = kIoUringChunkBytes;
+    if (!has_ring) strategy.reason = ReasonWithoutIoUring(options);
   } else if (!survey.is_on_network) {
     strategy.small_chunk_bytes = kSmallChunkBytes;
     const std::size_t worth = survey.bytes / kMinBytesForThread + vocabs;

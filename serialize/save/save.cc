@@ -1,151 +1,52 @@
 #include "loadcombine/serialize/save.h"
 
-#include <algorithm>
-
 #include "core/cast/cast.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/format/record_codec.h"
 #include "serialize/io/atomic_file.h"
+#include "serialize/save/payload_copier.h"
 #include "serialize/save/record_writer.h"
-#include "serialize/save/save_inputs.h"
 
 namespace loadcombine {
 namespace {
 
-// A value that has passed every check of its own.
-struct ReadyRecord {
-  Record header;
-  std::string entries;  // Of a vocabulary.
-  const DenseTensor* tensor = nullptr;
-  std::optional<Conversion> conversion;
+// Values that have passed all their own checks, so that a bad one costs no writing.
+struct SavePlan {
+  std::vector<Record> records;
+  std::vector<Conversion> conversions;  // One for each record.
+  std::uint64_t payload_bytes = 0;      // After the casts.
 };
 
-absl::StatusOr<ReadyRecord> Prepare(const DenseTensor& tensor, const SaveOptions& options) {
-  LC_RETURN_IF_ERROR(CheckCanFetch(tensor, options.device));
-  LC_ASSIGN_OR_RETURN(const Conversion conversion, Conversion::For(tensor.dtype(), options.fp16));
-  const Record header{.bytes = tensor.numel() * conversion.to_size(),
-                      .dtype = conversion.to(),
-                      .shape = tensor.shape(),
-                      .lod = tensor.lod()};
-  return ReadyRecord{header, {}, &tensor, conversion};
+absl::StatusOr<SavePlan> PlanSave(std::span<const ValueRef> values, const SaveOptions& options) {
+  SavePlan plan;
+  LC_ASSIGN_OR_RETURN(plan.records, RecordsOfValues(values, options));
+  plan.conversions.reserve(values.size());
+  for (const Record& record : plan.records) {
+    const bool is_vocab = record.kind == RecordKind::kVocab;
+    const absl::StatusOr<Conversion> conversion =
+        Conversion::For(record.dtype, is_vocab ? Fp16::kOff : options.fp16);
+    if (!conversion.ok()) return Annotate(Cat("input ", record.number), conversion.status());
+    plan.conversions.push_back(conversion->WithoutCounting());
+    plan.payload_bytes += conversion->OutputBytes(record.bytes);
+  }
+  return plan;
 }
 
-absl::StatusOr<ReadyRecord> Prepare(const SelectedRows& selected, const SaveOptions& options) {
-  LC_RETURN_IF_ERROR(CheckRows(selected.rows.size(), selected.value.shape()));
-  LC_ASSIGN_OR_RETURN(ReadyRecord record, Prepare(selected.value, options));
-  record.header.kind = RecordKind::kSelectedRows;
-  record.header.rows = selected.rows;
-  record.header.height = selected.height;
-  return record;
-}
-
-absl::StatusOr<ReadyRecord> Prepare(const Vocab& vocab, const SaveOptions& options) {
-  LC_ASSIGN_OR_RETURN(std::string entries, EncodeVocabEntries(vocab, options.limits));
-  return ReadyRecord{HeaderOf(vocab, entries), std::move(entries)};
-}
-
-absl::StatusOr<std::vector<ReadyRecord>> PrepareAll(std::span<const ValueRef> values,
-                                                    const SaveOptions& options) {
-  LC_RETURN_IF_ERROR(CheckNameCount(values.size(), options));
-  const bool has_names = options.index && !options.index->names.empty();
-  std::vector<ReadyRecord> records;
-  records.reserve(values.size());
-  for (const ValueRef& value : values) {
-    absl::StatusOr<ReadyRecord> record = std::visit(
-        [&](const auto* held) {
-          return held == nullptr ? InvalidArgument("the pointer is null") : Prepare(*held, options);
-        },
-        value);
-    if (!record.ok()) return Annotate(Cat("input ", records.size()), record.status());
-    if (has_names) record->header.name = options.index->names[records.size()];
-    records.push_back(*std::move(record));
+absl::Status WritePlanned(const SavePlan& plan, const SaveOptions& options, ByteSink& sink) {
+  RecordWriter writer(sink, options.index ? std::optional(options.index->metadata) : std::nullopt,
+                      options.limits);
+  const auto append = [&](std::span<const std::byte> slice, std::size_t /*stored_bytes*/) {
+    return writer.Append(slice);
+  };
+  PayloadCopier copier;
+  for (std::size_t i = 0; i < plan.records.size(); ++i) {
+    LC_RETURN_IF_ERROR(writer.Begin(HeaderAfterCast(plan.records[i], plan.conversions[i].to())));
+    LC_RETURN_IF_ERROR(copier.Copy(plan.records[i], plan.conversions[i], append).status());
   }
-  return records;
-}
-
-// Fetches and casts in slices, so that no tensor is ever held twice.
-class Saver {
- public:
-  Saver(const SaveOptions& options, ByteSink& sink)
-      : device_(options.device),
-        writer_(sink, options.index ? std::optional(options.index->metadata) : std::nullopt,
-                options.limits) {}
-
-  absl::Status Write(std::span<const ReadyRecord> records) {
-    for (const ReadyRecord& record : records) {
-      LC_RETURN_IF_ERROR(writer_.Begin(record.header));
-      LC_RETURN_IF_ERROR(record.conversion
-                             ? WritePayload(*record.tensor, *record.conversion)
-                             : writer_.Append(std::as_bytes(std::span(record.entries))));
-    }
-    return writer_.Finish();
-  }
-
- private:
-  static constexpr std::size_t kSliceBytes = 4 << 20;
-
-  absl::Status WritePayload(const DenseTensor& tensor, const Conversion& conversion) {
-    for (std::size_t done = 0; done < tensor.nbytes(); done += kSliceBytes) {
-      std::span<const std::byte> slice(tensor.data() + done,
-                                       std::min(kSliceBytes, tensor.nbytes() - done));
-      if (!tensor.place().is_cpu()) {
-        LC_ASSIGN_OR_RETURN(slice, Fetch(slice));
-      }
-      if (!conversion.is_copy()) {
-        const std::size_t count = slice.size() / conversion.from_size();
-        cast_.resize(count * conversion.to_size());
-        conversion.Apply(slice.data(), cast_.data(), count);
-        slice = cast_;
-      }
-      LC_RETURN_IF_ERROR(writer_.Append(slice));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::span<const std::byte>> Fetch(std::span<const std::byte> on_device) {
-    if (staging_.data() == nullptr) {
-      LC_ASSIGN_OR_RETURN(staging_, device_.AllocateStaging(kSliceBytes));
-    }
-    LC_RETURN_IF_ERROR(FetchToHost(device_, on_device, staging_));
-    return std::span<const std::byte>(staging_.data(), on_device.size());
-  }
-
-  Device device_;
-  RecordWriter writer_;
-  Buffer staging_;
-  std::vector<std::byte> cast_;
-};
-
-std::uint64_t PayloadBytesOf(std::span<const ReadyRecord> records) {
-  std::uint64_t bytes = 0;
-  for (const ReadyRecord& record : records) bytes += record.header.bytes;
-  return bytes;
+  return writer.Finish();
 }
 
 }  // namespace
-
-absl::Status CheckNameCount(std::size_t values, const SaveOptions& options) {
-  const std::size_t names = options.index ? options.index->names.size() : 0;
-  if (names == 0 || names == values) return absl::OkStatus();
-  return InvalidArgument("there are ", Counted(names, "name"), " for ", Counted(values, "value"));
-}
-
-absl::Status CheckCanFetch(const DenseTensor& tensor, const Device& device) {
-  if (!tensor.initialized()) return InvalidArgument("the tensor is not initialised");
-  if (!tensor.place().is_cpu() && tensor.place() != device.GetPlace()) {
-    return InvalidArgument("the tensor is on ", ToString(tensor.place()),
-                           " but the context is for ", ToString(device.GetPlace()));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status FetchToHost(const Device& device, std::span<const std::byte> on_device,
-                         Buffer& staging) {
-  absl::Status status = device.CopyToHost(staging.data(), on_device.data(), on_device.size());
-  status.Update(device.Wait());
-  return status;
-}
 
 std::vector<ValueRef> RefsTo(std::span<const Value> values) {
   std::vector<ValueRef> refs;
@@ -158,11 +59,11 @@ std::vector<ValueRef> RefsTo(std::span<const Value> values) {
 absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path& path,
                   const SaveOptions& options) {
   const absl::Status status = WithoutExceptions([&]() -> absl::Status {
-    LC_ASSIGN_OR_RETURN(const std::vector<ReadyRecord> records, PrepareAll(values, options));
+    LC_ASSIGN_OR_RETURN(const SavePlan plan, PlanSave(values, options));
     AtomicFile file(options.overwrite, options.sync);
     LC_RETURN_IF_ERROR(file.Open(path));
-    file.Reserve(PayloadBytesOf(records));
-    LC_RETURN_IF_ERROR(Saver(options, file).Write(records));
+    file.Reserve(plan.payload_bytes);
+    LC_RETURN_IF_ERROR(WritePlanned(plan, options, file));
     return file.Commit();
   });
   return WithoutExceptions(
@@ -172,12 +73,11 @@ absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path&
 absl::StatusOr<std::string> SaveToMemory(std::span<const ValueRef> values,
                                          const SaveOptions& options) {
   return WithoutExceptions([&]() -> absl::StatusOr<std::string> {
-    LC_ASSIGN_OR_RETURN(const std::vector<ReadyRecord> records, PrepareAll(values, options));
-    // Room for usual headers, so that the string is not copied as it grows.
-    const std::uint64_t payload = PayloadBytesOf(records);
+    LC_ASSIGN_OR_RETURN(const SavePlan plan, PlanSave(values, options));
+    // Room for typical headers and checksums, so that the string is not copied as it grows.
     StringSink sink;
-    sink.file.reserve(256 * records.size() + payload + payload / 1024);
-    LC_RETURN_IF_ERROR(Saver(options, sink).Write(records));
+    sink.file.reserve(256 * values.size() + plan.payload_bytes + plan.payload_bytes / 1024);
+    LC_RETURN_IF_ERROR(WritePlanned(plan, options, sink));
     return std::move(sink.file);
   });
 }

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <Eigen/Core>
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <fstream>
@@ -156,6 +158,112 @@ TEST(Load, CountsOnlyTheFiniteValuesThatFp16MakesInfinite) {
   const std::string file =
       FloatRecord(values) + DenseRecord(DataType::kFloat64, {2}, BytesOf<double>({1e300, 1}));
   EXPECT_EQ(Load(Unnamed(OpenMemory(file)), {.fp16 = Fp16::kFloating}).value().overflows, 3);
+}
+
+// The expected bits are those of NumPy and ml_dtypes.
+TEST(Load, CastsFloatingTensorsToAnyDtype) {
+  const std::vector<float> values = {1,        -0.0F, 1 + 0x1p-8F, 1 + 0x3p-8F, 0.1F,    -3.3F,
+                                     0x3p-10F, 464,   465,         -1e5F,       3.4e38F, HUGE_VALF};
+  const std::string file = FloatRecord(values) + DenseRecord(DataType::kInt64, {}, U64(70000));
+  const auto expect = [&](DataType dtype, const std::string& payload, int overflows) {
+    SCOPED_TRACE(NameOf(dtype));
+    const Loaded loaded = Load(Unnamed(OpenMemory(file)), {.dtype = dtype}).value();
+    EXPECT_EQ(std::get<DenseTensor>(loaded.values[0]).dtype(), dtype);
+    EXPECT_EQ(PayloadOf(std::get<DenseTensor>(loaded.values[0])), payload);
+    EXPECT_EQ(PayloadOf(std::get<DenseTensor>(loaded.values[1])), U64(70000));
+    EXPECT_EQ(loaded.overflows, overflows);
+  };
+  expect(DataType::kFloat32, BytesOf(values), 0);
+  expect(DataType::kFloat64, BytesOf(std::vector<double>(values.begin(), values.end())), 0);
+  expect(DataType::kFloat16,
+         BytesOf<std::uint16_t>({0x3c00, 0x8000, 0x3c04, 0x3c0c, 0x2e66, 0xc29a, 0x1a00, 0x5f40,
+                                 0x5f44, 0xfc00, 0x7c00, 0x7c00}),
+         2);
+  expect(DataType::kBFloat16,
+         BytesOf<std::uint16_t>({0x3f80, 0x8000, 0x3f80, 0x3f82, 0x3dcd, 0xc053, 0x3b40, 0x43e8,
+                                 0x43e8, 0xc7c3, 0x7f80, 0x7f80}),
+         1);
+  expect(DataType::kFloat8E5M2, "\x3c\x80\x3c\x3c\x2e\xc3\x1a\x5f\x5f\xfc\x7c\x7c", 2);
+  expect(DataType::kFloat8E4M3FN, "\x38\x80\x38\x38\x1d\xc5\x02\x7e\x7f\xff\x7f\x7f", 4);
+}
+
+// Host memory that the loader must treat as a device's. It counts the elements that it casts.
+struct CastingDevice {
+  static Place GetPlace() { return {"casting", 0}; }
+  static absl::StatusOr<Buffer> Allocate(std::size_t bytes) { return CPUContext::Allocate(bytes); }
+  static absl::Status CopyToDevice(void* to, const void* from, std::size_t bytes) {
+    return CPUContext::CopyToDevice(to, from, bytes);
+  }
+  static absl::Status CopyToHost(void* to, const void* from, std::size_t bytes) {
+    return CPUContext::CopyToHost(to, from, bytes);
+  }
+  static absl::Status Wait() { return absl::OkStatus(); }
+  static UploadPolicy GetUploadPolicy() { return {.cast_on_device = true}; }
+  absl::Status CopyToDeviceAsHalf(void* to, const void* from, std::size_t count) const {
+    const auto* floats = static_cast<const float*>(from);
+    std::transform(floats, floats + count, static_cast<Eigen::half*>(to),
+                   [](float value) { return Eigen::half(value); });
+    elements_cast += count;
+    return absl::OkStatus();
+  }
+
+  mutable std::size_t elements_cast = 0;
+};
+
+template <typename Stored>
+void ExpectCastsOfManyChunks(DataType dtype) {
+  SCOPED_TRACE(NameOf(dtype));
+  std::vector<float> values(1'100'001);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i) / 37;
+  std::vector<Stored> expected;
+  for (const float value : values) expected.emplace_back(value);
+  const DenseTensor tensor = FloatTensor(values);
+  const TempFolder folder;
+  ASSERT_OK(Save({{&tensor}}, folder / "w", {.sync = false, .index = Index()}));
+
+  const CastingDevice context;
+  for (const Device& device : {Device(), Device(context)}) {
+    const Loaded loaded =
+        Load(folder / "w", {.device = device, .mode = LoadMode::kMap, .dtype = dtype}).value();
+    EXPECT_TRUE(PayloadOf(std::get<DenseTensor>(loaded.values[0])) == BytesOf(expected));
+  }
+  EXPECT_EQ(context.elements_cast, dtype == DataType::kFloat16 ? values.size() : 0);
+}
+
+TEST(Load, LeavesOnlyTheCastToFloat16ToADevice) {
+  ExpectCastsOfManyChunks<Eigen::half>(DataType::kFloat16);
+  ExpectCastsOfManyChunks<Eigen::bfloat16>(DataType::kBFloat16);
+  ExpectCastsOfManyChunks<double>(DataType::kFloat64);
+}
+
+TEST(Load, RefusesADtypeThatIsNotFloatingOrComesWithFp16) {
+  const Model model = Unnamed(OwnMemory(FloatRecord({1})));
+  EXPECT_TRUE(Fails(Load(model, {.dtype = DataType::kInt8}), Code::kInvalidArgument, {"int8"}));
+  EXPECT_TRUE(Fails(LoadRecords({}, {.fp16 = Fp16::kFloating, .dtype = DataType::kFloat16}),
+                    Code::kInvalidArgument, {"dtype and fp16"}));
+}
+
+TEST(Load, ReportsThatIoUringIsOff) {
+  const TempFolder folder;
+  const Model model = OpenModel(folder.Write("w", LargeRecord())).value();
+  const LoadOptions options{.mode = LoadMode::kDirect, .use_io_uring = false};
+  for (const Loaded& loaded : {Load(model, options).value(), Verify(model, options).value()}) {
+    if (loaded.report.method == ReadMethod::kBuffered) GTEST_SKIP() << loaded.report.reason;
+    EXPECT_EQ(loaded.report.method, ReadMethod::kDirectByThreads);
+    EXPECT_THAT(loaded.report.reason, testing::EndsWith("io_uring is off"));
+    EXPECT_GT(loaded.report.direct_bytes, 0);
+  }
+}
+
+TEST(Load, ReportsAReloadOnlyIfItMayUseTheHistory) {
+  const Model model = Unnamed(OwnMemory(LargeRecord() + LargeRecord()));
+  const auto is_reload = [&](bool use_history) {
+    return Load(model, {.use_reload_history = use_history}).value().report.is_reload;
+  };
+  bool seen = false;  // The third load in a row is one, unless the process is paused meanwhile.
+  for (int load = 0; load < 20 && !seen; ++load) seen = is_reload(true);
+  EXPECT_TRUE(seen);
+  for (int load = 0; load < 3; ++load) EXPECT_FALSE(is_reload(false));
 }
 
 TEST(Load, ReportsProgressOnTheCallingThreadAndCanBeCancelled) {

@@ -1,4 +1,4 @@
-// Casts the float32 bit patterns FIRST, FIRST + STEP, ... with the active variant. Writes that
+// Casts the float32 bit patterns FIRST, FIRST + STEP, ... with the chosen variant. Writes that
 // variant's name on one line and then the halves. With no arguments, lists the variants.
 #include <algorithm>
 #include <cstdint>
@@ -9,11 +9,12 @@
 #include "core/cast/half_variants.h"
 
 int main(int argc, char** argv) {
+  const auto& variants = loadcombine::HalfVariants();
   if (argc != 4) {
-    for (const auto& variant : loadcombine::HalfVariants()) std::cout << variant.name << '\n';
+    for (const auto& variant : variants.usable()) std::cout << variant.name << '\n';
     return 0;
   }
-  const loadcombine::HalfVariant* variant = loadcombine::ActiveHalfVariant();
+  const auto* variant = variants.chosen();
   if (variant == nullptr) return 1;
   std::cout << variant->name << '\n';
 
@@ -25,8 +26,8 @@ int main(int argc, char** argv) {
     floats.resize(std::min<std::uint64_t>(left, 1 << 15));
     halves.resize(floats.size());
     for (std::uint32_t& bits : floats) bits = std::exchange(pattern, pattern + step);
-    variant->cast(reinterpret_cast<const std::byte*>(floats.data()),
-                  reinterpret_cast<std::byte*>(halves.data()), floats.size());
+    variant->run(reinterpret_cast<const std::byte*>(floats.data()),
+                 reinterpret_cast<std::byte*>(halves.data()), floats.size());
     std::cout.write(reinterpret_cast<const char*>(halves.data()), std::ssize(halves) * 2);
   }
   return std::cout.flush() ? 0 : 1;

@@ -1,9 +1,6 @@
 #include "text/tagger/product/product.h"
 
-#include <cstdlib>
-#include <string_view>
-#include <vector>
-
+#include "core/cpu_dispatch.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "text/tagger/product/tiles.h"
@@ -11,37 +8,25 @@
 namespace loadcombine::tagging {
 namespace {
 
-struct Multiplier {
-  std::string_view name;
-  void (*multiply)(const Product&);
-};
+using MultiplyFunction = void (*)(const Product&);
 
-Multiplier ChooseMultiplier() {
-  std::vector<Multiplier> usable;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("fma"))
-    usable.push_back({"avx512", MultiplyAvx512});
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    usable.push_back({"avx2", MultiplyAvx2});
+MultiplyFunction ChosenProduct() {
+  // clang-format off
+  static const CpuDispatch<MultiplyFunction> kDispatch("LOADCOMBINE_PRODUCT", {
+#if defined(__x86_64__)
+      {"avx512", MultiplyAvx512, CpuFeature::kAvx512},
+      {"avx2", MultiplyAvx2, CpuFeature::kAvx2},
 #endif
-  usable.push_back({"portable", Tiles<4, 2>::Multiply});
-  const char* forced = std::getenv("LOADCOMBINE_PRODUCT");
-  if (forced == nullptr || *forced == '\0') return usable[0];
-  for (const Multiplier& each : usable) {
-    if (each.name == forced) return each;
-  }
-  ThrowInvalid("LOADCOMBINE_PRODUCT is ", Printable(forced), ", which this CPU does not have");
-}
-
-const Multiplier& ChosenMultiplier() {
-  static const Multiplier chosen = ChooseMultiplier();
-  return chosen;
+      {"portable", Tiles<4, 2>::Multiply}});
+  // clang-format on
+  if (kDispatch.chosen() == nullptr) ThrowInvalid(Printable(kDispatch.ErrorMessage()));
+  return kDispatch.chosen()->run;
 }
 
 }  // namespace
 
-void Multiply(const Product& product) { ChosenMultiplier().multiply(product); }
+void Multiply(const Product& product) { ChosenProduct()(product); }
 
-void CheckForcedProduct() { ChosenMultiplier(); }
+void CheckForcedProduct() { ChosenProduct(); }
 
 }  // namespace loadcombine::tagging

@@ -1,12 +1,12 @@
-// The matrix product that all the layers come down to, at the widest vectors that this CPU has.
+// The matrix multiplication (GEMM) behind every layer, with the widest vectors that this CPU has.
 #pragma once
 
 #include <cstddef>
 
 namespace loadcombine::tagging {
 
-// out = in * weights + bias, all row-major. Rows of `in` may overlap, which makes a convolution one
-// product. Each result is summed in the same order whatever rows are beside it.
+// out = in * weights + bias, all row-major. Rows of `in` may overlap, so a convolution is one
+// multiplication. The order of each sum does not depend on the other rows.
 struct Product {
   const float* in;
   std::size_t in_stride;
@@ -18,8 +18,8 @@ struct Product {
 
 void Multiply(const Product& product);
 
-// The environment variable LOADCOMBINE_PRODUCT forces "avx512", "avx2" or "portable". This refuses
-// one that is unknown, or that the CPU lacks.
+// The environment variable LOADCOMBINE_PRODUCT forces "avx512", "avx2" or "portable". This throws
+// for one that is unknown, or that the CPU lacks.
 void CheckForcedProduct();
 
 // For builds for x86-64.

@@ -52,6 +52,15 @@ struct LoadOptions {
   // Called on the calling thread, every few MiB and at the end. Returning false ends the load with
   // Cancelled.
   std::function<bool(const Progress&)> progress;
+  // Casts every floating tensor to this type, rounding once, to nearest even. Other tensors pass
+  // through. InvalidArgument if it is not a floating type, or if `fp16` is set too.
+  std::optional<DataType> dtype;
+  // If false, direct reads use only threads, as they do when LOADCOMBINE_IO_URING is 0.
+  bool use_io_uring = true;
+  // The process remembers large outputs that were freed in the last two seconds. A load that
+  // follows is taken for a reload, and keeps huge pages even if they are slow to get. If false,
+  // this load neither reads that history nor adds to it.
+  bool use_reload_history = true;
 };
 
 using Value = std::variant<DenseTensor, Vocab, SelectedRows>;
@@ -70,6 +79,8 @@ struct LoadReport {
   std::chrono::nanoseconds move_time{};
   // The part of moving that went to getting pages for the outputs, summed over the threads.
   std::chrono::nanoseconds page_time{};
+
+  bool is_reload = false;  // See LoadOptions::use_reload_history.
 };
 
 struct Loaded {
@@ -79,7 +90,8 @@ struct Loaded {
   std::size_t threads = 1;  // How many shared the work.
   std::uint64_t mapped_bytes = 0;
   std::uint64_t checked_bytes = 0;  // Held to checksums.
-  // Finite values that Fp16::kFloating made infinite. A cast on a device does not count them.
+  // Values that `dtype` or Fp16::kFloating made infinite, or NaN in float8_e4m3fn, which has no
+  // infinity. A cast on a device does not count them.
   std::uint64_t overflows = 0;
   LoadReport report;
   // From Verify only: 32 hexadecimal digits that stand for the values and their order, and so are
@@ -104,7 +116,7 @@ absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions
 
 // Reads every byte as Load does, in a few MiB of memory. Tensors come back uninitialised, and
 // vocabularies whole so that dropped tokens can be seen. Of the options, only `mode`, `vocab_mode`,
-// `threads` and `progress` are used.
+// `threads`, `progress` and `use_io_uring` are used.
 absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options = {});
 
 }  // namespace loadcombine
