@@ -14,12 +14,18 @@ std::string ReadAndDecrypt(const char* path) {
 
 int main(int, char** argv) {
   const auto variables = loadcombine::ParseProgram(ReadAndDecrypt(argv[1]));
-  if (!variables.ok()) return std::cerr << variables.status() << '\n', 1;
+  if (!variables.ok()) {
+    std::cerr << variables.status() << '\n';
+    return 1;
+  }
 
   loadcombine::Model model;
   model.parts.push_back({loadcombine::OwnMemory(ReadAndDecrypt(argv[2])), *variables});
   const auto loaded = loadcombine::Load(model);
-  if (!loaded.ok()) return std::cerr << loaded.status() << '\n', 1;
+  if (!loaded.ok()) {
+    std::cerr << loaded.status() << '\n';
+    return 1;
+  }
 
   for (const loadcombine::Record& record : loaded->records) std::cout << KeyOf(record) << '\n';
 }

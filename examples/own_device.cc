@@ -24,7 +24,10 @@ struct NpuContext {
 int main(int, char** argv) {
   const NpuContext npu;
   const auto model = loadcombine::Load(argv[1], {.device = npu});
-  if (!model.ok()) return std::cerr << model.status() << '\n', 1;
+  if (!model.ok()) {
+    std::cerr << model.status() << '\n';
+    return 1;
+  }
   const auto* first = std::get_if<loadcombine::DenseTensor>(model->values.data());
   if (first != nullptr) std::cout << ToString(first->place()) << '\n';
 }
