@@ -5,7 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(loadcombine VERSION ${version} LANGUAGES CXX
   DESCRIPTION "A fast, strict loader for PaddlePaddle's combined parameter files")
 
-# A project that adds this one gets the kernels alone, unless it asks for more.
+# A parent project gets only the kernels, unless it asks for more.
 option(LOADCOMBINE_BUILD_ALL "The default of the other LOADCOMBINE_BUILD options"
        ${PROJECT_IS_TOP_LEVEL})
 option(LOADCOMBINE_BUILD_CONVERT "Build loadcombine::convert and loadcombine::tagger"
@@ -16,6 +16,7 @@ option(LOADCOMBINE_BUILD_TESTS "Build the tests and examples" ${LOADCOMBINE_BUIL
 option(LOADCOMBINE_BUILD_BENCHMARKS "Build the benchmarks" ${LOADCOMBINE_BUILD_ALL})
 option(LOADCOMBINE_INSTALL "Install the libraries, headers and package files"
        ${PROJECT_IS_TOP_LEVEL})
+option(LOADCOMBINE_UNITY_BUILD "Compile the sources of each target as one unit" ON)
 set(LOADCOMBINE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
 if(LOADCOMBINE_BUILD_CLI OR LOADCOMBINE_BUILD_TESTS)
@@ -37,11 +38,16 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-# Most of a file's time to compile goes to headers, so a target's sources are taken together.
-option(LOADCOMBINE_UNITY_BUILD "Compile the sources of each target as one unit" ON)
-set(CMAKE_UNITY_BUILD ${LOADCOMBINE_UNITY_BUILD})
+
+# Headers take most of the compile time, and a unity build parses them once for each target.
+# CMAKE_UNITY_BUILD=OFF, from the command line or a parent project, also turns it off.
+if(NOT DEFINED CMAKE_UNITY_BUILD OR CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ${LOADCOMBINE_UNITY_BUILD})
+endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-# Option structs are meant to be initialised in part.
+
+# These apply to this folder and those below it, never to a parent project. Missing initialisers
+# are allowed because callers set only some fields of an options struct.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(LOADCOMBINE_SANITIZE)
   add_compile_options(-fsanitize=${LOADCOMBINE_SANITIZE} -fno-sanitize-recover=all
@@ -58,6 +64,7 @@ add_subdirectory(core)
 add_subdirectory(vocab)
 add_subdirectory(serialize)
 add_subdirectory(kernels)
+loadcombine_exclude_unlinkable(loadcombine_c loadcombine_onnxruntime)
 if(LOADCOMBINE_BUILD_CONVERT)
   add_subdirectory(convert)
   add_subdirectory(text)

@@ -1,12 +1,29 @@
 # What the libraries link to. The installed package reads this file too.
-find_package(absl CONFIG REQUIRED)
-find_package(Eigen3 CONFIG REQUIRED)
+
+# Finds a package, unless a parent project has already defined its target.
+macro(loadcombine_find_package target package)
+  if(TARGET ${target})
+    set(${package}_FOUND TRUE)
+  else()
+    find_package(${package} ${ARGN})
+  endif()
+endmacro()
+
+# The same for a pkg-config module, whose target is PkgConfig::<name>.
+macro(loadcombine_find_module name)
+  if(NOT TARGET PkgConfig::${name})
+    pkg_check_modules(${name} IMPORTED_TARGET ${ARGN})
+  endif()
+endmacro()
+
+loadcombine_find_package(absl::status absl CONFIG REQUIRED)
+loadcombine_find_package(Eigen3::Eigen Eigen3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
-# The kernels can do without the rest, and so can a project that links nothing else.
+# The rest are required only by the parts that use them.
 foreach(part CONVERT TOKENIZER)
   set(loadcombine_${part}_needs QUIET)
   if(LOADCOMBINE_BUILD_${part})
@@ -14,10 +31,10 @@ foreach(part CONVERT TOKENIZER)
   endif()
 endforeach()
 
-find_package(simdjson CONFIG ${loadcombine_CONVERT_needs})
-find_package(LibArchive ${loadcombine_CONVERT_needs})
-find_package(ZLIB ${loadcombine_CONVERT_needs})
+loadcombine_find_package(simdjson::simdjson simdjson CONFIG ${loadcombine_CONVERT_needs})
+loadcombine_find_package(LibArchive::LibArchive LibArchive ${loadcombine_CONVERT_needs})
+loadcombine_find_package(ZLIB::ZLIB ZLIB ${loadcombine_CONVERT_needs})
 
-pkg_check_modules(pcre2 ${loadcombine_TOKENIZER_needs} IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(sentencepiece ${loadcombine_TOKENIZER_needs} IMPORTED_TARGET sentencepiece>=0.1.97)
-pkg_check_modules(yaml_cpp ${loadcombine_TOKENIZER_needs} IMPORTED_TARGET yaml-cpp)
+loadcombine_find_module(pcre2 ${loadcombine_TOKENIZER_needs} libpcre2-8)
+loadcombine_find_module(sentencepiece ${loadcombine_TOKENIZER_needs} sentencepiece>=0.1.97)
+loadcombine_find_module(yaml_cpp ${loadcombine_TOKENIZER_needs} yaml-cpp)

@@ -1,11 +1,11 @@
-find_package(GTest CONFIG REQUIRED)
+loadcombine_find_package(GTest::gmock GTest CONFIG REQUIRED)
 include(GoogleTest)
 add_compile_definitions(LOADCOMBINE_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 
 add_library(test_support STATIC support/support.cc)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC loadcombine::kernels GTest::gmock GTest::gtest_main)
-# The library is what needs optimising; the tests need to compile quickly.
+# Tests are not optimised, so that they compile quickly.
 target_compile_options(test_support PUBLIC -O0)
 if(LOADCOMBINE_SANITIZE)
   target_compile_definitions(test_support PUBLIC LOADCOMBINE_SANITIZED)
@@ -46,3 +46,26 @@ target_link_libraries(kernel_driver PRIVATE loadcombine::kernels)
 add_executable(cast_range tools/cast_range.cc)
 target_include_directories(cast_range PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(cast_range PRIVATE loadcombine::core)
+
+# Compiles what a build without unity would otherwise never see alone: the fuzz targets, and each
+# header that has no source file of the same name to include it first.
+if(NOT CMAKE_UNITY_BUILD)
+  set(patterns core vocab serialize kernels/include convert text frontend cli)
+  list(TRANSFORM patterns REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*.h")
+  file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${patterns})
+  list(FILTER headers EXCLUDE REGEX "^core/cuda/")
+  file(GLOB sources CONFIGURE_DEPENDS fuzz/*.cc)
+  foreach(header IN LISTS headers)
+    string(REGEX REPLACE "h$" cc source ${header})
+    if(NOT EXISTS ${PROJECT_SOURCE_DIR}/${source})
+      file(CONFIGURE OUTPUT headers/${source} CONTENT "#include \"${header}\"\n")
+      list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/headers/${source})
+    endif()
+  endforeach()
+
+  add_library(compile_alone OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(compile_alone PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(compile_alone SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+  target_link_libraries(compile_alone PRIVATE
+    loadcombine::kernels loadcombine::tagger loadcombine::tokenizer)
+endif()

@@ -1,4 +1,4 @@
-# Another project that takes this one as a subfolder, for the kernels alone.
+# A parent project that adds loadcombine as a subfolder, and uses only the kernels.
 cmake_minimum_required(VERSION 3.22)
 project(subdirectory CXX)
 add_subdirectory(${SOURCE} loadcombine EXCLUDE_FROM_ALL)
