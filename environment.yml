@@ -1,4 +1,4 @@
-# What the scripts would otherwise install as root:
+# The build tools and libraries, for a machine where you are not root:
 #
 #   micromamba create -f environment.yml && micromamba run -n loadcombine scripts/demo
 name: loadcombine
@@ -25,6 +25,7 @@ dependencies:
   - cli11
   - libarchive
   - libsentencepiece
+  - nlohmann_json
   - pcre2
   - simdjson
   - yaml-cpp

@@ -1,10 +1,22 @@
-# What the scripts share. Sourcing this moves to the project's root.
+# Functions that the scripts share. Sourcing this file changes to the project's root.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 say() { printf '==> %s\n' "$*" >&2; }
 
-# The one from environment.yml, which takes the place of Debian's packages.
+usage() {
+  say "usage: $*"
+  exit 2
+}
+
+# Makes this script, and those that it runs, build with a preset of CMakePresets.json.
+use_preset() {
+  export LOADCOMBINE_PRESET=$1 LOADCOMBINE_BUILD=build-$1
+  [[ $1 != release ]] || LOADCOMBINE_BUILD=build
+}
+[[ -z ${LOADCOMBINE_PRESET:-} || -n ${LOADCOMBINE_BUILD:-} ]] || use_preset "$LOADCOMBINE_PRESET"
+
+# True in the environment of environment.yml, which replaces Debian's packages.
 in_conda_environment() { [[ -n ${CONDA_PREFIX:-} && -d $CONDA_PREFIX/include/absl ]]; }
 
 # unpack_package NAME FOLDER puts a Debian package's files there, which needs no root.
@@ -17,8 +29,23 @@ unpack_package() (
   } 2>/dev/null && dpkg-deb -x ./*.deb .
 )
 
-# Installs those of the named Debian packages that are missing. Where it may not, it says what is
-# missing and goes on: the same things may be there from another source.
+# unpack_source NAME FOLDER puts the upstream source of a Debian source package there. It uses its
+# own copy of the system's apt sources, so it needs no root and no deb-src line.
+unpack_source() (
+  local apt=$PWD/.cache/apt-source folder=$PWD/$2
+  local own_lists=(-qq -o "Dir::State::Lists=$apt" -o "Dir::Cache=$apt"
+    -o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/parts")
+  mkdir -p "$apt"/{partial,parts} "$folder" && cd "$apt" || exit
+  sed -n 's/^deb /deb-src /p' /etc/apt/sources.list >sources.list 2>/dev/null || true
+  sed 's/^Types:.*/Types: deb-src/' /etc/apt/sources.list.d/{debian,ubuntu}.sources \
+    >parts/system.sources 2>/dev/null || true
+  rm -f "$1"_*
+  { apt-get "${own_lists[@]}" update && apt-get "${own_lists[@]}" source --download-only "$1"; } 2>/dev/null &&
+    tar -xf "$1"_*.orig.tar.?z --strip-components=1 -C "$folder"
+)
+
+# Installs the named Debian packages that are missing. Without root it lists them and continues,
+# because the same software may have been installed in another way.
 need_packages() {
   ! in_conda_environment || return 0
   if ! command -v dpkg-query >/dev/null; then
@@ -48,11 +75,11 @@ need_build_tools() {
   need_packages g++ cmake ninja-build pkg-config libabsl-dev libeigen3-dev libutf8proc-dev \
     libsimdjson-dev libprotozero-dev libxxhash-dev libarchive-dev zlib1g-dev libcli11-dev \
     liburing-dev libpcre2-dev libsentencepiece-dev libyaml-cpp-dev libgtest-dev libgmock-dev \
-    libbenchmark-dev
+    libbenchmark-dev nlohmann-json3-dev
   ! in_conda_environment || need_protozero
 }
 
-# Only headers, which not every mirror of conda-forge has.
+# protozero is header-only, and some mirrors of conda-forge lack it.
 need_protozero() {
   local folder=$PWD/.cache/protozero
   [[ -d $CONDA_PREFIX/include/protozero || -n ${CMAKE_INCLUDE_PATH:-} ]] && return
@@ -61,16 +88,23 @@ need_protozero() {
   export CMAKE_INCLUDE_PATH=$folder/usr/include
 }
 
-# For the NEON cast, on a machine that is no Arm.
+# A cross compiler and an emulator, to test the NEON cast on other CPUs.
 need_arm_tools() { [[ $(uname -m) == aarch64 ]] || need_packages g++-aarch64-linux-gnu qemu-user; }
 
+# Prints scripts/requirements/NAME.txt and the files that it includes with -r.
+requirements() {
+  local file=scripts/requirements/$1.txt included
+  cat "$file"
+  for included in $(sed -n 's/^-r \(.*\)\.txt$/\1/p' "$file"); do requirements "$included"; done
+}
+
 # need_python NAME [PIP OPTION...] installs scripts/requirements/NAME.txt into the environment
-# $venv, unless nothing there has changed since the last time. Fails if it cannot.
+# $venv, unless those requirements are unchanged since the last time. Fails if it cannot.
 venv=$PWD/.cache/venv
 need_python() {
   local name=$1 wanted
   shift
-  wanted=$(cat scripts/requirements/*.txt | cksum)
+  wanted=$(requirements "$name" | cksum)
   [[ $(cat "$venv/$name.installed" 2>/dev/null) == "$wanted" ]] && return
   need_packages python3 python3-dev python3-venv libgomp1
   say "Installing Python packages: $name"
@@ -87,8 +121,8 @@ need_cuda() {
   export CUDA_HOME
 }
 
-# need_conda NAME PACKAGE... installs from conda-forge into .cache/NAME. What comes from there is
-# optional, so without micromamba this only says so.
+# need_conda NAME PACKAGE... installs from conda-forge into .cache/NAME. These packages are
+# optional, so without micromamba it prints a notice and succeeds.
 need_conda() {
   local prefix=$PWD/.cache/$1
   shift
@@ -102,7 +136,7 @@ need_conda() {
   touch "$prefix/installed"
 }
 
-# Debian's fortunes in four languages. The tests that read them are skipped where they cannot be had.
+# Debian's fortunes in four languages. If the download fails, the tests that read them are skipped.
 need_prose() {
   local folder=$PWD/.cache/prose language
   [[ -f $folder/complete ]] && return
@@ -133,16 +167,12 @@ need_bert() {
   touch .cache/bert/complete
 }
 
-# Has scripts/build and scripts/test use build-checked: one build by Clang that serves the
-# sanitizers, the fuzzers and the coverage count.
+# Selects the one build that serves the sanitizers, the fuzzers and the coverage count.
 use_checked_build() {
   need_packages clang libclang-rt-dev llvm
   need_cuda
-  profiles=$PWD/build-checked/profiles
-  export LOADCOMBINE_BUILD=build-checked CXX=clang++
+  use_preset checked
+  export CMAKE_ARGS=-DLOADCOMBINE_CUDA=ON
   # Up to LLVM 16, the leak check can crash on the thread-locals of a library that was dlopened.
   export ASAN_OPTIONS=intercept_tls_get_addr=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
-  export CXXFLAGS="-O1 -gline-tables-only -fprofile-instr-generate=$profiles/%2m.profraw -fprofile-update=atomic -fcoverage-mapping"
-  export CMAKE_ARGS="-DCMAKE_BUILD_TYPE=None -DLOADCOMBINE_BUILD_BENCHMARKS=OFF"
-  CMAKE_ARGS+=" -DLOADCOMBINE_CUDA=ON -DLOADCOMBINE_SANITIZE=address,undefined,fuzzer-no-link"
 }
