@@ -20,7 +20,7 @@ loadcombine_find_package(absl::status absl CONFIG REQUIRED)
 loadcombine_find_package(Eigen3::Eigen Eigen3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(liburing REQUIRED IMPORTED_TARGET liburing)
+include(${CMAKE_CURRENT_LIST_DIR}/Platform.cmake OPTIONAL)  # Installed: liburing, if it was used.
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 # The rest are required only by the parts that use them.

@@ -1,19 +1,13 @@
 #include "loadcombine/core/cpu_context.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
-#include "core/status.h"
+#include "core/platform/platform.h"
 
 namespace loadcombine {
 
 absl::StatusOr<Buffer> CPUContext::Allocate(std::size_t bytes) {
-  void* data = nullptr;
-  if (const int error = posix_memalign(&data, kBufferAlignment, std::max<std::size_t>(bytes, 1))) {
-    return SystemError(error, Cat("cannot allocate ", bytes, " bytes"));
-  }
-  return Buffer(data, bytes, [](void* memory) { std::free(memory); });
+  return AllocateAligned(bytes, kBufferAlignment);
 }
 
 absl::Status CPUContext::CopyToDevice(void* to, const void* from, std::size_t bytes) {

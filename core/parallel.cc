@@ -36,7 +36,7 @@ absl::Status ParallelFor(
     try {
       while (threads.size() + 1 < workers) threads.emplace_back(work, threads.size() + 1);
     } catch (const std::exception&) {
-      // Fewer threads are slower, not wrong.
+      // The threads that did start take all the tasks.
     }
     work(0);
   }

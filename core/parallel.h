@@ -9,7 +9,7 @@
 namespace loadcombine {
 
 // Runs task(0) to task(count - 1), started in that order, on up to `workers` threads. Worker 0 is
-// the calling thread, and task 0 is always its own. A failure stops new tasks from starting; the
+// the calling thread, and always runs task 0. A failure stops new tasks from starting; the
 // lowest task's error is returned.
 //
 // No thread outlives the call, so there is no pool for fork() to break. If a thread cannot be

@@ -1,4 +1,4 @@
-// Elapsed time, for a load's own account of itself.
+// Elapsed time, for load reports and the page policy.
 #pragma once
 
 #include <chrono>
@@ -8,7 +8,7 @@ namespace loadcombine {
 
 class Stopwatch {
  public:
-  // Since this was made, or since the last lap.
+  // The time since construction, or since the last lap.
   std::chrono::nanoseconds Lap() {
     const Clock::time_point now = Clock::now();
     return now - std::exchange(start_, now);

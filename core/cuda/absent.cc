@@ -1,4 +1,5 @@
 // CUDAContext in a build without CUDA: programs compile and link, and none can be created.
+#include "core/status.h"
 #include "loadcombine/core/cuda_context.h"
 
 namespace loadcombine {

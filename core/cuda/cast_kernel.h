@@ -7,7 +7,7 @@
 
 namespace loadcombine::cuda {
 
-// Both arrays must be aligned for their type: on a GPU, a misaligned load ruins the process.
+// Both arrays must be aligned for their type: on a GPU, a misaligned load kills the context.
 __host__ __device__ inline void CastShare(const float* from, __half* to, std::uint64_t count,
                                           std::uint64_t thread, std::uint64_t threads) {
   for (std::uint64_t i = thread; i < count; i += threads) to[i] = __float2half_rn(from[i]);

@@ -34,11 +34,12 @@ absl::StatusOr<CUDAContext> CUDAContext::Create(CUDAOptions options) {
     if (options.stream == static_cast<void*>(CU_STREAM_PER_THREAD)) {
       return InvalidArgument("the per-thread stream cannot serve a load, which has many threads");
     }
+
     LC_ASSIGN_OR_RETURN(const cuda::Gpu gpu, cuda::Gpu::Open(options.device));
     auto state = std::make_shared<State>(gpu, std::move(options));
     if (!state->options.stream) {
       CUstream stream = nullptr;
-      LC_RETURN_IF_ERROR(gpu.Try("cannot make a stream", [&](const Driver& driver) {
+      LC_RETURN_IF_ERROR(gpu.Run("cannot make a stream", [&](const Driver& driver) {
         return driver.cuStreamCreate(&stream, CU_STREAM_DEFAULT);
       }));
       state->stream = stream;
@@ -63,7 +64,7 @@ absl::StatusOr<Buffer> CUDAContext::AllocateStaging(std::size_t bytes) const {
 
 absl::Status CUDAContext::CopyToDevice(void* to, const void* from, std::size_t bytes) const {
   if (bytes == 0) return absl::OkStatus();
-  return state_->gpu.Try("cannot copy to the device", [&](const Driver& driver) {
+  return state_->gpu.Run("cannot copy to the device", [&](const Driver& driver) {
     return driver.cuMemcpyHtoDAsync(AddressOf(to), from, bytes, state_->stream);
   });
 }
@@ -74,33 +75,34 @@ absl::Status CUDAContext::CopyToDeviceAsHalf(void* to, const void* from, std::si
 
 absl::Status CUDAContext::CopyToHost(void* to, const void* from, std::size_t bytes) const {
   if (bytes == 0) return absl::OkStatus();
-  return state_->gpu.Try("cannot copy from the device", [&](const Driver& driver) {
+  return state_->gpu.Run("cannot copy from the device", [&](const Driver& driver) {
     return driver.cuMemcpyDtoHAsync(to, AddressOf(from), bytes, state_->stream);
   });
 }
 
-// An event costs about a microsecond to make, so none is reused, and none can be waited for
-// before it is recorded. Waiting sleeps, which leaves the core to a thread that has work.
+// An event costs about a microsecond to make, so each fence has a new one, which is recorded before
+// anyone can wait for it. A wait blocks instead of spinning, to leave the core to other threads.
 absl::StatusOr<Fence> CUDAContext::Mark() const {
   const cuda::Gpu& gpu = state_->gpu;
   CUevent made = nullptr;
-  LC_RETURN_IF_ERROR(gpu.Try("cannot make an event", [&](const Driver& driver) {
+  LC_RETURN_IF_ERROR(gpu.Run("cannot make an event", [&](const Driver& driver) {
     return driver.cuEventCreate(&made, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC);
   }));
   const std::shared_ptr<CUevent_st> event(made, [gpu](CUevent used) {
     gpu.Release([&](const Driver& driver) { return driver.cuEventDestroy(used); });
   });
-  LC_RETURN_IF_ERROR(gpu.Try("cannot record an event", [&](const Driver& driver) {
+  LC_RETURN_IF_ERROR(gpu.Run("cannot record an event", [&](const Driver& driver) {
     return driver.cuEventRecord(made, state_->stream);
   }));
   return Fence([gpu, event] {
-    return gpu.Insist("work on the device failed",
-                      [&](const Driver& driver) { return driver.cuEventSynchronize(event.get()); });
+    return gpu.RunEvenIfNotCurrent("work on the device failed", [&](const Driver& driver) {
+      return driver.cuEventSynchronize(event.get());
+    });
   });
 }
 
 absl::Status CUDAContext::Wait() const {
-  return state_->gpu.Insist("work on the device failed", [&](const Driver& driver) {
+  return state_->gpu.RunEvenIfNotCurrent("work on the device failed", [&](const Driver& driver) {
     return driver.cuStreamSynchronize(state_->stream);
   });
 }

@@ -9,8 +9,8 @@
 namespace loadcombine::cuda {
 namespace {
 
-constexpr std::uint64_t kThreadsInBlock = 256;
-constexpr std::uint64_t kElementsForThread = 4;
+constexpr std::uint64_t kThreadsPerBlock = 256;
+constexpr std::uint64_t kElementsPerThread = 4;
 constexpr std::uint64_t kHalfBytes = 2;
 
 }  // namespace
@@ -23,7 +23,7 @@ DeviceCast::~DeviceCast() {
 absl::Status DeviceCast::Prepare() {
   if (scratch_.data() != nullptr) return absl::OkStatus();
   LC_RETURN_IF_ERROR(
-      gpu_.Try("cannot load the float16 kernel, which a cast on the host does without",
+      gpu_.Run("cannot load the float16 kernel, which a cast on the host does not need",
                [&](const Driver& driver) {
                  if (module_ == nullptr) {
                    CUmodule module = nullptr;
@@ -41,18 +41,20 @@ absl::Status DeviceCast::Queue(CUstream stream, void* to, const void* from, std:
   if (AddressOf(to) % kHalfBytes != 0) return InvalidArgument("the float16 output is misaligned");
   const std::lock_guard lock(mutex_);
   LC_RETURN_IF_ERROR(Prepare());
+
+  // Each round copies as many floats as fit in the scratch buffer, and casts them from there.
   for (std::uint64_t done = 0, size = 0; done < count; done += size) {
     size = std::min<std::uint64_t>(count - done, scratch_bytes_ / sizeof(float));
     CUdeviceptr floats = AddressOf(scratch_.data());
     CUdeviceptr halves = AddressOf(to) + done * kHalfBytes;
     std::array<void*, 3> arguments = {&floats, &halves, &size};
     const auto blocks =
-        static_cast<unsigned>((size - 1) / (kThreadsInBlock * kElementsForThread) + 1);
-    LC_RETURN_IF_ERROR(gpu_.Try("cannot cast on the device", [&](const Driver& driver) {
+        static_cast<unsigned>((size - 1) / (kThreadsPerBlock * kElementsPerThread) + 1);
+    LC_RETURN_IF_ERROR(gpu_.Run("cannot cast on the device", [&](const Driver& driver) {
       const void* part = static_cast<const std::byte*>(from) + done * sizeof(float);
       const CUresult copied = driver.cuMemcpyHtoDAsync(floats, part, size * sizeof(float), stream);
       if (copied != CUDA_SUCCESS) return copied;
-      return driver.cuLaunchKernel(kernel_, blocks, 1, 1, kThreadsInBlock, 1, 1,
+      return driver.cuLaunchKernel(kernel_, blocks, 1, 1, kThreadsPerBlock, 1, 1,
                                    /*sharedMemBytes=*/0, stream, arguments.data(), nullptr);
     }));
   }

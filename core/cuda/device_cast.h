@@ -8,7 +8,7 @@
 namespace loadcombine::cuda {
 
 // One stream orders each kernel after its copy and before the next copy, so one scratch buffer is
-// enough and no event is needed. Safe from any thread; the stream must be idle at destruction.
+// enough and no event is needed. Thread-safe; the stream must be idle at destruction.
 class DeviceCast {
  public:
   DeviceCast(const Gpu& gpu, std::size_t scratch_bytes)

@@ -1,7 +1,6 @@
 #include "core/cuda/driver.h"
 
-#include <dlfcn.h>
-
+#include "core/platform/platform.h"
 #include "core/status.h"
 
 namespace loadcombine::cuda {
@@ -9,20 +8,22 @@ namespace {
 
 template <typename Function>
 absl::Status Bind(void* library, const char* symbol, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, symbol));
+  function = reinterpret_cast<Function>(FindLibrarySymbol(library, symbol));
   if (function != nullptr) return absl::OkStatus();
   return Unavailable("the NVIDIA driver is too old: it has no ", symbol);
 }
 
 absl::StatusOr<Driver> Open() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    return Unavailable("no GPU can be used, as no NVIDIA driver was found (", dlerror(),
+  const absl::StatusOr<void*> library = OpenSharedLibrary("libcuda.so.1");
+  if (!library.ok()) {
+    return Unavailable("no GPU can be used, as no NVIDIA driver was found (",
+                       library.status().message(),
                        "); a container must be started with access to the GPUs");
   }
+
   Driver driver{};
 #define LC_QUOTE(symbol) #symbol
-#define LC_BIND(name) LC_RETURN_IF_ERROR(Bind(library, LC_QUOTE(name), driver.name));
+#define LC_BIND(name) LC_RETURN_IF_ERROR(Bind(*library, LC_QUOTE(name), driver.name));
   LC_CUDA_FUNCTIONS(LC_BIND)
   return driver;
 }

@@ -1,4 +1,4 @@
-// The seam: every CUDA call of the library goes through this table.
+// Every CUDA call of the library goes through this table.
 //
 // It is filled from libcuda.so.1 at run time. One binary therefore starts on any machine, works
 // with drivers older than its toolkit, and brings no second CUDA runtime into a framework's

@@ -13,6 +13,7 @@ absl::StatusOr<Gpu> Gpu::Open(int index) {
     return Unavailable("there is no cuda:", index, ": this process sees ", Counted(count, "GPU"),
                        ", counted from 0");
   }
+
   Gpu gpu(driver, index, nullptr);
   CUdevice device = 0;
   CUresult result = driver->cuDeviceGet(&device, index);
@@ -21,13 +22,13 @@ absl::StatusOr<Gpu> Gpu::Open(int index) {
   return gpu;
 }
 
-CUresult Gpu::WhileCurrent(Call call, bool insist) const {
+CUresult Gpu::WhileCurrent(Call call, bool even_if_not_current) const {
   if (const CUresult pushed = driver_->cuCtxPushCurrent(context_); pushed != CUDA_SUCCESS) {
-    if (insist) call(*driver_);
+    if (even_if_not_current) call(*driver_);
     return pushed;
   }
   const CUresult result = call(*driver_);
-  // What `call` made is the caller's to release, so its success must not be hidden.
+  // A failed pop is ignored, or the caller would not release what `call` has made.
   CUcontext ours = nullptr;
   driver_->cuCtxPopCurrent(&ours);
   return result;
@@ -38,15 +39,15 @@ absl::Status Gpu::Check(CUresult result, std::string_view action) const {
   return Annotate(Cat("cuda:", index_), driver_->Check(result, action));
 }
 
-absl::Status Gpu::Try(std::string_view action, Call call) const {
-  return Check(WhileCurrent(call, /*insist=*/false), action);
+absl::Status Gpu::Run(std::string_view action, Call call) const {
+  return Check(WhileCurrent(call, /*even_if_not_current=*/false), action);
 }
 
-absl::Status Gpu::Insist(std::string_view action, Call call) const {
-  return Check(WhileCurrent(call, /*insist=*/true), action);
+absl::Status Gpu::RunEvenIfNotCurrent(std::string_view action, Call call) const {
+  return Check(WhileCurrent(call, /*even_if_not_current=*/true), action);
 }
 
-void Gpu::Release(Call call) const { WhileCurrent(call, /*insist=*/true); }
+void Gpu::Release(Call call) const { WhileCurrent(call, /*even_if_not_current=*/true); }
 
 absl::StatusOr<Buffer> Gpu::Allocate(std::size_t bytes) const {
   CUdeviceptr address = 0;
@@ -58,11 +59,12 @@ absl::StatusOr<Buffer> Gpu::Allocate(std::size_t bytes) const {
         if (allocated == CUDA_ERROR_OUT_OF_MEMORY) driver.cuMemGetInfo(&free, &total);
         return allocated;
       },
-      /*insist=*/false);
+      /*even_if_not_current=*/false);
   if (result != CUDA_SUCCESS) {
     return Check(result, Cat("cannot allocate ", bytes, " bytes",
                              total > 0 ? Cat(" with ", free, " of ", total, " free") : ""));
   }
+
   // NOLINTNEXTLINE(performance-no-int-to-ptr): device addresses are integers to the driver.
   return Buffer(reinterpret_cast<void*>(address), bytes, [gpu = *this, address](void*) {
     gpu.Release([&](const Driver& driver) { return driver.cuMemFree(address); });

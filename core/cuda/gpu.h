@@ -22,11 +22,11 @@ class Gpu {
 
   static absl::StatusOr<Gpu> Open(int index);
 
-  // Makes `call` with this device current, and then leaves the thread's own device as it was.
-  absl::Status Try(std::string_view action, Call call) const;
-  // For a wait or a release, which is better made without the device being current than not at all.
-  absl::Status Insist(std::string_view action, Call call) const;
-  // For a destructor, which has nobody to tell. At exit or after a fork, the driver refuses.
+  // Runs `call` with this device current, and then restores the thread's own device.
+  absl::Status Run(std::string_view action, Call call) const;
+  // Also runs `call` if cuCtxPushCurrent fails. A wait or a release must never be skipped.
+  absl::Status RunEvenIfNotCurrent(std::string_view action, Call call) const;
+  // The same for a destructor, so errors are ignored. They are normal at exit and after a fork.
   void Release(Call call) const;
 
   absl::StatusOr<Buffer> Allocate(std::size_t bytes) const;
@@ -35,7 +35,7 @@ class Gpu {
   Gpu(const Driver* driver, int index, CUcontext context)
       : driver_(driver), index_(index), context_(context) {}
 
-  CUresult WhileCurrent(Call call, bool insist) const;
+  CUresult WhileCurrent(Call call, bool even_if_not_current) const;
   absl::Status Check(CUresult result, std::string_view action) const;
 
   const Driver* driver_;

@@ -1,9 +1,6 @@
 #include "core/cuda/pinned_pool.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "core/platform/platform.h"
 #include "core/status.h"
@@ -14,15 +11,14 @@ namespace loadcombine::cuda {
 namespace {
 
 // Below this, the driver's own staging of pageable memory costs less than pinning.
-constexpr std::size_t kSmallestWorthPinning = 1 << 20;
+constexpr std::size_t kMinPinnedBytes = 1 << 20;
 
-// The first choice: the driver has one huge page to lock where it would have 512 small ones.
+// Preferred, since the driver then locks one huge page instead of 512 small ones.
 absl::StatusOr<Buffer> RegisterHugePages(const Gpu& gpu, std::size_t bytes) {
   LC_ASSIGN_OR_RETURN(const Buffer pages, MapHugePages(bytes));
-  // After a fork, a write could otherwise move us to a copy while the GPU still reads the old page.
-  if (madvise(pages.data(), bytes, MADV_DONTFORK) != 0)
-    return SystemError(errno, "cannot pin memory");
-  LC_RETURN_IF_ERROR(gpu.Try("cannot pin memory", [&](const Driver& driver) {
+  // After a fork, a write would otherwise go to a copy, while the GPU still reads the old page.
+  LC_RETURN_IF_ERROR(ExcludeFromForks({pages.data(), bytes}));
+  LC_RETURN_IF_ERROR(gpu.Run("cannot pin memory", [&](const Driver& driver) {
     return driver.cuMemHostRegister(pages.data(), bytes, CU_MEMHOSTREGISTER_PORTABLE);
   }));
   return Buffer(pages.data(), bytes, [gpu, pages](void* data) {
@@ -32,7 +28,7 @@ absl::StatusOr<Buffer> RegisterHugePages(const Gpu& gpu, std::size_t bytes) {
 
 absl::StatusOr<Buffer> AllocateFromDriver(const Gpu& gpu, std::size_t bytes) {
   void* memory = nullptr;
-  LC_RETURN_IF_ERROR(gpu.Try("cannot pin memory", [&](const Driver& driver) {
+  LC_RETURN_IF_ERROR(gpu.Run("cannot pin memory", [&](const Driver& driver) {
     return driver.cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_PORTABLE);
   }));
   return Buffer(memory, bytes, [gpu](void* data) {
@@ -48,12 +44,13 @@ PinnedPool& PinnedPool::Global() {
 }
 
 absl::StatusOr<Buffer> PinnedPool::Take(const Gpu& gpu, std::size_t bytes) {
-  if (getpid() != process_) return CPUContext::Allocate(bytes);
+  if (ProcessId() != process_) return CPUContext::Allocate(bytes);
   Blocks lent = TakeIdle(bytes);
-  if (lent.empty() && bytes >= kSmallestWorthPinning) {
+  if (lent.empty() && bytes >= kMinPinnedBytes) {
     lent = PinNew(gpu, (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes);
   }
   if (lent.empty()) return CPUContext::Allocate(bytes);
+
   std::byte* data = lent.front().data();
   return Buffer(data, bytes, [this, block = std::move(lent)](void*) mutable {
     const std::lock_guard lock(mutex_);
@@ -70,13 +67,14 @@ PinnedPool::Blocks PinnedPool::TakeIdle(std::size_t bytes) {
   return taken;
 }
 
-// The lock is not held while pinning, so readers pin their first slots side by side.
+// The lock is not held while pinning, so readers pin their first slots in parallel.
 PinnedPool::Blocks PinnedPool::PinNew(const Gpu& gpu, std::size_t bytes) {
   {
     const std::lock_guard lock(mutex_);
     if (pinned_bytes_ + bytes > CUDAContext::kMostPinnedBytes) return {};
     pinned_bytes_ += bytes;
   }
+
   absl::StatusOr<Blocks> pinned = WithoutExceptions([&]() -> absl::StatusOr<Blocks> {
     absl::StatusOr<Buffer> block = RegisterHugePages(gpu, bytes);
     if (!block.ok()) block = AllocateFromDriver(gpu, bytes);
@@ -84,6 +82,7 @@ PinnedPool::Blocks PinnedPool::PinNew(const Gpu& gpu, std::size_t bytes) {
     return Blocks{*block};
   });
   if (pinned.ok()) return *std::move(pinned);
+
   const std::lock_guard lock(mutex_);
   pinned_bytes_ -= bytes;
   return {};
@@ -95,7 +94,7 @@ std::size_t PinnedPool::pinned_bytes() const {
 }
 
 void PinnedPool::ReleaseIdle() {
-  if (getpid() != process_) return;
+  if (ProcessId() != process_) return;
   const std::lock_guard lock(mutex_);
   for (const Buffer& block : idle_) pinned_bytes_ -= block.size();
   idle_.clear();

@@ -1,17 +1,17 @@
 // The process's pinned staging memory.
 #pragma once
 
-#include <unistd.h>
-
+#include <cstdint>
 #include <list>
 #include <mutex>
 
 #include "core/cuda/gpu.h"
+#include "core/platform/platform.h"
 
 namespace loadcombine::cuda {
 
 // Pinning takes about as long as sending the same bytes thirty times, so a block is pinned only
-// when it is first needed and then kept. Blocks serve every device. Safe from any thread.
+// when it is first needed and then kept. Blocks serve every device. Thread-safe.
 class PinnedPool {
  public:
   // Never destroyed, since the driver may be gone by then.
@@ -31,7 +31,7 @@ class PinnedPool {
   Blocks TakeIdle(std::size_t bytes);
   Blocks PinNew(const Gpu& gpu, std::size_t bytes);
 
-  const pid_t process_ = getpid();  // A forked child does not have the blocks.
+  const std::int64_t process_ = ProcessId();  // A forked child does not have the blocks.
   mutable std::mutex mutex_;
   Blocks idle_;
   std::size_t pinned_bytes_ = 0;  // Idle, lent, or being pinned.

@@ -1,11 +1,9 @@
 #include "core/memory/arena.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cstdlib>
 
 #include "core/status.h"
 #include "core/stopwatch.h"
@@ -14,8 +12,6 @@
 namespace loadcombine {
 namespace {
 
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
-
 constinit ReloadHistory process_history;
 
 // A stream has an arena for each record. One this small is not worth a page of padding.
@@ -23,11 +19,12 @@ constexpr std::size_t kMinPagedBytes = 256 << 10;
 
 // Aligned by hand, since glibc's memalign does not reuse a block of the size that it just freed.
 absl::StatusOr<Buffer> PagesFromHeap(std::size_t bytes) {
-  const auto page = static_cast<std::size_t>(getpagesize());
+  const std::size_t page = PageBytes();
   void* memory = std::malloc(bytes + page);
   if (memory == nullptr) return SystemError(ENOMEM, Cat("cannot allocate ", bytes, " bytes"));
-  return Buffer(static_cast<std::byte*>(memory) + -reinterpret_cast<std::uintptr_t>(memory) % page,
-                bytes, [memory](void*) { std::free(memory); });
+  const std::size_t padding = -reinterpret_cast<std::uintptr_t>(memory) % page;
+  return Buffer(static_cast<std::byte*>(memory) + padding, bytes,
+                [memory](void*) { std::free(memory); });
 }
 
 }  // namespace
@@ -65,44 +62,40 @@ Buffer Arena::Take(std::size_t offset, std::size_t bytes) {
 absl::Status Arena::Prepare(std::size_t offset, std::size_t bytes) {
   if (memory_.size() < kMinPagedBytes) return absl::OkStatus();
   const std::size_t end = std::min(offset + bytes, memory_.size());
+  std::byte* const base = memory_.data();
   if (users_.empty()) {
-    // Populating pages that the heap had warm is not free.
-    unsigned char state = 0;
-    const bool is_warm = mincore(memory_.data() + offset, 1, &state) == 0 && (state & 1) != 0;
-    return is_warm ? absl::OkStatus() : Populate(offset, end - offset);
+    // The heap may have reused resident pages, and populating those again takes time.
+    if (IsResident(base + offset)) return absl::OkStatus();
+    return PopulatePages({base + offset, end - offset});
   }
+
+  // Each block is timed, and the policy picks the page size of the blocks after it.
   for (; offset < end; offset += kBlockBytes) {
     const std::size_t block = offset / kBlockBytes;
     Stopwatch stopwatch;
-    LC_RETURN_IF_ERROR(Populate(offset, std::min(kBlockBytes, end - offset)));
-    Advise(block + 1, policy_.SmallBlocksAfter(block, stopwatch.Lap()), MADV_NOHUGEPAGE);
+    LC_RETURN_IF_ERROR(PopulatePages({base + offset, std::min(kBlockBytes, end - offset)}));
+    ApplyToBlocks(AvoidHugePages, block + 1, policy_.SmallBlocksAfter(block, stopwatch.Lap()));
   }
   return absl::OkStatus();
 }
 
-absl::Status Arena::Populate(std::size_t offset, std::size_t bytes) {
-  if (madvise(memory_.data() + offset, bytes, kPopulateWrite) == 0) return absl::OkStatus();
-  if (errno == ENOMEM) return SystemError(errno, "cannot get pages for the tensors");
-  // Before Linux 5.14 that is EINVAL. The first touch still shows what a huge page costs.
-  *static_cast<volatile std::byte*>(memory_.data() + offset) = std::byte{0};
-  return absl::OkStatus();
-}
-
-// Advice is a hint: a kernel that refuses it costs speed or memory, never a byte.
-void Arena::Advise(std::size_t first_block, std::size_t blocks, int advice) {
+// Leaves out any part that is past the end of the arena.
+void Arena::ApplyToBlocks(void (*action)(std::span<std::byte>), std::size_t first_block,
+                          std::size_t blocks) {
   const std::size_t offset = first_block * kBlockBytes;
   if (blocks == 0 || offset >= memory_.size()) return;
-  madvise(memory_.data() + offset, std::min(blocks * kBlockBytes, memory_.size() - offset), advice);
+  action({memory_.data() + offset, std::min(blocks * kBlockBytes, memory_.size() - offset)});
 }
 
+// Drops one user from each block, and discards each run of blocks that have none left.
 void Arena::Release(std::size_t first_block, std::size_t end_block) {
   std::size_t unused_from = first_block;
   for (std::size_t block = first_block; block < end_block; ++block) {
     if (--users_[block] == 0) continue;
-    Advise(unused_from, block - unused_from, MADV_DONTNEED);
+    ApplyToBlocks(DiscardPages, unused_from, block - unused_from);
     unused_from = block + 1;
   }
-  Advise(unused_from, end_block - unused_from, MADV_DONTNEED);
+  ApplyToBlocks(DiscardPages, unused_from, end_block - unused_from);
 }
 
 }  // namespace loadcombine

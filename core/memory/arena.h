@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/memory/page_policy.h"
@@ -25,8 +26,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
  public:
   static constexpr std::size_t kBlockBytes = kHugePageBytes;
 
-  // A smaller arena is on the heap, which may have warm pages to give, and is freed as a whole.
-  // Fresh pages take longer to get than to fill: scripts/bench's ocr cases.
+  // A smaller arena is on the heap, which may reuse resident pages, and is freed as a whole. New
+  // pages take longer to fault in than to fill; see the ocr cases in scripts/bench.
   static constexpr std::size_t kMinMappedBytes = std::size_t{16} << 20;
 
   // Starts on a page, unless it is tiny. Reserves address space; no page is touched yet.
@@ -34,15 +35,16 @@ class Arena : public std::enable_shared_from_this<Arena> {
   static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes,
                                                        bool use_reload_history = true);
 
-  // Whether the history took this for a reload, and so keeps huge pages whatever they cost.
+  // Whether the history counts this as a repeated load, which keeps huge pages whatever they cost.
   bool is_reload() const { return policy_.always_huge() > 0; }
 
-  // Hands out a non-empty range. Take all the buffers before any is filled or dropped.
+  // Returns a non-empty range, which keeps its memory alive. Take all the buffers before any is
+  // filled or dropped.
   Buffer Take(std::size_t offset, std::size_t bytes);
 
   // Faults a range in, ahead of filling it. In an arena that is not on the heap, the range starts
   // where a block does. Threads may prepare different ranges at once, and should take them in
-  // rising order.
+  // increasing order.
   absl::Status Prepare(std::size_t offset, std::size_t bytes);
 
   Arena(const Arena&) = delete;
@@ -52,8 +54,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
  private:
   Arena(Buffer memory, std::size_t blocks, ReloadHistory* history);
 
-  absl::Status Populate(std::size_t offset, std::size_t bytes);
-  void Advise(std::size_t first_block, std::size_t blocks, int advice);
+  void ApplyToBlocks(void (*action)(std::span<std::byte>), std::size_t first_block,
+                     std::size_t blocks);
   void Release(std::size_t first_block, std::size_t end_block);
 
   Buffer memory_;

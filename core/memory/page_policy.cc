@@ -12,8 +12,9 @@ std::size_t PagePolicy::SmallBlocksAfter(std::size_t block, std::chrono::nanosec
     next_run_ = kFirstRun;
     return 0;
   }
+
   small_until_ = block + 1 + next_run_;
-  return std::exchange(next_run_, std::min(next_run_ * 8, kLongestRun));
+  return std::exchange(next_run_, std::min(next_run_ * 8, kMaxRun));
 }
 
 void ReloadHistory::Freed(std::size_t blocks, Time now) {
@@ -27,9 +28,9 @@ std::size_t ReloadHistory::Allocating(Time now) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return 0;
   const std::size_t freed = std::exchange(freed_blocks_, 0);
-  const bool is_reload = freed > 0 && now - freed_at_ < kStillWarm;
-  reloads_ = is_reload ? std::min(reloads_ + 1, kReloadsOfACycle) : 0;
-  return reloads_ == kReloadsOfACycle ? freed : 0;
+  const bool is_reload = freed > 0 && now - freed_at_ < kMaxReloadGap;
+  reloads_ = is_reload ? std::min(reloads_ + 1, kReloadsInACycle) : 0;
+  return reloads_ == kReloadsInACycle ? freed : 0;
 }
 
 }  // namespace loadcombine

@@ -10,7 +10,7 @@ namespace loadcombine {
 // A huge page normally faults in five times faster than its 512 small pages. But a virtual machine
 // may have given its idle huge pages back to the host, and a fragmented one must compact first;
 // then a huge page is up to seven times slower. So each block is timed, and after a slow huge page
-// a run of blocks uses small pages before the next try. The runs grow while the tries stay slow.
+// a run of blocks uses small pages before the next try. This is an exponential back-off.
 class PagePolicy {
  public:
   // The first `always_huge` blocks get huge pages whatever they cost.
@@ -26,7 +26,7 @@ class PagePolicy {
   // Between a block of small pages (0.5 to 1.2 ms) and a huge page from the host (3.5 to 8 ms).
   static constexpr std::chrono::microseconds kSlowHugePage{1500};
   static constexpr std::size_t kFirstRun = 4;
-  static constexpr std::size_t kLongestRun = 256;
+  static constexpr std::size_t kMaxRun = 256;
 
   std::mutex mutex_;
   std::size_t always_huge_;
@@ -34,25 +34,25 @@ class PagePolicy {
   std::size_t next_run_ = kFirstRun;
 };
 
-// A slow huge page is slow only once: freed and taken again at once, it is fast. Avoiding it is
-// right for one load, but a process that keeps loading and freeing would pay for small pages for
-// ever. This notices such a process. It keeps no memory and no data between loads.
+// A slow huge page is slow only once: if it is freed and soon allocated again, it is fast. Avoiding
+// it is right for one load, but a process that keeps loading and freeing would then always get
+// small pages. This detects such a process. It keeps no memory and no data between loads.
 class ReloadHistory {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
   void Freed(std::size_t blocks, Time now);
 
-  // Notes that an arena is being made, and returns how many of its blocks are worth a slow huge
+  // Records that an arena is being made, and returns how many of its blocks are worth a slow huge
   // page: as many as were just freed, from the third load of a cycle on.
   std::size_t Allocating(Time now);
 
  private:
   // Linux reports free pages to the host after two seconds.
-  static constexpr std::chrono::seconds kStillWarm{2};
-  static constexpr int kReloadsOfACycle = 2;
+  static constexpr std::chrono::seconds kMaxReloadGap{2};
+  static constexpr int kReloadsInACycle = 2;
 
-  // Never waited for: a fork may have left it locked, and a lost note costs only speed.
+  // Never waited for: a fork may have left it locked, and a lost update costs only speed.
   std::mutex mutex_;
   Time freed_at_;
   std::size_t freed_blocks_ = 0;

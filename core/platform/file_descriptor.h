@@ -1,22 +1,52 @@
-// An owned POSIX file descriptor, with the loops that make reads and writes whole.
+// The platform seam's open files. Errors do not name the path.
 #pragma once
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
-#include <sys/types.h>
 
+#include <array>
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
+
+#include "core/platform/platform.h"
+#include "loadcombine/core/buffer.h"
 
 namespace loadcombine {
 
+inline constexpr int kStandardInputDescriptor = 0;
+inline constexpr int kStandardOutputDescriptor = 1;
+
+struct FileInfo {
+  PathKind kind;
+  std::uint64_t size;
+  std::array<std::uint64_t, 2> identity;    // Equal only for the same file.
+  std::array<std::uint64_t, 4> attributes;  // Links, permissions and owners. Only for comparing.
+  std::chrono::nanoseconds modified;        // A writer can set this to any time.
+  std::chrono::nanoseconds changed;         // The system sets this on any change to the file.
+};
+
+// Follows links. An error starts with `action`.
+absl::StatusOr<FileInfo> InfoOfPath(const std::filesystem::path& path, std::string_view action);
+
+// File times advance in ticks. Returns once a write would give a later time than `changed`.
+void AwaitNextFileTime(std::chrono::nanoseconds changed);
+
+// Owns a descriptor, which other programs do not inherit. Reads and writes are retried until they
+// are complete. Const calls are thread-safe.
 class FileDescriptor {
  public:
-  // Invalid, with errno set, on failure.
-  static FileDescriptor Open(const std::filesystem::path& path, int flags, mode_t mode = 0);
+  static absl::StatusOr<FileDescriptor> OpenToRead(const std::filesystem::path& path);
+  // The caller keeps `descriptor`. The two share one position.
+  static absl::StatusOr<FileDescriptor> Duplicate(int descriptor);
+  // Opens the file of `descriptor` again, for a ReadQueue to read without the page cache. Optional:
+  // an invalid result.
+  static FileDescriptor OpenDirect(int descriptor);
 
   FileDescriptor() = default;
   explicit FileDescriptor(int fd) : fd_(fd) {}
@@ -30,11 +60,22 @@ class FileDescriptor {
   bool valid() const { return fd_ >= 0; }
   int get() const { return fd_; }
 
-  // Reads at `offset`, or at the current position if there is none. Short only at the end.
+  absl::StatusOr<FileInfo> Info(std::string_view action) const;
+  // Nothing if the file cannot seek.
+  std::optional<std::uint64_t> Position() const;
+
+  // These work at `offset`, or else at the current position. A read is short only at the end.
   absl::StatusOr<std::size_t> Read(std::optional<std::uint64_t> offset,
                                    std::span<std::byte> out) const;
   absl::Status Write(std::optional<std::uint64_t> offset, std::span<const std::byte> bytes) const;
 
+  // A private, copy-on-write mapping of the first `bytes`, if possible. It may outlive this.
+  std::optional<Buffer> Map(std::size_t bytes) const;
+
+  // Allocates disk blocks for the first `bytes`, which will all be written. Optional.
+  void Preallocate(std::uint64_t bytes) const;
+  // Starts to write the bytes from `offset` on to the disk. Sync reports any error. Optional.
+  void StartWriteback(std::uint64_t offset) const;
   // Waits until what was written is on the disk.
   absl::Status Sync() const;
 
@@ -44,8 +85,5 @@ class FileDescriptor {
  private:
   int fd_ = -1;
 };
-
-// A name for an open file, whether or not it has another.
-std::filesystem::path ProcPathOf(int descriptor);
 
 }  // namespace loadcombine

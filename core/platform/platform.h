@@ -28,7 +28,7 @@ struct PlatformFeatures {
   bool direct_reads = false;     // FileDescriptor::OpenDirect, CountUncached and IsOnNetworkMount.
   bool unnamed_files = false;    // A Publisher's file has no name while it is written.
   bool page_control = false;     // Huge pages, PopulatePages, IsResident and ExcludeFromForks.
-  bool resource_limits = false;  // CPU affinity and quotas, and MemoryIfLessThan.
+  bool resource_limits = false;  // CPU affinity, and MemoryIfLessThan.
 };
 PlatformFeatures FeaturesOfPlatform();
 
@@ -54,7 +54,7 @@ absl::StatusOr<Buffer> AllocateForReads(std::size_t bytes);
 // Returns part of a MapHugePages mapping to the system. It must not be used again.
 void DiscardPages(std::span<std::byte> pages);
 
-// Faults in pages that are about to be overwritten. Optional: it may touch only the first.
+// Faults in pages that are about to be overwritten. Optional.
 absl::Status PopulatePages(std::span<std::byte> pages);
 
 // Asks for small pages in part of a MapHugePages mapping. Optional.
@@ -69,7 +69,7 @@ absl::Status ExcludeFromForks(std::span<std::byte> pages);
 
 // The machine.
 
-// At least 1. Honours CPU affinity and a container's quota, where the back end knows them.
+// At least 1. Honours CPU affinity and a container's quota, if the back end knows them.
 std::size_t UsableCpus();
 
 // The memory and swap that this process could ever have, if `bytes` would not fit in them. Linux

@@ -1,8 +1,8 @@
-// The life of a new file's name: none while it is written, and then the target's, in one step.
+// The platform seam's output files. A new file gets its name in one step, once it is complete.
 #pragma once
 
+#include <absl/status/status.h>
 #include <absl/status/statusor.h>
-#include <sys/types.h>
 
 #include <filesystem>
 #include <vector>
@@ -15,10 +15,11 @@ namespace loadcombine {
 absl::Status RequireAbsent(const std::filesystem::path& path);
 
 // Until Publish succeeds, destroying this removes all that it made. Errors do not name the path.
+// For one thread.
 //
-// A killed process leaves nothing either, with two exceptions. Linux cannot give an unnamed file a
-// name that is taken, so a replacement has a hidden name between two calls; the next save to that
-// target removes it. And where there are no unnamed files, as on NFS, it has one all along.
+// A killed process leaves nothing either, with two exceptions. A replacement has a hidden name
+// between the last two calls; the next save to that target removes it. And where there are no
+// unnamed files, as on NFS or plain POSIX, the file has a hidden name throughout.
 class Publisher {
  public:
   Publisher() = default;
@@ -26,16 +27,21 @@ class Publisher {
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
 
-  // A file to become `path`, or what that links to.
-  absl::StatusOr<FileDescriptor> Create(const std::filesystem::path& path, mode_t mode);
+  // Makes a file that will become `path`, or what that links to, with the permissions and owner of
+  // any file that it replaces. A pipe or a device is just opened for writing.
+  absl::StatusOr<FileDescriptor> Open(const std::filesystem::path& path);
 
-  // Closes `file`, makes the missing folders, and gives the name.
+  // True unless Open made a file. The two calls below then do not apply.
+  bool is_stream() const { return target_.empty(); }
+
+  // Closes `file`, makes the missing folders, and gives the file its name.
   absl::Status Publish(FileDescriptor file, bool overwrite);
 
   // Waits until the name, and those of new folders, are on the disk.
   absl::Status SyncNames() const;
 
  private:
+  absl::StatusOr<FileDescriptor> Create(const std::filesystem::path& path, unsigned mode);
   absl::Status MakeFolders();
   absl::Status LinkUnnamed(bool overwrite);
   absl::Status RenameHidden(bool overwrite);

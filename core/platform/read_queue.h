@@ -1,27 +1,37 @@
-// Several reads in flight from one thread.
+// The platform seam's batched reads: several in flight from one thread.
 #pragma once
 
-#include <sys/uio.h>
-
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 
-struct io_uring;
-
 namespace loadcombine {
 
-// One preadv. Parts may be empty.
+// One scatter read: consecutive bytes of a file, into parts that may be empty.
 struct QueuedRead {
   int descriptor;
   std::uint64_t offset;
-  std::array<iovec, 3> parts;
-  std::size_t got = 0;  // Stays 0 after any failure.
+  std::array<std::span<std::byte>, 3> parts;
+  std::size_t got = 0;  // May be short. Stays 0 after any failure.
 };
 
-// Uses io_uring. Where that is refused, as in many containers, or LOADCOMBINE_IO_URING is 0, the
-// reads run one after another. For one thread.
+// The system's queue of asynchronous reads.
+class ReadRing {
+ public:
+  // Optional: null.
+  static std::unique_ptr<ReadRing> Open();
+
+  virtual ~ReadRing() = default;
+
+  // Submits the reads in order, waits for those that were accepted, and returns their number. If
+  // that is not all, the ring must not be used again.
+  virtual std::size_t Run(std::span<QueuedRead> reads) = 0;
+};
+
+// Uses io_uring. The reads run one after another if the build lacks it, the system refuses it (as
+// in many containers), or the environment has LOADCOMBINE_IO_URING=0. For one thread.
 class ReadQueue {
  public:
   static constexpr std::size_t kDepth = 32;
@@ -34,11 +44,7 @@ class ReadQueue {
   void Run(std::span<QueuedRead> reads);
 
  private:
-  struct CloseRing {
-    void operator()(io_uring* ring) const;
-  };
-
-  std::unique_ptr<io_uring, CloseRing> ring_;
+  std::unique_ptr<ReadRing> ring_;
 };
 
 }  // namespace loadcombine

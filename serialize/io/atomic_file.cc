@@ -1,10 +1,6 @@
 #include "serialize/io/atomic_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
 
 #include "core/status.h"
 
@@ -15,10 +11,9 @@ namespace fs = std::filesystem;
 
 // Writes start and end on multiples of this, so that the page cache can take them in large pages.
 constexpr std::size_t kWriteStepBytes = 256 << 10;
-// A file that will be synced goes to the disk while it is written: scripts/bench's save-synced
-// case.
+// A file that will be synced is sent to the disk while it is written. See save-synced in
+// scripts/bench.
 constexpr std::uint64_t kWritebackStepBytes = 4 << 20;
-constexpr mode_t kNewFileMode = 0666;  // Less the umask.
 
 }  // namespace
 
@@ -27,44 +22,18 @@ absl::Status AtomicFile::Open(const fs::path& path) {
     return InvalidArgument("this is not the name of a file");
   }
   if (!overwrite_) LC_RETURN_IF_ERROR(RequireAbsent(path));
-  // It may be a file that others append to, so it is neither opened anew nor replaced.
-  if (path == kStandardOutput) {
-    file_ = FileDescriptor(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-    return file_.valid() ? absl::OkStatus() : SystemError(errno, "cannot open");
-  }
-  struct stat old {};
-  const bool replaces = stat(path.c_str(), &old) == 0;
-  if (!replaces && errno != ENOENT) return SystemError(errno, "cannot create");
-  if (replaces && !S_ISREG(old.st_mode)) {
-    file_ = FileDescriptor::Open(path, O_WRONLY);
-    return file_.valid() ? absl::OkStatus() : SystemError(errno, "cannot open");
-  }
-  // A rename would go round the old file's write protection.
-  if (replaces && faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) {
-    return SystemError(errno, "cannot replace");
-  }
-
-  const mode_t mode = replaces ? old.st_mode & 0777 : kNewFileMode;
-  LC_ASSIGN_OR_RETURN(file_, publisher_.Create(path, mode));
-  is_stream_ = false;
-  if (!replaces) return absl::OkStatus();
-  // Only root can give a file away, but anyone can keep a group that they are in.
-  if (fchown(file_.get(), old.st_uid, old.st_gid) != 0) {
-    std::ignore = fchown(file_.get(), -1, old.st_gid);
-  }
-  // This undoes the umask. Some file systems have no modes.
-  if (fchmod(file_.get(), mode) != 0 && errno != EPERM && errno != ENOTSUP && errno != ENOSYS) {
-    return SystemError(errno, "cannot keep the permissions");
-  }
+  // Standard output may be a file that others append to, so it is neither reopened nor replaced.
+  LC_ASSIGN_OR_RETURN(file_, path == kStandardOutput
+                                 ? FileDescriptor::Duplicate(kStandardOutputDescriptor)
+                                 : publisher_.Open(path));
   return absl::OkStatus();
 }
 
-// A failure is left for the writes to find, since a file system that compresses may have room.
 void AtomicFile::Reserve(std::uint64_t bytes) {
-  if (is_stream_ || bytes < kWriteStepBytes) return;
-  fallocate(file_.get(), 0, 0, static_cast<off_t>(bytes));
+  if (!publisher_.is_stream() && bytes >= kWriteStepBytes) file_.Preallocate(bytes);
 }
 
+// Whole steps are written from the caller's memory. The rest is buffered until it completes a step.
 absl::Status AtomicFile::Append(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const std::size_t to_next_step =
@@ -85,9 +54,8 @@ absl::Status AtomicFile::Append(std::span<const std::byte> bytes) {
 absl::Status AtomicFile::WriteNext(std::span<const std::byte> bytes) {
   LC_RETURN_IF_ERROR(file_.Write(std::nullopt, bytes));
   written_ += bytes.size();
-  if (sync_ && !is_stream_ && written_ - sent_to_disk_ >= kWritebackStepBytes) {
-    // This does not wait for the disk to finish, and so leaves any error for fsync to report.
-    sync_file_range(file_.get(), static_cast<off_t>(sent_to_disk_), 0, SYNC_FILE_RANGE_WRITE);
+  if (sync_ && !publisher_.is_stream() && written_ - sent_to_disk_ >= kWritebackStepBytes) {
+    file_.StartWriteback(sent_to_disk_);
     sent_to_disk_ = written_;
   }
   return absl::OkStatus();
@@ -106,7 +74,7 @@ absl::Status AtomicFile::Flush() {
 
 absl::Status AtomicFile::Commit() {
   LC_RETURN_IF_ERROR(Flush());
-  if (is_stream_) return file_.Close();
+  if (publisher_.is_stream()) return file_.Close();
   if (sync_) LC_RETURN_IF_ERROR(file_.Sync());
   LC_RETURN_IF_ERROR(publisher_.Publish(std::move(file_), overwrite_));
   return sync_ ? publisher_.SyncNames() : absl::OkStatus();

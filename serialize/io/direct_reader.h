@@ -1,8 +1,11 @@
-// Reads around the page cache, at any offset and into any memory.
+// Direct I/O: reads that bypass the page cache, at any offset and into any memory.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
 #include "core/platform/file_descriptor.h"
 #include "core/platform/read_queue.h"
@@ -10,13 +13,13 @@
 
 namespace loadcombine {
 
-// What O_DIRECT wants of offsets, lengths and addresses. A disk with larger blocks refuses the
-// reads, and so gets ordinary ones.
+// The alignment of offsets, lengths and addresses in direct I/O. A disk with larger blocks refuses
+// such reads, and so gets ordinary ones.
 inline constexpr std::size_t kDiskBlockBytes = 4096;
 
-// A source's file, opened a second time with O_DIRECT.
+// A source's file, opened a second time for direct I/O.
 struct DirectFile {
-  // Nothing if the source is no file, or its file system refuses.
+  // Nothing if the source is not a file, or the system refuses.
   static std::optional<DirectFile> Open(const ByteSource& source);
 
   FileDescriptor file;
@@ -29,13 +32,14 @@ struct DirectRead {
   const DirectFile* file;
   std::uint64_t offset;  // In the source.
   std::span<std::byte> out;
-  // If not, `out` holds nothing of use. An ordinary read then does the work or finds the reason.
+  // If false, `out` is unspecified. The caller then makes an ordinary read, which reports any
+  // error.
   bool is_done = false;
 };
 
 // The disk writes to the whole blocks of memory inside `out`, and to a little scratch memory for
-// the two ends. If `out` starts as far into a block as the file's bytes do, all but the ends land
-// where they belong. Otherwise they are then shifted in place. For one thread.
+// the two ends. If `out` and the file's bytes start at the same offset within a block, only the
+// ends need copying. Otherwise the rest is shifted in place too. For one thread.
 class DirectReader {
  public:
   explicit DirectReader(bool use_io_uring = true) : queue_(use_io_uring) {}
@@ -45,7 +49,7 @@ class DirectReader {
   std::uint64_t bytes_read() const { return bytes_read_; }
 
  private:
-  void ReadAtOnce(std::span<DirectRead> reads);
+  void ReadBatch(std::span<DirectRead> reads);
 
   ReadQueue queue_;
   std::vector<std::byte> scratch_;

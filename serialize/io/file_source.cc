@@ -1,19 +1,11 @@
-#include "serialize/io/file_source.h"
-
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <chrono>
-#include <climits>
-#include <ctime>
-#include <thread>
-#include <tuple>
+// This machine's files and pipes as byte sources, and as a FileTree.
+#include <algorithm>
 
 #include "core/platform/file_descriptor.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
+#include "loadcombine/serialize/byte_source.h"
+#include "loadcombine/serialize/file_tree.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/sequential_source.h"
 
@@ -21,69 +13,45 @@ namespace loadcombine {
 namespace {
 
 namespace fs = std::filesystem;
-using FileInfo = struct stat;
 
-std::chrono::nanoseconds TimeOf(const timespec& time) {
-  constexpr std::time_t kFarOff = std::time_t{1} << 32;  // Keeps any stamp from overflowing.
-  return std::chrono::seconds(time.tv_sec % kFarOff) + std::chrono::nanoseconds(time.tv_nsec);
-}
-
-auto VersionOf(const FileInfo& info) {
-  return std::tuple(info.st_dev, info.st_ino, info.st_size, TimeOf(info.st_mtim));
-}
-
-// A writer can put the modification time back, but not ctime. That also moves when a file is
-// replaced, renamed, linked or given other permissions, and then its bytes are as they were.
+// A writer can restore the modification time, but not the change time. That one also moves when a
+// file is replaced, renamed, linked or given other permissions, which leave its bytes as they were.
 bool IsRewrittenUnderItsOldTime(const FileInfo& before, const FileInfo& now, const fs::path& path) {
-  const auto attributes = [](const FileInfo& info) {
-    return std::tuple(info.st_ino, info.st_nlink, info.st_mode, info.st_uid, info.st_gid);
-  };
-  FileInfo named{};
-  return TimeOf(now.st_ctim) != TimeOf(before.st_ctim) && stat(path.c_str(), &named) == 0 &&
-         attributes(named) == attributes(before);
+  if (now.changed == before.changed) return false;
+  const absl::StatusOr<FileInfo> named = InfoOfPath(path, "");
+  return named.ok() && named->identity == before.identity && named->attributes == before.attributes;
 }
 
-// Before Linux 6.13, writes within one tick of the kernel's clock get the same stamp. So a file
-// that was written in this tick is read only in the next, when another write will show.
-void AwaitNextStamp(const FileInfo& info) {
-  timespec now{};
-  while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && TimeOf(now) == TimeOf(info.st_ctim)) {
-    std::this_thread::sleep_for(std::chrono::microseconds(500));
-  }
-}
-
-// Read uses pread, never a mapping: a file cut during the load or a failing network mount must
-// give an error, not SIGBUS.
+// Read never uses a mapping: a file that is truncated during the load, or a failing network mount,
+// must give an error and not SIGBUS.
 class FileSource final : public ByteSource {
  public:
-  // With an invalid `file`, each call opens `path` anew.
+  // With an invalid `file`, each call opens `path` again.
   FileSource(std::string name, fs::path path, FileDescriptor file, const FileInfo& info,
              std::uint64_t start)
       : ByteSource(std::move(name)),
         path_(std::move(path)),
         file_(std::move(file)),
         info_(info),
-        start_(std::min<std::uint64_t>(start, info.st_size)) {}
+        start_(std::min(start, info.size)) {}
 
-  std::optional<std::uint64_t> size() const override { return info_.st_size - start_; }
+  std::optional<std::uint64_t> size() const override { return info_.size - start_; }
 
   absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
     if (file_.valid()) return file_.Read(start_ + offset, out);
-    const FileDescriptor file = FileDescriptor::Open(path_, O_RDONLY);
-    if (!file.valid()) return SystemError(errno, "cannot open");
+    LC_ASSIGN_OR_RETURN(const FileDescriptor file, FileDescriptor::OpenToRead(path_));
     return file.Read(start_ + offset, out);
   }
 
   std::optional<Buffer> Map() const override {
-    const FileDescriptor reopened =
-        file_.valid() ? FileDescriptor() : FileDescriptor::Open(path_, O_RDONLY);
-    const auto size = static_cast<std::size_t>(info_.st_size);
-    // Few of the pages are ever written to, so no swap is set aside for them.
-    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                        (file_.valid() ? file_ : reopened).get(), 0);
-    if (memory == MAP_FAILED) return std::nullopt;
-    const Buffer mapping(memory, size, [size](void* data) { munmap(data, size); });
-    return mapping.Share(mapping.data() + start_, size - start_);
+    std::optional<Buffer> whole;
+    if (file_.valid()) {
+      whole = file_.Map(info_.size);
+    } else if (const auto file = FileDescriptor::OpenToRead(path_); file.ok()) {
+      whole = file->Map(info_.size);
+    }
+    if (!whole) return std::nullopt;
+    return whole->Share(whole->data() + start_, info_.size - start_);
   }
 
   std::optional<FileRegion> file_region() const override {
@@ -91,14 +59,16 @@ class FileSource final : public ByteSource {
   }
 
   absl::Status CheckUnchanged() const override {
-    FileInfo now{};
-    if ((file_.valid() ? fstat(file_.get(), &now) : stat(path_.c_str(), &now)) != 0) {
-      return SystemError(errno, "cannot check the file");
-    }
-    if (VersionOf(now) == VersionOf(info_) && !IsRewrittenUnderItsOldTime(info_, now, path_)) {
+    constexpr std::string_view kAction = "cannot check the file";
+    LC_ASSIGN_OR_RETURN(const FileInfo now,
+                        file_.valid() ? file_.Info(kAction) : InfoOfPath(path_, kAction));
+    if (now.identity == info_.identity && now.size == info_.size &&
+        now.modified == info_.modified && !IsRewrittenUnderItsOldTime(info_, now, path_)) {
       return absl::OkStatus();
     }
-    return Unavailable("the file changed while it was being read; try again once it is written");
+    return WithErrorKind(
+        ErrorKind::kChanged,
+        Unavailable("the file changed while it was being read; try again once it is written"));
   }
 
  private:
@@ -121,42 +91,76 @@ class PipeSource final : public SequentialSource {
   FileDescriptor file_;
 };
 
-// `file` comes straight from the call that opened it, with errno intact.
-absl::StatusOr<std::shared_ptr<ByteSource>> FromDescriptor(FileDescriptor file,
+// Without `keep_open`, a regular file holds no descriptor between reads. A model with a file for
+// each variable can have more files than a process may keep open.
+absl::StatusOr<std::shared_ptr<ByteSource>> SourceFromFile(absl::StatusOr<FileDescriptor> file,
                                                            const fs::path& path, bool keep_open) {
-  FileInfo info{};
-  int error = !file.valid() || fstat(file.get(), &info) != 0 ? errno : 0;
-  if (error == 0 && S_ISDIR(info.st_mode)) error = EISDIR;
   std::string name = Printable(path.native());
-  if (error != 0) return Annotate(name, SystemError(error, "cannot open"));
+  if (!file.ok()) return Annotate(name, file.status());
+  const absl::StatusOr<FileInfo> info = file->Info("cannot open");
+  if (!info.ok()) return Annotate(name, info.status());
+  if (info->kind == PathKind::kFolder) {
+    return Annotate(name, SystemError(static_cast<int>(std::errc::is_a_directory), "cannot open"));
+  }
+
   // Some of FUSE's regular files cannot seek either.
-  const off_t start = S_ISREG(info.st_mode) ? lseek(file.get(), 0, SEEK_CUR) : -1;
-  if (start < 0) return std::make_shared<PipeSource>(std::move(name), std::move(file));
-  AwaitNextStamp(info);
-  return std::make_shared<FileSource>(std::move(name), keep_open ? path : fs::absolute(path),
-                                      keep_open ? std::move(file) : FileDescriptor(), info, start);
+  const auto start = info->kind == PathKind::kFile ? file->Position() : std::nullopt;
+  if (!start) return std::make_shared<PipeSource>(std::move(name), *std::move(file));
+
+  AwaitNextFileTime(info->changed);  // Or CheckUnchanged could miss a write.
+  if (!keep_open) {
+    return std::make_shared<FileSource>(std::move(name), fs::absolute(path), FileDescriptor(),
+                                        *info, *start);
+  }
+  return std::make_shared<FileSource>(std::move(name), path, *std::move(file), *info, *start);
 }
+
+class LocalTree final : public FileTree {
+ public:
+  absl::StatusOr<Kind> KindOf(const fs::path& path) const override {
+    if (path == "-") return Kind::kOther;
+    const absl::StatusOr<PathKind> kind = KindOfPath(path);
+    if (!kind.ok()) return Annotate(Printable(path.native()), kind.status());
+    if (*kind == PathKind::kAbsent) return Kind::kAbsent;
+    if (*kind == PathKind::kFolder) return Kind::kFolder;
+    return *kind == PathKind::kFile ? Kind::kFile : Kind::kOther;
+  }
+
+  absl::StatusOr<std::vector<std::string>> List(const fs::path& folder) const override {
+    return ListFolder(folder);
+  }
+
+  absl::StatusOr<std::shared_ptr<ByteSource>> Open(const fs::path& path) const override {
+    return path == "-" ? OpenDescriptor(kStandardInputDescriptor, "<stdin>") : OpenFile(path);
+  }
+
+  absl::StatusOr<std::shared_ptr<ByteSource>> OpenBriefly(const fs::path& path) const override {
+    return SourceFromFile(FileDescriptor::OpenToRead(path), path, /*keep_open=*/false);
+  }
+
+  bool is_local() const override { return true; }
+};
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const fs::path& path) {
-  if (const std::string& text = path.native(); text.size() > PATH_MAX) {
-    return Unavailable("cannot open a path of ", text.size(),
+  constexpr std::size_t kMaxPathBytes = 4096;  // Linux's limit.
+  if (const std::size_t bytes = path.native().size(); bytes > kMaxPathBytes) {
+    return Unavailable("cannot open a path of ", bytes,
                        " bytes, which is too long; it may be the file's contents, given in place "
                        "of its name");
   }
-  return FromDescriptor(FileDescriptor::Open(path, O_RDONLY), path, /*keep_open=*/true);
-}
-
-absl::StatusOr<std::shared_ptr<ByteSource>> OpenFileBriefly(const fs::path& path) {
-  return FromDescriptor(FileDescriptor::Open(path, O_RDONLY), path, /*keep_open=*/false);
+  return SourceFromFile(FileDescriptor::OpenToRead(path), path, /*keep_open=*/true);
 }
 
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor,
                                                            const std::string& name) {
-  const fs::path path = name;
-  return FromDescriptor(FileDescriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)), path,
-                        /*keep_open=*/true);
+  return SourceFromFile(FileDescriptor::Duplicate(descriptor), name, /*keep_open=*/true);
+}
+
+const FileTree& LocalFiles() {
+  static const LocalTree& tree = *new LocalTree;  // Usable from static destructors.
+  return tree;
 }
 
 }  // namespace loadcombine

@@ -47,6 +47,8 @@ absl::StatusOr<std::string> ReadAll(ByteSource& source, const Limits& limits, Li
   LC_RETURN_IF_ERROR(limits.Check(limit, source.size().value_or(0)));
   std::string bytes;
   bytes.reserve(source.size().value_or(0) + kSpareCapacity);
+
+  // Each read asks for more than is expected, so that a short one shows the end.
   for (std::size_t wanted = source.size().value_or(4096) + 1;; wanted += wanted / 4 + 4096) {
     const std::size_t before = bytes.size();
     bytes.resize(wanted);

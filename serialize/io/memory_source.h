@@ -9,10 +9,10 @@ namespace loadcombine {
 // The capacity that ReadAll leaves beyond the bytes of a file. simdjson then need not copy them.
 inline constexpr std::size_t kSpareCapacity = 64;
 
-// Refuses more bytes than `limit` allows. Errors do not name the source.
+// Fails on more bytes than `limit` allows. Errors do not name the source.
 absl::StatusOr<std::string> ReadAll(ByteSource& source, const Limits& limits, Limit limit);
 
-// ReadAll of a source that must not change meanwhile. Errors name it.
+// Like ReadAll, but also fails if the source has changed. Errors name the source.
 absl::StatusOr<std::string> ReadWhole(const std::shared_ptr<ByteSource>& source,
                                       const Limits& limits, Limit limit = Limit::kProgram);
 

@@ -1,6 +1,7 @@
 // The base of the sources that cannot seek.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "loadcombine/serialize/byte_source.h"
@@ -12,7 +13,8 @@ inline std::size_t StreamingBytesFor(const ByteSource& source) {
   return source.is_remote() ? 8 << 20 : 128 << 10;
 }
 
-// Keeps only what was peeked at and not yet skipped. Payloads go straight to their destination.
+// Buffers only what was peeked at and not yet skipped. Payloads go straight to their destination.
+// A subclass that decodes another source passes that as the upstream.
 class SequentialSource : public ByteSource {
  public:
   using ByteSource::ByteSource;
@@ -34,12 +36,12 @@ class SequentialSource : public ByteSource {
  private:
   absl::Status RewindFor(std::uint64_t offset);
   absl::StatusOr<std::size_t> Pull(std::span<std::byte> out);
-  std::size_t CopyKept(std::uint64_t offset, std::span<std::byte> out) const;
-  std::uint64_t kept_from() const { return pulled_ - kept_.size(); }
+  std::size_t CopyBuffered(std::uint64_t offset, std::span<std::byte> out) const;
+  std::uint64_t buffer_start() const { return pulled_ - buffer_.size(); }
 
   std::uint64_t pulled_ = 0;
   bool ended_ = false;
-  std::vector<std::byte> kept_;  // The last bytes pulled.
+  std::vector<std::byte> buffer_;  // The last bytes pulled.
 };
 
 }  // namespace loadcombine

@@ -76,8 +76,10 @@ absl::StatusOr<std::shared_ptr<ByteSource>> OpenStream(std::istream& stream, std
   std::streambuf& buffer = *stream.rdbuf();
   const std::streamoff start = TrySeek(buffer, std::ios::cur);
   const std::streamoff end = start < 0 ? -1 : TrySeek(buffer, std::ios::end);
-  if (start < 0 || end < start)
+  if (start < 0 || end < start) {
     return std::make_shared<ForwardStreamSource>(std::move(name), buffer);
+  }
+
   // The exact type only: a subclass may deliver other bytes than it stores.
   if (typeid(buffer) == typeid(std::stringbuf)) {
     return OpenMemory(static_cast<std::stringbuf&>(buffer).view().substr(start), std::move(name));

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "core/parallel.h"
-#include "core/platform/linux/cgroups.h"
 #include "core/platform/platform.h"
+#include "core/platform/unix/cgroups.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {
@@ -31,6 +31,7 @@ TEST(ParallelFor, ReturnsTheEarliestFailureEvenIfItWasThrown) {
 }
 
 TEST(CpuCount, FollowsAffinity) {
+  if (!FeaturesOfPlatform().resource_limits) GTEST_SKIP() << "affinity is unknown";
   std::thread([] {
     cpu_set_t one;
     CPU_ZERO(&one);

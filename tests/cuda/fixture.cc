@@ -32,7 +32,7 @@ void SimulatedGpu::SetUp() {
 }
 
 void AnyGpu::OnGpu(cuda::Gpu::Call call) {
-  ASSERT_OK(cuda::Gpu::Open(0)->Try("a test's call", call));
+  ASSERT_OK(cuda::Gpu::Open(0)->Run("a test's call", call));
 }
 
 std::string AnyGpu::Fetch(const DenseTensor& tensor) {
@@ -49,7 +49,7 @@ std::string AnyGpu::Fetch(const DenseTensor& tensor) {
     calls.cuStreamDestroy(stream);
     return result;
   };
-  EXPECT_EQ(cuda::Gpu::Open(tensor.place().device)->Try("fetching", fetch), absl::OkStatus());
+  EXPECT_EQ(cuda::Gpu::Open(tensor.place().device)->Run("fetching", fetch), absl::OkStatus());
   return bytes;
 }
 

@@ -1,4 +1,4 @@
-# The sanitizers call what these stand in for before they are ready to check it.
+# Not sanitized: a sanitizer calls the intercepted functions before it is initialised.
 add_library(faults_preloaded SHARED faults.cc)
 target_compile_definitions(faults_preloaded PRIVATE FAULTS_PRELOADED)
 add_library(faults OBJECT faults.cc)

@@ -32,20 +32,20 @@ void RunFaultLoop(const Job& job, const Fault& fault, const char* refused) {
   const long lasting = fault.effect == EINTR ? 50 : LONG_MAX;
   long tried = 0;
   for (const long count : {1L, lasting}) {
-    for (long first = 0, struck = 1; struck > 0; ++first) {
+    for (long first = 0, injected = 1; injected > 0; ++first) {
       const auto before = ResourcesInUse();
       {
         faults_refuse(refused, ENOTSUP);
         faults_arm(fault.calls, first, count, fault.effect);
         const absl::Status status = job.run();
-        struck = faults_disarm();
+        injected = faults_disarm();
         ASSERT_TRUE(IsRight(job, fault, status)) << count << " from call " << first;
-        ASSERT_TRUE(struck > 0 || status.ok()) << status;
+        ASSERT_TRUE(injected > 0 || status.ok()) << status;
       }
       const auto after = ResourcesInUse();
       ASSERT_EQ(after, before) << count << " from call " << first;
       ASSERT_TRUE(IsRight(job, kFailedThread, job.run())) << "after call " << first;
-      tried += struck > 0 ? 1 : 0;
+      tried += injected > 0 ? 1 : 0;
     }
   }
   std::cout << "faults tried: " << tried << '\n';

@@ -48,7 +48,7 @@ inline constexpr Fault kRefusal{
 
 inline void PrintTo(const Fault& fault, std::ostream* out) { *out << fault.name; }
 
-// Strikes each call in turn, once and from then on. Every time, the job must give its result or the
+// Fails each call in turn, once and from then on. Every time, the job must give its result or the
 // true cause, leak no memory, mapping or descriptor, and work on the next try. `refused` calls fail
 // with ENOTSUP throughout.
 void RunFaultLoop(const Job& job, const Fault& fault, const char* refused = "");

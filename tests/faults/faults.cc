@@ -30,7 +30,7 @@ struct {
   int refusal = 0;
   bool announces = false;
   std::atomic<long> seen = 0;
-  std::atomic<long> struck = 0;
+  std::atomic<long> injected = 0;
 } constinit plan;
 
 constinit std::atomic<long> live_blocks = 0;
@@ -43,17 +43,19 @@ int EffectOn(const char* name) {
   if (std::strstr(plan.armed.data(), name) == nullptr) return 0;
   const long number = plan.seen++;
   if (number < plan.first || number - plan.first >= plan.count) return 0;
-  ++plan.struck;
+  ++plan.injected;
   constexpr std::string_view kAnnouncement = "[fault]\n";
   if (plan.announces) syscall(SYS_write, 2, kAnnouncement.data(), kAnnouncement.size());
   if (plan.effect == kFaultKill) std::raise(SIGKILL);
   return plan.effect;
 }
 
+constexpr long kMapFixed = 0x10;  // MAP_FIXED: such a mapping replaces part of another.
+
 // On 64-bit Linux, six integer registers carry the arguments of every call here.
 using AnyCall = long (*)(long, long, long, long, long, long);
 
-// A sanitizer that is linked into the program has its own version, which must not be passed by.
+// A sanitizer that is linked into the program has its own version, which must not be bypassed.
 AnyCall NextOf(const char* name, [[maybe_unused]] const char* sanitizers_name) {
 #ifndef FAULTS_PRELOADED
   if (void* found = dlsym(RTLD_DEFAULT, sanitizers_name)) return reinterpret_cast<AnyCall>(found);
@@ -74,7 +76,7 @@ long Intercept(std::string_view name, Failure failure, AnyCall next, long a, lon
     return failure == Failure::kReturnsIt ? effect : failure == Failure::kReturnsNull ? 0 : -effect;
   }
   const long result = next(a, b, effect == kFaultShort ? (c + 1) / 2 : c, d, e, f);
-  if (name == ",mmap," && result != -1) live_mapped_bytes += b;
+  if (name == ",mmap," && result != -1 && (d & kMapFixed) == 0) live_mapped_bytes += b;
   if (name == ",munmap,") live_mapped_bytes -= b;
   return result;
 }
@@ -90,7 +92,7 @@ long Intercept(std::string_view name, Failure failure, AnyCall next, long a, lon
 
 }  // namespace
 
-// The assembler name spares each its C declaration.
+// An assembler name avoids repeating each function's C declaration.
 #define INTERCEPT(name, failure)                                                \
   extern "C" long faults_##name(long, long, long, long, long, long) asm(#name); \
   long faults_##name(long a, long b, long c, long d, long e, long f) {          \
@@ -154,7 +156,7 @@ void faults_refuse(const char* calls, int error) {
 long faults_disarm() {
   plan.is_on = false;
   plan.armed[0] = plan.refused[0] = '\0';
-  return plan.struck.exchange(0);
+  return plan.injected.exchange(0);
 }
 
 long faults_live_blocks() { return live_blocks; }

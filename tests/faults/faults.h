@@ -1,4 +1,4 @@
-// Makes the n-th of some system calls go wrong. faults.cc stands in front of the C library: linked
+// Makes the n-th of some system calls go wrong. faults.cc interposes on the C library: linked
 // into the C++ tests, and preloaded for the command and Python.
 #pragma once
 
@@ -21,10 +21,10 @@ void faults_arm(const char* calls, long first, long count, int effect);
 // Every call of these fails with `error`, beside what is armed.
 void faults_refuse(const char* calls, int error);
 
-// Ends both, and returns how many armed faults struck.
+// Ends both, and returns how many armed faults were injected.
 long faults_disarm();
 
-// What operator new and mmap have given out and not had back.
+// What operator new and mmap have allocated that is not yet freed.
 long faults_live_blocks();
 long faults_live_mapped_bytes();
 }

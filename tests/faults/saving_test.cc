@@ -4,6 +4,7 @@
 
 #include <iostream>
 
+#include "core/platform/platform.h"
 #include "loadcombine/convert/convert.h"
 #include "tests/faults/fault_loop.h"
 
@@ -152,6 +153,7 @@ class KilledWriter : public testing::Test, protected SaveSite {
 };
 
 TEST_F(KilledWriter, LeavesTheOldFileOrTheNewAndLitterOnlyUntilTheNextSave) {
+  if (!FeaturesOfPlatform().unnamed_files) GTEST_SKIP() << "there are no unnamed files";
   const Job job = ReplacingByKernel();
   int littered = 0;
   long step = 0;
@@ -165,7 +167,20 @@ TEST_F(KilledWriter, LeavesTheOldFileOrTheNewAndLitterOnlyUntilTheNextSave) {
   std::cout << "faults tried: " << step << '\n';
 }
 
+TEST_F(KilledWriter, WithoutUnnamedFilesLeavesTheOldFileOrTheNew) {
+  const Job job = ReplacingByKernel();
+  faults_refuse(kNoUnnamedFiles, ENOTSUP);
+  long step = 0;
+  for (; KillAt(step, job); ++step) {
+    EXPECT_TRUE(folder_.Read("real") == "old" || folder_.Read("real") == stored_) << step;
+    job.collect();
+  }
+  faults_disarm();
+  EXPECT_GT(step, 5);
+}
+
 TEST_F(KilledWriter, OfANewFileLeavesNoneOrAll) {
+  if (!FeaturesOfPlatform().unnamed_files) GTEST_SKIP() << "there are no unnamed files";
   const Job job = CreatingInNewFolders();
   long step = 0;
   for (; KillAt(step, job); ++step) {
@@ -186,7 +201,7 @@ TEST_F(Writer, HasSyncedTheFileAndEveryNewNameWhenItReturns) {
   ASSERT_OK(status);
 }
 
-TEST_F(Writer, TakesAWriteOfNothingForAFullDisk) {
+TEST_F(Writer, TreatsAWriteOfNothingAsAFullDisk) {
   const Job job = ReplacingByKernel();
   faults_arm(",write,", 0, 100, kFaultNothing);
   const absl::Status status = job.run();

@@ -1,6 +1,5 @@
-// Reads around the page cache, and the choice between those and ordinary ones.
+// Reads that bypass the page cache, and the choice between those and ordinary ones.
 #include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -13,7 +12,7 @@ namespace loadcombine {
 namespace {
 
 bool DropFromCache(const std::string& path) {
-  const FileDescriptor file = FileDescriptor::Open(path, O_RDONLY);
+  const FileDescriptor file = FileDescriptor::OpenToRead(path).value();
   fsync(file.get());
   posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
   return CountUncached(file.get(), std::array<std::uint64_t, 1>{0}) == 1;
@@ -23,12 +22,14 @@ bool DropFromCache(const std::string& path) {
 class Direct : public testing::TestWithParam<bool> {
  protected:
   void SetUp() override {
+    if (!FeaturesOfPlatform().direct_reads) GTEST_SKIP() << "the platform has no direct reads";
     setenv("LOADCOMBINE_IO_URING", GetParam() ? "1" : "0", 1);
     const std::string path = folder.Write("trial", "x");
     if (!DirectFile::Open(*OpenFile(path).value()) || !DropFromCache(path)) {
       GTEST_SKIP() << "the temporary folder has no direct reads";
     }
-    if (GetParam() && !ReadQueue().is_asynchronous()) GTEST_SKIP() << "io_uring is refused";
+    if (GetParam() && !ReadQueue().is_asynchronous())
+      GTEST_SKIP() << "io_uring is absent or refused";
   }
   void TearDown() override { unsetenv("LOADCOMBINE_IO_URING"); }
 
@@ -213,8 +214,8 @@ TEST_P(Direct, AutoReadsOverANetworkWithManyThreadsAndTheCache) {
 TEST_P(Direct, FallsBackToOrdinaryReads) {
   const std::string payload = RandomBytes(random, 1 << 20);
   const std::string path = folder.Write("f", DenseRecord(DataType::kInt8, {1 << 20}, payload));
-  const FileDescriptor refusing = FileDescriptor::Open("/proc/self/status", O_RDONLY);
-  const FileDescriptor too_short = FileDescriptor::Open(folder / "trial", O_RDONLY);
+  const FileDescriptor refusing = FileDescriptor::OpenToRead("/proc/self/status").value();
+  const FileDescriptor too_short = FileDescriptor::OpenToRead(folder / "trial").value();
   for (const int descriptor : {refusing.get(), too_short.get()}) {
     const auto source = std::make_shared<FileElsewhere>(path);
     source->region = {descriptor, 0};
@@ -223,18 +224,6 @@ TEST_P(Direct, FallsBackToOrdinaryReads) {
     EXPECT_EQ(loaded.report.direct_bytes, 0);
     EXPECT_EQ(loaded.report.reason == "direct reads are refused", descriptor == refusing.get());
   }
-}
-
-TEST(ForkWatch, SeesOnlyForksInItsTime) {
-  const ForkWatch before;
-  EXPECT_FALSE(before.SawFork());
-  const pid_t child = fork();
-  if (child == 0) _exit(ForkWatch().SawFork() ? 1 : 0);
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-  EXPECT_TRUE(before.SawFork());
-  EXPECT_FALSE(ForkWatch().SawFork());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A range of memory that carries its own release.
+// A reference-counted range of memory with its own deleter.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ class Buffer {
  public:
   Buffer() = default;
 
-  // Takes ownership: `release(data)` runs in the end, even if this constructor throws.
+  // Takes ownership: `release(data)` always runs, even if this constructor throws.
   template <typename Release>
   Buffer(void* data, std::size_t size, Release release)
       : data_(static_cast<std::byte*>(data), std::move(release)), size_(size) {}

@@ -5,8 +5,8 @@
 
 namespace loadcombine {
 
-// Stateless and safe to share. A load on this context lays its outputs out in one arena whose
-// pages go back to the system as the tensors die.
+// Stateless and thread-safe. A load on this context lays its outputs out in one arena whose
+// pages go back to the system as the tensors are destroyed.
 class CPUContext {
  public:
   static Place GetPlace() { return {}; }

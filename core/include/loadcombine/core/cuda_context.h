@@ -1,4 +1,4 @@
-// The device context for NVIDIA GPUs. Using it takes no CUDA header or library.
+// The device context for NVIDIA GPUs. Using it needs no CUDA header or library.
 #pragma once
 
 #include <functional>
@@ -34,13 +34,13 @@ struct CUDAOptions {
 class CUDAContext {
  public:
   // Staging memory is pinned when first needed and kept for the life of the process, up to this
-  // much for all contexts together. Beyond it, or if pinning fails, pageable memory serves.
+  // much for all contexts together. Beyond it, or if pinning fails, pageable memory is used.
   static constexpr std::size_t kMostPinnedBytes = 512 << 20;
 
   // Unavailable without a driver or that device; Unimplemented in a build without CUDA.
   static absl::StatusOr<CUDAContext> Create(CUDAOptions options = {});
 
-  // How much is pinned now, and a way to give back all that no load is using.
+  // The bytes pinned now, and a call that frees those that no load is using.
   static std::size_t PinnedBytes();
   static void ReleasePinnedMemory();
 

@@ -17,16 +17,17 @@
 namespace loadcombine {
 
 // Copies share the payload, as in Paddle. A tensor's dtype, shape, LoD and buffer always agree.
+// Const calls are thread-safe; writes to a shared payload are not synchronised.
 class DenseTensor {
  public:
   // An uninitialised tensor, ready to be a kernel's output.
   DenseTensor() = default;
 
-  // Wraps `buffer`, which must hold at least the bytes that dtype and shape call for.
+  // Wraps `buffer`, which must hold at least the bytes that dtype and shape require.
   static absl::StatusOr<DenseTensor> FromBuffer(DataType dtype, Shape shape, Buffer buffer,
                                                 Place place = {}, LoD lod = {});
 
-  // Makes a host tensor from a copy of exactly the bytes that dtype and shape call for.
+  // Makes a host tensor from a copy of exactly the bytes that dtype and shape require.
   static absl::StatusOr<DenseTensor> FromBytes(DataType dtype, Shape shape,
                                                std::span<const std::byte> bytes, LoD lod = {});
 

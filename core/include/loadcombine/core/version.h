@@ -5,7 +5,7 @@
 
 namespace loadcombine {
 
-// The one place that states it: the build reads this line.
+// The build reads the version from this line.
 inline constexpr std::string_view kVersion = "0.1.0";
 
 }  // namespace loadcombine

@@ -8,8 +8,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <random>
+#include <tuple>
 
 #include "core/checksum.h"
+#include "core/platform/unix/back_end.h"
 #include "core/status.h"
 
 namespace loadcombine {
@@ -31,7 +33,7 @@ absl::StatusOr<fs::path> FollowLinks(fs::path path) {
   for (int followed = 0; followed < kMaxLinks; ++followed) {
     std::error_code error;
     const fs::path target = fs::read_symlink(path, error);
-    // So /proc shows a descriptor whose file has no name, and thus nothing to replace.
+    // This is how /proc shows an open file that has no name, so there is nothing to replace.
     if (error.value() == ENOENT && followed > 0 && path.native().ends_with(" (deleted)")) {
       return InvalidArgument("this leads to an open file that has no name; save to a path");
     }
@@ -51,10 +53,10 @@ fs::path RandomNameIn(const fs::path& folder) {
   return HiddenName(folder, std::uint64_t{random()} << 32 | random());
 }
 
-// A file is locked before it gets a target's usual hidden name, and until it has lost it. So if the
-// lock can be had and the name is still that file's, its writer is dead.
+// A writer locks its file for as long as the file has a target's fixed hidden name. So if the lock
+// is free and the file still has that name, the writer is dead.
 void RemoveIfAbandoned(const fs::path& name) {
-  const FileDescriptor file = FileDescriptor::Open(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const FileDescriptor file = OpenWithFlags(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   struct stat locked {};
   struct stat named {};
   if (file.valid() && flock(file.get(), LOCK_EX | LOCK_NB) == 0 &&
@@ -64,16 +66,16 @@ void RemoveIfAbandoned(const fs::path& name) {
   }
 }
 
-int RenameWithoutReplacing(const fs::path& from, const fs::path& to) {
-  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return 0;
-  if (errno != EINVAL && errno != ENOSYS) return -1;
-  if (link(from.c_str(), to.c_str()) != 0) return -1;  // NFS has only this.
+bool RenameWithoutReplacing(const fs::path& from, const fs::path& to) {
+  if (RenameIfAbsent(from, to)) return true;
+  if (errno != EINVAL && errno != ENOSYS) return false;
+  if (link(from.c_str(), to.c_str()) != 0) return false;  // NFS and plain POSIX have only this.
   unlink(from.c_str());
-  return 0;
+  return true;
 }
 
 absl::Status SyncFolderOf(const fs::path& path) {
-  const FileDescriptor folder = FileDescriptor::Open(FolderOf(path), O_RDONLY | O_DIRECTORY);
+  const FileDescriptor folder = OpenWithFlags(FolderOf(path), O_RDONLY | O_DIRECTORY);
   if (folder.valid()) return folder.Sync();
   // A folder that may only be written to cannot be synced by anyone.
   return errno == EACCES ? absl::OkStatus() : SystemError(errno, "cannot open");
@@ -88,15 +90,45 @@ absl::Status RequireAbsent(const fs::path& path) {
 
 Publisher::~Publisher() {
   if (!hidden_name_.empty()) unlink(hidden_name_.c_str());
-  for (; !made_folders_.empty(); made_folders_.pop_back()) rmdir(made_folders_.back()->c_str());
+  for (auto it = made_folders_.rbegin(); it != made_folders_.rend(); ++it) rmdir((*it)->c_str());
+}
+
+absl::StatusOr<FileDescriptor> Publisher::Open(const fs::path& path) {
+  struct stat old {};
+  if (stat(path.c_str(), &old) != 0) {
+    if (errno != ENOENT) return SystemError(errno, "cannot create");
+    return Create(path, 0666);  // Less the umask.
+  }
+  if (!S_ISREG(old.st_mode)) {
+    FileDescriptor stream = OpenWithFlags(path, O_WRONLY);
+    if (!stream.valid()) return SystemError(errno, "cannot open");
+    return stream;
+  }
+
+  // A rename would bypass the old file's write protection.
+  if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) {
+    return SystemError(errno, "cannot replace");
+  }
+  const mode_t mode = old.st_mode & 0777;
+  LC_ASSIGN_OR_RETURN(FileDescriptor file, Create(path, mode));
+
+  // Only root can give a file away, but anyone can keep a group that they are in.
+  if (fchown(file.get(), old.st_uid, old.st_gid) != 0) {
+    std::ignore = fchown(file.get(), -1, old.st_gid);
+  }
+  // This undoes the umask. Some file systems have no modes.
+  if (fchmod(file.get(), mode) != 0 && errno != EPERM && errno != ENOTSUP && errno != ENOSYS) {
+    return SystemError(errno, "cannot keep the permissions");
+  }
+  return file;
 }
 
 // The file starts in the nearest folder that exists, which is on the same file system.
-absl::StatusOr<FileDescriptor> Publisher::Create(const fs::path& path, mode_t mode) {
+absl::StatusOr<FileDescriptor> Publisher::Create(const fs::path& path, unsigned mode) {
   LC_ASSIGN_OR_RETURN(target_, FollowLinks(path));
   fs::path folder = FolderOf(target_);
   for (struct stat info{}; stat(folder.c_str(), &info) != 0; folder = FolderOf(folder)) {
-    // Once its folder is made, a ".." could lead to a file that was taken to be absent.
+    // Once its folder is made, a ".." could lead to a file that was assumed to be absent.
     if (errno != ENOENT || folder == FolderOf(folder) || folder.filename() == "..") {
       return SystemError(errno, "cannot create");
     }
@@ -104,11 +136,9 @@ absl::StatusOr<FileDescriptor> Publisher::Create(const fs::path& path, mode_t mo
   }
   made_folders_.reserve(missing_folders_.size());
 
-  FileDescriptor file = FileDescriptor::Open(folder, O_TMPFILE | O_WRONLY, mode);
-  // Linking an unnamed file takes a privilege, except by way of /proc.
-  if (file.valid() && access(ProcPathOf(file.get()).c_str(), F_OK) == 0) return file;
+  if (FileDescriptor file = CreateUnnamedFile(folder, mode); file.valid()) return file;
   fs::path name = RandomNameIn(folder);
-  FileDescriptor named = FileDescriptor::Open(name, O_CREAT | O_EXCL | O_WRONLY, mode);
+  FileDescriptor named = OpenWithFlags(name, O_CREAT | O_EXCL | O_WRONLY, mode);
   if (!named.valid()) return SystemError(errno, "cannot create");
   hidden_name_ = std::move(name);
   return named;
@@ -120,6 +150,7 @@ absl::Status Publisher::Publish(FileDescriptor file, bool overwrite) {
     if (!unnamed_.valid()) return SystemError(errno, "cannot create");
   }
   LC_RETURN_IF_ERROR(file.Close());
+
   LC_RETURN_IF_ERROR(MakeFolders());
   if (unnamed_.valid()) LC_RETURN_IF_ERROR(LinkUnnamed(overwrite));
   if (!hidden_name_.empty()) LC_RETURN_IF_ERROR(RenameHidden(overwrite));
@@ -139,31 +170,27 @@ absl::Status Publisher::MakeFolders() {
   return absl::OkStatus();
 }
 
-// Gives the target's name if that is free, and otherwise a hidden one.
+// Links the file as the target if that name is free, and otherwise under a hidden name.
 absl::Status Publisher::LinkUnnamed(bool overwrite) {
-  const fs::path self = ProcPathOf(unnamed_.get());
-  const auto link_as = [&](const fs::path& name) {
-    return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
-  };
-  if (link_as(target_)) return absl::OkStatus();
+  if (LinkUnnamedFile(unnamed_, target_)) return absl::OkStatus();
   if (errno != EEXIST) return SystemError(errno, "cannot create");
   if (!overwrite) return AlreadyExists();
 
   const std::string leaf = target_.filename();
   fs::path name = HiddenName(FolderOf(target_), Xxh3(std::as_bytes(std::span(leaf)), 0));
   RemoveIfAbandoned(name);
-  if (flock(unnamed_.get(), LOCK_EX | LOCK_NB) != 0 || !link_as(name)) {
-    name = RandomNameIn(FolderOf(target_));  // Another save to this target may have it just now.
-    if (!link_as(name)) return SystemError(errno, "cannot create");
+  if (flock(unnamed_.get(), LOCK_EX | LOCK_NB) != 0 || !LinkUnnamedFile(unnamed_, name)) {
+    name = RandomNameIn(FolderOf(target_));  // Another save may be using the fixed name.
+    if (!LinkUnnamedFile(unnamed_, name)) return SystemError(errno, "cannot create");
   }
   hidden_name_ = std::move(name);
   return absl::OkStatus();
 }
 
 absl::Status Publisher::RenameHidden(bool overwrite) {
-  const int result = overwrite ? std::rename(hidden_name_.c_str(), target_.c_str())
-                               : RenameWithoutReplacing(hidden_name_, target_);
-  if (result != 0) return errno == EEXIST ? AlreadyExists() : SystemError(errno, "cannot replace");
+  const bool renamed = overwrite ? std::rename(hidden_name_.c_str(), target_.c_str()) == 0
+                                 : RenameWithoutReplacing(hidden_name_, target_);
+  if (!renamed) return errno == EEXIST ? AlreadyExists() : SystemError(errno, "cannot replace");
   hidden_name_.clear();
   return absl::OkStatus();
 }

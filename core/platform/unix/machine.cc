@@ -1,18 +1,17 @@
-// The CPUs and memory that this process may use.
+// The CPUs and memory that this process may use. Control groups are read as ordinary files, which a
+// system without them simply lacks.
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
-#include <sched.h>
-#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <string>
-#include <thread>
 #include <vector>
 
-#include "core/platform/linux/cgroups.h"
 #include "core/platform/platform.h"
+#include "core/platform/unix/back_end.h"
+#include "core/platform/unix/cgroups.h"
 
 namespace loadcombine {
 namespace {
@@ -50,16 +49,19 @@ std::optional<std::uint64_t> SwapLimitOf(const fs::path& group) {
   return bytes - std::min(bytes, MemoryLimitOf(group).value_or(0));
 }
 
-std::optional<std::uint64_t> Tightest(const fs::path& root, const std::string& controller,
-                                      decltype(&QuotaOf) limit_of) {
+// The lowest `limit_of` over the process's groups for `controller`, and all their ancestors.
+std::optional<std::uint64_t> TightestLimit(const fs::path& root, const std::string& controller,
+                                           decltype(&QuotaOf) limit_of) {
   std::optional<std::uint64_t> tightest;
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     // id:controllers:path, with no controllers in version 2.
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() != 3) continue;
-    if (!fields[1].empty() && !absl::StrContains("," + fields[1] + ",", "," + controller + ","))
+    if (!fields[1].empty() && !absl::StrContains("," + fields[1] + ",", "," + controller + ",")) {
       continue;
+    }
+
     const fs::path mount = root / "sys/fs/cgroup" / fields[1];
     for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
       if (const auto quota = limit_of(mount / group)) {
@@ -71,45 +73,40 @@ std::optional<std::uint64_t> Tightest(const fs::path& root, const std::string& c
   return tightest;
 }
 
-// Reading control groups takes as long as loading a small model, so what they say is remembered.
-// Zero is for not yet read. A function's static would hold a lock, which a fork could strand.
+// Reading control groups takes as long as loading a small model, so the results are cached. Zero
+// means not yet read. A function's static would take a lock, which a fork could leave locked.
 constinit std::atomic<std::uint64_t> known_cpu_quota = 0;
 constinit std::atomic<std::uint64_t> known_memory = 0;
 
 }  // namespace
 
 std::optional<std::uint64_t> CgroupCpuQuota(const fs::path& root) {
-  return Tightest(root, "cpu", QuotaOf);
+  return TightestLimit(root, "cpu", QuotaOf);
 }
 
 std::optional<std::uint64_t> CgroupMemoryLimit(const fs::path& root) {
-  return Tightest(root, "memory", MemoryLimitOf);
+  return TightestLimit(root, "memory", MemoryLimitOf);
 }
 
 std::optional<std::uint64_t> CgroupSwapLimit(const fs::path& root) {
-  return Tightest(root, "memory", SwapLimitOf);
+  return TightestLimit(root, "memory", SwapLimitOf);
 }
 
 std::size_t UsableCpus() {
   if (known_cpu_quota == 0) known_cpu_quota = CgroupCpuQuota("/").value_or(UINT64_MAX);
-  cpu_set_t allowed;
-  const std::size_t cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                               ? static_cast<std::size_t>(CPU_COUNT(&allowed))
-                               : std::thread::hardware_concurrency();
-  return std::clamp<std::uint64_t>(cpus, 1, known_cpu_quota);
+  return std::clamp<std::uint64_t>(AllowedCpus(), 1, known_cpu_quota);
 }
 
-// A refusal always rests on a fresh reading, since a container can be given more while it runs.
+// The cache only ever says that memory suffices, since a container can be given more while it runs.
 std::optional<std::uint64_t> MemoryIfLessThan(std::uint64_t bytes) {
-  constexpr std::uint64_t kAlwaysThere = 16 << 20;
-  struct sysinfo machine {};
-  if (bytes <= std::max<std::uint64_t>(kAlwaysThere, known_memory) || sysinfo(&machine) != 0) {
-    return std::nullopt;
-  }
-  const std::uint64_t installed = std::uint64_t{machine.totalram} * machine.mem_unit;
-  const std::uint64_t swap = std::uint64_t{machine.totalswap} * machine.mem_unit;
-  const std::uint64_t memory = std::min(installed, CgroupMemoryLimit("/").value_or(installed)) +
-                               std::min(swap, CgroupSwapLimit("/").value_or(swap));
+  constexpr std::uint64_t kAlwaysAvailable = 16 << 20;
+  if (bytes <= std::max<std::uint64_t>(kAlwaysAvailable, known_memory)) return std::nullopt;
+  const std::optional<InstalledMemory> installed = FindInstalledMemory();
+  if (!installed) return std::nullopt;
+
+  const std::uint64_t memory =
+      std::min(installed->ram, CgroupMemoryLimit("/").value_or(UINT64_MAX)) +
+      std::min(installed->swap, CgroupSwapLimit("/").value_or(UINT64_MAX));
   known_memory = memory;
   return memory < bytes ? std::optional(memory) : std::nullopt;
 }

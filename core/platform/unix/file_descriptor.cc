@@ -2,19 +2,19 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
-#include "core/platform/platform.h"
+#include "core/platform/unix/back_end.h"
 #include "core/status.h"
 
 namespace loadcombine {
 namespace {
 
-constexpr std::size_t kLargestCall = std::size_t{1} << 30;  // Some systems refuse 2 GiB.
+constexpr std::size_t kMaxBytesPerCall = std::size_t{1} << 30;  // Some systems refuse 2 GiB.
 
 // True if the call that just failed should be made again. An inherited pipe may be non-blocking.
 bool ShouldRetry(int fd, decltype(pollfd::events) event) {
@@ -23,27 +23,52 @@ bool ShouldRetry(int fd, decltype(pollfd::events) event) {
   return poll(&wait, 1, -1) >= 0 || errno == EINTR;
 }
 
+template <typename Call>
+int RetryIfInterrupted(Call call) {
+  int result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
 }  // namespace
 
-FileDescriptor FileDescriptor::Open(const std::filesystem::path& path, int flags, mode_t mode) {
+FileDescriptor OpenWithFlags(const std::filesystem::path& path, int flags, mode_t mode) {
   // The system would silently use the part before a NUL.
   if (path.native().find('\0') != std::string::npos) {
     errno = EINVAL;
     return {};
   }
   return FileDescriptor(
-      static_cast<int>(TEMP_FAILURE_RETRY(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode))));
+      RetryIfInterrupted([&] { return open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode); }));
+}
+
+absl::StatusOr<FileDescriptor> FileDescriptor::OpenToRead(const std::filesystem::path& path) {
+  FileDescriptor file = OpenWithFlags(path, O_RDONLY);
+  if (!file.valid()) return SystemError(errno, "cannot open");
+  return file;
+}
+
+absl::StatusOr<FileDescriptor> FileDescriptor::Duplicate(int descriptor) {
+  FileDescriptor file(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+  if (!file.valid()) return SystemError(errno, "cannot open");
+  return file;
 }
 
 FileDescriptor::~FileDescriptor() {
   if (valid()) close(fd_);
 }
 
+std::optional<std::uint64_t> FileDescriptor::Position() const {
+  const off_t position = lseek(fd_, 0, SEEK_CUR);
+  if (position < 0) return std::nullopt;
+  return position;
+}
+
 absl::StatusOr<std::size_t> FileDescriptor::Read(std::optional<std::uint64_t> offset,
                                                  std::span<std::byte> out) const {
   std::size_t done = 0;
   while (done < out.size()) {
-    const std::size_t wanted = std::min(out.size() - done, kLargestCall);
+    const std::size_t wanted = std::min(out.size() - done, kMaxBytesPerCall);
     const ssize_t got = offset ? pread(fd_, &out[done], wanted, static_cast<off_t>(*offset + done))
                                : read(fd_, &out[done], wanted);
     if (got == 0) break;
@@ -59,7 +84,7 @@ absl::StatusOr<std::size_t> FileDescriptor::Read(std::optional<std::uint64_t> of
 absl::Status FileDescriptor::Write(std::optional<std::uint64_t> offset,
                                    std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
-    const std::size_t size = std::min(bytes.size(), kLargestCall);
+    const std::size_t size = std::min(bytes.size(), kMaxBytesPerCall);
     const ssize_t put = offset ? pwrite(fd_, bytes.data(), size, static_cast<off_t>(*offset))
                                : write(fd_, bytes.data(), size);
     if (put == 0) return SystemError(ENOSPC, "cannot write");  // Trying again would never end.
@@ -73,25 +98,24 @@ absl::Status FileDescriptor::Write(std::optional<std::uint64_t> offset,
   return absl::OkStatus();
 }
 
-// EINVAL is from a file system that has nothing to wait for.
+std::optional<Buffer> FileDescriptor::Map(std::size_t bytes) const {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, FileMappingFlags(), fd_, 0);
+  if (memory == MAP_FAILED) return std::nullopt;
+  return Buffer(memory, bytes, [bytes](void* data) { munmap(data, bytes); });
+}
+
+// EINVAL means that the file system has nothing to sync.
 absl::Status FileDescriptor::Sync() const {
-  if (TEMP_FAILURE_RETRY(fsync(fd_)) == 0 || errno == EINVAL) return absl::OkStatus();
+  if (RetryIfInterrupted([&] { return fsync(fd_); }) == 0 || errno == EINVAL)
+    return absl::OkStatus();
   return SystemError(errno, "cannot write");
 }
 
 absl::Status FileDescriptor::Close() {
-  if (close(std::exchange(fd_, -1)) != 0 && errno != EINTR)
+  if (close(std::exchange(fd_, -1)) != 0 && errno != EINTR) {
     return SystemError(errno, "cannot write");
+  }
   return absl::OkStatus();
 }
-
-bool IsSameFile(int descriptor, const std::filesystem::path& path) {
-  struct stat open {};
-  struct stat named {};
-  return fstat(descriptor, &open) == 0 && stat(path.c_str(), &named) == 0 &&
-         open.st_dev == named.st_dev && open.st_ino == named.st_ino;
-}
-
-std::filesystem::path ProcPathOf(int descriptor) { return Cat("/proc/self/fd/", descriptor); }
 
 }  // namespace loadcombine

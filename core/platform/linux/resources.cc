@@ -1,0 +1,63 @@
+// The Linux back end's pages, CPUs and memory.
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <cerrno>
+#include <thread>
+
+#include "core/platform/platform.h"
+#include "core/platform/unix/back_end.h"
+#include "core/status.h"
+
+namespace loadcombine {
+
+PlatformFeatures FeaturesOfPlatform() {
+  return {
+      .direct_reads = true, .unnamed_files = true, .page_control = true, .resource_limits = true};
+}
+
+// These three are hints. If the kernel refuses one, that costs only speed or memory.
+void DiscardPages(std::span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), MADV_DONTNEED);
+}
+void PreferHugePages(std::span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), MADV_HUGEPAGE);
+}
+void AvoidHugePages(std::span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), MADV_NOHUGEPAGE);
+}
+
+absl::Status PopulatePages(std::span<std::byte> pages) {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
+  if (madvise(pages.data(), pages.size(), kPopulateWrite) == 0) return absl::OkStatus();
+  if (errno == ENOMEM) return SystemError(errno, "cannot get pages for the tensors");
+  // Before Linux 5.14 the call is invalid. A write to the first page still faults in a huge one.
+  *static_cast<volatile std::byte*>(pages.data()) = std::byte{0};
+  return absl::OkStatus();
+}
+
+bool IsResident(std::byte* page) {
+  unsigned char state = 0;
+  return mincore(page, 1, &state) == 0 && (state & 1) != 0;
+}
+
+absl::Status ExcludeFromForks(std::span<std::byte> pages) {
+  if (madvise(pages.data(), pages.size(), MADV_DONTFORK) == 0) return absl::OkStatus();
+  return SystemError(errno, "cannot exclude memory from forks");
+}
+
+std::size_t AllowedCpus() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::thread::hardware_concurrency();
+}
+
+std::optional<InstalledMemory> FindInstalledMemory() {
+  struct sysinfo machine {};
+  if (sysinfo(&machine) != 0) return std::nullopt;
+  return InstalledMemory{.ram = std::uint64_t{machine.totalram} * machine.mem_unit,
+                         .swap = std::uint64_t{machine.totalswap} * machine.mem_unit};
+}
+
+}  // namespace loadcombine
