@@ -11,7 +11,7 @@ namespace loadcombine {
 // that the test leaves nothing behind.
 class AnyGpu : public testing::Test {
  protected:
-  // Small enough for a file of a megabyte to go round the ring several times.
+  // Small enough for a file of a megabyte to cycle through the ring several times.
   static constexpr UploadPolicy kSmallRing = {.slot_bytes = 64 << 10, .pack_bytes = 256 << 10};
 
   void SetUp() override;

@@ -1,4 +1,4 @@
-// A stand-in for libcuda.so.1, compiled against NVIDIA's own prototypes. It is as unforgiving as
+// A simulated libcuda.so.1, compiled against NVIDIA's own prototypes. It is as strict as
 // the documentation allows: copies read their source when they run and not when they are queued,
 // new and released memory is poisoned, and device addresses fault on the host and are never used
 // twice.

@@ -1,4 +1,4 @@
-// The memory that a simulated driver knows of. Not safe from several threads.
+// The memory that a simulated driver knows of. Not thread-safe.
 #pragma once
 
 #include <cstdint>

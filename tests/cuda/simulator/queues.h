@@ -1,4 +1,4 @@
-// The order in which a simulated device may run its work. Not safe from several threads.
+// The order in which a simulated device may run its work. Not thread-safe.
 #pragma once
 
 #include <cstdint>
