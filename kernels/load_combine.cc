@@ -27,14 +27,14 @@ absl::StatusOr<Target> TargetOf(const Output& output) {
   return InvalidArgument("only a DenseTensor or a Vocab can be loaded");
 }
 
-void Expect(const Target& target, RecordSpec& spec) {
+void DescribeTarget(const Target& target, RecordSpec& spec) {
   if (const auto* vocab = std::get_if<Vocab*>(&target)) {
     spec.kind = RecordKind::kVocab;
     spec.vocab_mode = (*vocab)->mode();
   }
 }
 
-// The pipeline's last step. All that can fail is done before the first output changes.
+// The pipeline's last step. Everything that can fail happens before the first output changes.
 void Commit(std::vector<Value>& values, const std::vector<Target>& targets) {
   std::vector<RawTensor> boxed(targets.size());
   for (std::size_t i = 0; i < targets.size(); ++i) {
@@ -54,12 +54,13 @@ void Commit(std::vector<Value>& values, const std::vector<Target>& targets) {
   }
 }
 
-absl::Status LoadInto(const Device& device, std::shared_ptr<ByteSource> source, bool load_as_fp16,
-                      ListView<Output> out) {
+absl::Status LoadOutputs(const Device& device, std::shared_ptr<ByteSource> source,
+                         bool load_as_fp16, ListView<Output> out) {
   // A model without parameters has an empty file, and Paddle accepts that.
   if (std::byte first{}; out.size() == 0 && source->Peek(0, {&first, 1}).value_or(0) > 0) {
-    return InvalidArgument(source->name(), ": there are no outputs to load into");
+    return Mismatched(source->name(), ": there are no outputs to load into");
   }
+
   std::vector<Target> targets;
   std::vector<RecordSpec> expected;
   targets.reserve(out.size());
@@ -69,8 +70,9 @@ absl::Status LoadInto(const Device& device, std::shared_ptr<ByteSource> source, 
     if (!target.ok())
       return Annotate(Cat(source->name(), ": output ", targets.size()), target.status());
     targets.push_back(*target);
-    Expect(*target, expected.emplace_back());
+    DescribeTarget(*target, expected.emplace_back());
   }
+
   Model model;
   model.parts.push_back({std::move(source), std::move(expected)});
   LC_ASSIGN_OR_RETURN(
@@ -86,15 +88,15 @@ absl::Status LoadCombine(const Device& device, const std::string& file_path, boo
                          bool model_from_memory, ListView<Output> out) {
   return WithoutExceptions([&]() -> absl::Status {
     if (model_from_memory) {
-      if (file_path.empty()) return Unavailable("<memory>: the buffer is empty; ", kWhyEmpty);
-      return LoadInto(device, OpenMemory(file_path), load_as_fp16, out);
+      if (file_path.empty()) return Truncated("<memory>: the buffer is empty; ", kWhyEmpty);
+      return LoadOutputs(device, OpenMemory(file_path), load_as_fp16, out);
     }
     // No path holds a NUL, and every record does.
     if (file_path.find('\0') != std::string::npos) {
       return Unavailable("file_path holds binary data; is model_from_memory meant to be set?");
     }
     LC_ASSIGN_OR_RETURN(std::shared_ptr<ByteSource> source, OpenFile(file_path));
-    return LoadInto(device, std::move(source), load_as_fp16, out);
+    return LoadOutputs(device, std::move(source), load_as_fp16, out);
   });
 }
 
@@ -108,7 +110,7 @@ absl::Status LoadFromStream(const Device& device, const Place& place, std::istre
                              ToString(place));
     }
     LC_ASSIGN_OR_RETURN(std::shared_ptr<ByteSource> source, OpenStream(*buffer));
-    LC_RETURN_IF_ERROR(LoadInto(is_own_place ? device : Device(), source, load_as_fp16, out));
+    LC_RETURN_IF_ERROR(LoadOutputs(is_own_place ? device : Device(), source, load_as_fp16, out));
     // Parallel reads leave the position anywhere.
     if (source->size()) buffer->rdbuf()->pubseekoff(0, std::ios::end, std::ios::in);
     return absl::OkStatus();

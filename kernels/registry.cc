@@ -52,9 +52,10 @@ absl::StatusOr<const std::string*> FilePath(const OpArguments& arguments) {
   return InvalidArgument("the attribute file_path is required, and must be a string");
 }
 
-absl::StatusOr<bool> Flag(const OpArguments& arguments, const std::string& name, bool otherwise) {
+absl::StatusOr<bool> Flag(const OpArguments& arguments, const std::string& name,
+                          bool default_value) {
   const auto found = arguments.attributes.find(name);
-  if (found == arguments.attributes.end()) return otherwise;
+  if (found == arguments.attributes.end()) return default_value;
   if (const bool* value = std::get_if<bool>(&found->second)) return *value;
   return InvalidArgument("the attribute ", name, " must be a bool");
 }

@@ -54,14 +54,14 @@ std::string StringFrom(Get get) {
   return text;
 }
 
-// The path comes from the model, which may come from a stranger. Links are resolved first.
-fs::path Confine(const fs::path& path, const fs::path& root) {
+// The path comes from the model, which is not trusted. Symbolic links are resolved first.
+fs::path ResolveUnderRoot(const fs::path& path, const fs::path& root) {
   if (root.empty()) {
     throw std::runtime_error(std::string("LoadCombine reads no file until the session option ") +
                              kRootOption +
                              " names a folder; set it before registering the library");
   }
-  // One message for both, so that a model cannot learn what exists elsewhere.
+  // Both failures share a message, so that a model cannot learn what exists elsewhere.
   std::error_code absent;
   fs::path resolved = fs::canonical(root / path, absent);
   if (absent || std::mismatch(root.begin(), root.end(), resolved.begin(), resolved.end()).first !=
@@ -124,13 +124,13 @@ class Kernel {
  public:
   Kernel(const OrtKernelInfo* info, const fs::path& root) {
     const fs::path path =
-        Confine(StringFrom([&](char* text, std::size_t* size) {
-                  return api->KernelInfoGetAttribute_string(info, "file_path", text, size);
-                }),
-                root);
+        ResolveUnderRoot(StringFrom([&](char* text, std::size_t* size) {
+                           return api->KernelInfoGetAttribute_string(info, "file_path", text, size);
+                         }),
+                         root);
     std::int64_t fp16 = 0;
-    api->ReleaseStatus(
-        api->KernelInfoGetAttribute_int64(info, "load_as_fp16", &fp16));  // Optional.
+    // The attribute is optional, so an error is ignored.
+    api->ReleaseStatus(api->KernelInfoGetAttribute_int64(info, "load_as_fp16", &fp16));
 
     std::size_t count = 0;
     Check(api->KernelInfo_GetOutputCount(info, &count));
@@ -142,6 +142,7 @@ class Kernel {
           output.shape.empty() ? LOADCOMBINE_ANY : static_cast<int>(output.shape.size());
       specs.push_back({output.name.c_str(), LOADCOMBINE_DENSE, rank, output.shape.data()});
     }
+
     const loadcombine_request request{
         .path = path.c_str(), .fp16 = fp16 != 0 ? LOADCOMBINE_FP16_FLOATING : LOADCOMBINE_FP16_OFF};
     if (const c::Error error = c::Load(request, specs, tensors_))

@@ -2,11 +2,12 @@
 #include <stdexcept>
 
 #include "kernels/paddle/hooks.h"
+#include "kernels/paddle/mangled_names.h"
 
 namespace loadcombine::plugin {
 namespace {
 
-// As much of Paddle's class as places its base within it.
+// Enough of Paddle's class to give its base the same offset.
 struct ExecutionContext : phi::KernelContext {
   virtual ~ExecutionContext() = default;
 };
@@ -22,15 +23,13 @@ struct {
   std::size_t get_outputs_slot;
 } context_calls;
 
-// MultiOutputVar is virtual, and dynamic graphs override it. Its slot is wherever the base class's
-// table holds the base class's version.
+// MultiOutputVar is virtual, and dynamic graphs override it. Its slot is found by searching the
+// base class's vtable for the base class's implementation.
 std::size_t FindGetOutputsSlot() {
   constexpr std::size_t kHeaderEntries = 2;  // The offset to the top, and the type.
   constexpr std::size_t kMaxSlots = 32;
-  auto* const* table =
-      static_cast<void**>(RequireSymbol("_ZTVN6paddle9framework16ExecutionContextE"));
-  const void* wanted =
-      RequireSymbol("_ZNK6paddle9framework16ExecutionContext14MultiOutputVarERK" LC_MANGLED_STRING);
+  auto* const* table = static_cast<void**>(RequireSymbol(mangled::kContextVtable));
+  const void* wanted = RequireSymbol(mangled::kContextMultiOutputVar);
   for (std::size_t slot = 0; slot < kMaxSlots; ++slot) {
     if (table[kHeaderEntries + slot] == wanted) return slot;
   }
@@ -49,15 +48,11 @@ Output OutputIn(void* variable) {
 }  // namespace
 
 void BindExecutionContext() {
-  Bind(context_calls.string_attribute,
-       "_ZNK6paddle9framework16ExecutionContext4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
-  Bind(context_calls.bool_attribute,
-       "_ZNK6paddle9framework16ExecutionContext4AttrIbEERKT_RK" LC_MANGLED_STRING);
-  Bind(context_calls.as_tensor,
-       "_ZN6paddle9framework8Variable10GetMutableIN3phi11DenseTensorEEEPT_v");
-  Bind(context_calls.as_vocab, LC_PADDLE_SHIPS_VOCAB
-                                   ? "_ZN6paddle9framework8Variable10GetMutableIN3phi5VocabEEEPT_v"
-                                   : "_ZN6paddle9framework8Variable10GetMutableINS0_5VocabEEEPT_v");
+  Bind(context_calls.string_attribute, mangled::kContextStringAttr);
+  Bind(context_calls.bool_attribute, mangled::kContextBoolAttr);
+  Bind(context_calls.as_tensor, mangled::kVariableAsTensor);
+  Bind(context_calls.as_vocab,
+       LC_PADDLE_SHIPS_VOCAB ? mangled::kVariableAsPhiVocab : mangled::kVariableAsFluidVocab);
   context_calls.get_outputs_slot = FindGetOutputsSlot();
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "kernels/paddle/mangled_names.h"
 #include "kernels/paddle/symbols.h"
 #include "paddle/phi/common/place.h"
 
@@ -24,12 +25,12 @@ const GpuCalls* FindGpuCalls() {
   static GpuCalls calls;
   static const bool is_bound = [] {
     try {
-      Bind(calls.stream_of, "_ZNK3phi10GPUContext6streamEv");
-      Bind(calls.current_device, "_ZN3phi8backends3gpu18GetCurrentDeviceIdEv");
-      Bind(calls.context_pool, "_ZN3phi17DeviceContextPool8InstanceEv");
-      Bind(calls.context_for, "_ZN3phi17DeviceContextPool3GetERKNS_5PlaceE");
-      Bind(calls.allocate, "_ZN3phi12memory_utils11AllocSharedERKNS_5PlaceEm");
-      Bind(calls.copy, "_ZN3phi12memory_utils4CopyERKNS_5PlaceEPvS3_PKvmS4_");
+      Bind(calls.stream_of, mangled::kGpuContextStream);
+      Bind(calls.current_device, mangled::kCurrentDeviceId);
+      Bind(calls.context_pool, mangled::kContextPoolInstance);
+      Bind(calls.context_for, mangled::kContextPoolGet);
+      Bind(calls.allocate, mangled::kAllocShared);
+      Bind(calls.copy, mangled::kMemoryCopy);
       return true;
     } catch (const std::runtime_error&) {
       return false;

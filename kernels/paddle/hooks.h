@@ -21,11 +21,11 @@ void HookPirLoader(Undo& undo);
 // show them. They are sorted by name, as a file's records are.
 inline thread_local std::map<std::string, std::optional<std::vector<std::int64_t>>> declared_shapes;
 
-// A kernel is not told what its outputs are called or how they are declared. This notes both when
-// Paddle makes a load_combine operator from a program.
+// A kernel is not told what its outputs are called or how they are declared. This records both when
+// Paddle creates a load_combine operator from a program. The plugin can work without it.
 void HookOperatorCreation(Undo& undo);
 
-// What was declared or noted for the operator that is now running, or nothing.
+// What was declared or recorded for the operator that is now running, or nothing.
 std::vector<Expectation> ExpectationsFor(const std::string& file_path,
                                          const std::vector<Output>& outputs);
 

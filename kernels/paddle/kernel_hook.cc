@@ -8,7 +8,7 @@ namespace loadcombine::plugin {
 namespace {
 
 // For a mixed file Paddle passes plain tensors and vocabularies to the extended kernel, whose own
-// version takes them for RawTensors and crashes. So nothing is assumed from the kernel's name.
+// version takes them for RawTensors and crashes. So the dynamic type decides, and not the kernel.
 Output OutputOf(phi::TensorBase* variable) {
   Output output{dynamic_cast<phi::DenseTensor*>(variable)};
 #if LC_PADDLE_SHIPS_VOCAB

@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <map>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <string_view>
 
 #include "kernels/paddle/hooks.h"
+#include "kernels/paddle/mangled_names.h"
 
 namespace loadcombine::plugin {
 namespace {
@@ -32,21 +33,52 @@ struct {
   std::size_t block_offset;
 } program_calls;
 
-// Executors make their operators and first run them on one thread, in that order.
-thread_local std::map<std::size_t, std::vector<Expectation>> notes;
+// What a program declares for one load_combine operator.
+struct OperatorInfo {
+  std::size_t key;
+  std::vector<Expectation> expected;
+  std::vector<const phi::DenseTensor*> outputs;  // Set when it runs.
+};
+
+// Paddle does not say when an operator is destroyed, so this is an LRU cache. An operator that has
+// been evicted still loads, but without its shape check.
+class RecentOperators {
+ public:
+  std::optional<OperatorInfo> Take(std::size_t key) {
+    const auto found = std::find_if(entries_.begin(), entries_.end(),
+                                    [key](const OperatorInfo& info) { return info.key == key; });
+    if (found == entries_.end()) return std::nullopt;
+    OperatorInfo info = std::move(*found);
+    entries_.erase(found);
+    return info;
+  }
+
+  void Put(OperatorInfo info) {
+    Take(info.key);
+    if (entries_.size() == kMaxEntries) entries_.pop_front();
+    entries_.push_back(std::move(info));
+  }
+
+ private:
+  static constexpr std::size_t kMaxEntries = 256;
+  std::deque<OperatorInfo> entries_;
+};
+
+// An executor creates its operators and first runs them on the same thread.
+thread_local RecentOperators created_operators;
 
 // `file_path` may hold a whole model; its start and its size tell it from others well enough.
 std::size_t KeyOf(std::string_view file_path) {
   return std::hash<std::string_view>()(file_path.substr(0, 4096)) ^ file_path.size();
 }
 
-// OpDesc::Block() is inline, so it is not exported. Where an OpDesc keeps its block shows from
-// making one with a block that can be recognised.
+// OpDesc::Block() is inline, so it is not exported. To find the field's offset, this constructs an
+// OpDesc with a known block pointer, and searches its bytes for that pointer.
 std::size_t FindBlockOffset() {
   void (*construct)(void* op_desc, void* block) = nullptr;
   void (*destroy)(void* op_desc) = nullptr;
-  Bind(construct, "_ZN6paddle9framework6OpDescC1EPNS0_9BlockDescE");
-  Bind(destroy, "_ZN6paddle9framework6OpDescD1Ev");
+  Bind(construct, mangled::kOpDescConstructor);
+  Bind(destroy, mangled::kOpDescDestructor);
   std::array<void*, 1024> block{};
   alignas(64) std::array<void*, 1024> op_desc{};
   construct(op_desc.data(), &block);
@@ -73,47 +105,42 @@ std::vector<Expectation> ExpectationsOf(const void* op_desc) {
   return expected;
 }
 
-void Note(const void* op_desc, const Operator& op) {
+void RecordOperator(const void* op_desc, const Operator& op) {
   if (program_calls.type_of(op_desc) != "load_combine") return;
-  notes[KeyOf(program_calls.string_attribute(&op, "file_path"))] = ExpectationsOf(op_desc);
+  const std::size_t key = KeyOf(program_calls.string_attribute(&op, "file_path"));
+  created_operators.Put({key, ExpectationsOf(op_desc), {}});
 }
 
-// The predictor's way.
-std::unique_ptr<Operator> CreateAndNote(const void* op_desc) {
+// Replaces OpRegistry::CreateOp, which the predictor calls.
+std::unique_ptr<Operator> CreateAndRecord(const void* op_desc) {
   std::unique_ptr<Operator> op = program_calls.create(op_desc);
-  Note(op_desc, *op);
+  RecordOperator(op_desc, *op);
   return op;
 }
 
-// The executor's way.
-void CreateAllAndNote(const void* block, Operators* ops) {
+// Replaces interpreter::CreateAllOps, which the executor calls.
+void CreateAllAndRecord(const void* block, Operators* ops) {
   program_calls.create_all(block, ops);
   const std::vector<const void*> op_descs = program_calls.op_descs_of(block);
   if (op_descs.size() != ops->size()) return;
-  for (std::size_t i = 0; i < op_descs.size(); ++i) Note(op_descs[i], *(*ops)[i]);
+  for (std::size_t i = 0; i < op_descs.size(); ++i) RecordOperator(op_descs[i], *(*ops)[i]);
 }
 
 }  // namespace
 
 void HookOperatorCreation(Undo& undo) {
-  constexpr const char* kCreate = "_ZN6paddle9framework10OpRegistry8CreateOpERKNS0_6OpDescE";
-  constexpr const char* kCreateAll =
-      "_ZN6paddle9framework11interpreter12CreateAllOpsERKNS0_9BlockDescEPSt6vectorISt10unique_ptr"
-      "INS0_12OperatorBaseESt14default_deleteIS7_EESaISA_EE";
-  Bind(program_calls.create, kCreate);
-  Bind(program_calls.create_all, kCreateAll);
-  Bind(program_calls.op_descs_of, "_ZNK6paddle9framework9BlockDesc6AllOpsEv");
-  Bind(program_calls.string_attribute,
-       "_ZNK6paddle9framework12OperatorBase4AttrI" LC_MANGLED_STRING "EERKT_RKS8_");
-  Bind(program_calls.type_of, "_ZNK6paddle9framework6OpDesc4TypeB5cxx11Ev");
-  Bind(program_calls.output_names, "_ZNK6paddle9framework6OpDesc6OutputERK" LC_MANGLED_STRING);
-  Bind(program_calls.find_variable,
-       "_ZNK6paddle9framework9BlockDesc16FindVarRecursiveERK" LC_MANGLED_STRING);
-  Bind(program_calls.kind_of, "_ZNK6paddle9framework7VarDesc7GetTypeEv");
-  Bind(program_calls.shape_of, "_ZNK6paddle9framework7VarDesc8GetShapeEv");
+  Bind(program_calls.create, mangled::kCreateOp);
+  Bind(program_calls.create_all, mangled::kCreateAllOps);
+  Bind(program_calls.op_descs_of, mangled::kBlockAllOps);
+  Bind(program_calls.string_attribute, mangled::kOperatorStringAttr);
+  Bind(program_calls.type_of, mangled::kOpDescType);
+  Bind(program_calls.output_names, mangled::kOpDescOutput);
+  Bind(program_calls.find_variable, mangled::kBlockFindVar);
+  Bind(program_calls.kind_of, mangled::kVarDescType);
+  Bind(program_calls.shape_of, mangled::kVarDescShape);
   program_calls.block_offset = FindBlockOffset();
-  Redirect(kCreate, reinterpret_cast<void*>(CreateAndNote), undo);
-  Redirect(kCreateAll, reinterpret_cast<void*>(CreateAllAndNote), undo);
+  Redirect(mangled::kCreateOp, reinterpret_cast<void*>(CreateAndRecord), undo);
+  Redirect(mangled::kCreateAllOps, reinterpret_cast<void*>(CreateAllAndRecord), undo);
 }
 
 std::vector<Expectation> ExpectationsFor(const std::string& file_path,
@@ -124,26 +151,23 @@ std::vector<Expectation> ExpectationsFor(const std::string& file_path,
     return declared;
   }
 
-  // An executor runs an operator again without making it again, on any thread. It is then known by
-  // its outputs, which keeps the note from a load of the same file that has no program.
-  struct Run {
-    std::vector<const phi::DenseTensor*> tensors;
-    std::vector<Expectation> expected;
-  };
   static std::mutex mutex;
-  static std::map<std::size_t, Run> last_runs;
-
+  static RecentOperators executed_operators;
   const std::size_t key = KeyOf(file_path);
-  Run run;
-  for (const Output& output : outputs) run.tensors.push_back(output.tensor);
+  std::vector<const phi::DenseTensor*> tensors;
+  for (const Output& output : outputs) tensors.push_back(output.tensor);
+
   const std::lock_guard lock(mutex);
-  if (auto note = notes.extract(key)) {
-    run.expected = std::move(note.mapped());
-    return (last_runs[key] = std::move(run)).expected;
+  std::optional<OperatorInfo> info = created_operators.Take(key);
+  if (info) {
+    info->outputs = tensors;
+  } else {
+    info = executed_operators.Take(key);  // An executor may run an operator again, on any thread.
   }
-  const auto last = last_runs.find(key);
-  return last != last_runs.end() && last->second.tensors == run.tensors ? last->second.expected
-                                                                        : run.expected;
+  if (!info) return {};
+  executed_operators.Put(*info);
+  // Other outputs mean another load of the same file, for which the program says nothing.
+  return info->outputs == tensors ? info->expected : std::vector<Expectation>();
 }
 
 }  // namespace loadcombine::plugin

@@ -1,16 +1,17 @@
 #include <algorithm>
 
 #include "kernels/paddle/hooks.h"
+#include "kernels/paddle/mangled_names.h"
 
 namespace loadcombine::plugin {
 namespace {
 
 using Tensors = std::vector<phi::DenseTensor*>;
 
-void (*paddles_pir_loader)(const std::string&, const std::vector<std::string>&, Tensors*, bool,
-                           phi::Place);
+void (*original_pir_loader)(const std::string&, const std::vector<std::string>&, Tensors*, bool,
+                            phi::Place);
 
-// Paddle goes by the first tensor's place, and then by the argument. With neither, a GPU wheel has
+// Paddle uses the first tensor's place, or else the argument. With neither, a GPU wheel has
 // a default of its own.
 std::optional<phi::Place> PlaceFor(const Tensors& tensors, const phi::Place& asked) {
   const auto is_set = [](const phi::Place& place) {
@@ -36,9 +37,10 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
   const std::optional<phi::Place> target = PlaceFor(*out, place);
   const auto delegate = [&] {
     ++state.delegated;
-    paddles_pir_loader(file_path, names, out, load_as_fp16, place);
+    original_pir_loader(file_path, names, out, load_as_fp16, place);
   };
   if (!target || !CanServe(*target)) return delegate();
+
   const bool shapes_are_known = CarryShapes(*out);
   std::vector<Output> outputs;
   std::vector<Expectation> expected;
@@ -59,11 +61,8 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
 
 void HookPirLoader(Undo& undo) {
 #if __has_include("paddle/pir/include/core/program.h")
-  constexpr const char* kLoader =
-      "_ZN3pir19LoadCombineFunctionERK" LC_MANGLED_STRING
-      "RKSt6vectorIS5_SaIS5_EEPS8_IPN3phi11DenseTensorESaISF_EEbNSD_5PlaceE";
-  Bind(paddles_pir_loader, kLoader);
-  Redirect(kLoader, reinterpret_cast<void*>(LoadForPir), undo);
+  Bind(original_pir_loader, mangled::kPirLoadCombine);
+  Redirect(mangled::kPirLoadCombine, reinterpret_cast<void*>(LoadForPir), undo);
 #endif
 }
 

@@ -1,9 +1,10 @@
-// Switches the hooks on and off, all together.
+// Switches the hooks on and off.
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 #include <stdexcept>
+#include <utility>
 
 #include "kernels/paddle/hooks.h"
 #include "loadcombine/loadcombine_c.h"
@@ -20,9 +21,30 @@ Undo& Installed() {
   return *undo;
 }
 
+// Undoes all but the first `kept` changes.
+void RollBack(std::size_t kept) {
+  for (Undo& undo = Installed(); undo.size() > kept; undo.pop_back()) undo.back()();
+}
+
 void RemoveHooks() {
   state.enabled = false;
-  for (Undo& undo = Installed(); !undo.empty(); undo.pop_back()) undo.back()();
+  RollBack(0);
+}
+
+// Loads work without this hook, so its failure is only a warning, once in a process.
+void TryHookOperatorCreation() {
+  const std::size_t installed = Installed().size();
+  try {
+    HookOperatorCreation(Installed());
+  } catch (const std::runtime_error& error) {
+    RollBack(installed);
+    static bool has_warned = false;
+    if (std::exchange(has_warned, true)) return;
+    std::fprintf(stderr,
+                 "loadcombine: warning: the shapes of .pdmodel programs may go unchecked with this "
+                 "Paddle, as %s\n",
+                 error.what());
+  }
 }
 
 void InstallHooks() {
@@ -30,12 +52,13 @@ void InstallHooks() {
     throw std::runtime_error("the plugin was built for another libloadcombine_c");
   }
   HookKernels(Installed());
-  HookOperatorCreation(Installed());
   HookPirLoader(Installed());
+  TryHookOperatorCreation();
   state.enabled = true;
 }
 
-// Makes linking or preloading enough. A program that did so has no other way to hear of a refusal.
+// Linking or preloading the plugin enables it. Such a program can learn of a failure only by
+// stderr.
 __attribute__((constructor)) void EnableOnLoad() {
   const char* mode = std::getenv("LOADCOMBINE_PADDLE_MODE");
   const std::map<std::string, int> modes = {{"copy", LOADCOMBINE_MODE_COPY},
@@ -82,8 +105,8 @@ int64_t loadcombine_paddle_count(const char* name) {
   return found == counts.end() ? -1 : found->second;
 }
 
-// For loadcombine/paddle/_shapes.py alone. A negative rank leaves the shape open, and a null name
-// forgets all that this thread declared.
+// Only for the Python package's shapes.py. A negative rank accepts any shape, and a null name
+// clears this thread's declarations.
 extern "C" __attribute__((visibility("default"))) void loadcombine_paddle_declare(
     const char* name, const int64_t* shape, int rank) {
   if (name == nullptr) return plugin::declared_shapes.clear();

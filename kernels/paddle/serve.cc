@@ -84,8 +84,8 @@ phi::DenseTensorMeta MetaFor(const loadcombine_value& value, const phi::DenseTen
 }
 
 // `gpu` is null for a load onto the CPU.
-void HandOver(c::Value value, phi::DenseTensorMeta meta, const phi::Place& place,
-              const GpuLoad* gpu, phi::DenseTensor& tensor) {
+void Assign(c::Value value, phi::DenseTensorMeta meta, const phi::Place& place, const GpuLoad* gpu,
+            phi::DenseTensor& tensor) {
   ++state.tensors;
   state.bytes += static_cast<std::int64_t>(value->bytes);
   std::shared_ptr<phi::Allocation>& holder = TensorParts::HolderOf(tensor);
@@ -108,7 +108,7 @@ void HandOver(c::Value value, phi::DenseTensorMeta meta, const phi::Place& place
   TensorParts::MetaOf(tensor) = std::move(meta);
 }
 
-void HandOver(const loadcombine_value& value, PaddleVocab& vocab) {
+void Assign(const loadcombine_value& value, PaddleVocab& vocab) {
   state.dropped_tokens += static_cast<std::int64_t>(value.dropped_tokens);
   vocab.clear();
   for (std::size_t i = 0; i < value.token_count; ++i) {
@@ -117,16 +117,16 @@ void HandOver(const loadcombine_value& value, PaddleVocab& vocab) {
 }
 
 // A layer's buffers get these names. If the forward pass assigns to one, the exported program
-// declares the shape assigned, while the file rightly holds the shape that it had before.
-bool ChecksShapeOf(const std::string& name) {
+// declares the shape assigned, while the file holds the shape that it had before.
+bool ShouldCheckShape(const std::string& name) {
   const char* setting = std::getenv("LOADCOMBINE_CHECK_SHAPES");
   if (setting != nullptr && std::strcmp(setting, "0") == 0) return false;
   return name.rfind("generated_tensor_", 0) != 0 && name.rfind("eager_tmp_", 0) != 0;
 }
 
 // For services that never exit, and so never print their counts.
-void LogIfAsked(std::size_t records, std::size_t bytes,
-                std::chrono::duration<double, std::milli> time) {
+void LogIfEnabled(std::size_t records, std::size_t bytes,
+                  std::chrono::duration<double, std::milli> time) {
   const char* setting = std::getenv("LOADCOMBINE_PADDLE_LOG");
   if (setting == nullptr || std::strcmp(setting, "1") != 0) return;
   std::fprintf(stderr, "loadcombine: process %d loaded %zu records, %.1f MB, in %.1f ms\n",
@@ -149,7 +149,7 @@ bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   }
   for (std::size_t i = 0; expected.size() == specs.size() && i < specs.size(); ++i) {
     specs[i].name = expected[i].name.c_str();
-    if (const auto& shape = expected[i].shape; shape && ChecksShapeOf(expected[i].name)) {
+    if (const auto& shape = expected[i].shape; shape && ShouldCheckShape(expected[i].name)) {
       specs[i].rank = static_cast<std::int32_t>(shape->size());
       specs[i].shape = shape->data();
     }
@@ -175,6 +175,7 @@ bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
     Throw(error->code, error->message);
   }
 
+  // MetaFor can throw, so it runs for every output before the first one is assigned.
   std::vector<phi::DenseTensorMeta> metas(outputs.size());
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -183,13 +184,13 @@ bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].tensor != nullptr) {
-      HandOver(std::move(values[i]), metas[i], attributes.place, gpu.get(), *outputs[i].tensor);
+      Assign(std::move(values[i]), metas[i], attributes.place, gpu.get(), *outputs[i].tensor);
     } else {
-      HandOver(*values[i], *outputs[i].vocab);
+      Assign(*values[i], *outputs[i].vocab);
     }
   }
   ++state.loads;
-  LogIfAsked(outputs.size(), bytes, std::chrono::steady_clock::now() - start);
+  LogIfEnabled(outputs.size(), bytes, std::chrono::steady_clock::now() - start);
   return true;
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-// Paddle 2's wheel lacks this file of member functions, and this macro is how to do without it.
+// Paddle 2's wheel lacks dense_tensor.inl. This macro stops dense_tensor.h from including it.
 #if !__has_include("paddle/phi/core/dense_tensor.inl")
 #define PADDLE_WITH_CUSTOM_KERNEL
 #endif
@@ -63,7 +63,7 @@ struct Attributes {
   const std::string& file_path;
   bool load_as_fp16;
   bool model_from_memory;
-  phi::Place place;  // One for which CanServe holds.
+  phi::Place place;  // CanServe must be true for it.
 };
 
 // Fills every output, or throws Paddle's own exception and fills none. `expected` is ignored unless

@@ -36,6 +36,7 @@ struct SlotSearch {
   std::vector<Slot> found;
 };
 
+// A dl_iterate_phdr callback. Finds the GOT slots of one library's PLT relocations for a symbol.
 int CollectSlots(dl_phdr_info* library, std::size_t /*size*/, void* data) {
   auto& search = *static_cast<SlotSearch*>(data);
   const std::uintptr_t base = library->dlpi_addr;
@@ -54,22 +55,23 @@ int CollectSlots(dl_phdr_info* library, std::size_t /*size*/, void* data) {
 
   const ElfW(Sym)* symbols = nullptr;
   const char* names = nullptr;
-  const ElfW(Rela)* calls = nullptr;
-  std::size_t call_count = 0;
+  const ElfW(Rela)* relocations = nullptr;
+  std::size_t relocation_count = 0;
   for (; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     // Some loaders have added the base to these already.
     const std::uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0);
     if (entry->d_tag == DT_SYMTAB) symbols = At<ElfW(Sym)>(address);
     if (entry->d_tag == DT_STRTAB) names = At<char>(address);
-    if (entry->d_tag == DT_JMPREL) calls = At<ElfW(Rela)>(address);
-    if (entry->d_tag == DT_PLTRELSZ) call_count = entry->d_un.d_val / sizeof(ElfW(Rela));
+    if (entry->d_tag == DT_JMPREL) relocations = At<ElfW(Rela)>(address);
+    if (entry->d_tag == DT_PLTRELSZ) relocation_count = entry->d_un.d_val / sizeof(ElfW(Rela));
   }
-  if (symbols == nullptr || names == nullptr || calls == nullptr) return 0;
+  if (symbols == nullptr || names == nullptr || relocations == nullptr) return 0;
 
-  for (std::size_t i = 0; i < call_count; ++i) {
-    if (std::strcmp(names + symbols[ELF64_R_SYM(calls[i].r_info)].st_name, search.mangled) != 0)
+  for (std::size_t i = 0; i < relocation_count; ++i) {
+    if (std::strcmp(names + symbols[ELF64_R_SYM(relocations[i].r_info)].st_name, search.mangled) !=
+        0)
       continue;
-    const std::uintptr_t slot = base + calls[i].r_offset;
+    const std::uintptr_t slot = base + relocations[i].r_offset;
     search.found.push_back({At<void*>(slot), slot >= read_only_begin && slot < read_only_end});
   }
   return 0;
@@ -100,7 +102,8 @@ void Redirect(const char* mangled, void* replacement, Undo& undo) {
   }
   for (const Slot& slot : search.found) {
     undo.emplace_back([slot, original = *slot.address] { Store(slot, original); });
-    if (!Store(slot, replacement)) throw std::runtime_error("its table of calls is sealed");
+    if (!Store(slot, replacement))
+      throw std::runtime_error("its global offset table cannot be made writable");
   }
 }
 

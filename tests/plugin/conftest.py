@@ -10,7 +10,7 @@ paddle.disable_signal_handler()  # It can turn a crash into a hang.
 
 @pytest.fixture
 def served():
-    """A block with the plugin on, which must count exactly these loads and refusals."""
+    """A block with the plugin on, which must count exactly these loads and errors."""
 
     @contextmanager
     def block(loads=0, errors=0, mode="auto"):

@@ -162,6 +162,18 @@ def test_a_later_run_is_checked_too(write, served):
             run()
 
 
+def test_only_recent_operators_are_remembered(write, served):
+    run = runner(write(dense_record(WEIGHTS)), {"w": [3, 2]})
+    with served(loads=258):
+        run()
+        for number in range(256):
+            data = dense_record(Tensor.of(np.float32([number])))
+            runner(data, {"other": [1]}, model_from_memory=True)()
+        write(dense_record(Tensor.of(np.float32([1]))))
+        run()
+    assert tensor("w") == Tensor.of(np.float32([1]))
+
+
 def test_an_executor_that_kept_our_kernel_obeys_disable(write, served):
     run = runner(write(dense_record(WEIGHTS)), {"w": [3, 2]})
     with served(loads=2):

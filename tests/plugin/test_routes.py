@@ -120,9 +120,20 @@ def test_the_shape_check_can_be_turned_off(prefix, exports, served, monkeypatch)
 @pytest.mark.usefixtures("static_mode")
 def test_a_second_model_may_reuse_the_names_in_a_scope(exports, served):
     executor = paddle.static.Executor(paddle.CPUPlace())
+
+    def run(name):
+        program, feeds, fetches = paddle.static.load_inference_model(
+            str(exports / name / "m"), executor
+        )
+        return executor.run(program, {feeds[0]: INPUT}, fetches)[0].tobytes()
+
+    expected = {}
+    for name in ("net", "other"):
+        with paddle.static.scope_guard(paddle.static.Scope()):
+            expected[name] = run(name)
+    assert expected["net"] != expected["other"]
     with served(loads=2):
-        for name in ("net", "other"):
-            paddle.static.load_inference_model(str(exports / name / "m"), executor)
+        assert {name: run(name) for name in expected} == expected
 
 
 def test_a_buffer_that_the_forward_pass_reshapes_is_not_a_mismatch(route, tmp_path, served):

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -130,6 +131,25 @@ def test_processes_that_start_at_once_build_it_once(tmp_path):
     processes = [subprocess.Popen(command, env=environment) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert (tmp_path / "calls").read_text() == "\n"
+
+
+def test_without_the_shape_hook_it_still_serves_and_warns_once(tmp_path):
+    # A copy of the plugin that asks for a symbol which Paddle lacks.
+    built = Path(plugin.library_path()).read_bytes()
+    assert b"7VarDesc8GetShapeEv" in built
+    (tmp_path / "patched.so").write_bytes(built.replace(b"7VarDesc8GetShape", b"7VarDesc8GetShope"))
+    model = ocr_model(OCR_MODELS[2]) / "inference"
+    script = (
+        "import loadcombine.paddle as plugin; from paddle import inference\n"
+        "plugin.enable(); plugin.disable(); plugin.enable()\n"
+        f"config = inference.Config('{model}.pdmodel', '{model}.pdiparams')\n"
+        "config.switch_ir_optim(False)\n"
+        "inference.create_predictor(config)\n"
+        "print(plugin.stats()['loads'])\n"
+    )
+    result = python("-c", script, **copying_compiler(tmp_path, tmp_path / "patched.so"))
+    assert result.stdout.split()[-1] == "1"
+    assert len(re.findall("loadcombine: warning: .*VarDesc::GetShope", result.stderr)) == 1
 
 
 ENABLE_UNTRIED = (

@@ -14,7 +14,8 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /* Returns null, or why this Paddle cannot be served, in which case nothing has been changed. The
- * text is valid until the next call. Does nothing if the plugin is enabled already. */
+ * text is valid until the next call. Does nothing if the plugin is enabled already. If only the
+ * optional shape check cannot be installed, it succeeds, with one warning on stderr. */
 const char* loadcombine_paddle_enable(void);
 
 /* Gives Paddle its own loaders back. Tensors that are loaded already stay valid. */
@@ -28,7 +29,7 @@ void loadcombine_paddle_set_mode(int32_t mode);
 /* A count since the plugin was loaded, or -1 for an unknown name:
  *   "loads", "tensors", "bytes"   what the plugin served
  *   "errors"                      loads that it refused
- *   "delegated"                   loads left to Paddle, being for a place that is not served
+ *   "delegated"                   loads left to Paddle because their device is not served
  *   "dropped_tokens"              tokens that NFD dropped from vocabularies */
 int64_t loadcombine_paddle_count(const char* name);
 

@@ -5,7 +5,8 @@
 // dtypes. Calls on different outputs are safe from different threads.
 //
 // Errors carry Paddle's codes: Unavailable for a source that will not open, ends early or has bytes
-// left over; InvalidArgument for a bad header or output. docs/paddle.md has the whole table.
+// left over; InvalidArgument for a bad header or output. ErrorKindOf tells them apart, and
+// docs/paddle.md has the whole table.
 #pragma once
 
 #include <absl/status/status.h>
@@ -40,7 +41,7 @@ absl::Status LoadCombineKernel(const Context& dev_ctx, const std::string& file_p
   return internal::LoadCombine(dev_ctx, file_path, load_as_fp16, model_from_memory, out);
 }
 
-// Each output keeps its VocabMode, and lists in dropped() what Paddle would drop in silence.
+// Each output keeps its VocabMode, and lists in dropped() the tokens that Paddle drops silently.
 template <typename T, DeviceContext Context>
 absl::Status LoadCombineVocabKernel(const Context& dev_ctx, const std::string& file_path,
                                     bool load_as_fp16, bool model_from_memory,

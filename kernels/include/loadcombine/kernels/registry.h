@@ -33,7 +33,7 @@ using Kernel = std::function<absl::Status(const Device&, const OpArguments&)>;
 // Safe to use from several threads.
 class KernelRegistry {
  public:
-  // Starts with the backends "cpu" and "cuda".
+  // Starts with the backends "cpu" and "cuda". RegisterDeviceBackend does not add to it.
   KernelRegistry();
 
   static KernelRegistry& Global();

@@ -3,7 +3,8 @@
 // The inputs are written to `file_path` atomically (see Save), and `out` may be null. With
 // `save_to_memory` no file is written, and `out` must be a RawTensor, which receives the bytes as a
 // std::string. With `overwrite` off an existing path is FailedPrecondition either way, as in
-// Paddle. `save_as_fp16` is Fp16::kLikePaddle.
+// Paddle. `save_as_fp16` is Fp16::kLikePaddle. The inputs are only read, and are borrowed for the
+// call. Calls that write different files are safe from different threads.
 #pragma once
 
 #include <absl/status/status.h>
