@@ -3,9 +3,8 @@ find_package(CLI11 CONFIG REQUIRED)
 add_executable(loadcombine
   commands.cc completion.cc diff_report.cc lines.cc main.cc options.cc progress_bar.cc report.cc
   table.cc tag_command.cc text_commands.cc)
-target_include_directories(loadcombine PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(loadcombine PRIVATE loadcombine::tagger loadcombine::tokenizer
-                                          absl::str_format CLI11::CLI11 PkgConfig::utf8proc)
+target_link_libraries(loadcombine PRIVATE loadcombine::frontend absl::str_format CLI11::CLI11
+                                          PkgConfig::utf8proc)
 if(LOADCOMBINE_INSTALL OR SKBUILD)
   install(TARGETS loadcombine)
 endif()

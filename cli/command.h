@@ -8,7 +8,7 @@
 
 namespace loadcombine::cli {
 
-// One subcommand, whose options all land in `arguments`.
+// One subcommand. Parsing stores its options in `arguments`, which must outlive it.
 class Command {
  public:
   Command(CLI::App& app, const char* name, const char* summary, Arguments& arguments)
@@ -29,7 +29,7 @@ class Command {
   CLI::App* operator->() const { return app_; }
   CLI::App& operator*() const { return *app_; }
 
-  // Each is what follows the subcommand's name.
+  // Each example is the text after the subcommand's name.
   void AddExamples(std::initializer_list<const char*> examples) const {
     std::string footer = "Examples:";
     for (const char* example : examples)
@@ -77,9 +77,10 @@ class Command {
     AddPath("MODEL", arguments_.model, "The model to read");
     AddThreads();
     AddExactVocab();
+    app_->add_flag("--no-io-uring", arguments_.no_io_uring, "Make direct reads with threads alone");
   }
 
-  // `parse` gives nothing for a text that is not one of `forms`.
+  // `parse` returns nullopt for a text that is not one of `forms`.
   template <typename Value, typename Parse>
   void AddChoice(const char* name, const char* forms, Value& value, Parse parse,
                  const char* help) const {
@@ -91,8 +92,15 @@ class Command {
     app_->add_option_function<std::string>(name, take, help)->type_name(forms);
   }
 
-  CLI::Option* AddPairs(const char* name, const char* form,
-                        std::map<std::string, std::string>& pairs, const char* help) const {
+  CLI::Option* AddFile(const char* name, const char* form,
+                       std::optional<std::filesystem::path>& path, const char* help) const {
+    const auto take = [&path](const std::string& text) { path = text; };
+    return app_->add_option_function<std::string>(name, take, help)->type_name(form);
+  }
+
+  template <typename Value>
+  CLI::Option* AddPairs(const char* name, const char* form, std::map<std::string, Value>& pairs,
+                        const char* help) const {
     const auto take = [=, &pairs](const std::vector<std::string>& texts) {
       for (const std::string& text : texts) {
         const std::size_t equals = text.find('=');

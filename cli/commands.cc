@@ -1,47 +1,46 @@
 #include "cli/commands.h"
 
+#include <algorithm>
 #include <chrono>
 #include <iostream>
 
-#include "cli/diff_report.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
-#include "convert/write/output_path.h"
 #include "core/status.h"
-#include "loadcombine/convert/convert.h"
+#include "frontend/advice.h"
 #include "loadcombine/convert/open.h"
-#include "loadcombine/convert/vocab_file.h"
-#include "loadcombine/core/cuda_context.h"
-#include "loadcombine/vocab/unicode.h"
-#include "text/tagger/export/requests.h"
+#include "loadcombine/core/device_registry.h"
 
 namespace loadcombine::cli {
 namespace {
 
-OpenOptions OpeningOf(const Arguments& arguments, bool prefers_layer_names) {
+OpenOptions OpeningOf(const Arguments& arguments) {
   OpenOptions options{.find_program = !arguments.no_program,
                       .limits = arguments.limits,
                       .entry = arguments.entry,
-                      .layer_names = arguments.layer_names.value_or(prefers_layer_names)};
+                      .layer_names = arguments.layer_names.value_or(false)};
   if (!arguments.program.empty()) options.program = arguments.program;
   return options;
 }
 
-absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments,
-                           bool prefers_layer_names = false) {
+absl::StatusOr<Model> OpenUnlessUrl(const std::string& path, const OpenOptions& options) {
   if (path.find("://") != std::string::npos &&
       LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) == FileTree::Kind::kAbsent) {
-    return InvalidArgument(
-        "the command reads no URLs; pipe the download into -, or use Python's loadcombine.load");
+    return WithErrorKind(ErrorKind::kUnsupported,
+                         InvalidArgument("the command reads no URLs; pipe the download into -, or "
+                                         "use Python's loadcombine.load"));
   }
-  absl::StatusOr<Model> opened = OpenAnyModel(path, OpeningOf(arguments, prefers_layer_names));
-  if (!opened.ok()) LC_RETURN_IF_ERROR(CheckIsNoPack(path, arguments.limits));
-  LC_ASSIGN_OR_RETURN(Model model, std::move(opened));
-  Warn(model.warnings);
+  return OpenAnyModel(path, options);
+}
+
+absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) {
+  LC_ASSIGN_OR_RETURN(Model model, frontend::OpenInput(path, OpeningOf(arguments),
+                                                       std::bind_front(OpenUnlessUrl, path)));
+  std::ranges::for_each(model.warnings, Warn);
   return model;
 }
 
-// For commands that only describe, to which parameters that were cast are no fault.
+// inspect and diff accept parameters that were cast away from their program's dtype.
 absl::StatusOr<Model> OpenInAnyFloatingType(const std::string& path, const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(Model model, Open(path, arguments));
   for (ModelPart& part : model.parts) {
@@ -52,18 +51,10 @@ absl::StatusOr<Model> OpenInAnyFloatingType(const std::string& path, const Argum
   return model;
 }
 
-// Points to the way out where only the program stands in the way.
 template <typename Result>
 absl::StatusOr<Result> WithAdvice(const Model& model, absl::StatusOr<Result> result) {
-  const bool may_be_mismatch =
-      absl::IsInvalidArgument(result.status()) || absl::IsUnavailable(result.status());
-  if (!may_be_mismatch || !model.program || model.parts.size() != 1 || BuildIndex(model).ok() ||
-      !BuildIndex({.parts = {{model.parts[0].source}}, .limits = model.limits}).ok()) {
-    return result;
-  }
-  return absl::Status(
-      result.status().code(),
-      Cat(result.status().message(), " (--no-program reads the file without that check)"));
+  LC_RETURN_IF_ERROR(frontend::WithProgramAdvice(model, result.status()));
+  return result;
 }
 
 std::optional<VocabMode> VocabModeOf(const Arguments& arguments) {
@@ -74,39 +65,64 @@ using Pipeline = absl::StatusOr<Loaded> (*)(const Model&, const LoadOptions&);
 
 absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(Model model, Open(arguments.model, arguments));
-  std::optional<CUDAContext> gpu;
-  if (!arguments.place.is_cpu()) {
-    LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = arguments.place.device}));
-  }
+  LC_ASSIGN_OR_RETURN(const OwnedDevice target, OpenDevice(arguments.place));
   ProgressBar bar;
-  LoadOptions options{.device = gpu ? Device(*gpu) : Device(),
+  LoadOptions options{.device = target.device(),
                       .fp16 = arguments.fp16 ? Fp16::kFloating : Fp16::kOff,
                       .mode = arguments.mode,
                       .check_sums = !arguments.no_verify,
                       .vocab_mode = VocabModeOf(arguments),
                       .threads = arguments.threads,
-                      .progress = bar.Callback()};
+                      .progress = bar.Callback(),
+                      .use_io_uring = !arguments.no_io_uring};
   if (!arguments.only.empty()) options.selection.only = arguments.only;
+
   const auto start = std::chrono::steady_clock::now();
   LC_ASSIGN_OR_RETURN(Loaded loaded, WithAdvice(model, pipeline(model, options)));
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   bar.Erase();
+
   for (std::size_t i = 0; i < loaded.values.size(); ++i) {
     const auto* vocab = std::get_if<Vocab>(&loaded.values[i]);
-    if (vocab != nullptr) Warn(DroppedTokenWarnings(Describe(loaded.records[i]), *vocab));
+    if (vocab == nullptr) continue;
+    if (auto warning = frontend::DroppedTokenWarning(Describe(loaded.records[i]), *vocab))
+      Warn(*warning);
   }
-  if (loaded.overflows > 0) {
-    Warn({Cat(Counted(loaded.overflows, "value"), " overflowed float16 and became infinity")});
-  }
-  return Run{std::move(model), std::move(loaded), arguments.place, elapsed.count()};
+  if (loaded.overflows > 0)
+    Warn(Cat(Counted(loaded.overflows, "value"), " overflowed float16 and became infinity"));
+  return Run{std::move(model), std::move(loaded), arguments.place, elapsed.count(),
+             options.use_io_uring};
+}
+
+absl::StatusOr<Outcome> RunConversion(decltype(&frontend::ConvertFiles) convert,
+                                      const Arguments& arguments) {
+  ProgressBar bar;
+  frontend::ConvertRequest request = arguments.convert;
+  request.in = arguments.model;
+  request.out = arguments.other;
+  request.opening = OpeningOf(arguments);
+  request.layer_names = arguments.layer_names;
+  request.options.indexed = !arguments.plain;
+  request.options.vocab_mode = VocabModeOf(arguments);
+  request.options.progress = bar.Callback();
+  if (arguments.rename) request.options.rename = {*arguments.rename, arguments.keep_heads};
+  request.open_model = std::bind_front(OpenUnlessUrl, arguments.model);
+  request.warn = [&bar](const std::string& warning) {
+    bar.Erase();
+    Warn(warning);
+    return absl::OkStatus();
+  };
+
+  LC_ASSIGN_OR_RETURN(const frontend::ConvertResult result, convert(request));
+  const auto& [input, output, converted] = result;
+  if (output.is_stream && !request.options.dry_run) return Outcome();  // stdout has the file.
+  return Outcome{arguments.json ? ConvertedAsJson(input, converted, output.path)
+                                : ConvertedAsText(converted, output.path, request.options)};
 }
 
 }  // namespace
 
-void Warn(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings)
-    std::cerr << "loadcombine: warning: " << warning << '\n';
-}
+void Warn(const std::string& warning) { std::cerr << "loadcombine: warning: " << warning << '\n'; }
 
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Model model, OpenInAnyFloatingType(arguments.model, arguments));
@@ -125,50 +141,11 @@ absl::StatusOr<Outcome> RunLoad(const Arguments& arguments) {
 }
 
 absl::StatusOr<Outcome> RunConvert(const Arguments& arguments) {
-  const OutputFormat format = OutputFormatFor(arguments.other);
-  TaggerExportOptions tagger = arguments.tagger;
-  tagger.vocabs = {arguments.vocab_files.begin(), arguments.vocab_files.end()};
-  tagger.opening = OpeningOf(arguments, false);
-  LC_ASSIGN_OR_RETURN(const Model model,
-                      AsksForExport(tagger)
-                          ? ExportTagger(arguments.model, tagger)
-                          : Open(arguments.model, arguments, format != OutputFormat::kCombined));
-  LC_ASSIGN_OR_RETURN(const OutputPath out, ResolveOutput(arguments.model, arguments.other));
-  if (AsksForExport(tagger))
-    LC_RETURN_IF_ERROR(CheckExportOutput(arguments.model, tagger, out.path));
-  ProgressBar bar;
-  ConvertOptions options{.indexed = !arguments.plain,
-                         .dtype = arguments.dtype,
-                         .keep_dtype = arguments.keep_dtype,
-                         .vocab_mode = VocabModeOf(arguments),
-                         .metadata = arguments.metadata,
-                         .for_program = arguments.for_program,
-                         .must_fit_program = out.is_the_input,
-                         .dry_run = arguments.dry_run,
-                         .progress = bar.Callback()};
-  if (arguments.rename) options.rename = {*arguments.rename, arguments.keep_heads};
-  for (const auto& [name, file] : arguments.vocab_files) {
-    if (AsksForExport(tagger)) break;
-    LC_ASSIGN_OR_RETURN(options.vocabs[name], ReadVocabFile(file, arguments.limits));
-    Warn(DroppedTokenWarnings(Printable(file), options.vocabs[name]));
-  }
-  if (arguments.tokenizer) {
-    if (!out.is_the_input && IsSameFile(*arguments.tokenizer, out.path))
-      return InvalidArgument(Printable(out.path.native()),
-                             ": the tokenizer is read from this; write to another file");
-    LC_ASSIGN_OR_RETURN(const Tokenizer tokenizer,
-                        Tokenizer::Load(*arguments.tokenizer, {.limits = arguments.limits}));
-    Warn(tokenizer.warnings());
-    LC_ASSIGN_OR_RETURN(options.attachments.emplace_back(), tokenizer.Pack());
-  }
-  LC_ASSIGN_OR_RETURN(const Converted converted,
-                      WithAdvice(model, Convert(model, out.path, options)));
-  bar.Erase();
-  Warn(converted.warnings);
-  if (converted.overflows > 0) Warn({"--keep-dtype PATTERN leaves a tensor as it is"});
-  if (out.is_stream && !options.dry_run) return Outcome();  // A report would spoil stdout.
-  return Outcome{arguments.json ? ConvertedAsJson(model, converted, out.path)
-                                : ConvertedAsText(converted, out.path, options)};
+  return RunConversion(frontend::ConvertFiles, arguments);
+}
+
+absl::StatusOr<Outcome> RunExportTagger(const Arguments& arguments) {
+  return RunConversion(frontend::ExportTaggerFiles, arguments);
 }
 
 absl::StatusOr<Outcome> RunDiff(const Arguments& arguments) {

@@ -4,11 +4,12 @@
 #include <absl/status/statusor.h>
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "frontend/convert_files.h"
 #include "loadcombine/serialize/load.h"
-#include "loadcombine/tagger/export.h"
 #include "loadcombine/tokenizer/conditioner.h"
 
 namespace loadcombine::cli {
@@ -56,30 +57,30 @@ struct Arguments {
   LoadMode mode = LoadMode::kAuto;
   bool fp16 = false;
   bool no_verify = false;
+  bool no_io_uring = false;
   std::vector<std::string> only;
 
-  std::map<std::string, std::string> vocab_files;
-  Metadata metadata;
-  std::optional<std::string> tokenizer;
-  TaggerExportOptions tagger;
+  frontend::ConvertRequest convert;  // The options that only convert and export-tagger have.
   std::optional<std::string> rename;
-  std::optional<std::string> for_program;
-  std::optional<DataType> dtype;
-  std::vector<std::string> keep_dtype;
   std::optional<bool> keep_heads;
   bool plain = false;
-  bool dry_run = false;
 
   TextArguments text;
   std::string shell;
 };
 
-void Warn(const std::vector<std::string>& warnings);
+void Warn(const std::string& warning);
 
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments);
 absl::StatusOr<Outcome> RunVerify(const Arguments& arguments);
 absl::StatusOr<Outcome> RunLoad(const Arguments& arguments);
 absl::StatusOr<Outcome> RunConvert(const Arguments& arguments);
+absl::StatusOr<Outcome> RunExportTagger(const Arguments& arguments);
 absl::StatusOr<Outcome> RunDiff(const Arguments& arguments);
+
+// These read text, and print their results as they go.
+absl::StatusOr<Outcome> RunTokenize(const Arguments& arguments);
+absl::StatusOr<Outcome> RunCondition(const Arguments& arguments);
+absl::StatusOr<Outcome> RunTag(const Arguments& arguments);
 
 }  // namespace loadcombine::cli

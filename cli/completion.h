@@ -8,10 +8,10 @@
 
 namespace loadcombine::cli {
 
-// The first argument of such a question. The words typed so far follow, the last perhaps empty.
+// The first argument of a completion request. The words typed so far follow; the last may be empty.
 inline constexpr std::string_view kCompleteWord = "__complete";
 
-// What the last word could become, one on each line. With none, the shell offers files.
+// The completions of the last word, one on each line. With none, the shell offers files.
 std::string Completions(const CLI::App& app, std::span<const std::string> words);
 
 absl::StatusOr<Outcome> RunCompletion(const Arguments& arguments);

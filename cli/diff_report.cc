@@ -1,10 +1,10 @@
-#include "cli/diff_report.h"
-
+// What diff prints.
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 #include <map>
 
+#include "cli/report.h"
 #include "cli/table.h"
 #include "convert/json/json.h"
 #include "core/status.h"
@@ -62,7 +62,7 @@ std::string DtypeLines(const Comparison& comparison) {
   return lines;
 }
 
-// Nothing if no difference has any of that measure.
+// Empty if the measure is zero for every difference.
 template <typename Measure>
 std::string WorstLine(const Comparison& comparison, const char* title, Measure measure) {
   const Difference& worst = *std::ranges::max_element(comparison.differences, {}, measure);

@@ -15,6 +15,7 @@ namespace {
 
 using Answer = absl::FunctionRef<absl::StatusOr<std::string>(const TextBatch&)>;
 
+// If the batch fails, bisects it to find the first bad text, and prints the answers before it.
 absl::Status AnswerBatch(const TextBatch& batch, Answer answer) {
   const absl::StatusOr<std::string> text = answer(batch);
   if (text.ok()) {
@@ -24,17 +25,18 @@ absl::Status AnswerBatch(const TextBatch& batch, Answer answer) {
   if (batch.texts.size() == 1) {
     constexpr absl::string_view kNumberInBatch = "text 0: ";
     const absl::string_view message = absl::StripPrefix(text.status().message(), kNumberInBatch);
-    return {text.status().code(), Cat(batch.PlaceOf(0), ": ", message)};
+    return WithMessage(text.status(), Cat(batch.LabelOf(0), ": ", message));
   }
   const std::size_t half = batch.texts.size() / 2;
   LC_RETURN_IF_ERROR(AnswerBatch({batch.texts.first(half), batch.noun, batch.first}, answer));
   return AnswerBatch({batch.texts.subspan(half), batch.noun, batch.first + half}, answer);
 }
 
-// Adds what has come to `pending`. False at the end.
+// Appends the available input to `pending`. Returns false at the end of the input.
 absl::StatusOr<bool> ReadMore(std::string& pending) {
-  constexpr std::size_t kMaxAtOnce = 1 << 20, kLongestLine = 1 << 30;
-  if (pending.size() > kLongestLine) return InvalidArgument("a line is longer than 1 GiB");
+  constexpr std::size_t kMaxAtOnce = 1 << 20;
+  constexpr std::size_t kMaxLineBytes = 1 << 30;
+  if (pending.size() > kMaxLineBytes) return OverLimit("a line is longer than 1 GiB");
   const std::size_t before = pending.size();
   pending.resize(before + kMaxAtOnce);
   ssize_t count = 0;
@@ -47,27 +49,31 @@ absl::StatusOr<bool> ReadMore(std::string& pending) {
 
 }  // namespace
 
-std::string TextBatch::PlaceOf(std::size_t i) const { return Cat(noun, " ", first + i); }
+std::string TextBatch::LabelOf(std::size_t i) const { return Cat(noun, " ", first + i); }
 
 absl::Status AnswerEach(const std::vector<std::string>& arguments, Answer answer) {
   std::vector<std::string_view> texts(arguments.begin(), arguments.end());
   if (!texts.empty()) return AnswerBatch({texts, "text", 1}, answer);
+
   std::string pending;
   std::size_t number = 1;
   for (bool is_open = true; is_open;) {
     const std::size_t searched = pending.size();
     LC_ASSIGN_OR_RETURN(is_open, ReadMore(pending));
     if (is_open && pending.find('\n', searched) == pending.npos) continue;
+
+    // Only complete lines are answered, until the input ends.
     const std::size_t whole = is_open ? pending.rfind('\n') + 1 : pending.size();
     std::string_view rest(pending.data(), whole);
     if (number == 1) rest = WithoutByteOrderMark(rest);
     if (number == 1 && rest.find('\0') != rest.npos)
-      Warn({"standard input has zero bytes; it may be UTF-16, and not UTF-8"});
+      Warn("standard input has zero bytes; it may be UTF-16, and not UTF-8");
     for (texts.clear(); !rest.empty();) {
       std::string_view& line = texts.emplace_back(rest.substr(0, rest.find('\n')));
       rest.remove_prefix(std::min(rest.size(), line.size() + 1));
       if (line.ends_with('\r')) line.remove_suffix(1);
     }
+
     if (!texts.empty()) LC_RETURN_IF_ERROR(AnswerBatch({texts, "line", number}, answer));
     number += texts.size();
     pending.erase(0, whole);

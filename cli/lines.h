@@ -16,11 +16,11 @@ struct TextBatch {
   std::string_view noun;  // "line" or "text".
   std::size_t first;      // The number of texts[0], from 1.
 
-  std::string PlaceOf(std::size_t i) const;
+  std::string LabelOf(std::size_t i) const;  // Such as "line 7".
 };
 
-// Prints what `answer` gives for each batch. A batch is all the lines that have come so far, so a
-// file is worked on by many threads and a person at a terminal gets each answer at once. After a
+// Prints what `answer` gives for each batch. A batch is all the lines that are available, so a
+// file is processed by many threads and a person at a terminal gets each answer at once. After a
 // failure, the answers for all earlier texts have been printed.
 absl::Status AnswerEach(const std::vector<std::string>& arguments,
                         absl::FunctionRef<absl::StatusOr<std::string>(const TextBatch&)> answer);

@@ -10,7 +10,7 @@
 namespace loadcombine::cli {
 namespace {
 
-enum ExitStatus { kFine = 0, kBadInput = 1, kWrongUsage = 2 };
+enum ExitStatus { kSuccess = 0, kBadInput = 1, kWrongUsage = 2 };
 
 ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
   absl::Status status = outcome.status();
@@ -18,7 +18,7 @@ ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
     status = SystemError(errno, "cannot write the result");
   }
   if (!status.ok()) std::cerr << "loadcombine: " << status.message() << '\n';
-  return status.ok() && !outcome->found_differences ? kFine : kBadInput;
+  return status.ok() && !outcome->found_differences ? kSuccess : kBadInput;
 }
 
 ExitStatus Main(const std::vector<std::string>& words) {
@@ -34,7 +34,7 @@ ExitStatus Main(const std::vector<std::string>& words) {
   try {
     ParseLiterally(app, words);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kFine : kWrongUsage;
+    return app.exit(error) == 0 ? kSuccess : kWrongUsage;
   }
   if (arguments.run == nullptr) {
     std::cerr << app.help();

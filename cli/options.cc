@@ -4,7 +4,6 @@
 
 #include "cli/command.h"
 #include "cli/completion.h"
-#include "cli/text_commands.h"
 #include "convert/transform/rename/presets.h"
 #include "loadcombine/core/version.h"
 
@@ -13,7 +12,7 @@ namespace {
 
 constexpr const char* kOverview =
     R"(A model is its parameter file, its program file, their common prefix, their folder,
-a safetensors, PyTorch or .pdparams checkpoint, a tar, tar.gz or zip archive,
+a safetensors, PyTorch, .pdparams, .npy or .npz checkpoint, a tar, tar.gz or zip archive,
 a name in the Hugging Face cache, or - for standard input.
 
 Examples:
@@ -67,7 +66,7 @@ void DescribeLoad(const Command& load, Arguments& arguments) {
   load.AddChoice(
       "--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
       "copy reads through the page cache, and direct around it; map gives views of the file");
-  load->add_flag("--no-verify", arguments.no_verify, "Do not check an indexed file's payloads");
+  load->add_flag("--no-verify", arguments.no_verify, "Skip an indexed file's payload checksums");
   load->add_option("--only", arguments.only,
                    "Load only the records whose names match; may be repeated")
       ->type_name("PATTERN")
@@ -76,44 +75,66 @@ void DescribeLoad(const Command& load, Arguments& arguments) {
                     "model/ --mode map --only 'conv2d_*'"});
 }
 
+// The options that convert and export-tagger share.
+void DescribeWriting(const Command& command, Arguments& arguments) {
+  ConvertOptions& options = arguments.convert.options;
+  command.AddChoice("--dtype", "float64|float32|float16|bfloat16|float8_e4m3fn|float8_e5m2",
+                    options.dtype, ParseFloatingType, "Cast floating-point tensors");
+  command
+      ->add_option("--keep-dtype", options.keep_dtype,
+                   "Do not cast the tensors whose names match; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false)
+      ->needs("--dtype");
+  command.AddPairs("--metadata", "KEY=VALUE", options.metadata, "Store a string");
+  command->add_flag("--dry-run", options.dry_run, "Print what would happen, and write nothing");
+}
+
+// `group` is their heading in the help.
+void DescribeTaggerParts(const Command& command, TaggerExportOptions& tagger, const char* group) {
+  command.AddFile("--navec", "PACK", tagger.navec, "The navec pack with the tagger's embeddings")
+      ->group(group);
+  command
+      ->add_option("--eps", tagger.eps, "The epsilon of a state dict's batch norms (default: 1e-5)")
+      ->type_name("X")
+      ->group(group);
+  command->add_option("--padding", tagger.padding, "Check that its convolutions have this padding")
+      ->type_name("N")
+      ->group(group);
+  command->add_option("--navec-id", tagger.navec_id, "Check that the navec pack has this id")
+      ->type_name("ID")
+      ->group(group);
+}
+
+void DescribeExportTagger(const Command& command, Arguments& arguments) {
+  command.AddOpeningOptions();
+  command.AddPath("IN", arguments.model,
+                  "A slovnet pack, or a state dict in any checkpoint format");
+  command.AddPath("OUT", arguments.other, "The combined file to write");
+  DescribeWriting(command, arguments);
+  DescribeTaggerParts(command, arguments.convert.tagger, "Options");
+  command.AddPairs(
+      "--vocab", "NAME=FILE", arguments.convert.vocab_files,
+      "A state dict's vocabularies: shape, tag or rel, and word if there is no --navec");
+  command.AddExamples(
+      {"slovnet_ner_news_v1.tar ner.pdiparams --navec navec_news_v1.tar",
+       "last.pt ner.pdiparams --navec navec.tar --vocab shape=shapes.txt --vocab tag=tags.txt"});
+}
+
 void DescribeConvert(const Command& convert, Arguments& arguments) {
+  frontend::ConvertRequest& request = arguments.convert;
   convert.AddOpeningOptions();
   convert.AddPath("IN", arguments.model, "The model to read");
   convert.AddPath(
       "OUT", arguments.other,
       "The file to write, or IN again: .safetensors, .pdparams, or else a combined file");
-  CLI::Option* plain =
-      convert->add_flag("--plain", arguments.plain, "Write Paddle's exact bytes, with no index");
-  convert.AddChoice("--dtype", "float64|float32|float16|bfloat16|float8_e4m3fn|float8_e5m2",
-                    arguments.dtype, ParseFloatingType, "Cast floating-point tensors");
-  convert
-      ->add_option("--keep-dtype", arguments.keep_dtype,
-                   "Do not cast the tensors whose names match; may be repeated")
-      ->type_name("PATTERN")
-      ->allow_extra_args(false)
-      ->needs("--dtype");
-  convert.AddPairs("--vocab", "NAME=FILE", arguments.vocab_files,
+  DescribeWriting(convert, arguments);
+  convert.AddPairs("--vocab", "NAME=FILE", request.vocab_files,
                    "Add or replace a vocabulary, from vocab.txt or vocab.json");
-  convert.AddPairs("--metadata", "KEY=VALUE", arguments.metadata, "Store a string")
-      ->excludes(plain);
-  convert
-      ->add_option("--tokenizer", arguments.tokenizer,
-                   "Store a whole tokenizer, from anything that tokenize takes")
-      ->type_name("SOURCE")
-      ->excludes(plain);
-  TaggerExportOptions& tagger = arguments.tagger;
-  const auto set_navec = [&tagger](const std::string& path) { tagger.navec = path; };
-  convert
-      ->add_option_function<std::string>(
-          "--navec", set_navec,
-          "Export IN, a slovnet pack or state dict, as a tagger with these embeddings")
-      ->type_name("PACK");
-  convert->add_option("--eps", tagger.eps, "Of a state dict's batch norms (default: 1e-5)")
-      ->type_name("X");
-  convert->add_option("--padding", tagger.padding, "Of its convolutions, to be checked")
-      ->type_name("N");
-  convert->add_option("--navec-id", tagger.navec_id, "Of the embeddings that it was trained with")
-      ->type_name("ID");
+  convert.AddFile("--tokenizer", "SOURCE", request.tokenizer,
+                  "Store a whole tokenizer, from anything that tokenize takes");
+  convert->add_flag("--plain", arguments.plain, "Write Paddle's exact bytes, with no index")
+      ->excludes("--metadata", "--tokenizer");
   convert.AddExactVocab();
   CLI::Option* rename =
       convert
@@ -122,18 +143,15 @@ void DescribeConvert(const Command& convert, Arguments& arguments) {
           ->type_name("PRESET|FILE");
   convert
       .AddEither("--keep-heads,!--drop-heads", arguments.keep_heads,
-                 "Overrule the table on the pre-training heads")
+                 "Keep or drop the pre-training heads, whatever the rules say")
       ->needs(rename);
-  convert
-      ->add_option("--for", arguments.for_program,
-                   "Write the variables of this Paddle program, so that it loads OUT")
-      ->type_name("PROGRAM");
-  convert->add_flag("--dry-run", arguments.dry_run, "Print what would happen, and write nothing");
+  convert.AddFile("--for", "PROGRAM", request.options.for_program,
+                  "Write the variables of this Paddle program, so that it loads OUT");
+  DescribeTaggerParts(convert, request.tagger, "Options that run export-tagger instead");
   convert.AddExamples({"model/ model/   # adds names and checksums; Paddle still reads it",
                        "model/ half.pdiparams --dtype float16", "model/ weights.safetensors",
                        "FacebookAI/roberta-base bert.pdiparams --rename auto",
-                       "bert/ bert.pdiparams --tokenizer bert/",
-                       "slovnet_ner_news_v1.tar ner.pdiparams --navec navec_news_v1.tar"});
+                       "bert/ bert.pdiparams --tokenizer bert/"});
 }
 
 void DescribeTextInput(const Command& command, Arguments& arguments) {
@@ -159,18 +177,18 @@ void DescribeTokenize(const Command& tokenize, Arguments& arguments) {
   CLI::Option* length =
       tokenize
           ->add_option("--max-length", text.max_length,
-                       "Cut at N tokens, or with 0 never, whatever the tokenizer says")
+                       "Truncate to N tokens, overriding the tokenizer; 0 never truncates")
           ->type_name("N")
           ->check(CLI::Range(0, INT32_MAX).description(""));
   tokenize->add_flag("--pad", text.pad, "Pad to that length")->needs(length);
-  tokenize->add_flag("--pairs", text.pairs, "Each text is two, with a tab between");
-  tokenize->add_flag("--no-special", text.no_special, "Leave out [CLS], </s> and their kind");
+  tokenize->add_flag("--pairs", text.pairs, "Each text is a pair, separated by a tab");
+  tokenize->add_flag("--no-special", text.no_special, "Leave out special tokens such as [CLS]");
   tokenize->add_flag("--decode", text.decode,
                      "Turn lists of ids back into text, with controls escaped; --json is exact");
   tokenize.AddChoice("--clean", "none|whitespace|lower|canonicalize", text.tokenizer.cleaning,
-                     CleaningFromName, "Repair each text first");
+                     CleaningFromName, "Clean each text first");
   tokenize.AddEither("--lowercase,!--cased", text.tokenizer.lowercase,
-                     "For a bare WordPiece vocabulary, overrule what it suggests");
+                     "For a bare WordPiece vocabulary, override the detected casing");
   tokenize->add_option("--vocabulary", text.tokenizer.vocabulary, "Use this record of a model")
       ->type_name("KEY");
   tokenize->add_flag("--template", text.show_template,
@@ -190,10 +208,8 @@ void DescribeCondition(const Command& condition, Arguments& arguments) {
       ->type_name("FILE");
   condition->add_option("--type-tokens", text.type_tokens, "A YAML list of tokens, for --info")
       ->type_name("FILE");
-  const auto set_pinyin = [&options](const std::string& folder) { options.pinyin = folder; };
   CLI::Option* pinyin =
-      condition->add_option_function<std::string>("--pinyin", set_pinyin, "The folder of pypinyin")
-          ->type_name("DIR");
+      condition.AddFile("--pinyin", "DIR", options.pinyin, "The folder of pypinyin");
   condition->add_flag("--keep-han", options.keep_han, "Do not write Han characters as pinyin")
       ->excludes(pinyin);
   condition.AddEither("--legacy,!--no-legacy", options.legacy,
@@ -202,17 +218,17 @@ void DescribeCondition(const Command& condition, Arguments& arguments) {
       ->type_name("N")
       ->check(CLI::Range(1, INT32_MAX).description(""));
   condition.AddChoice("--overflow", "warn|truncate|fail", options.overflow, OverflowFromName,
-                      "What a longer text does");
+                      "What to do with a longer text");
   condition.AddExamples({"tokenizer.model --added-tokens added_tokens.yaml '[verse] la la'"});
 }
 
 void DescribeTag(const Command& tag, Arguments& arguments) {
-  tag.AddPath("MODEL", arguments.model, "A tagger that convert exported");
+  tag.AddPath("MODEL", arguments.model, "A tagger that export-tagger wrote");
   DescribeTextInput(tag, arguments);
   tag->add_flag("--conllu", arguments.text.conllu, "Print CoNLL-U, for morphology and syntax")
       ->excludes("--json");
   tag.AddChoice("--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
-                "map starts soonest, but checks no checksum");
+                "map starts fastest, but verifies no checksums");
   tag.AddExamples({"ner.pdiparams --json < news.txt", "syntax.pdiparams --conllu < sentences.txt"});
 }
 
@@ -243,6 +259,8 @@ constexpr Subcommand kSubcommands[] = {
     {"condition", "Turn lyrics and prompts into a Llama model's ids", DescribeCondition,
      RunCondition},
     {"tag", "Find entities, morphology or syntax in Russian", DescribeTag, RunTag},
+    {"export-tagger", "Write a slovnet model and its embeddings as one file, for tag",
+     DescribeExportTagger, RunExportTagger},
 };
 
 void DescribeCompletion(CLI::App& completion, Arguments& arguments) {
@@ -284,8 +302,8 @@ void DescribeOptions(CLI::App& app, Arguments& arguments) {
                      arguments);
 }
 
-// CLI11 would read a text such as "[verse]" as a list, and stops heeding "--" once it has a text.
-// So such words get a zero byte in front, which no real argument can have, until they are taken.
+// CLI11 would read a text such as "[verse]" as a list, and ignores "--" once it has seen a text.
+// Such words are escaped with a leading NUL, which no real argument has, and restored when stored.
 void ParseLiterally(CLI::App& app, std::vector<std::string> words) {
   const auto restore = [](const std::string& word) {
     return word.substr(word.starts_with('\0') ? 1 : 0);

@@ -10,7 +10,7 @@ namespace loadcombine::cli {
 // Declares them all on `app`. Parsing then fills in `arguments`, which must outlive it.
 void DescribeOptions(CLI::App& app, Arguments& arguments);
 
-// Like app.parse, but a text is never taken for a list, nor after "--" for an option.
+// Like app.parse, but no word is parsed as a list, and none after "--" as an option.
 void ParseLiterally(CLI::App& app, std::vector<std::string> words);
 
 }  // namespace loadcombine::cli

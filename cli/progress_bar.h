@@ -1,4 +1,4 @@
-// A bar on stderr, shown only on a terminal and only once the work has proved long.
+// A bar on stderr, shown only on a terminal and only if the work takes a while.
 #pragma once
 
 #include <chrono>
@@ -14,7 +14,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { Erase(); }
 
-  // For a load or conversion that ends before the bar does.
+  // The bar must outlive the load or conversion that gets this.
   std::function<bool(const Progress&)> Callback();
   void Erase();
 

@@ -42,7 +42,7 @@ std::string Contents(std::span<const Record> records) {
   return Cat(vocabs == 0 ? tensors : both, ", ", ReadableSize(PayloadBytes(records)));
 }
 
-std::string ProgramNote(const Model& model, std::string_view with, std::string_view without) {
+std::string ProgramClause(const Model& model, std::string_view with, std::string_view without) {
   return model.program ? Cat(with, Printable(model.program->native())) : std::string(without);
 }
 
@@ -58,7 +58,7 @@ std::string ShapeCell(const Record& record) {
 
 using Files = std::set<const ByteSource*>;
 
-// A payload that does not lie in one of `files` as it is has no offset.
+// A payload has an offset only if it is stored verbatim in one of `files`.
 Json EntryOf(const Record& record, const Files& files, bool names_file) {
   Json::Members entry = {
       {"name", record.name},
@@ -129,9 +129,9 @@ std::string TableOf(std::span<const Record> records) {
 }
 
 std::string MetadataLine(const std::string& key, std::string_view value) {
-  constexpr std::size_t kLongestShown = 200;
-  if (value.size() <= kLongestShown) return Cat(Printable(key), " = ", Printable(value), "\n");
-  return Cat(Printable(key), " = ", Printable(value.substr(0, kLongestShown / 4)), "... (",
+  constexpr std::size_t kMaxShownBytes = 200;
+  if (value.size() <= kMaxShownBytes) return Cat(Printable(key), " = ", Printable(value), "\n");
+  return Cat(Printable(key), " = ", Printable(value.substr(0, kMaxShownBytes / 4)), "... (",
              ReadableSize(value.size()), "; --json has it all)\n");
 }
 
@@ -151,8 +151,8 @@ std::string IndexAsText(const Model& model, std::span<const Record> records) {
   std::string text = TableOf(records);
   for (const auto& [key, value] : MetadataOf(model, records)) text += MetadataLine(key, value);
   return Cat(text, Contents(records),
-             format == "plain" ? ProgramNote(model, "; names from ", "; no program names them")
-                               : Cat("; ", format, ProgramNote(model, ", and as named by ", "")),
+             format == "plain" ? ProgramClause(model, "; names from ", "; no program names them")
+                               : Cat("; ", format, ProgramClause(model, ", and as named by ", "")),
              "\n");
 }
 
@@ -172,15 +172,17 @@ std::string IndexAsJson(const Model& model, std::span<const Record> records) {
 
 std::string VerifyAsText(const Run& run) {
   const std::string_view format = FormatOf(run.model, run.loaded.records);
-  const bool has_sums = format == "indexed" || InfoOf(run.model).verify_checksums;
+  const bool has_checksums =
+      std::ranges::any_of(run.loaded.records, [](const Record& r) { return r.seal != nullptr; }) ||
+      InfoOf(run.model).verify_checksums;
   return Cat("OK: ", Contents(run.loaded.records),
-             ProgramNote(run.model, ", as expected by ",
-                         format != "plain"
-                             ? ""
-                             : "; with no program to count them, missing records would not show"),
-             has_sums ? "\nEvery checksum holds."
-                      : Cat("\n", format == "plain" ? "A " : "This ", format,
-                            " file has no checksums, so only its structure was checked."),
+             ProgramClause(run.model, ", as expected by ",
+                           format != "plain"
+                               ? ""
+                               : "; with no program to count them, missing records would not show"),
+             has_checksums ? "\nEvery checksum holds."
+                           : Cat("\n", format == "plain" ? "A " : "This ", format,
+                                 " file has no checksums, so only its structure was checked."),
              "\nDigest: ", run.loaded.digest, "\n");
 }
 
@@ -225,7 +227,9 @@ std::string LoadAsJson(const Run& run) {
                   {"seconds", run.seconds},
                   {"step_seconds", steps},
                   {"page_seconds", Seconds(report.page_time)},
-                  {"bytes_per_second", BytesPerSecond(run)}});
+                  {"bytes_per_second", BytesPerSecond(run)},
+                  {"use_io_uring", Json::Bool(run.use_io_uring)},
+                  {"is_reload", Json::Bool(report.is_reload)}});
 }
 
 std::string ConvertedAsText(const Converted& converted, const std::filesystem::path& out,
@@ -237,17 +241,17 @@ std::string ConvertedAsText(const Converted& converted, const std::filesystem::p
   }
   const auto dropped = std::count_if(converted.changes.begin(), converted.changes.end(),
                                      [](const Change& change) { return !change.to; });
-  const bool is_combined = OutputFormatFor(out) == OutputFormat::kCombined;
-  return Cat(text, options.dry_run ? "Would write " : "Wrote ", Printable(out.native()), ": ",
-             Contents(converted.records),
-             !is_combined      ? ""
-             : options.indexed ? ", indexed"
-                               : ", plain",
-             converted.program ? ", for " + Printable(converted.program->native()) : "",
-             options.rename ? Cat("; ", std::ssize(converted.changes) - dropped,
-                                  " renamed or changed, ", dropped, " dropped")
-                            : "",
-             "\n");
+
+  text += Cat(options.dry_run ? "Would write " : "Wrote ", Printable(out.native()), ": ",
+              Contents(converted.records));
+  if (OutputFormatFor(out) == OutputFormat::kCombined)
+    text += options.indexed ? ", indexed" : ", plain";
+  if (converted.program) text += ", for " + Printable(converted.program->native());
+  if (options.rename) {
+    text += Cat("; ", std::ssize(converted.changes) - dropped, " renamed or changed, ", dropped,
+                " dropped");
+  }
+  return text + "\n";
 }
 
 std::string ConvertedAsJson(const Model& model, const Converted& converted,
@@ -265,20 +269,6 @@ std::string ConvertedAsJson(const Model& model, const Converted& converted,
                  {{"output", std::string_view(out.native())},
                   {"overflows", converted.overflows},
                   {"changes", changes}});
-}
-
-std::vector<std::string> DroppedTokenWarnings(const std::string& where, const Vocab& vocab) {
-  constexpr std::size_t kExamples = 3;
-  constexpr std::size_t kLongestExample = 40;
-  const std::span<const DroppedToken> dropped = vocab.dropped();
-  if (dropped.empty()) return {};
-  std::string text = Cat(where, ": dropped ", Counted(dropped.size(), "token"), ":");
-  for (const DroppedToken& token : dropped.first(std::min(kExamples, dropped.size()))) {
-    text += Cat(" \"", Printable(token.bytes.substr(0, kLongestExample)), "\" (id ", token.id, ", ",
-                NameOf(token.reason), ")");
-  }
-  return {Cat(text, dropped.size() > kExamples ? " and more" : "",
-              vocab.mode() == VocabMode::kNfd ? "; --exact-vocab keeps tokens as stored" : "")};
 }
 
 }  // namespace loadcombine::cli

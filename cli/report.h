@@ -5,6 +5,7 @@
 #include <string>
 
 #include "loadcombine/convert/convert.h"
+#include "loadcombine/convert/diff.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::cli {
@@ -14,6 +15,7 @@ struct Run {
   Loaded loaded;
   Place place;
   double seconds = 0;
+  bool use_io_uring = true;
 };
 
 std::string IndexAsText(const Model& model, std::span<const Record> records);
@@ -28,7 +30,7 @@ std::string ConvertedAsText(const Converted& converted, const std::filesystem::p
 std::string ConvertedAsJson(const Model& model, const Converted& converted,
                             const std::filesystem::path& out);
 
-// One warning if the vocabulary lost tokens, and otherwise none.
-std::vector<std::string> DroppedTokenWarnings(const std::string& where, const Vocab& vocab);
+std::string ComparisonAsText(const Comparison& comparison);
+std::string ComparisonAsJson(const Comparison& comparison);
 
 }  // namespace loadcombine::cli

@@ -11,7 +11,7 @@
 namespace loadcombine::cli {
 namespace {
 
-// On a terminal, where a Han character takes two and a combining mark none.
+// The display width: a Han character takes two columns, and a combining mark none.
 std::size_t ColumnsOf(std::string_view text) {
   std::size_t columns = 0;
   for (const wchar_t c : ToWide(text)) columns += c < 0x80 ? 1 : utf8proc_charwidth(c);

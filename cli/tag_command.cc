@@ -1,6 +1,7 @@
+// The subcommand tag.
+#include "cli/commands.h"
 #include "cli/lines.h"
 #include "cli/table.h"
-#include "cli/text_commands.h"
 #include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/tagger/tagger.h"
@@ -56,7 +57,7 @@ std::string TaggedAsTable(const Tagged& tagged, std::string_view text, TaggerKin
   return (tagged.words.empty() ? "" : table.Render()) + "\n";
 }
 
-// As it is, unless it has a character that could break a line or drive a terminal.
+// A CoNLL-U field. It is escaped only if it has a control character.
 std::string Field(std::string_view text) {
   const std::wstring wide = ToWide(text);
   const bool has_control =
@@ -90,7 +91,7 @@ absl::StatusOr<Outcome> RunTag(const Arguments& arguments) {
                    {arguments.mode == LoadMode::kAuto ? LoadMode::kCopy : arguments.mode,
                     arguments.limits}));
   if (arguments.text.conllu && tagger.kind() == TaggerKind::kEntities)
-    return InvalidArgument("CoNLL-U is for morphology and syntax, and this model finds entities");
+    return Mismatched("CoNLL-U is for morphology and syntax, and this model finds entities");
   const auto format = arguments.json          ? TaggedAsJson
                       : arguments.text.conllu ? TaggedAsConllu
                                               : TaggedAsTable;

@@ -1,9 +1,11 @@
-#include "cli/text_commands.h"
-
+// The subcommands tokenize and condition.
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
+#include <algorithm>
+
+#include "cli/commands.h"
 #include "cli/lines.h"
 #include "cli/table.h"
 #include "convert/json/json.h"
@@ -75,7 +77,7 @@ EncodeOptions OptionsFor(const Tokenizer& tokenizer, const Arguments& arguments)
   }
   if (text.pad)
     options.padding = Padding{.length = text.max_length, .side = tokenizer.sides().padding};
-  // The longest of a batch would depend on how the lines happen to arrive.
+  // Padding to the longest text of a batch would depend on how the lines happen to arrive.
   if (options.padding && !options.padding->length) options.padding.reset();
   return options;
 }
@@ -93,8 +95,8 @@ absl::Status EncodeAll(const Tokenizer& tokenizer, const Arguments& arguments) {
         std::string out;
         for (const Encoding& each : encodings) {
           if (keeps_excess && each.excess > 0) {
-            Warn({Cat(batch.PlaceOf(&each - encodings.data()), " has ", each.ids.size(),
-                      " tokens, which is ", each.excess, " more than max_len")});
+            Warn(Cat(batch.LabelOf(&each - encodings.data()), " has ", each.ids.size(),
+                     " tokens, which is ", each.excess, " more than max_len"));
           }
           out += arguments.json           ? EncodingAsJson(each, tokenizer, arguments.text, options)
                  : arguments.text.explain ? EncodingAsTable(each, tokenizer)
@@ -141,9 +143,9 @@ std::string Summary(const Tokenizer& tokenizer, bool as_json, const Json::Member
   return text;
 }
 
-absl::StatusOr<Outcome> Use(const Tokenizer& tokenizer, const Arguments& arguments,
-                            const Json::Members& more = {}) {
-  Warn(tokenizer.warnings());
+absl::StatusOr<Outcome> RunWithTokenizer(const Tokenizer& tokenizer, const Arguments& arguments,
+                                         const Json::Members& more = {}) {
+  std::ranges::for_each(tokenizer.warnings(), Warn);
   const TextArguments& text = arguments.text;
   if (text.save) {
     LC_ASSIGN_OR_RETURN(Attachment packed, tokenizer.Pack());
@@ -166,7 +168,7 @@ absl::StatusOr<Outcome> RunTokenize(const Arguments& arguments) {
   TokenizerOptions options = arguments.text.tokenizer;
   options.limits = arguments.limits;
   LC_ASSIGN_OR_RETURN(const Tokenizer tokenizer, Tokenizer::Load(arguments.model, options));
-  return Use(tokenizer, arguments);
+  return RunWithTokenizer(tokenizer, arguments);
 }
 
 absl::StatusOr<Outcome> RunCondition(const Arguments& arguments) {
@@ -181,10 +183,10 @@ absl::StatusOr<Outcome> RunCondition(const Arguments& arguments) {
   }
   LC_ASSIGN_OR_RETURN(const Conditioner conditioner, Conditioner::Load(arguments.model, options));
   if (text.save && conditioner.lacks_pinyin_tables())
-    Warn({"there is no --pinyin, so a text with Han characters will be an error"});
-  return Use(conditioner, arguments,
-             {{"type_token_ids", conditioner.type_token_ids()},
-              {"structure_ids", conditioner.structure_ids()}});
+    Warn("there is no --pinyin, so a text with Han characters will be an error");
+  return RunWithTokenizer(conditioner, arguments,
+                          {{"type_token_ids", conditioner.type_token_ids()},
+                           {"structure_ids", conditioner.structure_ids()}});
 }
 
 }  // namespace loadcombine::cli

@@ -3,13 +3,11 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/converting.cc native/devices.cc native/errors.cc native/loading.cc native/module.cc
-  native/opening.cc native/remote.cc native/saving.cc native/tagging.cc native/tokenizing.cc
-  native/values.cc)
+  native/converting.cc native/loading.cc native/module.cc native/opening.cc native/remote.cc
+  native/saving.cc native/tagging.cc native/tokenizing.cc native/values.cc)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_options(nanobind-static PRIVATE -w) # Our warnings are for our code.
-target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(_native PRIVATE loadcombine::tagger loadcombine::tokenizer)
+target_link_libraries(_native PRIVATE loadcombine::frontend)
 install(TARGETS _native RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION .)
 
 # The shared libarchive would bring libxml2 and 30 MB of ICU for formats that are not read. From the

@@ -9,7 +9,7 @@ ValueError for a wrong argument, and MemoryError.
 
 from loadcombine import _native, onnxruntime, paddle, registry
 from loadcombine._conditioner import Conditioner
-from loadcombine._converting import Change, Converted, convert
+from loadcombine._converting import Change, Converted, convert, export_tagger
 from loadcombine._devices import CudaDevice, DLPackTensor
 from loadcombine._encoding import Batch, Padding, Truncation
 from loadcombine._errors import Error, LengthWarning, LoadWarning, NotFoundError
@@ -46,6 +46,7 @@ __all__ = [
     "Tokenizer",
     "Truncation",
     "convert",
+    "export_tagger",
     "load",
     "onnxruntime",
     "open",

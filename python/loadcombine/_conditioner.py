@@ -32,7 +32,7 @@ class Conditioner(Tokenizer):
     None counts as an empty text. Threads and pickling are as for any `Tokenizer`.
 
     Attributes:
-        type_token_ids: Of the type tokens that are in the vocabulary, in order.
+        type_token_ids: The ids of the type tokens that are in the vocabulary, in order.
         structure_ids: The pad id, and then those of the added tokens that look like "[verse]".
     """
 
@@ -50,7 +50,7 @@ class Conditioner(Tokenizer):
         max_len: int | None = None,
         overflow: Overflow | None = None,
     ) -> None:
-        """What is not given is as a stored conditioner has it, or else as said here.
+        """An omitted argument takes a stored conditioner's value, or else the default given here.
 
         Args:
             source: A SentencePiece model, a folder or hub name with one, or a stored conditioner.
@@ -60,8 +60,8 @@ class Conditioner(Tokenizer):
                 False keeps Han characters.
             legacy: Whether a dummy space follows each added token. As the model's config says, or
                 else true.
-            max_len: 3000.
-            overflow: What a longer text does. "warn" keeps it whole.
+            max_len: The most tokens in a text. By default 3000.
+            overflow: What happens to a longer text. "warn" keeps it whole.
 
         Raises:
             loadcombine.Error: The model, a list or the tables cannot be read.

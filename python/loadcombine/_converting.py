@@ -4,15 +4,15 @@ import os
 import pathlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
 from loadcombine import _native
 from loadcombine._errors import LoadWarning
-from loadcombine._options import Limits, limits_of
+from loadcombine._options import Limits
 from loadcombine._remote import is_url
-from loadcombine._sources import Opening, Path, Program, Source, opened
+from loadcombine._sources import Opening, Path, Program, Source, open_model
 from loadcombine._tokenizer import Tokenizer
 from loadcombine._values import to_byte_pairs, to_bytes
 
@@ -35,10 +35,10 @@ class Change:
 
 @dataclass(frozen=True)
 class Converted:
-    """The file that `convert` wrote, or in a dry run would write.
+    """The file that `convert` or `export_tagger` wrote, or in a dry run would write.
 
     Attributes:
-        names: Of its records, in order.
+        names: The names of its records, in order.
         changes: What `rename` did.
     """
 
@@ -47,9 +47,46 @@ class Converted:
     changes: list[Change]
 
 
-def _is_same_file(source: Source, out: Path) -> bool:
-    is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
-    return is_file and os.path.exists(out) and os.path.samefile(source, out)
+def _path_or_none(source: Source) -> Path | None:
+    return source if isinstance(source, str | os.PathLike) else None
+
+
+def _request(
+    path: Source,
+    out: Path,
+    opening: Opening,
+    vocabs: Mapping[str, Path] | None,
+    dtype: str | None,
+    keep_dtype: str | Iterable[str],
+    metadata: Mapping[str, str] | None,
+    dry_run: bool,
+) -> _native.ConvertRequest:
+    if is_url(out):
+        raise ValueError("a URL cannot be written to: write a file, and upload that")
+    return _native.ConvertRequest(
+        _path_or_none(path) or "",
+        out,
+        opening.native(),
+        [(to_bytes(name), file) for name, file in (vocabs or {}).items()],
+        dtype,
+        [*map(to_bytes, [keep_dtype] if isinstance(keep_dtype, str) else keep_dtype)],
+        to_byte_pairs(metadata),
+        dry_run,
+    )
+
+
+def _warn(message: str) -> None:
+    """Called from native code, which has no stack frame of its own."""
+    warnings.warn(message, LoadWarning, stacklevel=3)
+
+
+def _converted(result: "_native._Converted") -> Converted:
+    written, records, changes = result
+    return Converted(
+        written,
+        [record.key for record in records],
+        [Change(old, new, tuple(a), tuple(b), tuple(steps)) for old, new, a, b, steps in changes],
+    )
 
 
 def convert(
@@ -88,15 +125,11 @@ def convert(
         dtype: The name of a floating type for all floating tensors, such as "bfloat16".
         keep_dtype: Names or shell patterns of the tensors that `dtype` leaves as they are.
         rename: A preset's name, "auto" for the preset of the model's config, or a file of rules.
-        keep_heads: Overrules the table on the pre-training heads.
+        keep_heads: Keeps or drops the pre-training heads, whatever the rules say.
         for_program: A Paddle program whose variables are written, so that it loads `out`.
         vocabs: vocab.txt or vocab.json files to add, or to replace vocabularies with, by name.
         tokenizer: One to store whole in a combined file, or what `Tokenizer.load` takes.
-        navec: Exports `path`, a slovnet pack or state dict, as a tagger with these embeddings. A
-            state dict's `vocabs` are "shape", "tag" or "rel", and without this "word".
-        eps: Of such a state dict's batch norms. By default 1e-5.
-        padding: Of its convolutions, to be checked.
-        navec_id: Of the embeddings that it was trained with, to be checked.
+        navec, eps, padding, navec_id: With any of these, the call is one of `export_tagger`.
         metadata: Strings to carry besides the model's own.
         dry_run: Check all but the payloads, and write nothing.
         layer_names: By default true, unless `out` is a combined file.
@@ -104,44 +137,70 @@ def convert(
     Raises:
         loadcombine.Error: The model cannot be read, or cannot be written in this form.
     """
-    if is_url(out):
-        raise ValueError("a URL cannot be written to: write a file, and upload that")
     if keep_heads is not None and rename is None:
         raise ValueError("keep_heads goes with rename")
-    options = _native.ConvertOptions(
-        bool(indexed), dtype, to_byte_pairs(metadata), rename, keep_heads, for_program, dry_run
+    opening = Opening(program, entry, False, limits, storage_options)
+    request = _request(path, out, opening, vocabs, dtype, keep_dtype, metadata, dry_run)
+    request.set_conversion(
+        bool(indexed),
+        rename,
+        keep_heads,
+        for_program,
+        _path_or_none(tokenizer),
+        None if layer_names is None else bool(layer_names),
     )
-    for pattern in [keep_dtype] if isinstance(keep_dtype, str) else keep_dtype:
-        options.keep_dtype(to_bytes(pattern))
-    opening = Opening(entry=entry, limits=limits).native()
-    tagger = _native.TaggerExportOptions(navec, dict(vocabs or {}), eps, padding, navec_id, opening)
-    for name, file in ({} if tagger.is_wanted() else vocabs or {}).items():
-        if repeats := options.add_vocab_file(to_bytes(name), file, limits_of(limits)):
-            message = f"{os.fspath(file)}: dropped {repeats} of its tokens, which come again later"
-            warnings.warn(message, LoadWarning, stacklevel=2)
-    if tokenizer is not None:
-        if _is_same_file(tokenizer, out) and not _is_same_file(path, out):
-            raise ValueError(f"{out}: the tokenizer is read from this; write to another file")
-        if not isinstance(tokenizer, Tokenizer):
-            tokenizer = Tokenizer.load(tokenizer, limits=limits)
-        options.attach(tokenizer._native.pack())
-    if layer_names is None:
-        layer_names = not _native.is_combined_name(out)
-    is_local = isinstance(path, str | os.PathLike) and not is_url(path)
-    if is_local and not tagger.is_wanted():
-        _native.check_is_no_pack(path)
-    with (
-        nullcontext(tagger.export(path, out))
-        if tagger.is_wanted()
-        else opened(path, Opening(program, entry, layer_names, limits, storage_options))
-    ) as model:
-        written, records, changes, messages = model.convert(
-            path if is_local else "-", out, options, progress
-        )
-    for message in messages:
-        warnings.warn(message, LoadWarning, stacklevel=2)
-    return Converted(
-        written,
-        [record.key for record in records],
-        [Change(old, new, tuple(a), tuple(b), tuple(steps)) for old, new, a, b, steps in changes],
-    )
+    request.set_tagger(navec, eps, padding, navec_id)
+    cleanup = ExitStack()
+    models = []  # Each keeps the caller's buffer or stream alive.
+
+    def open_input(by_layer: bool) -> _native.Model:
+        models.append(open_model(path, replace(opening, layer_names=by_layer), cleanup))
+        return models[-1]
+
+    def pack_tokenizer() -> _native.Attachment:
+        if isinstance(tokenizer, Tokenizer):
+            return tokenizer._native.pack()
+        return Tokenizer.load(tokenizer, limits=limits)._native.pack()
+
+    with cleanup:
+        packer = None if tokenizer is None else pack_tokenizer
+        return _converted(request.convert(open_input, packer, _warn, progress))
+
+
+def export_tagger(
+    path: Path,
+    out: Path,
+    *,
+    navec: Path | None = None,
+    vocabs: Mapping[str, Path] | None = None,
+    eps: float | None = None,
+    padding: int | None = None,
+    navec_id: str | None = None,
+    dtype: str | None = None,
+    keep_dtype: str | Iterable[str] = (),
+    metadata: Mapping[str, str] | None = None,
+    dry_run: bool = False,
+    entry: str | None = None,
+    progress: Callable[[int, int | None], object] | None = None,
+    limits: Limits | None = None,
+) -> Converted:
+    """Writes a slovnet model and its embeddings as one combined file, for `Tagger.load`.
+
+    Arguments that are not listed are those of `convert`. Other threads run meanwhile.
+
+    Args:
+        path: A slovnet pack, or a state dict in any checkpoint format.
+        navec: The navec pack. A state dict that holds its embeddings can do without it.
+        vocabs: A state dict's vocabularies, as files with one item a line: "shape", "tag" or
+            "rel", and "word" if there is no `navec`.
+        eps: The epsilon of a state dict's batch norms. By default 1e-5.
+        padding: Checks that its convolutions have this padding.
+        navec_id: Checks that the navec pack has this id.
+
+    Raises:
+        loadcombine.Error: A part cannot be read, is missing, or does not match the others.
+    """
+    opening = Opening(entry=entry, limits=limits)
+    request = _request(os.fspath(path), out, opening, vocabs, dtype, keep_dtype, metadata, dry_run)
+    request.set_tagger(navec, eps, padding, navec_id)
+    return _converted(request.export_tagger(_warn, progress))

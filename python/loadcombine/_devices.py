@@ -30,30 +30,28 @@ class CudaDevice:
     allocator: Callable[[int], Any] | None = None
 
 
-def open_gpu(device: object) -> _native.Gpu | None:
+def open_device(device: object) -> _native.Device | None:
     """None for the CPU."""
-    if device == "cpu":
-        return None
     if not isinstance(device, CudaDevice):
-        index = _native.cuda_index(str(device))
-        if index is None:
+        place = _native.parse_place(str(device))
+        if place is None:
             raise ValueError(f"device must be 'cpu', 'cuda:N' or a CudaDevice, not {device!r}")
-        device = CudaDevice(index)
+        return None if place[0] == "cpu" else _native.Device(*place, None, None)
     allocator, stream = device.allocator, device.stream
     if allocator is None:
-        return _native.Gpu(device.index, stream, None)
-    # Told the stream, a library orders it after any work that still uses the memory. DLPack's
+        return _native.Device("cuda", device.index, stream, None)
+    # Given the stream, a library orders it after any work that still uses the memory. DLPack's
     # number for the default stream is 1.
-    return _native.Gpu(
-        device.index, stream, lambda size: allocator(size).__dlpack__(stream=stream or 1)
+    return _native.Device(
+        "cuda", device.index, stream, lambda size: allocator(size).__dlpack__(stream=stream or 1)
     )
 
 
 class DLPackTensor:
     """A tensor from `load(..., framework="dlpack")`, for any library's `from_dlpack`.
 
-    It may be taken any number of times, on any thread. All that take it share its memory, and keep
-    that alive. A stream that does not suit its device raises BufferError.
+    It may be consumed any number of times, on any thread. All consumers share its memory, and keep
+    that alive. A stream that is invalid for its device raises BufferError.
     """
 
     def __init__(self, tensor: _native.Tensor) -> None:

@@ -1,4 +1,4 @@
-"""How a tokenizer is asked to cut and pad, and what it gives back."""
+"""How a tokenizer is asked to truncate and pad, and what it gives back."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypedDict
@@ -15,13 +15,13 @@ Overflow = Literal["truncate", "warn", "fail"]
 
 @dataclass(frozen=True)
 class Truncation:
-    """How to cut inputs. The call that is given it raises ValueError for a wrong field.
+    """How to truncate inputs. The call that is given it raises ValueError for a wrong field.
 
     Attributes:
-        max_length: With the special tokens, which are never cut.
-        source: Which text of a pair gives way.
+        max_length: Includes the special tokens, which are never removed.
+        source: Which text of a pair is truncated.
         side: By default the model's.
-        overflow: What a longer input does. "warn" keeps it whole.
+        overflow: What happens to a longer input. "warn" keeps it whole.
     """
 
     max_length: int
@@ -33,14 +33,14 @@ class Truncation:
 
 @dataclass(frozen=True)
 class Padding:
-    """How to fill up rows. The call that is given it raises ValueError for a wrong field.
+    """How to pad rows. The call that is given it raises ValueError for a wrong field.
 
     Attributes:
         length: By default that of the batch's longest.
-        multiple_of: The length is rounded up to one.
+        multiple_of: The length is rounded up to a multiple of this.
         side: By default the model's.
         id: By default the pad token's, else the end token's, else 0.
-        type_id: Of the padding.
+        type_id: The type id of the padding.
     """
 
     length: int | None = None
@@ -84,12 +84,12 @@ class Batch:
     word_ids: NDArray[np.int64] | None
 
 
-def _side(given: Side | None, usual: _native.Side) -> _native.Side:
-    check_choice("side", given or usual.name, _native.Side.__members__)
-    return _native.Side[given or usual.name]
+def _side(given: Side | None, default: _native.Side) -> _native.Side:
+    check_choice("side", given or default.name, _native.Side.__members__)
+    return _native.Side[given or default.name]
 
 
-def _truncation(given: Truncation | int, usual: _native.Side) -> _native.Truncation:
+def _truncation(given: Truncation | int, default: _native.Side) -> _native.Truncation:
     if not isinstance(given, Truncation):
         given = Truncation(given)
     check_choice("source", given.source, _native.From.__members__)
@@ -97,18 +97,18 @@ def _truncation(given: Truncation | int, usual: _native.Side) -> _native.Truncat
     return _native.Truncation(
         checked_count("truncation", given.max_length),
         _native.From[given.source],
-        _side(given.side, usual),
+        _side(given.side, default),
         _native.Overflow[given.overflow],
     )
 
 
-def _padding(given: Padding | int, usual: _native.Side) -> _native.Padding:
+def _padding(given: Padding | int, default: _native.Side) -> _native.Padding:
     if not isinstance(given, Padding):
         given = Padding(None if given is True else given)
     return _native.Padding(
         None if given.length is None else checked_count("padding", given.length),
         checked_count("multiple_of", given.multiple_of),
-        _side(given.side, usual),
+        _side(given.side, default),
         given.id,
         given.type_id,
     )

@@ -1,4 +1,4 @@
-"""What the package raises and warns of."""
+"""What the package raises and warns about."""
 
 import warnings
 
@@ -7,34 +7,46 @@ class Error(Exception):
     """A model that cannot be read or written. The message names the file, the place and the cause.
 
     Attributes:
-        code: The status code by its Abseil name, such as "UNAVAILABLE" for a cut file.
+        code: The status code by its Abseil name, such as "UNAVAILABLE" for a truncated file.
+        kind: "missing", "truncated", "damaged", "changed", "mismatched", "unsupported",
+            "over_limit" or "other". A later release may add kinds. The MemoryError for a memory
+            limit has this attribute too.
     """
 
     code: str = "UNKNOWN"
+    kind: str = "other"
 
 
 class NotFoundError(Error, FileNotFoundError):
     """A file of the model does not exist."""
 
+    kind = "missing"
+
 
 class LoadWarning(UserWarning):
-    """A load succeeded, but lost something or passed over a program that did not fit."""
+    """A load succeeded, but lost something or ignored a program that did not match."""
 
 
 class LengthWarning(UserWarning):
     """A text has more tokens than it should, and they were kept."""
 
 
-def from_status(code: str, message: str, no_such_file: bool) -> Exception:
-    """The exception for a failure in native code."""
-    if code == "RESOURCE_EXHAUSTED":
-        return MemoryError(message)
-    error = NotFoundError(message) if no_such_file else Error(message)
-    error.code = code
+def error_of(kind: str, message: str, code: str = Error.code) -> Error:
+    error = NotFoundError(message) if kind == "missing" else Error(message)
+    error.code, error.kind = code, kind
     return error
 
 
-def warn_of_overflows(source: str, count: int) -> None:
-    """For native code, which has no frame of its own."""
+def from_status(code: str, message: str, kind: str) -> Exception:
+    """The exception for a failure in native code."""
+    if code != "RESOURCE_EXHAUSTED":
+        return error_of(kind, message, code)
+    error = MemoryError(message)
+    vars(error)["kind"] = kind
+    return error
+
+
+def warn_about_overflows(source: str, count: int) -> None:
+    """Called from native code, which has no stack frame of its own."""
     message = f"{source}: {count} of its values overflowed float16 and became infinity"
     warnings.warn(message, LoadWarning, stacklevel=3)

@@ -8,13 +8,12 @@ from pathlib import Path, PurePosixPath
 from typing import Literal, TypeVar
 
 from loadcombine import _native
-from loadcombine._errors import NotFoundError
+from loadcombine._errors import Error, NotFoundError, error_of
 
 T = TypeVar("T")
 Wanted = Literal["weights", "tokenizer", "sentencepiece"]
 
 INDEX_SUFFIX = ".index.json"
-SENTENCEPIECE_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 TOKENIZER_CONFIGS = (
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -33,17 +32,17 @@ class _Repository:
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
         try:
-            cache = _native.hub_cache_folder()  # Its own is fixed when it is imported.
+            cache = _native.hub_cache_folder()  # huggingface_hub fixes its default on import.
             return Path(
                 hf_hub_download(self._name, str(file), revision=self._revision, cache_dir=cache)
             )
-        except LocalEntryNotFoundError:  # The hub was not reached, so it is not known.
+        except LocalEntryNotFoundError:  # The hub was not reached, so the file may exist.
             raise
         except EntryNotFoundError:
             return None
 
     def fetch_model(self, file: PurePosixPath) -> bool:
-        """Takes the file, and what is read along with it."""
+        """Downloads the file, and those that a load reads along with it."""
         found = self.fetch(file)
         if found is None:
             return False
@@ -57,7 +56,7 @@ class _Repository:
 
 
 def _shards_of(index: Path) -> list[str]:
-    """What is wrong with an index is for the loader to report."""
+    """Empty for a malformed index, which the loader will report."""
     try:
         names = set(json.loads(index.read_bytes())["weight_map"].values())
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -87,46 +86,45 @@ def _fetch_tokenizer(
     return []
 
 
-# Each gives the files that it tried in vain, or none if it found one.
+# Each returns an empty list on success, and otherwise the files that it tried.
 FETCHERS: dict[Wanted, Callable[[_Repository, str], list[PurePosixPath]]] = {
     "weights": _fetch_weights,
     "tokenizer": partial(
-        _fetch_tokenizer, usual=("tokenizer.json", "vocab.txt", "vocab.json", *SENTENCEPIECE_NAMES)
+        _fetch_tokenizer,
+        usual=("tokenizer.json", "vocab.txt", "vocab.json", *_native.SENTENCEPIECE_FILE_NAMES),
     ),
-    "sentencepiece": partial(_fetch_tokenizer, usual=SENTENCEPIECE_NAMES),
+    "sentencepiece": partial(_fetch_tokenizer, usual=_native.SENTENCEPIECE_FILE_NAMES),
 }
 
 
 def with_download(
     path: str, wanted: Wanted, load: Callable[[], T], *, needs_owner: bool = True
 ) -> T:
-    """`load()`, and if `path` is a hub name that the cache lacks, once more after a download.
+    """Calls `load`. If `path` is a hub name that the cache lacks, downloads it and calls again.
 
-    With `needs_owner`, a single word is taken for a mistyped path, and the hub never hears of it.
+    With `needs_owner`, a single word counts as a mistyped path, and is not sent to the hub.
     """
     try:
         return load()
     except NotFoundError as error:
-        absence = error
+        not_found = error
     parts = _native.parse_hub_name(path)
     if parts is None:
-        raise absence
+        raise not_found
     name, revision, inside = parts
     if needs_owner and path == name and "/" not in name:
-        raise _extended(absence, f'a name with no owner is downloaded only as "hf:{name}"')
+        raise _extended(not_found, f'a name with no owner is downloaded only as "hf:{name}"')
     if importlib.util.find_spec("huggingface_hub") is None:
-        raise _extended(absence, "with huggingface_hub installed, this call would do that")
+        raise _extended(not_found, "with huggingface_hub installed, this call would do that")
     try:
         missing = FETCHERS[wanted](_Repository(name, revision), inside)
     except Exception as error:  # Its HTTP client, and so these types, differ between versions.
-        raise _extended(absence, f"huggingface_hub could not: {error}") from error
+        raise _extended(not_found, f"huggingface_hub could not: {error}") from error
     if missing:
         tried = ", ".join(map(str, missing))
-        raise _extended(absence, f"the hub has none of {tried}; name the file after a colon")
+        raise _extended(not_found, f"the hub has none of {tried}; name the file after a colon")
     return load()
 
 
-def _extended(error: NotFoundError, more: str) -> NotFoundError:
-    extended = NotFoundError(f"{error}; {more}")
-    extended.code = error.code
-    return extended
+def _extended(error: Error, more: str) -> Error:
+    return error_of(error.kind, f"{error}; {more}", error.code)

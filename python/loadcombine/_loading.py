@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from loadcombine._adapters.tensors import Framework
 from loadcombine._devices import CudaDevice
-from loadcombine._frameworks import Framework
 from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
 from loadcombine._sources import Opening, Program, Source, opened
 
@@ -27,17 +27,19 @@ def load(
     progress: Callable[[int, int | None], object] | None = None,
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    use_io_uring: bool = True,
+    use_reload_history: bool = True,
 ) -> dict[str, Any]:
     """Loads all that is asked for, or raises. Other threads run meanwhile, and Ctrl-C stops it.
 
     Any number of loads may run at once. A buffer or file that is passed must not change meanwhile.
 
     Args:
-        path: The parameter file, the program, their prefix, a safetensors, PyTorch or .pdparams
-            checkpoint, or a folder or archive of them, as a path or an fsspec URL; a Hugging Face
-            name such as "org/name", which is downloaded if it is not cached and huggingface_hub is
-            installed; "-" for standard input; a bytes-like object; or a binary file object, which
-            is read from its position to its end.
+        path: The parameter file, the program, their prefix, a safetensors, PyTorch, .pdparams,
+            .npy or .npz checkpoint, or a folder or archive of them, as a path or an fsspec URL; a
+            Hugging Face name such as "org/name", which is downloaded if it is not cached and
+            huggingface_hub is installed; "-" for standard input; a bytes-like object; or a binary
+            file object, which is read from its position to its end.
         fp16: Cast floating-point tensors to float16.
         device: "cpu", "cuda:N", or a `CudaDevice` with a stream and an allocator of your own. A GPU
             needs a framework other than NumPy. Vocabularies stay on the host.
@@ -55,13 +57,16 @@ def load(
         layer_names: Name an exported model's tensors by its .pdiparams.info, where it has one.
         vocab: "nfd" normalises tokens as Paddle does, and "exact" keeps them as stored. "auto"
             does as an indexed file says, and otherwise as Paddle.
-        verify: Hold what is copied from an indexed file to its checksums.
+        verify: Verify what is copied from an indexed file against its checksums.
         threads: At most this many; 0 chooses by the source and the CPUs that the process may use.
         progress: Called as `progress(done, total)` with bytes, about every 50 ms and at the end.
             For a stream, `total` is None until then. It runs on the calling thread, and what it
             raises ends the load.
         limits: Changes to what a file may ask for, such as `{"memory": "8G", "records": 5000}`.
         storage_options: For fsspec, such as credentials.
+        use_io_uring: False makes direct reads with threads alone.
+        use_reload_history: A load soon after large tensors were freed counts as a reload, and keeps
+            huge pages even if they are slow to get. False neither reads nor adds to that history.
 
     Returns:
         The values in file order, under their names or else under "0", "1" and so on. Tensors are
@@ -72,7 +77,9 @@ def load(
         ImportError: A URL, a framework or a dtype needs a package that is not installed.
         MemoryError: It does not fit.
     """
-    options = Options(fp16, device, mode, framework, vocab, verify, threads)
+    options = Options(
+        fp16, device, mode, framework, vocab, verify, threads, use_io_uring, use_reload_history
+    )
     selection = selection_of(only, shard)
     with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
         pairs = model.load(options.native, selection, progress)
@@ -80,6 +87,6 @@ def load(
         total = sum(record.nbytes for record, _ in pairs)
         progress(total, total)
     values = {}
-    for record, value in pairs:  # A comprehension would add a frame under a warning's caller.
+    for record, value in pairs:  # A comprehension's frame would shift a warning's stacklevel.
         values[record.key] = options.finish(record, value)
     return values

@@ -11,21 +11,27 @@ from loadcombine._remote import RemoteTree
 
 _Path = str | PathLike[str]
 _Change = tuple[str, str | None, list[int], list[int], list[str]]
+_Converted = tuple[Path, list[Record], list[_Change]]
+_Progress = Callable[[int, int | None], object] | None
 
 VERSION: str
+SENTENCEPIECE_FILE_NAMES: list[str]
 USUAL_CHECKPOINT_NAMES: list[str]
 
 def parse_hub_name(text: str, /) -> tuple[str, str, str] | None: ...
 def hub_cache_folder() -> Path: ...
 def stays_in_folder(name: str, /) -> bool: ...
-def is_combined_name(path: _Path, /) -> bool: ...
+def parse_place(text: str, /) -> tuple[str, int] | None: ...
 
-class Gpu:
+class Device:
     def __init__(
-        self, index: int, stream: int | None, allocator: Callable[[int], Any] | None, /
+        self,
+        backend: str,
+        index: int,
+        stream: int | None,
+        allocator: Callable[[int], Any] | None,
+        /,
     ) -> None: ...
-
-def cuda_index(device: str, /) -> int | None: ...
 
 class Tensor:
     dtype: str
@@ -40,12 +46,14 @@ class Tensor:
 class Options:
     def __init__(
         self,
-        gpu: Gpu | None,
+        device: Device | None,
         fp16: bool,
         mode: int,
         verify: bool,
         exact: bool | None,
         threads: int,
+        use_io_uring: bool,
+        use_reload_history: bool,
         /,
     ) -> None: ...
 
@@ -85,21 +93,41 @@ class OpenOptions:
         /,
     ) -> None: ...
 
-class ConvertOptions:
+class ConvertRequest:
     def __init__(
         self,
-        indexed: bool,
+        source: _Path,
+        out: _Path,
+        opening: OpenOptions,
+        vocab_files: list[tuple[bytes, _Path]],
         dtype: str | None,
+        keep_dtype: list[bytes],
         metadata: list[tuple[bytes, bytes]],
-        table: _Path | None,
-        keep_heads: bool | None,
-        for_program: _Path | None,
         dry_run: bool,
         /,
     ) -> None: ...
-    def keep_dtype(self, pattern: bytes, /) -> None: ...
-    def add_vocab_file(self, name: bytes, path: _Path, limits: Limits, /) -> int: ...
-    def attach(self, attachment: Attachment, /) -> None: ...
+    def set_conversion(
+        self,
+        indexed: bool,
+        rules: _Path | None,
+        keep_heads: bool | None,
+        for_program: _Path | None,
+        tokenizer: _Path | None,
+        layer_names: bool | None,
+        /,
+    ) -> None: ...
+    def set_tagger(
+        self, navec: _Path | None, eps: float | None, padding: int | None, navec_id: str | None, /
+    ) -> None: ...
+    def convert(
+        self,
+        open_model: Callable[[bool], Model],
+        pack_tokenizer: Callable[[], Attachment] | None,
+        warn: Callable[[str], None],
+        progress: _Progress,
+        /,
+    ) -> _Converted: ...
+    def export_tagger(self, warn: Callable[[str], None], progress: _Progress, /) -> _Converted: ...
 
 class Attachment:
     def save(self, path: _Path, /) -> None: ...
@@ -118,20 +146,8 @@ class Model:
     def load_record(self, record: Record, options: Options, /) -> Any: ...
     def expect_from_memory(self, program: NDArray[np.uint8], /) -> None: ...
     def index(self) -> tuple[list[Record], dict[str, str]]: ...
-    def convert(
-        self,
-        source: _Path,
-        out: _Path,
-        options: ConvertOptions,
-        progress: Callable[[int, int | None], object] | None,
-        /,
-    ) -> tuple[Path, list[Record], list[_Change], list[str]]: ...
     def load(
-        self,
-        options: Options,
-        selection: Selection,
-        progress: Callable[[int, int | None], object] | None,
-        /,
+        self, options: Options, selection: Selection, progress: _Progress, /
     ) -> list[tuple[Record, Any]]: ...
 
 def wrap(
@@ -239,19 +255,5 @@ class Tagger:
     def tag_texts(self, texts: _Texts, threads: int, row: type, /) -> list[list[Any]]: ...
     def tag_sentences(self, words: list[_Texts], threads: int, row: type, /) -> list[list[Any]]: ...
 
-class TaggerExportOptions:
-    def __init__(
-        self,
-        navec: _Path | None,
-        vocabs: dict[str, _Path],
-        eps: float | None,
-        padding: int | None,
-        navec_id: str | None,
-        opening: OpenOptions,
-        /,
-    ) -> None: ...
-    def is_wanted(self) -> bool: ...
-    def export(self, source: _Path, out: _Path, /) -> Model: ...
-
 def split_words(text: str, /) -> list[tuple[int, int]]: ...
-def check_is_no_pack(path: _Path, /) -> None: ...
+def check_is_no_pack(path: _Path, limits: Limits, /) -> None: ...

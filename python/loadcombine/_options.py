@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from loadcombine import _native
-from loadcombine._devices import CudaDevice, open_gpu
+from loadcombine._adapters.tensors import CONVERTERS, Framework
+from loadcombine._devices import CudaDevice, open_device
 from loadcombine._errors import LoadWarning
-from loadcombine._frameworks import CONVERTERS, Framework
 from loadcombine._values import SelectedRows, to_bytes
 
 Mode = Literal["auto", "copy", "direct", "map"]
 VocabMode = Literal["auto", "nfd", "exact"]
 Limits = Mapping[str, int | str]
 
-# In the order of the library's own numbers.
+# In the order of the C++ enum LoadMode.
 MODES = ("auto", "copy", "map", "direct")
 
 
@@ -76,19 +76,28 @@ class Options:
         vocab: VocabMode,
         verify: bool,
         threads: int,
+        use_io_uring: bool,
+        use_reload_history: bool,
     ) -> None:
         check_choice("mode", mode, MODES)
         check_choice("framework", framework, CONVERTERS)
         check_choice("vocab", vocab, ("auto", "nfd", "exact"))
         threads = checked_count("threads", threads)
-        self._gpu = open_gpu(device)  # The native options borrow it.
-        if self._gpu is not None and framework == "numpy":
+        self._device = open_device(device)  # The native options borrow it.
+        if self._device is not None and framework == "numpy":
             raise ValueError(
                 'NumPy cannot hold GPU memory: pass framework="torch", "paddle" or "dlpack"'
             )
         exact = None if vocab == "auto" else vocab == "exact"
         self.native = _native.Options(
-            self._gpu, bool(fp16), MODES.index(mode), bool(verify), exact, threads
+            self._device,
+            bool(fp16),
+            MODES.index(mode),
+            bool(verify),
+            exact,
+            threads,
+            bool(use_io_uring),
+            bool(use_reload_history),
         )
         self.convert = CONVERTERS[framework]
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from loadcombine import _native
+from loadcombine._adapters.tensors import Framework
 from loadcombine._devices import CudaDevice
-from loadcombine._frameworks import Framework
 from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
-from loadcombine._slicing import Cut
+from loadcombine._slicing import IndexPlan
 from loadcombine._sources import Opening, Program, Source, opened
 
 
@@ -34,7 +34,7 @@ class Reader(Mapping[str, Any]):
         records, self.metadata = model.index()
         self._records = {record.key: record for record in selection.apply(records)}
         self._options = options
-        self._turn = threading.Lock()  # A compressed file has one position, for all threads.
+        self._stream_lock = threading.Lock()  # Threads share a compressed file's position.
 
     def __getitem__(self, key: str, /) -> Any:
         record = self._record(key)
@@ -56,7 +56,7 @@ class Reader(Mapping[str, Any]):
         return TensorSlice(self, key)
 
     def close(self) -> None:
-        """Lets go of the file, once the lookups under way have ended. It may be called again."""
+        """Releases the file, once the lookups under way have ended. It may be called again."""
         self._records, self._model = {}, None
 
     def __enter__(self) -> "Reader":
@@ -71,7 +71,7 @@ class Reader(Mapping[str, Any]):
 
     def _read(self, record: _native.Record) -> Any:
         model = self._open_model()  # Another thread may close the reader meanwhile.
-        with self._turn if record.is_in_stream else nullcontext():
+        with self._stream_lock if record.is_in_stream else nullcontext():
             return model.load_record(record, self._options.native)
 
     def _open_model(self) -> _native.Model:
@@ -109,9 +109,9 @@ class TensorSlice:
         return np.asarray(self[...], dtype)
 
     def __getitem__(self, index: Any, /) -> Any:
-        cut = Cut.of(index, self.shape)
-        tensor = self._reader._read(self._reader._record(self._key).sliced(cut.ranges))
-        return self._reader._options.convert(cut.finish(tensor))
+        plan = IndexPlan.of(index, self.shape)
+        tensor = self._reader._read(self._reader._record(self._key).sliced(plan.ranges))
+        return self._reader._options.convert(plan.finish(tensor))
 
 
 def open(
@@ -131,13 +131,17 @@ def open(
     threads: int = 0,
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    use_io_uring: bool = True,
+    use_reload_history: bool = True,
 ) -> Reader:
     """Checks a model's headers, and gives a mapping that reads values on demand.
 
     The arguments and errors are those of `load`, but values cannot be read from a pipe or another
     stream. The reader holds the file or buffer, which must not change, until it is closed or freed.
     """
-    options = Options(fp16, device, mode, framework, vocab, verify, threads)
+    options = Options(
+        fp16, device, mode, framework, vocab, verify, threads, use_io_uring, use_reload_history
+    )
     selection = selection_of(only, shard)
     with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
         return Reader(model, selection, options)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from loadcombine._errors import from_status
+from loadcombine._errors import Error, error_of
 
-# What the stores change when a file does.
+# The keys of `info` that change when a file does, over all the stores.
 _VERSION_KEYS = (
     "size", "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "last_modified",
     "blob_id", "Content-MD5", "Digest", "created", "modify", "modificationTime", "sha",
@@ -25,7 +25,7 @@ def _without_secrets(text: str) -> str:
 
 
 def _status_of(error: Exception) -> int | None:
-    """In HTTP's terms; None if no answer came. To fsspec, most HTTP failures are missing files."""
+    """The HTTP status, or None if no answer came. fsspec reports most failures as missing files."""
     cause = error.__cause__ or error
     if isinstance(status := getattr(cause, "status", None), int):
         return status
@@ -34,15 +34,15 @@ def _status_of(error: Exception) -> int | None:
     return 403 if isinstance(error, PermissionError) else None
 
 
-def _failure(action: str, error: Exception) -> OSError:
+def _unavailable(kind: str, message: str) -> Error:
+    return error_of(kind, _without_secrets(message), "UNAVAILABLE")
+
+
+def _failure(action: str, error: Exception) -> Error:
     if _status_of(error) == 404:
-        return FileNotFoundError(_without_secrets(f"{action}: there is no such file"))
+        return _unavailable("missing", f"{action}: there is no such file")
     cause = error.__cause__ or error
-    return OSError(_without_secrets(f"{action}: {type(cause).__name__}: {cause}"))
-
-
-def _as_error(failure: OSError) -> Exception:
-    return from_status("UNAVAILABLE", str(failure), isinstance(failure, FileNotFoundError))
+    return _unavailable("other", f"{action}: {type(cause).__name__}: {cause}")
 
 
 @contextmanager
@@ -60,7 +60,7 @@ class RemoteFile:
         self._system, self._path = system, path
         with _failing_as("cannot open"):
             self._version = self._current_version()
-            # All of the file, where its server gives no size or no ranges.
+            # The whole file, if its server reports no size or ignores ranges.
             self._whole: bytes | None = None if self._version[0] else system.cat_file(path)
         self.size: int = self._version[0] if self._whole is None else len(self._whole)
 
@@ -78,14 +78,16 @@ class RemoteFile:
             elif len(data) == count:
                 return data
             else:
-                raise OSError(f"asked for {count} bytes at offset {offset}, and got {len(data)}")
+                message = f"asked for {count} bytes at offset {offset}, and got {len(data)}"
+                raise _unavailable("truncated" if len(data) < count else "other", message)
         return self._whole[offset : offset + count]
 
     def check_unchanged(self) -> None:
         with _failing_as("cannot check the file"):
             version = self._current_version()
         if version != self._version:
-            raise OSError("the file changed while it was being read; try again once it is written")
+            message = "the file changed while it was being read; try again once it is written"
+            raise _unavailable("changed", message)
 
 
 class RemoteTree:
@@ -104,7 +106,7 @@ class RemoteTree:
         self._system, self._target = fsspec.core.url_to_fs(url, **(options or {}))
         full = self._system.unstrip_protocol(self._target)
         self.path = _without_secrets(full)
-        self._is_alone = self.path != full
+        self._has_secrets = self.path != full
         self._prefix = full[: full.index("://") + 3]
         self._is_web = "http" in self._prefix
 
@@ -113,13 +115,17 @@ class RemoteTree:
             return str(self._target)
         # A variable's name may be part of `path`, and a web client would decode or cut it.
         own_part = path.removeprefix(self.path.rpartition("/")[0])
-        leads_away = self._is_web and (
+        escapes_folder = self._is_web and (
             ".." in unquote(own_part).split("/") or re.search("[?#]", own_part)
         )
-        return None if self._is_alone or leads_away or not path.startswith(self._prefix) else path
+        return (
+            None
+            if self._has_secrets or escapes_folder or not path.startswith(self._prefix)
+            else path
+        )
 
     def kind_of(self, path: str) -> str:
-        """As fsspec's "type", or "absent"."""
+        """fsspec's "type" of the path, or "absent"."""
         target = self._resolve(path)
         if target is None:
             return "absent"
@@ -150,12 +156,14 @@ class RemoteTree:
     def open(self, path: str) -> RemoteFile:
         target = self._resolve(path)
         if target is None:
-            raise FileNotFoundError("cannot open: this is not a file inside the model's folder")
+            raise _unavailable(
+                "missing", "cannot open: this is not a file inside the model's folder"
+            )
         return RemoteFile(self._system, target)
 
     def read_whole(self) -> bytes:
-        """The URL's own file."""
+        """The bytes of the file that the URL names."""
         try:
             return bytes(self._system.cat_file(self._target))
         except Exception as error:
-            raise _as_error(_failure(f"{self.path}: cannot read", error)) from None
+            raise _failure(f"{self.path}: cannot read", error) from None

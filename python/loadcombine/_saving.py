@@ -7,8 +7,8 @@ from numbers import Integral
 from typing import Any
 
 from loadcombine import _native
+from loadcombine._adapters.tensors import from_any
 from loadcombine._errors import Error
-from loadcombine._frameworks import from_any
 from loadcombine._options import Limits, limits_of
 from loadcombine._remote import is_url
 from loadcombine._sources import Path
@@ -50,7 +50,7 @@ def save(
             Paddle would, and warns of names that are not sorted.
         fp16: Cast floating-point tensors to float16.
         metadata: Strings for an indexed file to carry.
-        limits: As for `load`. Nothing is written that it would refuse for its form.
+        limits: As for `load`. A file whose structure would exceed them is not written.
 
     Raises:
         loadcombine.Error: The file cannot be written.
@@ -72,8 +72,8 @@ def save(
             else:
                 writer.add_tensor(from_any(value))
         except (Error, TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"cannot save {key!r}: {error}") from error
+            error_type = TypeError if isinstance(error, TypeError) else ValueError
+            raise error_type(f"cannot save {key!r}: {error}") from error
     keys = list(map(str, tensors))
     if indexed:
         writer.set_index(

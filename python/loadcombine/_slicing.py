@@ -17,8 +17,9 @@ def _is_basic(part: object) -> bool:
 
 
 @dataclass
-class Cut:
-    """
+class IndexPlan:
+    """A NumPy index in two steps: a strided read, and then indexing in memory.
+
     Attributes:
         ranges: (begin, end, step) for the first axes, with a positive step.
         rest: The index that gives the result from what those ranges select.
@@ -45,30 +46,30 @@ class Cut:
             raise IndexError(f"axis {len(self.ranges)} has {size} positions, and none is {part}")
 
     @classmethod
-    def of(cls, index: Any, shape: tuple[int, ...]) -> "Cut":
+    def of(cls, index: Any, shape: tuple[int, ...]) -> "IndexPlan":
         """Axes from the first array or list in `index` on are read whole."""
         parts = list(index) if isinstance(index, tuple) else [index]
         all_basic = all(map(_is_basic, parts))
         named_axes = sum(part is not None and part is not Ellipsis for part in parts)
-        cut = cls(is_reshape=all_basic)
+        plan = cls(is_reshape=all_basic)
         for position, part in enumerate(parts):
             if part is None:
-                cut.rest.append(None)
+                plan.rest.append(None)
             elif part is Ellipsis and all_basic:
-                skipped = shape[len(cut.ranges) :][: max(0, len(shape) - named_axes)]
-                cut.ranges += [(0, size, 1) for size in skipped]
-                cut.rest.append(part)
-            elif part is Ellipsis or not _is_basic(part) or len(cut.ranges) == len(shape):
-                cut.rest += parts[position:]  # NumPy serves these, or says what is wrong.
+                skipped = shape[len(plan.ranges) :][: max(0, len(shape) - named_axes)]
+                plan.ranges += [(0, size, 1) for size in skipped]
+                plan.rest.append(part)
+            elif part is Ellipsis or not _is_basic(part) or len(plan.ranges) == len(shape):
+                plan.rest += parts[position:]  # NumPy serves these, or says what is wrong.
                 break
             else:
-                cut._take(part, shape[len(cut.ranges)])
-        return cut
+                plan._take(part, shape[len(plan.ranges)])
+        return plan
 
     def finish(self, tensor: _native.Tensor) -> _native.Tensor:
         if self.is_reshape:
-            stand_in = np.broadcast_to(np.uint8(0), tensor.shape)
-            return tensor.reshaped(stand_in[tuple(self.rest)].shape)
+            dummy = np.broadcast_to(np.uint8(0), tensor.shape)
+            return tensor.reshaped(dummy[tuple(self.rest)].shape)
         if tensor.cuda_index is not None:
             raise IndexError("on a GPU, an index can have only integers and slices that go forward")
         # Elements are picked as opaque bytes, so that NumPy need not know the dtype.

@@ -28,7 +28,7 @@ Program: TypeAlias = Path | bytes | bytearray | memoryview | Literal[False] | No
 
 _PROGRAM_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
 
-# What `read` is asked for at once, where a stream has no `readinto` and so costs a copy.
+# The size of one read. It bounds the extra copy for a stream that has no `readinto`.
 READ_BYTES = 1 << 20
 
 
@@ -55,7 +55,7 @@ class Opening:
 
 
 def _fill(stream: Any, view: memoryview) -> int:
-    """Reads until `view` is full or the stream ends. The view is useless afterwards."""
+    """Reads until `view` is full or the stream ends. The view is released afterwards."""
     done = 0
     with view:
         while done < len(view):
@@ -145,18 +145,24 @@ def _open(
     return _from_stream(source, options)
 
 
-@contextmanager
-def opened(source: Source, opening: Opening) -> Iterator[_native.Model]:
-    """A model that can seek stays usable after the block."""
+def open_model(source: Source, opening: Opening, cleanup: ExitStack) -> _native.Model:
+    """`cleanup` closes the pipe, if one is opened. The caller reports the model's warnings."""
     program = opening.program
     if isinstance(program, str) and is_url(program):
         program = RemoteTree(program, opening.storage_options).read_whole()
     if not (program is None or program is False or isinstance(program, _PROGRAM_TYPES)):
         raise TypeError(f"program must be a path, bytes or False, not {type(program).__name__}")
+    model = _open(source, opening.native(), opening.storage_options, cleanup)
+    if isinstance(program, bytes | bytearray | memoryview):
+        model.expect_from_memory(np.frombuffer(program, np.uint8))
+    return model
+
+
+@contextmanager
+def opened(source: Source, opening: Opening) -> Iterator[_native.Model]:
+    """A model that can seek stays usable after the block."""
     with ExitStack() as cleanup:
-        model = _open(source, opening.native(), opening.storage_options, cleanup)
-        if isinstance(program, bytes | bytearray | memoryview):
-            model.expect_from_memory(np.frombuffer(program, np.uint8))
+        model = open_model(source, opening, cleanup)
         for message in model.warnings:
             warnings.warn(message, LoadWarning, stacklevel=4)
         yield model

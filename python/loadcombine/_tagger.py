@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from loadcombine import _native
-from loadcombine._options import Limits, check_choice, checked_count
+from loadcombine._options import Limits, check_choice, checked_count, limits_of
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Source, opened
 
@@ -77,14 +77,14 @@ class Tagger:
         limits: Limits | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> Tagger:
-        """Opens what `convert(..., navec=...)` wrote.
+        """Opens what `export_tagger` wrote.
 
         Arguments and errors are as for `loadcombine.load`. With "map", the file must not be
         rewritten in place while the tagger lives.
         """
         check_choice("mode", mode, ("copy", "map"))
         if isinstance(source, str | os.PathLike) and not is_url(source):
-            _native.check_is_no_pack(source)
+            _native.check_is_no_pack(source, limits_of(limits))
         with opened(source, Opening(limits=limits, storage_options=storage_options)) as model:
             return Tagger(_native.Tagger.from_model(model, mode == "map"))
 

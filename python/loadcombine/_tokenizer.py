@@ -16,6 +16,7 @@ from loadcombine._encoding import Batch, Options, with_changes
 from loadcombine._errors import LengthWarning, LoadWarning
 from loadcombine._hub import with_download
 from loadcombine._options import Limits, checked_count, limits_of
+from loadcombine._registry import build
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Path, Source, opened
 
@@ -77,7 +78,7 @@ class Tokenizer:
                 with one, a hub name, a combined file or its URL, the registry's YAML settings, or
                 the bytes of a file that needs no other.
             clean: What is done to each text first.
-            lowercase: For a bare WordPiece vocabulary, overrules what it suggests.
+            lowercase: For a bare WordPiece vocabulary, overrides the detected casing.
             vocabulary: The vocabulary record to use, in a model that has several.
             limits: As for `loadcombine.load`.
 
@@ -88,9 +89,7 @@ class Tokenizer:
         if isinstance(source, str | os.PathLike) and str(source).lower().endswith(
             (".yaml", ".yml")
         ):
-            from loadcombine import registry  # It builds on this module.
-
-            if not isinstance(built := registry.build(source, limits=limits), Tokenizer):
+            if not isinstance(built := build(source, limits=limits), Tokenizer):
                 raise TypeError(f"{source} describes a {type(built).__name__}, not a Tokenizer")
             if clean is None and lowercase is None and vocabulary is None:
                 return built
@@ -104,21 +103,21 @@ class Tokenizer:
 
         Keywords:
             add_special_tokens: True by default.
-            match_special_tokens: False reads "[SEP]" and its kind in a text as ordinary characters.
+            match_special_tokens: False reads special tokens such as "[SEP]" as ordinary text.
             truncation: A length or a `Truncation`, or False for none. By default as the
                 tokenizer's file says.
             padding: A length or a `Padding`, True for the batch's longest, or False for none.
-                Likewise.
+                By default as the tokenizer's file says.
             threads: An upper bound for a batch. 0, the default, chooses by the CPUs.
 
         Raises:
-            loadcombine.Error: The text cannot be encoded, or cannot be cut as asked.
+            loadcombine.Error: The text cannot be encoded, or cannot be truncated as asked.
             UnicodeEncodeError: It has a lone surrogate.
         """
         chosen = with_changes(self._native, options) if options else self._defaults
         ids, excess = self._native.encode(text, pair, chosen)
         if excess:
-            _warn_of_kept(chosen, [excess])
+            _warn_about_excess(chosen, [excess])
         return ids
 
     def encode_batch(
@@ -127,7 +126,7 @@ class Tokenizer:
         """The ids of each text, by several threads. Keywords and errors are as for `encode`."""
         chosen = with_changes(self._native, options)
         rows, excess = self._native.encode_rows(*self._inputs(texts, pairs), chosen)
-        _warn_of_kept(chosen, excess)
+        _warn_about_excess(chosen, excess)
         return rows
 
     def __call__(
@@ -143,7 +142,7 @@ class Tokenizer:
         if offsets:
             chosen.want_offsets()
         batch = Batch(*self._native.encode_matrix(*self._inputs(texts, pairs), chosen))
-        _warn_of_kept(chosen, batch.excess)
+        _warn_about_excess(chosen, batch.excess)
         return batch
 
     def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = True) -> str:
@@ -199,7 +198,7 @@ def _as_tuple(texts: Texts) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str | bytes) else tuple(texts)
 
 
-def _warn_of_kept(options: _native.EncodeOptions, excess: Any) -> None:
+def _warn_about_excess(options: _native.EncodeOptions, excess: Any) -> None:
     if options.truncation is None or options.truncation.overflow != _native.Overflow.warn:
         return
     if len(rows := np.flatnonzero(excess)):

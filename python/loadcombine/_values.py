@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 class LoDArray(np.ndarray[Any, Any]):
     """A NumPy array with Paddle's sequence offsets, which `save` writes back.
 
-    Arrays made from it, by `astype` or arithmetic say, keep the LoD if they keep the shape. It
-    shares the memory of the array that it is made from. The LoD is checked only when it is saved.
+    Arrays made from it, such as by `astype` or arithmetic, keep the LoD if they keep the shape.
+    It shares the memory of the array that it is made from. The LoD is checked only by `save`.
 
     Attributes:
         lod: For each level, the cumulative offsets of its sequences.

@@ -5,9 +5,9 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <chrono>
 #include <exception>
 
-#include "loadcombine/core/cuda_context.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::python {
@@ -16,16 +16,15 @@ namespace nb = nanobind;
 
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-void BindDevices(nb::module_& module);
 nb::class_<Model> BindOpening(nb::module_& module);
 void BindLoading(nb::module_& module, nb::class_<Model> model);
-void BindConverting(nb::module_& module, nb::class_<Model> model);
+void BindConverting(nb::module_& module);
 void BindSaving(nb::module_& module);
 void BindTagging(nb::module_& module);
 void BindTokenizing(nb::module_& module);
 void BindValues(nb::module_& module);
 
-// Raises the exception from _errors.py that suits a failure.
+// Raises the exception from _errors.py that corresponds to a failure.
 [[noreturn]] void Raise(const absl::Status& status);
 
 inline void RaiseIfError(const absl::Status& status) {
@@ -44,11 +43,11 @@ auto WithoutGil(Work work) {
   return work();
 }
 
-// What Python code raised during a load. Progress, streams and allocators are called on the
-// loading thread only.
-inline thread_local std::exception_ptr raised;
+// The exception that a Python callback raised during a load, for Run to rethrow. Progress, streams
+// and allocators are called on the loading thread only.
+inline thread_local std::exception_ptr callback_error;
 
-// Runs Python code from inside a load, and says whether it went well.
+// Runs Python code from inside a load. Returns false if it raised.
 template <typename Work>
 bool CallPython(Work work) {
   const nb::gil_scoped_acquire held;
@@ -56,20 +55,42 @@ bool CallPython(Work work) {
     work();
     return true;
   } catch (const std::exception&) {
-    raised = std::current_exception();
+    callback_error = std::current_exception();
     return false;
   }
 }
 
-// Does `work` without the GIL, and raises its failure or what Python code raised meanwhile.
+// Runs `work` without the GIL. Raises a callback's exception, or else the failure of `work`.
 template <typename Work>
 auto Run(Work work) {
   auto result = WithoutGil(work);
-  if (raised) std::rethrow_exception(std::exchange(raised, nullptr));
+  if (callback_error) std::rethrow_exception(std::exchange(callback_error, nullptr));
   return ValueOrRaise(std::move(result));
 }
 
-// Takes over what a call to Python's C API returned, or raises what the call did.
+// Passes progress on to Python, and lets Ctrl-C end the work. Taking the GIL can mean waiting for
+// another thread, so calls are throttled.
+class ProgressReporter {
+ public:
+  explicit ProgressReporter(nb::handle callback) : callback_(callback) {}
+
+  bool operator()(const Progress& progress) {
+    constexpr std::chrono::milliseconds kInterval{50};
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last_call_ < kInterval) return true;
+    last_call_ = now;
+    return CallPython([&] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (!callback_.is_none()) callback_(progress.done, progress.total);
+    });
+  }
+
+ private:
+  nb::handle callback_;
+  std::chrono::steady_clock::time_point last_call_ = std::chrono::steady_clock::now();
+};
+
+// Takes ownership of the result of a Python C API call, or raises that call's error.
 inline nb::object Steal(PyObject* object) {
   if (object == nullptr) throw nb::python_error();
   return nb::steal(object);
@@ -92,7 +113,7 @@ inline std::string_view Utf8Of(nb::handle text) {
   return {bytes, static_cast<std::size_t>(size)};
 }
 
-// The same for each.
+// Utf8Of for each text. An error says which text it is about.
 inline std::vector<std::string_view> Utf8OfEach(const nb::tuple& texts) {
   std::vector<std::string_view> views;
   views.reserve(texts.size());

@@ -1,4 +1,4 @@
-// Converting models, with the GIL released.
+// Converting models and exporting taggers, with the GIL released.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -6,85 +6,126 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "convert/write/output_path.h"
 #include "core/status.h"
-#include "loadcombine/convert/convert.h"
-#include "loadcombine/convert/vocab_file.h"
+#include "frontend/convert_files.h"
 #include "python/native/bindings.h"
-#include "python/native/reporter.h"
 
 namespace loadcombine::python {
 namespace {
 
-void MakeConvertOptions(ConvertOptions* self, bool indexed, std::optional<std::string_view> dtype,
-                        const BytePairs& metadata,
-                        const std::optional<std::filesystem::path>& table,
-                        std::optional<bool> keep_heads,
-                        const std::optional<std::filesystem::path>& for_program, bool dry_run) {
-  ConvertOptions options{.indexed = indexed,
-                         .metadata = MetadataFrom(metadata),
-                         .for_program = for_program,
-                         .dry_run = dry_run};
+namespace fs = std::filesystem;
+using frontend::ConvertRequest;
+
+void MakeRequest(ConvertRequest* self, const fs::path& in, const fs::path& out,
+                 const OpenOptions& opening,
+                 const std::vector<std::pair<nb::bytes, fs::path>>& vocab_files,
+                 std::optional<std::string_view> dtype, const std::vector<nb::bytes>& keep_dtype,
+                 const BytePairs& metadata, bool dry_run) {
+  ConvertRequest request{
+      .in = in,
+      .out = out,
+      .opening = opening,
+      .options = {.metadata = MetadataFrom(metadata), .dry_run = dry_run},
+      .option_names = {"program=False", "keep_dtype=PATTERN", "vocab=\"exact\""}};
+  for (const auto& [name, file] : vocab_files) request.vocab_files[FromBytes(name)] = file;
+  ConvertOptions& options = request.options;
+  for (const nb::bytes& pattern : keep_dtype) options.keep_dtype.push_back(FromBytes(pattern));
   if (dtype) {
     options.dtype = DataTypeFromName(*dtype);
     if (!options.dtype || !IsFloating(*options.dtype))
       throw nb::value_error(Cat("dtype must name a floating type, not ", *dtype).c_str());
   }
-  if (table) options.rename = {table->native(), keep_heads};
-  new (self) ConvertOptions(std::move(options));
+  new (self) ConvertRequest(std::move(request));
 }
 
-// Returns how many tokens were dropped as repeats.
-std::size_t AddVocabFile(ConvertOptions& self, const nb::bytes& name,
-                         const std::filesystem::path& path, const Limits& limits) {
-  Vocab& vocab = self.vocabs[FromBytes(name)] = Run([&] { return ReadVocabFile(path, limits); });
-  return vocab.dropped().size();
+// Calls a Python function from inside a conversion, and copies its result.
+template <typename Result>
+absl::StatusOr<Result> ResultOf(nb::handle function, auto... arguments) {
+  absl::StatusOr<Result> result = absl::CancelledError("a callback raised an exception");
+  CallPython([&] { result = nb::cast<const Result&>(function(arguments...)); });
+  return result;
 }
 
-nb::tuple ConvertModel(const Model& model, const std::filesystem::path& in,
-                       const std::filesystem::path& out, ConvertOptions options,
-                       nb::handle progress) {
-  const OutputPath output = Run([&] { return ResolveOutput(in, out); });
-  options.must_fit_program = output.is_the_input;
-  options.progress = Reporter(progress);
-  const Converted converted = Run([&] { return Convert(model, output.path, options); });
+nb::tuple RunRequest(decltype(&frontend::ConvertFiles) convert, ConvertRequest& request,
+                     nb::handle warn, nb::handle progress) {
+  request.options.progress = ProgressReporter(progress);
+  request.warn = [warn](const std::string& message) {
+    if (CallPython([&] { warn(ToStr(message)); })) return absl::OkStatus();
+    return absl::CancelledError("a warning was raised as an exception");
+  };
+  const auto outcome = WithoutGil([&] { return convert(request); });
+
+  // A callback's exception comes first, unless it was about a file that has since been identified
+  // as a tagger's pack.
+  const std::exception_ptr error = std::exchange(callback_error, nullptr);
+  if (error && ErrorKindOf(outcome.status()) != ErrorKind::kMismatched)
+    std::rethrow_exception(error);
+  if (frontend::IsConflictingRequest(outcome.status()))
+    throw nb::value_error(Cat(outcome.status().message()).c_str());
+  RaiseIfError(outcome.status());
+
   nb::list changes;
-  for (const auto& [from, to, before, after, steps] : converted.changes) {
+  for (const auto& [from, to, before, after, steps] : outcome->converted.changes) {
     changes.append(nb::make_tuple(ToStr(from), to ? ToStr(*to) : nb::none(),
                                   std::vector(before.begin(), before.end()),
                                   std::vector(after.begin(), after.end()), steps));
   }
-  return nb::make_tuple(output.path, converted.records, changes, converted.warnings);
+  return nb::make_tuple(outcome->output.path, outcome->converted.records, changes);
+}
+
+nb::tuple ConvertWith(ConvertRequest request, nb::handle open_model, nb::handle pack_tokenizer,
+                      nb::handle warn, nb::handle progress) {
+  request.open_model = [open_model](const OpenOptions& options) {
+    return ResultOf<Model>(open_model, options.layer_names);
+  };
+  if (!pack_tokenizer.is_none())
+    request.pack_tokenizer = [pack_tokenizer] { return ResultOf<Attachment>(pack_tokenizer); };
+  return RunRequest(frontend::ConvertFiles, request, warn, progress);
 }
 
 }  // namespace
 
-void BindConverting(nb::module_& module, nb::class_<Model> model) {
+void BindConverting(nb::module_& module) {
   using nb::arg;
+  using OptionalPath = const std::optional<fs::path>&;
   nb::class_<Attachment>(module, "Attachment")
       .def("save",
-           [](const Attachment& self, const std::filesystem::path& path) {
+           [](const Attachment& self, const fs::path& path) {
              RaiseIfError(WithoutGil([&] { return SaveAttachment(self, path); }));
            })
       .def("to_bytes", [](const Attachment& self) {
         const std::string bytes = Run([&] { return AttachmentToMemory(self); });
         return nb::bytes(bytes.data(), bytes.size());
       });
-  nb::class_<ConvertOptions>(module, "ConvertOptions")
-      .def("__init__", MakeConvertOptions, arg(), arg().none(), arg(), arg().none(), arg().none(),
-           arg().none(), arg())
-      .def("add_vocab_file", AddVocabFile)
-      .def("keep_dtype",
-           [](ConvertOptions& self, const nb::bytes& pattern) {
-             self.keep_dtype.push_back(FromBytes(pattern));
-           })
-      .def("attach", [](ConvertOptions& self, const Attachment& attachment) {
-        self.attachments.push_back(attachment);
-      });
-  model.def("convert", ConvertModel, arg(), arg(), arg(), arg().none());
-  module.def("is_combined_name", [](const std::filesystem::path& path) {
-    return OutputFormatFor(path) == OutputFormat::kCombined;
-  });
+  nb::class_<ConvertRequest>(module, "ConvertRequest")
+      .def("__init__", MakeRequest, arg(), arg(), arg(), arg(), arg().none(), arg(), arg(), arg())
+      .def(
+          "set_conversion",
+          [](ConvertRequest& self, bool indexed, OptionalPath rules, std::optional<bool> keep_heads,
+             OptionalPath for_program, OptionalPath tokenizer, std::optional<bool> layer_names) {
+            self.options.indexed = indexed;
+            if (rules) self.options.rename = {rules->native(), keep_heads};
+            self.options.for_program = for_program;
+            self.tokenizer = tokenizer;
+            self.layer_names = layer_names;
+          },
+          arg(), arg().none(), arg().none(), arg().none(), arg().none(), arg().none())
+      .def(
+          "set_tagger",
+          [](ConvertRequest& self, OptionalPath navec, std::optional<double> eps,
+             std::optional<int> padding, const std::optional<std::string>& navec_id) {
+            if (self.in.empty() && (navec || eps || padding || navec_id))
+              throw nb::type_error("a tagger can be exported only from a path");
+            self.tagger = {.navec = navec, .eps = eps, .padding = padding, .navec_id = navec_id};
+          },
+          arg().none(), arg().none(), arg().none(), arg().none())
+      .def("convert", ConvertWith, arg(), arg().none(), arg(), arg().none())
+      .def(
+          "export_tagger",
+          [](ConvertRequest request, nb::handle warn, nb::handle progress) {
+            return RunRequest(frontend::ExportTaggerFiles, request, warn, progress);
+          },
+          arg(), arg().none());
 }
 
 }  // namespace loadcombine::python

@@ -6,19 +6,50 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/status.h"
+#include "loadcombine/core/device_registry.h"
 #include "python/native/bindings.h"
-#include "python/native/reporter.h"
 
 namespace loadcombine::python {
 namespace {
 
-void MakeOptions(LoadOptions* self, const CUDAContext* gpu, bool fp16, int mode, bool verify,
-                 std::optional<bool> exact_vocab, std::size_t threads) {
-  new (self) LoadOptions{.device = gpu != nullptr ? Device(*gpu) : Device(),
+// DLPack's device type for memory that a Python allocator may return.
+using DeviceArray = nb::ndarray<nb::c_contig, nb::device::cuda>;
+
+absl::StatusOr<Buffer> AllocateWith(nb::handle allocator, const Place& place, std::size_t bytes) {
+  DeviceArray array;
+  const bool succeeded = CallPython([&] {
+    if (!nb::try_cast(allocator(bytes), array, /*convert=*/false) ||
+        array.device_id() != place.device || array.nbytes() < bytes) {
+      throw nb::type_error(Cat("the allocator must return a writable, contiguous array of ", bytes,
+                               " bytes on ", ToString(place))
+                               .c_str());
+    }
+  });
+  if (!succeeded) return absl::CancelledError("the allocator raised an exception");
+  return Buffer(array.data(), bytes, [array](void*) {});
+}
+
+void MakeDevice(OwnedDevice* self, const std::string& backend, int index,
+                std::optional<std::uintptr_t> stream, nb::handle allocator) {
+  const Place place{backend, index};
+  DeviceOptions options;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream as a number.
+  if (stream) options.stream = reinterpret_cast<void*>(*stream);
+  if (!allocator.is_none()) options.allocator = std::bind_front(AllocateWith, allocator, place);
+  new (self) OwnedDevice(Run([&] { return OpenDevice(place, options); }));
+}
+
+void MakeOptions(LoadOptions* self, const OwnedDevice* target, bool fp16, int mode, bool verify,
+                 std::optional<bool> exact_vocab, std::size_t threads, bool use_io_uring,
+                 bool use_reload_history) {
+  new (self) LoadOptions{.device = target != nullptr ? target->device() : Device(),
                          .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
                          .mode = static_cast<LoadMode>(mode),
                          .check_sums = verify,
-                         .threads = threads};
+                         .threads = threads,
+                         .use_io_uring = use_io_uring,
+                         .use_reload_history = use_reload_history};
   if (exact_vocab) self->vocab_mode = *exact_vocab ? VocabMode::kByteExact : VocabMode::kNfd;
 }
 
@@ -33,18 +64,18 @@ void MakeSelection(Selection* self, const std::optional<std::vector<nb::bytes>>&
     self->sharding.rules.push_back({FromBytes(pattern), axis});
 }
 
-void WarnOfOverflows(const Loaded& loaded) {
+void WarnAboutOverflows(const Loaded& loaded) {
   if (loaded.overflows == 0) return;
   nb::module_::import_("loadcombine._errors")
-      .attr("warn_of_overflows")(ToStr(loaded.records[0].source->name()), loaded.overflows);
+      .attr("warn_about_overflows")(ToStr(loaded.records[0].source->name()), loaded.overflows);
 }
 
 nb::list LoadModel(const Model& model, LoadOptions options, const Selection& selection,
                    nb::handle progress) {
   options.selection = selection;
-  options.progress = Reporter(progress);
+  options.progress = ProgressReporter(progress);
   Loaded loaded = Run([&] { return Load(model, options); });
-  WarnOfOverflows(loaded);
+  WarnAboutOverflows(loaded);
   nb::list pairs;
   for (std::size_t i = 0; i < loaded.values.size(); ++i) {
     pairs.append(
@@ -54,9 +85,9 @@ nb::list LoadModel(const Model& model, LoadOptions options, const Selection& sel
 }
 
 nb::object LoadRecord(const Model& model, const Record& record, LoadOptions options) {
-  options.progress = Reporter(nb::none());
+  options.progress = ProgressReporter(nb::none());
   Loaded loaded = Run([&] { return LoadRecords({record}, options, model.limits); });
-  WarnOfOverflows(loaded);
+  WarnAboutOverflows(loaded);
   return ToPython(std::move(loaded.values[0]));
 }
 
@@ -71,8 +102,16 @@ Record Sliced(const Record& record,
 
 void BindLoading(nb::module_& module, nb::class_<Model> model) {
   using nb::arg;
+  module.def("parse_place", [](std::string_view text) {
+    const std::optional<Place> place = ParsePlace(text);
+    return place ? std::optional(std::pair(place->backend, place->device)) : std::nullopt;
+  });
+  nb::class_<OwnedDevice>(module, "Device")
+      .def("__init__", MakeDevice, arg(), arg(), arg().none(), arg().none(),
+           nb::keep_alive<1, 5>());
   nb::class_<LoadOptions>(module, "Options")
-      .def("__init__", MakeOptions, arg().none(), arg(), arg(), arg(), arg().none(), arg());
+      .def("__init__", MakeOptions, arg().none(), arg(), arg(), arg(), arg().none(), arg(), arg(),
+           arg());
   nb::class_<Selection>(module, "Selection")
       .def("__init__", MakeSelection, arg().none(), arg(), arg(), arg())
       .def("apply", [](const Selection& self, std::vector<Record> records) {

@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Has Python write straight into the outputs.
+// Reads a Python stream directly into the outputs.
 class PythonStream final : public SequentialSource {
  public:
   PythonStream(std::string name, nb::handle fill)
@@ -28,7 +28,7 @@ class PythonStream final : public SequentialSource {
  private:
   absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
     std::size_t count = 0;
-    const bool succeeded = !raised && CallPython([&] {
+    const bool succeeded = !callback_error && CallPython([&] {
       const nb::object view = Steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(out.data()),
                                                             std::ssize(out), PyBUF_WRITE));
       count = nb::cast<std::size_t>(fill_(view));

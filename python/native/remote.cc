@@ -13,26 +13,34 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// From any thread. An Exception becomes the failure, so that the pipeline can name the record. Only
-// the main thread gets a KeyboardInterrupt, which is raised again when the load has stopped.
+// _remote.py raises a loadcombine.Error where it knows the kind of a failure.
+absl::Status StatusOfException(const nb::python_error& error) {
+  if (error.matches(PyExc_MemoryError)) return absl::ResourceExhaustedError("out of memory");
+  const absl::Status status = Unavailable(Printable(nb::str(error.value()).c_str()));
+  const std::string name = nb::str(nb::getattr(error.value(), "kind", nb::none())).c_str();
+  for (const ErrorKind kind : {ErrorKind::kMissing, ErrorKind::kTruncated, ErrorKind::kChanged}) {
+    if (name == NameOf(kind)) return WithErrorKind(kind, status);
+  }
+  return status;
+}
+
+// Runs Python code from any thread. An Exception becomes a status, so that the pipeline can name
+// the record. Only the main thread gets a KeyboardInterrupt, which is rethrown once the load has
+// stopped.
 template <typename Work>
-absl::Status Attempt(Work work) {
+absl::Status CallRemote(Work work) {
   absl::Status status;
-  const bool was_interrupted = raised || !CallPython([&] {
-                                 try {
-                                   work();
-                                 } catch (const nb::python_error& error) {
-                                   if (!error.matches(PyExc_Exception)) throw;
-                                   if (error.matches(PyExc_MemoryError)) {
-                                     status = absl::ResourceExhaustedError("out of memory");
-                                     return;
-                                   }
-                                   status = Unavailable(Printable(nb::str(error.value()).c_str()));
-                                   if (error.matches(PyExc_FileNotFoundError))
-                                     status = WithErrorKind(ErrorKind::kMissing, status);
-                                 }
-                               });
-  return was_interrupted ? absl::CancelledError("the load was interrupted") : status;
+  const auto guarded = [&] {
+    try {
+      work();
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      status = StatusOfException(error);
+    }
+  };
+  if (callback_error || !CallPython(guarded))
+    return absl::CancelledError("the load was interrupted");
+  return status;
 }
 
 class RemoteSource final : public ByteSource {
@@ -53,7 +61,7 @@ class RemoteSource final : public ByteSource {
   absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
     if (offset >= size_ || out.empty()) return 0;
     std::size_t count = std::min<std::uint64_t>(out.size(), size_ - offset);
-    LC_RETURN_IF_ERROR(Attempt([&] {
+    LC_RETURN_IF_ERROR(CallRemote([&] {
       const nb::bytes bytes(file_.attr("read")(offset, count));
       count = std::min(count, bytes.size());
       std::memcpy(out.data(), bytes.data(), count);
@@ -62,7 +70,7 @@ class RemoteSource final : public ByteSource {
   }
 
   absl::Status CheckUnchanged() const override {
-    return Attempt([&] { file_.attr("check_unchanged")(); });
+    return CallRemote([&] { file_.attr("check_unchanged")(); });
   }
 
  private:
@@ -76,7 +84,7 @@ class RemoteTree final : public FileTree {
 
   absl::StatusOr<Kind> KindOf(const fs::path& path) const override {
     std::string kind;
-    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), Attempt([&] {
+    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), CallRemote([&] {
                                   kind = nb::cast<std::string>(
                                       tree_.attr("kind_of")(ToStr(path.native())));
                                 })));
@@ -85,7 +93,7 @@ class RemoteTree final : public FileTree {
 
   absl::StatusOr<std::vector<std::string>> List(const fs::path& folder) const override {
     std::vector<std::string> names;
-    LC_RETURN_IF_ERROR(Attempt([&] {
+    LC_RETURN_IF_ERROR(CallRemote([&] {
       names = nb::cast<std::vector<std::string>>(tree_.attr("names_in")(ToStr(folder.native())));
     }));
     return names;
@@ -94,7 +102,7 @@ class RemoteTree final : public FileTree {
   absl::StatusOr<std::shared_ptr<ByteSource>> Open(const fs::path& path) const override {
     const std::string name = Printable(path.native());
     std::shared_ptr<ByteSource> source;
-    LC_RETURN_IF_ERROR(Annotate(name, Attempt([&] {
+    LC_RETURN_IF_ERROR(Annotate(name, CallRemote([&] {
                                   source = std::make_shared<RemoteSource>(
                                       name, tree_.attr("open")(ToStr(path.native())));
                                 })));

@@ -6,6 +6,7 @@
 
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
+#include "loadcombine/core/device_registry.h"
 #include "python/native/bindings.h"
 
 namespace loadcombine::python {
@@ -15,7 +16,7 @@ DenseTensor Wrap(const Bytes& bytes, std::string_view dtype_name,
                  const std::vector<std::int64_t>& shape, LoD lod) {
   const std::optional<DataType> dtype = DataTypeFromName(dtype_name);
   if (!dtype) throw nb::type_error(Cat("a combined file cannot hold dtype ", dtype_name).c_str());
-  // The release holds on to the array, which is only read.
+  // The deleter keeps the array alive. The data is only read.
   Buffer buffer(const_cast<std::uint8_t*>(bytes.data()), bytes.size(), [bytes](void*) {});
   return ValueOrRaise(DenseTensor::FromBuffer(*dtype, Shape(shape.begin(), shape.end()),
                                               std::move(buffer), Place(), std::move(lod)));
@@ -32,11 +33,11 @@ DenseTensor WrapOnGpu(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cuda>&
 
 class Writer {
  public:
-  void AddTensor(const DenseTensor& tensor) { values_.emplace_back(Noted(tensor)); }
+  void AddTensor(const DenseTensor& tensor) { values_.emplace_back(TrackPlace(tensor)); }
 
   void AddSelectedRows(std::vector<std::int64_t> rows, std::int64_t height,
                        const DenseTensor& value) {
-    values_.emplace_back(SelectedRows{std::move(rows), height, Noted(value)});
+    values_.emplace_back(SelectedRows{std::move(rows), height, TrackPlace(value)});
   }
 
   void AddVocab(const std::vector<nb::bytes>& tokens, const std::vector<std::int32_t>& ids) {
@@ -58,12 +59,9 @@ class Writer {
 
   void Write(const std::filesystem::path& path, bool fp16, const Limits& limits) const {
     RaiseIfError(WithoutGil([&]() -> absl::Status {
-      std::optional<CUDAContext> gpu;
-      if (cuda_index_) {
-        LC_ASSIGN_OR_RETURN(gpu, CUDAContext::Create({.device = *cuda_index_}));
-      }
+      LC_ASSIGN_OR_RETURN(const OwnedDevice source, OpenDevice(place_));
       return SaveAnyFormat(RefsTo(values_), path,
-                           {.device = gpu ? Device(*gpu) : Device(),
+                           {.device = source.device(),
                             .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
                             .index = index_,
                             .limits = limits});
@@ -71,18 +69,17 @@ class Writer {
   }
 
  private:
-  const DenseTensor& Noted(const DenseTensor& tensor) {
+  const DenseTensor& TrackPlace(const DenseTensor& tensor) {
     if (tensor.place().is_cpu()) return tensor;
-    if (cuda_index_.value_or(tensor.place().device) != tensor.place().device) {
+    if (!place_.is_cpu() && place_ != tensor.place())
       throw nb::value_error("one save takes tensors from one GPU only");
-    }
-    cuda_index_ = tensor.place().device;
+    place_ = tensor.place();
     return tensor;
   }
 
   std::vector<Value> values_;
   std::optional<Index> index_;
-  std::optional<int> cuda_index_;
+  Place place_;  // Of the tensors that are not on the host.
 };
 
 }  // namespace

@@ -1,14 +1,10 @@
-// Taggers, and their export.
+// Taggers.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <unordered_map>
 
-#include "loadcombine/tagger/export.h"
 #include "loadcombine/tagger/tagger.h"
 #include "python/native/bindings.h"
 #include "text/tagger/export/requests.h"
@@ -16,7 +12,7 @@
 namespace loadcombine::python {
 namespace {
 
-// Makes the named tuples of _tagger.py, which in Python would take as long as the tagging.
+// Builds the named tuples of _tagger.py. Building them in Python would take as long as the tagging.
 class Results {
  public:
   Results(TaggerKind kind, nb::handle row_type) : kind_(kind), row_type_(row_type) {}
@@ -100,8 +96,6 @@ nb::list TagSentences(const Tagger& self, const std::vector<nb::tuple>& sentence
 }  // namespace
 
 void BindTagging(nb::module_& module) {
-  using nb::arg;
-  using Path = std::filesystem::path;
   nb::class_<Tagger>(module, "Tagger")
       .def_static("from_model",
                   [](const Model& model, bool maps) {
@@ -118,16 +112,9 @@ void BindTagging(nb::module_& module) {
       ranges.append(nb::make_tuple(range.start, range.stop));
     return ranges;
   });
-  module.def("check_is_no_pack", [](const Path& path) { RaiseIfError(CheckIsNoPack(path)); });
-  nb::class_<TaggerExportOptions>(module, "TaggerExportOptions")
-      .def(nb::init<std::optional<Path>, std::map<std::string, Path>, std::optional<double>,
-                    std::optional<int>, std::optional<std::string>, OpenOptions>(),
-           arg().none(), arg(), arg().none(), arg().none(), arg().none(), arg())
-      .def("is_wanted", AsksForExport)
-      .def("export", [](const TaggerExportOptions& self, const Path& source, const Path& out) {
-        RaiseIfError(CheckExportOutput(source, self, out));
-        return Run([&] { return ExportTagger(source, self); });
-      });
+  module.def("check_is_no_pack", [](const std::filesystem::path& path, const Limits& limits) {
+    RaiseIfError(CheckIsNoPack(path, limits));
+  });
 }
 
 }  // namespace loadcombine::python

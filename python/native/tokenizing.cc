@@ -12,13 +12,14 @@
 #include "loadcombine/tokenizer/conditioner.h"
 #include "loadcombine/tokenizer/registry.h"
 #include "python/native/bindings.h"
+#include "text/tokenizer/import/file_names.h"
 
 namespace loadcombine::python {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Keeps an int for each id that has come up. Making them anew would take as long as encoding.
+// Caches a Python int for each id. Creating them for every call would take as long as encoding.
 class PythonTokenizer {
  public:
   explicit PythonTokenizer(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
@@ -57,10 +58,10 @@ nb::tuple EncodeOne(PythonTokenizer& self, nb::handle text, nb::handle pair,
   options.with_masks = false;
   TextInput input{Utf8Of(text)};
   if (!pair.is_none()) input.pair = Utf8Of(pair);
-  // Winning the GIL back from another thread can take far longer than a short text does.
-  constexpr std::size_t kBytesWorthTheGil = 1024;
+  // Reacquiring the GIL from another thread can take far longer than encoding a short text.
+  constexpr std::size_t kMinBytesToReleaseGil = 1024;
   const auto encode = [&] { return self->Encode(input, options); };
-  const bool is_short = input.text.size() + input.pair.value_or("").size() < kBytesWorthTheGil;
+  const bool is_short = input.text.size() + input.pair.value_or("").size() < kMinBytesToReleaseGil;
   const Encoding encoding = is_short ? ValueOrRaise(encode()) : Run(encode);
   return nb::make_tuple(self.ListOf(encoding.ids), encoding.excess);
 }
@@ -75,7 +76,7 @@ nb::object ArrayOf(auto values, std::initializer_list<std::size_t> shape) {
   return nb::ndarray<nb::numpy, typename Values::value_type>(data, shape, owner).cast();
 }
 
-// An array for each row, and one of their excesses.
+// Returns an array of ids for each row, and an array of the rows' excess counts.
 nb::tuple EncodeRows(const PythonTokenizer& self, const nb::tuple& texts,
                      const std::optional<nb::tuple>& pairs, EncodeOptions options) {
   options.with_masks = false;
@@ -120,8 +121,8 @@ nb::tuple PartsOf(const TextEncoder& built) {
 }
 
 template <typename Value>
-std::optional<Value> Chosen(std::optional<Value> (*parse)(std::string_view), const char* what,
-                            std::optional<std::string_view> name) {
+std::optional<Value> ParseChoice(std::optional<Value> (*parse)(std::string_view), const char* what,
+                                 std::optional<std::string_view> name) {
   if (!name) return std::nullopt;
   if (const std::optional<Value> value = parse(*name)) return value;
   throw nb::value_error(Cat(what, ", not \"", *name, "\"").c_str());
@@ -170,8 +171,8 @@ void BindRegistry(nb::module_& module) {
   });
   module.def("template_of", [](const std::string& name, const std::vector<Key>& keys) {
     TokenizerClass described{name};
-    for (const auto& [key, usual, description] : keys)
-      described.keys.push_back({key, usual, description});
+    for (const auto& [key, default_value, description] : keys)
+      described.keys.push_back({key, default_value, description});
     return described.Template();
   });
   module.def(
@@ -189,6 +190,8 @@ void BindTokenizing(nb::module_& module) {
   using Self = const PythonTokenizer&;
   BindEncodeOptions(module);
   BindRegistry(module);
+  module.attr("SENTENCEPIECE_FILE_NAMES") = std::vector<std::string>(
+      text::kSentencePieceFileNames.begin(), text::kSentencePieceFileNames.end());
   nb::class_<TokenizerOptions>(module, "TokenizerOptions")
       .def(
           "__init__",
@@ -196,8 +199,8 @@ void BindTokenizing(nb::module_& module) {
              std::optional<bool> lowercase, const std::optional<std::string>& vocabulary,
              const Limits& limits) {
             new (self) TokenizerOptions{
-                Chosen(CleaningFromName, "clean must be none, whitespace, lower or canonicalize",
-                       clean),
+                ParseChoice(CleaningFromName,
+                            "clean must be none, whitespace, lower or canonicalize", clean),
                 lowercase, vocabulary, limits};
           },
           arg().none(), arg().none(), arg().none(), arg());
@@ -239,7 +242,7 @@ void BindTokenizing(nb::module_& module) {
             keep_han,
             legacy,
             max_len,
-            Chosen(OverflowFromName, "overflow must be warn, truncate or fail", overflow)};
+            ParseChoice(OverflowFromName, "overflow must be warn, truncate or fail", overflow)};
         return PartsOf(Run([&] { return Conditioner::Load(source, options); }));
       },
       arg(), arg(), arg().none(), arg().none(), arg(), arg().none(), arg().none(), arg().none());

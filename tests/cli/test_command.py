@@ -189,3 +189,18 @@ def test_a_real_model_cut_at_every_length(command, shared_models, tmp_path):
 
 def test_stand_ins_for_a_model_are_named(command, shared_models):
     assert b"git lfs pull" in command("inspect", shared_models / "lfs_pointer", status=1).stderr
+
+
+def test_io_uring_can_be_turned_off(command, tmp_path):
+    (path := tmp_path / "large").write_bytes(dense_record(Tensor.random("uint8", [8 << 20])))
+
+    def report(name, *flags):
+        return json.loads(command(name, path, "--json", *flags).stdout)
+
+    assert report("verify", "--no-io-uring") == report("verify")
+    default, off = (report("load", "--mode", "direct", *flags) for flags in ([], ["--no-io-uring"]))
+    assert default["use_io_uring"] is True
+    assert off["use_io_uring"] is off["is_reload"] is False
+    if default["method"] != "direct-io_uring":
+        pytest.skip("this machine refuses io_uring or direct reads")
+    assert off["method"] == "direct-threads"

@@ -18,7 +18,7 @@ SHELLS = {
     ("words", "offers"),
     [
         (["con"], ["convert", "condition"]),
-        (["load", "m", "--no-"], ["--no-program", "--no-verify"]),
+        (["load", "m", "--no-"], ["--no-program", "--no-io-uring", "--no-verify"]),
         (["load", "--mode", ""], ["auto", "copy", "direct", "map"]),
         (["load", "--device", "cu"], ["cuda"]),
         (["load", "--fp16", ""], []),

@@ -71,7 +71,7 @@ def without_privileges():
 
 
 def test_no_permission_is_given_as_the_reason(command, parameters, tmp_path):
-    def refusal(path, mode, *arguments):
+    def error_of(path, mode, *arguments):
         before = path.stat().st_mode
         path.chmod(mode)
         try:
@@ -82,10 +82,10 @@ def test_no_permission_is_given_as_the_reason(command, parameters, tmp_path):
             path.chmod(before)
 
     for path in (parameters, parameters.with_suffix(".pdmodel"), tmp_path):
-        assert b"Permission denied" in refusal(path, 0, "load", parameters)
-    assert b"cannot list the folder: Permission" in refusal(tmp_path, 0o100, "load", tmp_path)
+        assert b"Permission denied" in error_of(path, 0, "load", parameters)
+    assert b"cannot list the folder: Permission" in error_of(tmp_path, 0o100, "load", tmp_path)
     for path, mode in ((parameters, 0o400), (tmp_path, 0o500)):
-        assert b"Permission denied" in refusal(path, mode, "convert", parameters, parameters)
+        assert b"Permission denied" in error_of(path, mode, "convert", parameters, parameters)
     assert parameters.read_bytes() == PLAIN
     assert len(os.listdir(tmp_path)) == 2
 

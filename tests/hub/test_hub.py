@@ -95,7 +95,14 @@ def test_a_single_word_is_downloaded_only_if_it_is_marked(load_elsewhere, tmp_pa
     assert load_elsewhere("word") == repr({"a": A})
 
 
-def test_a_download_that_cannot_be_says_why(load_elsewhere):
+def test_every_sentencepiece_name_is_tried_and_the_error_keeps_its_kind(load_elsewhere):
+    handler = "sys.excepthook = lambda _, error, __: print(error.kind, error)"
+    message = load_elsewhere("org/export", f"{handler}; loadcombine.Tokenizer.load('org/export')")
+    assert message.startswith("missing ")
+    assert "tokenizer.model, spiece.model, sentencepiece.bpe.model, sentencepiece.model" in message
+
+
+def test_a_failed_download_says_why(load_elsewhere):
     messages = {
         "the hub has none of model.safetensors": load_elsewhere("org/export"),
         "huggingface_hub could not": load_elsewhere("org/shards@v1", HF_HUB_OFFLINE="1"),

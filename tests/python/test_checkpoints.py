@@ -98,7 +98,7 @@ def test_convert_reports_its_changes(tmp_path):
         assert reader["v"] == {"a": 0, "b": 1}
 
 
-def test_refusals_leave_no_file(tmp_path):
+def test_failures_leave_no_file(tmp_path):
     with pytest.raises(ValueError, match="floating"):
         loadcombine.convert(FILES["torch"], tmp_path / "out", dtype="int8")
     with pytest.raises(loadcombine.Error, match="another format"):

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import graphlib
 import importlib
 import inspect
 import pickle
@@ -133,3 +134,40 @@ def test_a_pickle_names_no_private_module():
     for value in (loadcombine.NotFoundError("gone"), loadcombine.LoDArray([1], [[0, 1]])):
         assert b"loadcombine._" not in pickle.dumps(value)
         assert type(pickle.loads(pickle.dumps(value))) is type(value)
+
+
+def test_pickles_keep_the_modules_that_the_first_release_named():
+    assert b"loadcombine.registry" in pickle.dumps(loadcombine.registry.Registered())
+    for module, name in [
+        ("paddle", "enable"),
+        ("onnxruntime", "register_op"),
+        ("registry", "build"),
+        ("_loading", "load"),
+        ("_converting", "convert"),
+    ]:
+        assert pickle.loads(f"cloadcombine.{module}\n{name}\n.".encode()).__name__ == name
+
+
+def imports_of(path, modules):
+    """The modules that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, path
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in modules else node.module for name in names)
+
+
+def test_the_modules_form_no_import_cycle():
+    package = Path(loadcombine.__file__).parent
+    files = {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in package.rglob("*.py")
+    }
+    modules = {*files, "loadcombine._native"}
+    graph = {name: modules & set(imports_of(path, modules)) for name, path in files.items()}
+    assert "loadcombine._tokenizer" in graph["loadcombine.registry"]
+    graphlib.TopologicalSorter(graph).prepare()  # Raises CycleError.

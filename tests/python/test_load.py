@@ -258,3 +258,12 @@ def test_a_slice_equals_numpys(model, index):
     sliced = loadcombine.open(model).slice("w")[index]
     assert Tensor.of(sliced) == Tensor.of(np.asarray(WEIGHTS.array()[index]))
     assert sliced.flags.writeable
+
+
+@pytest.mark.parametrize("option", ["use_io_uring", "use_reload_history"])
+def test_turning_off_an_optimisation_changes_no_value(option, tmp_path):
+    expected = np.arange(2 << 20, dtype=np.float32)
+    (path := tmp_path / "large").write_bytes(dense_record(Tensor.of(expected)))
+    assert np.array_equal(loadcombine.load(path, mode="direct", **{option: False})["0"], expected)
+    with loadcombine.open(path, mode="direct", **{option: False}) as reader:
+        assert np.array_equal(reader["0"], expected)

@@ -96,26 +96,40 @@ def test_a_server_without_ranges(server):
 
 
 def test_failures_name_the_url_and_the_cause_but_no_secret(server, tmp_path):
-    with pytest.raises(loadcombine.NotFoundError, match="/absent: cannot open"):
+    with pytest.raises(loadcombine.NotFoundError, match="/absent: cannot open") as raised:
         loadcombine.load(f"{server.url}/absent")
+    assert raised.value.kind == "missing"
     server.on_range = lambda first, _: 503 if first > 5 << 20 else None
     with pytest.raises(loadcombine.Error, match=r"/indexed: record 1 \(w\).*503") as raised:
         loadcombine.load(f"{server.url}/indexed?signature=hunter2")
     assert "hunter2" not in str(raised.value)
+    assert raised.value.kind == "other"
 
     def grow(first, _):
         with (tmp_path / "indexed").open("ab") as file:
             file.write(b"x" if first > 5 << 20 else b"")
 
     server.on_range = grow
-    with pytest.raises(loadcombine.Error, match="changed while it was being read"):
+    with pytest.raises(loadcombine.Error, match="changed while it was being read") as raised:
         loadcombine.load(f"{server.url}/indexed")
+    assert raised.value.kind == "changed"
 
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         with pytest.raises(loadcombine.Error, match="Cannot connect") as raised:
             loadcombine.load(f"http://127.0.0.1:{unanswered.getsockname()[1]}/m")
     assert not isinstance(raised.value, FileNotFoundError)
+
+
+def test_a_short_answer_is_a_truncation(monkeypatch):
+    memory = pytest.importorskip("fsspec.implementations.memory").MemoryFileSystem
+    monkeypatch.setattr(memory, "store", {})
+    memory().pipe("/short", plain_file(RECORDS))
+    whole = memory.cat_file
+    monkeypatch.setattr(memory, "cat_file", lambda *args, **kwargs: whole(*args, **kwargs)[:-1])
+    with pytest.raises(loadcombine.Error, match="asked for") as raised:
+        loadcombine.load("memory://short")
+    assert raised.value.kind == "truncated"
 
 
 def test_a_program_that_cannot_be_reached_is_not_taken_for_absent(server):

@@ -1,19 +1,15 @@
-// For the front ends, in which an export is one form of `convert`.
+// Recognises a slovnet or navec pack that was given in place of a model.
 #pragma once
 
-#include "loadcombine/tagger/export.h"
+#include <absl/status/status.h>
+
+#include <filesystem>
+
+#include "loadcombine/core/limits.h"
 
 namespace loadcombine {
 
-// False for a plain conversion.
-bool AsksForExport(const TaggerExportOptions& options);
-
-// Refuses an `out` that is one of the export's inputs, since those cannot be made from it again.
-absl::Status CheckExportOutput(const std::filesystem::path& source,
-                               const TaggerExportOptions& options,
-                               const std::filesystem::path& out);
-
-// A pack is no model by itself. For one, this gives an error that says how to export it.
-absl::Status CheckIsNoPack(const std::filesystem::path& path, const Limits& limits = {});
+// For a pack, returns an error that says how to export it.
+absl::Status CheckIsNoPack(const std::filesystem::path& path, const Limits& limits);
 
 }  // namespace loadcombine

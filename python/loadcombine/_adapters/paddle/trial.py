@@ -1,4 +1,4 @@
-"""Shows whether a plugin works on an untried Paddle: each route must be served, and be right."""
+"""A smoke test for an untested Paddle: each route must use the plugin, with the same output."""
 
 import sys
 import tempfile
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-import loadcombine.paddle as plugin
+from loadcombine._adapters.paddle import plugin
 
 INPUT = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -36,7 +36,7 @@ def main() -> None:
         prefix = f"{folder}/model"
         paddle.jit.save(paddle.nn.Linear(3, 4), prefix, [paddle.static.InputSpec([2, 3])])
         expected = [route(prefix) for route in routes]
-        plugin._switch_on(Path(sys.argv[1]))
+        plugin.switch_on(Path(sys.argv[1]))
         for served, (route, right) in enumerate(zip(routes, expected, strict=True), start=1):
             if not np.array_equal(route(prefix), right):
                 raise SystemExit(f"{route.__name__} gives another result with the plugin")

@@ -9,7 +9,7 @@ from typing import Any
 
 Function = Callable[..., Any]
 Arguments = Mapping[str, Any]
-# Each variable's name in the file, and its shape where the program pins that down.
+# Each variable's name in the file, and its shape if the program declares one.
 Variables = Iterator[tuple[str, Sequence[int] | None]]
 
 _DENSE_TENSOR = 7  # In Paddle's VarType, whose name for it differs between versions.

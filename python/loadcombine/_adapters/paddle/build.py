@@ -10,11 +10,11 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from loadcombine._errors import Error
+from loadcombine._errors import Error, error_of
 from loadcombine._files import PACKAGE
 
 # The versions that the tests run on. Any other must pass a trial first.
-TRIED_VERSIONS = ("2.6.2", "3.3.1")
+TESTED_VERSIONS = ("2.6.2", "3.3.1")
 TRIAL_SECONDS = 300
 
 
@@ -34,7 +34,7 @@ def _paddle_libraries(wheel: Path) -> list[Path]:
 
 
 def _command(wheel: Path) -> list[str]:
-    """Takes the source on stdin, and lacks only the output."""
+    """The compiler's command line, without its output. It reads the source from stdin."""
     libraries = [PACKAGE / "lib/libloadcombine_c.so", *_paddle_libraries(wheel)]
     theirs = [wheel / "include", wheel / "include/third_party", sysconfig.get_path("include")]
     return [
@@ -82,12 +82,12 @@ def _compile(wheel: Path, library: Path) -> None:
         raise Error(f"the plugin does not compile against it:\n{_tail(result.stderr)}")
 
 
-def _try_out(library: Path) -> None:
-    """In other processes, so that a crash there is only a refusal here."""
+def _run_trial(library: Path) -> None:
+    """Runs in subprocesses, so that a crash becomes an error here."""
     for pir in ("0", "1"):
         try:
             result = subprocess.run(
-                [sys.executable, "-m", "loadcombine.paddle._trial", str(library)],
+                [sys.executable, "-m", "loadcombine._adapters.paddle.trial", str(library)],
                 env={
                     **os.environ,
                     "FLAGS_enable_pir_api": pir,
@@ -112,7 +112,7 @@ def _try_out(library: Path) -> None:
 
 
 def _make(wheel: Path, version: str, library: Path) -> None:
-    """One process builds while others wait, and the library appears only when it is whole."""
+    """One process builds while others wait, and the library appears only when it is complete."""
     library.parent.mkdir(parents=True, exist_ok=True)
     with (library.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -121,8 +121,8 @@ def _make(wheel: Path, version: str, library: Path) -> None:
         unfinished = library.with_suffix(f".{os.getpid()}.tmp")
         try:
             _compile(wheel, unfinished)
-            if version not in TRIED_VERSIONS:
-                _try_out(unfinished)
+            if version not in TESTED_VERSIONS:
+                _run_trial(unfinished)
             unfinished.replace(library)
         finally:
             unfinished.unlink(missing_ok=True)
@@ -147,6 +147,7 @@ def build() -> Path:
             f"cannot store the Paddle plugin (LOADCOMBINE_CACHE says where): {error}"
         ) from error
     except Error as error:
-        tried = " and ".join(TRIED_VERSIONS)
-        raise Error(f"cannot serve Paddle {version} ({tried} are tested); {error}") from None
+        tested = " and ".join(TESTED_VERSIONS)
+        message = f"cannot serve Paddle {version} ({tested} are tested); {error}"
+        raise error_of("unsupported", message) from None
     return library

@@ -1,4 +1,4 @@
-"""Tensors to and from NumPy, Paddle and PyTorch. A framework is imported only when asked for."""
+"""Tensors to and from NumPy, Paddle, PyTorch and DLPack."""
 
 import functools
 import importlib
@@ -34,7 +34,7 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def to_numpy(tensor: _native.Tensor) -> NDArray[Any]:
-    # Not by DLPack, through which NumPy 1 gives read-only arrays and no NumPy takes bfloat16.
+    # DLPack is avoided: with it NumPy 1 gives read-only arrays, and no NumPy accepts bfloat16.
     array: NDArray[Any] = np.ndarray(tensor.shape, _numpy_dtype(tensor.dtype), memoryview(tensor))
     lod = tensor.lod
     return LoDArray(array, lod) if lod else array

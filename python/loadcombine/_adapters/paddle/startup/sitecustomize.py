@@ -1,6 +1,6 @@
 """Runs as each Python process under `python -m loadcombine.paddle` starts, from PYTHONPATH.
 
-It imports nothing of note until the program imports Paddle, since the program may set variables
+It imports no large package until the program imports Paddle, since the program may set variables
 first that Paddle and NumPy read on import.
 """
 
@@ -20,7 +20,7 @@ def _enable() -> None:
 
         mode: Any = os.environ.get("LOADCOMBINE_PADDLE_MODE") or "auto"
         plugin.enable(mode)
-    except Exception as error:  # The program might catch anything less, and go on unserved.
+    except Exception as error:  # The program could catch an Exception, and run without the plugin.
         raise SystemExit(f"loadcombine: {error}") from None
     if os.environ.get("LOADCOMBINE_PADDLE") == "stats":
         atexit.register(lambda: print(f"loadcombine: {plugin.stats()}", file=sys.stderr))
@@ -48,7 +48,7 @@ class _EnableOnImport(importlib.abc.MetaPathFinder):
         return spec
 
 
-def _run_the_file_that_this_one_hides() -> None:
+def _run_shadowed_sitecustomize() -> None:
     elsewhere = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", elsewhere)
     if spec is not None and spec.loader is not None:
@@ -57,4 +57,4 @@ def _run_the_file_that_this_one_hides() -> None:
 
 if os.environ.get("LOADCOMBINE_PADDLE"):
     sys.meta_path.insert(0, _EnableOnImport())
-_run_the_file_that_this_one_hides()
+_run_shadowed_sitecustomize()

@@ -1,0 +1,38 @@
+#include "frontend/advice.h"
+
+#include <algorithm>
+#include <span>
+
+#include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine::frontend {
+
+absl::Status WithProgramAdvice(const Model& model, absl::Status status, const OptionNames& names) {
+  const bool may_be_mismatch = absl::IsInvalidArgument(status) || absl::IsUnavailable(status);
+  if (!may_be_mismatch || !model.program || model.parts.size() != 1) return status;
+  const Model without_program{.parts = {{model.parts[0].source}}, .limits = model.limits};
+  if (BuildIndex(model).ok() || !BuildIndex(without_program).ok()) return status;
+  return WithMessage(
+      status, Cat(status.message(), " (", names.no_program, " reads the file without that check)"));
+}
+
+std::optional<std::string> DroppedTokenWarning(std::string_view where, const Vocab& vocab,
+                                               const OptionNames& names) {
+  constexpr std::size_t kMaxExamples = 3;
+  constexpr std::size_t kMaxExampleBytes = 40;
+  const std::span<const DroppedToken> dropped = vocab.dropped();
+  if (dropped.empty()) return std::nullopt;
+
+  std::string text = Cat(where, ": dropped ", Counted(dropped.size(), "token"), ":");
+  for (const DroppedToken& token : dropped.first(std::min(kMaxExamples, dropped.size()))) {
+    text += Cat(" \"", Printable(token.bytes.substr(0, kMaxExampleBytes)), "\" (id ", token.id,
+                ", ", NameOf(token.reason), ")");
+  }
+  if (dropped.size() > kMaxExamples) text += " and more";
+  if (vocab.mode() == VocabMode::kNfd)
+    text += Cat("; ", names.exact_vocab, " keeps tokens as stored");
+  return text;
+}
+
+}  // namespace loadcombine::frontend

@@ -1,0 +1,1 @@
+"""The Paddle plugin: its switches, its build and its launcher."""
