@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <clocale>
 #include <limits>
 
 #include "convert/archive/gzip_source.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
@@ -17,27 +17,9 @@
 namespace loadcombine {
 namespace {
 
-// libarchive gives names in the thread's locale, and in the default one loses all but ASCII.
-class InUtf8 {
- public:
-  InUtf8() : before_(uselocale(Utf8())) {}
-  InUtf8(const InUtf8&) = delete;
-  InUtf8& operator=(const InUtf8&) = delete;
-  ~InUtf8() { uselocale(before_); }
-
- private:
-  // Null, which changes nothing, on a system that has no such locale.
-  static locale_t Utf8() {
-    static locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-    return locale;
-  }
-
-  locale_t before_;
-};
-
-// One that is not in the locale's encoding is given as it is. Other warnings are of damage, such as
-// in a pax header, which may have held the size.
-bool IsAboutAName(archive* reader) {
+// A name that is not in the locale's encoding is given as it is. Other warnings are of damage, such
+// as in a pax header, which may have held the size.
+bool IsNameEncodingWarning(archive* reader) {
   const char* warning = archive_error_string(reader);
   return warning != nullptr &&
          std::string_view(warning).find("be converted") != std::string_view::npos;
@@ -50,7 +32,7 @@ bool IsStored(archive* reader, archive_entry* entry, ArchiveFormat format) {
 }
 
 // The decoders of zip's other methods allocate as much as a header tells them to.
-absl::Status RefusalOf(archive* reader, archive_entry* entry, ArchiveFormat format) {
+absl::Status CheckCanUnpack(archive* reader, archive_entry* entry, ArchiveFormat format) {
   if (archive_entry_is_encrypted(entry) != 0) {
     return Unsupported("the archive is encrypted; unpack it first");
   }
@@ -76,7 +58,27 @@ class CurrentMember final : public SequentialSource {
   ArchiveReader& reader_;
 };
 
+absl::Status ReadEveryMember(const Archive& archive) {
+  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive));
+  std::vector<std::byte> bytes(128 << 10);
+  while (true) {
+    LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
+    if (!entry) return absl::OkStatus();
+    absl::StatusOr<std::size_t> got = bytes.size();
+    while (got.ok() && *got == bytes.size()) got = reader->Read(bytes);
+    LC_RETURN_IF_ERROR(Annotate(Printable(entry->name), got.status()));
+  }
+}
+
 }  // namespace
+
+absl::Status CheckExpansion(const Limits& limits, std::uint64_t packed, std::uint64_t unpacked,
+                            std::string_view cause) {
+  constexpr std::uint64_t kAlwaysAllowed = 64 << 20;
+  if (unpacked <= kAlwaysAllowed) return absl::OkStatus();
+  const std::uint64_t ratio = (unpacked - 1) / std::max<std::uint64_t>(packed, 1) + 1;
+  return Annotate(cause, limits.Check(Limit::kExpansion, ratio));
+}
 
 absl::StatusOr<std::unique_ptr<ArchiveReader>> ArchiveReader::Open(const Archive& packed) {
   std::unique_ptr<ArchiveReader> reader(new ArchiveReader(packed));
@@ -89,8 +91,9 @@ ArchiveReader::ArchiveReader(const Archive& packed)
                                                     : packed.file),
       format_(packed.format),
       // Of a plain tar only the headers are read here.
-      buffer_(format_ == ArchiveFormat::kTar || packed.is_skimmed ? 16 << 10
-                                                                  : StreamingBytesFor(*bytes_)),
+      buffer_(format_ == ArchiveFormat::kTar || packed.is_headers_only
+                  ? 16 << 10
+                  : StreamingBytesFor(*bytes_)),
       archive_(archive_read_new()) {}
 
 ArchiveReader::~ArchiveReader() { archive_read_free(archive_); }
@@ -153,7 +156,8 @@ absl::Status ArchiveReader::Failure() const {
 }
 
 absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
-  const InUtf8 locale;
+  // libarchive gives names in the thread's locale, and in the default one loses all but ASCII.
+  const Utf8LocaleScope locale;
   archive_entry* entry = nullptr;
   const int result = archive_read_next_header(archive_, &entry);
   if (result == ARCHIVE_EOF) {
@@ -161,7 +165,9 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
     LC_RETURN_IF_ERROR(bytes_->SkipTo(std::numeric_limits<std::int64_t>::max()).status());
     return std::nullopt;
   }
-  if (result != ARCHIVE_OK && !(result == ARCHIVE_WARN && IsAboutAName(archive_))) return Failure();
+  if (result != ARCHIVE_OK && !(result == ARCHIVE_WARN && IsNameEncodingWarning(archive_)))
+    return Failure();
+
   const char* name = archive_entry_pathname(entry);
   ArchiveEntry found{.name = name != nullptr ? name : "",
                      .size = static_cast<std::uint64_t>(archive_entry_size(entry))};
@@ -171,15 +177,16 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
     found.link = std::filesystem::path(found.name).parent_path() / target;
   }
   found.is_file = archive_entry_filetype(entry) == AE_IFREG && found.link.empty();
+
   unread_ = found.size;
-  refusal_ = RefusalOf(archive_, entry, format_);
-  if (refusal_.ok() && IsStored(archive_, entry, format_))
+  unreadable_ = CheckCanUnpack(archive_, entry, format_);
+  if (unreadable_.ok() && IsStored(archive_, entry, format_))
     found.offset = archive_filter_bytes(archive_, 0);
   return found;
 }
 
 absl::StatusOr<std::size_t> ArchiveReader::Read(std::span<std::byte> out) {
-  LC_RETURN_IF_ERROR(refusal_);
+  LC_RETURN_IF_ERROR(unreadable_);
   std::size_t done = 0;
   // A sparse member can give nothing once, just before its last hole.
   for (int empty_reads = 0; done < out.size();) {
@@ -203,6 +210,25 @@ absl::StatusOr<std::size_t> ArchiveReader::Read(std::span<std::byte> out) {
 absl::StatusOr<std::string> ArchiveReader::ReadRest(const Limits& limits, Limit limit) {
   CurrentMember member(*this);
   return ReadAll(member, limits, limit);
+}
+
+absl::StatusOr<const ArchiveEntry*> ZipListing::At(std::size_t position) {
+  while (position >= entries_.size() && !is_complete_) {
+    if (reader_ == nullptr) {
+      LC_ASSIGN_OR_RETURN(reader_, ArchiveReader::Open(archive_));
+    }
+    LC_ASSIGN_OR_RETURN(std::optional<ArchiveEntry> entry, reader_->Next());
+    is_complete_ = !entry;
+    if (entry) entries_.push_back(*std::move(entry));
+    LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, entries_.size()));
+  }
+  return position < entries_.size() ? &entries_[position] : nullptr;
+}
+
+std::function<absl::Status()> ZipListing::CrcVerifier() const {
+  return [whole = Archive{archive_.file, archive_.format, archive_.limits}] {
+    return Annotate(whole.file->name(), ReadEveryMember(whole));
+  };
 }
 
 }  // namespace loadcombine

@@ -1,6 +1,8 @@
 // One pass over a tar or zip archive, by libarchive.
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <vector>
 
 #include "loadcombine/core/limits.h"
@@ -16,7 +18,7 @@ struct Archive {
   std::shared_ptr<ByteSource> file;  // It can seek.
   ArchiveFormat format;
   Limits limits;
-  bool is_skimmed = false;  // Little but its headers is read, so reads are short.
+  bool is_headers_only = false;  // Little but its headers is read, so reads are short.
 };
 
 struct ArchiveEntry {
@@ -28,6 +30,11 @@ struct ArchiveEntry {
   // Where its bytes lie in the archive, if they lie there as they are.
   std::optional<std::uint64_t> offset;
 };
+
+// Applies the limit on how far compressed or repeated data may grow.
+absl::Status CheckExpansion(
+    const Limits& limits, std::uint64_t packed, std::uint64_t unpacked,
+    std::string_view cause = "the file is cut short, or compressed more than a model can be");
 
 // Errors do not name the archive.
 class ArchiveReader {
@@ -61,9 +68,32 @@ class ArchiveReader {
   std::uint64_t offset_ = 0;
   absl::Status read_failure_;  // libarchive would lose its code and wording.
   // Of the current entry.
-  absl::Status refusal_;
+  absl::Status unreadable_;  // Why its bytes cannot be had.
   std::uint64_t unread_ = 0;
   archive* archive_;
+};
+
+// The entries of a zip, read only as far as they are asked for and only once. Errors do not name
+// it.
+class ZipListing {
+ public:
+  ZipListing(std::shared_ptr<ByteSource> file, const Limits& limits)
+      : archive_{std::move(file), ArchiveFormat::kZip, limits, /*is_headers_only=*/true} {}
+
+  const Archive& archive() const { return archive_; }
+
+  // Null past the last entry. The pointer lasts as long as the listing.
+  absl::StatusOr<const ArchiveEntry*> At(std::size_t position);
+
+  // For ModelInfo::verify_checksums: verifies every member against its CRC. Its errors name the
+  // zip.
+  std::function<absl::Status()> CrcVerifier() const;
+
+ private:
+  Archive archive_;
+  std::unique_ptr<ArchiveReader> reader_;
+  std::deque<ArchiveEntry> entries_;
+  bool is_complete_ = false;
 };
 
 }  // namespace loadcombine

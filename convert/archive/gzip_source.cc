@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "convert/archive/expansion.h"
+#include "convert/archive/archive_reader.h"
 #include "core/status.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/sequential_source.h"
@@ -14,17 +14,14 @@ namespace {
 
 class GzipSource final : public SequentialSource {
  public:
-  GzipSource(std::shared_ptr<ByteSource> file, Limits limits)
-      : SequentialSource(file->name()),
-        file_(std::move(file)),
+  GzipSource(const std::shared_ptr<ByteSource>& file, Limits limits)
+      : SequentialSource(file->name(), file),
         limits_(std::move(limits)),
-        input_(StreamingBytesFor(*file_)) {
+        input_(StreamingBytesFor(*file)) {
     constexpr int kGzipWrapper = 16;
     if (inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
   }
   ~GzipSource() override { inflateEnd(&stream_); }
-
-  absl::Status CheckUnchanged() const override { return file_->CheckUnchanged(); }
 
  private:
   absl::Status Rewind() override {
@@ -39,7 +36,7 @@ class GzipSource final : public SequentialSource {
     std::size_t done = 0;
     while (done < out.size()) {
       if (stream_.avail_in == 0) {
-        LC_ASSIGN_OR_RETURN(stream_.avail_in, file_->Read(file_offset_, input_));
+        LC_ASSIGN_OR_RETURN(stream_.avail_in, upstream().Read(file_offset_, input_));
         stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
         file_offset_ += stream_.avail_in;
         if (stream_.avail_in == 0 && is_between_members_) break;
@@ -53,7 +50,8 @@ class GzipSource final : public SequentialSource {
       LC_ASSIGN_OR_RETURN(const std::size_t got, Inflate(out.subspan(done)));
       done += got;
       unpacked_ += got;
-      LC_RETURN_IF_ERROR(CheckExpansion(limits_, file_->size().value_or(file_offset_), unpacked_));
+      LC_RETURN_IF_ERROR(
+          CheckExpansion(limits_, upstream().size().value_or(file_offset_), unpacked_));
     }
     return done;
   }
@@ -68,14 +66,13 @@ class GzipSource final : public SequentialSource {
     if (result == Z_OK || is_between_members_) return room - stream_.avail_out;
     if (result == Z_MEM_ERROR) return absl::ResourceExhaustedError("out of memory");
     if (result == Z_BUF_ERROR) {
-      return Unavailable("the gzip data ends early, at offset ", file_offset_,
-                         "; the file is incomplete");
+      return Truncated("the gzip data ends early, at offset ", file_offset_,
+                       "; the file is incomplete");
     }
     return DataLoss("the gzip data is damaged before offset ", file_offset_ - stream_.avail_in,
                     " (", stream_.msg != nullptr ? stream_.msg : "no detail", ")");
   }
 
-  std::shared_ptr<ByteSource> file_;
   Limits limits_;
   std::vector<std::byte> input_;
   std::uint64_t unpacked_ = 0;
@@ -86,8 +83,8 @@ class GzipSource final : public SequentialSource {
 
 }  // namespace
 
-std::shared_ptr<ByteSource> Gunzip(std::shared_ptr<ByteSource> file, const Limits& limits) {
-  return std::make_shared<GzipSource>(std::move(file), limits);
+std::shared_ptr<ByteSource> Gunzip(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
+  return std::make_shared<GzipSource>(file, limits);
 }
 
 absl::StatusOr<std::shared_ptr<ByteSource>> GunzipIfPacked(const std::shared_ptr<ByteSource>& file,

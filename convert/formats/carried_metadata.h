@@ -5,7 +5,7 @@
 
 namespace loadcombine {
 
-// The keys of RecordList::context. The layout says which axis of a linear layer's weight is which.
+// The keys of ModelInfo::context. The layout says which axis of a linear layer's weight is which.
 inline constexpr const char* kConfigKey = "config";
 inline constexpr const char* kLayoutKey = "linear_layout";
 inline constexpr const char* kTorchLayout = "out_in";
@@ -13,10 +13,18 @@ inline constexpr const char* kPaddleLayout = "in_out";
 inline constexpr const char* kOtherLayout = "custom";
 
 // What a converted file should carry: the model's metadata, and then what else is known of it.
-Metadata MetadataToCarry(const ModelInfo& index);
+inline Metadata MetadataToCarry(const ModelInfo& info) {
+  Metadata metadata = info.metadata;
+  metadata.insert(info.context.begin(), info.context.end());
+  return metadata;
+}
 
 // For weights on their way to Paddle. A square matrix fits either way, so no check would show it.
-bool HasTorchLayout(const Metadata& metadata);
+inline bool HasTorchLayout(const Metadata& metadata) {
+  const auto layout = metadata.find(kLayoutKey);
+  return layout != metadata.end() && layout->second == kTorchLayout;
+}
+
 inline constexpr std::string_view kTorchLayoutWarning =
     "the weights of linear layers are out by in, as PyTorch has them, and Paddle's are in by out; "
     "a table with transpose rules turns them";

@@ -2,8 +2,7 @@
 
 #include <cerrno>
 
-#include "convert/archive/expansion.h"
-#include "convert/open/suffixes.h"
+#include "convert/formats/format.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
@@ -24,47 +23,12 @@ constexpr std::uint64_t kMaxKeptBytes = 32 << 20;
 // variable would take quadratic time, so beyond this many, one more pass puts them all in memory.
 constexpr std::size_t kMaxStreamedMembers = 4;
 
-// A member that lies in the archive as it is, and so can be read in parallel or mapped.
-class StoredMember final : public ByteSource {
- public:
-  StoredMember(std::string name, std::shared_ptr<ByteSource> file, std::uint64_t offset,
-               std::uint64_t size)
-      : ByteSource(std::move(name)), file_(std::move(file)), offset_(offset), size_(size) {}
-
-  std::optional<std::uint64_t> size() const override { return size_; }
-  bool is_remote() const override { return file_->is_remote(); }
-  absl::Status CheckUnchanged() const override { return file_->CheckUnchanged(); }
-
-  absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
-    if (offset >= size_) return 0;
-    return file_->Read(offset_ + offset,
-                       out.first(std::min<std::uint64_t>(out.size(), size_ - offset)));
-  }
-
-  std::optional<FileRegion> file_region() const override {
-    std::optional<FileRegion> region = file_->file_region();
-    if (region) region->start += offset_;
-    return region;
-  }
-
-  std::optional<Buffer> Map() const override {
-    const std::optional<Buffer> whole = file_->Map();
-    if (!whole) return std::nullopt;
-    return whole->Share(whole->data() + offset_, size_);
-  }
-
- private:
-  std::shared_ptr<ByteSource> file_;
-  std::uint64_t offset_;
-  std::uint64_t size_;
-};
-
 class PackedMember final : public SequentialSource {
  public:
   PackedMember(std::string name, Archive packed, std::size_t position)
-      : SequentialSource(std::move(name)), archive_(std::move(packed)), position_(position) {}
-
-  absl::Status CheckUnchanged() const override { return archive_.file->CheckUnchanged(); }
+      : SequentialSource(std::move(name), packed.file),
+        archive_(std::move(packed)),
+        position_(position) {}
 
  private:
   absl::Status Rewind() override {
@@ -121,12 +85,14 @@ absl::Status ArchiveTree::ListMembers() {
   for (std::size_t position = 0;; ++position) {
     LC_ASSIGN_OR_RETURN(std::optional<ArchiveEntry> entry, reader->Next());
     if (!entry) break;
-    // Read in place, a zip's member would escape its CRC.
+
+    // A zip's member that was read in place would not be verified against its CRC.
     if (archive_.format == ArchiveFormat::kZip) entry->offset = std::nullopt;
     LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, position + 1));
     if (!entry->offset) unpacked += std::min(entry->size, UINT64_MAX - unpacked);
     LC_RETURN_IF_ERROR(
         CheckExpansion(archive_.limits, archive_.file->size().value_or(0), unpacked));
+
     const std::string name = Normalised(entry->name);
     if (!IsListed(name)) continue;
     // As on unpacking, a name's last entry counts, and a hard link takes what is there by now.
@@ -140,11 +106,13 @@ absl::Status ArchiveTree::ListMembers() {
     if (!entry->link.empty() && !entry->is_hard_link)
       symbolic_links[name] = Normalised(entry->link);
     if (!entry->is_file) continue;
+
     members_[name] = {position, *entry};
     if (entry->offset || entry->size >= room) continue;
     room -= entry->size;
     LC_RETURN_IF_ERROR(Keep(*reader, position, *entry));
   }
+
   for (const auto& [name, target] : symbolic_links) {
     if (const auto found = members_.find(target); found != members_.end())
       members_[name] = found->second;
@@ -193,9 +161,11 @@ absl::StatusOr<fs::path> ArchiveTree::FindOnlyModel() const {
   if (folders.size() > 1) return SeveralFound(root_, {folders.begin(), folders.end()});
   if (folders.size() == 1) return *folders.begin();
   if (members_.size() == 1) return root_ / members_.begin()->first;
-  return Unavailable(
-      archive_.file->name(),
-      ": the archive holds no *.pdiparams, __params__, params, model program or checkpoint");
+  return WithErrorKind(
+      ErrorKind::kUnsupported,
+      Unavailable(
+          archive_.file->name(),
+          ": the archive holds no *.pdiparams, __params__, params, model program or checkpoint"));
 }
 
 std::string ArchiveTree::NameIn(const fs::path& path) const {
@@ -230,14 +200,16 @@ absl::StatusOr<std::shared_ptr<ByteSource>> ArchiveTree::Open(const fs::path& pa
   const auto found = members_.find(name);
   if (found == members_.end()) return Annotate(LabelOf(name), SystemError(ENOENT, "cannot open"));
   const auto& [position, entry] = found->second;
+
   // Links can give one member any number of names.
   const bool is_new = opened_.insert(name).second;
   if (is_new) opened_bytes_ += entry.size;
   LC_RETURN_IF_ERROR(
       Annotate(LabelOf(name),
                CheckExpansion(archive_.limits, archive_.file->size().value_or(0), opened_bytes_)));
+
   if (entry.offset) {
-    return std::make_shared<StoredMember>(LabelOf(name), archive_.file, *entry.offset, entry.size);
+    return OpenRange(archive_.file, *entry.offset, entry.size, LabelOf(name));
   }
   if (is_new && !kept_.contains(position) && ++streamed_ == kMaxStreamedMembers + 1) {
     LC_RETURN_IF_ERROR(Annotate(archive_.file->name(), KeepAll()));

@@ -1,10 +1,9 @@
 #include "convert/open/folder.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
-#include "convert/open/suffixes.h"
+#include "convert/formats/shards/shards.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/model/model_files.h"
@@ -12,9 +11,7 @@
 namespace loadcombine {
 namespace {
 
-bool IsShardName(const std::string& name) {
-  return fnmatch("*-[0-9]*-of-[0-9]*.*", name.c_str(), 0) == 0;
-}
+bool IsShardName(const std::string& name) { return MatchesGlob("*-[0-9]*-of-[0-9]*.*", name); }
 
 // What transformers' Trainer saves beside the weights.
 bool IsTrainerState(const std::string& name) {
@@ -29,12 +26,14 @@ absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
   absl::StatusOr<std::vector<std::string>> names = files.List(folder);
   LC_RETURN_IF_ERROR(Annotate(Printable(folder.native()), names.status()));
   if (std::any_of(names->begin(), names->end(), HasParameterName)) return std::nullopt;
+
   std::sort(names->begin(), names->end());
   for (const std::string usual : kUsualCheckpointNames) {
-    for (const std::string& name : {usual, usual + kIndexSuffix}) {
+    for (const std::string& name : {usual, usual + kShardIndexSuffix}) {
       if (std::binary_search(names->begin(), names->end(), name)) return folder / name;
     }
   }
+
   std::vector<std::filesystem::path> found;
   bool has_shards = false;
   for (const std::string& name : *names) {
@@ -43,12 +42,13 @@ absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
         !name.starts_with('.'))
       found.push_back(folder / name);
   }
+
   if (found.size() > 1) return SeveralFound(folder, found);
-  if (found.size() == 1 && (!has_shards || found[0].native().ends_with(kIndexSuffix)))
+  if (found.size() == 1 && (!has_shards || found[0].native().ends_with(kShardIndexSuffix)))
     return found[0];
   if (!has_shards) return std::nullopt;
   return Missing(Printable(folder.native()), ": the folder has shards but not their *",
-                 kIndexSuffix, "; the download may be incomplete");
+                 kShardIndexSuffix, "; the download may be incomplete");
 }
 
 }  // namespace loadcombine

@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "convert/open/suffixes.h"
+#include "convert/formats/format.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
@@ -39,16 +39,15 @@ bool IsCommit(std::string_view text) {
   return text.size() == 40 && std::all_of(text.begin(), text.end(), absl::ascii_isxdigit);
 }
 
-bool IsLikelierAPath(const fs::path& repository) {
+bool LooksLikePath(const fs::path& repository) {
   const auto exists = [](const fs::path& path) {
     return LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) != FileTree::Kind::kAbsent;
   };
   return exists(*repository.begin()) || HasModelFileName(repository) ||
-         HasCheckpointName(repository) || HasOtherFormatName(repository) ||
-         repository.extension() == ".bin";
+         HasKnownSuffix(repository) || repository.extension() == ".bin";
 }
 
-std::string Variable(const char* name) {
+std::string GetEnv(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
@@ -77,7 +76,7 @@ std::optional<HubName> ParseHubName(std::string_view text) {
       Halves(absl::StrSplit(std::string(text.substr(is_marked ? 3 : 0)), absl::MaxSplits(':', 1)));
   const auto [repository, revision] = Halves(absl::StrSplit(versioned, absl::MaxSplits('@', 1)));
   const HubName name{repository, versioned == repository ? "main" : revision, file};
-  if (!IsValid(name) || (!is_marked && IsLikelierAPath(repository))) return std::nullopt;
+  if (!IsValid(name) || (!is_marked && LooksLikePath(repository))) return std::nullopt;
   return name;
 }
 
@@ -89,18 +88,18 @@ fs::path HubCacheFolder() {
       {"XDG_CACHE_HOME", "/huggingface/hub"},
   });
   for (const auto& [variable, rest] : kRoots) {
-    std::string root = Variable(variable);
-    if (root == "~" || root.starts_with("~/")) root.replace(0, 1, Variable("HOME"));
+    std::string root = GetEnv(variable);
+    if (root == "~" || root.starts_with("~/")) root.replace(0, 1, GetEnv("HOME"));
     if (!root.empty()) return root + rest;
   }
-  return Variable("HOME") + "/.cache/huggingface/hub";
+  return GetEnv("HOME") + "/.cache/huggingface/hub";
 }
 
 absl::StatusOr<fs::path> FindInHubCache(const HubName& name) {
   return WithoutExceptions([&]() -> absl::StatusOr<fs::path> {
     if (!IsValid(name))
       return InvalidArgument("\"", Printable(name.repository),
-                             "\" and its revision and file are no hub name");
+                             "\" and its revision and file are not a valid hub name");
     const fs::path folder =
         HubCacheFolder() / ("models--" + absl::StrReplaceAll(name.repository, {{"/", "--"}}));
     LC_ASSIGN_OR_RETURN(const std::optional<std::string> commit, CommitOf(folder, name.revision));
@@ -119,6 +118,11 @@ std::string DownloadCommand(const HubName& name) {
   return Cat("hf download ", name.repository,
              HasCheckpointName(name.file) && !name.file.ends_with(".json") ? " " + name.file : "",
              name.revision == "main" ? "" : " --revision " + name.revision);
+}
+
+absl::Status WithDownloadAdvice(const HubName& name, const absl::Status& status) {
+  if (!IsMissing(status)) return status;
+  return Missing(status.message(), "; to download the rest, run `", DownloadCommand(name), "`");
 }
 
 }  // namespace loadcombine

@@ -16,7 +16,7 @@ struct HubName {
   std::string file;               // A file or folder in the repository. Empty for its top.
 };
 
-// From "[hf:]org/name[@revision][:file]". Without "hf:", nothing for what is likelier a path: one
+// From "[hf:]org/name[@revision][:file]". Without "hf:", nothing for what looks like a path: one
 // that starts with a file or folder that exists, or has a model file's suffix.
 std::optional<HubName> ParseHubName(std::string_view text);
 
@@ -29,5 +29,8 @@ absl::StatusOr<std::filesystem::path> FindInHubCache(const HubName& name);
 
 // The shell command that would download it.
 std::string DownloadCommand(const HubName& name);
+
+// Adds that command to the error for a missing file. Any other status stays as it is.
+absl::Status WithDownloadAdvice(const HubName& name, const absl::Status& status);
 
 }  // namespace loadcombine

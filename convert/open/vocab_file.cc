@@ -7,6 +7,7 @@
 #include "convert/open/vocab_text.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
+#include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 
@@ -77,7 +78,7 @@ absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Lim
     LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
     LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(source, limits));
     absl::StatusOr<Vocab> vocab = ParseVocabText(text, path.extension() == ".json", limits);
-    LC_RETURN_IF_ERROR(Annotate(source->name(), vocab.status()));
+    LC_RETURN_IF_ERROR(Annotate(source->name(), AsParseResult(vocab.status())));
     return vocab;
   });
 }

@@ -9,7 +9,7 @@
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
-#include "serialize/model/record_walker.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 namespace {
@@ -28,22 +28,22 @@ absl::StatusOr<LayerNames> ReadLayerNames(std::filesystem::path program, const F
 
 absl::Status CheckFit(const Record& record, const RecordSpec& variable,
                       const std::string& program) {
-  const auto misfit = [&](const auto& found, const auto& wanted, std::string_view advice) {
-    return InvalidArgument(Printable(KeyOf(record)), " is ", found, " where ", program, " expects ",
-                           wanted, " for ", Printable(variable.name.value_or("")), advice);
+  const auto mismatch = [&](const auto& found, const auto& wanted, std::string_view advice) {
+    return Mismatched(Printable(KeyOf(record)), " is ", found, " where ", program, " expects ",
+                      wanted, " for ", Printable(variable.name.value_or("")), advice);
   };
-  if (record.kind != variable.kind) return misfit(NameOf(record.kind), NameOf(variable.kind), "");
+  if (record.kind != variable.kind) return mismatch(NameOf(record.kind), NameOf(variable.kind), "");
   if (record.kind == RecordKind::kVocab) return absl::OkStatus();
   if (variable.shape && !Fits(record.shape, *variable.shape)) {
     const bool is_transposed =
         Fits(Shape(record.shape.rbegin(), record.shape.rend()), *variable.shape);
-    return misfit(ToString(record.shape), ToString(*variable.shape),
-                  is_transposed ? "; it may need a transpose rule" : "");
+    return mismatch(ToString(record.shape), ToString(*variable.shape),
+                    is_transposed ? "; it may need a transpose rule" : "");
   }
   if (Fits(record.dtype, variable)) return absl::OkStatus();
   const DataType wanted = variable.dtype.value_or(record.dtype);
-  return misfit(NameOf(record.dtype), NameOf(wanted),
-                IsFloating(wanted) && IsFloating(record.dtype) ? "; convert can cast it" : "");
+  return mismatch(NameOf(record.dtype), NameOf(wanted),
+                  IsFloating(wanted) && IsFloating(record.dtype) ? "; convert can cast it" : "");
 }
 
 // Records with no names can only be the variables in turn.
@@ -53,8 +53,8 @@ absl::Status NameByPosition(std::vector<Record>& records, const std::vector<Reco
                   [](const Record& each) { return each.name.has_value(); }))
     return absl::OkStatus();
   if (records.size() != variables.size()) {
-    return InvalidArgument("it has ", Counted(records.size(), "record"), " with no names, where ",
-                           program, " expects ", variables.size());
+    return Mismatched("it has ", Counted(records.size(), "record"), " with no names, where ",
+                      program, " expects ", variables.size());
   }
   for (std::size_t i = 0; i < records.size(); ++i) records[i].name = variables[i].name;
   return absl::OkStatus();
@@ -72,6 +72,7 @@ absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables
             "one, so compare the results"));
   }
   if (HasTorchLayout(MetadataToCarry(index))) warnings.emplace_back(kTorchLayoutWarning);
+
   std::map<std::string, const Record*> records;
   for (const Record& record : index.records) records.emplace(KeyOf(record), &record);
   std::map<std::string, const Record*> unused = records;
@@ -81,17 +82,18 @@ absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables
     const std::string layer = layers.contains(name) ? layers.at(name) : name;
     const auto found = records.find(records.contains(layer) ? layer : name);
     if (found == records.end()) {
-      return InvalidArgument("there is no ", Printable(layer),
-                             layer == name ? "" : Cat(" or ", Printable(name)), ", which ", program,
-                             " needs; ",
-                             layers.empty() ? "with no .pdiparams.info, a table of rules must give "
-                                              "the variables' names"
-                                            : "it may belong to another model");
+      return Mismatched("there is no ", Printable(layer),
+                        layer == name ? "" : Cat(" or ", Printable(name)), ", which ", program,
+                        " needs; ",
+                        layers.empty() ? "with no .pdiparams.info, a table of rules must give "
+                                         "the variables' names"
+                                       : "it may belong to another model");
     }
     LC_RETURN_IF_ERROR(CheckFit(*found->second, variable, program));
     arranged.emplace_back(*found->second).name = name;
     unused.erase(found->first);
   }
+
   if (!unused.empty()) {
     warnings.push_back(Cat("left out ", Counted(unused.size(), "tensor"), " that ", program,
                            " does not use, such as ", Printable(unused.begin()->first)));
@@ -104,13 +106,14 @@ absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables
 }  // namespace
 
 absl::StatusOr<LayerNames> ParseLayerNames(std::string_view bytes, const Limits& limits) {
-  if (CheckpointFormatOf(bytes) != CheckpointFormat::kPickle) {
-    return InvalidArgument(DiagnoseStandIn(bytes.substr(0, kHeadBytes))
-                               .value_or("this is not the pickle that paddle.jit.save writes"));
+  if (!StartsLikePickle(bytes) || StartsLikeLegacyTorch(bytes)) {
+    return Malformed(DiagnoseStandIn(bytes.substr(0, kHeadBytes))
+                         .value_or("this is not the pickle that paddle.jit.save writes"));
   }
   const std::shared_ptr<ByteSource> source = OpenMemory(bytes);
   Cursor cursor(*source);
   LC_ASSIGN_OR_RETURN(const std::unique_ptr<Pickle> pickle, Pickle::Read(cursor, limits));
+
   const Pickled& table = pickle->top();
   constexpr std::size_t kMaxFields = 16;
   LayerNames names;
@@ -120,7 +123,7 @@ absl::StatusOr<LayerNames> ParseLayerNames(std::string_view bytes, const Limits&
     const auto variable = table[i].text(), layer = table[i + 1].Find("structured_name").text();
     if (!variable || !layer) continue;
     if ((name_bytes += layer->size()) > bytes.size())
-      return InvalidArgument("layer names are repeated; the file is damaged");
+      return Malformed("layer names are repeated; the file is damaged");
     names.emplace(*variable, *layer);
   }
   return names;
@@ -135,7 +138,7 @@ absl::StatusOr<Model> WithLayerNames(Model model, const FileTree& files) {
       const std::string variable = KeyOf(record);
       record.name = layers.contains(variable) ? layers.at(variable) : variable;
       if (!index.variables.emplace(*record.name, variable).second) {
-        return InvalidArgument("its .pdiparams.info names two variables ", Printable(*record.name));
+        return Malformed("its .pdiparams.info names two variables ", Printable(*record.name));
       }
     }
     return absl::OkStatus();

@@ -1,12 +1,14 @@
 #include "convert/views/gatherer.h"
 
+#include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <list>
 #include <mutex>
 
-#include "convert/views/box.h"
-#include "convert/views/derived_source.h"
+#include "convert/views/payloads.h"
 #include "serialize/format/runs.h"
+#include "serialize/load/run_reader.h"
 
 namespace loadcombine {
 
@@ -34,6 +36,8 @@ class TileCache {
       if (tile->tensor == tensor && tile->begin == begin) return tile;
       held += tile->size;
     }
+
+    // Evicts the oldest.
     for (; held > 2 * std::max(size, kMinTileBytes) || tiles_.size() >= kMaxTiles;
          tiles_.pop_front())
       held -= tiles_.front()->size;
@@ -56,6 +60,106 @@ class TileCache {
 };
 
 namespace {
+
+// Strides are in bytes, and may be 0 in the payload.
+struct Axis {
+  std::uint64_t size;
+  std::uint64_t from_stride;
+  std::uint64_t to_stride;
+};
+
+// A block of elements that is not empty.
+struct Box {
+  std::uint64_t from;  // The offset of its first element in the payload.
+  std::byte* to;
+  absl::InlinedVector<Axis, 4> axes;
+};
+
+template <std::size_t kElementBytes>
+void CopyAlong(std::span<const Axis> axes, const std::byte* from, std::byte* to) {
+  if (axes.empty()) {
+    std::memcpy(to, from, kElementBytes);
+    return;
+  }
+  const auto [size, from_stride, to_stride] = axes[0];
+  for (std::uint64_t i = 0; i < size; ++i, from += from_stride, to += to_stride) {
+    if (axes.size() == 1) {
+      std::memcpy(to, from, kElementBytes);
+    } else {
+      CopyAlong<kElementBytes>(axes.subspan(1), from, to);
+    }
+  }
+}
+
+auto CopierFor(std::size_t element_bytes) {
+  if (element_bytes == 1) return CopyAlong<1>;
+  if (element_bytes == 2) return CopyAlong<2>;
+  if (element_bytes == 4) return CopyAlong<4>;
+  return element_bytes == 8 ? CopyAlong<8> : CopyAlong<16>;
+}
+
+std::uint64_t ExtentOf(const Axis& axis) { return (axis.size - 1) * axis.from_stride; }
+
+// Copies a box into row-major order. It halves the box along its widest axis until each part spans
+// a short, dense range of the payload, which one read then covers.
+class BoxReader {
+ public:
+  explicit BoxReader(const Record& record)
+      : record_(record),
+        element_bytes_(SizeOf(record.dtype)),
+        coalescing_(ReadCoalescingFor(*record.source, /*is_direct=*/false)) {}
+
+  absl::Status Read(Box box) {
+    std::uint64_t span = element_bytes_;
+    for (const Axis& axis : box.axes) span += ExtentOf(axis);
+    if (span <= coalescing_.window_bytes && span <= MaxUsefulSpan(box)) return Copy(box, span);
+
+    Axis& longest = *std::max_element(box.axes.begin(), box.axes.end(),
+                                      [](auto& a, auto& b) { return ExtentOf(a) < ExtentOf(b); });
+    const std::uint64_t size = std::exchange(longest.size, longest.size / 2);
+    LC_RETURN_IF_ERROR(Read(box));
+    box.from += longest.size * longest.from_stride;
+    box.to += longest.size * longest.to_stride;
+    longest.size = size - longest.size;
+    return Read(std::move(box));
+  }
+
+ private:
+  // The box's own bytes, and a gap for each read that this would save.
+  std::uint64_t MaxUsefulSpan(const Box& box) const {
+    std::uint64_t runs = 1;
+    std::uint64_t run_bytes = element_bytes_;
+    auto axes = box.axes;
+    std::sort(axes.begin(), axes.end(),
+              [](auto& a, auto& b) { return a.from_stride < b.from_stride; });
+    for (const Axis& axis : axes) {
+      if (axis.from_stride <= run_bytes) {
+        run_bytes += ExtentOf(axis);
+      } else {
+        runs *= axis.size;
+      }
+    }
+    return runs * (run_bytes + coalescing_.gap_bytes);
+  }
+
+  absl::Status Copy(const Box& box, std::size_t span) {
+    if (window_.size() < span) window_.resize(span);
+    const std::span<std::byte> bytes(window_.data(), span);
+    LC_RETURN_IF_ERROR(record_.seal ? checker_.Read(record_, box.from, bytes)
+                                    : ReadExactly(record_, record_.offset + box.from, bytes));
+    auto axes = box.axes;
+    axes.erase(std::remove_if(axes.begin(), axes.end(), [](auto& axis) { return axis.size == 1; }),
+               axes.end());
+    CopierFor(element_bytes_)(axes, window_.data(), box.to);
+    return absl::OkStatus();
+  }
+
+  const Record& record_;
+  std::size_t element_bytes_;
+  ReadCoalescing coalescing_;
+  RunReader checker_;
+  std::vector<std::byte> window_;
+};
 
 // Each tile of a transposed matrix may take a pass over all of it, so their number is bounded.
 std::uint64_t TileBytesFor(const Record& record) {
@@ -88,10 +192,12 @@ class GatheredSource final : public DerivedSource {
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
     const Axis& cut = axes_[cut_];
     const std::uint64_t whole = cut.size * cut.to_stride;
-    const std::uint64_t most = tile_bytes_ / cut.to_stride * cut.to_stride;
+    const std::uint64_t full_tile = tile_bytes_ / cut.to_stride * cut.to_stride;
     while (!out.empty()) {
-      const std::uint64_t begin = offset - offset % whole % most;
-      const std::size_t size = std::min(most, whole - begin % whole);
+      // Tiles start anew with each position on the axes before the cut.
+      const std::uint64_t offset_in_tile = offset % whole % full_tile;
+      const std::uint64_t begin = offset - offset_in_tile;
+      const std::size_t size = std::min(full_tile, whole - begin % whole);
       const std::size_t count = std::min<std::uint64_t>(out.size(), begin + size - offset);
       LC_RETURN_IF_ERROR(count == size
                              ? Gather(begin, out.first(size))
@@ -121,7 +227,7 @@ class GatheredSource final : public DerivedSource {
     for (const Axis& axis : std::span(axes_).first(cut_ + 1)) {
       box.from += begin / axis.to_stride % axis.size * axis.from_stride;
     }
-    return ReadBox(record_, box);
+    return BoxReader(record_).Read(box);
   }
 
   Record record_;
@@ -151,6 +257,32 @@ Record Gatherer::Resolve(Record record) const {
   record.bytes = bytes;
   record.view = std::nullopt;
   return record;
+}
+
+bool IsInPayload(const View& view, const Record& record) {
+  if (view.strides.size() != record.shape.size()) return false;
+  if (std::ranges::count(record.shape, 0) > 0) return true;
+
+  const std::size_t element_bytes = SizeOf(record.dtype);
+  if (view.start >= record.bytes || view.start % element_bytes != 0) return false;
+  std::uint64_t room = record.bytes - view.start;
+  for (std::size_t axis = 0; axis < record.shape.size(); ++axis) {
+    const std::uint64_t steps = record.shape[axis] - 1;
+    const auto stride = static_cast<std::uint64_t>(view.strides[axis]);
+    if (steps > 0 && (stride > room / steps || stride % element_bytes != 0)) return false;
+    room -= steps * stride;
+  }
+  return room >= element_bytes;
+}
+
+View ColumnMajorView(const Record& record) {
+  View view;
+  auto stride = static_cast<std::int64_t>(SizeOf(record.dtype));
+  for (const std::int64_t size : record.shape) {
+    view.strides.push_back(stride);
+    stride *= size;
+  }
+  return view;
 }
 
 }  // namespace loadcombine

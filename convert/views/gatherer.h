@@ -21,4 +21,10 @@ class Gatherer {
   std::shared_ptr<TileCache> cache_;
 };
 
+// Whether the view has a stride for each axis, and reaches only whole elements of the payload.
+bool IsInPayload(const View& view, const Record& record);
+
+// For a record whose payload is in Fortran's order. Its ByteSize must be valid.
+View ColumnMajorView(const Record& record);
+
 }  // namespace loadcombine

@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "convert/views/derived_source.h"
 #include "serialize/load/run_reader.h"
 
 namespace loadcombine {
@@ -36,10 +35,10 @@ class Latin1Source final : public DerivedSource {
   }
 
   // One pass that checks the text and counts its characters, after which any part can be decoded.
-  absl::Status Survey() {
+  absl::Status IndexBlocks() {
     const std::scoped_lock lock(mutex_);
-    if (!firsts_.empty()) return absl::OkStatus();
-    std::vector<std::uint64_t> firsts = {0};
+    if (!starts_.empty()) return absl::OkStatus();
+    std::vector<std::uint64_t> starts = {0};
     std::vector<std::byte> units;
     for (std::size_t block = 0; block * kTextBlockBytes < text_.bytes; ++block) {
       LC_ASSIGN_OR_RETURN(const std::size_t count, ReadBlock(block, units));
@@ -52,32 +51,32 @@ class Latin1Source final : public DerivedSource {
         is_bad |= starts_pair != (units[i] >= std::byte{0xC0});
       }
       if (is_bad != 0) return NotLatin1();
-      firsts.push_back(firsts.back() + characters);
+      starts.push_back(starts.back() + characters);
     }
-    if (firsts.back() != size()) return NotLatin1();
-    firsts_ = std::move(firsts);
+    if (starts.back() != size()) return NotLatin1();
+    starts_ = std::move(starts);
     return absl::OkStatus();
   }
 
-  // In place. Returns the count of bytes.
+  // UTF-8 to Latin-1 in place, with no branch. Returns the count of bytes.
   static std::size_t Decode(std::byte* units, std::size_t count) {
     std::size_t decoded = 0;
     for (std::size_t i = 0; i < count; ++i) {
       const std::byte unit = units[i];
-      const auto in_pair = static_cast<std::byte>(static_cast<std::int8_t>(unit) >> 7);
+      const auto pair_mask = static_cast<std::byte>(static_cast<std::int8_t>(unit) >> 7);
       const std::byte of_pair = unit << 6 | (units[i + 1] & std::byte{0x3F});
-      units[decoded] = (of_pair & in_pair) | (unit & ~in_pair);
+      units[decoded] = (of_pair & pair_mask) | (unit & ~pair_mask);
       decoded += StartsCharacter(unit);
     }
     return decoded;
   }
 
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
-    LC_RETURN_IF_ERROR(Survey());
+    LC_RETURN_IF_ERROR(IndexBlocks());
     std::vector<std::byte> units;
-    auto first = std::upper_bound(firsts_.begin(), firsts_.end(), offset) - 1;
+    auto first = std::upper_bound(starts_.begin(), starts_.end(), offset) - 1;
     for (; !out.empty(); ++first) {
-      LC_ASSIGN_OR_RETURN(const std::size_t count, ReadBlock(first - firsts_.begin(), units));
+      LC_ASSIGN_OR_RETURN(const std::size_t count, ReadBlock(first - starts_.begin(), units));
       if (Decode(units.data(), count) != first[1] - first[0]) return NotLatin1();
       const std::size_t taken = std::min<std::uint64_t>(out.size(), first[1] - offset);
       std::copy_n(&units[offset - first[0]], taken, out.data());
@@ -89,7 +88,7 @@ class Latin1Source final : public DerivedSource {
 
   Record text_;
   std::mutex mutex_;
-  std::vector<std::uint64_t> firsts_;  // The number of each block's first character, and the count.
+  std::vector<std::uint64_t> starts_;  // The number of each block's first character, and the count.
 };
 
 class JoinedSource final : public DerivedSource {

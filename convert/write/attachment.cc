@@ -14,21 +14,21 @@ namespace fs = std::filesystem;
 
 // Every attachment has settings, which tells its records from a model's that only share a prefix.
 absl::Status Attach(const Attachment& attachment, RecordList& index) {
-  const auto is_in_the_way = [&](const Record& record) {
+  const auto has_prefix = [&](const Record& record) {
     return record.name && record.name->starts_with(attachment.prefix);
   };
-  const auto first = std::ranges::find_if(index.records, is_in_the_way);
+  const auto first = std::ranges::find_if(index.records, has_prefix);
   if (first != index.records.end() &&
       std::ranges::count(index.records, attachment.prefix + "settings", KeyOf) == 0) {
     return InvalidArgument("its own ", Printable(KeyOf(*first)), " starts with \"",
                            attachment.prefix, "\", which is needed; rename it");
   }
-  std::erase_if(index.records, is_in_the_way);
+  std::erase_if(index.records, has_prefix);
   index.records.insert(index.records.end(), attachment.records.begin(), attachment.records.end());
   return absl::OkStatus();
 }
 
-// The obvious slip is to name the model, or the vocabulary, that the attachment came from.
+// A likely mistake is to save over the model, or the vocabulary, that the attachment came from.
 absl::Status CheckHoldsOnly(const std::string& prefix, const fs::path& path) {
   LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
   if (kind != FileTree::Kind::kFile) return absl::OkStatus();

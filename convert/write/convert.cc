@@ -1,13 +1,12 @@
 // The steps before the writing, each of which makes one model from another.
 #include "loadcombine/convert/convert.h"
 
-#include <sys/stat.h>
-
+#include "convert/formats/format.h"
 #include "convert/transform/reindex.h"
 #include "convert/write/attachment.h"
 #include "convert/write/program_fit.h"
 #include "convert/write/rewrite.h"
-#include "convert/write/written_dtype.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -16,47 +15,47 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status CheckOptions(const ConvertOptions& options, OutputFormat format) {
+absl::Status CheckDtype(const ConvertOptions& options) {
   if (options.dtype && !IsFloating(*options.dtype)) {
     return InvalidArgument("tensors can be cast only to a floating type, not to ",
                            NameOf(*options.dtype));
   }
   if (!options.dtype && !options.keep_dtype.empty())
     return InvalidArgument("tensors can be kept from a cast only if a dtype is given");
-  if (format != OutputFormat::kCombined && (!options.indexed || !options.vocabs.empty())) {
-    return InvalidArgument("only a combined file can be plain, or hold a vocabulary");
-  }
-  if ((format != OutputFormat::kCombined || !options.indexed) && !options.attachments.empty())
+  return absl::OkStatus();
+}
+
+absl::Status CheckFormatCanHold(const Format& format, const ModelInfo& info,
+                                const ConvertOptions& options) {
+  const bool is_indexed = format.holds_any_record && options.indexed;
+  if (!format.holds_any_record && !options.indexed)
+    return InvalidArgument("a ", format.name,
+                           " file has no plain form; only a combined file can be plain");
+  if (!format.holds_any_record && !options.vocabs.empty())
+    return InvalidArgument("a ", format.name,
+                           " file cannot hold a vocabulary; only a combined file can");
+  if (!is_indexed && !options.attachments.empty())
     return InvalidArgument("only an indexed combined file can hold a tokenizer");
-  if ((!options.indexed || format == OutputFormat::kPdparams) && !options.metadata.empty()) {
-    return InvalidArgument(options.indexed ? "a .pdparams" : "a plain",
+  if (!options.metadata.empty() && !(format.holds_metadata && options.indexed))
+    return InvalidArgument("a ", options.indexed ? Cat(".", format.name) : "plain",
                            " file cannot hold metadata");
-  }
+  if (info.needs_index && (!is_indexed || options.rename))
+    return InvalidArgument("a ", info.format,
+                           " is exported as an indexed combined file, under its own names");
   return absl::OkStatus();
 }
 
 // Only a pickle's tensors are read, so only those would be left of it.
-absl::Status CheckIsNotOwnPickle(const Model& model, const fs::path& path) {
-  if (FormatOf(model, {}) != "pdparams" && FormatOf(model, {}) != "torch") return absl::OkStatus();
+absl::Status CheckKeepsUnreadContent(const Model& model, const ModelInfo& info,
+                                     const fs::path& path) {
+  if (!info.has_unread_content) return absl::OkStatus();
   for (const ModelPart& part : model.parts) {
-    const std::optional<FileRegion> file = part.source->file_region();
-    struct stat read = {}, written = {};
-    if (file && fstat(file->descriptor, &read) == 0 && stat(path.c_str(), &written) == 0 &&
-        read.st_dev == written.st_dev && read.st_ino == written.st_ino) {
-      return InvalidArgument(Printable(path.native()),
-                             ": a pickle can hold more than tensors, which would be lost; write to "
-                             "another file");
+    if (const auto file = part.source->file_region(); file && IsSameFile(file->descriptor, path)) {
+      return InvalidArgument(
+          "a pickle can hold more than tensors, which would be lost; write to another file");
     }
   }
   return absl::OkStatus();
-}
-
-absl::Status CheckKeepsTagger(const Model& model, OutputFormat format,
-                              const ConvertOptions& options) {
-  if (!InfoOf(model).needs_index) return absl::OkStatus();
-  if (format == OutputFormat::kCombined && options.indexed && !options.rename)
-    return absl::OkStatus();
-  return InvalidArgument("a tagger is exported as an indexed combined file, under its own names");
 }
 
 absl::StatusOr<Model> WithWiderElementsFirst(Model model, const ConvertOptions& options) {
@@ -72,10 +71,13 @@ absl::StatusOr<Model> WithWiderElementsFirst(Model model, const ConvertOptions& 
 
 absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
                                             const ConvertOptions& options) {
-  const OutputFormat format = OutputFormatFor(path);
-  LC_RETURN_IF_ERROR(CheckOptions(options, format));
-  LC_RETURN_IF_ERROR(CheckIsNotOwnPickle(model, path));
-  LC_RETURN_IF_ERROR(CheckKeepsTagger(model, format, options));
+  const Format& format = OutputFormatOf(path);
+  const ModelInfo info = InfoOf(model);
+  LC_RETURN_IF_ERROR(CheckDtype(options));
+  LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), CheckFormatCanHold(format, info, options)));
+  LC_RETURN_IF_ERROR(
+      Annotate(Printable(path.native()), CheckKeepsUnreadContent(model, info, path)));
+
   model.warnings.clear();  // The caller has seen them.
   for (ModelPart& part : model.parts) {
     if (part.expected) AcceptWhatIsCastBack(*part.expected, options);
@@ -89,13 +91,13 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
   LC_ASSIGN_OR_RETURN(const std::optional<fs::path> program, ProgramToFit(model, path, options));
   if (program) {
     LC_ASSIGN_OR_RETURN(model, ArrangedFor(*program, std::move(model), options));
-  } else if (format == OutputFormat::kCombined) {
+  } else if (&format == &CombinedFormat()) {
     LC_RETURN_IF_ERROR(CheckOwnProgram(model, options, model.warnings));
   }
   if (!options.attachments.empty()) {
     LC_ASSIGN_OR_RETURN(model, WithAttachments(std::move(model), options.attachments));
   }
-  if (format == OutputFormat::kSafetensors) {
+  if (format.lists_records_first) {
     LC_ASSIGN_OR_RETURN(model, WithWiderElementsFirst(std::move(model), options));
   }
 
@@ -110,8 +112,9 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
 }  // namespace
 
 OutputFormat OutputFormatFor(const fs::path& path) {
-  if (path.extension() == ".safetensors") return OutputFormat::kSafetensors;
-  return path.extension() == ".pdparams" ? OutputFormat::kPdparams : OutputFormat::kCombined;
+  const std::string_view name = OutputFormatOf(path).name;
+  if (name == "safetensors") return OutputFormat::kSafetensors;
+  return name == "pdparams" ? OutputFormat::kPdparams : OutputFormat::kCombined;
 }
 
 absl::StatusOr<Converted> Convert(const Model& model, const fs::path& path,

@@ -1,8 +1,7 @@
 #include "convert/write/output_path.h"
 
-#include "convert/open/suffixes.h"
+#include "convert/formats/format.h"
 #include "core/status.h"
-#include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/atomic_file.h"
 #include "serialize/io/file_type.h"
@@ -19,16 +18,13 @@ FileTree::Kind KindOf(const fs::path& path) {
 }
 
 // A file is replaced only by one of its own format.
-absl::Status CheckNothingIsLost(std::string_view head, OutputFormat format) {
-  if (PackingOf(head))
+absl::Status CheckNothingIsLost(const InputFile& old, const Format& format) {
+  if (PackingOf(old.head))
     return InvalidArgument("this is an archive or a PyTorch checkpoint, which would be lost");
-  if (ProgramFormatOf(head))
+  if (ProgramFormatOf(old.head))
     return InvalidArgument("this is a model's program, which would be lost");
-  const std::optional<CheckpointFormat> found = CheckpointFormatOf(head);
-  if (!found || (found == CheckpointFormat::kSafetensors && format == OutputFormat::kSafetensors) ||
-      (found == CheckpointFormat::kPickle && format == OutputFormat::kPdparams)) {
-    return absl::OkStatus();
-  }
+  LC_ASSIGN_OR_RETURN(const Format* found, RecognizeFormat(old));
+  if (found == &format || found == &CombinedFormat()) return absl::OkStatus();
   return InvalidArgument("this is a checkpoint of another format, which would be lost");
 }
 
@@ -38,7 +34,8 @@ absl::Status CheckTarget(const fs::path& out) {
     return InvalidArgument("this is a folder");
   if (kind == FileTree::Kind::kFile) {
     if (const auto source = OpenFile(out); source.ok()) {
-      LC_RETURN_IF_ERROR(CheckNothingIsLost(HeadOf(**source).value_or(""), OutputFormatFor(out)));
+      LC_RETURN_IF_ERROR(
+          CheckNothingIsLost({*source, HeadOf(**source).value_or("")}, OutputFormatOf(out)));
     }
   } else if (KindOf(out.native() + ".pdiparams") == FileTree::Kind::kFile) {
     return InvalidArgument("this is the prefix of a model, which a file of that name would hide");
@@ -46,8 +43,7 @@ absl::Status CheckTarget(const fs::path& out) {
   std::error_code ignored;
   if (fs::read_symlink(out, ignored).parent_path().filename() == "blobs")
     return InvalidArgument("this leads into a Hugging Face cache, whose files must not change");
-  if (HasOtherFormatName(out) ||
-      (HasCheckpointName(out) && OutputFormatFor(out) == OutputFormat::kCombined))
+  if (HasKnownSuffix(out) && &OutputFormatOf(out) == &CombinedFormat())
     return InvalidArgument("this suffix stands for another format");
   return absl::OkStatus();
 }
@@ -62,8 +58,10 @@ bool IsSameFile(const fs::path& a, const fs::path& b) {
 absl::StatusOr<OutputPath> ResolveOutput(const fs::path& in, const fs::path& out) {
   if (out == "-" || out == kStandardOutput)
     return OutputPath{.path = kStandardOutput, .is_stream = true};
-  const fs::path parameters =
-      FindModelFiles(in, LocalFiles(), {}).value_or(ModelFiles()).parameters.value_or("");
+  const absl::StatusOr<ModelFiles> files = FindModelFiles(in, LocalFiles(), {});
+  if (absl::IsResourceExhausted(files.status())) return files.status();
+  const fs::path parameters = files.value_or(ModelFiles()).parameters.value_or("");
+
   const bool names_the_input =
       in.lexically_normal() == out.lexically_normal() || IsSameFile(in, out);
   const fs::path path = names_the_input && !parameters.empty() ? parameters : out;

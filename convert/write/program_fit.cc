@@ -4,7 +4,7 @@
 
 #include "convert/transform/layer_names.h"
 #include "convert/write/output_path.h"
-#include "convert/write/written_dtype.h"
+#include "convert/write/rewrite.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
@@ -20,24 +20,28 @@ namespace fs = std::filesystem;
 // where that is null. Paddle reads no spare record.
 absl::Status CheckChanges(const fs::path& program, std::span<const RecordSpec> variables,
                           const ConvertOptions& options, std::vector<std::string>* warnings) {
-  std::vector<std::string> misfits;
+  std::vector<std::string> mismatches;
   const auto is_cast_away = [&](const RecordSpec& variable) {
     return variable.kind != RecordKind::kVocab && variable.dtype &&
            WrittenDtype(variable.name.value_or(""), *variable.dtype, options) != variable.dtype;
   };
   if (std::any_of(variables.begin(), variables.end(), is_cast_away))
-    misfits.emplace_back("declares other dtypes");
+    mismatches.emplace_back("declares other dtypes");
   for (const auto& vocab : options.vocabs) {
-    const auto is_it = [&](const RecordSpec& variable) { return variable.name == vocab.first; };
-    if (std::none_of(variables.begin(), variables.end(), is_it))
-      misfits.push_back(Cat("has no variable ", Printable(vocab.first)));
+    const auto has_name = [&](const RecordSpec& variable) { return variable.name == vocab.first; };
+    if (std::none_of(variables.begin(), variables.end(), has_name))
+      mismatches.push_back(Cat("has no variable ", Printable(vocab.first)));
   }
-  if (!options.attachments.empty()) misfits.emplace_back("has no variables for what is attached");
+  if (!options.attachments.empty())
+    mismatches.emplace_back("has no variables for what is attached");
 
-  for (const std::string& misfit : misfits) {
-    const std::string problem = Cat(Printable(program.native()), " ", misfit, ", so the new file ");
+  for (const std::string& mismatch : mismatches) {
+    const std::string problem =
+        Cat(Printable(program.native()), " ", mismatch, ", so the new file ");
     if (warnings == nullptr)
-      return absl::FailedPreconditionError(problem + "would not fit it; write to another file");
+      return WithErrorKind(
+          ErrorKind::kMismatched,
+          absl::FailedPreconditionError(problem + "would not fit it; write to another file"));
     warnings->push_back(problem + "does not fit it");
   }
   return absl::OkStatus();
@@ -62,7 +66,8 @@ absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const f
     return is_one || files.programs.empty() || !files.programs_belong ? *options.for_program
                                                                       : files.programs[0];
   }
-  const std::vector<fs::path> beside = ProgramsNamedLike(path, LocalFiles(), model.limits);
+  LC_ASSIGN_OR_RETURN(const std::vector<fs::path> beside,
+                      ProgramsNamedLike(path, LocalFiles(), model.limits));
   const bool is_its_own = std::any_of(beside.begin(), beside.end(), [&](const fs::path& program) {
     return model.program && IsSameFile(program, *model.program);
   });

@@ -4,15 +4,14 @@
 #include <set>
 
 #include "convert/formats/carried_metadata.h"
-#include "convert/formats/writers.h"
-#include "convert/write/written_dtype.h"
+#include "convert/formats/format.h"
 #include "core/cast/cast.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/atomic_file.h"
+#include "serialize/load/selector.h"
 #include "serialize/model/index.h"
 #include "serialize/save/payload_copier.h"
-#include "serialize/save/record_writer.h"
 
 namespace loadcombine {
 namespace {
@@ -21,7 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kSliceBytes = 1 << 20;
 
-class Nowhere final : public ByteSink {
+class NullSink final : public ByteSink {
  public:
   absl::Status Append(std::span<const std::byte> /*bytes*/) override { return absl::OkStatus(); }
   absl::Status Overwrite(std::uint64_t /*offset*/, std::span<const std::byte> /*bytes*/) override {
@@ -38,26 +37,27 @@ class Rewriter {
   }
 
   absl::StatusOr<Converted> Run() {
-    LC_RETURN_IF_ERROR(WhileUnchanged(model_.parts, [&] { return TakeAll(); }));
+    LC_RETURN_IF_ERROR(WhileUnchanged(model_.parts, [&] { return WriteAll(); }));
     LC_RETURN_IF_ERROR(StartWriter({}));
     while (!new_vocabs_.empty()) LC_RETURN_IF_ERROR(AddNextVocab());
-    if (!options_.dry_run) LC_RETURN_IF_ERROR(OfOutput(writer_->Finish()));
+    if (!options_.dry_run) LC_RETURN_IF_ERROR(NamingOutput(writer_->Finish()));
     WarnOfLostOrder();
-    if (format_ == OutputFormat::kPdparams && HasTorchLayout(metadata_))
+    if (format_.has_paddle_layout && HasTorchLayout(metadata_))
       converted_.warnings.emplace_back(kTorchLayoutWarning);
     return std::move(converted_);
   }
 
  private:
-  absl::Status TakeAll() {
-    if (CanSeek(model_)) LC_RETURN_IF_ERROR(LookAhead());
-    LC_ASSIGN_OR_RETURN(std::vector<Record> records,
-                        WalkRecords(model_, [&](const Record& record) { return Take(record); }));
+  absl::Status WriteAll() {
+    if (CanSeek(model_)) LC_RETURN_IF_ERROR(CheckInput());
+    LC_ASSIGN_OR_RETURN(std::vector<Record> records, WalkRecords(model_, [&](const Record& record) {
+                          return WriteRecord(record);
+                        }));
     return Select(std::move(records), {.only = options_.keep_dtype}).status();
   }
 
   // A file is checked first, so that a bad header near its end costs no writing.
-  absl::Status LookAhead() {
+  absl::Status CheckInput() {
     LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
     progress_.total = 0;
     for (const Record& record : records) {
@@ -73,23 +73,17 @@ class Rewriter {
     if (writer_ != nullptr) return absl::OkStatus();
     const ModelInfo info = InfoOf(model_, records);
     metadata_.merge(MetadataToCarry(info));
-    if (format_ == OutputFormat::kCombined) {
-      writer_ = std::make_unique<RecordWriter>(
-          sink_, options_.indexed ? std::optional(metadata_) : std::nullopt, model_.limits);
-    } else if (format_ == OutputFormat::kPdparams) {
-      writer_ = PdparamsWriter(sink_, info.variables);
-    } else {
-      std::vector<Record> headers;
+    std::vector<Record> headers;
+    if (format_.lists_records_first) {
       for (const Record& record : records) headers.push_back(HeaderFor(record));
-      absl::StatusOr<std::unique_ptr<FormatWriter>> writer =
-          SafetensorsWriter(sink_, headers, metadata_);
-      LC_RETURN_IF_ERROR(OfOutput(writer.status()));
-      writer_ = *std::move(writer);
     }
-    return absl::OkStatus();
+    auto writer =
+        format_.write(sink_, {headers, metadata_, info.variables, options_.indexed, model_.limits});
+    if (writer.ok()) writer_ = *std::move(writer);
+    return NamingOutput(writer.status());
   }
 
-  absl::Status OfOutput(const absl::Status& status) const {
+  absl::Status NamingOutput(const absl::Status& status) const {
     return status.ok() ? status : Annotate(Printable(path_.native()), status);
   }
 
@@ -108,16 +102,19 @@ class Rewriter {
 
   absl::Status Begin(const Record& header) {
     converted_.records.push_back(header);
-    return OfOutput(writer_->Begin(header));
+    return NamingOutput(writer_->Begin(header));
   }
 
-  absl::Status Take(const Record& record) {
+  absl::Status WriteRecord(const Record& record) {
     LC_RETURN_IF_ERROR(StartWriter({&record, 1}));
     const std::string key = KeyOf(record);
-    // Only a stream can get here with the key still taken to be new, or added already.
+
+    // New vocabularies go in by the order of the names. A stream shows only now that a key is not
+    // new.
     new_vocabs_.erase(key);
     while (record.name && !new_vocabs_.empty() && *new_vocabs_.begin() < key)
       LC_RETURN_IF_ERROR(AddNextVocab());
+
     const auto replacement = options_.vocabs.find(key);
     if (replacement == options_.vocabs.end()) {
       if (record.kind == RecordKind::kVocab && !record.name && !new_vocabs_.empty()) {
@@ -145,7 +142,7 @@ class Rewriter {
     Record header = HeaderOf(vocab, entries);
     header.name = name;
     LC_RETURN_IF_ERROR(Begin(header));
-    return OfOutput(writer_->Append(std::as_bytes(std::span(entries))));
+    return NamingOutput(writer_->Append(std::as_bytes(std::span(entries))));
   }
 
   Record HeaderFor(const Record& record) const {
@@ -162,7 +159,7 @@ class Rewriter {
     if (options_.dry_run) return absl::OkStatus();
 
     const auto append = [&](std::span<const std::byte> slice, std::size_t stored_bytes) {
-      LC_RETURN_IF_ERROR(OfOutput(writer_->Append(slice)));
+      LC_RETURN_IF_ERROR(NamingOutput(writer_->Append(slice)));
       progress_.done += stored_bytes;
       if (!options_.progress || options_.progress(progress_)) return absl::OkStatus();
       return absl::CancelledError("the conversion was cancelled");
@@ -182,7 +179,7 @@ class Rewriter {
   const Model& model_;
   const fs::path& path_;
   const ConvertOptions& options_;
-  OutputFormat format_ = OutputFormatFor(path_);
+  const Format& format_ = OutputFormatOf(path_);
   std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
   std::set<std::string> added_vocabs_;
   Metadata metadata_ = options_.metadata;
@@ -194,11 +191,20 @@ class Rewriter {
 
 }  // namespace
 
+bool IsCast(const std::string& key, const ConvertOptions& options) {
+  const auto keeps = [&](const std::string& pattern) { return MatchesPattern(pattern, key); };
+  return options.dtype && std::ranges::none_of(options.keep_dtype, keeps);
+}
+
+DataType WrittenDtype(const std::string& key, DataType stored, const ConvertOptions& options) {
+  return IsFloating(stored) && IsCast(key, options) ? options.dtype.value_or(stored) : stored;
+}
+
 absl::StatusOr<Converted> Rewrite(const Model& model, const fs::path& path,
                                   const ConvertOptions& options) {
   if (options.dry_run) {
-    Nowhere nowhere;
-    return RewriteInto(nowhere, model, path, options);
+    NullSink discarded;
+    return RewriteInto(discarded, model, path, options);
   }
   const std::string name = Printable(path.native());
   AtomicFile file(/*overwrite=*/true, /*sync=*/true);

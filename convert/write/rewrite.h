@@ -6,7 +6,12 @@
 
 namespace loadcombine {
 
-// The last step of Convert. For safetensors, the model has a ready index in the writer's order.
+// Whether `options` cast the floating tensor with this key, and the dtype that a record then has.
+bool IsCast(const std::string& key, const ConvertOptions& options);
+DataType WrittenDtype(const std::string& key, DataType stored, const ConvertOptions& options);
+
+// The last step of Convert. For a format that lists its records first, the model must be able to
+// seek.
 absl::StatusOr<Converted> Rewrite(const Model& model, const std::filesystem::path& path,
                                   const ConvertOptions& options);
 

@@ -1,6 +1,7 @@
 // Values in memory as a model, so that they can be converted like any other.
 #include <set>
 
+#include "convert/formats/format.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
@@ -25,7 +26,8 @@ absl::StatusOr<RecordList> IndexOfValues(std::span<const ValueRef> values,
     const std::string key = KeyOf(record);
     if (!keys.insert(key).second) return InvalidArgument("two values are named ", Printable(key));
     if (record.kind != RecordKind::kDense)
-      return InvalidArgument(Printable(key), ": only a combined file can hold what is no tensor");
+      return InvalidArgument(Printable(key),
+                             ": only a combined file can hold a value that is not a tensor");
     LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRank, record.shape.size()));
     record.name = key;
   }
@@ -37,7 +39,7 @@ absl::StatusOr<RecordList> IndexOfValues(std::span<const ValueRef> values,
 absl::Status SaveAnyFormat(std::span<const ValueRef> values, const std::filesystem::path& path,
                            const SaveOptions& options) {
   return WithoutExceptions([&]() -> absl::Status {
-    if (OutputFormatFor(path) == OutputFormat::kCombined) return Save(values, path, options);
+    if (&OutputFormatOf(path) == &CombinedFormat()) return Save(values, path, options);
     absl::StatusOr<RecordList> index = IndexOfValues(values, options);
     LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), index.status()));
     const Model model = WithRecords(*std::move(index), {.limits = options.limits});

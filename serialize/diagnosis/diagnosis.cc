@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/status.h"
+#include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "vocab/utf8.h"
@@ -38,12 +39,14 @@ constexpr auto kSignatures = std::to_array<Signature>({
 });
 
 // For the kernels, which read combined files only.
-std::string DescribeCheckpoint(CheckpointFormat format) {
-  constexpr std::array kNames = {"a safetensors file", "a PyTorch checkpoint",
-                                 "a Python pickle, such as a .pdparams checkpoint",
-                                 "the index of a sharded checkpoint"};
-  return Cat("this is ", kNames.at(static_cast<std::size_t>(format)),
-             "; `loadcombine convert` turns it into a combined parameter file");
+std::optional<std::string> DescribeCheckpoint(std::string_view head) {
+  const char* name = StartsLikeSafetensors(head)   ? "a safetensors file"
+                     : StartsLikeLegacyTorch(head) ? "a PyTorch checkpoint"
+                     : StartsLikePickle(head) ? "a Python pickle, such as a .pdparams checkpoint"
+                     : StartsLikeShardIndex(head) ? "the index of a sharded checkpoint"
+                                                  : nullptr;
+  if (name == nullptr) return std::nullopt;
+  return Cat("this is ", name, "; `loadcombine convert` turns it into a combined parameter file");
 }
 
 std::string DescribeLfsPointer(std::string_view head) {
@@ -65,26 +68,30 @@ std::size_t Occurrences(std::string_view bytes, std::string_view part) {
 }
 
 // One byte in 256 of a payload is a line feed or a 0x1A, and one in 16 million starts a U+FFFD.
-std::optional<std::string> DiagnoseTextMode(std::string_view sample, bool is_whole_and_short) {
+std::optional<std::string> DiagnoseTextMode(std::string_view sample, bool is_cut_in_payload) {
   if (const std::size_t feeds = Occurrences(sample, "\n");
       feeds > 0 && feeds == Occurrences(sample, "\r\n")) {
     return "every line feed follows a carriage return, so it was likely copied in text mode; copy "
            "it again as binary";
   }
-  constexpr std::size_t kSignOfChance = 8;  // The pair that is gone would be as common as these.
-  if (Occurrences(sample, "\r\n") == 0 && Occurrences(sample, "\n\r") >= kSignOfChance &&
-      Occurrences(sample, "\r\r") >= kSignOfChance) {
+
+  // In arbitrary bytes CR LF is as common as LF CR and CR CR. If those occur and it never does, a
+  // copy has turned it into LF.
+  constexpr std::size_t kMinPairs = 8;
+  if (Occurrences(sample, "\r\n") == 0 && Occurrences(sample, "\n\r") >= kMinPairs &&
+      Occurrences(sample, "\r\r") >= kMinPairs) {
     return "no line feed follows a carriage return, so it may have been copied in text mode; copy "
            "it again as binary";
   }
+
   if (Occurrences(sample, "\xef\xbf\xbd") > 4 + sample.size() / 1024) {
     return "it is full of Unicode replacement characters, so it was likely read in text mode; copy "
            "it again as binary";
   }
-  constexpr std::size_t kShortestRecord = 23;
-  // A long run of few values, such as zeros, has no reason to hold one.
-  if (is_whole_and_short && sample.size() >= kShortestRecord &&
-      sample.find('\x1a') >= sample.size() - 1 &&
+
+  // Windows stops a text-mode read at 0x1A. Only a tensor's values are likely to hold one, and a
+  // long run of few values, such as zeros, is not.
+  if (is_cut_in_payload && sample.find('\x1a') >= sample.size() - 1 &&
       (sample.size() < 1024 || std::set(sample.begin(), sample.end()).size() > 64)) {
     return "it stops before any byte 0x1A, so it may have been read in text mode, which ends there";
   }
@@ -107,7 +114,8 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
   if (head.starts_with("\r\n") && ProgramFormatOf(head.substr(1)) == ProgramFormat::kProtobuf) {
     return "this is a model's program that was copied in text mode; copy it again as binary";
   }
-  if (const auto format = CheckpointFormatOf(head)) return DescribeCheckpoint(*format);
+  if (auto diagnosis = DescribeCheckpoint(head)) return diagnosis;
+
   if (IsText(head)) {
     head = TrimStart(head);
     if (auto diagnosis = DiagnoseStandIn(head)) return diagnosis;
@@ -144,38 +152,158 @@ std::optional<std::string> DiagnosePadding(std::string_view bytes) {
              " of PKCS#7 padding; remove that after decrypting");
 }
 
-// The first 16 bytes of any record are mostly zero, and those of a ciphertext are not.
-std::optional<std::string> DiagnoseNoRecords(std::string_view head) {
-  if (auto diagnosis = DiagnoseForeignFile(head)) return diagnosis;
+namespace {
+
+using Problem = WalkFailure::Problem;
+
+// A file whose first record is bad is often no parameter file at all.
+std::optional<std::pair<ErrorKind, std::string>> DiagnoseFirstRecord(std::string_view head) {
+  if (auto foreign = DiagnoseForeignFile(head)) {
+    return {{DiagnoseStandIn(head) ? ErrorKind::kDamaged : ErrorKind::kUnsupported, *foreign}};
+  }
+
   const bool has_no_zero = head.size() < kHeadBytes && head.find('\0') == std::string_view::npos;
   const std::string_view start = head.substr(0, 16);
   if (start.size() < 16) {
     if (!has_no_zero) return std::nullopt;
-    return Cat("the data ends after ", Counted(head.size(), "byte"),
-               "; it is incomplete, or was cut at its first zero byte, as a C string is");
+    return {{ErrorKind::kTruncated,
+             Cat("the data ends after ", Counted(head.size(), "byte"),
+                 "; it is incomplete, or was cut at its first zero byte, as a C string is")}};
   }
+
+  // The first 16 bytes of any record are mostly zero, and those of a ciphertext are not.
   if (std::count(start.begin(), start.end(), '\0') > 3) return std::nullopt;
-  return Cat(
-      "this does not start as a parameter file does; it may be encrypted, decrypted with the wrong "
-      "key, or another kind of file",
-      has_no_zero ? ", and perhaps also cut at its first zero byte, as a C string is" : "");
+  return {
+      {ErrorKind::kDamaged,
+       Cat("this does not start as a parameter file does; it may be encrypted, decrypted with the "
+           "wrong "
+           "key, or another kind of file",
+           has_no_zero ? ", and perhaps also cut at its first zero byte, as a C string is" : "")}};
 }
 
-std::optional<std::string> DiagnoseDamage(ByteSource& source, const Symptoms& symptoms) {
-  const std::string_view tail = symptoms.tail;
+// What may have happened to a file that does hold records.
+std::optional<std::string> DiagnoseDamage(ByteSource& source, const WalkFailure& failure) {
+  const std::string_view tail = failure.tail;
   if (!tail.empty() && static_cast<std::uint8_t>(tail.front()) == tail.size()) {
     if (auto diagnosis = DiagnosePadding(tail)) return diagnosis;
   }
+
   Cursor cursor(source);
   constexpr std::size_t kSampleBytes = 1 << 20;
   const std::string_view sample =
-      source.size() ? cursor.Peek(kSampleBytes).value_or("") : symptoms.head;
+      source.size() ? cursor.Peek(kSampleBytes).value_or("") : failure.head;
   const bool is_whole = sample.size() < (source.size() ? kSampleBytes : kHeadBytes);
-  if (auto diagnosis = DiagnoseTextMode(sample, is_whole && symptoms.ends_early && tail.empty())) {
+  if (auto diagnosis =
+          DiagnoseTextMode(sample, is_whole && failure.problem == Problem::kCutPayload))
     return diagnosis;
-  }
+
   if (tail.empty()) return std::nullopt;
   return Cat("the last ", Counted(tail.size(), "byte"), " may be padding that decryption left");
+}
+
+// `error` at `place`, and what the file's bytes suggest as its cause.
+absl::Status WithLikelyCause(ByteSource& source, const WalkFailure& failure,
+                             const std::string& place, const absl::Status& error) {
+  if (!IsParseError(error)) return Annotate(place, error);
+  if (const auto diagnosis =
+          failure.record.number == 0 ? DiagnoseFirstRecord(failure.head) : std::nullopt) {
+    return WithErrorKind(diagnosis->first,
+                         WithMessage(error, Cat(source.name(), ": ", diagnosis->second)));
+  }
+  const std::optional<std::string> cause = DiagnoseDamage(source, failure);
+  return WithMessage(error, Cat(place, ": ", error.message(), cause ? "; " + *cause : ""));
+}
+
+// "model.json expects 3", or "3 were asked for".
+std::string DescribeExpectation(const WalkFailure& failure) {
+  const std::uint64_t count = failure.expected_records;
+  if (failure.program) return Cat(Printable(failure.program->native()), " expects ", count);
+  return Cat(count, count == 1 ? " was" : " were", " asked for");
+}
+
+absl::Status DescribeMismatch(const WalkFailure& failure, const std::string& difference,
+                              const std::string& other_cause = "") {
+  const bool counts_differ =
+      failure.is_count_exact && failure.found_records != failure.expected_records;
+  return Mismatched(Describe(failure.record), ": the file has ", difference, " is expected",
+                    failure.program ? Cat(" by ", Printable(failure.program->native())) : "",
+                    counts_differ ? Cat(", and ", Counted(failure.found_records, "record"),
+                                        " where ", DescribeExpectation(failure))
+                                  : "",
+                    "; the parameters may belong to another model", other_cause);
+}
+
+absl::Status DescribeWrongDtype(const WalkFailure& failure) {
+  const DataType found = failure.record.dtype;
+  const DataType wanted = failure.spec.dtype.value_or(found);
+  const std::string if_cast =
+      Cat(", or have been cast; `loadcombine convert --dtype ", NameOf(wanted),
+          "` casts them back, though lost precision stays lost");
+  return DescribeMismatch(failure, Cat("dtype ", NameOf(found), " where ", NameOf(wanted)),
+                          IsFloating(found) && IsFloating(wanted) ? if_cast : "");
+}
+
+absl::Status DescribeTrailingData(const WalkFailure& failure) {
+  const std::uint64_t offset = failure.record.header_offset;
+  if (failure.found_records > failure.expected_records) {
+    return WithErrorKind(
+        ErrorKind::kMismatched,
+        Unavailable("the file has ", failure.is_count_exact ? "" : "at least ",
+                    Counted(failure.found_records, "record"), " but ", DescribeExpectation(failure),
+                    ", leaving data from offset ", offset,
+                    " unread; the parameters may belong to another model"));
+  }
+  return WithErrorKind(
+      ErrorKind::kDamaged,
+      Unavailable(Counted(failure.trailing_bytes, "byte"), " left over at offset ", offset,
+                  ", after the ", Counted(failure.expected_records, "expected record"),
+                  "; the file is damaged"));
+}
+
+}  // namespace
+
+absl::Status Diagnose(const WalkFailure& failure) {
+  const Record& record = failure.record;
+  ByteSource& source = *record.source;
+  switch (failure.problem) {
+    case Problem::kEmpty:
+      return Truncated(source.name(), ": the file is empty; ", kWhyEmpty);
+    case Problem::kFewerThanIndexed:
+      return Truncated(source.name(), ": the data ends at offset ", record.header_offset,
+                       ", after ", record.number, " of the ", failure.expected_records,
+                       " records that its index counts; the file is incomplete");
+    case Problem::kFewerThanExpected:
+      return Truncated(
+          Describe(record), ": the data ends after ", Counted(record.number, "record"), " but ",
+          DescribeExpectation(failure), "; ",
+          record.number == 0 ? kWhyEmpty : "the file is incomplete or belongs to another model");
+    case Problem::kTrailingData:
+      return WithLikelyCause(source, failure, source.name(), DescribeTrailingData(failure));
+    case Problem::kFragment:
+      return WithLikelyCause(
+          source, failure, source.name(),
+          Truncated(Counted(failure.tail.size(), "byte"), " left over at offset ",
+                    record.header_offset,
+                    ", too few for a record; the file is incomplete or damaged"));
+    case Problem::kUnknownKind:
+      return WithLikelyCause(
+          source, failure, Describe(record),
+          Annotate(
+              "this is not a tensor, which starts with four zero bytes, nor a whole vocabulary",
+              failure.error));
+    case Problem::kBadHeader:
+    case Problem::kCutPayload:
+      return WithLikelyCause(source, failure, Describe(record), failure.error);
+    case Problem::kWrongShape:
+      return DescribeMismatch(failure, Cat("shape ", ToString(record.shape), " where ",
+                                           ToString(failure.spec.shape.value_or(Shape()))));
+    case Problem::kWrongDtype:
+      return DescribeWrongDtype(failure);
+    case Problem::kWrongName:
+      return DescribeMismatch(failure,
+                              Cat("this name where ", Printable(failure.spec.name.value_or(""))));
+  }
+  return failure.error;
 }
 
 }  // namespace loadcombine

@@ -1,11 +1,12 @@
-// The one place that works out from a bad file's content what happened to it, and says what to do.
+// The one place that words why a file failed to parse, and what to do about it. Parsers give facts.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "loadcombine/serialize/byte_source.h"
+#include "loadcombine/serialize/record.h"
 
 namespace loadcombine {
 
@@ -29,17 +30,38 @@ std::string DiagnoseNoProgram(std::string_view head);
 // For bytes that end as a block cipher pads them.
 std::optional<std::string> DiagnosePadding(std::string_view bytes);
 
-// Where records were wanted, and the first is bad.
-std::optional<std::string> DiagnoseNoRecords(std::string_view head);
+// What is known when a walk over a combined file's headers cannot go on.
+struct WalkFailure {
+  enum class Problem : std::uint8_t {
+    kEmpty,
+    kFewerThanIndexed,   // The data ends between two records, before the index's count is reached.
+    kFewerThanExpected,  // The same for a program's count, or a caller's.
+    kTrailingData,       // It goes on after the expected records.
+    kFragment,           // A few bytes follow the last record.
+    kUnknownKind,        // With nothing to say what the record is, it parses as neither kind.
+    kBadHeader,
+    kCutPayload,
+    kWrongShape,
+    kWrongDtype,
+    kWrongName,
+  };
 
-// What is known of a file that has records, once they have failed to parse.
-struct Symptoms {
-  std::string_view head;
+  Problem problem;
+  absl::Status error;  // The parser's own, where there is one.
+  Record record;       // Its source, number and header offset, and as much else as was read.
+  RecordSpec spec;     // What it should have been.
+  std::optional<std::filesystem::path> program;
+
+  std::uint64_t expected_records = 0;
+  std::uint64_t found_records = 0;  // In the whole source, as far as it parses.
+  bool is_count_exact = false;
+  std::uint64_t trailing_bytes = 0;
+
+  std::string_view head;  // The start of the source, which a stream cannot give again.
   std::string_view tail;  // All that follows the good records, if it is short enough to be padding.
-  bool ends_early = false;
 };
 
-// A likely cause, to follow the error. Reads up to a few MiB of a source that can seek.
-std::optional<std::string> DiagnoseDamage(ByteSource& source, const Symptoms& symptoms);
+// Names the source, the place and the likely cause. Reads up to 1 MiB of a source that can seek.
+absl::Status Diagnose(const WalkFailure& failure);
 
 }  // namespace loadcombine

@@ -17,7 +17,7 @@ constexpr std::uint64_t BlockCount(std::uint64_t bytes) {
   return bytes / kChecksumBlockBytes + (bytes % kChecksumBlockBytes == 0 ? 0 : 1);
 }
 
-// What a record of an indexed file has beyond its name.
+// Of a record in an indexed file.
 struct BlockChecksums {
   std::vector<std::uint64_t> block_sums;
   std::shared_ptr<const Metadata> metadata;  // The file's. Never null.
@@ -28,7 +28,7 @@ struct BlockChecksums {
 // Writes BlockCount(blocks.size()) sums.
 void SumBlocks(std::span<const std::byte> blocks, std::uint64_t* sums);
 
-// `blocks` is at `offset` in the payload of a record that has a seal. A difference is DataLoss.
+// `blocks` is at `offset` in the payload of a record that has checksums. A difference is DataLoss.
 absl::Status CheckBlocks(const Record& record, std::uint64_t offset,
                          std::span<const std::byte> blocks);
 

@@ -1,4 +1,4 @@
-// The little that reading protobuf messages takes beyond protozero.
+// Helpers for reading protobuf messages with protozero.
 #pragma once
 
 #include <cstdint>

@@ -10,7 +10,6 @@ namespace loadcombine {
 namespace {
 
 constexpr std::uint32_t kVersionOfRecords = 0;
-constexpr std::uint64_t kSmallestVocabEntry = sizeof(std::uint64_t) + sizeof(std::int32_t);
 
 absl::Status ReadVersion(Cursor& cursor, std::string_view what) {
   LC_ASSIGN_OR_RETURN(const auto version, cursor.Read<std::uint32_t>(what));
@@ -19,10 +18,10 @@ absl::Status ReadVersion(Cursor& cursor, std::string_view what) {
 }
 
 // Refuses a count that the rest of the source cannot hold, before anything is allocated for it.
-absl::Status RequireItems(Cursor& cursor, std::uint64_t count, std::uint64_t least_bytes_each,
+absl::Status RequireItems(Cursor& cursor, std::uint64_t count, std::uint64_t min_bytes_each,
                           std::string_view noun) {
   std::uint64_t bytes = 0;
-  if (__builtin_mul_overflow(count, least_bytes_each, &bytes)) bytes = UINT64_MAX;
+  if (__builtin_mul_overflow(count, min_bytes_each, &bytes)) bytes = UINT64_MAX;
   absl::Status status = cursor.Require(bytes, noun);
   if (status.ok() || !IsParseError(status)) return status;
   return cursor.Require(bytes, Cat("a list of ", Counted(count, noun)));
@@ -36,7 +35,7 @@ absl::Status ReadIntegers(Cursor& cursor, const Limits& limits, const Record& re
   LC_RETURN_IF_ERROR(limits.Check(Limit::kOffsets, count));
   const std::uint64_t header_bytes =
       cursor.offset() - record.header_offset + count * sizeof(Integer);
-  LC_RETURN_IF_ERROR(limits.Check(Limit::kMemory, kCopiesOfAList * header_bytes));
+  LC_RETURN_IF_ERROR(limits.Check(Limit::kMemory, kOffsetListCopies * header_bytes));
   while (out.size() < count) {
     LC_ASSIGN_OR_RETURN(const Integer value, cursor.Read<Integer>(noun));
     out.push_back(value);
@@ -82,7 +81,7 @@ void Append(Integer value, std::string& out) {
   out.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
 
-// All of a record before its descriptor, or before the bytes of a vocabulary's envelope. There is
+// All of a record before its descriptor, or before the bytes of a vocabulary's extension. There is
 // only one way to write this, so it also gives back the bytes that a header was read from.
 std::string EncodeUpTo(std::size_t body_bytes, const Record& record) {
   std::string bytes;
@@ -108,27 +107,17 @@ std::string EncodeUpTo(std::size_t body_bytes, const Record& record) {
   return bytes;
 }
 
-// Takes the first entry off `bytes`, if all of it is there and within the limit.
-std::optional<Vocab::Token> TakeEntry(std::string_view& bytes, std::uint64_t longest) {
-  if (bytes.size() < kSmallestVocabEntry) return std::nullopt;
-  std::uint64_t length = 0;
-  std::memcpy(&length, bytes.data(), sizeof(length));
-  if (length > std::min(bytes.size() - kSmallestVocabEntry, longest)) return std::nullopt;
-  Vocab::Token token{{bytes.data() + sizeof(length), length}, 0};
-  std::memcpy(&token.id, bytes.data() + sizeof(length) + length, sizeof(token.id));
-  bytes.remove_prefix(kSmallestVocabEntry + length);
-  return token;
-}
-
-absl::Status PassVocabEntries(Cursor& cursor, const Limits& limits, std::uint64_t count) {
+absl::Status SkipVocabEntries(Cursor& cursor, const Limits& limits, std::uint64_t count) {
   for (const std::uint64_t start = cursor.offset(); count > 0;) {
     // A stream keeps all of the entries until they are loaded.
     if (cursor.is_stream())
       LC_RETURN_IF_ERROR(limits.Check(Limit::kMemory, 2 * (cursor.offset() - start)));
-    std::string_view rest = cursor.at_hand();
-    while (count > 1 && TakeEntry(rest, limits.Get(Limit::kToken))) --count;
-    LC_RETURN_IF_ERROR(cursor.Take(cursor.at_hand().size() - rest.size(), "tokens").status());
-    // Field by field, which reads on, or says what is wrong.
+
+    // Skips the whole entries that are buffered.
+    std::string_view rest = cursor.buffered();
+    while (count > 1 && TakeVocabEntry(rest, limits.Get(Limit::kToken))) --count;
+    LC_RETURN_IF_ERROR(cursor.Take(cursor.buffered().size() - rest.size(), "tokens").status());
+    // The next entry is read field by field, which refills the buffer or reports the error.
     LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("a token's length"));
     LC_RETURN_IF_ERROR(TakeLimited(cursor, length, limits, Limit::kToken, "a token").status());
     LC_RETURN_IF_ERROR(cursor.Read<std::int32_t>("a token's id").status());
@@ -138,11 +127,12 @@ absl::Status PassVocabEntries(Cursor& cursor, const Limits& limits, std::uint64_
 }
 
 absl::Status ReadTensorHeader(Cursor& cursor, const Limits& limits, Record& record,
-                              std::optional<Envelope>& envelope) {
+                              std::optional<HeaderExtension>& extension) {
   const bool is_dense = record.kind == RecordKind::kDense;
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the record version"));
   LC_RETURN_IF_ERROR(is_dense ? ReadLoD(cursor, limits, record) : ReadRows(cursor, limits, record));
   LC_RETURN_IF_ERROR(ReadVersion(cursor, "the tensor version"));
+
   LC_ASSIGN_OR_RETURN(const auto size, cursor.Read<std::int32_t>("the descriptor size"));
   if (size < 0) return InvalidArgument("the descriptor size is negative (", size, ")");
   if (size == 0 && record.lod.empty() && is_dense) {
@@ -151,9 +141,9 @@ absl::Status ReadTensorHeader(Cursor& cursor, const Limits& limits, Record& reco
   LC_ASSIGN_OR_RETURN(
       const std::string_view message,
       TakeLimited(cursor, size, limits, Limit::kDescriptor, "the tensor descriptor"));
-  if (IsEnvelope(record.kind, message)) {
-    LC_ASSIGN_OR_RETURN(envelope,
-                        OpenEnvelope(record.kind, EncodeUpTo(message.size(), record), message));
+  if (IsExtension(record.kind, message)) {
+    LC_ASSIGN_OR_RETURN(extension,
+                        ParseExtension(record.kind, EncodeUpTo(message.size(), record), message));
   }
   LC_ASSIGN_OR_RETURN(TensorDesc desc, ParseTensorDesc(message, limits));
   record.dtype = desc.dtype;
@@ -164,32 +154,36 @@ absl::Status ReadTensorHeader(Cursor& cursor, const Limits& limits, Record& reco
                   : CheckRows(record.rows.size(), record.shape);
 }
 
-absl::Status ReadVocabEnvelope(Cursor& cursor, const Limits& limits, Record& record,
-                               std::optional<Envelope>& envelope) {
+absl::Status ReadVocabExtension(Cursor& cursor, const Limits& limits, Record& record,
+                                std::optional<HeaderExtension>& extension) {
   LC_ASSIGN_OR_RETURN(const std::string_view start,
                       cursor.Peek(sizeof(std::uint64_t) + kSignatureBytes));
   if (record.tokens == 0 ||
-      !IsEnvelope(record.kind, start.substr(std::min(start.size(), sizeof(std::uint64_t))))) {
+      !IsExtension(record.kind, start.substr(std::min(start.size(), sizeof(std::uint64_t))))) {
     return absl::OkStatus();
   }
+
+  extension.emplace();
   --record.tokens;
   LC_ASSIGN_OR_RETURN(const auto length, cursor.Read<std::uint64_t>("the index's length"));
   LC_ASSIGN_OR_RETURN(const std::string_view token,
                       TakeLimited(cursor, length, limits, Limit::kToken, "the index"));
-  LC_ASSIGN_OR_RETURN(envelope, OpenEnvelope(record.kind, EncodeUpTo(token.size(), record), token));
+  LC_ASSIGN_OR_RETURN(extension,
+                      ParseExtension(record.kind, EncodeUpTo(token.size(), record), token));
   LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("the index's id"));
-  if (id == kEnvelopeTokenId) return absl::OkStatus();
+  if (id == kExtensionTokenId) return absl::OkStatus();
   return DataLoss(Cat("the index's id is ", id, ", not -1; the file is damaged"));
 }
 
 absl::Status ReadVocabHeader(Cursor& cursor, const Limits& limits, Record& record,
-                             std::optional<Envelope>& envelope) {
+                             std::optional<HeaderExtension>& extension) {
   LC_ASSIGN_OR_RETURN(record.tokens, cursor.Read<std::uint64_t>("the token count"));
-  LC_RETURN_IF_ERROR(RequireItems(cursor, record.tokens, kSmallestVocabEntry, "token"));
-  LC_RETURN_IF_ERROR(ReadVocabEnvelope(cursor, limits, record, envelope));
+  LC_RETURN_IF_ERROR(ReadVocabExtension(cursor, limits, record, extension));
+  LC_RETURN_IF_ERROR(RequireItems(cursor, record.tokens, kMinVocabEntryBytes, "token"));
+
   record.offset = cursor.offset();
   LC_RETURN_IF_ERROR(limits.Check(Limit::kTokens, record.tokens));
-  LC_RETURN_IF_ERROR(PassVocabEntries(cursor, limits, record.tokens));
+  LC_RETURN_IF_ERROR(SkipVocabEntries(cursor, limits, record.tokens));
   record.bytes = cursor.offset() - record.offset;
   return absl::OkStatus();
 }
@@ -197,33 +191,44 @@ absl::Status ReadVocabHeader(Cursor& cursor, const Limits& limits, Record& recor
 }  // namespace
 
 absl::StatusOr<RecordKind> GuessKind(Cursor& cursor) {
-  std::array<std::uint32_t, 7> words{};
-  LC_ASSIGN_OR_RETURN(const std::string_view head, cursor.Peek(sizeof(words)));
-  std::copy(head.begin(), head.end(), reinterpret_cast<char*>(words.data()));
+  // As a dense record with no LoD would have them. If the first eight bytes are an empty
+  // vocabulary, all from `lod_levels_high` on belongs to the next record.
+  struct {
+    std::uint32_t version, lod_levels_low, lod_levels_high, tensor_version, descriptor_bytes;
+    std::uint32_t unused, next_descriptor_bytes;
+  } start{};
+  LC_ASSIGN_OR_RETURN(const std::string_view head, cursor.Peek(sizeof(start)));
+  std::copy(head.begin(), head.end(), reinterpret_cast<char*>(&start));
+
   // A dense record starts with version 0, a vocabulary with its count.
-  if (words[0] != 0) return RecordKind::kVocab;
+  if (start.version != 0) return RecordKind::kVocab;
+
   // An empty vocabulary is eight zero bytes, which is also how a dense record without LoD starts,
-  // and what a zeroed or cut file shows. It is believed only when another record plainly follows.
-  const bool could_be_dense = words[1] != 0 || (words[2] == 0 && words[4] != 0);
-  const bool record_follows = words[2] != 0 || words[3] != 0 || words[6] != 0;
+  // and what a zeroed or cut file shows. It is assumed only when another record clearly follows.
+  const bool could_be_dense =
+      start.lod_levels_low != 0 || (start.lod_levels_high == 0 && start.descriptor_bytes != 0);
+  const bool record_follows =
+      start.lod_levels_high != 0 || start.tensor_version != 0 || start.next_descriptor_bytes != 0;
   return !could_be_dense && record_follows ? RecordKind::kVocab : RecordKind::kDense;
 }
 
 absl::Status ReadHeader(Cursor& cursor, const Limits& limits, Record& record,
-                        std::optional<Envelope>& envelope) {
-  return record.kind == RecordKind::kVocab ? ReadVocabHeader(cursor, limits, record, envelope)
-                                           : ReadTensorHeader(cursor, limits, record, envelope);
+                        std::optional<HeaderExtension>& extension) {
+  return record.kind == RecordKind::kVocab ? ReadVocabHeader(cursor, limits, record, extension)
+                                           : ReadTensorHeader(cursor, limits, record, extension);
 }
 
 absl::StatusOr<Vocab> ParseVocab(std::string_view entries, std::uint64_t count, VocabMode mode) {
   Vocab vocab(mode);
-  vocab.Reserve(std::min(count, entries.size() / kSmallestVocabEntry));
+  vocab.Reserve(std::min(count, entries.size() / kMinVocabEntryBytes));
   std::vector<Vocab::Token> batch;
   for (; count > 0; count -= batch.size()) {
     batch.resize(std::min<std::uint64_t>(count, 256));
     for (Vocab::Token& token : batch) {
-      const std::optional<Vocab::Token> entry = TakeEntry(entries, entries.size());
-      if (!entry) return Unavailable("the tokens are not as they were when the header was read");
+      const std::optional<Vocab::Token> entry = TakeVocabEntry(entries);
+      if (!entry)
+        return WithErrorKind(ErrorKind::kChanged,
+                             Unavailable("the tokens changed after the header was read"));
       token = *entry;
     }
     vocab.Add(batch);
@@ -241,18 +246,18 @@ std::string EncodeHeader(const Record& record) {
   return EncodeUpTo(descriptor.size(), record) + descriptor;
 }
 
-absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::string_view note,
+absl::StatusOr<std::string> EncodeIndexedHeader(const Record& record, std::string_view metadata,
                                                 const Limits& limits, std::uint64_t& sum) {
   const bool is_vocab = record.kind == RecordKind::kVocab;
   std::string body =
-      MakeEnvelope(record, note, record.header_offset + EncodeUpTo(0, record).size());
+      EncodeExtension(record, metadata, record.header_offset + EncodeUpTo(0, record).size());
   LC_RETURN_IF_ERROR(
       Annotate("a record's name, checksums and metadata",
                limits.Check(is_vocab ? Limit::kToken : Limit::kDescriptor, body.size())));
   std::string header = EncodeUpTo(body.size(), record);
-  sum = CloseEnvelope(record.kind, header, body, sum);
+  sum = FinishExtension(record.kind, header, body, sum);
   header += body;
-  if (is_vocab) Append(kEnvelopeTokenId, header);
+  if (is_vocab) Append(kExtensionTokenId, header);
   return header;
 }
 

@@ -21,8 +21,8 @@ bool IsVariableKind(std::int64_t code) {
 // protozero drops the excess bits of a tag or a length, where Paddle's protobuf refuses them.
 void RequireNarrowVarint(const protozero::pbf_reader& reader) {
   const protozero::data_view rest = reader.data();
-  const auto goes_on = [](char byte) { return (byte & 0x80) != 0; };
-  if (rest.size() >= 5 && std::all_of(rest.data(), rest.data() + 4, goes_on) &&
+  const auto is_continued = [](char byte) { return (byte & 0x80) != 0; };
+  if (rest.size() >= 5 && std::all_of(rest.data(), rest.data() + 4, is_continued) &&
       (rest.data()[4] & 0xf0) != 0) {
     throw protozero::varint_too_long_exception();
   }

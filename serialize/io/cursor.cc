@@ -7,12 +7,12 @@ namespace {
 
 // Between large payloads only a header is worth reading. Among tiny ones the window grows, so that
 // one system call covers many records.
-constexpr std::size_t kSmallestWindow = 1 << 10;
-constexpr std::size_t kLargestWindow = 256 << 10;
+constexpr std::size_t kMinWindowBytes = 1 << 10;
+constexpr std::size_t kMaxWindowBytes = 256 << 10;
 
 // A request costs as much as many kilobytes, so a few small records come with each header.
 std::size_t FirstWindowOf(const ByteSource& source) {
-  return source.is_remote() ? 32 << 10 : kSmallestWindow;
+  return source.is_remote() ? 32 << 10 : kMinWindowBytes;
 }
 
 constexpr const char* kFromSource = "loadcombine/from-source";
@@ -28,11 +28,18 @@ bool IsParseError(const absl::Status& failure) {
   return !absl::IsResourceExhausted(failure) && !failure.GetPayload(kFromSource);
 }
 
+absl::Status AsParseResult(absl::Status status) {
+  const bool is_bad_input = absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status);
+  if (!is_bad_input || !IsParseError(status) || ErrorKindOf(status) != ErrorKind::kOther)
+    return status;
+  return WithErrorKind(ErrorKind::kDamaged, std::move(status));
+}
+
 absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
                       std::uint64_t available) {
-  return Unavailable(what, " needs ", Counted(wanted, "byte"), " at offset ", offset, " but ",
-                     available == 0 ? "the data ends there" : Cat("only ", available, " remain"),
-                     "; the file is incomplete or damaged");
+  return Truncated(what, " needs ", Counted(wanted, "byte"), " at offset ", offset, " but ",
+                   available == 0 ? "the data ends there" : Cat("only ", available, " remain"),
+                   "; the file is incomplete or damaged");
 }
 
 Cursor::Cursor(ByteSource& source)
@@ -61,7 +68,7 @@ absl::Status Cursor::Fetch(std::size_t count) {
       source_.Peek(offset_, std::as_writable_bytes(std::span(buffer_).first(count)));
   if (!got.ok()) return MarkedAsFromSource(got.status());
   ahead_ = std::string_view(buffer_).substr(0, *got);
-  window_ = std::min(window_ * 2, kLargestWindow);
+  window_ = std::min(window_ * 2, kMaxWindowBytes);
   return absl::OkStatus();
 }
 
@@ -83,7 +90,7 @@ absl::Status Cursor::Skip(std::uint64_t count, std::string_view what) {
     if (!reached.ok()) return MarkedAsFromSource(reached.status());
     if (*reached - offset_ < count) return CutShort(what, offset_, count, *reached - offset_);
   }
-  if (count > ahead_.size() + 4 * kSmallestWindow) window_ = FirstWindowOf(source_);
+  if (count > ahead_.size() + 4 * kMinWindowBytes) window_ = FirstWindowOf(source_);
   ahead_.remove_prefix(std::min<std::uint64_t>(count, ahead_.size()));
   offset_ += count;
   return absl::OkStatus();

@@ -16,12 +16,15 @@ namespace loadcombine {
 
 static_assert(std::endian::native == std::endian::little, "payloads are used as they are stored");
 
-// The one wording for bytes that are not there.
+// The error for a field that runs past the end of the data.
 absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
                       std::uint64_t available);
 
 // False for a failure of the source itself or of the memory, which says nothing about the bytes.
 bool IsParseError(const absl::Status& failure);
+
+// For what a parser returned: a parse error that has no kind yet is kDamaged.
+absl::Status AsParseResult(absl::Status status);
 
 // In each call, `what` names the field for the error. Views last until the next call.
 class Cursor {
@@ -33,7 +36,7 @@ class Cursor {
   bool is_stream() const { return !size_; }
 
   // The next bytes, as far as they need no read.
-  std::string_view at_hand() const { return ahead_; }
+  std::string_view buffered() const { return ahead_; }
 
   // The next `count` bytes, or fewer at the end of the source. Does not advance.
   absl::StatusOr<std::string_view> Peek(std::size_t count) {
@@ -71,7 +74,7 @@ class Cursor {
   ByteSource& source_;
   std::optional<std::uint64_t> size_;
   std::uint64_t offset_ = 0;
-  std::string_view ahead_;  // The bytes from offset_ on that are at hand.
+  std::string_view ahead_;  // The bytes from offset_ on that are buffered.
   std::string buffer_;
   std::size_t window_;
 };

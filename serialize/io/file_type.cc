@@ -30,21 +30,6 @@ bool MayBeVocab(std::string_view head) {
   return HasAt(head, 4, "\0\0\0\0"sv) && HasAt(head, 12, "\0\0\0\0"sv);
 }
 
-// A 64-bit length, and then JSON.
-bool StartsLikeSafetensors(std::string_view head) {
-  if (!HasAt(head, 4, "\0\0\0\0"sv) || MayBeVocab(head)) return false;
-  const std::string_view json = TrimStart(head.substr(8));
-  if (!json.starts_with('{')) return false;
-  const std::string_view rest = TrimStart(json.substr(1));
-  return rest.starts_with('"') || rest.starts_with('}');
-}
-
-// The protocol, and an operation that can come first.
-bool StartsLikePickle(std::string_view head) {
-  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 &&
-         "\x95\x8a}](cXU"sv.find(head[2]) != std::string_view::npos;
-}
-
 char LineEndOf(std::string_view text) { return text.find('\n') == text.npos ? '\r' : '\n'; }
 
 }  // namespace
@@ -106,18 +91,31 @@ std::optional<Packing> PackingOf(std::string_view head) {
   return head.starts_with("PK\x03\x04") ? std::optional(Packing::kZip) : std::nullopt;
 }
 
-std::optional<CheckpointFormat> CheckpointFormatOf(std::string_view head) {
-  if (StartsLikeSafetensors(head)) return CheckpointFormat::kSafetensors;
-  if (StartsLikePickle(head) && !MayBeVocab(head)) {
-    constexpr std::string_view kTorchMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
-    constexpr std::size_t kFrameBytes = 9;
-    const bool is_torch = HasAt(head, 2, kTorchMagic) || HasAt(head, 2 + kFrameBytes, kTorchMagic);
-    return is_torch ? CheckpointFormat::kLegacyTorch : CheckpointFormat::kPickle;
-  }
+// A 64-bit length, and then JSON.
+bool StartsLikeSafetensors(std::string_view head) {
+  if (!HasAt(head, 4, "\0\0\0\0"sv) || MayBeVocab(head)) return false;
+  const std::string_view json = TrimStart(head.substr(8));
+  if (!json.starts_with('{')) return false;
+  const std::string_view rest = TrimStart(json.substr(1));
+  return rest.starts_with('"') || rest.starts_with('}');
+}
+
+// The protocol, and an operation that can come first.
+bool StartsLikePickle(std::string_view head) {
+  return !MayBeVocab(head) && head.size() > 2 && head[0] == '\x80' && head[1] >= 2 &&
+         head[1] <= 5 && "\x95\x8a}](cXU"sv.find(head[2]) != std::string_view::npos;
+}
+
+// It starts with a pickle of a magic number, which from protocol 4 on lies in a frame.
+bool StartsLikeLegacyTorch(std::string_view head) {
+  constexpr std::string_view kMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
+  constexpr std::size_t kFrameBytes = 9;
+  return StartsLikePickle(head) && (HasAt(head, 2, kMagic) || HasAt(head, 2 + kFrameBytes, kMagic));
+}
+
+bool StartsLikeShardIndex(std::string_view head) {
   const auto has = [&](std::string_view key) { return head.find(key) != std::string_view::npos; };
-  if (IsJsonObject(head) && (has("\"weight_map\"") || has("\"total_size\"")))
-    return CheckpointFormat::kShardIndex;
-  return std::nullopt;
+  return IsJsonObject(head) && (has("\"weight_map\"") || has("\"total_size\""));
 }
 
 absl::StatusOr<std::string> HeadOf(ByteSource& source) {

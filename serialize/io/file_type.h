@@ -40,12 +40,14 @@ std::size_t CountLines(std::string_view text);
 
 enum class Packing : std::uint8_t { kGzip, kTar, kZip };
 
-// PyTorch's newer files are zip archives, and show only in their list of members.
-enum class CheckpointFormat : std::uint8_t { kSafetensors, kLegacyTorch, kPickle, kShardIndex };
-
-// Each gives nothing for a file of no such kind.
+// Nothing for a file that is not packed.
 std::optional<Packing> PackingOf(std::string_view head);
-std::optional<CheckpointFormat> CheckpointFormatOf(std::string_view head);
+
+// Other frameworks' files, which a diagnosis names even where their readers are not built.
+bool StartsLikeSafetensors(std::string_view head);
+bool StartsLikePickle(std::string_view head);
+bool StartsLikeLegacyTorch(std::string_view head);  // That is a pickle too.
+bool StartsLikeShardIndex(std::string_view head);
 
 // The first kHeadBytes, or all of a shorter source. A stream loses no byte. Errors name the source.
 absl::StatusOr<std::string> HeadOf(ByteSource& source);

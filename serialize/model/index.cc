@@ -162,6 +162,16 @@ std::vector<RecordSpec> DeclaredRecords(const Model& model) {
   return IndexOf(model).Declared(model);
 }
 
+bool Fits(const Shape& found, const Shape& expected) {
+  return std::ranges::equal(found, expected, [](std::int64_t dim, std::int64_t wanted) {
+    return wanted < 0 || dim == wanted;
+  });
+}
+
+bool Fits(DataType found, const RecordSpec& spec) {
+  return found == spec.dtype.value_or(found) || (spec.or_any_floating && IsFloating(found));
+}
+
 absl::Status VerifyFormatChecksums(const Model& model) {
   const auto verify = InfoOf(model).verify_checksums;
   return verify ? verify() : absl::OkStatus();

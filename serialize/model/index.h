@@ -48,6 +48,10 @@ ModelInfo InfoOf(const Model& model, std::span<const Record> records = {});
 // What is known of the records without a read: nothing, for Paddle's files without a program.
 std::vector<RecordSpec> DeclaredRecords(const Model& model);
 
+// Whether what was found is as a RecordSpec expects.
+bool Fits(const Shape& found, const Shape& expected);
+bool Fits(DataType found, const RecordSpec& spec);
+
 // Runs ModelInfo::verify_checksums, if there is one.
 absl::Status VerifyFormatChecksums(const Model& model);
 

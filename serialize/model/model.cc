@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 // A "/" in a name makes a subfolder, as in Paddle.
 absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& folder) {
   if (!StaysInFolder(variable)) {
-    return InvalidArgument("the variable name \"", Printable(variable),
-                           "\" is not a file inside the model's folder");
+    return Malformed("the variable name \"", Printable(variable),
+                     "\" is not a file inside the model's folder");
   }
   return folder / variable;
 }
@@ -27,14 +27,14 @@ absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& fol
 // `failure` is that of opening one variable's file.
 absl::Status WithNoParameters(const fs::path& program, const fs::path& folder, const FileTree& tree,
                               const absl::Status& failure) {
-  const std::string lack = Cat(Printable(program.native()), " has no parameter file beside it");
+  const std::string problem = Cat(Printable(program.native()), " has no parameter file beside it");
   for (const std::string& name : tree.List(folder).value_or(std::vector<std::string>())) {
     if (fs::path(name).stem() != program.stem().concat(".pdiparams") || name.ends_with(".info"))
       continue;
-    return Unavailable(lack, "; ", Printable((folder / name).native()),
+    return Unavailable(problem, "; ", Printable((folder / name).native()),
                        " may be that file, still packed or not fully downloaded");
   }
-  return Annotate(Cat(lack, ", nor a file for each variable"), failure);
+  return Annotate(Cat(problem, ", nor a file for each variable"), failure);
 }
 
 absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree& program_tree,
@@ -104,11 +104,12 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
     first_error.Update(status);
     if (status.ok()) fitting.push_back(*std::move(model));
   }
+
   if (fitting.empty()) {
     if (files.programs_belong) LC_RETURN_IF_ERROR(first_error);
     LC_ASSIGN_OR_RETURN(Model model, WithoutProgram(source, limits));
-    if (!files.unread.ok()) {
-      model.warnings.push_back(Cat("this may be the model's program: ", files.unread.message()));
+    if (!files.skipped.ok()) {
+      model.warnings.push_back(Cat("this may be the model's program: ", files.skipped.message()));
     }
     if (!first_error.ok())
       model.warnings.push_back(
@@ -124,30 +125,35 @@ absl::StatusOr<Model> PairWithOneThatFits(const std::shared_ptr<ByteSource>& sou
                          ListOf(choices));
 }
 
-absl::StatusOr<Model> Open(const fs::path& path, const OpenOptions& options, const FileTree& tree) {
+}  // namespace
+
+absl::StatusOr<Model> OpenModelFiles(const ModelFiles& files,
+                                     const std::shared_ptr<ByteSource>& parameters,
+                                     const OpenOptions& options, const FileTree& tree) {
   const Limits& limits = options.limits;
-  LC_ASSIGN_OR_RETURN(const ModelFiles files, FindModelFiles(path, tree, limits));
-  if (!files.parameters) {
+  if (parameters == nullptr) {
     const fs::path folder = files.programs[0].parent_path();
     if (options.program)
       return OpenVariableFiles(*options.program, LocalFiles(), folder, tree, limits);
     if (options.find_program)
       return OpenVariableFiles(files.programs[0], tree, folder, tree, limits);
-    return InvalidArgument(Printable(path.native()),
+    return InvalidArgument(Printable(files.named.native()),
                            ": there is no parameter file to read on its own");
   }
-  LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, tree.Open(*files.parameters));
-  if (options.program || !options.find_program) return OpenModel(source, options);
-  if (files.programs_belong && files.programs.size() == 1)
-    return Pair(source, files.programs[0], tree, limits);
-  return PairWithOneThatFits(source, files, tree, limits);
-}
 
-}  // namespace
+  if (options.program || !options.find_program) return OpenModel(parameters, options);
+  if (files.programs_belong && files.programs.size() == 1)
+    return Pair(parameters, files.programs[0], tree, limits);
+  return PairWithOneThatFits(parameters, files, tree, limits);
+}
 
 absl::StatusOr<Model> OpenModel(const fs::path& path, const OpenOptions& options,
                                 const FileTree& files) {
-  return WithoutExceptions([&] { return Open(path, options, files); });
+  return WithoutExceptions([&] {
+    const ModelFiles found = OrThrow(FindModelFiles(path, files, options.limits));
+    const auto parameters = found.parameters ? OrThrow(files.Open(*found.parameters)) : nullptr;
+    return OpenModelFiles(found, parameters, options, files);
+  });
 }
 
 absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,

@@ -34,18 +34,20 @@ bool HasPaddleProgramName(const fs::path& path) {
   return path.extension() == ".pdmodel" || path.filename() == "__model__";
 }
 
+// Throws StatusError where a path cannot be examined, since a program must not be taken to be
+// absent.
 class Finder {
  public:
   Finder(const FileTree& files, const Limits& limits) : files_(files), limits_(limits) {}
 
-  absl::StatusOr<ModelFiles> Find(const fs::path& path) const {
-    absl::StatusOr<ModelFiles> found = FromAny(path);
-    LC_RETURN_IF_ERROR(doubt_);
-    if (found.ok()) found->unread = unread_;
+  absl::StatusOr<ModelFiles> Find(const fs::path& path) {
+    LC_ASSIGN_OR_RETURN(ModelFiles found, FromAny(path));
+    found.skipped = skipped_;
+    found.named = path;
     return found;
   }
 
-  Paths ProgramsNamedLike(const fs::path& parameters) const {
+  Paths ProgramsNamedLike(const fs::path& parameters) {
     const fs::path folder = parameters.parent_path();
     if (HasFixedParameterName(parameters)) {
       return Filter({folder / "__model__", folder / "__model__.json", folder / "model"},
@@ -57,7 +59,7 @@ class Finder {
   }
 
  private:
-  absl::StatusOr<ModelFiles> FromAny(const fs::path& path) const {
+  absl::StatusOr<ModelFiles> FromAny(const fs::path& path) {
     switch (KindOf(path)) {
       case FileTree::Kind::kFolder:
         return FromFolder(path);
@@ -71,44 +73,40 @@ class Finder {
     }
   }
 
-  FileTree::Kind KindOf(const fs::path& path) const {
-    const absl::StatusOr<FileTree::Kind> kind = doubt_.ok() ? files_.KindOf(path) : doubt_;
-    doubt_ = kind.status();
-    return kind.value_or(FileTree::Kind::kAbsent);
-  }
+  FileTree::Kind KindOf(const fs::path& path) { return OrThrow(files_.KindOf(path)); }
 
-  bool IsFile(const fs::path& path) const { return KindOf(path) == FileTree::Kind::kFile; }
+  bool IsFile(const fs::path& path) { return KindOf(path) == FileTree::Kind::kFile; }
 
-  bool HoldsProgram(const fs::path& path) const {
+  bool HoldsProgram(const fs::path& path) {
     if (!IsFile(path)) return false;
     const auto source = files_.Open(path);
     const absl::StatusOr<bool> holds = source.ok() ? StartsLikeProgram(**source) : source.status();
-    unread_.Update(holds.status());
+    skipped_.Update(holds.status());
     return holds.value_or(false);
   }
 
-  // A name that only Paddle uses is believed, so that a damaged program is reported, not missed.
-  bool IsProgram(const fs::path& path) const {
+  // A name that only Paddle uses is trusted, so that a damaged program is reported, not missed.
+  bool IsProgram(const fs::path& path) {
     return HasPaddleProgramName(path) ? IsFile(path) : HasProgramName(path) && HoldsProgram(path);
   }
 
   // For a file that was named, or stands just where a program should: anything but another tool's
   // JSON is taken for one, however damaged.
-  bool MayBeProgram(const fs::path& path) const {
+  bool MayBeProgram(const fs::path& path) {
     if (IsProgram(path)) return true;
     if (path.extension() != ".json" || !IsFile(path)) return false;
     const auto source = files_.Open(path);
     return !source.ok() || !HoldsUnrelatedJson(**source, limits_);
   }
 
-  bool IsParameters(const fs::path& path) const { return HasParameterName(path) && IsFile(path); }
+  bool IsParameters(const fs::path& path) { return HasParameterName(path) && IsFile(path); }
 
-  Paths Filter(Paths paths, bool (Finder::*keep)(const fs::path&) const) const {
+  Paths Filter(Paths paths, bool (Finder::*keep)(const fs::path&)) {
     std::erase_if(paths, [&](const fs::path& path) { return !(this->*keep)(path); });
     return paths;
   }
 
-  absl::StatusOr<Paths> FilesIn(const fs::path& folder) const {
+  absl::StatusOr<Paths> FilesIn(const fs::path& folder) {
     const absl::StatusOr<std::vector<std::string>> names = files_.List(folder);
     if (!names.ok()) return Annotate(Printable(folder.native()), names.status());
     Paths paths;
@@ -118,11 +116,9 @@ class Finder {
   }
 
   // A file may be readable in a folder that cannot be listed.
-  Paths FilesBeside(const fs::path& file) const {
-    return FilesIn(file.parent_path()).value_or(Paths());
-  }
+  Paths FilesBeside(const fs::path& file) { return FilesIn(file.parent_path()).value_or(Paths()); }
 
-  Paths ParametersNamedLike(const fs::path& program) const {
+  Paths ParametersNamedLike(const fs::path& program) {
     const fs::path folder = program.parent_path();
     Paths candidates = {WithSuffix(program, ".pdiparams")};
     if (HasFixedProgramName(program)) {
@@ -131,19 +127,19 @@ class Finder {
     return Filter(std::move(candidates), &Finder::IsParameters);
   }
 
-  bool IsUnpairedProgram(const fs::path& path) const {
+  bool IsUnpairedProgram(const fs::path& path) {
     return IsProgram(path) && ParametersNamedLike(path).empty();
   }
-  bool IsUnpairedParameters(const fs::path& path) const {
+  bool IsUnpairedParameters(const fs::path& path) {
     return IsParameters(path) && ProgramsNamedLike(path).empty();
   }
 
-  ModelFiles FromParameters(const fs::path& parameters) const {
+  ModelFiles FromParameters(const fs::path& parameters) {
     Paths programs = ProgramsNamedLike(parameters);
     if (!programs.empty()) return {parameters, std::move(programs)};
     if (const fs::path twin = WithSuffix(parameters, ".json");
         HasParameterName(parameters) && IsFile(twin)) {
-      unread_.Update(
+      skipped_.Update(
           InvalidArgument(Printable(twin.native()),
                           " is JSON but no Paddle program; its download may have failed"));
     }
@@ -153,7 +149,7 @@ class Finder {
     return {parameters, std::move(others), /*programs_belong=*/false};
   }
 
-  absl::StatusOr<ModelFiles> FromProgram(const fs::path& program) const {
+  absl::StatusOr<ModelFiles> FromProgram(const fs::path& program) {
     Paths found = ParametersNamedLike(program);
     if (found.empty()) {
       found = Filter(FilesBeside(program), &Finder::IsUnpairedParameters);
@@ -162,7 +158,7 @@ class Finder {
     return ModelFiles{found.empty() ? std::nullopt : std::optional(found[0]), {program}};
   }
 
-  absl::StatusOr<ModelFiles> FromFolder(const fs::path& folder) const {
+  absl::StatusOr<ModelFiles> FromFolder(const fs::path& folder) {
     LC_ASSIGN_OR_RETURN(const Paths files, FilesIn(folder));
     if (const Paths parameters = Filter(files, &Finder::IsParameters); !parameters.empty()) {
       if (parameters.size() > 1) return SeveralFound(folder, parameters);
@@ -175,14 +171,14 @@ class Finder {
     if (!programs.empty()) return ModelFiles{std::nullopt, programs};
     return Missing(Printable(folder.native()),
                    ": the folder holds no *.pdiparams, __params__, params or ", "model program",
-                   WhatElseIsAmong(files));
+                   SuggestModels(files));
   }
 
   // What a person may have meant by a folder that holds no model.
-  std::string WhatElseIsAmong(const Paths& files) const {
-    constexpr std::size_t kMaxLookedInto = 32;
+  std::string SuggestModels(const Paths& files) {
+    constexpr std::size_t kMaxExamined = 32;
     Paths models;
-    for (const fs::path& path : std::span(files).first(std::min(files.size(), kMaxLookedInto))) {
+    for (const fs::path& path : std::span(files).first(std::min(files.size(), kMaxExamined))) {
       if (path.extension() == ".safetensors" || path.extension() == ".pdparams")
         return ", but a checkpoint, which OpenAnyModel reads";
       if (KindOf(path) != FileTree::Kind::kFolder) continue;
@@ -193,7 +189,7 @@ class Finder {
   }
 
   // `path` names nothing. It may be a prefix, or the program under the other format's suffix.
-  absl::StatusOr<ModelFiles> FromPrefix(const fs::path& path) const {
+  absl::StatusOr<ModelFiles> FromPrefix(const fs::path& path) {
     const bool has_suffix = path.extension() == ".pdmodel" || path.extension() == ".json";
     const fs::path parameters =
         has_suffix ? WithSuffix(path, ".pdiparams") : fs::path(path.native() + ".pdiparams");
@@ -205,8 +201,7 @@ class Finder {
 
   const FileTree& files_;
   const Limits& limits_;
-  mutable absl::Status unread_;
-  mutable absl::Status doubt_;  // The first failure to examine a path, which voids the search.
+  absl::Status skipped_;
 };
 
 }  // namespace
@@ -224,11 +219,12 @@ absl::Status SeveralFound(const fs::path& path, const Paths& found) {
 
 absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& path, const FileTree& files,
                                           const Limits& limits) {
-  return Finder(files, limits).Find(path);
+  return WithoutExceptions([&] { return Finder(files, limits).Find(path); });
 }
 
-Paths ProgramsNamedLike(const fs::path& parameters, const FileTree& files, const Limits& limits) {
-  return Finder(files, limits).ProgramsNamedLike(parameters);
+absl::StatusOr<Paths> ProgramsNamedLike(const fs::path& parameters, const FileTree& files,
+                                        const Limits& limits) {
+  return WithoutExceptions([&] { return Finder(files, limits).ProgramsNamedLike(parameters); });
 }
 
 bool StaysInFolder(const std::string& name) {

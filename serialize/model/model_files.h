@@ -7,8 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "loadcombine/core/limits.h"
-#include "loadcombine/serialize/file_tree.h"
+#include "loadcombine/serialize/model.h"
 
 namespace loadcombine {
 
@@ -16,19 +15,25 @@ struct ModelFiles {
   // Nothing where the variables are stored one to a file, beside the program.
   std::optional<std::filesystem::path> parameters;
   std::vector<std::filesystem::path> programs;
-  // False where only their being in the same folder speaks for the programs. One that does not fit
-  // the parameters is then passed over instead of reported.
+  // False if the programs only share the folder, and are not named like the parameters. One that
+  // does not fit is then skipped with a warning, and is not an error.
   bool programs_belong = true;
-  // Why a file that might have been a program could not be looked into, or is none.
-  absl::Status unread;
+  // Why a file that might have been a program could not be read, or is not one.
+  absl::Status skipped;
+  std::filesystem::path named;  // What the person gave.
 };
 
 absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& path, const FileTree& files,
                                           const Limits& limits);
 
+// The second half of OpenModel. `parameters` is that file, opened, or null if there is none.
+absl::StatusOr<Model> OpenModelFiles(const ModelFiles& files,
+                                     const std::shared_ptr<ByteSource>& parameters,
+                                     const OpenOptions& options, const FileTree& tree);
+
 // The programs that go with a parameter file of this name, which need not exist.
-std::vector<std::filesystem::path> ProgramsNamedLike(const std::filesystem::path& parameters,
-                                                     const FileTree& files, const Limits& limits);
+absl::StatusOr<std::vector<std::filesystem::path>> ProgramsNamedLike(
+    const std::filesystem::path& parameters, const FileTree& files, const Limits& limits);
 
 // True for a name that only a combined file has, and for one that only a model's file has.
 bool HasParameterName(const std::filesystem::path& path);

@@ -1,23 +1,12 @@
 #include "serialize/model/record_walker.h"
 
-#include <algorithm>
 #include <limits>
 
-#include "loadcombine/vocab/unicode.h"
-#include "serialize/diagnosis/diagnosis.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/file_type.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
-bool Fits(const Shape& found, const Shape& expected) {
-  return std::equal(
-      found.begin(), found.end(), expected.begin(), expected.end(),
-      [](std::int64_t dim, std::int64_t wanted) { return wanted < 0 || dim == wanted; });
-}
-
-bool Fits(DataType found, const RecordSpec& spec) {
-  return found == spec.dtype.value_or(found) || (spec.or_any_floating && IsFloating(found));
-}
 
 RecordWalker::RecordWalker(const Model& model, const ModelPart& part, bool diagnoses)
     : model_(model), part_(part), diagnoses_(diagnoses), cursor_(*part.source) {}
@@ -28,58 +17,96 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
   if (!ahead.ok()) return Annotate(part_.source->name(), ahead.status());
   if (seen_ == 0) head_ = *ahead;
   if (seen_ > 0 && ahead->size() <= kMaxPaddingBytes) tail_ = *ahead;
-  const bool at_end = ahead->empty();
 
-  if (at_end && seen_ < index_checker_.record_count()) {
-    return Unavailable(part_.source->name(), ": the data ends at offset ", cursor_.offset(),
-                       ", after ", seen_, " of the ", *index_checker_.record_count(),
-                       " records that its index counts; the file is incomplete");
-  }
-  if (!part_.expected && at_end) {
-    if (seen_ == 0) return Unavailable(part_.source->name(), ": the file is empty; ", kWhyEmpty);
-    return false;
-  }
-  if (part_.expected && seen_ == part_.expected->size()) {
-    if (!at_end) return Explain(part_.source->name(), Surplus(), /*ends_early=*/false);
-    return false;
-  }
+  const bool expects_more = part_.expected && seen_ < part_.expected->size();
+  const RecordSpec* spec = expects_more ? &(*part_.expected)[seen_] : nullptr;
+  Locate(spec, record);
+  if (ahead->empty()) return AtEnd(record);
+  if (part_.expected && !expects_more) return TrailingData(record);
 
-  const RecordSpec* spec = part_.expected ? &(*part_.expected)[seen_] : nullptr;
-  const absl::Status status = ReadRecord(spec, record);
-  if (at_end) {
-    return Unavailable(
-        Describe(record), ": the data ends after ", Counted(seen_, "record"), " but ",
-        Expectation(), "; ",
-        seen_ == 0 ? kWhyEmpty : "the file is incomplete or belongs to another model");
-  }
-  if (!status.ok() && spec == nullptr && !tail_.empty() && IsParseError(status)) {
-    return Explain(
-        part_.source->name(),
-        Unavailable(Counted(tail_.size(), "byte"), " left over at offset ", record.header_offset,
-                    ", too few for a record; the file is incomplete or damaged"),
-        /*ends_early=*/true);
-  }
-  if (!status.ok()) return Explain(Describe(record), status, absl::IsUnavailable(status));
-  if (spec != nullptr) LC_RETURN_IF_ERROR(HoldTo(*spec, record));
-  return true;
+  if (const std::optional<WalkFailure> failure = ReadRecord(spec, record)) return Report(*failure);
+  const std::optional<Problem> mismatch = spec != nullptr ? Compare(*spec, record) : std::nullopt;
+  if (!mismatch) return true;
+
+  WalkFailure failure = Failure(*mismatch, record);
+  failure.spec = *spec;
+  if (SkipPayload(record).ok()) CountToEnd(failure).IgnoreError();
+  return Report(failure);
 }
 
-absl::Status RecordWalker::HoldTo(const RecordSpec& spec, const Record& record) {
-  const bool is_tensor = record.kind != RecordKind::kVocab;
-  if (is_tensor && spec.shape && !Fits(record.shape, *spec.shape)) {
-    return Mismatch(record,
-                    Cat("shape ", ToString(record.shape), " where ", ToString(*spec.shape)));
+absl::Status RecordWalker::SkipPayload(const Record& record) {
+  absl::Status status =
+      cursor_.Skip(record.offset + record.bytes - cursor_.offset(), "the payload");
+  if (!status.ok()) return Report(Failure(Problem::kCutPayload, record, std::move(status)));
+  ++seen_;
+  return absl::OkStatus();
+}
+
+// Fills in what is known before the header is read.
+void RecordWalker::Locate(const RecordSpec* spec, Record& record) const {
+  record.source = part_.source;
+  record.number = seen_;
+  record.header_offset = cursor_.offset();
+  if (spec == nullptr) return;
+  record.kind = spec->kind;
+  record.name = spec->name;
+  record.vocab_mode = spec->vocab_mode;
+}
+
+absl::StatusOr<bool> RecordWalker::AtEnd(const Record& next) const {
+  if (const std::uint64_t count = index_checker_.record_count().value_or(0); seen_ < count) {
+    WalkFailure failure = Failure(Problem::kFewerThanIndexed, next);
+    failure.expected_records = count;
+    return Report(failure);
   }
-  if (is_tensor && !Fits(record.dtype, spec)) {
-    const DataType wanted = spec.dtype.value_or(record.dtype);
-    return Mismatch(record, Cat("dtype ", NameOf(record.dtype), " where ", NameOf(wanted)),
-                    IsFloating(record.dtype) && IsFloating(wanted)
-                        ? Cat(", or have been cast; `loadcombine convert --dtype ", NameOf(wanted),
-                              "` casts them back, but restores no lost digit")
-                        : "");
+  if (!part_.expected && seen_ == 0) return Report(Failure(Problem::kEmpty, next));
+  if (part_.expected && seen_ < part_.expected->size())
+    return Report(Failure(Problem::kFewerThanExpected, next));
+  return false;
+}
+
+// Without a spec, the record's kind is told by its content.
+std::optional<WalkFailure> RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
+  const Limits& limits = model_.limits;
+  Problem problem = Problem::kBadHeader;
+  const auto read = [&]() -> absl::Status {
+    LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, seen_ + 1));
+    if (spec == nullptr) {
+      LC_ASSIGN_OR_RETURN(record.kind, GuessKind(cursor_));
+    }
+
+    std::optional<HeaderExtension> extension;
+    absl::Status status = ReadHeader(cursor_, limits, record, extension);
+    const bool is_vocab = record.kind == RecordKind::kVocab;
+    if (!status.ok() && is_vocab && spec == nullptr && !extension && IsParseError(status))
+      problem = Problem::kUnknownKind;
+    // A vocabulary's extension comes before its entries, so it can name a record with bad ones.
+    if (status.ok() || (extension && is_vocab))
+      status.Update(index_checker_.Accept(extension, record));
+    LC_RETURN_IF_ERROR(status);
+
+    list_entries_ += record.rows.size();
+    for (const auto& offsets : record.lod) list_entries_ += 1 + offsets.size();
+    LC_RETURN_IF_ERROR(
+        limits.Check(Limit::kMemory, kOffsetListCopies * sizeof(std::uint64_t) * list_entries_));
+
+    problem = Problem::kCutPayload;
+    return cursor_.Require(record.offset + record.bytes - cursor_.offset(), "the payload");
+  };
+
+  absl::Status status = read();
+  if (status.ok()) return std::nullopt;
+  if (spec == nullptr && !tail_.empty() && IsParseError(status)) problem = Problem::kFragment;
+  return Failure(problem, record, AsParseResult(std::move(status)));
+}
+
+std::optional<WalkFailure::Problem> RecordWalker::Compare(const RecordSpec& spec,
+                                                          const Record& record) {
+  if (record.kind != RecordKind::kVocab) {
+    if (spec.shape && !Fits(record.shape, *spec.shape)) return Problem::kWrongShape;
+    if (!Fits(record.dtype, spec)) return Problem::kWrongDtype;
   }
-  if (!IsMisnamed(record, spec)) return absl::OkStatus();
-  return Mismatch(record, Cat("this name where ", Printable(spec.name.value_or(""))));
+  return IsMisnamed(record, spec) ? std::optional(Problem::kWrongName) : std::nullopt;
 }
 
 // A framework may have renamed its variables, so names that come without a program show a mistake
@@ -95,97 +122,49 @@ bool RecordWalker::IsMisnamed(const Record& record, const RecordSpec& spec) {
   return expected_names_.contains(*record.name);
 }
 
-absl::Status RecordWalker::ReadRecord(const RecordSpec* spec, Record& record) {
-  record.source = part_.source;
-  record.number = seen_;
-  record.header_offset = cursor_.offset();
-  LC_RETURN_IF_ERROR(model_.limits.Check(Limit::kRecords, seen_ + 1));
-  if (spec != nullptr) {
-    record.kind = spec->kind;
-    record.name = spec->name;
-    record.vocab_mode = spec->vocab_mode;
-  } else {
-    LC_ASSIGN_OR_RETURN(record.kind, GuessKind(cursor_));
-  }
-  std::optional<Envelope> envelope;
-  absl::Status status = ReadHeader(cursor_, model_.limits, record, envelope);
-  if (!status.ok() && spec == nullptr && record.kind == RecordKind::kVocab && !envelope &&
-      IsParseError(status)) {
-    return Annotate("not a tensor, whose first four bytes are zero, nor a vocabulary", status);
-  }
-  // A vocabulary's entries come after its envelope, which can then name the record that is hit.
-  if (status.ok() || (envelope && record.kind == RecordKind::kVocab))
-    status.Update(index_checker_.Accept(envelope, record));
-  LC_RETURN_IF_ERROR(status);
-  list_entries_ += record.rows.size();
-  for (const auto& offsets : record.lod) list_entries_ += 1 + offsets.size();
-  LC_RETURN_IF_ERROR(
-      model_.limits.Check(Limit::kMemory, kCopiesOfAList * sizeof(std::uint64_t) * list_entries_));
-  return cursor_.Require(record.offset + record.bytes - cursor_.offset(), "the payload");
+WalkFailure RecordWalker::Failure(Problem problem, const Record& record, absl::Status error) const {
+  return {.problem = problem,
+          .error = std::move(error),
+          .record = record,
+          .program = model_.program,
+          .expected_records = part_.expected ? part_.expected->size() : 0,
+          .head = head_,
+          .tail = tail_};
 }
 
-absl::Status RecordWalker::SkipPayload(const Record& record) {
-  const absl::Status status =
-      cursor_.Skip(record.offset + record.bytes - cursor_.offset(), "the payload");
-  if (!status.ok()) return Explain(Describe(record), status, /*ends_early=*/true);
-  ++seen_;
-  return absl::OkStatus();
-}
-
-absl::Status RecordWalker::Mismatch(const Record& record, std::string_view difference,
-                                    std::string_view other_cause) {
-  const std::uint64_t count = SkipPayload(record).ok() ? CountToEnd().value_or(0) : 0;
-  const bool counts_differ = count > 0 && part_.expected && count != part_.expected->size();
-  return InvalidArgument(
-      Describe(record), ": the file has ", difference, " is expected",
-      model_.program ? Cat(" by ", Printable(model_.program->native())) : "",
-      counts_differ ? Cat(", and ", Counted(count, "record"), " where ", Expectation()) : "",
-      "; the parameters may belong to another model", other_cause);
-}
-
-absl::Status RecordWalker::Surplus() {
-  const std::uint64_t offset = cursor_.offset();
-  const std::uint64_t expected = seen_;
-  const absl::StatusOr<std::uint64_t> count = CountToEnd();
-  const std::uint64_t good = std::exchange(seen_, expected);
-  if (!IsParseError(count.status())) return count.status();
-  if (good > expected) {
-    return Unavailable("the file has ", count.ok() ? "" : "at least ", Counted(good, "record"),
-                       " but ", Expectation(), ", leaving data from offset ", offset,
-                       " unread; the parameters may belong to another model");
-  }
-  LC_ASSIGN_OR_RETURN(const std::uint64_t size,
-                      part_.source->SkipTo(std::numeric_limits<std::int64_t>::max()));
-  return Unavailable(Counted(size - offset, "byte"), " left over at offset ", offset,
-                     ", after the ", Counted(expected, "expected record"), "; the file is damaged");
-}
-
-// For a message only: how many records there are in all, if the rest parses.
-absl::StatusOr<std::uint64_t> RecordWalker::CountToEnd() {
+// Walks on for as long as the source parses, and returns what stopped it.
+absl::Status RecordWalker::CountToEnd(WalkFailure& failure) {
   while (true) {
+    failure.found_records = seen_;
     LC_ASSIGN_OR_RETURN(const std::string_view ahead, cursor_.Peek(1));
-    if (ahead.empty()) return seen_;
+    failure.is_count_exact = ahead.empty();
+    if (ahead.empty()) return absl::OkStatus();
+
     Record record;
-    LC_RETURN_IF_ERROR(ReadRecord(nullptr, record));
+    Locate(nullptr, record);
+    if (const std::optional<WalkFailure> bad = ReadRecord(nullptr, record)) return bad->error;
     LC_RETURN_IF_ERROR(SkipPayload(record));
   }
 }
 
-std::string RecordWalker::Expectation() const {
-  const std::size_t count = part_.expected ? part_.expected->size() : 0;
-  if (model_.program) return Cat(Printable(model_.program->native()), " expects ", count);
-  return Cat(count, count == 1 ? " was" : " were", " asked for");
+absl::Status RecordWalker::TrailingData(const Record& next) {
+  const std::string& name = part_.source->name();
+  WalkFailure failure = Failure(Problem::kTrailingData, next);
+  if (const absl::Status stop = CountToEnd(failure); !IsParseError(stop))
+    return Annotate(name, stop);
+
+  if (failure.found_records == next.number) {
+    const auto size = part_.source->SkipTo(std::numeric_limits<std::int64_t>::max());
+    if (!size.ok()) return Annotate(name, size.status());
+    failure.trailing_bytes = *size - next.header_offset;
+  }
+  return Report(failure);
 }
 
-// A file whose first record is bad is often no parameter file at all.
-absl::Status RecordWalker::Explain(const std::string& place, const absl::Status& error,
-                                   bool ends_early) const {
-  if (!diagnoses_ || !IsParseError(error)) return Annotate(place, error);
-  if (const auto diagnosis = seen_ == 0 ? DiagnoseNoRecords(head_) : std::nullopt) {
-    return {error.code(), Cat(part_.source->name(), ": ", *diagnosis)};
-  }
-  const auto cause = DiagnoseDamage(*part_.source, {head_, tail_, ends_early});
-  return {error.code(), Cat(place, ": ", error.message(), cause ? "; " + *cause : "")};
+absl::Status RecordWalker::Report(const WalkFailure& failure) const {
+  if (diagnoses_) return Diagnose(failure);
+  return Annotate(Describe(failure.record),
+                  failure.error.ok() ? Malformed("not as expected") : failure.error);
 }
 
 }  // namespace loadcombine

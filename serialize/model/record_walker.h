@@ -1,4 +1,4 @@
-// Walks the headers of one source, and holds them to what was expected.
+// Walks the headers of one source, and checks them against what was expected.
 #pragma once
 
 #include <optional>
@@ -6,19 +6,17 @@
 #include <unordered_set>
 
 #include "loadcombine/serialize/model.h"
-#include "serialize/format/seal_checker.h"
+#include "serialize/diagnosis/diagnosis.h"
+#include "serialize/format/record_metadata.h"
 #include "serialize/io/cursor.h"
 
 namespace loadcombine {
 
-// Whether what was found is as a RecordSpec expects.
-bool Fits(const Shape& found, const Shape& expected);
-bool Fits(DataType found, const RecordSpec& spec);
-
 // Errors name the source, and the record where there is one.
 class RecordWalker {
  public:
-  // Borrows both. `part` is one of `model`'s. Without `diagnoses`, no read is spent on an error.
+  // Borrows both. `part` is one of `model`'s. Without `diagnoses`, no read is spent on wording an
+  // error, and only IsParseError should be asked of it.
   RecordWalker(const Model& model, const ModelPart& part, bool diagnoses = true);
 
   // Fills in a blank `record`. False after the last. Call SkipPayload before the next call.
@@ -28,15 +26,19 @@ class RecordWalker {
   absl::Status SkipPayload(const Record& record);
 
  private:
-  absl::Status ReadRecord(const RecordSpec* spec, Record& record);
-  absl::Status HoldTo(const RecordSpec& spec, const Record& record);
+  using Problem = WalkFailure::Problem;
+
+  void Locate(const RecordSpec* spec, Record& record) const;
+  absl::StatusOr<bool> AtEnd(const Record& next) const;
+  std::optional<WalkFailure> ReadRecord(const RecordSpec* spec, Record& record);
+  std::optional<Problem> Compare(const RecordSpec& spec, const Record& record);
   bool IsMisnamed(const Record& record, const RecordSpec& spec);
-  absl::Status Mismatch(const Record& record, std::string_view difference,
-                        std::string_view other_cause = "");
-  absl::Status Surplus();
-  absl::StatusOr<std::uint64_t> CountToEnd();
-  std::string Expectation() const;
-  absl::Status Explain(const std::string& place, const absl::Status& error, bool ends_early) const;
+
+  // These collect the facts for a diagnosis.
+  WalkFailure Failure(Problem problem, const Record& record, absl::Status error = {}) const;
+  absl::Status CountToEnd(WalkFailure& failure);
+  absl::Status TrailingData(const Record& next);
+  absl::Status Report(const WalkFailure& failure) const;
 
   const Model& model_;
   const ModelPart& part_;
@@ -44,8 +46,7 @@ class RecordWalker {
   Cursor cursor_;
   IndexChecker index_checker_;
   std::unordered_set<std::string> expected_names_;  // Filled when first needed.
-  // For a diagnosis: the start of the source, and the rest of it once that is very short.
-  std::string head_;
+  std::string head_;                                // As in WalkFailure.
   std::string tail_;
   std::uint64_t list_entries_ = 0;  // LoD offsets and row ids so far.
   std::uint64_t seen_ = 0;          // Records passed.

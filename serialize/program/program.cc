@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "serialize/diagnosis/diagnosis.h"
+#include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/index.h"
@@ -31,8 +32,9 @@ absl::StatusOr<std::vector<RecordSpec>> ParseAndSort(std::string_view bytes, std
                                                      const Limits& limits) {
   LC_RETURN_IF_ERROR(limits.Check(Limit::kProgram, bytes.size()));
   absl::StatusOr<std::vector<RecordSpec>> parsed = ParseEitherFormat(bytes, spare, limits);
-  if (!parsed.ok()) return WithCause(parsed.status(), bytes, limits);
+  if (!parsed.ok()) return AsParseResult(WithCause(parsed.status(), bytes, limits));
   std::vector<RecordSpec> specs = *std::move(parsed);
+
   // std::string compares as unsigned bytes, which is Paddle's order. A variable may be declared in
   // several blocks, and is saved once.
   std::stable_sort(specs.begin(), specs.end(),

@@ -109,7 +109,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text, 
     return InvalidArgument("the program is not valid JSON; it is cut short or damaged (",
                            simdjson::error_message(root.error()), ")");
   }
-  if (!IsPir(root)) return InvalidArgument("this is JSON but not a Paddle program");
+  if (!IsPir(root)) return Mismatched("this is JSON but not a Paddle program");
   constexpr std::string_view kOps = "/program/regions/0/blocks/0/ops";
   simdjson::dom::array ops;
   if (root.at_pointer(kOps).get(ops) != simdjson::SUCCESS) {

@@ -3,7 +3,7 @@
 
 namespace loadcombine {
 
-// Since there is no telling, any JSON may be a program, and no model loads unchecked beside one.
+// Any JSON is assumed to be a program, so that no model loads unchecked beside one.
 bool IsUnrelatedJson(std::string_view) { return false; }
 
 absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view, std::size_t,

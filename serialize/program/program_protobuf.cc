@@ -127,7 +127,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view by
   constexpr std::uint32_t kVarsField = 3;
   constexpr std::uint32_t kOpsField = 4;
   std::vector<RecordSpec> specs;
-  Names keep_their_shape;
+  Names with_saved_shape;
   try {
     for (protozero::pbf_reader program = ReaderOf(bytes); program.next(kBlocksField, kMessage);) {
       for (protozero::pbf_reader block = program.get_message(); block.next(kVarsField, kMessage);) {
@@ -137,12 +137,13 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view by
         absl::StatusOr<RecordSpec> spec = SpecOf(variable, limits);
         if (!spec.ok()) return Annotate(Cat("variable ", Printable(variable.name)), spec.status());
         specs.push_back(*std::move(spec));
-        keep_their_shape.insert(variable.name);
+        with_saved_shape.insert(variable.name);
       }
     }
+
     for (protozero::pbf_reader program = ReaderOf(bytes); program.next(kBlocksField, kMessage);) {
       for (protozero::pbf_reader block = program.get_message(); block.next(kOpsField, kMessage);) {
-        DropOverwritten(block.get_message(), keep_their_shape);
+        DropOverwritten(block.get_message(), with_saved_shape);
       }
     }
   } catch (const protozero::exception&) {
@@ -152,7 +153,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseProtobufProgram(std::string_view by
   // An overwritten variable is declared with the shape that it will get, not the one that was
   // saved.
   for (RecordSpec& spec : specs) {
-    if (!keep_their_shape.contains(spec.name.value_or(""))) spec.shape.reset();
+    if (!with_saved_shape.contains(spec.name.value_or(""))) spec.shape.reset();
   }
   return specs;
 }

@@ -11,20 +11,20 @@ absl::Status RecordWriter::Begin(const Record& header) {
   if (has_selected_rows_ && count_ > 0) {
     return InvalidArgument("a SelectedRows needs a file of its own");
   }
-  absl::Status form = limits_.Check(Limit::kRecords, count_ + 1);
-  form.Update(limits_.Check(Limit::kRank, header.shape.size()));
-  form.Update(limits_.Check(Limit::kLoDLevels, header.lod.size()));
-  form.Update(limits_.Check(Limit::kTokens, header.tokens));
-  form.Update(limits_.Check(Limit::kOffsets, header.rows.size()));
-  for (const auto& level : header.lod) form.Update(limits_.Check(Limit::kOffsets, level.size()));
-  if (!form.ok()) return Annotate(Cat("record ", count_), form);
+  absl::Status limited = limits_.Check(Limit::kRecords, count_ + 1);
+  limited.Update(limits_.Check(Limit::kRank, header.shape.size()));
+  limited.Update(limits_.Check(Limit::kLoDLevels, header.lod.size()));
+  limited.Update(limits_.Check(Limit::kTokens, header.tokens));
+  limited.Update(limits_.Check(Limit::kOffsets, header.rows.size()));
+  for (const auto& level : header.lod) limited.Update(limits_.Check(Limit::kOffsets, level.size()));
+  if (!limited.ok()) return Annotate(Cat("record ", count_), limited);
   LC_ASSIGN_OR_RETURN(const std::string bytes,
-                      metadata_ ? BlankHeader(header) : EncodeHeader(header));
+                      metadata_ ? PlaceholderHeader(header) : EncodeHeader(header));
   ++count_;
   return Write(std::as_bytes(std::span(bytes)));
 }
 
-absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
+absl::StatusOr<std::string> RecordWriter::PlaceholderHeader(const Record& header) {
   if (!sink_.can_overwrite()) {
     return InvalidArgument(
         "an indexed file cannot be written to a pipe or other stream; a plain one can");
@@ -35,26 +35,26 @@ absl::StatusOr<std::string> RecordWriter::BlankHeader(const Record& header) {
   const absl::Status size =
       limits_.Check(Limit::kDescriptor, BlockCount(header.bytes) * sizeof(std::uint64_t));
   if (!size.ok()) return Annotate(Cat("the checksums of record ", count_), size);
-  Blank& blank = blanks_.emplace_back(Blank{header, {.name = header.name}});
-  blank.header.header_offset = written_;
-  blank.header.seal = nullptr;
+  PendingHeader& pending = pending_.emplace_back(PendingHeader{header, {.name = header.name}});
+  pending.header.header_offset = written_;
+  pending.header.seal = nullptr;
   if (header.kind == RecordKind::kVocab) {
-    blank.note.vocab_mode = header.vocab_mode;
-    blank.note.vocab_bytes = header.bytes;
+    pending.metadata.vocab_mode = header.vocab_mode;
+    pending.metadata.vocab_bytes = header.bytes;
   }
   if (count_ == 0) {
-    blank.note.record_count = 0;
-    blank.note.metadata = *metadata_;
+    pending.metadata.record_count = 0;
+    pending.metadata.file_metadata = *metadata_;
   }
-  Note sized = blank.note;
+  RecordMetadata sized = pending.metadata;
   sized.block_sums.resize(BlockCount(header.bytes));
   std::uint64_t sum = 0;
-  return EncodeIndexedHeader(blank.header, EncodeNote(sized), limits_, sum);
+  return EncodeIndexedHeader(pending.header, EncodeRecordMetadata(sized), limits_, sum);
 }
 
 absl::Status RecordWriter::Append(std::span<const std::byte> bytes) {
   if (metadata_) {
-    std::vector<std::uint64_t>& sums = blanks_.back().note.block_sums;
+    std::vector<std::uint64_t>& sums = pending_.back().metadata.block_sums;
     const std::size_t before = sums.size();
     sums.resize(before + BlockCount(bytes.size()));
     SumBlocks(bytes, sums.data() + before);
@@ -68,18 +68,18 @@ absl::Status RecordWriter::Write(std::span<const std::byte> bytes) {
 }
 
 absl::Status RecordWriter::Finish() {
-  if (blanks_.empty()) {
+  if (pending_.empty()) {
     if (!metadata_ || metadata_->empty()) return absl::OkStatus();
     return InvalidArgument("a file with no records cannot hold metadata");
   }
-  blanks_.front().note.record_count = count_;
+  pending_.front().metadata.record_count = count_;
   std::uint64_t sum = 0;
-  for (const auto& [header, note] : blanks_) {
-    if (note.block_sums.size() != BlockCount(header.bytes)) {
+  for (const auto& [header, metadata] : pending_) {
+    if (metadata.block_sums.size() != BlockCount(header.bytes)) {
       return absl::InternalError("a payload was not written in whole blocks");
     }
     LC_ASSIGN_OR_RETURN(const std::string bytes,
-                        EncodeIndexedHeader(header, EncodeNote(note), limits_, sum));
+                        EncodeIndexedHeader(header, EncodeRecordMetadata(metadata), limits_, sum));
     LC_RETURN_IF_ERROR(sink_.Overwrite(header.header_offset, std::as_bytes(std::span(bytes))));
   }
   return absl::OkStatus();

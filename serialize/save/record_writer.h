@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "loadcombine/core/limits.h"
-#include "serialize/format/note.h"
+#include "serialize/format/record_metadata.h"
 #include "serialize/io/byte_sink.h"
 
 namespace loadcombine {
@@ -13,7 +13,7 @@ class FormatWriter {
  public:
   virtual ~FormatWriter() = default;
 
-  // Starts a record. Of `header`, the source, the offsets and the seal are not used.
+  // Starts a record. Of `header`, the source, the offsets and the checksums are not used.
   virtual absl::Status Begin(const Record& header) = 0;
   // Adds to its payload. Every call but the last must bring a multiple of kChecksumBlockBytes.
   virtual absl::Status Append(std::span<const std::byte> bytes) = 0;
@@ -21,7 +21,8 @@ class FormatWriter {
 };
 
 // An indexed header holds the sums of the payload after it, and the first holds the record count.
-// So headers are written blank and filled in at the end, and each payload is read only once.
+// So headers are written as placeholders and filled in at the end, and each payload is read only
+// once.
 class RecordWriter final : public FormatWriter {
  public:
   // Borrows `sink`. With `metadata`, however empty, the file is indexed.
@@ -33,12 +34,12 @@ class RecordWriter final : public FormatWriter {
   absl::Status Finish() override;
 
  private:
-  struct Blank {
+  struct PendingHeader {
     Record header;
-    Note note;
+    RecordMetadata metadata;
   };
 
-  absl::StatusOr<std::string> BlankHeader(const Record& header);
+  absl::StatusOr<std::string> PlaceholderHeader(const Record& header);
   absl::Status Write(std::span<const std::byte> bytes);
 
   ByteSink& sink_;
@@ -47,7 +48,7 @@ class RecordWriter final : public FormatWriter {
   std::uint64_t count_ = 0;
   std::uint64_t written_ = 0;
   bool has_selected_rows_ = false;
-  std::vector<Blank> blanks_;
+  std::vector<PendingHeader> pending_;
   std::unordered_set<std::string> keys_;
 };
 

@@ -1,7 +1,7 @@
-// Plain and indexed files. An input is tried as a file, and as the note inside a valid header,
+// Plain and indexed files. An input is tried as a file, and as the metadata inside a valid header,
 // where a checksum would otherwise keep the fuzzer out.
 #include "loadcombine/serialize/save.h"
-#include "serialize/format/envelope.h"
+#include "serialize/format/header_extension.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/sequential_source.h"
 #include "tests/fuzz/fuzzer.h"

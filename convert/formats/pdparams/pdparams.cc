@@ -1,8 +1,8 @@
-// What paddle.save writes, and any other pickle of NumPy arrays.
+#include "convert/formats/pdparams/pdparams.h"
+
 #include <unordered_map>
 
 #include "convert/formats/carried_metadata.h"
-#include "convert/formats/formats.h"
 #include "convert/formats/pickle/state_dict.h"
 #include "convert/views/payloads.h"
 #include "loadcombine/vocab/unicode.h"
@@ -55,7 +55,8 @@ absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ReadPdparams(const CheckpointFile& file, const OpenOptions& options) {
+absl::StatusOr<Checkpoint> ReadPdparams(const InputFile& input, const OpenOptions& options) {
+  const std::shared_ptr<ByteSource>& file = input.source;
   Cursor cursor(*file);
   LC_ASSIGN_OR_RETURN(const std::unique_ptr<Pickle> pickle, Pickle::Read(cursor, options.limits));
   LC_RETURN_IF_ERROR(CheckEndsAt(*file, cursor.offset()));
@@ -64,16 +65,17 @@ absl::StatusOr<Checkpoint> ReadPdparams(const CheckpointFile& file, const OpenOp
       pickle->top().kind() == Pickled::Kind::kCall ? pickle->top().contents() : pickle->top();
   LC_RETURN_IF_ERROR(JoinPieces(top.Find("UnpackBigParamInfor@@"), options, state.records));
 
-  RecordList index{{.format = "pdparams"}, std::move(state.records)};
+  Checkpoint checkpoint{{{}, std::move(state.records)}, std::move(state.warnings)};
   const Pickled& variables = top.Find(kVariableTableKey);
-  if (variables.kind() == Pickled::Kind::kMap) index.context[kLayoutKey] = kPaddleLayout;
+  if (variables.kind() == Pickled::Kind::kMap) checkpoint.context[kLayoutKey] = kPaddleLayout;
   for (std::size_t i = 0;
-       i < variables.items().size() && index.variables.size() < index.records.size(); i += 2) {
+       i < variables.items().size() && checkpoint.variables.size() < checkpoint.records.size();
+       i += 2) {
     const std::optional<std::string> name = NameInEntry(variables[i], options);
     const std::optional<std::string_view> variable = variables[i + 1].text();
-    if (name && variable) index.variables.emplace(*name, *variable);
+    if (name && variable) checkpoint.variables.emplace(*name, *variable);
   }
-  return Checkpoint{std::move(index), std::move(state.warnings)};
+  return checkpoint;
 }
 
 }  // namespace loadcombine

@@ -1,7 +1,6 @@
 // A pickle of protocol 4: a dict of NumPy arrays. pickle.cc has the names of the operations.
-#include "convert/formats/formats.h"
+#include "convert/formats/pdparams/pdparams.h"
 #include "convert/formats/pickle/pickled_tensor.h"
-#include "convert/formats/writers.h"
 #include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine {
@@ -31,7 +30,7 @@ std::string PickledDtype(std::string_view code, bool has_byte_order) {
 }
 
 // An array's state is (1, shape, dtype, False, bytes).
-std::string ArrayUpToItsBytes(const Record& header, std::string_view code) {
+std::string ArrayHeader(const Record& header, std::string_view code) {
   std::string shape;
   for (const std::int64_t size : header.shape) shape += Operation("\x8a\x08", size);
   return Cat(kEmptyArray, "(K\1(", shape, "t", PickledDtype(code, SizeOf(header.dtype) > 1), "\x89",
@@ -51,14 +50,14 @@ class PickledArrays final : public FormatWriter {
       return InvalidArgument(Printable(key), ": Paddle cannot read ", NameOf(header.dtype),
                              " from .pdparams; write safetensors or a combined file");
     }
-    if (key.size() > Pickled::kLongestKeptString || key.ends_with("@@")) {
+    if (key.size() > Pickled::kMaxKeptStringBytes || key.ends_with("@@")) {
       return InvalidArgument(Printable(key),
                              ": .pdparams cannot hold this name; rename it with a rule");
     }
     table_ += Cat(PickledText(key),
                   PickledText(variables_.contains(key) ? variables_.at(key) : key), "s");
     const std::string_view before = std::exchange(before_next_, "tbs");
-    return Write(Cat(before, PickledText(key), ArrayUpToItsBytes(header, *code)));
+    return Write(Cat(before, PickledText(key), ArrayHeader(header, *code)));
   }
 
   absl::Status Append(std::span<const std::byte> bytes) override { return sink_.Append(bytes); }
@@ -82,9 +81,9 @@ class PickledArrays final : public FormatWriter {
 
 }  // namespace
 
-std::unique_ptr<FormatWriter> PdparamsWriter(ByteSink& sink,
-                                             std::map<std::string, std::string> variables) {
-  return std::make_unique<PickledArrays>(sink, std::move(variables));
+absl::StatusOr<std::unique_ptr<FormatWriter>> WritePdparams(ByteSink& sink,
+                                                            const WriteRequest& request) {
+  return std::make_unique<PickledArrays>(sink, request.variables);
 }
 
 }  // namespace loadcombine

@@ -101,11 +101,11 @@ class PickleParser {
       case 's':  return Extend(Kind::kMap, Pop(2));                   // SETITEM
       case 'u':  return Extend(Kind::kMap, PopToMark());              // SETITEMS
 
-      case 'q':  return Remember(Operand<std::uint8_t>());            // BINPUT
-      case 'r':  return Remember(Operand<std::uint32_t>());           // LONG_BINPUT
-      case 0x94: return Remember(memo_.size());                       // MEMOIZE
-      case 'h':  return Recall(Operand<std::uint8_t>());              // BINGET
-      case 'j':  return Recall(Operand<std::uint32_t>());             // LONG_BINGET
+      case 'q':  return PutInMemo(Operand<std::uint8_t>());           // BINPUT
+      case 'r':  return PutInMemo(Operand<std::uint32_t>());          // LONG_BINPUT
+      case 0x94: return PutInMemo(memo_.size());                      // MEMOIZE
+      case 'h':  return GetFromMemo(Operand<std::uint8_t>());         // BINGET
+      case 'j':  return GetFromMemo(Operand<std::uint32_t>());        // LONG_BINGET
 
       case 'c':  return PushGlobalFromLines();                        // GLOBAL
       case 0x93: return PushGlobalFromStack();                        // STACK_GLOBAL
@@ -116,7 +116,7 @@ class PickleParser {
       case 'b':  return Build();                                      // BUILD
       case 'Q':  return Push(Kind::kPersistentId, Pop(1));            // BINPERSID
       case 'p':                                                       // PUT
-      case 'd':  return OfProtocolZero();                             // DICT
+      case 'd':  return ProtocolZeroError();                          // DICT
       default:   return Damaged(Cat("has the unknown operation 0x", absl::Hex(code, absl::kZeroPad2)));
     }
     // clang-format on
@@ -126,7 +126,7 @@ class PickleParser {
     return DataLoss(Cat("at offset ", offset_, " the pickle ", problem, "; the file is damaged"));
   }
 
-  absl::Status OfProtocolZero() const {
+  absl::Status ProtocolZeroError() const {
     return Unsupported("at offset ", offset_,
                        " the pickle is damaged, or of protocol 0, which is not read");
   }
@@ -138,9 +138,9 @@ class PickleParser {
   }
 
   absl::StatusOr<std::string> Line() {
-    LC_ASSIGN_OR_RETURN(const std::string_view ahead, cursor_.Peek(Pickled::kLongestKeptString));
+    LC_ASSIGN_OR_RETURN(const std::string_view ahead, cursor_.Peek(Pickled::kMaxKeptStringBytes));
     const std::size_t end = std::min(ahead.find('\n'), ahead.size());
-    if (end == Pickled::kLongestKeptString) return Damaged("has a line that does not end");
+    if (end == Pickled::kMaxKeptStringBytes) return Damaged("has a line that does not end");
     LC_ASSIGN_OR_RETURN(const std::string_view line, cursor_.Take(end + 1, "a line of the pickle"));
     return std::string(line.substr(0, end));
   }
@@ -187,7 +187,7 @@ class PickleParser {
   }
 
   // Python counts up from 0 or 1, so a key is never above the number of operations so far.
-  absl::Status Remember(const absl::StatusOr<std::int64_t>& key) {
+  absl::Status PutInMemo(const absl::StatusOr<std::int64_t>& key) {
     LC_ASSIGN_OR_RETURN(const std::uint64_t position, key);
     if (position > pickle_.operations_) return Damaged("numbers its objects out of order");
     if (position >= memo_.size()) memo_.resize(position + 1);
@@ -195,7 +195,7 @@ class PickleParser {
     return absl::OkStatus();
   }
 
-  absl::Status Recall(const absl::StatusOr<std::int64_t>& key) {
+  absl::Status GetFromMemo(const absl::StatusOr<std::int64_t>& key) {
     LC_ASSIGN_OR_RETURN(const std::uint64_t position, key);
     if (position >= memo_.size() || memo_[position] == nullptr)
       return Damaged("refers to an object that it never made");
@@ -250,7 +250,7 @@ class PickleParser {
     Pickled* string = Make(kind);
     string->offset_ = cursor_.offset();
     string->value_ = static_cast<std::int64_t>(count);
-    if (count > Pickled::kLongestKeptString) {
+    if (count > Pickled::kMaxKeptStringBytes) {
       LC_RETURN_IF_ERROR(cursor_.Skip(count, "an array or a string in the pickle"));
     } else {
       LC_ASSIGN_OR_RETURN(const std::string_view bytes,
@@ -260,7 +260,8 @@ class PickleParser {
     return Push(string);
   }
 
-  // Remembered strings could make a long name of every few bytes. No name that is known is long.
+  // Names are cut, or every few bytes could join two long strings from the memo. No known name is
+  // long.
   absl::Status PushGlobal(std::string_view module, std::string_view name) {
     constexpr std::size_t kLongestPart = 80;
     if (module == "__builtin__") module = "builtins";

@@ -27,7 +27,7 @@ class Pickled {
   };
 
   // Longer strings are left in the file.
-  static constexpr std::size_t kLongestKeptString = 4096;
+  static constexpr std::size_t kMaxKeptStringBytes = 4096;
 
   Kind kind() const { return kind_; }
   // Where a string's bytes lie in the file, and for all else where the operation that made it does.

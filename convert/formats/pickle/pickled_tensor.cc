@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "convert/views/gatherer.h"
 #include "convert/views/payloads.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -63,32 +64,32 @@ absl::Status DamagedObject(std::string_view what) {
   return DataLoss(Cat(what, " is malformed; the file is damaged"));
 }
 
-// A call by its parts, since one wrapper passes them on apart.
-struct Rebuilding {
+// A call that rebuilds a tensor. Its parts are kept apart, as _rebuild_from_type passes them so.
+struct RebuildCall {
   std::string_view callee;
   const Pickled* arguments;
   const Pickled* state;
 };
 
-Rebuilding RebuildingOf(const Pickled& call) {
+RebuildCall RebuildCallOf(const Pickled& call) {
   return {call.callee(), &call.arguments(), &call.state()};
 }
 
 // Looks through what only adds a name, a gradient or attributes to a tensor.
-Rebuilding Unwrapped(const Pickled& object) {
+RebuildCall Unwrapped(const Pickled& object) {
   constexpr int kMaxWrappers = 4;
-  Rebuilding call = RebuildingOf(object);
+  RebuildCall call = RebuildCallOf(object);
   for (int i = 0; i < kMaxWrappers; ++i) {
     const Pickled& arguments = *call.arguments;
     if (call.callee.starts_with("torch._utils._rebuild_parameter")) {
-      call = RebuildingOf(arguments[0]);
+      call = RebuildCallOf(arguments[0]);
     } else if (call.callee.starts_with("torch._tensor._rebuild_from_type")) {
       call = {arguments[0].text().value_or(""), &arguments[2], call.state};
     } else if (call.callee == "builtins.tuple") {
-      call = RebuildingOf(arguments[0][1]);
+      call = RebuildCallOf(arguments[0][1]);
     } else if (call.callee == "builtins.eval" && arguments[0].text() == "data" &&
                arguments[1].items().size() == 2) {
-      call = RebuildingOf(arguments[1].Find("data"));
+      call = RebuildCallOf(arguments[1].Find("data"));
     } else {
       break;
     }
@@ -96,7 +97,9 @@ Rebuilding Unwrapped(const Pickled& object) {
   return call;
 }
 
-bool IsOfTorch(const Rebuilding& call) { return call.callee.starts_with("torch._utils._rebuild_"); }
+bool IsTorchRebuild(const RebuildCall& call) {
+  return call.callee.starts_with("torch._utils._rebuild_");
+}
 
 struct NumpyArray {
   const Pickled& shape;
@@ -108,7 +111,7 @@ struct NumpyArray {
   std::string_view code() const { return dtype.arguments()[0].text().value_or("?"); }
 };
 
-std::optional<NumpyArray> NumpyArrayOf(const Rebuilding& call) {
+std::optional<NumpyArray> NumpyArrayOf(const RebuildCall& call) {
   const auto& [callee, arguments, state] = call;
   if (callee == "numpy.core.multiarray._reconstruct" ||
       callee == "numpy._core.multiarray._reconstruct") {
@@ -123,15 +126,14 @@ std::optional<NumpyArray> NumpyArrayOf(const Rebuilding& call) {
 }
 
 absl::StatusOr<DataType> DataTypeOf(const NumpyArray& array, const PickledFile& file) {
-  const auto* entry = std::find_if(kNumpyCodes.begin(), kNumpyCodes.end(),
-                                   [&](const auto& each) { return each.first == array.code(); });
-  if (entry == kNumpyCodes.end()) {
+  const std::optional<DataType> dtype = DataTypeOfNumpyCode(array.code());
+  if (!dtype) {
     return Unsupported("NumPy's type \"", Printable(array.code()), "\" is not supported");
   }
   const std::optional<std::string_view> order = array.dtype.state()[1].text();
   if (order != "<" && order != "|") return Unsupported("big-endian arrays are not supported");
   // Paddle has NumPy's uint16 stand in for bfloat16.
-  return entry->second == DataType::kUInt16 && !file.storages ? DataType::kBFloat16 : entry->second;
+  return dtype == DataType::kUInt16 && !file.storages ? DataType::kBFloat16 : *dtype;
 }
 
 absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile& file,
@@ -150,20 +152,17 @@ absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile
   const bool is_empty = data.callee() == "builtins.bytes" && data.arguments().items().empty();
   if (data.kind() != (is_text ? Pickled::Kind::kText : Pickled::Kind::kBytes) && !is_empty)
     return DamagedObject("the array's data");
+
   record.header_offset = record.offset = data.offset();
   record.bytes = data.string_bytes();
   if (record.bytes < bytes || record.bytes - bytes > (is_text ? bytes : 0)) {
     return DataLoss(Cat("shape ", ToString(record.shape), " needs ", Counted(bytes, "byte"),
                         " but has ", record.bytes, "; the file is damaged"));
   }
+
   if (is_text) record = DecodedFromLatin1(std::move(record), bytes);
 
-  if (array.is_column_major) {
-    View& view = record.view.emplace();
-    auto stride = static_cast<std::int64_t>(SizeOf(record.dtype));
-    for (const std::int64_t size : record.shape)
-      view.strides.push_back(std::exchange(stride, stride * size));
-  }
+  if (array.is_column_major) record.view = ColumnMajorView(record);
   return record;
 }
 
@@ -173,6 +172,7 @@ absl::StatusOr<View> ViewWithin(const Record& record, std::int64_t start, const 
     return DamagedObject("the tensor's layout");
   View view{0, Shape(strides.size())};
   if (std::count(record.shape.begin(), record.shape.end(), 0) > 0) return view;
+
   const std::size_t element_bytes = SizeOf(record.dtype);
   const std::uint64_t count = record.bytes / element_bytes;
   auto last = static_cast<std::uint64_t>(start);
@@ -192,7 +192,7 @@ absl::StatusOr<View> ViewWithin(const Record& record, std::int64_t start, const 
   return view;
 }
 
-absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile& file,
+absl::StatusOr<Record> ReadTorchTensor(const RebuildCall& call, const PickledFile& file,
                                        const Limits& limits) {
   const std::string_view form = call.callee.substr(call.callee.rfind('.') + 1);
   const bool names_dtype = form == "_rebuild_tensor_v3";
@@ -203,6 +203,7 @@ absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile
         Cat("this tensor is made by ", Printable(call.callee),
             "; only dense ones are read, so call to_dense() or dequantize() before saving"));
   }
+
   const Pickled& arguments = *call.arguments;
   if (!arguments[names_dtype ? 7 : 6].items().empty()) {
     return Unsupported(
@@ -211,6 +212,7 @@ absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile
   }
   if (arguments[0].callee() == "torch.storage._load_from_bytes")
     return Unsupported("this was written by pickle.dump; use torch.save instead");
+
   LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(arguments[0]));
   if (!file.storages || !file.storages->contains(id.key)) {
     return DataLoss("its storage \"", Printable(id.key),
@@ -221,6 +223,7 @@ absl::StatusOr<Record> ReadTorchTensor(const Rebuilding& call, const PickledFile
     return DataLoss(Cat("its storage has ", Counted(record.bytes, "byte"), " where ", id.bytes,
                         " are expected; the file is damaged"));
   }
+
   const std::optional<DataType> dtype =
       names_dtype ? DataTypeFromName(LastPartOf(arguments[6])) : id.dtype;
   if (!dtype) {
@@ -266,24 +269,24 @@ absl::StatusOr<StorageId> ParseStorageId(const Pickled& id) {
 
 bool IsPickledTensor(const Pickled& object) {
   if (object.kind() != Pickled::Kind::kCall) return false;
-  const Rebuilding call = Unwrapped(object);
-  return IsOfTorch(call) || NumpyArrayOf(call);
+  const RebuildCall call = Unwrapped(object);
+  return IsTorchRebuild(call) || NumpyArrayOf(call);
 }
 
-bool IsArrayOfNoNumbers(const Pickled& object) {
+bool IsNonNumericArray(const Pickled& object) {
   const std::optional<NumpyArray> array = NumpyArrayOf(Unwrapped(object));
   return array && array->code().find_first_of("OSU") == 0;
 }
 
 const Pickled* IdentityOfTensor(const Pickled& object) {
-  const Rebuilding call = Unwrapped(object);
-  return call.state->kind() == Pickled::Kind::kNone || IsOfTorch(call) ? call.arguments
-                                                                       : call.state;
+  const RebuildCall call = Unwrapped(object);
+  return call.state->kind() == Pickled::Kind::kNone || IsTorchRebuild(call) ? call.arguments
+                                                                            : call.state;
 }
 
 absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,
                                          const Limits& limits) {
-  const Rebuilding call = Unwrapped(object);
+  const RebuildCall call = Unwrapped(object);
   const std::optional<NumpyArray> array = NumpyArrayOf(call);
   return array ? ReadNumpyArray(*array, file, limits) : ReadTorchTensor(call, file, limits);
 }
@@ -297,6 +300,13 @@ absl::StatusOr<Shape> ReadPickledShape(const Pickled& object, const Limits& limi
     if (shape.emplace_back(size->integer().value_or(-1)) < 0) return DamagedObject("a shape");
   }
   return shape;
+}
+
+std::optional<DataType> DataTypeOfNumpyCode(std::string_view code) {
+  for (const auto& [each, dtype] : kNumpyCodes) {
+    if (each == code) return dtype;
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string_view> PdparamsCodeOf(DataType dtype) {

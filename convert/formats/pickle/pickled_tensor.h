@@ -31,7 +31,7 @@ struct PickledFile {
 bool IsPickledTensor(const Pickled& object);
 
 // Whether it is a NumPy array of strings or of Python objects.
-bool IsArrayOfNoNumbers(const Pickled& object);
+bool IsNonNumericArray(const Pickled& object);
 
 // An address that a tensor shares with whatever only wraps it.
 const Pickled* IdentityOfTensor(const Pickled& object);
@@ -43,7 +43,10 @@ absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFil
 // A tuple of sizes or strides.
 absl::StatusOr<Shape> ReadPickledShape(const Pickled& object, const Limits& limits);
 
-// NumPy's "f4" and the like, as Paddle writes them. Nothing for a type that it would not read back.
+// From NumPy's "f4" and the like, which has no byte order.
+std::optional<DataType> DataTypeOfNumpyCode(std::string_view code);
+
+// The reverse, as Paddle writes them. Nothing for a type that it would not read back.
 std::optional<std::string_view> PdparamsCodeOf(DataType dtype);
 
 }  // namespace loadcombine

@@ -13,7 +13,7 @@ namespace loadcombine {
 namespace {
 
 // A tensor, or a foreign object that has some inside.
-struct Find {
+struct Match {
   std::string name;
   std::size_t top_key_bytes;  // How much of the name is the key at the top.
   const Pickled* object;
@@ -44,9 +44,9 @@ class Entries {
   absl::StatusOr<std::string> Key(std::size_t i) const {
     if (!is_map() && !has_pairs_) return Cat(i);
     const Pickled& key = is_map() ? (*holder_)[2 * i] : (*holder_)[i][0];
-    if (key.string_bytes() > Pickled::kLongestKeptString) {
-      return InvalidArgument("the key at offset ", key.offset(), " has ", key.string_bytes(),
-                             " bytes, and a name at most ", Pickled::kLongestKeptString);
+    if (key.string_bytes() > Pickled::kMaxKeptStringBytes) {
+      return OverLimit("the key at offset ", key.offset(), " has ", key.string_bytes(),
+                       " bytes, and a name at most ", Pickled::kMaxKeptStringBytes);
     }
     return key.text() ? std::string(key.text().value_or("")) : Cat(key.integer().value_or(i));
   }
@@ -59,45 +59,44 @@ class Entries {
   bool has_pairs_;
 };
 
-// Shared objects are visited once for each way to them, and a few bytes can make countless ways. So
-// all work is paid from a budget that is linear in the size of the pickle.
+// A depth-first search. A shared object is visited once for each path to it, and a few bytes can
+// make exponentially many paths, so the work has a budget that is linear in the pickle's size.
 class TensorSearch {
  public:
   TensorSearch(const Pickle& pickle, const Limits& limits)
       : limits_(limits), budget_(kStepsPerOperation * pickle.operations() + kFreeSteps) {}
 
-  absl::StatusOr<std::vector<Find>> From(const Pickled& top) {
+  absl::StatusOr<std::vector<Match>> From(const Pickled& top) {
     LC_RETURN_IF_ERROR(Visit(top));
     while (!path_.empty()) {
       Level& level = path_.back();
       if (level.next == level.entries.size()) {
         // One with no tensor stays in the set, and so is not searched again.
-        if (finds_.size() > level.finds_before) passed_over_.erase(level.object);
+        if (matches_.size() > level.matches_before) skipped_.erase(level.object);
         path_.pop_back();
       } else {
         LC_RETURN_IF_ERROR(Visit(level.entries.Value(level.next++)));
       }
     }
-    return std::move(finds_);
+    return std::move(matches_);
   }
 
  private:
   static constexpr std::uint64_t kStepsPerOperation = 8;
   static constexpr std::uint64_t kFreeSteps = 1 << 18;
-  static constexpr std::uint64_t kStepsPerFind = 16;
+  static constexpr std::uint64_t kStepsPerMatch = 16;
   static constexpr std::uint64_t kNameBytesPerStep = 16;
 
   struct Level {
     const Pickled* object;
     Entries entries;
-    std::size_t finds_before;
+    std::size_t matches_before;
     std::size_t next = 0;
   };
 
   absl::Status Spend(std::uint64_t steps) {
     if (steps > budget_) {
-      return InvalidArgument(
-          "the pickle repeats its objects far more often than a checkpoint does");
+      return OverLimit("the pickle repeats its objects far more often than a checkpoint does");
     }
     budget_ -= steps;
     return absl::OkStatus();
@@ -106,14 +105,14 @@ class TensorSearch {
   absl::Status Visit(const Pickled& object) {
     LC_RETURN_IF_ERROR(Spend(1));
     if (IsPickledTensor(object))
-      return IsArrayOfNoNumbers(object) ? absl::OkStatus() : Note(object);
+      return IsNonNumericArray(object) ? absl::OkStatus() : AddMatch(object);
     if (const std::optional<Entries> entries = Entries::Of(object)) {
-      if (!passed_over_.insert(&object).second) return absl::OkStatus();
-      path_.push_back({&object, *entries, finds_.size()});
+      if (!skipped_.insert(&object).second) return absl::OkStatus();
+      path_.push_back({&object, *entries, matches_.size()});
       return limits_.Check(Limit::kNesting, path_.size());
     }
     LC_ASSIGN_OR_RETURN(const bool holds_storage, HoldsStorage(object));
-    return holds_storage ? Note(object) : absl::OkStatus();
+    return holds_storage ? AddMatch(object) : absl::OkStatus();
   }
 
   absl::StatusOr<bool> HoldsStorage(const Pickled& object) {
@@ -133,89 +132,91 @@ class TensorSearch {
     return false;
   }
 
-  absl::Status Note(const Pickled& object) {
-    LC_RETURN_IF_ERROR(limits_.Check(Limit::kRecords, finds_.size() + 1));
-    Find find{.object = &object};
+  absl::Status AddMatch(const Pickled& object) {
+    LC_RETURN_IF_ERROR(limits_.Check(Limit::kRecords, matches_.size() + 1));
+    Match match{.object = &object};
     for (const Level& level : path_) {
       LC_ASSIGN_OR_RETURN(const std::string key, level.entries.Key(level.next - 1));
       LC_RETURN_IF_ERROR(Spend(1 + key.size() / kNameBytesPerStep));
       const bool is_top = &level == &path_.front();
-      if (is_top) find.top_key_bytes = key.size();
-      find.name += is_top ? key : "." + key;
+      if (is_top) match.top_key_bytes = key.size();
+      match.name += is_top ? key : "." + key;
     }
-    finds_.push_back(std::move(find));
-    return Spend(kStepsPerFind);
+    matches_.push_back(std::move(match));
+    return Spend(kStepsPerMatch);
   }
 
   const Limits& limits_;
   std::uint64_t budget_;
   std::vector<Level> path_;
-  std::unordered_set<const Pickled*> passed_over_;  // The containers on the path among them.
+  std::unordered_set<const Pickled*> skipped_;  // The containers on the path among them.
   std::unordered_set<const Pickled*> without_storage_;
-  std::vector<Find> finds_;
+  std::vector<Match> matches_;
 };
 
 // "ema, optimizer", safe to print.
-std::string TopKeysOf(std::span<const Find> finds) {
+std::string TopKeysOf(std::span<const Match> matches) {
   constexpr std::size_t kMaxShown = 8;
   std::set<std::string> keys;
-  for (const Find& find : finds) {
+  for (const Match& match : matches) {
     if (keys.size() == kMaxShown) return Cat(absl::StrJoin(keys, ", "), " and more");
-    keys.insert(Printable(find.top_key()));
+    keys.insert(Printable(match.top_key()));
   }
   return absl::StrJoin(keys, ", ");
 }
 
-// Moves the finds that `is_inside` to the result, without `entry` in their names.
+// Moves the matches that `is_inside` to the result, without `entry` in their names.
 template <typename Predicate>
-std::vector<Find> TakeEntry(std::vector<Find>& finds, std::string_view entry, Predicate is_inside) {
-  const auto inside = std::stable_partition(finds.begin(), finds.end(), std::not_fn(is_inside));
-  std::vector<Find> taken(std::make_move_iterator(inside), std::make_move_iterator(finds.end()));
-  finds.erase(inside, finds.end());
-  for (Find& find : taken) {
-    if (find.name != entry) find.name.erase(0, entry.size() + 1);
+std::vector<Match> TakeEntry(std::vector<Match>& matches, std::string_view entry,
+                             Predicate is_inside) {
+  const auto inside = std::stable_partition(matches.begin(), matches.end(), std::not_fn(is_inside));
+  std::vector<Match> taken(std::make_move_iterator(inside), std::make_move_iterator(matches.end()));
+  matches.erase(inside, matches.end());
+  for (Match& match : taken) {
+    if (match.name != entry) match.name.erase(0, entry.size() + 1);
   }
   return taken;
 }
 
-absl::StatusOr<std::vector<Find>> ChooseEntry(std::vector<Find> finds,
-                                              const std::optional<std::string>& wanted,
-                                              std::vector<std::string>& warnings) {
-  if (wanted == ".") return finds;
+absl::StatusOr<std::vector<Match>> ChooseEntry(std::vector<Match> matches,
+                                               const std::optional<std::string>& wanted,
+                                               std::vector<std::string>& warnings) {
+  if (wanted == ".") return matches;
   if (wanted) {
-    std::vector<Find> taken = TakeEntry(finds, *wanted, [prefix = *wanted + "."](const Find& find) {
-      return (find.name + ".").starts_with(prefix);
-    });
+    std::vector<Match> taken =
+        TakeEntry(matches, *wanted, [prefix = *wanted + "."](const Match& match) {
+          return (match.name + ".").starts_with(prefix);
+        });
     if (!taken.empty()) return taken;
     return absl::NotFoundError(Cat("there is no tensor under \"", Printable(*wanted),
-                                   "\", only under ", TopKeysOf(finds)));
+                                   "\", only under ", TopKeysOf(matches)));
   }
   for (const std::string_view entry : {"state_dict", "model_state_dict", "model"}) {
-    std::vector<Find> taken = TakeEntry(finds, entry, [&](const Find& find) {
-      return find.top_key() == entry && (find.name != entry || !IsPickledTensor(*find.object));
+    std::vector<Match> taken = TakeEntry(matches, entry, [&](const Match& match) {
+      return match.top_key() == entry && (match.name != entry || !IsPickledTensor(*match.object));
     });
     if (taken.empty()) continue;
-    if (!finds.empty()) {
+    if (!matches.empty()) {
       warnings.push_back(Cat("only the entry ", entry,
-                             " is read, and there are also tensors under ", TopKeysOf(finds),
+                             " is read, and there are also tensors under ", TopKeysOf(matches),
                              "; name an entry to choose, or \".\" for all"));
     }
     return taken;
   }
-  return finds;
+  return matches;
 }
 
 // Tensors that are an attribute of another, or lie in a foreign object, have no name.
-void WarnOfUnreached(const Pickle& pickle, std::span<const Find> finds,
+void WarnOfUnreached(const Pickle& pickle, std::span<const Match> matches,
                      std::vector<std::string>& warnings) {
   std::unordered_set<const Pickled*> known;
-  for (const Find& find : finds) {
-    if (!IsPickledTensor(*find.object)) return;  // It leads to an error or a warning of its own.
-    known.insert(IdentityOfTensor(*find.object));
+  for (const Match& match : matches) {
+    if (!IsPickledTensor(*match.object)) return;  // It leads to an error or a warning of its own.
+    known.insert(IdentityOfTensor(*match.object));
   }
   const std::size_t reached = known.size();
   for (const Pickled& object : pickle.objects()) {
-    if (IsPickledTensor(object) && !IsArrayOfNoNumbers(object))
+    if (IsPickledTensor(object) && !IsNonNumericArray(object))
       known.insert(IdentityOfTensor(object));
   }
   if (known.size() == reached) return;
@@ -223,7 +224,7 @@ void WarnOfUnreached(const Pickle& pickle, std::span<const Find> finds,
                          " that no dict or list holds, but only another object"));
 }
 
-absl::Status RefusalOf(const Pickled& foreign) {
+absl::Status ForeignObjectError(const Pickled& foreign) {
   if (foreign.kind() != Pickled::Kind::kCall) return Unsupported("this is a storage, not a tensor");
   return Unsupported(Cat("this is a whole ",
                          foreign.callee().empty() ? "module" : Printable(foreign.callee()),
@@ -235,25 +236,28 @@ absl::Status RefusalOf(const Pickled& foreign) {
 
 absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile& file,
                                         const OpenOptions& options) {
-  LC_ASSIGN_OR_RETURN(std::vector<Find> finds,
+  LC_ASSIGN_OR_RETURN(std::vector<Match> matches,
                       TensorSearch(pickle, options.limits).From(pickle.top()));
-  const bool is_one_object = finds.size() == 1 && finds[0].object == &pickle.top();
+  const bool is_one_object = matches.size() == 1 && matches[0].object == &pickle.top();
   StateDict state;
-  if (finds.empty()) {
+  if (matches.empty()) {
     const std::optional<Entries> entries = Entries::Of(pickle.top());
     if (entries && entries->size() == 0) return state;
-    return InvalidArgument("this Python pickle holds no tensor");
+    return WithErrorKind(ErrorKind::kUnsupported,
+                         InvalidArgument("this Python pickle holds no tensor"));
   }
-  WarnOfUnreached(pickle, finds, state.warnings);
-  LC_ASSIGN_OR_RETURN(finds, ChooseEntry(std::move(finds), options.entry, state.warnings));
+
+  WarnOfUnreached(pickle, matches, state.warnings);
+  LC_ASSIGN_OR_RETURN(matches, ChooseEntry(std::move(matches), options.entry, state.warnings));
+
   const Gatherer gatherer;
-  for (Find& find : finds) {
-    absl::StatusOr<Record> record = IsPickledTensor(*find.object)
-                                        ? ReadPickledTensor(*find.object, file, options.limits)
-                                        : RefusalOf(*find.object);
+  for (Match& match : matches) {
+    absl::StatusOr<Record> record = IsPickledTensor(*match.object)
+                                        ? ReadPickledTensor(*match.object, file, options.limits)
+                                        : ForeignObjectError(*match.object);
     if (!record.ok())
-      return is_one_object ? record.status() : Annotate(Printable(find.name), record.status());
-    if (!is_one_object) record->name = std::move(find.name);
+      return is_one_object ? record.status() : Annotate(Printable(match.name), record.status());
+    if (!is_one_object) record->name = std::move(match.name);
     state.records.push_back(gatherer.Resolve(*std::move(record)));
   }
   return state;

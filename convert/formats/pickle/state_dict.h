@@ -11,8 +11,8 @@ struct StateDict {
   std::vector<std::string> warnings;  // Of tensors that are left out.
 };
 
-// Takes the entry that `options` asks for. What is no tensor is passed over, but it is an error if
-// a foreign object in that entry has some inside. Neither errors nor warnings name the file.
+// Takes the entry that `options` asks for. Other values are skipped, but an object of an unknown
+// class with tensors inside is an error. Neither errors nor warnings name the file.
 absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile& file,
                                         const OpenOptions& options);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "convert/formats/carried_metadata.h"
-#include "convert/formats/formats.h"
 #include "convert/json/json_reader.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
@@ -65,7 +64,7 @@ absl::StatusOr<Metadata> MetadataOfEntry(const simdjson::dom::element& entry) {
 }
 
 // Puts the records in file order, in which they must follow each other from `offset` to the end.
-absl::Status PlaceEndToEnd(std::vector<Record>& records, const CheckpointFile& file,
+absl::Status PlaceEndToEnd(std::vector<Record>& records, const std::shared_ptr<ByteSource>& file,
                            std::uint64_t offset) {
   std::stable_sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
     return std::pair(a.offset, a.bytes) < std::pair(b.offset, b.bytes);
@@ -88,12 +87,13 @@ absl::Status PlaceEndToEnd(std::vector<Record>& records, const CheckpointFile& f
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ReadSafetensors(const CheckpointFile& file, const OpenOptions& options) {
+absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& input, const OpenOptions& options) {
+  const std::shared_ptr<ByteSource>& file = input.source;
   Cursor cursor(*file);
   LC_ASSIGN_OR_RETURN(const auto header_bytes, cursor.Read<std::uint64_t>("the header's length"));
-  if (header_bytes > kLargestSafetensorsHeader) {
+  if (header_bytes > kMaxSafetensorsHeaderBytes) {
     return InvalidArgument("the header claims ", header_bytes, " bytes, and safetensors allows ",
-                           kLargestSafetensorsHeader, "; the file is damaged");
+                           kMaxSafetensorsHeaderBytes, "; the file is damaged");
   }
   LC_RETURN_IF_ERROR(Annotate("the header", options.limits.Check(Limit::kProgram, header_bytes)));
   LC_ASSIGN_OR_RETURN(const std::string_view text, cursor.Take(header_bytes, "the header"));
@@ -101,22 +101,22 @@ absl::StatusOr<Checkpoint> ReadSafetensors(const CheckpointFile& file, const Ope
   LC_ASSIGN_OR_RETURN(const simdjson::dom::object header,
                       ParseJsonObject(parser, text, "the safetensors header"));
 
-  RecordList index{{.format = "safetensors"}};
+  Checkpoint checkpoint;
   for (const auto [name, entry] : header) {
     if (name == kSafetensorsMetadataKey) {
-      LC_ASSIGN_OR_RETURN(index.metadata, MetadataOfEntry(entry));
+      LC_ASSIGN_OR_RETURN(checkpoint.metadata, MetadataOfEntry(entry));
       continue;
     }
-    LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, index.records.size() + 1));
+    LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, checkpoint.records.size() + 1));
     absl::StatusOr<Record> record = RecordOfEntry(entry, options.limits);
     if (!record.ok()) return Annotate(Printable(name), record.status());
-    index.records.emplace_back(*std::move(record)).name = name;
+    checkpoint.records.emplace_back(*std::move(record)).name = name;
   }
-  LC_RETURN_IF_ERROR(PlaceEndToEnd(index.records, file, cursor.offset()));
-  const auto framework = index.metadata.find("format");
-  if (framework != index.metadata.end() && framework->second == "pt")
-    index.context[kLayoutKey] = kTorchLayout;
-  return Checkpoint{std::move(index)};
+  LC_RETURN_IF_ERROR(PlaceEndToEnd(checkpoint.records, file, cursor.offset()));
+  const auto framework = checkpoint.metadata.find("format");
+  if (framework != checkpoint.metadata.end() && framework->second == "pt")
+    checkpoint.context[kLayoutKey] = kTorchLayout;
+  return checkpoint;
 }
 
 }  // namespace loadcombine

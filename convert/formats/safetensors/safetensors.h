@@ -1,15 +1,15 @@
-// What the reader and the writer of safetensors files share.
+// Hugging Face's safetensors: a JSON header, and then the tensors end to end.
 #pragma once
 
 #include <array>
 #include <string_view>
 #include <utility>
 
-#include "loadcombine/core/dtype.h"
+#include "convert/formats/format.h"
 
 namespace loadcombine {
 
-inline constexpr std::uint64_t kLargestSafetensorsHeader = 100'000'000;
+inline constexpr std::uint64_t kMaxSafetensorsHeaderBytes = 100'000'000;
 inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
 
 inline constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_view, DataType>>({
@@ -30,5 +30,9 @@ inline constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_vi
     {"U64", DataType::kUInt64},
     {"C64", DataType::kComplex64},
 });
+
+absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& file, const OpenOptions& options);
+absl::StatusOr<std::unique_ptr<FormatWriter>> WriteSafetensors(ByteSink& sink,
+                                                               const WriteRequest& request);
 
 }  // namespace loadcombine

@@ -4,7 +4,6 @@
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/safetensors/safetensors.h"
-#include "convert/formats/writers.h"
 #include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -55,37 +54,28 @@ absl::StatusOr<Json> MetadataEntry(Metadata metadata) {
 
 }  // namespace
 
-absl::Status CheckIsBareTensor(const Record& record, std::string_view format) {
-  const std::string key = KeyOf(record);
-  if (!simdjson::validate_utf8(key))
-    return InvalidArgument(Printable(key), ": ", format,
-                           " needs names in UTF-8; rename it with a rule");
-  if (record.kind == RecordKind::kDense && record.lod.empty()) return absl::OkStatus();
-  return InvalidArgument(Printable(key), ": ", format, " cannot hold a ",
-                         record.kind == RecordKind::kDense ? "LoD" : NameOf(record.kind),
-                         "; write a combined file, or drop it with a rule");
-}
-
-absl::StatusOr<std::unique_ptr<FormatWriter>> SafetensorsWriter(ByteSink& sink,
-                                                                std::span<const Record> records,
-                                                                Metadata metadata) {
+absl::StatusOr<std::unique_ptr<FormatWriter>> WriteSafetensors(ByteSink& sink,
+                                                               const WriteRequest& request) {
+  const std::span<const Record> records = request.headers;
   Json::Members members;
-  if (!metadata.empty()) {
-    LC_ASSIGN_OR_RETURN(Json entry, MetadataEntry(std::move(metadata)));
+  if (!request.metadata.empty()) {
+    LC_ASSIGN_OR_RETURN(Json entry, MetadataEntry(request.metadata));
     members.emplace_back(kSafetensorsMetadataKey, std::move(entry));
   }
   std::vector<std::string> keys(records.size());
   std::uint64_t offset = 0;
-  for (std::size_t i = 0; i < records.size(); offset += records[i++].bytes) {
+  for (std::size_t i = 0; i < records.size(); ++i) {
     LC_ASSIGN_OR_RETURN(Json entry, EntryFor(records[i], offset));
-    members.emplace_back(keys[i] = KeyOf(records[i]), std::move(entry));
+    keys[i] = KeyOf(records[i]);
+    members.emplace_back(keys[i], std::move(entry));
+    offset += records[i].bytes;
   }
   std::string header = Json::Object(members).text();
   std::uint64_t length = header.size();
   length += -(sizeof(length) + length) % kBufferAlignment;  // So that the data can be mapped.
-  if (length > kLargestSafetensorsHeader) {
+  if (length > kMaxSafetensorsHeaderBytes) {
     return InvalidArgument("the header would have ", length, " bytes, and safetensors allows ",
-                           kLargestSafetensorsHeader);
+                           kMaxSafetensorsHeaderBytes);
   }
   header.resize(length, ' ');
   LC_RETURN_IF_ERROR(sink.Append(std::as_bytes(std::span(&length, 1))));

@@ -5,7 +5,6 @@
 #include "convert/json/json_reader.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
-#include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/model_files.h"
 
@@ -21,7 +20,7 @@ absl::StatusOr<ShardContents> ParseShardIndex(std::string_view text, const Limit
                       ParseJsonObject(parser, text, "the index of shards"));
   simdjson::dom::object weight_map;
   if (index["weight_map"].get(weight_map) != simdjson::SUCCESS)
-    return InvalidArgument("this JSON file has no weight_map, so it is no index of shards");
+    return InvalidArgument("this JSON file has no weight_map, so it is not an index of shards");
   ShardContents shards;
   std::set<std::string_view> names;
   for (const auto [name, value] : weight_map) {
@@ -39,39 +38,42 @@ absl::StatusOr<ShardContents> ParseShardIndex(std::string_view text, const Limit
   return shards;
 }
 
-absl::StatusOr<Checkpoint> ReadShard(const CheckpointFile& file, const OpenOptions& options) {
-  LC_ASSIGN_OR_RETURN(const std::string head, HeadOf(*file));
-  LC_ASSIGN_OR_RETURN(std::optional<Checkpoint> shard, ReadCheckpointFile(file, head, options));
-  if (shard) return *std::move(shard);
-  return InvalidArgument(
-      file->name(), ": ",
-      DiagnoseStandIn(head).value_or(
-          "this shard is no safetensors, PyTorch or .pdparams file; it may be incomplete"));
+absl::StatusOr<Checkpoint> ReadShard(const std::shared_ptr<ByteSource>& source,
+                                     const OpenOptions& options) {
+  LC_ASSIGN_OR_RETURN(const InputFile file, InputFile::From(source, options.limits));
+  LC_ASSIGN_OR_RETURN(const Format* format, RecognizeFormat(file));
+  if (format->read != nullptr && format->read != ReadShards)
+    return ReadCheckpoint(*format, file, options);
+  return Malformed(
+      source->name(), ": ",
+      DiagnoseStandIn(file.head).value_or(
+          "this shard is not a safetensors, PyTorch or .pdparams file; it may be incomplete"));
 }
 
-absl::Status TakeListed(Checkpoint shard, std::set<std::string> listed,
-                        const std::string& index_name, Checkpoint& whole) {
+absl::Status TakeListed(Checkpoint shard, std::set<std::string> listed, Checkpoint& whole) {
   const std::string& name = shard.files.front().source->name();
   std::size_t unlisted = 0;
-  for (Record& record : shard.index.records) {
+  for (Record& record : shard.records) {
     if (listed.erase(KeyOf(record)) == 0) {
       ++unlisted;
       continue;
     }
     record.name = KeyOf(record);
-    whole.index.records.push_back(std::move(record));
+    whole.records.push_back(std::move(record));
   }
   if (!listed.empty()) {
-    return InvalidArgument(name, ": there is no ", Printable(*listed.begin()), ", which ",
-                           index_name, " lists for it; the files may be of different revisions");
+    return Mismatched(name, ": there is no ", Printable(*listed.begin()),
+                      ", which the index lists for it; the files may be of different revisions");
   }
   if (unlisted > 0)
     whole.warnings.push_back(Cat(name, ": left out ", Counted(unlisted, "tensor"),
                                  " that the index does not list for it"));
-  if (whole.files.empty()) whole.index.format = shard.index.format;
-  whole.index.metadata.merge(shard.index.metadata);
-  whole.index.context.merge(shard.index.context);
-  whole.index.variables.merge(shard.index.variables);
+
+  if (whole.files.empty()) whole.format = shard.format;
+  whole.has_unread_content |= shard.has_unread_content;
+  whole.metadata.merge(shard.metadata);
+  whole.context.merge(shard.context);
+  whole.variables.merge(shard.variables);
   whole.warnings.insert(whole.warnings.end(), shard.warnings.begin(), shard.warnings.end());
   whole.files.push_back(shard.files.front());
   return absl::OkStatus();
@@ -79,25 +81,32 @@ absl::Status TakeListed(Checkpoint shard, std::set<std::string> listed,
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ReadShards(const std::shared_ptr<ByteSource>& index,
-                                      const Neighbourhood& beside, const OpenOptions& options) {
+absl::StatusOr<Checkpoint> ReadShards(const InputFile& index, const OpenOptions& options) {
   constexpr std::size_t kMaxKeptOpen = 256;  // A process can often have only 1024 descriptors.
-  LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(index, options.limits));
-  absl::StatusOr<ShardContents> shards = ParseShardIndex(text, options.limits);
-  LC_RETURN_IF_ERROR(Annotate(index->name(), shards.status()));
+  if (!index.directory) {
+    return WithErrorKind(
+        ErrorKind::kUnsupported,
+        InvalidArgument(
+            "this is an index of shards, which are found beside it; name it by its path"));
+  }
+  const FileTree& tree = *index.directory->tree;
+  LC_ASSIGN_OR_RETURN(const std::string text,
+                      ReadAll(*index.source, options.limits, Limit::kProgram));
+  LC_ASSIGN_OR_RETURN(ShardContents shards, ParseShardIndex(text, options.limits));
+
   Checkpoint whole;
   std::vector<std::function<absl::Status()>> checks;
-  for (auto& [name, listed] : *shards) {
-    const std::filesystem::path path = beside.folder / name;
-    const absl::StatusOr<CheckpointFile> file =
-        shards->size() > kMaxKeptOpen ? beside.files.OpenBriefly(path) : beside.files.Open(path);
-    LC_RETURN_IF_ERROR(Annotate(Cat("a shard of ", index->name()), file.status()));
+  for (auto& [name, listed] : shards) {
+    const std::filesystem::path path = index.directory->path / name;
+    const auto file = shards.size() > kMaxKeptOpen ? tree.OpenBriefly(path) : tree.Open(path);
+    LC_RETURN_IF_ERROR(Annotate("one of its shards", file.status()));
     LC_ASSIGN_OR_RETURN(Checkpoint shard, ReadShard(*file, options));
-    if (shard.index.verify_checksums) checks.push_back(shard.index.verify_checksums);
-    LC_RETURN_IF_ERROR(TakeListed(std::move(shard), std::move(listed), index->name(), whole));
+    if (shard.verify_checksums) checks.push_back(shard.verify_checksums);
+    LC_RETURN_IF_ERROR(TakeListed(std::move(shard), std::move(listed), whole));
   }
-  if (checks.size() == shards->size()) {
-    whole.index.verify_checksums = [checks] {
+
+  if (checks.size() == shards.size()) {
+    whole.verify_checksums = [checks] {
       for (const auto& check : checks) LC_RETURN_IF_ERROR(check());
       return absl::OkStatus();
     };

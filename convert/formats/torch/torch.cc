@@ -1,10 +1,11 @@
-// The two containers that torch.save writes. Both are a pickle, and the storages that it refers to.
+// Both containers hold a pickle, and the storages that it refers to.
+#include "convert/formats/torch/torch.h"
+
 #include "convert/archive/archive_reader.h"
-#include "convert/archive/expansion.h"
 #include "convert/formats/carried_metadata.h"
-#include "convert/formats/formats.h"
 #include "convert/formats/pickle/state_dict.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 
 namespace loadcombine {
@@ -21,49 +22,32 @@ Record StorageAt(std::shared_ptr<ByteSource> source, std::uint64_t offset, std::
 absl::StatusOr<Checkpoint> TorchCheckpoint(const Pickle& pickle, const PickledFile& file,
                                            const OpenOptions& options) {
   LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(pickle, file, options));
-  return Checkpoint{
-      {{.format = "torch", .context = {{kLayoutKey, kTorchLayout}}}, std::move(state.records)},
-      std::move(state.warnings)};
-}
-
-// Holds every member to its CRC.
-absl::Status ReadThrough(const Archive& archive) {
-  LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive));
-  std::vector<std::byte> bytes(128 << 10);
-  while (true) {
-    LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
-    if (!entry) return absl::OkStatus();
-    absl::StatusOr<std::size_t> got = bytes.size();
-    while (got.ok() && *got == bytes.size()) got = reader->Read(bytes);
-    LC_RETURN_IF_ERROR(Annotate(Printable(entry->name), got.status()));
-  }
+  return Checkpoint{{{.context = {{kLayoutKey, kTorchLayout}}}, std::move(state.records)},
+                    std::move(state.warnings)};
 }
 
 // The members lie in one folder of any name. PyTorch stores them as they are, and they are then
 // used in place. If another tool has compressed them, they are unpacked into memory.
 class TorchZip {
  public:
-  TorchZip(const CheckpointFile& file, const Limits& limits)
-      : archive_{file, ArchiveFormat::kZip, limits, /*is_skimmed=*/true} {}
+  explicit TorchZip(ZipListing& zip) : zip_(zip), archive_(zip.archive()) {}
 
   // False for an archive of something else.
   absl::StatusOr<bool> List() {
-    LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
+    std::string top_folder;
     for (std::size_t position = 0;; ++position) {
-      LC_ASSIGN_OR_RETURN(std::optional<ArchiveEntry> entry, reader->Next());
-      if (!entry) return members_.contains("data.pkl");
-      LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, position + 1));
+      LC_ASSIGN_OR_RETURN(const ArchiveEntry* entry, zip_.At(position));
+      if (entry == nullptr)
+        return members_.contains("data.pkl") && members_.contains(VersionName());
+
       const std::string folder = entry->name.substr(0, entry->name.find('/') + 1);
-      if (position == 0) folder_ = folder;
-      if (folder.empty() || folder != folder_) return false;
+      if (position == 0) top_folder = folder;
+      if (folder.empty() || folder != top_folder) return false;
       if (!entry->is_file) continue;
       const std::string name = entry->name.substr(folder.size());
-      if (!members_.emplace(name, Member{position, *std::move(entry)}).second)
-        has_duplicates_ = true;
+      if (!members_.emplace(name, Member{position, *entry}).second) has_duplicates_ = true;
     }
   }
-
-  bool HasTorchVersion() const { return members_.contains(VersionName()); }
 
   absl::StatusOr<Checkpoint> Read(const OpenOptions& options) {
     if (members_.contains("constants.pkl")) {
@@ -86,12 +70,7 @@ class TorchZip {
     const absl::StatusOr<std::unique_ptr<Pickle>> pickle = Pickle::Read(cursor, archive_.limits);
     LC_RETURN_IF_ERROR(Annotate("data.pkl", pickle.status()));
     LC_ASSIGN_OR_RETURN(Checkpoint checkpoint, TorchCheckpoint(**pickle, file, options));
-    if (has_sums_) {
-      checkpoint.index.verify_checksums =
-          [whole = Archive{archive_.file, archive_.format, archive_.limits}] {
-            return Annotate(whole.file->name(), ReadThrough(whole));
-          };
-    }
+    if (has_sums_) checkpoint.verify_checksums = zip_.CrcVerifier();
     return checkpoint;
   }
 
@@ -114,8 +93,8 @@ class TorchZip {
     return std::string(text);
   }
 
-  // Finds each member's bytes, and holds the pickle to its CRC. PyTorch can be told to write none,
-  // which shows in that the version's does not hold either.
+  // Finds each member's bytes, and verifies the pickle's CRC. PyTorch can be told to write no CRCs,
+  // and then that of the version file fails too.
   absl::Status Unpack() {
     const std::uint64_t size = archive_.file->size().value_or(0);
     const Member* pickle = &members_.at("data.pkl");
@@ -140,7 +119,7 @@ class TorchZip {
     LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kMemory, unpacked));
 
     LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
-    absl::Status of_pickle;
+    absl::Status pickle_status;
     std::size_t passed = 0;
     for (const auto& [position, member] : to_read) {
       for (; passed <= position; ++passed) LC_RETURN_IF_ERROR(reader->Next().status());
@@ -154,31 +133,22 @@ class TorchZip {
       } else if (member == version) {
         has_sums_ = false;
       } else {
-        of_pickle = status;
+        pickle_status = status;
       }
     }
-    return has_sums_ ? of_pickle : absl::OkStatus();
+    return has_sums_ ? pickle_status : absl::OkStatus();
   }
 
-  Archive archive_;
-  std::string folder_;
+  ZipListing& zip_;
+  const Archive& archive_;
   std::map<std::string, Member> members_;  // By their names in the folder.
   bool has_duplicates_ = false;
   bool has_sums_ = true;
 };
 
-}  // namespace
-
-absl::StatusOr<std::optional<Checkpoint>> ReadTorchZip(const CheckpointFile& file,
-                                                       const OpenOptions& options) {
-  TorchZip zip(file, options.limits);
-  LC_ASSIGN_OR_RETURN(const bool has_pickle, zip.List());
-  if (!has_pickle || !zip.HasTorchVersion()) return std::nullopt;
-  return zip.Read(options);
-}
-
 // Five pickles in a row, and then each storage after the count of its elements.
-absl::StatusOr<Checkpoint> ReadLegacyTorch(const CheckpointFile& file, const OpenOptions& options) {
+absl::StatusOr<Checkpoint> ReadLegacyTorch(const std::shared_ptr<ByteSource>& file,
+                                           const OpenOptions& options) {
   Cursor cursor(*file);
   std::array<std::unique_ptr<Pickle>, 5> pickles;
   for (auto& pickle : pickles) {
@@ -210,6 +180,19 @@ absl::StatusOr<Checkpoint> ReadLegacyTorch(const CheckpointFile& file, const Ope
   }
   LC_RETURN_IF_ERROR(CheckEndsAt(*file, cursor.offset()));
   return TorchCheckpoint(*objects, pickled, options);
+}
+
+}  // namespace
+
+absl::StatusOr<bool> IsTorchFile(const InputFile& file) {
+  return file.zip ? TorchZip(*file.zip).List() : StartsLikeLegacyTorch(file.head);
+}
+
+absl::StatusOr<Checkpoint> ReadTorch(const InputFile& file, const OpenOptions& options) {
+  if (!file.zip) return ReadLegacyTorch(file.source, options);
+  TorchZip zip(*file.zip);
+  LC_RETURN_IF_ERROR(zip.List().status());
+  return zip.Read(options);
 }
 
 }  // namespace loadcombine

@@ -9,7 +9,7 @@ namespace loadcombine {
 namespace {
 
 // A record on its way through the rules. Its view collects all that they do to its values.
-struct Draft {
+struct Pending {
   Record record;
   Change change;
   bool is_copy = false;
@@ -76,33 +76,33 @@ class Renamer {
       : keeps_heads_(keeps_heads), limits_(limits) {
     for (Record& record : records) {
       Change change{KeyOf(record), KeyOf(record), record.shape};
-      drafts_.push_back({std::move(record), std::move(change)});
+      pending_.push_back({std::move(record), std::move(change)});
     }
   }
 
   // Whether the rule matched any name.
   absl::StatusOr<bool> Apply(const Rule& rule) {
-    std::vector<std::pair<std::size_t, Draft>> copies;
+    std::vector<std::pair<std::size_t, Pending>> copies;
     bool has_matched = false;
-    for (Draft& draft : drafts_) {
-      std::optional<std::string>& name = draft.change.to;
+    for (Pending& each : pending_) {
+      std::optional<std::string>& name = each.change.to;
       const auto captures = name ? rule.pattern.Match(*name) : std::nullopt;
       if (!name || !captures) continue;
       has_matched = true;
       if (rule.verb == Verb::kRename) {
         name = rule.target.Fill(*captures);
       } else if (rule.verb == Verb::kCopy) {
-        Draft& copy = copies.emplace_back(&draft - drafts_.data(), draft).second;
+        Pending& copy = copies.emplace_back(&each - pending_.data(), each).second;
         copy.change.to = rule.target.Fill(*captures);
         copy.change.steps.emplace_back(NameOf(rule.verb));
         copy.is_copy = true;
       } else if (rule.verb == Verb::kDrop || (rule.verb == Verb::kHead && !keeps_heads_)) {
         name = std::nullopt;
       } else if (rule.verb != Verb::kHead && rule.verb != Verb::kExpect) {
-        LC_RETURN_IF_ERROR(ChangeValues(rule, *name, draft));
+        LC_RETURN_IF_ERROR(ChangeValues(rule, *name, each));
       }
     }
-    LC_RETURN_IF_ERROR(limits_.Check(Limit::kRecords, drafts_.size() + copies.size()));
+    LC_RETURN_IF_ERROR(limits_.Check(Limit::kRecords, pending_.size() + copies.size()));
     if (!copies.empty()) PutAfterOriginals(std::move(copies));
     return has_matched;
   }
@@ -112,7 +112,7 @@ class Renamer {
     const std::map<std::string, std::string> variables = std::exchange(index.variables, {});
     std::map<std::string, std::string> origins;
     std::vector<Change> changes;
-    for (auto& [record, change, is_copy] : drafts_) {
+    for (auto& [record, change, is_copy] : pending_) {
       change.after = record.shape;
       if (change.to != change.from || !change.steps.empty()) changes.push_back(change);
       if (!change.to) continue;
@@ -129,31 +129,31 @@ class Renamer {
   }
 
  private:
-  static absl::Status ChangeValues(const Rule& rule, const std::string& name, Draft& draft) {
-    absl::StatusOr<std::optional<Record>> changed = WithNewValues(rule, draft.record);
+  static absl::Status ChangeValues(const Rule& rule, const std::string& name, Pending& each) {
+    absl::StatusOr<std::optional<Record>> changed = WithNewValues(rule, each.record);
     if (!changed.ok())
-      return Annotate(Cat(Printable(name), " ", ToString(draft.record.shape)), changed.status());
+      return Annotate(Cat(Printable(name), " ", ToString(each.record.shape)), changed.status());
     if (std::optional<Record>& record = *changed) {
-      draft.record = *std::move(record);
-      draft.change.steps.emplace_back(NameOf(rule.verb));
+      each.record = *std::move(record);
+      each.change.steps.emplace_back(NameOf(rule.verb));
     }
     return absl::OkStatus();
   }
 
-  void PutAfterOriginals(std::vector<std::pair<std::size_t, Draft>> copies) {
-    std::vector<Draft> merged;
+  void PutAfterOriginals(std::vector<std::pair<std::size_t, Pending>> copies) {
+    std::vector<Pending> merged;
     auto copy = copies.begin();
-    for (std::size_t position = 0; position < drafts_.size(); ++position) {
-      merged.push_back(std::move(drafts_[position]));
+    for (std::size_t position = 0; position < pending_.size(); ++position) {
+      merged.push_back(std::move(pending_[position]));
       if (copy != copies.end() && copy->first == position)
         merged.push_back(std::move(copy++->second));
     }
-    drafts_ = std::move(merged);
+    pending_ = std::move(merged);
   }
 
   bool keeps_heads_;
   const Limits& limits_;
-  std::vector<Draft> drafts_;
+  std::vector<Pending> pending_;
 };
 
 }  // namespace

@@ -15,8 +15,9 @@ NamePattern::Parts PartsOf(std::string_view name) {
   return parts;
 }
 
-// For each element of `pattern`, and for its end, the position in `items` where it starts. Serves
-// both the parts of a name and the characters of a part. Only the last wildcard ever needs to grow.
+// Glob matching with backtracking. For each element of `pattern`, and for its end, the position in
+// `items` where it starts. Serves both the parts of a name and the characters of a part. Only the
+// last wildcard ever needs to grow.
 template <typename Pattern, typename Items, typename Wildcard, typename Fits>
 std::optional<std::vector<std::size_t>> Align(const Pattern& pattern, const Items& items,
                                               Wildcard wildcard, Fits fits) {
@@ -84,7 +85,8 @@ std::optional<NamePattern::Captures> NamePattern::Match(std::string_view name) c
   Captures captures;
   for (std::size_t i = 0; i < parts_.size(); ++i) {
     if (parts_[i] == "**") {
-      captures.stretches.emplace_back(parts.data() + (*starts)[i], parts.data() + (*starts)[i + 1]);
+      captures.part_lists.emplace_back(parts.data() + (*starts)[i],
+                                       parts.data() + (*starts)[i + 1]);
     } else {
       MatchPart(parts_[i], parts[(*starts)[i]], &captures.texts);
     }
@@ -95,10 +97,10 @@ std::optional<NamePattern::Captures> NamePattern::Match(std::string_view name) c
 std::string NamePattern::Fill(const Captures& captures) const {
   std::string name;
   auto text = captures.texts.begin();
-  auto stretch = captures.stretches.begin();
+  auto part_list = captures.part_lists.begin();
   for (const std::string& part : parts_) {
     if (part == "**") {
-      for (const std::string_view captured : *stretch++) name.append(captured) += '.';
+      for (const std::string_view captured : *part_list++) name.append(captured) += '.';
       continue;
     }
     for (const char& c : part) name += c == '*' ? *text++ : std::string_view(&c, 1);

@@ -17,7 +17,7 @@ class NamePattern {
   // What the wildcards stood for. It borrows the name.
   struct Captures {
     std::vector<std::string_view> texts;
-    std::vector<Parts> stretches;
+    std::vector<Parts> part_lists;
   };
 
   NamePattern() = default;

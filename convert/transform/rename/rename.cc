@@ -9,6 +9,7 @@
 #include "convert/transform/rename/apply.h"
 #include "convert/transform/rename/presets.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/io/cursor.h"
 #include "serialize/io/memory_source.h"
 
 namespace loadcombine {
@@ -40,7 +41,9 @@ absl::StatusOr<RuleTable> ReadTable(const std::string& name, const Limits& limit
   }
   LC_RETURN_IF_ERROR(file.status());
   LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(*file, limits));
-  return ParseRules(text, (*file)->name());
+  absl::StatusOr<RuleTable> table = ParseRules(text, (*file)->name());
+  LC_RETURN_IF_ERROR(AsParseResult(table.status()));
+  return table;
 }
 
 // Its presets cut two positions, which is right only if the padding token's id is 1.
@@ -52,28 +55,28 @@ absl::Status CheckRobertaPadding(const RecordList& index) {
   std::int64_t id = 1;
   if (!config.ok() || (*config)["pad_token_id"].get(id) != simdjson::SUCCESS || id == 1)
     return absl::OkStatus();
-  return InvalidArgument("its pad_token_id is ", id,
-                         " and the preset is for 1, so positions would be ",
-                         "off; write a table that slices them from that id plus one");
+  return Mismatched("its pad_token_id is ", id, " and the preset is for 1, so positions would be ",
+                    "off; write a table that slices them from that id plus one");
 }
 
 // Which matrices are a linear layer's is not known, so after any transposition the layout is not.
 // A square one that the rules missed would fit anywhere.
-void NoteTranspositions(const std::vector<Change>& changes, RecordList& index,
-                        std::vector<std::string>& warnings) {
-  std::set<std::optional<std::string>> turned;
+void RecordTranspositions(const std::vector<Change>& changes, RecordList& index,
+                          std::vector<std::string>& warnings) {
+  std::set<std::optional<std::string>> transposed;
   for (const Change& change : changes) {
     if (std::count(change.steps.begin(), change.steps.end(), NameOf(Verb::kTranspose)) > 0)
-      turned.insert(change.to);
+      transposed.insert(change.to);
   }
-  if (turned.empty()) return;
+  if (transposed.empty()) return;
   index.metadata[kLayoutKey] = kOtherLayout;
   std::erase_if(index.metadata,
                 [](const auto& e) { return e.first == "format" && e.second == "pt"; });
   std::vector<const Record*> missed;
   for (const Record& record : index.records) {
     const Shape& shape = record.shape;
-    if (shape.size() == 2 && shape[0] == shape[1] && shape[0] > 1 && !turned.contains(record.name))
+    if (shape.size() == 2 && shape[0] == shape[1] && shape[0] > 1 &&
+        !transposed.contains(record.name))
       missed.push_back(&record);
   }
   if (missed.empty()) return;
@@ -91,7 +94,7 @@ absl::Status RenameIn(RecordList& index, const RenameOptions& options, const Lim
     LC_RETURN_IF_ERROR(CheckRobertaPadding(index));
   table.keeps_heads = options.keep_heads.value_or(table.keeps_heads);
   LC_ASSIGN_OR_RETURN(changes, ApplyRules(table, limits, index, warnings));
-  NoteTranspositions(changes, index, warnings);
+  RecordTranspositions(changes, index, warnings);
   if (PresetText(name)) index.context["renamed_from"] = name;
   return absl::OkStatus();
 }

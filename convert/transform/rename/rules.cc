@@ -21,7 +21,7 @@ constexpr std::size_t kMaxLines = 1'000'000;  // Even a blank one takes memory.
 struct Usage {
   std::string_view verb;
   std::string_view operands;
-  std::size_t least = 1, most = 1;
+  std::size_t min_operands = 1, max_operands = 1;
 };
 
 // In the order of enum Verb.
@@ -77,8 +77,10 @@ absl::StatusOr<Rule> ParseRule(const Words& words) {
     return InvalidArgument("\"", Printable(words[0].substr(0, 40)), "\" is none of ", verbs,
                            "heads and include");
   }
+
   absl::Status misused = InvalidArgument("expected ", usage->verb, " ", usage->operands);
-  if (words.size() <= usage->least || words.size() > usage->most + 1) return misused;
+  if (words.size() <= usage->min_operands || words.size() > usage->max_operands + 1) return misused;
+
   Rule rule{static_cast<Verb>(usage - kUsages.begin()), NamePattern(words[1])};
   if (rule.verb == Verb::kRename || rule.verb == Verb::kCopy) {
     rule.target = NamePattern(words[2]);
@@ -87,6 +89,7 @@ absl::StatusOr<Rule> ParseRule(const Words& words) {
                                     : ParseNumbers(words[2], rule)))
       return misused;
   }
+
   if (!rule.pattern.is_well_formed() || !rule.target.is_well_formed())
     return InvalidArgument("** must stand alone between dots");
   if (!rule.target.CanBeFilledFrom(rule.pattern))
@@ -127,11 +130,16 @@ class TableParser {
     if (words[0] == "heads") {
       if (words.size() != 2 || (words[1] != "keep" && words[1] != "drop"))
         return InvalidArgument("expected heads keep, or heads drop");
-      (is_preset ? preset_keeps_heads_ : own_choice_.emplace()) = words[1] == "keep";
+      const bool keeps = words[1] == "keep";
+      if (is_preset) {
+        preset_keeps_heads_ = keeps;
+      } else {
+        own_choice_ = keeps;
+      }
       return absl::OkStatus();
     }
     if (rules_.size() == kMaxRules)
-      return InvalidArgument("a table can have at most ", kMaxRules, " rules");
+      return OverLimit("a table can have at most ", kMaxRules, " rules");
     LC_ASSIGN_OR_RETURN(Rule rule, ParseRule(words));
     rule.place = place;
     rule.is_of_preset = is_preset;
@@ -156,7 +164,7 @@ absl::StatusOr<RuleTable> ParseRules(std::string_view text, std::string_view nam
   if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
     return InvalidArgument(name, ": ", *diagnosis);
   if (CountLines(text) > kMaxLines)
-    return InvalidArgument(name, ": a table can have at most ", kMaxLines, " lines");
+    return OverLimit(name, ": a table can have at most ", kMaxLines, " lines");
   TableParser parser;
   LC_RETURN_IF_ERROR(parser.Parse(text, name, /*is_preset=*/false));
   RuleTable table = std::move(parser).Finish();

@@ -25,6 +25,9 @@ struct ModelPart {
 struct ModelIndex;  // Private to the library.
 using ReadyIndex = ModelIndex;
 
+// Every format opens as one of these, and every function takes any. Copies share the open files.
+// Make one with OpenModel, OpenAnyModel or ModelFromRecords, or fill in `parts` with combined
+// files.
 struct Model {
   // One for a combined file, and one for each shard or for each variable that is stored apart.
   std::vector<ModelPart> parts;
@@ -34,8 +37,8 @@ struct Model {
   std::vector<std::string> warnings;
   // What indexing, loading, converting or comparing it may ask for.
   Limits limits;
-  // The library's own, for another format or a renamed model. The parts are then only watched for
-  // changes.
+  // Leave this as it is. It is set if the records were listed when the model was made, and a part's
+  // `expected` then has no effect.
   std::shared_ptr<const ReadyIndex> index;
 };
 
@@ -47,7 +50,7 @@ struct OpenOptions {
   // For the opening, and then for the model.
   Limits limits;
 
-  // The rest are for OpenAnyModel.
+  // OpenModel ignores the rest, which are for OpenAnyModel.
 
   // Of a pickled checkpoint, read what lies under this key, such as "ema" or "optimizer.state", or
   // with "." all of it. By default that is its "state_dict", "model_state_dict" or "model", if any.
@@ -73,7 +76,8 @@ absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model);
 
 // For these two, `records` are the model's, or at least the first of them.
 
-// "plain", "indexed", "safetensors", "torch" or "pdparams". Valid as long as the model.
+// "plain", "indexed", "safetensors", "torch", "pdparams", "npy", "npz", "tagger" or "records".
+// Valid as long as the model.
 std::string_view FormatOf(const Model& model, std::span<const Record> records);
 // The strings that an indexed or safetensors file carries.
 Metadata MetadataOf(const Model& model, std::span<const Record> records);

@@ -55,7 +55,7 @@ struct Record {
 
   RecordKind kind = RecordKind::kDense;
   std::optional<std::string> name;
-  std::shared_ptr<const Seal> seal;  // Null in a plain file.
+  std::shared_ptr<const Seal> seal;  // Its checksums, in an indexed file. Otherwise null.
 
   // kDense and kSelectedRows.
   DataType dtype = DataType::kFloat32;

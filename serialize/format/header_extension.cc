@@ -1,4 +1,4 @@
-#include "serialize/format/envelope.h"
+#include "serialize/format/header_extension.h"
 
 #include <absl/strings/escaping.h>
 
@@ -17,7 +17,7 @@ namespace {
 
 // Field 1000, of eight bytes. It comes first, so a descriptor that is cut short loses its dtype.
 constexpr std::string_view kDescriptorSignature("\xc1\x3eLCINDEX\0", kSignatureBytes);
-enum DescriptorField : std::uint32_t { kNote = 1001, kPadding, kSum };
+enum DescriptorField : std::uint32_t { kRecordMetadata = 1001, kPadding, kSum };
 // Paddle cuts a token at its first NUL and drops an empty one. The rest is text, as Paddle 2 logs
 // it.
 constexpr std::string_view kTokenSignature("\0LCINDEX: ", kSignatureBytes);
@@ -29,18 +29,18 @@ std::string_view SignatureOf(RecordKind kind) {
 // A sum ends its body: as 16 hexadecimal digits in a token, and as it is in a descriptor.
 std::size_t SumBytes(RecordKind kind) { return kind == RecordKind::kVocab ? 16 : 8; }
 
-bool ReadToken(std::string_view note, std::string_view sum, Envelope& envelope) {
-  return std::from_chars(sum.data(), sum.data() + sum.size(), envelope.sum, 16).ptr ==
+bool ReadToken(std::string_view metadata, std::string_view sum, HeaderExtension& extension) {
+  return std::from_chars(sum.data(), sum.data() + sum.size(), extension.sum, 16).ptr ==
              sum.data() + sum.size() &&
-         absl::Base64Unescape({note.data(), note.size()}, &envelope.note);
+         absl::Base64Unescape({metadata.data(), metadata.size()}, &extension.metadata);
 }
 
-bool ReadDescriptor(std::string_view fields, std::string_view sum, Envelope& envelope) {
-  std::memcpy(&envelope.sum, sum.data(), sum.size());
+bool ReadDescriptor(std::string_view fields, std::string_view sum, HeaderExtension& extension) {
+  std::memcpy(&extension.sum, sum.data(), sum.size());
   try {
     protozero::pbf_reader reader = ReaderOf(fields);
-    if (!reader.next() || reader.tag_and_type() != BytesField(kNote)) return false;
-    envelope.note = TakeBytes(reader);
+    if (!reader.next() || reader.tag_and_type() != BytesField(kRecordMetadata)) return false;
+    extension.metadata = TakeBytes(reader);
     return true;
   } catch (const protozero::exception&) {
     return false;
@@ -49,7 +49,7 @@ bool ReadDescriptor(std::string_view fields, std::string_view sum, Envelope& env
 
 }  // namespace
 
-bool IsEnvelope(RecordKind kind, std::string_view start) {
+bool IsExtension(RecordKind kind, std::string_view start) {
   if (start.size() < kSignatureBytes) return false;
   std::size_t wrong = 0;
   for (std::size_t i = 0; i < kSignatureBytes; ++i)
@@ -57,26 +57,27 @@ bool IsEnvelope(RecordKind kind, std::string_view start) {
   return wrong <= 1;
 }
 
-absl::StatusOr<Envelope> OpenEnvelope(RecordKind kind, std::string_view before,
-                                      std::string_view body) {
+absl::StatusOr<HeaderExtension> ParseExtension(RecordKind kind, std::string_view before,
+                                               std::string_view body) {
   if (body.starts_with(SignatureOf(kind)) && body.size() >= kSignatureBytes + SumBytes(kind)) {
     const std::string_view sum = body.substr(body.size() - SumBytes(kind));
     body.remove_suffix(sum.size());
-    Envelope envelope{.covered = Cat(before, body)};
+    HeaderExtension extension{.covered = Cat(before, body)};
     const auto read = kind == RecordKind::kVocab ? ReadToken : ReadDescriptor;
-    if (read(body.substr(kSignatureBytes), sum, envelope)) return envelope;
+    if (read(body.substr(kSignatureBytes), sum, extension)) return extension;
   }
   return DataLoss("the header's index cannot be read; the file is damaged");
 }
 
-std::string MakeEnvelope(const Record& record, std::string_view note, std::uint64_t body_offset) {
+std::string EncodeExtension(const Record& record, std::string_view metadata,
+                            std::uint64_t body_offset) {
   std::string body(SignatureOf(record.kind));
   if (record.kind == RecordKind::kVocab) {
-    return body + absl::Base64Escape({note.data(), note.size()}) +
+    return body + absl::Base64Escape({metadata.data(), metadata.size()}) +
            std::string(SumBytes(record.kind), '0');
   }
   protozero::pbf_writer writer(body);
-  writer.add_bytes(kNote, note.data(), note.size());
+  writer.add_bytes(kRecordMetadata, metadata.data(), metadata.size());
   body += EncodeTensorDesc(record.dtype, record.shape);
   constexpr std::size_t kLastTwoFieldsBytes = (2 + 1) + (2 + 8);
   const std::size_t padding = -(body_offset + body.size() + kLastTwoFieldsBytes) % kBufferAlignment;
@@ -85,8 +86,8 @@ std::string MakeEnvelope(const Record& record, std::string_view note, std::uint6
   return body;
 }
 
-std::uint64_t CloseEnvelope(RecordKind kind, std::string_view before, std::string& body,
-                            std::uint64_t previous_sum) {
+std::uint64_t FinishExtension(RecordKind kind, std::string_view before, std::string& body,
+                              std::uint64_t previous_sum) {
   const std::size_t end = body.size() - SumBytes(kind);
   const std::uint64_t sum =
       HeaderSum(Cat(before, std::string_view(body).substr(0, end)), previous_sum);

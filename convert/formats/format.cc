@@ -1,0 +1,132 @@
+#include "convert/formats/format.h"
+
+#include <simdjson.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/io/cursor.h"
+#include "serialize/io/file_type.h"
+#include "serialize/io/memory_source.h"
+
+namespace loadcombine {
+namespace {
+
+bool HasAnySuffix(const std::filesystem::path& path,
+                  std::initializer_list<std::string_view> suffixes) {
+  return std::ranges::any_of(
+      suffixes, [&](std::string_view suffix) { return path.native().ends_with(suffix); });
+}
+
+// Numbers the records, and makes the checks that all formats share.
+absl::Status CheckRecords(std::vector<Record>& records, const ByteSource& file,
+                          const Limits& limits) {
+  std::unordered_set<std::string_view> names;
+  std::uint64_t bytes = 0;
+  for (Record& record : records) {
+    record.number = &record - records.data();
+    if (record.name && !names.insert(*record.name).second) {
+      return Malformed("two tensors are named \"", Printable(*record.name), "\"");
+    }
+    bytes += std::min(record.bytes, UINT64_MAX - bytes);
+  }
+  return CheckExpansion(limits, file.size().value_or(0), bytes,
+                        "the tensors repeat the file's bytes more than a model's do");
+}
+
+absl::StatusOr<Checkpoint> ReadAndCheck(const Format& format, const InputFile& file,
+                                        const OpenOptions& options) {
+  absl::StatusOr<Checkpoint> read = format.read(file, options);
+  LC_RETURN_IF_ERROR(AsParseResult(read.status()));
+  LC_RETURN_IF_ERROR(CheckEntry(format, options));
+
+  if (read->format.empty()) read->format = format.name;
+  read->has_unread_content |= format.holds_objects;
+  if (!read->files.empty()) return read;  // Each has been through here.
+
+  LC_RETURN_IF_ERROR(CheckRecords(read->records, *file.source, options.limits));
+  for (std::string& warning : read->warnings) warning = Cat(file.source->name(), ": ", warning);
+  read->files = {{file.source}};
+  return read;
+}
+
+}  // namespace
+
+absl::StatusOr<InputFile> InputFile::From(std::shared_ptr<ByteSource> source, const Limits& limits,
+                                          std::optional<Directory> directory) {
+  InputFile file{.source = std::move(source), .directory = std::move(directory)};
+  LC_ASSIGN_OR_RETURN(file.head, HeadOf(*file.source));
+  if (PackingOf(file.head) == Packing::kZip) {
+    LC_ASSIGN_OR_RETURN(file.source, Seekable(file.source, limits));
+    file.zip = std::make_shared<ZipListing>(file.source, limits);
+  }
+  return file;
+}
+
+absl::StatusOr<const Format*> RecognizeFormat(const InputFile& file) {
+  for (const Format& format : AllFormats()) {
+    const absl::StatusOr<bool> is_it = format.recognize(file);
+    if (!is_it.ok()) {
+      LC_RETURN_IF_ERROR(Annotate(file.source->name(), file.source->CheckUnchanged()));
+      return Annotate(file.source->name(), is_it.status());
+    }
+    if (*is_it) return &format;
+  }
+  return &CombinedFormat();
+}
+
+absl::StatusOr<Checkpoint> ReadCheckpoint(const Format& format, InputFile file,
+                                          const OpenOptions& options) {
+  LC_ASSIGN_OR_RETURN(file.source, Seekable(file.source, options.limits));
+  return WhileUnchanged({ModelPart{file.source}}, [&]() -> absl::StatusOr<Checkpoint> {
+    absl::StatusOr<Checkpoint> read = ReadAndCheck(format, file, options);
+    LC_RETURN_IF_ERROR(Annotate(file.source->name(), read.status()));
+    return read;
+  });
+}
+
+const Format& OutputFormatOf(const std::filesystem::path& path) {
+  for (const Format& format : AllFormats()) {
+    if (format.write != nullptr && HasAnySuffix(path.extension(), format.suffixes)) return format;
+  }
+  return CombinedFormat();
+}
+
+bool HasCheckpointName(const std::filesystem::path& path) {
+  return std::ranges::any_of(AllFormats(), [&](const Format& format) {
+    return format.is_found_in_folders && HasAnySuffix(path, format.suffixes);
+  });
+}
+
+bool HasKnownSuffix(const std::filesystem::path& path) {
+  const auto is_of = [&](const Format& format) { return HasAnySuffix(path, format.suffixes); };
+  return std::ranges::any_of(AllFormats(), is_of) ||
+         HasAnySuffix(path, {".gguf", ".gz", ".h5", ".json", ".onnx", ".pdmodel", ".pdopt", ".pkl",
+                             ".safetensor", ".tar", ".tgz", ".zip"});
+}
+
+absl::Status CheckEndsAt(const ByteSource& file, std::uint64_t offset) {
+  if (file.size() == offset) return absl::OkStatus();
+  return WithErrorKind(ErrorKind::kDamaged,
+                       Unavailable(Counted(file.size().value_or(0) - offset, "byte"),
+                                   " left over at offset ", offset, "; the file is damaged"));
+}
+
+absl::Status CheckIsBareTensor(const Record& record, std::string_view format) {
+  const std::string key = KeyOf(record);
+  if (!simdjson::validate_utf8(key))
+    return InvalidArgument(Printable(key), ": ", format,
+                           " needs names in UTF-8; rename it with a rule");
+  if (record.kind == RecordKind::kDense && record.lod.empty()) return absl::OkStatus();
+  return InvalidArgument(Printable(key), ": ", format, " cannot hold a ",
+                         record.kind == RecordKind::kDense ? "LoD" : NameOf(record.kind),
+                         "; write a combined file, or drop it with a rule");
+}
+
+absl::Status CheckEntry(const Format& format, const OpenOptions& options) {
+  if (format.has_entries || options.entry.value_or(".") == ".") return absl::OkStatus();
+  return InvalidArgument("only a PyTorch or .pdparams checkpoint has entries to choose from");
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,103 @@
+// The format seam. To add a format, make a folder here with its functions, and give it a row in
+// table.cc. Every command and call then handles it.
+//
+// A reader only lists records. It reads no tensor: loading, slicing, casting, comparing and
+// converting all work from the records. Where a tensor is not one run of row-major, little-endian
+// bytes in the file, its record gets a source that yields such bytes: convert/views has those.
+#pragma once
+
+#include <initializer_list>
+
+#include "convert/archive/archive_reader.h"
+#include "serialize/model/index.h"
+#include "serialize/save/record_writer.h"
+
+namespace loadcombine {
+
+// The folder that a file lies in, and so its shards and its config.json.
+struct Directory {
+  const FileTree* tree;
+  std::filesystem::path path;
+};
+
+// A file to recognise, and then to read.
+struct InputFile {
+  // Reads the head. A zip that cannot seek is read into memory. Errors name the source.
+  static absl::StatusOr<InputFile> From(std::shared_ptr<ByteSource> source, const Limits& limits,
+                                        std::optional<Directory> directory = std::nullopt);
+
+  std::shared_ptr<ByteSource> source;  // It can seek by the time that a reader gets it.
+  std::string head;                    // Its first kHeadBytes.
+  std::shared_ptr<ZipListing> zip;     // Null unless it is a zip archive.
+  std::optional<Directory> directory;  // Nothing for a stream or a buffer.
+};
+
+// What a reader returns. `format` may be left empty for the row's name.
+struct Checkpoint : RecordList {
+  std::vector<std::string> warnings;  // Of all that the records leave out.
+  std::vector<ModelPart>
+      files;  // A reader sets it if the records lie in other files than the input.
+};
+
+struct WriteRequest {
+  // All of them if the format lists_records_first, and in the order in which they will come.
+  std::span<const Record> headers;
+  Metadata metadata;
+  std::map<std::string, std::string> variables;  // As in ModelInfo.
+  bool indexed = true;                           // As in ConvertOptions.
+  Limits limits;
+};
+
+// One row of the table. No function names the file in an error or a warning: its caller does.
+struct Format {
+  std::string_view name;
+  // These only find files in a folder and choose a writer. What is read is told by its content.
+  std::initializer_list<std::string_view> suffixes;
+
+  // The first row that recognises a file reads it. An error only if the file cannot be examined.
+  absl::StatusOr<bool> (*recognize)(const InputFile&);
+  // Null only for Paddle's own files, which serialize/ parses as it loads them.
+  absl::StatusOr<Checkpoint> (*read)(const InputFile&, const OpenOptions&) = nullptr;
+  // Null for a format that is only read. The writer borrows the sink.
+  absl::StatusOr<std::unique_ptr<FormatWriter>> (*write)(ByteSink&, const WriteRequest&) = nullptr;
+
+  // Abilities in reading.
+  bool is_found_in_folders = false;  // A file with its suffix is taken for its folder's model.
+  bool has_entries = false;          // OpenOptions::entry chooses among its tensors.
+  bool holds_objects = false;        // It can hold more than tensors, and only those are read.
+
+  // Abilities in writing.
+  bool holds_any_record = false;  // Vocabularies, LoD, SelectedRows and attachments too.
+  bool holds_metadata = false;
+  bool lists_records_first = false;  // Wider elements then go first, so that all stay aligned.
+  bool has_paddle_layout = false;    // Its readers take linear layers' weights as in by out.
+};
+
+// The table. Its last row is the combined format, which recognises any file.
+std::span<const Format> AllFormats();
+inline const Format& CombinedFormat() { return AllFormats().back(); }
+
+// These two name the file in errors and warnings. The second takes a format that has a reader.
+absl::StatusOr<const Format*> RecognizeFormat(const InputFile& file);
+absl::StatusOr<Checkpoint> ReadCheckpoint(const Format& format, InputFile file,
+                                          const OpenOptions& options);
+
+// The writable format with the path's suffix, or else the combined one.
+const Format& OutputFormatOf(const std::filesystem::path& path);
+
+// Whether the suffix is that of a format which is_found_in_folders.
+bool HasCheckpointName(const std::filesystem::path& path);
+
+// Whether it is that of any row, or of another kind of file that is found among models.
+bool HasKnownSuffix(const std::filesystem::path& path);
+
+// For readers: fails if the file goes on after its last tensor, which ends at `offset`.
+absl::Status CheckEndsAt(const ByteSource& file, std::uint64_t offset);
+
+// For writers: fails for a vocabulary, a SelectedRows, a LoD, or a name that is not UTF-8.
+absl::Status CheckIsBareTensor(const Record& record, std::string_view format);
+
+// Fails if `options` ask for an entry of a file whose format has none.
+absl::Status CheckEntry(const Format& format, const OpenOptions& options);
+
+}  // namespace loadcombine

@@ -1,0 +1,69 @@
+// The table of formats. format.h explains its columns.
+#include "convert/formats/format.h"
+#include "convert/formats/pdparams/pdparams.h"
+#include "convert/formats/safetensors/safetensors.h"
+#include "convert/formats/shards/shards.h"
+#include "convert/formats/torch/torch.h"
+#include "serialize/io/file_type.h"
+
+namespace loadcombine {
+namespace {
+
+template <bool (*kMatches)(std::string_view)>
+absl::StatusOr<bool> ByHead(const InputFile& file) {
+  return kMatches(file.head);
+}
+
+absl::StatusOr<std::unique_ptr<FormatWriter>> WriteCombined(ByteSink& sink,
+                                                            const WriteRequest& request) {
+  return std::make_unique<RecordWriter>(
+      sink, request.indexed ? std::optional(request.metadata) : std::nullopt, request.limits);
+}
+
+constexpr Format kFormats[] = {
+    {.name = "safetensors",
+     .suffixes = {".safetensors"},
+     .recognize = ByHead<StartsLikeSafetensors>,
+     .read = ReadSafetensors,
+     .write = WriteSafetensors,
+     .is_found_in_folders = true,
+     .holds_metadata = true,
+     .lists_records_first = true},
+
+    {.name = "torch",
+     .suffixes = {".pt", ".pth", ".ckpt", "model.bin"},
+     .recognize = IsTorchFile,
+     .read = ReadTorch,
+     .is_found_in_folders = true,
+     .has_entries = true,
+     .holds_objects = true},
+
+    {.name = "pdparams",
+     .suffixes = {".pdparams"},
+     .recognize = ByHead<StartsLikePickle>,
+     .read = ReadPdparams,
+     .write = WritePdparams,
+     .is_found_in_folders = true,
+     .has_entries = true,
+     .holds_objects = true,
+     .has_paddle_layout = true},
+
+    {.name = "shards",
+     .suffixes = {kShardIndexSuffix},
+     .recognize = ByHead<StartsLikeShardIndex>,
+     .read = ReadShards,
+     .is_found_in_folders = true,
+     .has_entries = true},
+
+    {.name = "combined",
+     .recognize = [](const InputFile&) -> absl::StatusOr<bool> { return true; },
+     .write = WriteCombined,
+     .holds_any_record = true,
+     .holds_metadata = true},
+};
+
+}  // namespace
+
+std::span<const Format> AllFormats() { return kFormats; }
+
+}  // namespace loadcombine

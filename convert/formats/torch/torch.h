@@ -1,0 +1,11 @@
+// What torch.save writes: a zip archive, or the legacy stream of pickles.
+#pragma once
+
+#include "convert/formats/format.h"
+
+namespace loadcombine {
+
+absl::StatusOr<bool> IsTorchFile(const InputFile& file);
+absl::StatusOr<Checkpoint> ReadTorch(const InputFile& file, const OpenOptions& options);
+
+}  // namespace loadcombine
