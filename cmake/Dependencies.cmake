@@ -21,7 +21,7 @@ loadcombine_find_package(Eigen3::Eigen Eigen3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/Platform.cmake OPTIONAL)  # Installed: liburing, if it was used.
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+loadcombine_find_module(utf8proc REQUIRED libutf8proc)
 
 # The rest are required only by the parts that use them.
 foreach(part CONVERT TOKENIZER)
