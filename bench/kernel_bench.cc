@@ -15,7 +15,7 @@ namespace {
 
 using MakeWorkload = Workload (*)();
 
-// A workload as values, as bytes and as a file, which goes when the program ends.
+// A workload as values, as bytes and as a file, which is removed when the program ends.
 struct Fixture {
   explicit Fixture(MakeWorkload make)
       : values(make().value()),

@@ -33,7 +33,7 @@ std::size_t Setting(const char* name, std::size_t otherwise) {
   return text == nullptr ? otherwise : std::stoul(text);
 }
 
-// Whole chunks, untouched.
+// Allocates whole chunks, and touches no page.
 Memory Fresh(std::size_t bytes) {
   const std::size_t size = bytes + 2 * kChunk;
   void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -19,7 +19,7 @@ struct Outputs {
   explicit Outputs(std::size_t count) : values(count) {
     for (Output& value : values) pointers.push_back(&value);
   }
-  // Empties them when it dies.
+  // The result empties the outputs when it is destroyed.
   std::shared_ptr<void> Lease() {
     return {nullptr, [this](void*) {
               for (Output& value : values) value = Output();

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "core/cast/numbers.h"
+#include "core/status.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/load/run_reader.h"
 #include "serialize/model/index.h"
@@ -17,13 +18,13 @@ namespace {
 using Kind = Difference::Kind;
 
 // The type of a complex value's two parts.
-DataType PartOf(DataType dtype) {
+DataType ComponentType(DataType dtype) {
   if (dtype == DataType::kComplex64) return DataType::kFloat32;
   return dtype == DataType::kComplex128 ? DataType::kFloat64 : dtype;
 }
 
-std::uint64_t NumbersIn(const Record& record) {
-  return record.bytes / SizeOf(PartOf(record.dtype));
+std::uint64_t CountNumbers(const Record& record) {
+  return record.bytes / SizeOf(ComponentType(record.dtype));
 }
 
 // Wider than double where the platform has it, so that squares of float64 values do not overflow.
@@ -69,22 +70,22 @@ struct Norms {
 };
 
 // One model's side of the comparison of two payloads.
-class Side {
+class PayloadSide {
  public:
   static constexpr std::size_t kSliceNumbers = 1 << 17;
 
   absl::StatusOr<std::span<const std::byte>> Read(const Record& record, std::uint64_t first,
                                                   std::size_t count) {
-    const std::size_t size = SizeOf(PartOf(record.dtype));
+    const std::size_t size = SizeOf(ComponentType(record.dtype));
     bytes_.resize(count * size);
     LC_RETURN_IF_ERROR(reader_.Read(record, first * size, bytes_));
     return bytes_;
   }
 
-  // What was read last.
+  // The bytes of the last Read, as numbers.
   std::span<const Number> Numbers(DataType dtype) {
-    numbers_.resize(bytes_.size() / SizeOf(PartOf(dtype)));
-    ReadNumbers(PartOf(dtype), bytes_.data(), numbers_);
+    numbers_.resize(bytes_.size() / SizeOf(ComponentType(dtype)));
+    ReadNumbers(ComponentType(dtype), bytes_.data(), numbers_);
     return numbers_;
   }
 
@@ -112,7 +113,7 @@ class Comparer {
     }
   }
 
-  // Of a pipe, only the first record can tell whether there are names.
+  // `walked_has_names` is unknown for a pipe, whose first record then decides.
   absl::StatusOr<Comparison> Run(const Model& walked, std::optional<bool> walked_has_names) {
     std::size_t position = 0;
     const auto compare = [&](const Record& record) {
@@ -120,7 +121,7 @@ class Comparer {
         result_.by_position =
             !index_has_names_ || !walked_has_names.value_or(record.name.has_value());
       }
-      return Take(record, position++);
+      return PairAndCompare(record, position++);
     };
     LC_RETURN_IF_ERROR(WalkRecords(walked, compare).status());
     for (std::size_t i = 0; i < index_.size(); ++i) {
@@ -132,7 +133,7 @@ class Comparer {
  private:
   void Add(Difference difference) { result_.differences.push_back(std::move(difference)); }
 
-  absl::Status Take(const Record& record, std::size_t position) {
+  absl::Status PairAndCompare(const Record& record, std::size_t position) {
     if (!result_.by_position) {
       const auto found = positions_.find(KeyOf(record));
       position = found == positions_.end() ? index_.size() : found->second;
@@ -157,20 +158,23 @@ class Comparer {
     if (a.shape != b.shape) Add({Kind::kShape, key, ToString(a.shape), ToString(b.shape)});
     if (a.dtype != b.dtype) Add({Kind::kDtype, key, Cat(NameOf(a.dtype)), Cat(NameOf(b.dtype))});
     if (a.lod != b.lod || a.rows != b.rows || a.height != b.height) Add({Kind::kLoD, key});
-    return a.shape == b.shape && NumbersIn(a) == NumbersIn(b) ? CompareValues(a, b, key)
-                                                              : absl::OkStatus();
+    return a.shape == b.shape && CountNumbers(a) == CountNumbers(b) ? CompareValues(a, b, key)
+                                                                    : absl::OkStatus();
   }
 
   absl::Status CompareValues(const Record& a, const Record& b, const std::string& key) {
-    Difference values{.kind = Kind::kValues, .key = key, .total = NumbersIn(a)};
+    Difference values{.kind = Kind::kValues, .key = key, .total = CountNumbers(a)};
     Norms norms;
-    for (std::uint64_t done = 0; done < values.total; done += Side::kSliceNumbers) {
-      const std::size_t count = std::min<std::uint64_t>(Side::kSliceNumbers, values.total - done);
+    for (std::uint64_t done = 0; done < values.total; done += PayloadSide::kSliceNumbers) {
+      const std::size_t count =
+          std::min<std::uint64_t>(PayloadSide::kSliceNumbers, values.total - done);
       LC_ASSIGN_OR_RETURN(const auto first, first_.Read(a, done, count));
       LC_ASSIGN_OR_RETURN(const auto second, second_.Read(b, done, count));
       if (a.dtype == b.dtype && std::memcmp(first.data(), second.data(), first.size()) == 0)
         continue;
-      const std::span<const Number> of_a = first_.Numbers(a.dtype), of_b = second_.Numbers(b.dtype);
+
+      const std::span<const Number> of_a = first_.Numbers(a.dtype);
+      const std::span<const Number> of_b = second_.Numbers(b.dtype);
       CountDifferences(of_a, of_b, values);
       if (a.dtype != b.dtype) norms.Add(of_a, of_b);
     }
@@ -198,10 +202,12 @@ class Comparer {
   bool walks_first_;
   bool index_has_names_ = false;
   std::unordered_map<std::string, std::size_t> positions_;
-  Side first_, second_;
+  PayloadSide first_;
+  PayloadSide second_;
   Comparison result_;
 };
 
+// A pipe can be read only in order, so if one model is a pipe, that one is walked.
 absl::StatusOr<Comparison> WalkAndCompare(const Model& first, const Model& second) {
   const bool walks_first = CanSeek(second) || !CanSeek(first);
   const Model& walked = walks_first ? first : second;

@@ -1,5 +1,5 @@
-// Compiled with -mavx2, which is how xxHash chooses its code. It must use no inline function but
-// xxHash's static ones, or the linker could give other files an AVX2 copy.
+// Compiled with -mavx2, since xxHash picks its code at compile time. Use no inline function here
+// but xxHash's static ones, or the linker could give other files an AVX2 copy.
 #include "core/checksum.h"
 
 #define XXH_INLINE_ALL

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 
-#include "vocab/decode.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine {
@@ -27,6 +27,19 @@ wchar_t TakeCodePoint(std::string_view& bytes) {
   }
   bytes.remove_prefix(std::max<utf8proc_ssize_t>(length, 1));
   return static_cast<wchar_t>(c);
+}
+
+// The length of the "maximal subpart" at the start of invalid UTF-8: the longest prefix that more
+// bytes could have made valid, or else one byte.
+std::size_t MaximalSubpart(std::string_view bytes) {
+  for (std::size_t length = std::min<std::size_t>(3, bytes.size()); length > 1; --length) {
+    std::string completed(bytes.substr(0, length));
+    completed.resize(4, '\x80');
+    std::string_view rest = completed;
+    if (!IsEscapedByte(TakeCodePoint(rest)) && completed.size() - rest.size() > length)
+      return length;
+  }
+  return 1;
 }
 
 // These ranges cover every character that Unicode 14 to 18 added with a canonical decomposition or
@@ -54,7 +67,7 @@ int CombiningClass(wchar_t c) {
   return combining_class == 0 || IsInertInUnicode13(c) ? 0 : combining_class;
 }
 
-// Hangul syllables decompose by a rule, into letters that are no marks.
+// Hangul syllables decompose algorithmically, into letters that are not combining marks.
 bool IsHangulSyllable(wchar_t c) { return c >= 0xAC00 && c <= 0xD7A3; }
 
 // True for most characters: they have no decomposition, and no mark moves past them.
@@ -69,18 +82,23 @@ void AppendDecomposed(wchar_t c, std::wstring& out) {
   std::array<utf8proc_int32_t, 8> parts{};  // The longest canonical decomposition has four.
   const utf8proc_ssize_t count =
       utf8proc_decompose_char(c, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-  if (parts[0] == c || IsInertInUnicode13(c)) return out.push_back(c);
+  if (parts[0] == c || IsInertInUnicode13(c)) {
+    out.push_back(c);
+    return;
+  }
   for (utf8proc_ssize_t i = 0; i < count; ++i) out.push_back(static_cast<wchar_t>(parts[i]));
 }
 
-// utf8proc's own reordering knows the newer marks, and is quadratic in a run's length.
+// Canonical ordering: a stable sort of each run of marks by combining class. utf8proc's own knows
+// the newer marks, and is quadratic in a run's length.
 void OrderMarks(std::wstring& text) {
   const auto is_mark = [](wchar_t c) { return CombiningClass(c) != 0; };
   const auto by_class = [](wchar_t a, wchar_t b) { return CombiningClass(a) < CombiningClass(b); };
-  for (auto run = text.begin(); (run = std::find_if(run, text.end(), is_mark)) != text.end();) {
+  auto run = std::find_if(text.begin(), text.end(), is_mark);
+  while (run != text.end()) {
     const auto end = std::find_if_not(run + 1, text.end(), is_mark);
     if (!std::is_sorted(run, end, by_class)) std::stable_sort(run, end, by_class);
-    run = end;
+    run = std::find_if(end, text.end(), is_mark);
   }
 }
 
@@ -92,6 +110,25 @@ bool IsInvisible(wchar_t c) {
 
 }  // namespace
 
+std::optional<std::size_t> FindInvalidUtf8(std::string_view bytes) {
+  for (std::string_view rest = bytes; !rest.empty();) {
+    const std::size_t offset = bytes.size() - rest.size();
+    if (IsEscapedByte(TakeCodePoint(rest))) return offset;
+  }
+  return std::nullopt;
+}
+
+std::string WithValidUtf8(std::string_view bytes) {
+  std::string text;
+  while (const std::optional<std::size_t> invalid = FindInvalidUtf8(bytes)) {
+    text += bytes.substr(0, *invalid);
+    AppendUtf8(kReplacementCharacter, text);
+    bytes.remove_prefix(*invalid + MaximalSubpart(bytes.substr(*invalid)));
+  }
+  text += bytes;
+  return text;
+}
+
 void DecodeExactly(std::string_view bytes, std::wstring& out) {
   out.clear();
   while (!bytes.empty()) out.push_back(TakeCodePoint(bytes));
@@ -99,7 +136,7 @@ void DecodeExactly(std::string_view bytes, std::wstring& out) {
 
 bool DecodeToNfd(std::string_view utf8, std::wstring& out) {
   out.clear();
-  // One character's decomposition is in order, so it takes a second that starts with a mark.
+  // Each decomposition is in order, so only one that starts with a mark can break the order.
   bool may_be_out_of_order = false;
   while (!utf8.empty()) {
     const wchar_t c = TakeCodePoint(utf8);

@@ -1,4 +1,4 @@
-// Stepping through UTF-8. Unless a function says otherwise, its text must be valid.
+// Iterating over UTF-8. Unless a function says otherwise, its text must be valid.
 #pragma once
 
 #include <cstddef>
@@ -27,10 +27,10 @@ inline Character CharacterAt(std::string_view text, std::size_t at) {
   return {(lead & 0x07) << 18 | (p[1] & 0x3F) << 12 | (p[2] & 0x3F) << 6 | (p[3] & 0x3F), 4};
 }
 
-// The one that ends at `at`, which is above 0.
+// The character that ends at `at`, which is above 0.
 inline Character CharacterBefore(std::string_view text, std::size_t at) {
-  do --at;
-  while (IsContinuation(text[at]));
+  --at;
+  while (IsContinuation(text[at])) --at;
   return CharacterAt(text, at);
 }
 
@@ -54,15 +54,21 @@ inline void AppendUtf8(char32_t point, std::string& out) {
   out.append(bytes, WriteUtf8(point, bytes));
 }
 
-// These two take any bytes.
+// The next four take any bytes.
 
 // Where the first invalid sequence starts.
 std::optional<std::size_t> FindInvalidUtf8(std::string_view bytes);
 
-// With U+FFFD for each longest start of a sequence that does not go on, as Unicode advises.
+// Replaces each maximal subpart of an invalid sequence with U+FFFD, as Unicode recommends.
 std::string WithValidUtf8(std::string_view bytes);
 
-// Turns offsets in bytes into offsets in code points. A call costs the distance from the last.
+// ToWide and ToNfd for a caller that reuses its string. Each replaces what `out` held. DecodeToNfd
+// returns false if `utf8` is not valid.
+void DecodeExactly(std::string_view bytes, std::wstring& out);
+bool DecodeToNfd(std::string_view utf8, std::wstring& out);
+
+// Turns offsets in bytes into offsets in code points. A call takes time in proportion to the
+// distance from the previous offset.
 class CodePointCounter {
  public:
   explicit CodePointCounter(std::string_view text) : text_(text) {}

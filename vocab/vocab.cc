@@ -5,27 +5,32 @@
 #include <algorithm>
 #include <array>
 #include <memory_resource>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
 #include "loadcombine/vocab/unicode.h"
-#include "vocab/decode.h"
+#include "vocab/utf8.h"
 
 namespace loadcombine {
 namespace {
 
 using Reason = DroppedToken::Reason;
 
-constexpr std::size_t kTokensAtOnce = 16;
+constexpr std::size_t kPrefetchTokens = 16;
 
 // False for a token that the mode drops.
 bool MakeKey(std::string_view bytes, VocabMode mode, std::wstring& key) {
-  if (mode == VocabMode::kByteExact) return DecodeExactly(bytes, key), true;
+  if (mode == VocabMode::kByteExact) {
+    DecodeExactly(bytes, key);
+    return true;
+  }
   bytes = bytes.substr(0, bytes.find('\0'));
   return !bytes.empty() && DecodeToNfd(bytes, key);
 }
 
-bool Spells(std::string_view bytes, std::wstring_view key) { return ToWide(bytes) == key; }
+// Whether normalising left the token as it was.
+bool EqualsKey(std::string_view bytes, std::wstring_view key) { return ToWide(bytes) == key; }
 
 }  // namespace
 
@@ -34,7 +39,7 @@ std::string_view NameOf(Reason reason) {
   return reason == Reason::kInvalidUtf8 ? "invalid UTF-8" : "collision";
 }
 
-// Getting fresh pages is much of the time of a load, so the hash table holds only positions.
+// Page faults take much of the time of a load, so the hash table holds only positions.
 struct Vocab::Table {
   // Hashes and compares a position as the key of its entry.
   struct ByKey {
@@ -54,7 +59,7 @@ struct Vocab::Table {
 
   using Positions = absl::flat_hash_set<std::uint32_t, ByKey, ByKey>;
 
-  std::wstring_view Keep(std::wstring_view text) {
+  std::wstring_view CopyToStorage(std::wstring_view text) {
     wchar_t* copy = std::pmr::polymorphic_allocator<wchar_t>(&storage).allocate(
         std::max<std::size_t>(text.size(), 1));
     std::copy(text.begin(), text.end(), copy);
@@ -67,9 +72,10 @@ struct Vocab::Table {
                                       std::int32_t id) {
     if (entries.size() == UINT32_MAX) throw std::length_error("too many tokens");
     if (entries.size() == entries.capacity()) Reserve(2 * entries.size() + 1);
-    const std::wstring_view kept = Keep(key);
+    const std::wstring_view kept = CopyToStorage(key);
     const std::size_t spelling_start = spelling_text.size();
     spelling_text += spelling;
+
     const std::size_t size = entries.size();
     const std::size_t position = *positions.lazy_emplace(kept, [&](const auto& construct) {
       entries.push_back({kept, id});
@@ -84,16 +90,19 @@ struct Vocab::Table {
     const std::size_t spelling_start = spelling_text.size();
     const auto [position, is_new] = Insert(key, bytes, id);
     if (is_new) return;
-    const std::string_view rival = SpellingOf(position);
-    const bool wins = Spells(bytes, key) && !Spells(rival, key);
+
+    // On a collision, a token that equals its key replaces one that does not.
+    const std::string_view existing = SpellingOf(position);
+    const bool wins = EqualsKey(bytes, key) && !EqualsKey(existing, key);
     std::int32_t& kept_id = entries[position].id;
-    dropped.push_back({std::string(wins ? rival : bytes), wins ? kept_id : id, Reason::kCollision});
+    dropped.push_back(
+        {std::string(wins ? existing : bytes), wins ? kept_id : id, Reason::kCollision});
     if (!wins) return;
     spellings[position] = {spelling_start, bytes.size()};
     kept_id = id;
   }
 
-  void DropKeyless(const Token& token) {
+  void DropWithoutKey(const Token& token) {
     const bool is_empty = token.bytes.empty() || token.bytes.front() == '\0';
     dropped.push_back(
         {std::string(token.bytes), token.id, is_empty ? Reason::kEmpty : Reason::kInvalidUtf8});
@@ -123,7 +132,7 @@ struct Vocab::Table {
   std::vector<std::pair<std::size_t, std::size_t>> spellings;
   std::string spelling_text;
   std::vector<DroppedToken> dropped;
-  std::array<std::wstring, kTokensAtOnce> next_keys;  // Reused by Add.
+  std::array<std::wstring, kPrefetchTokens> next_keys;  // Reused by Add.
 };
 
 Vocab::Vocab() = default;
@@ -158,18 +167,22 @@ void Vocab::Add(std::string_view bytes, std::int32_t id) {
   Add({&token, 1});
 }
 
-// Each key's place in the table is a cache miss, so several are fetched at once.
+// Each key's slot in the table is a cache miss, so several are prefetched at once.
 void Vocab::Add(std::span<const Token> tokens) {
   Table& self = table();
-  std::array<bool, kTokensAtOnce> has_key{};
+  std::array<bool, kPrefetchTokens> has_key{};
   while (!tokens.empty()) {
-    const std::size_t count = std::min(tokens.size(), kTokensAtOnce);
+    const std::size_t count = std::min(tokens.size(), kPrefetchTokens);
     for (std::size_t i = 0; i < count; ++i) {
       has_key[i] = MakeKey(tokens[i].bytes, mode_, self.next_keys[i]);
       self.positions.prefetch(std::wstring_view(self.next_keys[i]));
     }
     for (std::size_t i = 0; i < count; ++i) {
-      has_key[i] ? self.Add(self.next_keys[i], tokens[i]) : self.DropKeyless(tokens[i]);
+      if (has_key[i]) {
+        self.Add(self.next_keys[i], tokens[i]);
+      } else {
+        self.DropWithoutKey(tokens[i]);
+      }
     }
     tokens = tokens.subspan(count);
   }

@@ -1,51 +1,107 @@
-// Where the chunks of a plan end up: in host memory, on a device, or only in checksums.
+// The destination seam: where a load's bytes end up, and what the caller gets for them.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
-#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <memory>
+#include <span>
+#include <string_view>
 #include <vector>
 
-#include "loadcombine/core/device.h"
-#include "serialize/load/piece_reader.h"
+#include "loadcombine/serialize/load.h"
+#include "serialize/load/plan.h"
+#include "serialize/load/run_reader.h"
+#include "serialize/load/strategy.h"
 
 namespace loadcombine {
 
-class Destination {
- public:
-  virtual ~Destination() = default;
+// Records that are planned and moved together: all of a load's, or one at a time from a stream.
+struct Batch {
+  std::size_t IndexOf(const Record& record) const { return &record - records.data(); }
+  Value& ValueOf(const Record& record) const { return values[IndexOf(record)]; }
 
-  // Called once, on the thread that started the load, while other workers may be in Fill already.
-  virtual absl::Status Start() { return absl::OkStatus(); }
-
-  // Different workers may call at once.
-  virtual absl::Status Fill(std::size_t worker, RunReader& reader, std::size_t chunk,
-                            std::span<const Piece> pieces) = 0;
-
-  // Waits until every byte has landed. Must be called after a failure too.
-  virtual absl::Status Finish() { return absl::OkStatus(); }
-
-  // How long Fill waited for pages, summed over the workers.
-  virtual std::chrono::nanoseconds page_time() const { return {}; }
-  virtual bool is_reload() const { return false; }
-
-  // One buffer for each transfer, after a success.
-  virtual std::vector<Buffer> TakeOutputs() = 0;
+  std::span<const Record> records;
+  std::span<Value> values;  // One for each record, in Loaded::values. They start uninitialised.
+  std::vector<const Record*> vocabs;
+  Plan plan;  // For the tensors that are not mapped.
 };
 
-// All three borrow the plan and the device's context.
+// One serves one load. For each batch the pipeline makes the calls below in their order, and the
+// batch lives from the first to the last. A failure ends the load, but Wait still follows Start.
+// All calls are on the thread that started the load, except Fill and TakeVocab.
+class Destination {
+ public:
+  // Borrows `options`.
+  explicit Destination(const LoadOptions& options) : options_(options) {}
+  virtual ~Destination() = default;
 
-// For a context whose place is the CPU: reads straight into the outputs.
-absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const LoadOptions& options,
-                                                             const Plan& plan);
+  // For each tensor. True if it was taken as a view of a mapping, and so needs no reading.
+  virtual absl::StatusOr<bool> TakeMapped(const Record& /*record*/, Value& /*value*/) {
+    return false;
+  }
 
-// For any other: reads into a ring of staging slots, and copies from there.
-std::unique_ptr<Destination> DeviceDestination(const Device& device, const Plan& plan,
-                                               std::size_t workers);
+  // How to lay out the other tensors.
+  virtual absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const = 0;
 
-// Keeps only the sum of each block, and gives those as the outputs. The plan must be aligned to
-// blocks, and the readers must check the records that have seals.
-absl::StatusOr<std::unique_ptr<Destination>> SumsDestination(const Plan& plan, std::size_t workers);
+  // What the batch adds to the load's host memory, for Limits::memory. The default counts the
+  // vocabularies.
+  virtual std::uint64_t HostBytes(const Batch& batch) const;
+
+  virtual std::size_t max_workers() const { return std::numeric_limits<std::size_t>::max(); }
+
+  // Allocates what must exist before any worker runs.
+  virtual absl::Status Reserve(const Batch& batch, std::size_t workers) = 0;
+
+  // Setup that may overlap with reading: other workers can be in Fill already.
+  virtual absl::Status Start(const Batch& /*batch*/) { return absl::OkStatus(); }
+
+  // Takes a vocabulary's stored entries. The default parses them into its value.
+  virtual absl::Status TakeVocab(const Batch& batch, const Record& record,
+                                 std::string_view entries);
+
+  // Reads a chunk with the worker's reader. Chunks start in rising order. Different workers call
+  // this and TakeVocab at once.
+  virtual absl::Status Fill(const Batch& batch, const Chunk& chunk, std::size_t worker,
+                            RunReader& reader) = 0;
+
+  // Returns when no write is in flight.
+  virtual absl::Status Wait() { return absl::OkStatus(); }
+
+  // Makes the batch's results, and frees its scratch memory.
+  virtual absl::Status CommitBatch(const Batch& batch) = 0;
+
+  // Once, after the last batch: adds the results that concern the whole load.
+  virtual void Commit(Loaded& /*loaded*/) {}
+
+ protected:
+  const LoadOptions& options() const { return options_; }
+
+ private:
+  const LoadOptions& options_;
+};
+
+// New tensors from a context whose place is the CPU. Reads go straight into them.
+std::unique_ptr<Destination> MakeHostDestination(const LoadOptions& options);
+
+// New tensors on any other device. Reads go into a ring of staging slots, and are copied from
+// there.
+std::unique_ptr<Destination> MakeDeviceDestination(const LoadOptions& options);
+
+// No tensors, only Loaded::digest. `options` must verify checksums, and neither slice nor cast.
+std::unique_ptr<Destination> MakeChecksumDestination(const LoadOptions& options);
+
+// Helpers for destinations.
+
+// Reads each piece to the host memory that `address_of` gives for it.
+absl::Status ReadChunk(const Chunk& chunk, RunReader& reader,
+                       absl::FunctionRef<std::byte*(const Piece&)> address_of);
+
+// Sets `value` to the record's tensor or SelectedRows, whose elements are in `buffer`.
+absl::Status SetTensorValue(const Record& record, DataType dtype, Buffer buffer, const Place& place,
+                            Value& value);
 
 }  // namespace loadcombine

@@ -1,16 +1,19 @@
-// The staging ring. Each worker owns two slots, and reads into one while the copy from the other is
-// in flight, so host memory depends on the number of workers and not on the model.
+// New tensors on a device, through a ring of staging slots. Each worker double-buffers: it reads
+// into one slot while the copy from the other is in flight. So host memory depends on the number of
+// workers, and not on the model.
 #include <atomic>
 #include <limits>
 #include <mutex>
+#include <utility>
 
 #include "core/status.h"
+#include "core/upload_policy.h"
 #include "serialize/load/destination.h"
 
 namespace loadcombine {
 namespace {
 
-// A stretch of the plan's image that has one allocation on the device.
+// A range of the plan's image that has one allocation on the device.
 struct Pack {
   const Transfer* first;
   std::uint64_t bytes;
@@ -21,19 +24,33 @@ struct Pack {
   }
 };
 
-// One call to the device. It spans the padding between the pieces that it joins.
+// One copy to the device. It includes the padding between the pieces that it joins.
 struct Upload {
   const Piece* first;
   std::byte* to;
   std::size_t output_bytes;
 };
 
-class Ring final : public Destination {
+class DeviceDestination final : public Destination {
  public:
-  Ring(const Device& device, const Plan& plan, std::size_t workers)
-      : device_(device), plan_(plan), lanes_(workers) {
-    const std::size_t pack_bytes = device.GetUploadPolicy().pack_bytes;
-    for (const Transfer& transfer : plan.transfers()) {
+  explicit DeviceDestination(const LoadOptions& options)
+      : Destination(options), device_(options.device) {}
+
+  absl::StatusOr<Layout> ChooseLayout(const Strategy& /*strategy*/) const override {
+    // What cudaMalloc gives, and so what GPU libraries and DLPack rely on.
+    constexpr std::size_t kAlignment = 256;
+    const UploadPolicy policy = device_.GetUploadPolicy();
+    LC_RETURN_IF_ERROR(CheckUploadPolicy(policy));
+    return Layout{policy.slot_bytes, kAlignment, policy.cast_on_device};
+  }
+
+  // Bounds the staging memory, whatever the caller asks for.
+  std::size_t max_workers() const override { return 32; }
+
+  // Groups neighbouring tensors into packs, greedily. Start allocates them.
+  absl::Status Reserve(const Batch& batch, std::size_t workers) override {
+    const std::size_t pack_bytes = device_.GetUploadPolicy().pack_bytes;
+    for (const Transfer& transfer : batch.plan.transfers()) {
       if (transfer.output_bytes > 0) {
         const std::uint64_t end = transfer.image_offset + transfer.output_bytes;
         if (packs_.empty() || end - packs_.back().first->image_offset > pack_bytes) {
@@ -43,78 +60,89 @@ class Ring final : public Destination {
       }
       pack_of_.push_back(packs_.size() - 1);  // Not used for an empty tensor.
     }
-  }
-
-  // Allocating can take a fair part of the time that sending does, so the two overlap.
-  absl::Status Start() override {
-    absl::Status status = WithoutExceptions([&] { return AllocatePacks(); });
-    if (!status.ok()) Announce(kFailed);
-    return status;
-  }
-
-  absl::Status Fill(std::size_t worker, RunReader& reader, std::size_t /*chunk*/,
-                    std::span<const Piece> pieces) override {
-    Lane& lane = lanes_[worker];
-    if (lane.filling.data() == nullptr) {
-      const auto turn = TakeTurn();
-      LC_ASSIGN_OR_RETURN(lane.filling, device_.AllocateStaging(plan_.slot_bytes()));
-    }
-    LC_RETURN_IF_ERROR(ReadPieces(reader, pieces, [&](const Piece& piece) {
-      return lane.filling.data() + piece.slot_offset;
-    }));
-    LC_RETURN_IF_ERROR(AwaitPack(pack_of_[pieces.back().tensor]));
-
-    const auto turn = TakeTurn();
-    if (lane.sent) LC_RETURN_IF_ERROR(lane.sent());
-    std::swap(lane.filling, lane.in_flight);
-    for (const Upload& upload : UploadsOf(pieces)) LC_RETURN_IF_ERROR(Send(lane.in_flight, upload));
-    LC_ASSIGN_OR_RETURN(lane.sent, device_.Mark());
+    allocated_ = 0;
+    slots_.resize(workers);
     return absl::OkStatus();
   }
 
-  absl::Status Finish() override { return packs_.empty() ? absl::OkStatus() : device_.Wait(); }
+  // Allocating can take a large part of the time that copying does, so the two overlap.
+  absl::Status Start(const Batch& batch) override {
+    absl::Status status = WithoutExceptions([&] { return AllocatePacks(batch.plan); });
+    if (!status.ok()) SetAllocated(kFailed);
+    return status;
+  }
 
-  std::vector<Buffer> TakeOutputs() override {
-    std::vector<Buffer> outputs(pack_of_.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const Transfer& transfer = plan_.transfers()[i];
-      if (transfer.output_bytes == 0) continue;
-      const Pack& pack = packs_[pack_of_[i]];
-      outputs[i] = pack.memory.Share(pack.AddressOf(transfer), transfer.output_bytes);
+  absl::Status Fill(const Batch& batch, const Chunk& chunk, std::size_t worker,
+                    RunReader& reader) override {
+    SlotPair& slots = slots_[worker];
+    if (slots.filling.data() == nullptr) {
+      const auto lock = LockDevice();
+      LC_ASSIGN_OR_RETURN(slots.filling, device_.AllocateStaging(batch.plan.slot_bytes()));
     }
-    return outputs;
+    LC_RETURN_IF_ERROR(ReadChunk(chunk, reader, [&](const Piece& piece) {
+      return slots.filling.data() + piece.slot_offset;
+    }));
+    LC_RETURN_IF_ERROR(AwaitPack(pack_of_[chunk.pieces.back().tensor]));
+
+    const auto lock = LockDevice();
+    if (slots.fence) LC_RETURN_IF_ERROR(slots.fence());
+    std::swap(slots.filling, slots.in_flight);
+    for (const Upload& upload : UploadsOf(chunk.pieces))
+      LC_RETURN_IF_ERROR(Send(slots.in_flight, upload));
+    LC_ASSIGN_OR_RETURN(slots.fence, device_.Mark());
+    return absl::OkStatus();
+  }
+
+  absl::Status Wait() override { return packs_.empty() ? absl::OkStatus() : device_.Wait(); }
+
+  absl::Status CommitBatch(const Batch& batch) override {
+    const Place place = device_.GetPlace();
+    for (std::size_t i = 0; i < pack_of_.size(); ++i) {
+      const Transfer& transfer = batch.plan.transfers()[i];
+      Buffer output;
+      if (transfer.output_bytes > 0) {
+        const Pack& pack = packs_[pack_of_[i]];
+        output = pack.memory.Share(pack.AddressOf(transfer), transfer.output_bytes);
+      }
+      LC_RETURN_IF_ERROR(SetTensorValue(*transfer.record, transfer.conversion.to(),
+                                        std::move(output), place, batch.ValueOf(*transfer.record)));
+    }
+    slots_.clear();
+    pack_of_.clear();
+    packs_.clear();
+    return absl::OkStatus();
   }
 
  private:
-  struct Lane {
+  struct SlotPair {
     Buffer filling;
     Buffer in_flight;
-    Fence sent;  // Passed when `in_flight` is free again.
+    Fence fence;  // Returns when `in_flight` is free again.
   };
 
   static constexpr std::size_t kFailed = std::numeric_limits<std::size_t>::max();
 
   // A context without fences is promised one call at a time.
-  std::unique_lock<std::mutex> TakeTurn() {
-    return device_.has_fences() ? std::unique_lock<std::mutex>() : std::unique_lock(turn_);
+  std::unique_lock<std::mutex> LockDevice() {
+    return device_.has_fences() ? std::unique_lock<std::mutex>() : std::unique_lock(mutex_);
   }
 
-  absl::Status AllocatePacks() {
+  absl::Status AllocatePacks(const Plan& plan) {
     for (Pack& pack : packs_) {
-      const auto turn = TakeTurn();
+      const auto lock = LockDevice();
       absl::StatusOr<Buffer> memory = device_.Allocate(pack.bytes);
       if (!memory.ok()) {
         return Annotate(Cat(Describe(*pack.first->record), ": the tensors take ",
-                            plan_.image_bytes(), " bytes in all"),
+                            plan.image_bytes(), " bytes in all"),
                         memory.status());
       }
       pack.memory = *std::move(memory);
-      Announce(allocated_ + 1);
+      SetAllocated(allocated_ + 1);
     }
     return absl::OkStatus();
   }
 
-  void Announce(std::size_t allocated) {
+  void SetAllocated(std::size_t allocated) {
     allocated_ = allocated;
     allocated_.notify_all();
   }
@@ -127,7 +155,7 @@ class Ring final : public Destination {
     return absl::CancelledError("an allocation failed");  // Start's own error comes first.
   }
 
-  // Neighbours travel together if they lie the same way in the slot as in their pack.
+  // Merges neighbouring pieces into one copy if they are spaced in the slot as in their pack.
   std::vector<Upload> UploadsOf(std::span<const Piece> pieces) const {
     std::vector<Upload> uploads;
     for (const Piece& piece : pieces) {
@@ -160,19 +188,17 @@ class Ring final : public Destination {
   }
 
   Device device_;
-  const Plan& plan_;
-  std::mutex turn_;
+  std::mutex mutex_;
   std::vector<Pack> packs_;
   std::vector<std::size_t> pack_of_;        // For each transfer.
   std::atomic<std::size_t> allocated_ = 0;  // How many packs have memory, or kFailed.
-  std::vector<Lane> lanes_;
+  std::vector<SlotPair> slots_;             // For each worker.
 };
 
 }  // namespace
 
-std::unique_ptr<Destination> DeviceDestination(const Device& device, const Plan& plan,
-                                               std::size_t workers) {
-  return std::make_unique<Ring>(device, plan, workers);
+std::unique_ptr<Destination> MakeDeviceDestination(const LoadOptions& options) {
+  return std::make_unique<DeviceDestination>(options);
 }
 
 }  // namespace loadcombine

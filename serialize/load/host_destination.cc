@@ -1,68 +1,127 @@
+// New tensors in host memory: parts of one arena, views of a mapped file, or a context's buffers.
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <utility>
+
 #include "core/memory/arena.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
+#include "serialize/format/runs.h"
 #include "serialize/load/destination.h"
 
 namespace loadcombine {
 namespace {
 
-class IntoOutputs final : public Destination {
+class HostDestination final : public Destination {
  public:
-  // `arena` is null if the outputs come from elsewhere.
-  IntoOutputs(std::vector<Buffer> outputs, std::shared_ptr<Arena> arena, std::size_t chunk_bytes)
-      : outputs_(std::move(outputs)), arena_(std::move(arena)), chunk_bytes_(chunk_bytes) {}
+  using Destination::Destination;
 
-  absl::Status Fill(std::size_t /*worker*/, RunReader& reader, std::size_t chunk,
-                    std::span<const Piece> pieces) override {
+  absl::StatusOr<bool> TakeMapped(const Record& record, Value& value) override {
+    if (options().mode != LoadMode::kMap || !options().device.is_cpu_context()) return false;
+    const absl::StatusOr<Conversion> conversion = ConversionFor(record.dtype, options());
+    if (!conversion.ok() || !conversion->is_copy()) return false;
+    std::optional<Buffer> view = ViewOf(record);
+    if (!view) return false;
+    LC_RETURN_IF_ERROR(SetTensorValue(record, record.dtype, *std::move(view), Place(), value));
+    return true;
+  }
+
+  absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const override {
+    return Layout{.slot_bytes = strategy.chunk_bytes,
+                  .matches_disk_alignment = strategy.method != ReadMethod::kBuffered,
+                  .small_chunk_bytes = strategy.small_chunk_bytes};
+  }
+
+  std::uint64_t HostBytes(const Batch& batch) const override {
+    return Destination::HostBytes(batch) + batch.plan.image_bytes();
+  }
+
+  absl::Status Reserve(const Batch& batch, std::size_t /*workers*/) override {
+    const Plan& plan = batch.plan;
+    if (options().device.is_cpu_context() && plan.image_bytes() > 0) {
+      auto created = Arena::Create(plan.image_bytes(), options().use_reload_history);
+      if (!created.ok())
+        return Annotate(plan.transfers()[0].record->source->name(), created.status());
+      arena_ = *std::move(created);
+      is_reload_ |= arena_->is_reload();
+    }
+
+    outputs_.reserve(plan.transfers().size());
+    for (const Transfer& transfer : plan.transfers()) {
+      absl::StatusOr<Buffer> output = Buffer();
+      if (transfer.output_bytes > 0) {
+        output = arena_ ? arena_->Take(transfer.image_offset, transfer.output_bytes)
+                        : options().device.Allocate(transfer.output_bytes);
+      }
+      if (!output.ok()) return Annotate(Describe(*transfer.record), output.status());
+      outputs_.push_back(*std::move(output));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Fill(const Batch& batch, const Chunk& chunk, std::size_t /*worker*/,
+                    RunReader& reader) override {
     if (arena_) {
       Stopwatch stopwatch;
-      LC_RETURN_IF_ERROR(arena_->Prepare(chunk * chunk_bytes_, chunk_bytes_));
+      LC_RETURN_IF_ERROR(arena_->Prepare(chunk.image_offset, batch.plan.chunk_bytes()));
       page_nanoseconds_ += stopwatch.Lap().count();
     }
-    return ReadPieces(reader, pieces, [&](const Piece& piece) {
+    return ReadChunk(chunk, reader, [&](const Piece& piece) {
       return outputs_[piece.tensor].data() + piece.output_offset;
     });
   }
 
-  std::chrono::nanoseconds page_time() const override {
-    return std::chrono::nanoseconds(page_nanoseconds_);
+  absl::Status CommitBatch(const Batch& batch) override {
+    const Place place = options().device.GetPlace();
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const Transfer& transfer = batch.plan.transfers()[i];
+      LC_RETURN_IF_ERROR(SetTensorValue(*transfer.record, transfer.conversion.to(),
+                                        std::move(outputs_[i]), place,
+                                        batch.ValueOf(*transfer.record)));
+    }
+    outputs_.clear();
+    arena_.reset();
+    return absl::OkStatus();
   }
 
-  bool is_reload() const override { return arena_ && arena_->is_reload(); }
-
-  std::vector<Buffer> TakeOutputs() override { return std::move(outputs_); }
+  void Commit(Loaded& loaded) override {
+    loaded.report.page_time = std::chrono::nanoseconds(page_nanoseconds_);
+    loaded.report.is_reload = is_reload_;
+  }
 
  private:
-  std::vector<Buffer> outputs_;
-  std::shared_ptr<Arena> arena_;
-  std::size_t chunk_bytes_;
+  // Nothing unless the bytes to load are contiguous, aligned, and in a source that can be mapped.
+  std::optional<Buffer> ViewOf(const Record& record) {
+    const std::uint64_t bytes = LoadedBytes(record);
+    const Runs runs(record);
+    if (bytes == 0 || !runs.is_contiguous()) return std::nullopt;
+    if (mapped_source_ != record.source.get()) {
+      mapped_source_ = record.source.get();
+      mapping_ = mapped_source_->Map();
+    }
+
+    const std::uint64_t offset = record.offset + runs.OffsetOf(0);
+    if (!mapping_ || offset + bytes > mapping_->size()) return std::nullopt;
+    std::byte* start = mapping_->data() + offset;
+    if (reinterpret_cast<std::uintptr_t>(start) % kBufferAlignment != 0) return std::nullopt;
+    return mapping_->Share(start, bytes);
+  }
+
+  // Each load has its own mappings, so that a write to its tensors shows in no other load's.
+  const ByteSource* mapped_source_ = nullptr;
+  std::optional<Buffer> mapping_;
+
+  std::shared_ptr<Arena> arena_;  // Null if the context allocates the outputs.
+  std::vector<Buffer> outputs_;   // One for each transfer.
   std::atomic<std::int64_t> page_nanoseconds_ = 0;
+  bool is_reload_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Destination>> HostDestination(const LoadOptions& options,
-                                                             const Plan& plan) {
-  const Device& device = options.device;
-  std::shared_ptr<Arena> arena;
-  if (device.is_cpu_context() && plan.image_bytes() > 0) {
-    auto created = Arena::Create(plan.image_bytes(), options.use_reload_history);
-    if (!created.ok())
-      return Annotate(plan.transfers()[0].record->source->name(), created.status());
-    arena = *std::move(created);
-  }
-  std::vector<Buffer> outputs;
-  outputs.reserve(plan.transfers().size());
-  for (const Transfer& transfer : plan.transfers()) {
-    absl::StatusOr<Buffer> output = Buffer();
-    if (transfer.output_bytes > 0) {
-      output = arena ? arena->Take(transfer.image_offset, transfer.output_bytes)
-                     : device.Allocate(transfer.output_bytes);
-    }
-    if (!output.ok()) return Annotate(Describe(*transfer.record), output.status());
-    outputs.push_back(*std::move(output));
-  }
-  return std::make_unique<IntoOutputs>(std::move(outputs), std::move(arena), plan.chunk_bytes());
+std::unique_ptr<Destination> MakeHostDestination(const LoadOptions& options) {
+  return std::make_unique<HostDestination>(options);
 }
 
 }  // namespace loadcombine

@@ -1,9 +1,21 @@
-// The pipeline's second step: lay the tensors out, and cut the work into even chunks.
+// Lays a load's tensors out, and cuts the work into equal chunks.
+//
+//   image    |a....| |b.............................| |c..|   The outputs end to end, each aligned.
+//   chunks   |0            |1            |2               |   Equal cuts. One is one thread's task.
+//   pieces   |a....| |b....|b............|b.........| |c..|   One tensor's part of one chunk.
+//   runs     |-----| |-|-|-|-|-|-|-|-|-|-|-|-|-|-|--| |---|   Contiguous in the source.
+//
+// Here b is a slice, so it has many runs. A long run is read straight to its place. Short or cast
+// ones pass through a thread's window, a buffer that one read fills for many runs: run_reader.h. A
+// destination that is not host memory stages each chunk in a slot.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,7 +28,7 @@ namespace loadcombine {
 // The cast that `options` ask for.
 absl::StatusOr<Conversion> ConversionFor(DataType stored, const LoadOptions& options);
 
-// One tensor's way from its source to its output.
+// How one tensor gets from its source to its output.
 struct Transfer {
   const Record* record;
   Conversion conversion;
@@ -37,20 +49,25 @@ struct Piece {
   std::size_t slot_offset;  // Where it goes if its chunk is staged.
 };
 
+struct Chunk {
+  std::uint64_t image_offset;
+  std::vector<Piece> pieces;  // In the order of the plan's records. Never empty.
+};
+
+// What a destination asks of a plan.
 struct Layout {
-  std::size_t slot_bytes = Arena::kBlockBytes;  // The room that one chunk may take in host memory.
+  std::size_t slot_bytes = Arena::kBlockBytes;  // The most host memory for one chunk.
   std::size_t alignment = kBufferAlignment;
   bool cast_on_device = false;
-  // Starts a large tensor as far into a disk block as it is in its file, if that is an aligned
-  // place.
-  bool mirrors_disk_blocks = false;
-  // In place of `slot_bytes`, if the image is small enough for an arena on the heap.
+  // Gives a large tensor the same offset within a disk block as in its file, if `alignment` allows.
+  // A direct read then lands it in place.
+  bool matches_disk_alignment = false;
+  // Replaces `slot_bytes` if the image is small enough for an arena on the heap.
   std::optional<std::size_t> small_chunk_bytes;
 };
 
-// The outputs are laid end to end, each aligned, in an "image", and chunks are cut from that image
-// with no regard to where tensors end. Work is then even however uneven the tensors are, and each
-// block of an arena is touched by one thread only.
+// Chunks ignore where tensors end. So the work is even however uneven the tensors are, and only one
+// thread touches each block of an arena.
 class Plan {
  public:
   // Borrows the records, which are not vocabularies.
@@ -63,17 +80,16 @@ class Plan {
   std::size_t chunk_count() const { return (image_bytes_ + chunk_bytes_ - 1) / chunk_bytes_; }
   // Enough to stage any chunk.
   std::size_t slot_bytes() const {
-    return std::min<std::uint64_t>(chunk_bytes_, image_bytes_) * spread_;
+    return std::min<std::uint64_t>(chunk_bytes_, image_bytes_) * slot_scale_;
   }
 
-  // In file order.
-  std::vector<Piece> PiecesOf(std::size_t chunk) const;
+  Chunk ChunkAt(std::size_t index) const;
 
  private:
   std::vector<Transfer> transfers_;
   std::uint64_t image_bytes_ = 0;
-  std::size_t chunk_bytes_ = 0;
-  std::size_t spread_ = 1;  // Bytes of a slot for each byte of the image.
+  std::size_t chunk_bytes_ = Arena::kBlockBytes;
+  std::size_t slot_scale_ = 1;  // Slot bytes per image byte: 2 if the device casts.
 };
 
 }  // namespace loadcombine

@@ -1,7 +1,13 @@
-// Gets stretches of payload into host memory, checked and cast in the same pass.
+// Reads ranges of payload into host memory, and verifies and casts them in the same pass.
 #pragma once
 
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "core/cast/cast.h"
 #include "loadcombine/core/buffer.h"
@@ -10,17 +16,19 @@
 
 namespace loadcombine {
 
+// When neighbouring runs share one read.
 struct ReadCoalescing {
-  std::size_t window_bytes;
-  std::size_t gap_bytes;  // Less than this between two runs is read too, to save a read.
+  std::size_t window_bytes;  // The largest such read.
+  std::size_t gap_bytes;     // A smaller gap between two runs is read through.
 };
 
 ReadCoalescing ReadCoalescingFor(const ByteSource& source, bool is_direct);
 
-// Fills `out` from `offset` in the record's source, with no check of sums. Errors name neither.
+// Fills `out` from `offset` in the record's source, without verifying checksums. Errors name
+// neither the source nor the record.
 absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<std::byte> out);
 
-// Whole elements, in stored bytes.
+// A contiguous range of whole elements in a payload. Sizes are as stored.
 struct Run {
   const Record* record;
   const Conversion* conversion;
@@ -30,7 +38,7 @@ struct Run {
 };
 
 // One for each thread. Long runs are read straight to where they belong. All others pass through a
-// window, which one read fills for many. The bytes that are checked are the very bytes delivered.
+// window, which one read fills for many. The bytes that are verified are the ones delivered.
 // Runs in rising order never make it read backwards, so it can serve a stream.
 class RunReader {
  public:
@@ -48,9 +56,9 @@ class RunReader {
   std::uint64_t overflows() const { return overflows_; }
 
  private:
-  // Bytes of one source, by their offsets in it.
+  // A range of offsets in one source.
   struct Extent {
-    bool Holds(const ByteSource* other, std::uint64_t offset) const {
+    bool Contains(const ByteSource* other, std::uint64_t offset) const {
       return source == other && offset >= begin && offset < end;
     }
 
@@ -59,10 +67,10 @@ class RunReader {
     std::uint64_t end = 0;
   };
 
-  bool Checks(const Record& record) const { return check_sums_ && record.seal != nullptr; }
+  bool Verifies(const Record& record) const { return check_sums_ && record.seal != nullptr; }
   const DirectFile* DirectFileOf(const Record& record) const;
   Extent ExtentFor(const Run& run, std::size_t bytes) const;
-  bool WantsWindow(const Run& run) const;
+  bool UsesWindow(const Run& run) const;
   std::size_t BytesInWindow(const Run& run) const;
 
   // Each serves the start of `run`, and returns how many bytes that was.
@@ -72,18 +80,18 @@ class RunReader {
 
   absl::Status FillWindow(const Run& run, std::span<const Run> later);
 
-  absl::Status ReadPostponed();
-  void ReadAroundCache(std::span<DirectRead> reads);
+  absl::Status ReadDeferred();
+  void ReadDirect(std::span<DirectRead> reads);
 
   bool check_sums_;
   bool use_io_uring_;
   std::uint64_t overflows_ = 0;
   const DirectFiles* direct_files_;
   std::optional<DirectReader> direct_;
-  std::vector<Run> postponed_;  // Direct reads wait for each other, to be in flight together.
+  std::vector<Run> deferred_;  // Direct reads are collected, and then submitted together.
   Buffer window_;
   Extent in_window_;
-  Extent checked_;  // Many short runs lie in one block, which is checked once.
+  Extent verified_;  // Many short runs can lie in one block, which is verified once.
 };
 
 }  // namespace loadcombine

@@ -1,9 +1,8 @@
 #include "serialize/load/selector.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -13,13 +12,16 @@ namespace {
 absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding) {
   const auto rank = static_cast<int>(record.shape.size());
   if (record.kind != RecordKind::kDense || axis < -rank || axis >= rank) {
-    return absl::OutOfRangeError(Cat(Describe(record), ": ",
-                                     record.kind == RecordKind::kDense
-                                         ? Cat("shape ", ToString(record.shape))
-                                         : Cat("a ", NameOf(record.kind)),
-                                     " has no axis ", axis, " to shard along"));
+    const std::string what = record.kind == RecordKind::kDense
+                                 ? Cat("shape ", ToString(record.shape))
+                                 : Cat("a ", NameOf(record.kind));
+    return WithErrorKind(ErrorKind::kMismatched,
+                         absl::OutOfRangeError(Cat(Describe(record), ": ", what, " has no axis ",
+                                                   axis, " to shard along")));
   }
   if (sharding.ranks == 1) return record;
+
+  // As numpy.array_split: the first size % ranks shards are one longer.
   std::vector<Range> ranges;
   for (const std::int64_t size : record.shape) ranges.push_back({0, size});
   Range& cut = ranges[axis < 0 ? axis + rank : axis];
@@ -33,7 +35,7 @@ absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding
 }  // namespace
 
 bool MatchesPattern(const std::string& pattern, const std::string& key) {
-  return pattern == key || fnmatch(pattern.c_str(), key.c_str(), FNM_NOESCAPE) == 0;
+  return pattern == key || MatchesGlob(pattern, key);
 }
 
 void Selector::Patterns::Add(const std::string& text) {
@@ -45,13 +47,13 @@ void Selector::Patterns::Add(const std::string& text) {
 
 std::optional<std::size_t> Selector::Patterns::Match(const std::string& key) {
   std::size_t first = texts_.size();
-  const auto note = [&](std::size_t position) {
+  const auto mark = [&](std::size_t position) {
     has_matched_[position] = true;
     first = std::min(first, position);
   };
-  for (auto [same, end] = by_text_.equal_range(key); same != end; ++same) note(same->second);
+  for (auto [same, end] = by_text_.equal_range(key); same != end; ++same) mark(same->second);
   for (const std::size_t position : with_wildcards_) {
-    if (MatchesPattern(*texts_[position], key)) note(position);
+    if (MatchesPattern(*texts_[position], key)) mark(position);
   }
   return first < texts_.size() ? std::optional(first) : std::nullopt;
 }
@@ -91,10 +93,13 @@ absl::Status Selector::CheckEveryPatternMatched() const {
   const std::string* pattern = only_.AnyUnmatched();
   if (pattern == nullptr) pattern = rules_.AnyUnmatched();
   if (pattern == nullptr) return absl::OkStatus();
-  const std::string problem = Cat("no record matches \"", Printable(*pattern), "\"");
-  if (!first_) return absl::NotFoundError(problem);
-  return absl::NotFoundError(Cat(first_->source->name(), ": ", problem, "; the first is \"",
-                                 Printable(KeyOf(*first_)), "\""));
+
+  std::string message = Cat("no record matches \"", Printable(*pattern), "\"");
+  if (first_) {
+    message = Cat(first_->source->name(), ": ", message, "; the first is \"",
+                  Printable(KeyOf(*first_)), "\"");
+  }
+  return WithErrorKind(ErrorKind::kMismatched, absl::NotFoundError(message));
 }
 
 absl::StatusOr<std::vector<Record>> Select(std::vector<Record> records,

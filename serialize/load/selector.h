@@ -1,13 +1,19 @@
 // Applies a selection one record at a time, as a stream needs it.
 #pragma once
 
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "loadcombine/serialize/selection.h"
 
 namespace loadcombine {
 
-// As selection.h describes it.
+// True if `pattern` equals `key`, or matches it as a glob.
 bool MatchesPattern(const std::string& pattern, const std::string& key);
 
 class Selector {
@@ -18,15 +24,15 @@ class Selector {
   // Nothing for a record that is not chosen.
   absl::StatusOr<std::optional<Record>> Apply(Record record);
 
-  // After the last record.
+  // Call after the last record.
   absl::Status CheckEveryPatternMatched() const;
 
  private:
-  // Looks names up, and tries only the real patterns, since a list may name every record.
+  // A list may name every record, so names are hashed, and only globs are tried one by one.
   class Patterns {
    public:
     void Add(const std::string& text);
-    // The position of the first that matches. All that do are remembered.
+    // The position of the first pattern that matches. All that match are marked.
     std::optional<std::size_t> Match(const std::string& key);
     const std::string* AnyUnmatched() const;
 

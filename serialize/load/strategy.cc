@@ -2,6 +2,8 @@
 #include "serialize/load/strategy.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <vector>
 
 #include "core/memory/arena.h"
 #include "core/platform/platform.h"
@@ -12,25 +14,25 @@ namespace {
 
 // Calculated, not measured: beyond this, memory bandwidth is the limit and page faults only
 // contend. Reads over a network get this many whatever the CPUs, since their threads mostly wait.
-constexpr std::size_t kMaxThreadsByDefault = 16;
+constexpr std::size_t kDefaultMaxThreads = 16;
 
 // The ocr cases: a second thread slows 0.5 MB down and speeds 4.7 MB up, if chunks are fine enough.
-constexpr std::size_t kMinBytesForThread = 1 << 20;
+constexpr std::size_t kMinBytesPerThread = 1 << 20;
 constexpr std::size_t kSmallChunkBytes = 512 << 10;
 
 // The ocr-cold cases: up to 11 MB the cache's read-ahead wins. The cold case: at 438 MB it loses.
 constexpr std::uint64_t kMinDirectBytes = 32 << 20;
 
-// The cold case: the disk must stay busy while some threads get pages or shift bytes. With io_uring
-// a thread has all the tensors of its chunk in flight at once.
+// The cold case: the disk must stay busy while some threads fault pages or move bytes. With
+// io_uring a thread has all the tensors of its chunk in flight at once.
 constexpr std::size_t kMinDirectThreads = 8;
 constexpr std::size_t kIoUringChunkBytes = 2 * Arena::kBlockBytes;
 
-std::size_t BusyThreads() { return std::min(UsableCpus(), kMaxThreadsByDefault); }
+std::size_t CpuBoundThreads() { return std::min(UsableCpus(), kDefaultMaxThreads); }
 
-// What matters of the tensors, found in one pass.
-struct Survey {
-  explicit Survey(std::span<const Record* const> tensors) {
+// What the choice needs to know about the tensors and their sources.
+struct SourceSummary {
+  explicit SourceSummary(std::span<const Record* const> tensors) {
     for (const Record* record : tensors) {
       bytes += LoadedBytes(*record);
       is_scattered = is_scattered || !Runs(*record).is_contiguous();
@@ -52,7 +54,7 @@ struct Survey {
   bool is_on_network = false;
 };
 
-// Looks at points that are spread evenly over the bytes to be loaded.
+// Samples the page cache at points spread evenly over the bytes to be loaded.
 bool IsMostlyUncached(std::span<const Record* const> tensors, std::uint64_t bytes) {
   constexpr std::size_t kSamples = 32;
   const std::uint64_t step = bytes / kSamples;
@@ -68,27 +70,29 @@ bool IsMostlyUncached(std::span<const Record* const> tensors, std::uint64_t byte
     }
     next -= size;
   }
+
   std::size_t uncached = 0;
   for (const auto& [descriptor, offsets] : samples) uncached += CountUncached(descriptor, offsets);
   return uncached > kSamples / 2;
 }
 
-struct Verdict {
+struct ReadChoice {
   bool is_direct;
   std::string_view reason;
 };
 
-Verdict Judge(std::span<const Record* const> tensors, const Survey& survey, LoadMode mode) {
+ReadChoice ChooseDirectOrBuffered(std::span<const Record* const> tensors,
+                                  const SourceSummary& summary, LoadMode mode) {
   if (tensors.empty()) return {false, "no tensor is copied"};
-  if (!survey.has_file) return {false, "the source is not one open file"};
+  if (!summary.has_file) return {false, "the source is not one open file"};
   if (mode == LoadMode::kDirect) return {true, "the mode is direct"};
   if (mode == LoadMode::kCopy) return {false, "the mode is copy"};
   if (mode == LoadMode::kMap) return {false, "the mode is map"};
-  if (survey.is_on_network) return {false, "the file is on a network mount"};
-  if (survey.bytes < kMinDirectBytes) return {false, "the load is small"};
+  if (summary.is_on_network) return {false, "the file is on a network mount"};
+  if (summary.bytes < kMinDirectBytes) return {false, "the load is small"};
   // Other ranks want the bytes in between, and the cache lets all of them share one read.
-  if (survey.is_scattered) return {false, "the slices are scattered"};
-  if (!IsMostlyUncached(tensors, survey.bytes)) return {false, "the file is cached"};
+  if (summary.is_scattered) return {false, "the slices are scattered"};
+  if (!IsMostlyUncached(tensors, summary.bytes)) return {false, "the file is cached"};
   return {true, "the file is not cached"};
 }
 
@@ -106,11 +110,11 @@ std::string_view ReasonWithoutIoUring(const LoadOptions& options) {
 
 Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t vocabs,
                         const LoadOptions& options) {
-  const Survey survey(tensors);
-  const Verdict verdict = Judge(tensors, survey, options.mode);
-  Strategy strategy{.reason = verdict.reason, .chunk_bytes = Arena::kBlockBytes};
-  if (verdict.is_direct) {
-    for (const ByteSource* source : survey.sources) {
+  const SourceSummary summary(tensors);
+  const ReadChoice choice = ChooseDirectOrBuffered(tensors, summary, options.mode);
+  Strategy strategy{.reason = choice.reason, .chunk_bytes = Arena::kBlockBytes};
+  if (choice.is_direct) {
+    for (const ByteSource* source : summary.sources) {
       if (auto file = DirectFile::Open(*source))
         strategy.direct_files.emplace(source, *std::move(file));
     }
@@ -118,17 +122,20 @@ Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t voca
   }
 
   if (!strategy.direct_files.empty()) {
-    const bool has_ring = ReadQueue(options.use_io_uring).is_asynchronous();
-    strategy.method = has_ring ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
-    strategy.max_threads = std::max(BusyThreads(), kMinDirectThreads);
-    if (has_ring) strategy.chunk_bytes = kIoUringChunkBytes;
-    if (!has_ring) strategy.reason = ReasonWithoutIoUring(options);
-  } else if (!survey.is_on_network) {
+    const bool has_io_uring = ReadQueue(options.use_io_uring).is_asynchronous();
+    strategy.method = has_io_uring ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
+    strategy.max_threads = std::max(CpuBoundThreads(), kMinDirectThreads);
+    if (has_io_uring) {
+      strategy.chunk_bytes = kIoUringChunkBytes;
+    } else {
+      strategy.reason = ReasonWithoutIoUring(options);
+    }
+  } else if (!summary.is_on_network) {
     strategy.small_chunk_bytes = kSmallChunkBytes;
-    const std::size_t worth = survey.bytes / kMinBytesForThread + vocabs;
-    strategy.max_threads = worth <= 1 ? 1 : std::min(worth, BusyThreads());
+    const std::size_t useful_threads = summary.bytes / kMinBytesPerThread + vocabs;
+    strategy.max_threads = useful_threads <= 1 ? 1 : std::min(useful_threads, CpuBoundThreads());
   }
-  if (survey.is_on_network) strategy.max_threads = kMaxThreadsByDefault;
+  if (summary.is_on_network) strategy.max_threads = kDefaultMaxThreads;
   if (options.threads > 0) strategy.max_threads = options.threads;
   return strategy;
 }

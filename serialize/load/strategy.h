@@ -1,6 +1,8 @@
-// Chooses how to read, by what it finds: the mount, the page cache, the size and the CPUs.
+// Chooses how to read, from the mount, the page cache, the size and the CPUs.
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -14,7 +16,7 @@ struct Strategy {
   std::string_view reason;
   DirectFiles direct_files;  // Empty for buffered reads.
   std::size_t max_threads = 1;
-  // For a load into host memory, as in Layout.
+  // The chunk sizes that suit reads straight into host memory. See Layout.
   std::size_t chunk_bytes = 0;
   std::optional<std::size_t> small_chunk_bytes;
 };

@@ -153,7 +153,7 @@ TEST_F(Concurrency, WhateverASourceThrowsOnAWorkerBecomesAnError) {
                     Code::kUnknown, {"threw"}));
 }
 
-// The sanitizers' own locks and quarantines are not safe across a fork, nor flat.
+// The sanitizers' own locks and quarantines are not fork-safe, and make memory grow.
 class Process : public Concurrency {
  protected:
   void SetUp() override {

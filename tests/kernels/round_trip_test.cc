@@ -12,7 +12,7 @@ struct Sample {
   std::vector<DataType> dtypes;
 };
 
-// Mostly small, with some sizes around the thresholds for bouncing and for chunks.
+// Mostly small, with some sizes around the thresholds for the read window and for chunks.
 Shape RandomShape(std::mt19937_64& random, DataType dtype) {
   if (random() % 6 == 0) {
     constexpr std::array<std::size_t, 4> kThresholds = {8 << 10, 256 << 10, 2 << 20, 3 << 20};

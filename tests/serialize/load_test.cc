@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "core/platform/platform.h"
+#include "serialize/load/pipeline.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {
@@ -302,6 +303,53 @@ TEST(Verify, ReadsEveryByteAndKeepsNoTensor) {
   EXPECT_GE(source->bytes_read, source->size());
   EXPECT_FALSE(std::get<DenseTensor>(loaded.values[0]).initialized());
   EXPECT_EQ(std::get<Vocab>(loaded.values[1]).dropped().size(), 1);
+}
+
+// Fills one string of the test's own for each tensor, and makes no tensor.
+class StringsDestination final : public Destination {
+ public:
+  using Destination::Destination;
+
+  absl::StatusOr<Layout> ChooseLayout(const Strategy& /*strategy*/) const override {
+    return Layout();
+  }
+  std::size_t max_workers() const override { return 2; }
+  absl::Status Reserve(const Batch& batch, std::size_t /*workers*/) override {
+    for (const Transfer& transfer : batch.plan.transfers())
+      strings.emplace_back(transfer.output_bytes, '\0');
+    return absl::OkStatus();
+  }
+  absl::Status Fill(const Batch& /*batch*/, const Chunk& chunk, std::size_t /*worker*/,
+                    RunReader& reader) override {
+    return ReadChunk(chunk, reader, [&](const Piece& piece) {
+      return reinterpret_cast<std::byte*>(&strings[committed + piece.tensor][piece.output_offset]);
+    });
+  }
+  absl::Status CommitBatch(const Batch& /*batch*/) override {
+    committed = strings.size();
+    return absl::OkStatus();
+  }
+
+  std::vector<std::string> strings;
+  std::size_t committed = 0;
+};
+
+TEST(Destination, ANewOneNeedsOnlyItsOwnClass) {
+  std::mt19937_64 random(2);
+  const std::vector<std::string> payloads = {"abc", RandomBytes(random, 7 << 20)};
+  const std::string file = DenseRecord(DataType::kInt8, {3}, payloads[0]) +
+                           VocabRecord({{"a", 1}}) +
+                           DenseRecord(DataType::kInt8, {7 << 20}, payloads[1]);
+  PipeBuffer pipe(file);
+  std::istream stream(&pipe);
+  for (const auto& source : {OpenMemory(file), OpenStream(stream).value()}) {
+    const LoadOptions options{.threads = 8};
+    StringsDestination destination(options);
+    const Loaded loaded = RunPipeline(Unnamed(source), options, destination).value();
+    EXPECT_TRUE(destination.strings == payloads);
+    EXPECT_EQ(std::get<Vocab>(loaded.values.at(1)).Find("a"), 1);
+    EXPECT_EQ(loaded.threads, source->size() ? 2 : 1);
+  }
 }
 
 TEST(Stream, ThatCannotSeekIsIndexedOnce) {

@@ -163,7 +163,7 @@ TEST_F(PartOfAModel, APipeGivesTheSameShards) {
               BytesOf(PositionsIn({16, 65536}, {{0, 16}, {43691, 65536}})));
 }
 
-TEST_F(PartOfAModel, ShardsThatCannotBeAreRefused) {
+TEST_F(PartOfAModel, ImpossibleShardsAreRefused) {
   const std::string file = FileOf(values_, index_);
   const auto load = [&](const Sharding& sharding) {
     return Load(Model{{{OpenMemory(file)}}}, {.selection = {.sharding = sharding}});
@@ -171,6 +171,9 @@ TEST_F(PartOfAModel, ShardsThatCannotBeAreRefused) {
   EXPECT_TRUE(Fails(load({2, 2}), Code::kInvalidArgument, {"no rank 2"}));
   EXPECT_TRUE(Fails(load({0, 2, {{"*", 1}}}), Code::kOutOfRange, {"layer[0].b", "no axis 1"}));
   EXPECT_TRUE(Fails(load({0, 2, {{"wise", 0}}}), Code::kNotFound, {"wise"}));
+  EXPECT_EQ(ErrorKindOf(load({2, 2}).status()), ErrorKind::kOther);
+  EXPECT_EQ(ErrorKindOf(load({0, 2, {{"*", 1}}}).status()), ErrorKind::kMismatched);
+  EXPECT_EQ(ErrorKindOf(load({0, 2, {{"wise", 0}}}).status()), ErrorKind::kMismatched);
 }
 
 TEST_F(PartOfAModel, ARemoteSourceGetsFewLargeReadsOnManyThreads) {

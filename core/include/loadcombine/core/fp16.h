@@ -11,7 +11,7 @@ enum class Fp16 : std::uint8_t {
   kOff,
   // Floating types only, rounded once as NumPy does. Other types pass through.
   kFloating,
-  // The kernels' rule, which is Paddle's: bool and integers too, all by way of float32, so that
+  // The kernels' rule, which is Paddle's: bool and integers too, all through float32, so that
   // float64 rounds twice. int8, uint16, uint32, uint64 and complex types are Unimplemented.
   kLikePaddle,
 };

@@ -11,8 +11,8 @@
 
 namespace loadcombine {
 
-// A pattern matches a record whose KeyOf it equals, or fits as a shell's pattern would: *, ? and
-// [...]. One that matches no record is NotFound, since it is most likely a slip.
+// A pattern matches a record if it equals the record's KeyOf, or matches that as a shell glob with
+// *, ? and [...]. A pattern that matches no record is NotFound, since it is probably a mistake.
 
 struct ShardRule {
   std::string pattern;
@@ -34,7 +34,8 @@ struct Selection {
   Sharding sharding;
 };
 
-// The chosen ones among `records`, in the same order and cut to the rank's shards.
+// The selected records, in the same order and cut to the rank's shards. Reads nothing, and is
+// thread-safe.
 absl::StatusOr<std::vector<Record>> Select(std::vector<Record> records, const Selection& selection);
 
 }  // namespace loadcombine

@@ -1,4 +1,4 @@
-// UTF-8, wide strings and NFD. Nothing here reads the locale or keeps state.
+// UTF-8, wide strings and NFD. Nothing here reads the locale, and all is thread-safe.
 #pragma once
 
 #include <optional>

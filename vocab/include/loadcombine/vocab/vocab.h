@@ -39,7 +39,7 @@ struct DroppedToken {
 // "empty", "invalid UTF-8" or "collision".
 std::string_view NameOf(DroppedToken::Reason reason);
 
-// Keys are wide strings, and iteration follows the order in which they first came. Const calls are
+// Keys are wide strings, and iteration follows the order of first insertion. Const calls are
 // safe from any number of threads. As a kernel's output, a Vocab is loaded in its own mode.
 class Vocab final : public ExtendedTensor {
  public:
@@ -63,8 +63,8 @@ class Vocab final : public ExtendedTensor {
 
   // Adds a token as a file spells it, or records it in dropped().
   //
-  // Of tokens that share a key, one that is spelt exactly as the key beats those that normalising
-  // changed; among equals the first stays. (Paddle leaves this to hash order.)
+  // Of tokens that share a key, one that is spelt exactly as the key replaces one that normalising
+  // changed; otherwise the first stays. (Paddle leaves this to hash order.)
   void Add(std::string_view bytes, std::int32_t id);
   // The same for each in turn, and about twice as fast for a large vocabulary.
   void Add(std::span<const Token> tokens);
