@@ -2,7 +2,7 @@
 loadcombine_add_library(text
   FOLDERS .
   PUBLIC loadcombine::convert
-  PRIVATE absl::function_ref simdjson::simdjson)
+  PRIVATE absl::function_ref absl::inlined_vector simdjson::simdjson)
 
 add_subdirectory(tagger)
 if(LOADCOMBINE_BUILD_TOKENIZER)

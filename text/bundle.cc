@@ -18,6 +18,7 @@ Bundle Bundle::Read(std::span<const Record> records, std::string_view prefix, Lo
     record.kind = RecordKind::kDense;
     chosen.push_back(std::move(record));
   }
+
   Loaded loaded = OrThrow(LoadRecords(std::move(chosen), {.mode = mode}, limits));
   for (std::size_t i = 0; i < loaded.values.size(); ++i) {
     bundle.Put(KeyOf(loaded.records[i]).substr(prefix.size()),
@@ -28,7 +29,7 @@ Bundle Bundle::Read(std::span<const Record> records, std::string_view prefix, Lo
 
 const DenseTensor& Bundle::Tensor(const std::string& name) const {
   const auto found = tensors_.find(name);
-  if (found == tensors_.end()) ThrowInvalid("the record ", name, " is missing");
+  if (found == tensors_.end()) ThrowMalformed("the record ", name, " is missing");
   return found->second;
 }
 
@@ -37,13 +38,13 @@ std::string_view Bundle::Bytes(const std::string& name) const {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-Trie Bundle::TrieIn(const std::string& name, std::size_t values) const {
+Trie Bundle::GetTrie(const std::string& name, std::size_t value_limit) const {
   const std::span<const std::int32_t> stored = Values<std::int32_t>(name);
   const std::span units(reinterpret_cast<const std::uint32_t*>(stored.data()), stored.size());
-  return WithContext(name, [&] { return OrThrow(Trie::Over(units, values)); });
+  return WithContext(name, [&] { return OrThrow(Trie::View(units, value_limit)); });
 }
 
-// As int32, since Paddle 2 has no uint32.
+// Stored as int32, because Paddle 2 has no uint32.
 void Bundle::PutTrie(const std::string& name, std::vector<Trie::Key> keys) {
   const std::vector<std::uint32_t> units = OrThrow(Trie::Build(std::move(keys)));
   Put(name, OrThrow(DenseTensor::FromBytes(DataType::kInt32, {std::ssize(units)},

@@ -3,14 +3,14 @@
 
 #include <map>
 
-#include "core/status.h"
 #include "loadcombine/convert/convert.h"
+#include "text/errors.h"
 #include "text/trie.h"
 
 namespace loadcombine {
 
-// Names leave the prefix out. A vocabulary is kept as its record's bytes, since parsing it into a
-// Vocab would take longer than all the rest. Copies share the tensors.
+// Names omit the prefix. A vocabulary stays as its record's raw bytes, because parsing it into a
+// Vocab would dominate the load time. Copies share the tensors.
 class Bundle {
  public:
   Bundle() = default;
@@ -22,16 +22,17 @@ class Bundle {
   bool empty() const { return tensors_.empty(); }
   bool Has(const std::string& name) const { return tensors_.contains(name); }
 
-  // These refuse what is missing or of another type.
+  // These throw if the record is missing or has another dtype.
   const DenseTensor& Tensor(const std::string& name) const;
   template <Element T>
   std::span<const T> Values(const std::string& name) const {
-    const DenseTensor& tensor = Tensor(name);
-    return WithContext(name, [&] { return OrThrow(tensor.values<T>()); });
+    const absl::StatusOr<std::span<const T>> values = Tensor(name).values<T>();
+    if (!values.ok()) Throw(WithErrorKind(ErrorKind::kDamaged, Annotate(name, values.status())));
+    return *values;
   }
   std::string_view Bytes(const std::string& name) const;
-  // Borrows the record. Its values must be below `values`.
-  Trie TrieIn(const std::string& name, std::size_t values) const;
+  // The trie borrows the record. Its values must be below `value_limit`.
+  Trie GetTrie(const std::string& name, std::size_t value_limit) const;
 
   void Put(const std::string& name, DenseTensor tensor) { tensors_[name] = std::move(tensor); }
   template <Element T>
@@ -40,14 +41,14 @@ class Bundle {
   }
   void PutBytes(const std::string& name, std::string_view bytes);
   void PutTrie(const std::string& name, std::vector<Trie::Key> keys);
-  // `entries` are those of a byte-exact vocabulary record.
+  // `entries` is the payload of a byte-exact vocabulary record.
   void PutVocab(const std::string& name, std::string_view entries, std::uint64_t count);
 
   Attachment ToAttachment(std::string_view prefix) const;
 
  private:
   std::map<std::string, DenseTensor> tensors_;
-  std::map<std::string, std::uint64_t> token_counts_;  // Of those that are vocabularies.
+  std::map<std::string, std::uint64_t> token_counts_;  // For the vocabulary records.
 };
 
 }  // namespace loadcombine

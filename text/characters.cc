@@ -7,7 +7,7 @@
 namespace loadcombine {
 namespace {
 
-// Holds until the next one starts.
+// The bits apply from `first` up to the start of the next span.
 struct PropertySpan {
   char32_t first;
   std::uint32_t bits;

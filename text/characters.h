@@ -1,4 +1,4 @@
-// Classes of characters, pinned so that ids do not change with the system's Unicode.
+// Unicode character properties, pinned so that token ids do not depend on the system's Unicode.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +9,12 @@
 
 namespace loadcombine {
 
-// scripts/tables/characters.py defines each, in this order.
+// scripts/tables/characters.py generates these bits, in this order.
 enum Property : std::uint32_t {
   kSpace = 1 << 0,
-  kLetter = 1 << 1,   // \p{L} and
-  kNumber = 1 << 2,   // \p{N} in a pattern.
-  kNumeric = 1 << 3,  // The same by a later Unicode.
+  kLetter = 1 << 1,   // \p{L} in a `tokenizers` regex.
+  kNumber = 1 << 2,   // \p{N} in a `tokenizers` regex.
+  kNumeric = 1 << 3,  // What the Digits pre-tokenizer splits at.
   kWordCharacter = 1 << 4,
   kBertControl = 1 << 5,
   kBertPunctuation = 1 << 6,
@@ -28,18 +28,18 @@ enum Property : std::uint32_t {
   kNotNfkc = 1 << 14,
   kHasCombiningClass = 1 << 15,
   kComposesBackward = 1 << 16,
-  kLateForNormalForms = 1 << 17,  // Newer than the normal forms in `tokenizers`.
+  kAfterUnicode9 = 1 << 17,  // Added after Unicode 9, so `tokenizers` skips it.
   kCased = 1 << 18,
   kCaseIgnorable = 1 << 19,
   kLowercase = 1 << 20,
   kUppercase = 1 << 21,
   kDecimalDigit = 1 << 22,
-  kLatestLetter = 1 << 23,  // \p{L} by the latest Unicode.
+  kLatestLetter = 1 << 23,  // \p{L} in the latest Unicode.
   kAfterUnicode14 = 1 << 24,
   kLatestNumber = 1 << 25,
 };
 
-// A handle to a table that is filled on first use. Make one before a loop, not in it.
+// Looks up Property bits in a table that is filled on first use. Construct it outside a hot loop.
 class Properties {
  public:
   Properties();
@@ -48,17 +48,17 @@ class Properties {
     return point < kFirstPlane ? first_plane_[point] : Search(point);
   }
 
-  // The first position from `at` on whose character has any of `mask`, or else the end.
+  // The first position from `at` on whose character has a bit of `mask`, or the text's size.
   std::size_t Find(std::string_view text, std::size_t at, std::uint32_t mask) const {
     return SkipWhile(text, at, [mask](std::uint32_t bits) { return (bits & mask) == 0; });
   }
 
-  // The first whose character has none.
+  // The first position from `at` on whose character has no bit of `mask`, or the text's size.
   std::size_t Skip(std::string_view text, std::size_t at, std::uint32_t mask) const {
     return SkipWhile(text, at, [mask](std::uint32_t bits) { return (bits & mask) != 0; });
   }
 
-  // The start of the run of such characters that ends at `at`.
+  // Like Skip, but backwards from `at`.
   std::size_t SkipBack(std::string_view text, std::size_t at, std::uint32_t mask) const;
 
  private:
@@ -78,7 +78,7 @@ class Properties {
   const std::uint32_t* first_plane_;
 };
 
-// One character for another, except that U+0130 also leaves a combining dot.
+// A lowercase mapping is one character, except that U+0130 also gives a combining dot.
 struct Lowercased {
   char32_t point;
   bool has_dot;
@@ -86,7 +86,7 @@ struct Lowercased {
 inline constexpr char32_t kCombiningDot = 0x307;
 Lowercased LowercaseOf(char32_t point);
 
-// As Python's str.lower has it: a capital sigma at `at` that ends a word becomes a final one.
+// Like Python's str.lower: a capital sigma that ends a word becomes a final sigma.
 Lowercased LowercaseInContext(std::string_view text, std::size_t at);
 
 }  // namespace loadcombine

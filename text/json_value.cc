@@ -1,6 +1,8 @@
 #include "text/json_value.h"
 
-#include <bit>
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
 #include <optional>
 
 #include "convert/json/json_reader.h"
@@ -8,140 +10,118 @@
 #include "serialize/diagnosis/diagnosis.h"
 
 namespace loadcombine {
-namespace {
 
-using DomElement = simdjson::dom::element;
-
-template <typename Element>
-DomElement Dom(Element element) {
-  return std::bit_cast<DomElement>(element);
-}
-
-// Values lie in the order of the text, so `wanted` is under the last child that is not after it.
-template <typename Element>
-std::string PathFrom(DomElement from, Element wanted) {
-  const auto index_of = [](DomElement each) { return std::bit_cast<Element>(each).index; };
-  std::string path;
-  while (index_of(from) != wanted.index) {
-    const DomElement parent = from;
-    std::string step;
-    if (simdjson::dom::object object; parent.get(object) == simdjson::SUCCESS) {
-      for (const auto [key, value] : object) {
-        if (index_of(value) > wanted.index) break;
-        from = value;
-        step = Cat(".", Printable(key));
-      }
-    } else {
-      std::size_t position = 0;
-      for (const DomElement item : simdjson::dom::array(parent)) {
-        if (index_of(item) > wanted.index) break;
-        from = item;
-        step = Cat("[", position++, "]");
-      }
-    }
-    path += step;
-  }
-  return path;
-}
-
-}  // namespace
-
-struct JsonValue::Document {
-  simdjson::dom::parser parser;
+// The values that one call took from `parent`. They share this, so a vocabulary's 250,000 entries
+// cost one allocation. The links give a path when an error needs one, and keep the parser alive.
+struct JsonValue::Siblings {
+  JsonValue parent;
+  absl::InlinedVector<simdjson::dom::element, 2> elements;  // Empty for a missing member.
+  std::optional<std::string> key;                           // Set by operator[].
 };
 
+auto JsonValue::element() const { return siblings_->elements[index_]; }
+
 JsonValue JsonValue::Parse(std::string_view text, std::string_view what) {
-  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowInvalid(*diagnosis);
-  const auto document = std::make_shared<Document>();
-  OrThrow(ParseJsonObject(document->parser, text, what));
-  JsonValue root;
-  root.document_ = document;
-  root.element_ = std::bit_cast<Element>(document->parser.doc.root());
-  return root;
+  if (const auto cause = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
+  const auto owner = std::make_shared<std::pair<simdjson::dom::parser, Siblings>>();
+  auto& [parser, root] = *owner;
+  OrThrow(ParseJsonObject(parser, text, what));
+  root.elements.push_back(parser.doc.root());
+  return {std::shared_ptr<const Siblings>(owner, &root), 0};
 }
 
 char JsonValue::Type() const {
-  if (document_ == nullptr || !missing_path_.empty()) return 'n';
-  return static_cast<char>(Dom(element_).type());
-}
-
-JsonValue JsonValue::Child(Element element) const {
-  JsonValue child;
-  child.document_ = document_;
-  child.element_ = element;
-  return child;
+  return siblings_ && !siblings_->elements.empty() ? static_cast<char>(element().type()) : 'n';
 }
 
 std::string JsonValue::Path() const {
-  const std::string path =
-      (document_ ? PathFrom(document_->parser.doc.root(), element_) : "") + missing_path_;
+  std::string path;
+  for (const JsonValue* at = this; at->siblings_; at = &at->siblings_->parent) {
+    const auto& [parent, elements, key] = *at->siblings_;
+    if (key) {
+      path = Cat(".", Printable(*key), path);
+    } else if (parent.is_object()) {
+      path = Cat(".", Printable(parent.Members()[at->index_].first), path);
+    } else if (parent.is_list()) {
+      path = Cat("[", at->index_, "]", path);
+    }
+  }
   return path.empty() ? "the object" : path.substr(1);
 }
 
 JsonValue JsonValue::operator[](std::string_view key) const {
   if (!is_null() && !is_object()) Reject("should be an object");
-  if (DomElement found; is_object() && Dom(element_)[key].get(found) == simdjson::SUCCESS)
-    return Child(std::bit_cast<Element>(found));
-  JsonValue missing = *this;
-  missing.missing_path_ += Cat(".", Printable(key));
-  return missing;
+  const auto member = std::make_shared<Siblings>(Siblings{*this, {}, std::string(key)});
+  simdjson::dom::element found;
+  if (is_object() && element()[key].get(found) == simdjson::SUCCESS)
+    member->elements.push_back(found);
+  return {member, 0};
 }
 
 std::vector<JsonValue> JsonValue::Items() const {
   if (is_null()) return {};
   if (!is_list()) Reject("should be a list");
-  const simdjson::dom::array list(Dom(element_));
+  const simdjson::dom::array list(element());
+  const auto children = std::make_shared<Siblings>(Siblings{*this});
   std::vector<JsonValue> items;
   items.reserve(list.size());
-  for (const DomElement item : list) items.push_back(Child(std::bit_cast<Element>(item)));
+  children->elements.reserve(list.size());
+  for (const simdjson::dom::element item : list) {
+    children->elements.push_back(item);
+    items.push_back({children, items.size()});
+  }
   return items;
 }
 
 std::vector<std::pair<std::string_view, JsonValue>> JsonValue::Members() const {
   if (is_null()) return {};
   if (!is_object()) Reject("should be an object");
-  const simdjson::dom::object object(Dom(element_));
+  const simdjson::dom::object object(element());
+  const auto children = std::make_shared<Siblings>(Siblings{*this});
   std::vector<std::pair<std::string_view, JsonValue>> members;
   members.reserve(object.size());
-  for (const auto [key, value] : object)
-    members.emplace_back(key, Child(std::bit_cast<Element>(value)));
+  children->elements.reserve(object.size());
+  for (const auto [key, value] : object) {
+    children->elements.push_back(value);
+    members.emplace_back(key, JsonValue(children, members.size()));
+  }
   return members;
 }
 
 std::string_view JsonValue::String() const {
   if (!is_string()) Reject(is_null() ? "is missing" : "should be a string");
-  return Dom(element_).get_string().value_unsafe();
+  return element().get_string().value_unsafe();
 }
 
 bool JsonValue::Bool() const {
   if (!is_bool()) Reject(is_null() ? "is missing" : "should be true or false");
-  return Dom(element_).get_bool().value_unsafe();
+  return element().get_bool().value_unsafe();
 }
 
 double JsonValue::Number() const {
   double number = 0;
   if (is_null()) Reject("is missing");
-  if (Dom(element_).get(number) != simdjson::SUCCESS) Reject("should be a number");
+  if (element().get(number) != simdjson::SUCCESS) Reject("should be a number");
   return number;
 }
 
 std::int32_t JsonValue::Count() const {
   std::int64_t number = 0;
   if (is_null()) Reject("is missing");
-  if (Dom(element_).get(number) != simdjson::SUCCESS || number < 0 ||
+  if (element().get(number) != simdjson::SUCCESS || number < 0 ||
       !std::in_range<std::int32_t>(number))
     Reject("should be a whole number from 0 to 2147483647");
   return static_cast<std::int32_t>(number);
 }
 
-std::size_t JsonValue::PlaceAmong(Choices choices) const {
+std::size_t JsonValue::IndexIn(Choices choices) const {
   const auto* found = std::ranges::find(choices, String());
   if (found != choices.end()) return found - choices.begin();
   std::string known;
   for (const std::string_view choice : choices) known += Cat(known.empty() ? "" : ", ", choice);
-  Reject("is \"", Printable(String()), "\", which is not supported; these are: ", known);
+  RejectUnsupported("is \"", Printable(String()), "\", which is not supported; these are: ", known);
 }
 
-std::string JsonValue::Text() const { return is_null() ? "null" : simdjson::minify(Dom(element_)); }
+std::string JsonValue::Text() const { return is_null() ? "null" : simdjson::minify(element()); }
 
 }  // namespace loadcombine

@@ -1,13 +1,14 @@
-// Reads a JSON description, and refuses whatever is missing or of another type by its path.
+// Reads a JSON description. A missing or mistyped value throws an error that gives its path.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "core/status.h"
+#include "text/errors.h"
 
 namespace loadcombine {
 
@@ -26,54 +27,56 @@ class JsonValue {
   bool is_object() const { return Type() == '{'; }
 
   JsonValue operator[](std::string_view key) const;
-  std::vector<JsonValue> Items() const;  // None for null.
+  std::vector<JsonValue> Items() const;  // Empty for null.
   std::vector<std::pair<std::string_view, JsonValue>> Members() const;
 
   std::string_view String() const;
   bool Bool() const;
   double Number() const;
-  // From 0 to 2^31 - 1, as every id, size and count is.
+  // An integer from 0 to 2^31 - 1: an id, a size or a count.
   std::int32_t Count() const;
 
-  std::string_view String(std::string_view absent) const { return is_null() ? absent : String(); }
-  bool Bool(bool absent) const { return is_null() ? absent : Bool(); }
-  std::int32_t Count(std::int32_t absent) const { return is_null() ? absent : Count(); }
+  std::string_view String(std::string_view fallback) const {
+    return is_null() ? fallback : String();
+  }
+  bool Bool(bool fallback) const { return is_null() ? fallback : Bool(); }
+  std::int32_t Count(std::int32_t fallback) const { return is_null() ? fallback : Count(); }
 
-  // The string, which must be one of `choices`, or its position among them.
+  // The string, or its index in `choices`. Any other string is unsupported.
   using Choices = std::initializer_list<std::string_view>;
-  std::string_view Among(Choices choices) const { return choices.begin()[PlaceAmong(choices)]; }
-  std::size_t PlaceAmong(Choices choices) const;
-  // For an enumeration in the order of `choices`, whose first is the default.
+  std::string_view OneOf(Choices choices) const { return choices.begin()[IndexIn(choices)]; }
+  std::size_t IndexIn(Choices choices) const;
+  // For an enum whose values are in the order of `choices`. Null gives the first.
   template <typename Enum>
   Enum As(Choices choices) const {
-    return static_cast<Enum>(is_null() ? 0 : PlaceAmong(choices));
+    return static_cast<Enum>(is_null() ? 0 : IndexIn(choices));
   }
 
-  // As JSON again.
+  // The value as minified JSON.
   std::string Text() const;
 
-  // Refuses with "model.vocab[3] " and then the words.
-  template <typename... Parts>
-  [[noreturn]] void Reject(const Parts&... parts) const {
-    ThrowInvalid(Path(), " ", parts...);
+  // These throw the value's path, such as "model.vocab[3]", followed by `parts`.
+  [[noreturn]] void Reject(const auto&... parts) const { ThrowMalformed(Path(), " ", parts...); }
+  [[noreturn]] void RejectUnsupported(const auto&... parts) const {
+    ThrowUnsupported(Path(), " ", parts...);
+  }
+  [[noreturn]] void RejectOverLimit(const auto&... parts) const {
+    ThrowOverLimit(Path(), " ", parts...);
   }
 
  private:
-  struct Document;
-  // simdjson's handle, kept opaque since its header takes seconds to compile.
-  struct Element {
-    const void* document = nullptr;
-    std::size_t index = 0;
-  };
+  // Only json_value.cc sees simdjson's types, because its header takes seconds to compile.
+  struct Siblings;
 
+  JsonValue(std::shared_ptr<const Siblings> siblings, std::size_t index)
+      : siblings_(std::move(siblings)), index_(index) {}
+
+  auto element() const;
   char Type() const;
-  JsonValue Child(Element element) const;
   std::string Path() const;
 
-  std::shared_ptr<const Document> document_;
-  Element element_;
-  // Of a missing member: `element_` is then the nearest value above it that exists.
-  std::string missing_path_;
+  std::shared_ptr<const Siblings> siblings_;
+  std::size_t index_ = 0;
 };
 
 }  // namespace loadcombine

@@ -12,23 +12,13 @@
 namespace loadcombine {
 namespace {
 
-constexpr std::size_t kEntryOverhead = sizeof(std::uint64_t) + sizeof(std::int32_t);
-
-template <typename T>
-T NumberAt(std::string_view bytes, std::size_t at) {
-  T number;
-  std::memcpy(&number, bytes.data() + at, sizeof number);
-  return number;
-}
-
-std::int64_t SumOfSums(std::span<const std::uint64_t> block_sums) {
+std::int64_t ChecksumOfBlockSums(std::span<const std::uint64_t> block_sums) {
   return static_cast<std::int64_t>(Xxh3(std::as_bytes(block_sums)));
 }
 
-std::vector<std::uint64_t> SumsOfEntries(std::string_view entries) {
-  std::vector<std::uint64_t> sums;
-  for (std::size_t at = 0; at < entries.size(); at += kChecksumBlockBytes)
-    sums.push_back(Xxh3(std::as_bytes(std::span(entries.substr(at, kChecksumBlockBytes)))));
+std::vector<std::uint64_t> BlockSumsOfEntries(std::string_view entries) {
+  std::vector<std::uint64_t> sums(BlockCount(entries.size()));
+  SumBlocks(std::as_bytes(std::span(entries)), sums.data());
   return sums;
 }
 
@@ -40,24 +30,24 @@ void Lexicon::Put(std::span<const Vocab::Token> tokens, const std::string& name,
   std::vector<Trie::Key> keys;
   for (const auto& [token, id] : tokens) {
     OrThrow(limits.Check(Limit::kToken, token.size()));
-    if (FindInvalidUtf8(token)) ThrowInvalid("the token with id ", id, " is not UTF-8");
-    if (id < 0 || std::cmp_greater(id, HighestIdFor(tokens.size()))) {
-      ThrowInvalid("\"", Printable(token), "\" has id ", id,
-                   ", which is far outside a vocabulary of ", Counted(tokens.size(), "token"));
+    if (FindInvalidUtf8(token)) ThrowMalformed("the token with id ", id, " is not UTF-8");
+    if (id < 0 || std::cmp_greater(id, MaxIdFor(tokens.size()))) {
+      ThrowMalformed("\"", Printable(token), "\" has id ", id,
+                     ", which is far outside a vocabulary of ", Counted(tokens.size(), "token"));
     }
     keys.push_back({token, static_cast<std::uint32_t>(id)});
   }
   bundle.PutTrie(name + "_trie", std::move(keys));
-  const Trie trie = bundle.TrieIn(name + "_trie", HighestIdFor(tokens.size()) + 1);
+  const Trie trie = bundle.GetTrie(name + "_trie", MaxIdFor(tokens.size()) + 1);
 
-  // A Vocab keeps the first of two equal tokens, so the one that is found goes first.
-  std::string entries, repeats;
+  // A Vocab keeps the first of two equal tokens, so the id that the trie gives is written first.
+  std::string entries, duplicates;
   for (const auto& [token, id] : tokens)
     AppendVocabEntry(token, id,
-                     trie.Find(token) == static_cast<std::uint32_t>(id) ? entries : repeats);
-  entries += repeats;
+                     trie.Find(token) == static_cast<std::uint32_t>(id) ? entries : duplicates);
+  entries += duplicates;
   bundle.PutVocab(name, entries, tokens.size());
-  bundle.Put(name + "_sum", std::vector{SumOfSums(SumsOfEntries(entries))});
+  bundle.Put(name + "_sum", std::vector{ChecksumOfBlockSums(BlockSumsOfEntries(entries))});
 }
 
 void Lexicon::Put(const Vocab& vocab, const std::string& name, const Limits& limits,
@@ -72,44 +62,43 @@ void Lexicon::Put(const Vocab& vocab, const std::string& name, const Limits& lim
 }
 
 Lexicon::Lexicon(const Bundle& bundle, const std::string& name)
-    : kept_entries_(bundle.Tensor(name).buffer()),
-      kept_units_(bundle.Tensor(name + "_trie").buffer()),
+    : entries_owner_(bundle.Tensor(name).buffer()),
+      trie_owner_(bundle.Tensor(name + "_trie").buffer()),
       entries_(bundle.Bytes(name)),
       trie_(Index(bundle, name)) {}
 
-void Lexicon::CheckIsCurrent(const Bundle& bundle, const std::string& name,
-                             std::span<const std::uint64_t> block_sums) {
+void Lexicon::CheckTrieMatches(const Bundle& bundle, const std::string& name,
+                               std::span<const std::uint64_t> block_sums) {
   const std::span<const std::int64_t> sum = bundle.Values<std::int64_t>(name + "_sum");
-  if (sum.size() != 1 || sum[0] != SumOfSums(block_sums))
-    ThrowInvalid("the record ", name,
-                 " has been replaced since it was indexed; store the whole again");
+  if (sum.size() != 1 || sum[0] != ChecksumOfBlockSums(block_sums))
+    ThrowMismatched("the record ", name,
+                    " has been replaced since it was indexed; store the whole again");
 }
 
 Trie Lexicon::Index(const Bundle& bundle, const std::string& name) {
-  CheckIsCurrent(bundle, name, SumsOfEntries(entries_));
-  if (!std::in_range<std::uint32_t>(entries_.size())) ThrowInvalid(name, " is larger than 4 GiB");
-  const std::size_t most_tokens = entries_.size() / kEntryOverhead;
-  starts_.reserve(most_tokens);
-  for (std::size_t at = 0; at < entries_.size();) {
-    const std::size_t left = entries_.size() - at;
-    if (left < kEntryOverhead || NumberAt<std::uint64_t>(entries_, at) > left - kEntryOverhead)
-      ThrowInvalid(name, " is not a vocabulary");
-    const std::size_t bytes = NumberAt<std::uint64_t>(entries_, at);
-    at += sizeof(std::uint64_t);
-    const auto id = NumberAt<std::uint32_t>(entries_, at + bytes);
-    if (id > HighestIdFor(most_tokens)) ThrowInvalid(name, " has an id that is far too high");
-    if (id >= starts_.size()) starts_.resize(id + 1);
-    starts_[id] = static_cast<std::uint32_t>(at);
-    longest_token_ = std::max(longest_token_, bytes);
-    at += bytes + sizeof id;
+  CheckTrieMatches(bundle, name, BlockSumsOfEntries(entries_));
+  if (!std::in_range<std::uint32_t>(entries_.size())) ThrowOverLimit(name, " is larger than 4 GiB");
+
+  const std::size_t max_tokens = entries_.size() / kMinVocabEntryBytes;
+  offsets_.reserve(max_tokens);
+  for (std::string_view rest = entries_; !rest.empty();) {
+    const std::optional<Vocab::Token> entry = TakeVocabEntry(rest);
+    if (!entry) ThrowMalformed(name, " is not a vocabulary");
+    const auto [token, signed_id] = *entry;
+    const auto id = static_cast<std::uint32_t>(signed_id);
+    if (id > MaxIdFor(max_tokens)) ThrowMalformed(name, " has an id that is far too high");
+    if (id >= offsets_.size()) offsets_.resize(id + 1);
+    offsets_[id] = static_cast<std::uint32_t>(token.data() - entries_.data());
+    longest_token_ = std::max(longest_token_, token.size());
   }
-  return bundle.TrieIn(name + "_trie", starts_.size());
+  return bundle.GetTrie(name + "_trie", offsets_.size());
 }
 
 std::optional<std::string_view> Lexicon::TokenOf(std::int64_t id) const {
-  if (id < 0 || id >= std::ssize(starts_) || starts_[id] == 0) return std::nullopt;
-  const std::size_t start = starts_[id];
-  return entries_.substr(start, NumberAt<std::uint64_t>(entries_, start - sizeof(std::uint64_t)));
+  if (id < 0 || id >= std::ssize(offsets_) || offsets_[id] == 0) return std::nullopt;
+  std::uint64_t length = 0;  // An entry has it just before the token.
+  std::memcpy(&length, entries_.data() + offsets_[id] - sizeof length, sizeof length);
+  return entries_.substr(offsets_[id], length);
 }
 
 }  // namespace loadcombine

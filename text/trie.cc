@@ -7,23 +7,24 @@
 
 namespace loadcombine {
 
-// Places nodes depth first, so that the units of one key tend to share cache lines.
+// Builds the double array: each node gets a base such that base ^ label is free for every child.
+// Nodes are placed depth first, so that the units of one key tend to share cache lines.
 class Trie::Builder {
  public:
   static constexpr std::uint32_t kBlock = 256;
 
-  // `keys` are sorted and all different.
+  // `keys` are sorted and unique.
   absl::StatusOr<std::vector<std::uint32_t>> Build(std::span<const Key> keys) && {
     AddBlock();
     Occupy(0);
-    std::vector<Branch> waiting = {{keys, 0, 0}};
+    std::vector<Branch> stack = {{keys, 0, 0}};
     std::vector<Branch> children;
-    while (!waiting.empty()) {
-      if (units_.size() >= kMaxUnits) return InvalidArgument("the tokens are too many to index");
-      const Branch branch = waiting.back();
-      waiting.pop_back();
+    while (!stack.empty()) {
+      if (units_.size() >= kMaxUnits) return OverLimit("too many tokens to index");
+      const Branch branch = stack.back();
+      stack.pop_back();
       Place(branch, children);
-      waiting.insert(waiting.end(), children.rbegin(), children.rend());
+      stack.insert(stack.end(), children.rbegin(), children.rend());
     }
     return std::move(units_);
   }
@@ -31,10 +32,10 @@ class Trie::Builder {
  private:
   static constexpr std::uint32_t kNearOffsets = 1U << 21;
   static constexpr std::uint32_t kMaxUnits = (1U << 29) - kBlock;
-  // How far back free units are looked for. Few are left beyond it.
+  // Only this many trailing units are searched for free ones. Few are free before them.
   static constexpr std::uint32_t kWindow = 4 * kBlock;
 
-  // The keys that share their first `depth` bytes, and the unit that those lead to.
+  // The keys that share their first `depth` bytes, and the unit that this prefix leads to.
   struct Branch {
     std::span<const Key> keys;
     std::size_t depth;
@@ -42,6 +43,7 @@ class Trie::Builder {
   };
 
   void Place(Branch branch, std::vector<Branch>& children) {
+    // Group the keys by their next byte. Label 0 holds the value of a key that ends here.
     auto [keys, depth, unit] = branch;
     const bool ends_key = !keys.empty() && keys[0].text.size() == depth;
     labels_.assign(ends_key ? 1 : 0, 0);
@@ -105,24 +107,24 @@ absl::StatusOr<std::vector<std::uint32_t>> Trie::Build(std::vector<Key> keys) {
   return Builder().Build(keys);
 }
 
-absl::StatusOr<Trie> Trie::Over(std::span<const std::uint32_t> units, std::size_t values) {
+absl::StatusOr<Trie> Trie::View(std::span<const std::uint32_t> units, std::size_t value_limit) {
   const auto size = static_cast<std::int32_t>(std::min<std::size_t>(units.size(), INT32_MAX));
-  const auto most = static_cast<std::int32_t>(std::min<std::size_t>(values, INT32_MAX));
-  const std::uint32_t never = values == 0 ? kEndsKey : 0;
+  const auto limit = static_cast<std::int32_t>(std::min<std::size_t>(value_limit, INT32_MAX));
+  const std::uint32_t forbidden_bits = value_limit == 0 ? kEndsKey : 0;
   std::uint32_t is_bad = size == 0 || size % Builder::kBlock != 0 || units[0] >= kIsValue ? 1 : 0;
-  // With no branch, so that it is vectorised: this is much of the work of starting from a file.
+  // Branch-free so that it vectorises, because this loop is much of a stored tokenizer's load time.
   for (std::int32_t i = 0; i < size; ++i) {
     const std::uint32_t is_value = -(units[i] >> 31), unit = units[i] & ~is_value;
     const std::uint32_t near = unit >> 10, is_far = -(unit >> 9 & 1);
     const auto children = static_cast<std::int32_t>(i ^ ((near & ~is_far) | (near << 8 & is_far)));
     const auto value = static_cast<std::int32_t>((units[i] & ~kIsValue) | ~is_value);
-    is_bad |= (children >= size) | (value >= most) | (unit & never);
+    is_bad |= (children >= size) | (value >= limit) | (unit & forbidden_bits);
   }
   if (is_bad != 0) return DataLoss("the trie is damaged: it points outside itself");
   return Trie(units);
 }
 
-bool Trie::EachKeyHasAValue() const {
+bool Trie::EveryKeyHasValue() const {
   for (std::uint32_t i = 0; i < units_.size(); ++i) {
     const std::uint32_t unit = units_[i];
     if ((unit & (kIsValue | kEndsKey)) == kEndsKey && units_[i ^ OffsetOf(unit)] < kIsValue)

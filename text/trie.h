@@ -1,4 +1,4 @@
-// A double-array trie from UTF-8 strings to numbers, which can be used straight from a file.
+// A double-array trie from UTF-8 strings to integers. It can be used in place from a file.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -11,25 +11,25 @@
 
 namespace loadcombine {
 
-// The units are laid out as in SentencePiece's character maps, so one reader serves those too.
-// docs/stored-tokenizers.md describes them.
+// The units have the layout of darts-clone, as SentencePiece's character maps do, so this reads
+// those too. docs/stored-tokenizers.md specifies it.
 class Trie {
  public:
   struct Key {
-    std::string_view text;  // Without the byte 0xFF, which stands for NUL.
+    std::string_view text;  // Must not contain 0xFF, which is the label for NUL.
     std::uint32_t value;    // Below 2^31.
   };
 
-  // Of keys with one text, the last stays.
+  // Among duplicate keys, the last wins.
   static absl::StatusOr<std::vector<std::uint32_t>> Build(std::vector<Key> keys);
 
-  // Borrows `units`, once it is sure that no walk leaves them and all values are below `values`.
-  static absl::StatusOr<Trie> Over(std::span<const std::uint32_t> units, std::size_t values);
+  // Borrows `units`, after checking that all offsets are in range and all values below the limit.
+  static absl::StatusOr<Trie> View(std::span<const std::uint32_t> units, std::size_t value_limit);
 
-  // The end of a prefix that some key has.
+  // The state after matching a prefix of some key.
   class Node {
    public:
-    // False, with no change, if no key goes on so.
+    // Moves to the child for `byte`. Returns false, and stays, if there is none.
     bool Follow(char byte) {
       const std::uint32_t label = LabelOf(byte);
       const std::uint32_t at = children_ ^ label;
@@ -41,7 +41,7 @@ class Trie {
     }
 
     bool ends_key() const { return ends_key_; }
-    // Only where a key ends. 0 if a damaged trie has no value there.
+    // Requires ends_key(). Gives 0 if a damaged trie has no value there.
     std::uint32_t value() const {
       const std::uint32_t unit = units_[children_];
       return unit & -(unit >> 31) & ~kIsValue;
@@ -62,8 +62,8 @@ class Trie {
     std::uint32_t value = 0;
   };
 
-  // A closer check, for units that another reader will use too.
-  bool EachKeyHasAValue() const;
+  // A stricter check, for units that the SentencePiece library will read too.
+  bool EveryKeyHasValue() const;
 
   Node root() const { return Node(units_.data()); }
 
@@ -79,8 +79,8 @@ class Trie {
     return node && node->ends_key() ? std::optional(node->value()) : std::nullopt;
   }
 
-  // The longest start of `text` that completes a key from `node` on.
-  static Match Longest(Node node, std::string_view text) {
+  // The longest prefix of `text` that leads from `node` to the end of a key.
+  static Match LongestMatch(Node node, std::string_view text) {
     Node best = node;
     std::size_t bytes = 0;
     for (std::size_t i = 0; i < text.size() && node.Follow(text[i]); ++i) {

@@ -20,7 +20,7 @@ LOWER = normalizers.Lowercase().normalize_str
 
 
 def matches(pattern: str) -> Test:
-    """By today's Unicode."""
+    """Tests a character against the latest Unicode that `regex` knows."""
     compiled = regex.compile(pattern)
     return lambda c: compiled.match(c)
 

@@ -41,6 +41,18 @@ TEST_P(TextModels, AStoredTokenizer) {
   Loop([&] { return Encode(path); }, 2 * 5);
 }
 
+TEST_P(TextModels, PackingATokenizer) {
+  const std::filesystem::path path = LOADCOMBINE_GOLDEN "/bpe-v1.pdiparams";
+  const auto pack = [&] {
+    const absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Load(path);
+    if (!tokenizer.ok()) return tokenizer.status();
+    const absl::StatusOr<Attachment> packed = tokenizer->Pack();
+    if (packed.ok()) count_ = packed->records.size();
+    return packed.status();
+  };
+  Loop(pack, 5);  // The settings, the lexicon's three records, and the merges.
+}
+
 TEST_P(TextModels, ATagger) {
   const std::filesystem::path path = LOADCOMBINE_GOLDEN "/tagger-v1.pdiparams";
   const auto tag = [&] {

@@ -12,7 +12,7 @@
 #include "loadcombine/tokenizer/registry.h"
 #include "serialize/io/memory_source.h"
 #include "tests/fuzz/fuzzer.h"
-#include "text/tokenizer/steps/pinyin.h"
+#include "text/tokenizer/steps/normalizers.h"
 #include "text/tokenizer/yaml.h"
 #include "vocab/utf8.h"
 
@@ -143,7 +143,7 @@ void ConditionerFiles(std::string_view input) {
     Bundle tables;
     text::PutPinyinTables(characters, phrases, tables);
     text::Editors editors;
-    editors.set_ceiling(1 << 20);
+    editors.set_max_bytes(1 << 20);
     const std::string given = WithValidUtf8(input);
     Expect(!FindInvalidUtf8(text::PinyinStep(tables)({given}, editors).bytes), "pinyin is UTF-8");
   }));

@@ -156,7 +156,7 @@ def test_wrong_and_mismatched_packs(command, tmp_path):
     )
     assert "slovnet pack, and not navec's" in refusal("convert", ner, out, "--navec", ner)
     loadcombine.save({"w": np.ones(1)}, tmp_path / "model")
-    assert "no exported tagger" in refusal("tag", tmp_path / "model", "да")
+    assert "not an exported tagger" in refusal("tag", tmp_path / "model", "да")
 
     members = members_of(ner)
     model = members["model.json"]

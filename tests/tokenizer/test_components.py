@@ -227,12 +227,12 @@ def test_post_processors(processor, few_strings):
         (
             "pre_tokenizer",
             {"type": "Split", "pattern": {"Regex": r"\p{L"}},
-            "no regular expression",
+            "is not a valid regular expression",
         ),
         (
             "pre_tokenizer",
             {"type": "Split", "pattern": {"Regex": "(a"}},
-            "is no regular expression",
+            "is not a valid regular expression",
         ),
         ("model", {"type": "Mamba", "vocab": {}}, 'model.type is "Mamba"'),
         ("model", {"vocab": {"a": 0}, "merges": ["a b"]}, r'model.merges\[0\] needs "b"'),

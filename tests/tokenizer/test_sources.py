@@ -276,7 +276,7 @@ def test_a_pad_token_that_was_added_keeps_its_role(tmp_path):
 
 def test_options_that_cannot_apply_and_ids_that_collide_are_refused():
     for option in ({"lowercase": False}, {"vocabulary": "words"}):
-        with pytest.raises(loadcombine.Error, match=r"has its own rules for case|is no model"):
+        with pytest.raises(loadcombine.Error, match=r"has its own rules for case|is not a model"):
             Tokenizer.load(hub_file(hub.BERT), **option)
     description = json.loads(hub_file(hub.BERT).read_text())
     description["added_tokens"].append({"id": 7592, "content": "<e>"})

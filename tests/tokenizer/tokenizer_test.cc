@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "loadcombine/core/error.h"
 #include "loadcombine/tagger/tagger.h"
 #include "loadcombine/tokenizer/registry.h"
 #include "tests/support/support.h"
@@ -50,6 +51,41 @@ TEST(Tokenizer, TheCacheNeverChangesAnId) {
   std::jthread other(compare, 1);
   compare(2);
   compare(3);
+}
+
+template <typename T>
+void ExpectKind(const absl::StatusOr<T>& result, ErrorKind kind, const std::string& message) {
+  EXPECT_TRUE(Fails(result, Code::kInvalidArgument, {message}));
+  EXPECT_EQ(NameOf(ErrorKindOf(result.status())), NameOf(kind)) << result.status();
+}
+
+TEST(Tokenizer, ErrorsHaveTheirKinds) {
+  const auto load = [](const std::string& member) {
+    const std::string json =
+        R"({"model": {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}, )" + member + "}";
+    return Tokenizer::Load(OpenMemory(json));
+  };
+  ASSERT_OK(load(R"("decoder": null)"));
+  ExpectKind(load(R"("decoder")"), ErrorKind::kDamaged, "not a JSON object");
+  ExpectKind(load(R"("decoder": {"type": 1})"), ErrorKind::kDamaged, "decoder.type should be");
+  ExpectKind(load(R"("decoder": {"type": "CTC"})"), ErrorKind::kUnsupported, "CTC");
+  ExpectKind(load(R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}})"),
+             ErrorKind::kUnsupported, "&& inside a class");
+  ExpectKind(load(R"("added_tokens": [{"id": 0, "content": "b"}])"), ErrorKind::kMismatched,
+             "which another token has");
+  ExpectKind(load(R"("added_tokens": [{"id": 1, "content": ")" + std::string(4097, 'b') + "\"}]"),
+             ErrorKind::kOverLimit, "longer than 4096 bytes");
+
+  ExpectKind(TokenizerSettings::Parse("a: [b"), ErrorKind::kDamaged, "is not YAML");
+  ExpectKind(TokenizerSettings::Parse("a: &b [c]\nd: *b"), ErrorKind::kUnsupported, "aliases");
+  ExpectKind(Tagger::Load(LOADCOMBINE_GOLDEN "/bpe-v1.pdiparams"), ErrorKind::kMismatched,
+             "exported tagger");
+  EXPECT_EQ(ErrorKindOf(Tokenizer::Load(TempFolder().path()).status()), ErrorKind::kMissing);
+
+  // A caller's own mistakes have no kind.
+  ExpectKind(SmallBert().Encode("\xFF"), ErrorKind::kOther, "not UTF-8");
+  ExpectKind(Tokenizer::Load(LOADCOMBINE_GOLDEN "/bpe-v1.pdiparams", {.lowercase = true}),
+             ErrorKind::kOther, "its own rules for case");
 }
 
 TEST(Registry, BuildsAClassOfOnesOwnFromItsTemplate) {

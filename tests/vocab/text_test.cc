@@ -1,8 +1,11 @@
-// The trie, and the helpers for UTF-8 and character classes.
+// The trie, JSON, and the helpers for UTF-8 and character classes.
+#include <cmath>
 #include <map>
 
+#include "convert/json/json.h"
 #include "tests/support/support.h"
 #include "text/characters.h"
+#include "text/json_value.h"
 #include "text/trie.h"
 
 namespace loadcombine {
@@ -24,35 +27,35 @@ TEST(Trie, AgreesWithAMap) {
     keys.push_back({text, expected[text] = keys.size()});
   }
   const std::vector<std::uint32_t> units = Trie::Build(keys).value();
-  const Trie trie = Trie::Over(units, keys.size()).value();
-  EXPECT_TRUE(trie.EachKeyHasAValue());
+  const Trie trie = Trie::View(units, keys.size()).value();
+  EXPECT_TRUE(trie.EveryKeyHasValue());
   for (int i = 0; i < 20'000; ++i) {
     const std::string text = any_text();
     ASSERT_EQ(trie.Find(text),
               expected.contains(text) ? std::optional(expected[text]) : std::nullopt);
     std::size_t longest = text.size();
     while (!expected.contains(text.substr(0, longest))) --longest;
-    ASSERT_EQ(Trie::Longest(trie.root(), text).bytes, longest);
+    ASSERT_EQ(Trie::LongestMatch(trie.root(), text).bytes, longest);
   }
 }
 
 TEST(Trie, RefusesUnitsThatPointOutside) {
   const std::vector<std::uint32_t> none = Trie::Build({}).value();
-  EXPECT_EQ(Trie::Over(none, 0)->Find("a"), std::nullopt);
+  EXPECT_EQ(Trie::View(none, 0)->Find("a"), std::nullopt);
   const std::vector<std::uint32_t> units = Trie::Build({{"ab", 7}}).value();
-  EXPECT_FALSE(Trie::Over(units, 7).ok());
-  EXPECT_FALSE(Trie::Over({}, 8).ok());
-  EXPECT_FALSE(Trie::Over(std::span(units).first(255), 8).ok());
+  EXPECT_FALSE(Trie::View(units, 7).ok());
+  EXPECT_FALSE(Trie::View({}, 8).ok());
+  EXPECT_FALSE(Trie::View(std::span(units).first(255), 8).ok());
   for (const std::uint32_t root : {256U << 10, 1U << 10 | 1U << 9, 1U << 31}) {
     std::vector<std::uint32_t> damaged = units;
     damaged[0] = root;
-    EXPECT_FALSE(Trie::Over(damaged, 8).ok());
+    EXPECT_FALSE(Trie::View(damaged, 8).ok());
   }
   std::vector<std::uint32_t> without_value = units;
   std::ranges::replace(without_value, 1U << 31 | 7, 99);
-  EXPECT_EQ(Trie::Over(without_value, 8)->Find("ab"), 0);
-  EXPECT_FALSE(Trie::Over(without_value, 8)->EachKeyHasAValue());
-  EXPECT_FALSE(Trie::Over(without_value, 0).ok());
+  EXPECT_EQ(Trie::View(without_value, 8)->Find("ab"), 0);
+  EXPECT_FALSE(Trie::View(without_value, 8)->EveryKeyHasValue());
+  EXPECT_FALSE(Trie::View(without_value, 0).ok());
 }
 
 // As Python's bytes.decode(errors="replace") has them.
@@ -106,6 +109,34 @@ TEST(Characters, Lowercase) {
   }
   EXPECT_EQ(Properties().Find("1 𐐀", 0, kLetter), 2);
   EXPECT_EQ(Properties().Find("1 ", 0, kLetter), 2);
+}
+
+// As Python's json.dumps writes them, after bytes.decode(errors="replace").
+TEST(JsonWriter, EqualsPythons) {
+  const Json::Members members = {{"z\"", std::string_view("\\\n\x01\x7Fé😀\xFF.\xE4\xB8")},
+                                 {"a", std::vector{0.1 + 0.2, 1.0, 1e-7, -2.5e300}},
+                                 {"", std::vector{UINT64_MAX}},
+                                 {"empty", Json::Object({})}};
+  EXPECT_EQ(Json::Object(members).text(),
+            R"({"z\"": "\\\n\u0001\u007f\u00e9\ud83d\ude00\ufffd.\ufffd", )"
+            R"("a": [0.30000000000000004, 1.0, 1e-07, -2.5e+300], )"
+            R"("": [18446744073709551615], "empty": {}})");
+  EXPECT_EQ(Json(std::vector<double>{NAN, HUGE_VAL}).text(), "[null, null]");
+}
+
+TEST(JsonValue, ErrorsGiveThePath) {
+  const auto error_of = [](const JsonValue& value) {
+    return std::string(WithoutExceptions([&] { value.String(); }).message());
+  };
+  // Each value outlives the root that it came from.
+  const auto root = [] { return JsonValue::Parse(R"({"a": [0, {"b": 0, "c": [0]}]})", "this"); };
+  EXPECT_EQ(error_of(root()), "the object should be a string");
+  EXPECT_EQ(error_of(root()["a"].Items()[0]), "a[0] should be a string");
+  const JsonValue deep = root()["a"].Items()[1].Members()[1].second.Items()[0];
+  EXPECT_EQ(error_of(deep), "a[1].c[0] should be a string");
+  const JsonValue missing = root()["a"].Items()[1][std::string(20, 'x')]["y"];
+  EXPECT_EQ(error_of(missing), "a[1].xxxxxxxxxxxxxxxxxxxx.y is missing");
+  EXPECT_EQ(error_of(JsonValue()["x"]), "x is missing");
 }
 
 }  // namespace

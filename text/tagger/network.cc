@@ -12,21 +12,22 @@ Labels LabelsIn(const Lexicon& names) {
   Labels labels{names.size()};
   for (std::int32_t id = 0; id < std::ssize(names); ++id) {
     const std::string_view name = names.TokenOf(id).value_or("");
-    if (name.empty() || FindInvalidUtf8(name)) ThrowInvalid("label ", id, " has no name in UTF-8");
+    if (name.empty() || FindInvalidUtf8(name))
+      ThrowMalformed("label ", id, " has no name in UTF-8");
     if (name == kPadItem && std::exchange(labels.pad, id))
-      ThrowInvalid("two labels are ", kPadItem);
+      ThrowMalformed("two labels are ", kPadItem);
   }
-  if (labels.count < (labels.pad ? 2 : 1)) ThrowInvalid("there is no label to choose");
+  if (labels.count < (labels.pad ? 2 : 1)) ThrowMalformed("there is no label to choose");
   return labels;
 }
 
 std::int32_t UnknownWordIn(const Trie& words) {
   const std::optional<std::uint32_t> id = words.Find("<unk>");
-  if (!id) ThrowInvalid("the vocabulary of words has no <unk>");
+  if (!id) ThrowMalformed("the vocabulary of words has no <unk>");
   return static_cast<std::int32_t>(*id);
 }
 
-// B- opens a span, any I- extends an open one, and all else closes it.
+// BIO decoding: B- opens a span, any I- extends an open one, and any other label closes it.
 std::vector<Entity> EntitiesOf(std::span<const TaggedWord> words) {
   std::vector<Entity> entities;
   bool is_open = false;
@@ -49,7 +50,7 @@ std::vector<Entity> EntitiesOf(std::span<const TaggedWord> words) {
 Network::Network(TaggerKind kind, std::size_t layers, std::size_t words, Bundle records)
     : kind_(kind),
       weights_(std::move(records)),
-      words_(weights_.records().TrieIn(Cat(kWordsRecord, "_trie"), words)),
+      words_(weights_.records().GetTrie(Cat(kWordsRecord, "_trie"), words)),
       labels_(weights_.records(), kLabelsRecord),
       shapes_(Lexicon(weights_.records(), kShapesRecord)),
       unknown_word_(UnknownWordIn(words_)),
@@ -94,11 +95,11 @@ void Network::Label(std::span<const Input> inputs, std::span<Tagged> results) co
   for (Tagged& result : results) {
     const auto count = static_cast<Eigen::Index>(result.words.size());
     if (count == 0) continue;
-    const std::vector<Choice> choices =
-        head_->Choose(Rows(features.row(row).data(), count, features.cols()));
+    const std::vector<Prediction> predictions =
+        head_->Predict(Rows(features.row(row).data(), count, features.cols()));
     for (Eigen::Index i = 0; i < count; ++i) {
-      result.words[i].label = labels_.TokenOf(choices[i].label).value_or("");
-      result.words[i].head = choices[i].head;
+      result.words[i].label = labels_.TokenOf(predictions[i].label).value_or("");
+      result.words[i].head = predictions[i].head;
     }
     if (kind_ == TaggerKind::kEntities) result.entities = EntitiesOf(result.words);
     row += count + static_cast<Eigen::Index>(encoder_.gap());

@@ -1,19 +1,19 @@
 // A whole tagger: from the words of some sentences to their labels.
 #pragma once
 
-#include "text/tagger/heads.h"
+#include "text/tagger/layers.h"
 #include "text/tagger/shapes.h"
 
 namespace loadcombine::tagging {
 
 class Network {
  public:
-  // Of the lexicon of `words` words, `records` need hold only the trie.
+  // `words` is the vocabulary's size. Of that lexicon, `records` need hold only the trie.
   Network(TaggerKind kind, std::size_t layers, std::size_t words, Bundle records);
 
   TaggerKind kind() const { return kind_; }
 
-  // Adds a sentence to `inputs`, which starts empty. No word is empty, and all are UTF-8.
+  // Appends a sentence and a gap to `inputs`. Words must be non-empty UTF-8.
   void AddSentence(std::span<const std::string_view> words, std::vector<Input>& inputs) const;
 
   // Fills in the labels of those sentences, whose words are in `results` already.

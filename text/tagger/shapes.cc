@@ -1,16 +1,23 @@
 #include "text/tagger/shapes.h"
 
 #include "text/characters.h"
-#include "text/tagger/letters.h"
 
 namespace loadcombine::tagging {
 namespace {
 
-constexpr auto kOutlines =
+constexpr auto kCaseNames =
     std::to_array<std::string_view>({"X", "x", "XX", "xx", "Xx", "Xx-Xx", "OTHER"});
-enum Outline : std::uint8_t { kCapital, kSmall, kCapitals, kSmalls, kTitle, kTwoTitles, kMixed };
+enum Casing : std::uint8_t {
+  kOneUpper,
+  kOneLower,
+  kAllUpper,
+  kAllLower,
+  kTitle,
+  kTwoTitles,
+  kMixed
+};
 
-// Whether it has cased letters, and all of them are of that case.
+// Whether `text` has cased letters, and all of them are in `letter_case`.
 bool IsAllIn(Property letter_case, std::string_view text) {
   const Properties properties;
   bool has_any = false;
@@ -29,11 +36,11 @@ bool IsTitle(std::string_view word) {
   return IsAllIn(kUppercase, word.substr(0, first)) && IsAllIn(kLowercase, word.substr(first));
 }
 
-Outline OutlineOf(std::string_view word) {
+Casing CasingOf(std::string_view word) {
   const bool is_upper = IsAllIn(kUppercase, word);
-  if (CharacterAt(word, 0).bytes == word.size()) return is_upper ? kCapital : kSmall;
-  if (is_upper) return kCapitals;
-  if (IsAllIn(kLowercase, word)) return kSmalls;
+  if (CharacterAt(word, 0).bytes == word.size()) return is_upper ? kOneUpper : kOneLower;
+  if (is_upper) return kAllUpper;
+  if (IsAllIn(kLowercase, word)) return kAllLower;
   if (IsTitle(word)) return kTitle;
   const std::size_t hyphen = word.find('-');
   return hyphen != word.npos && IsTitle(word.substr(0, hyphen)) && IsTitle(word.substr(hyphen + 1))
@@ -50,31 +57,33 @@ bool StartsWithNumber(std::string_view word) {
 
 Shapes::Shapes(Lexicon names)
     : names_(std::move(names)),
-      russian_(OutlinesOf("RU")),
-      latin_(OutlinesOf("EN")),
-      number_(Needed("NUM")),
-      marks_(Needed("PUNCT_OTHER")),
-      other_(Needed("OTHER")) {}
+      russian_(CaseIdsOf("RU")),
+      latin_(CaseIdsOf("EN")),
+      number_(RequiredId("NUM")),
+      punctuation_(RequiredId("PUNCT_OTHER")),
+      other_(RequiredId("OTHER")) {}
 
-std::int32_t Shapes::Needed(const std::string& name) const {
+std::int32_t Shapes::RequiredId(const std::string& name) const {
   const std::optional<std::int32_t> id = names_.IdOf(name);
-  if (!id) ThrowInvalid("the vocabulary of shapes has no ", name);
+  if (!id) ThrowMalformed("the vocabulary of shapes has no ", name);
   return *id;
 }
 
-Shapes::Outlines Shapes::OutlinesOf(std::string_view alphabet) const {
-  Outlines ids{};
-  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = Needed(Cat(alphabet, "_", kOutlines[i]));
+Shapes::CaseIds Shapes::CaseIdsOf(std::string_view alphabet) const {
+  CaseIds ids{};
+  for (std::size_t i = 0; i < ids.size(); ++i)
+    ids[i] = RequiredId(Cat(alphabet, "_", kCaseNames[i]));
   return ids;
 }
 
 std::int32_t Shapes::IdOf(std::string_view word) const {
   const Character first = CharacterAt(word, 0);
-  if (IsRussian(first.point)) return russian_[OutlineOf(word)];
-  if (IsLatin(first.point)) return latin_[OutlineOf(word)];
+  if (IsRussian(first.point)) return russian_[CasingOf(word)];
+  if (IsLatin(first.point)) return latin_[CasingOf(word)];
   if (StartsWithNumber(word)) return number_;
   const std::optional<std::int32_t> mark = names_.IdOf(Cat("PUNCT_", word.substr(0, first.bytes)));
-  return !mark ? other_ : first.bytes == word.size() ? *mark : marks_;
+  if (!mark) return other_;
+  return first.bytes == word.size() ? *mark : punctuation_;
 }
 
 }  // namespace loadcombine::tagging

@@ -1,4 +1,4 @@
-// A word's shape, such as RU_Xx or NUM, which tells a tagger what lowercasing hides.
+// A word's shape, such as RU_Xx or NUM: a feature that keeps what lowercasing removes.
 #pragma once
 
 #include <array>
@@ -7,9 +7,19 @@
 
 namespace loadcombine::tagging {
 
+// The alphabets of razdel and slovnet. Both match case-insensitively, which admits a few rare
+// letters that fold into the usual ranges.
+inline bool IsRussian(char32_t c) {
+  return (c >= U'А' && c <= U'я') || c == U'ё' || c == U'Ё' || (c >= 0x1C80 && c <= 0x1C86);
+}
+
+inline bool IsLatin(char32_t c) {
+  return (c | 0x20) - 'a' < 26 || c == U'İ' || c == U'ı' || c == U'ſ' || c == 0x212A;
+}
+
 class Shapes {
  public:
-  // Refuses a list that lacks any shape that a word can have.
+  // Throws if `names` lacks a shape that a word can have.
   explicit Shapes(Lexicon names);
 
   // `word` is not empty.
@@ -17,14 +27,14 @@ class Shapes {
   std::size_t size() const { return names_.size(); }
 
  private:
-  using Outlines = std::array<std::int32_t, 7>;
+  using CaseIds = std::array<std::int32_t, 7>;
 
-  std::int32_t Needed(const std::string& name) const;
-  Outlines OutlinesOf(std::string_view alphabet) const;
+  std::int32_t RequiredId(const std::string& name) const;
+  CaseIds CaseIdsOf(std::string_view alphabet) const;
 
   Lexicon names_;
-  Outlines russian_, latin_;
-  std::int32_t number_, marks_, other_;
+  CaseIds russian_, latin_;
+  std::int32_t number_, punctuation_, other_;
 };
 
 }  // namespace loadcombine::tagging

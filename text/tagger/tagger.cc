@@ -1,4 +1,4 @@
-// The public calls: opening a file, and threads around Network.
+// Tagger's public methods: loading, and batching around Network.
 #include "loadcombine/tagger/tagger.h"
 
 #include "loadcombine/convert/open.h"
@@ -18,16 +18,16 @@ constexpr TaskSizes kTaggingSizes = {.task_bytes = 8 << 10, .thread_bytes = 4 <<
 
 using WordList = std::vector<std::string_view>;
 
-// `split(i, ranges)` gives the words of text i, and sets their ranges.
+// `split(i, tagged)` returns the words of text i, and appends their ranges to `tagged`.
 std::vector<Tagged> TagAll(
     const tagging::Network& network, std::size_t count, std::size_t threads,
     absl::FunctionRef<std::size_t(std::size_t)> bytes_of,
     absl::FunctionRef<WordList(std::size_t, std::vector<TaggedWord>&)> split) {
   std::vector<Tagged> results(count);
-  ForEachStretch(count, bytes_of, kTaggingSizes, threads, [&](std::size_t begin, std::size_t end) {
+  ForEachChunk(count, bytes_of, kTaggingSizes, threads, [&](std::size_t begin, std::size_t end) {
     std::vector<tagging::Input> inputs;
     for (std::size_t i = begin; i < end; ++i)
-      WithTextNumber(i, [&] { network.AddSentence(split(i, results[i].words), inputs); });
+      WithTextIndex(i, [&] { network.AddSentence(split(i, results[i].words), inputs); });
     network.Label(inputs, std::span(results).subspan(begin, end - begin));
   });
   return results;
@@ -42,7 +42,8 @@ WordList Split(std::string_view text, std::vector<TaggedWord>& tagged) {
   return words;
 }
 
-void LayEndToEnd(const WordList& words, std::vector<TaggedWord>& tagged) {
+// Gives the words the ranges that they would have with one space between them.
+void AssignRanges(const WordList& words, std::vector<TaggedWord>& tagged) {
   TextRange range;
   for (const std::string_view word : words) {
     if (word.empty()) ThrowInvalid("word ", tagged.size(), " is empty");
@@ -65,10 +66,10 @@ std::string_view NameOf(TaggerKind kind) {
 std::vector<std::pair<std::string_view, std::string_view>> TaggedWord::FeatureList() const {
   std::vector<std::pair<std::string_view, std::string_view>> list;
   for (std::string_view rest = features(); !rest.empty();) {
-    const std::string_view both = rest.substr(0, rest.find('|')),
-                           key = both.substr(0, both.find('='));
-    list.emplace_back(key, both.substr(std::min(both.size(), key.size() + 1)));
-    rest.remove_prefix(std::min(rest.size(), both.size() + 1));
+    const std::string_view feature = rest.substr(0, rest.find('|')),
+                           key = feature.substr(0, feature.find('='));
+    list.emplace_back(key, feature.substr(std::min(feature.size(), key.size() + 1)));
+    rest.remove_prefix(std::min(rest.size(), feature.size() + 1));
   }
   return list;
 }
@@ -90,25 +91,27 @@ absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
     const std::string name = model.parts.empty() ? "the tagger" : model.parts[0].source->name();
     const auto entry = stored.metadata.find(tagging::kDescriptionKey);
     if (entry == stored.metadata.end())
-      ThrowInvalid(name,
-                   ": this is no exported tagger; `loadcombine convert` with --navec makes one");
-    // The list of words is a fifth of the file, and only its trie is needed.
-    std::vector<Record> wanted = stored.records;
-    const auto list = std::ranges::find(wanted, tagging::kWordsRecord, KeyOf);
-    if (list == wanted.end())
-      ThrowInvalid(name, ": the record ", tagging::kWordsRecord, " is missing");
+      ThrowMismatched(
+          name, ": this is not an exported tagger; `loadcombine convert` with --navec makes one");
+
+    // Skip the word list: it is a fifth of the file, and only its trie is needed.
+    std::vector<Record> needed = stored.records;
+    const auto list = std::ranges::find(needed, tagging::kWordsRecord, KeyOf);
+    if (list == needed.end())
+      ThrowMalformed(name, ": the record ", tagging::kWordsRecord, " is missing");
     const Record words = *list;
-    wanted.erase(list);
-    Bundle records = Bundle::Read(wanted, "", mode, model.limits);
+    needed.erase(list);
+    Bundle records = Bundle::Read(needed, "", mode, model.limits);
+
     return WithContext(name, [&] {
       const JsonValue description = JsonValue::Parse(entry->second, "its description");
       if (const JsonValue version = description["version"];
           version.Count() != tagging::kTaggerVersion)
-        version.Reject("is ", version.Count(), ", which needs a later release");
+        version.RejectUnsupported("is ", version.Count(), ", which needs a later release");
       const auto kind = static_cast<TaggerKind>(
-          description["kind"].PlaceAmong({"entities", "morphology", "syntax"}));
+          description["kind"].IndexIn({"entities", "morphology", "syntax"}));
       if (words.seal)
-        Lexicon::CheckIsCurrent(records, tagging::kWordsRecord, words.seal->block_sums);
+        Lexicon::CheckTrieMatches(records, tagging::kWordsRecord, words.seal->block_sums);
       return Tagger(std::make_shared<tagging::Network>(kind, description["encoder"].Items().size(),
                                                        words.tokens, std::move(records)));
     });
@@ -138,13 +141,13 @@ absl::StatusOr<std::vector<Tagged>> Tagger::TagBatch(std::span<const std::string
 
 absl::StatusOr<std::vector<Tagged>> Tagger::TagWords(std::span<const WordList> sentences,
                                                      std::size_t threads) const {
-  constexpr std::size_t kUsualWordBytes = 10;
+  constexpr std::size_t kTypicalWordBytes = 10;
   return WithoutExceptions([&] {
     return TagAll(
         *network_, sentences.size(), threads,
-        [&](std::size_t i) { return sentences[i].size() * kUsualWordBytes; },
+        [&](std::size_t i) { return sentences[i].size() * kTypicalWordBytes; },
         [&](std::size_t i, auto& tagged) {
-          LayEndToEnd(sentences[i], tagged);
+          AssignRanges(sentences[i], tagged);
           return sentences[i];
         });
   });

@@ -1,4 +1,4 @@
-// A tagger's records, each handed out only once its shape is known to be right.
+// A tagger's records, with shape checks on every access.
 #pragma once
 
 #include "text/bundle.h"
@@ -12,23 +12,23 @@ inline constexpr const char* kWordsRecord = "words";
 inline constexpr const char* kShapesRecord = "shapes";
 inline constexpr const char* kLabelsRecord = "labels";
 
-// `tensor` itself if it is float32, and otherwise a copy. Refuses what is not floating.
+// `tensor` itself if it is float32, and otherwise a cast copy. Throws unless it is floating-point.
 DenseTensor AsFloat32(const DenseTensor& tensor, const std::string& name);
 
 class Weights {
  public:
   explicit Weights(Bundle records) : records_(std::move(records)) {}
 
-  // The sizes of a tensor, which must have that many, none of them 0.
-  std::vector<std::size_t> SizesOf(const std::string& name, std::size_t rank) const;
+  // The shape of a tensor, which must have this rank and no zero dimension.
+  std::vector<std::size_t> DimsOf(const std::string& name, std::size_t rank) const;
 
-  // Each lives as long as this does.
+  // The data of a tensor with exactly this shape. It lives as long as this object.
   const float* Floats(const std::string& name, std::initializer_list<std::size_t> shape);
   const std::uint8_t* Bytes(const std::string& name,
                             std::initializer_list<std::size_t> shape) const;
 
   // Null if there is no such record.
-  const float* FloatsIfThere(const std::string& name, std::size_t size) {
+  const float* OptionalFloats(const std::string& name, std::size_t size) {
     return records_.Has(name) ? Floats(name, {size}) : nullptr;
   }
 

@@ -5,13 +5,13 @@
 
 #include "core/status.h"
 #include "text/characters.h"
-#include "text/tagger/letters.h"
+#include "text/tagger/shapes.h"
 #include "text/text_input.h"
 
 namespace loadcombine {
 namespace {
 
-// A run of letters of one alphabet or of digits, or any one other character.
+// razdel's atom: a run of letters of one alphabet, a run of digits, or any other single character.
 struct Atom {
   enum Kind : std::uint8_t { kNone, kRussian, kLatin, kDigits, kPunctuation, kOther };
 
@@ -30,7 +30,7 @@ class AtomReader {
  public:
   explicit AtomReader(std::string_view text) : text_(text) {}
 
-  // Of kind kNone at the end.
+  // Returns an atom of kind kNone at the end of the text.
   Atom Next() {
     while (at_ < text_.size() && KindHere() == Atom::kNone) Step();
     if (at_ == text_.size()) return {};
@@ -48,7 +48,7 @@ class AtomReader {
     ++count_;
   }
 
-  // kNone for white space, as Python has it.
+  // kNone for white space, by Python's definition.
   Atom::Kind KindHere() const {
     constexpr std::u32string_view kWideMarks = U"№…‑–—−«»“”‘’„";
     const char32_t c = CharacterAt(text_, at_).point;
@@ -67,25 +67,25 @@ class AtomReader {
 };
 
 // [=:;]-?[)(]{1,3}
-bool IsSmile(std::string_view text) {
+bool IsEmoticon(std::string_view text) {
   if (text.size() > 5 || text.find_first_of("=:;") != 0) return false;
   text.remove_prefix(text.substr(1).starts_with('-') ? 2 : 1);
   return !text.empty() && text.size() <= 3 && text.find_first_not_of("()") == text.npos;
 }
 
 // Whether `mark` holds its two neighbours together, as in "кто-то" and "3.14".
-bool Links(const Atom& before, const Atom& mark, const Atom& after) {
+bool IsConnector(const Atom& before, const Atom& mark, const Atom& after) {
   return (mark.IsAnyOf(U"‑–—−-_") && before.is_wordlike() && after.is_wordlike()) ||
          (mark.IsAnyOf(U".,/\\") && before.kind == Atom::kDigits && after.kind == Atom::kDigits);
 }
 
-// Of the middle two, which touch. `word` runs to the end of the third.
-bool Join(const std::array<Atom, 4>& atoms, std::string_view word, std::string_view text) {
+// Whether the adjacent middle two atoms join. `word` is the current word, up to the third's end.
+bool ShouldJoin(const std::array<Atom, 4>& atoms, std::string_view word, std::string_view text) {
   const auto& [before, left, right, after] = atoms;
-  if (Links(before, left, right) || Links(left, right, after)) return true;
+  if (IsConnector(before, left, right) || IsConnector(left, right, after)) return true;
   if (left.kind == Atom::kPunctuation && right.kind == Atom::kPunctuation) {
     return (left.IsAnyOf(U".?!…") && right.IsAnyOf(U".?!…")) ||
-           (left.first == right.first && left.IsAnyOf(U"-*")) || IsSmile(word);
+           (left.first == right.first && left.IsAnyOf(U"-*")) || IsEmoticon(word);
   }
   if (left.kind == Atom::kOther) return right.kind == Atom::kOther || right.is_letters();
   if (right.kind == Atom::kOther) return left.is_letters();
@@ -105,7 +105,8 @@ absl::StatusOr<std::vector<TextRange>> SplitWords(std::string_view text) {
       atoms[3] = reader.Next();
       const TextRange range = atoms[2].range;
       if (!words.empty() && words.back().end == range.begin &&
-          Join(atoms, text.substr(words.back().begin, range.end - words.back().begin), text)) {
+          ShouldJoin(atoms, text.substr(words.back().begin, range.end - words.back().begin),
+                     text)) {
         words.back().end = range.end;
         words.back().stop = range.stop;
       } else {

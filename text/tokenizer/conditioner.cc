@@ -1,10 +1,9 @@
 #include "loadcombine/tokenizer/conditioner.h"
 
 #include "loadcombine/vocab/unicode.h"
-#include "text/tokenizer/access.h"
 #include "text/tokenizer/import/importers.h"
 #include "text/tokenizer/import/sources.h"
-#include "text/tokenizer/steps/pinyin.h"
+#include "text/tokenizer/steps/normalizers.h"
 #include "text/tokenizer/yaml.h"
 
 namespace loadcombine {
@@ -22,12 +21,12 @@ void SetLength(const ConditionerOptions& options, const JsonValue& stored,
   definition.Set("truncation", Json::Object({{"max_length", length}, {"overflow", overflow}}));
 }
 
-// They are not special, so that decoding keeps them.
-void AddTokens(const std::vector<std::string>& tokens, bool writes_pinyin,
+// The tokens are not special, so decoding keeps them.
+void AddTokens(const std::vector<std::string>& tokens, bool uses_pinyin,
                text::Definition& definition) {
   for (const std::string& token : tokens) {
     if (!definition.IsAdded(token)) definition.Add({.content = token, .special = false});
-    if (writes_pinyin && text::HasHan(token))
+    if (uses_pinyin && text::HasHan(token))
       definition.Warn(Cat("the added token \"", Printable(token),
                           "\" can never match, since Han characters become pinyin first"));
   }
@@ -47,26 +46,26 @@ void SetTypeTokens(const std::vector<std::string>& tokens, text::Definition& def
 }
 
 void MakeConditioner(const ConditionerOptions& options, text::Definition& definition) {
-  const JsonValue before = definition.Settings();
-  if (before["model"]["type"].String() != "SentencePiece" || !definition.IdOf("</s>"))
-    ThrowInvalid("the conditioner needs a Llama SentencePiece model, such as tokenizer.model");
-  text::SetLlamaEnds(/*adds_start=*/true, /*adds_end=*/false, definition);
+  const JsonValue stored = definition.Settings();
+  if (stored["model"]["type"].String() != "SentencePiece" || !definition.IdOf("</s>"))
+    ThrowMismatched("the conditioner needs a Llama SentencePiece model, such as tokenizer.model");
+  text::SetLlamaTemplate(/*adds_start=*/true, /*adds_end=*/false, definition);
   if (options.legacy) text::SetLegacySpacing(*options.legacy, definition);
   definition.SetRole("pad", "</s>");
   for (const char* key : {"padding", "padding_side", "truncation_side"})
     definition.Set(key, Json::Null());
-  SetLength(options, before["truncation"], definition);
+  SetLength(options, stored["truncation"], definition);
 
-  const bool writes_pinyin = !options.keep_han && (options.pinyin || before["pinyin"].Bool(true));
-  AddTokens(options.added_tokens, writes_pinyin, definition);
+  const bool uses_pinyin = !options.keep_han && (options.pinyin || stored["pinyin"].Bool(true));
+  AddTokens(options.added_tokens, uses_pinyin, definition);
   if (options.type_tokens) SetTypeTokens(*options.type_tokens, definition);
 
-  definition.Set("pinyin", Json::Bool(writes_pinyin));
+  definition.Set("pinyin", Json::Bool(uses_pinyin));
   if (options.pinyin && !options.keep_han) {
     const std::string characters =
-        text::ContentOf(*options.pinyin / "pinyin_dict.json", options.limits);
+        text::ReadFileContent(*options.pinyin / "pinyin_dict.json", options.limits);
     const std::string phrases =
-        text::ContentOf(*options.pinyin / "phrases_dict.json", options.limits);
+        text::ReadFileContent(*options.pinyin / "phrases_dict.json", options.limits);
     WithContext(Printable(options.pinyin->native()),
                 [&] { text::PutPinyinTables(characters, phrases, definition.records()); });
   }
@@ -77,10 +76,10 @@ void MakeConditioner(const ConditionerOptions& options, text::Definition& defini
 absl::StatusOr<Conditioner> Conditioner::Load(const std::filesystem::path& source,
                                               const ConditionerOptions& options) {
   return WithoutExceptions([&] {
-    text::Found found =
-        text::FindDefinition(source, {{.limits = options.limits}, /*is_for_llama=*/true});
-    WithContext(found.name, [&] { MakeConditioner(options, found.definition); });
-    return Conditioner(text::TokenizerAccess::Compile(std::move(found)));
+    text::Imported imported =
+        text::Import(source, {{.limits = options.limits}, /*is_for_llama=*/true});
+    WithContext(imported.name, [&] { MakeConditioner(options, imported.definition); });
+    return Conditioner(text::TokenizerAccess::Compile(std::move(imported)));
   });
 }
 
@@ -107,11 +106,11 @@ std::optional<Truncation::Overflow> OverflowFromName(std::string_view name) {
 absl::StatusOr<std::vector<std::string>> ReadTokenList(const std::filesystem::path& path,
                                                        const Limits& limits) {
   return WithoutExceptions([&] {
-    const std::string yaml = text::ContentOf(path, limits);
+    const std::string yaml = text::ReadFileContent(path, limits);
     return WithContext(Printable(path.native()), [&] {
       const text::YamlNode list = text::YamlNode::Parse(yaml);
       if (list.kind == text::YamlNode::Kind::kNull)
-        ThrowInvalid("the file is empty; an empty list is []");
+        ThrowMalformed("the file is empty; an empty list is []");
       return list.Strings();
     });
   });

@@ -23,7 +23,8 @@ std::optional<Definition> Definition::Unpack(std::span<const Record> records, st
   return WithContext(Cat(name, ": its tokenizer"), [&] {
     const JsonValue stored = JsonValue::Parse(bundle.Bytes(kSettingsRecord), kSettingsRecord);
     if (stored["version"].Count() != kStoredVersion)
-      stored["version"].Reject("is ", stored["version"].Count(), ", which needs a later release");
+      stored["version"].RejectUnsupported("is ", stored["version"].Count(),
+                                          ", which needs a later release");
     Definition definition(std::move(bundle));
     definition.SetAll(stored["pipeline"]);
     for (const auto& [role, token] : stored["roles"].Members())
@@ -63,24 +64,28 @@ void Definition::SetAll(const JsonValue& object) {
 }
 
 std::optional<std::int32_t> Definition::IdOf(std::string_view token) const {
-  const auto place = added_places_.find(token);
-  return place == added_places_.end() ? lexicon_->IdOf(token) : added_tokens_[place->second].id;
+  const auto entry = added_indices_.find(token);
+  return entry == added_indices_.end() ? lexicon_->IdOf(token) : added_tokens_[entry->second].id;
 }
 
 std::int32_t Definition::Add(AddedToken token, std::optional<std::int32_t> id) {
-  if (token.content.empty()) ThrowInvalid("an added token is empty");
-  if (FindInvalidUtf8(token.content)) ThrowInvalid("an added token is not UTF-8");
-  const std::int32_t given = token.id = IdOf(token.content).value_or(id.value_or(next_id_));
-  if (std::cmp_greater(given, Lexicon::HighestIdFor(lexicon_->size() + added_tokens_.size())))
-    ThrowInvalid("the added token \"", Printable(token.content), "\" has id ", given,
-                 ", which is far outside the vocabulary");
-  if (!IdOf(token.content) && (lexicon_->TokenOf(given) || !added_ids_.insert(given).second))
-    ThrowInvalid("the added token \"", Printable(token.content), "\" has id ", given,
-                 ", which another token has");
-  next_id_ = std::max(next_id_, given + 1);
-  const auto [place, is_new] = added_places_.emplace(token.content, added_tokens_.size());
-  (is_new ? added_tokens_.emplace_back() : added_tokens_[place->second]) = std::move(token);
-  return given;
+  if (token.content.empty()) ThrowMalformed("an added token is empty");
+  if (FindInvalidUtf8(token.content)) ThrowMalformed("an added token is not UTF-8");
+
+  token.id = IdOf(token.content).value_or(id.value_or(next_id_));
+  const std::int32_t assigned = token.id;
+  if (std::cmp_greater(assigned, Lexicon::MaxIdFor(lexicon_->size() + added_tokens_.size())))
+    ThrowMismatched("the added token \"", Printable(token.content), "\" has id ", assigned,
+                    ", which is far outside the vocabulary");
+  if (!IdOf(token.content) && (lexicon_->TokenOf(assigned) || !added_ids_.insert(assigned).second))
+    ThrowMismatched("the added token \"", Printable(token.content), "\" has id ", assigned,
+                    ", which another token has");
+
+  next_id_ = std::max(next_id_, assigned + 1);
+  const auto [entry, is_new] = added_indices_.emplace(token.content, added_tokens_.size());
+  if (is_new) added_tokens_.emplace_back();
+  added_tokens_[entry->second] = std::move(token);
+  return assigned;
 }
 
 }  // namespace loadcombine::text

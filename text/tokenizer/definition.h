@@ -1,5 +1,4 @@
-// All that makes a tokenizer, in the form that is stored: docs/stored-tokenizers.md. Every source
-// is first turned into this.
+// A tokenizer's complete data, into which every source is imported: docs/stored-tokenizers.md.
 #pragma once
 
 #include <set>
@@ -16,28 +15,28 @@ inline constexpr const char* kVocabRecord = "vocab";
 
 class Definition {
  public:
-  // With the lexicon and the model's other records in place.
+  // `records` must hold the lexicon.
   explicit Definition(Bundle records);
 
-  // Nothing if `records` hold no tokenizer. `name` is their file's, for messages.
+  // Returns nullopt if `records` hold no tokenizer. `name` is their file's, for messages.
   static std::optional<Definition> Unpack(std::span<const Record> records, std::string_view name,
                                           const Limits& limits);
   Attachment Pack() const;
 
-  // The members of a tokenizer.json less its tables, and some of our own.
+  // The members of a tokenizer.json without its vocabulary and merges, plus our extensions.
   JsonValue Settings() const;
   void Set(const std::string& key, const Json& value) { settings_[key] = value.text(); }
   void SetAll(const JsonValue& object);
 
-  // "start", "end", "pad" or "unknown".
+  // The special tokens, by role: "start", "end", "pad" or "unknown".
   const std::map<std::string, std::string>& roles() const { return roles_; }
   void SetRole(const std::string& role, std::string_view token) { roles_[role] = token; }
 
-  // One that has an id already keeps it. Any other gets `id`, which must be free, or else the next.
+  // Returns the id. A known token keeps its own; a new one gets `id` (default: next_id()).
   std::int32_t Add(AddedToken token, std::optional<std::int32_t> id = std::nullopt);
   std::int32_t next_id() const { return next_id_; }
   const std::vector<AddedToken>& added_tokens() const { return added_tokens_; }
-  bool IsAdded(std::string_view token) const { return added_places_.contains(token); }
+  bool IsAdded(std::string_view token) const { return added_indices_.contains(token); }
   std::optional<std::int32_t> IdOf(std::string_view token) const;
 
   const Lexicon& lexicon() const { return *lexicon_; }
@@ -55,7 +54,7 @@ class Definition {
   std::map<std::string, std::string> settings_;  // Each value is JSON.
   std::map<std::string, std::string> roles_;
   std::vector<AddedToken> added_tokens_;
-  std::map<std::string, std::size_t, std::less<>> added_places_;
+  std::map<std::string, std::size_t, std::less<>> added_indices_;
   std::set<std::int32_t> added_ids_;
   std::int32_t next_id_;
   std::vector<std::string> warnings_;

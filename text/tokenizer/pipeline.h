@@ -1,4 +1,4 @@
-// Runs a definition: clean, cut out added tokens, normalise, split into words, encode each, join.
+// Runs a definition: clean, extract added tokens, normalise, pre-tokenise, model, post-process.
 #pragma once
 
 #include <atomic>
@@ -11,7 +11,7 @@
 
 namespace loadcombine::text {
 
-// Safe from any number of threads.
+// Thread-safe.
 class Pipeline {
  public:
   explicit Pipeline(Definition definition);
@@ -19,7 +19,7 @@ class Pipeline {
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
 
-  // Without padding.
+  // Does not pad.
   Encoding Encode(const TextInput& input, const EncodeOptions& options) const;
   std::string Decode(std::span<const std::int32_t> ids, bool skip_special_tokens) const;
   std::optional<std::string_view> TokenOf(std::int64_t id) const;
@@ -32,16 +32,16 @@ class Pipeline {
 
  private:
   struct Workspace;
-  class Run;
+  class Session;
 
   Pipeline(Definition& definition, const JsonValue& settings);
 
-  std::unique_ptr<Workspace> TakeWorkspace() const;
-  void PutBack(std::unique_ptr<Workspace> workspace) const;
+  std::unique_ptr<Workspace> AcquireWorkspace() const;
+  void ReleaseWorkspace(std::unique_ptr<Workspace> workspace) const;
 
   Definition definition_;
-  std::vector<Rewrite> preparation_;
-  std::vector<Rewrite> normalizer_;
+  std::vector<TextStep> preparation_;
+  std::vector<TextStep> normalizer_;
   AddedTokens added_;
   PreTokenizer pre_tokenizer_;
   std::unique_ptr<WordModel> model_;
@@ -50,7 +50,7 @@ class Pipeline {
   Sides sides_;
   EncodeOptions defaults_;
   SpecialIds special_ids_;
-  // Idle ones. There is no lock, so fork() cannot leave one held.
+  // A pool of idle workspaces. It is lock-free, so fork() cannot leave a lock held.
   mutable std::array<std::atomic<Workspace*>, 256> workspaces_{};
 };
 

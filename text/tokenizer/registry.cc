@@ -1,10 +1,9 @@
 // Settings, templates, and finding a class by name.
 #include "loadcombine/tokenizer/registry.h"
 
-#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
-#include "text/tokenizer/classes.h"
-#include "text/tokenizer/import/search.h"
+#include "text/errors.h"
+#include "text/tokenizer/import/sources.h"
 #include "text/tokenizer/yaml.h"
 
 namespace loadcombine {
@@ -16,7 +15,7 @@ constexpr const char* kNameKey = "NAME";
 
 TokenizerSettings SettingsOf(const YamlNode& map) {
   if (map.kind != YamlNode::Kind::kMap)
-    ThrowInvalid("line ", map.line, ": expected settings such as \"NAME: HuggingfaceTokenizer\"");
+    ThrowMalformed("line ", map.line, ": expected settings such as \"NAME: HuggingfaceTokenizer\"");
   if (map.items.size() == 2 && map.items[1].kind == YamlNode::Kind::kMap)
     return SettingsOf(map.items[1]);
   TokenizerSettings settings;
@@ -24,7 +23,7 @@ TokenizerSettings SettingsOf(const YamlNode& map) {
     const YamlNode &key = map.items[i], &value = map.items[i + 1];
     const auto [setting, is_new] = settings.values.try_emplace(key.text);
     if (key.kind != YamlNode::Kind::kScalar || !is_new)
-      ThrowInvalid("line ", key.line, ": each key must be a word, and be there once");
+      ThrowMalformed("line ", key.line, ": each key must be a word, and be there once");
     if (value.kind == YamlNode::Kind::kScalar) {
       setting->second = value.text;
     } else if (value.kind != YamlNode::Kind::kNull) {
@@ -59,7 +58,7 @@ absl::StatusOr<TokenizerSettings> TokenizerSettings::Parse(std::string_view yaml
 absl::StatusOr<TokenizerSettings> TokenizerSettings::Read(const std::filesystem::path& path,
                                                           const Limits& limits) {
   return WithoutExceptions([&] {
-    const std::string yaml = text::ContentOf(path, limits);
+    const std::string yaml = text::ReadFileContent(path, limits);
     TokenizerSettings settings =
         WithContext(Printable(path.native()), [&] { return OrThrow(Parse(yaml)); });
     settings.folder = path.parent_path();
@@ -77,14 +76,12 @@ std::string TokenizerClass::Template() const {
   return yaml;
 }
 
-TokenizerRegistry::TokenizerRegistry() : classes_(text::BuiltInClasses()) {}
-
 absl::Status TokenizerRegistry::Add(TokenizerClass added) {
   return WithoutExceptions([&] {
     if (added.name.empty() || !added.build)
-      ThrowInvalid("a class needs a name and a way to build it");
+      ThrowInvalid("a class needs a name and a build function");
     if (Find(added.name).ok())
-      OrThrow(absl::AlreadyExistsError(Cat(Printable(added.name), " is registered already")));
+      Throw(absl::AlreadyExistsError(Cat(Printable(added.name), " is registered already")));
     classes_.push_back(std::move(added));
   });
 }

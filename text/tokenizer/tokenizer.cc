@@ -1,12 +1,11 @@
-// The public calls: loading, and threads around Pipeline.
+// Tokenizer's public methods: loading, and batching around Pipeline.
 #include "loadcombine/tokenizer/tokenizer.h"
 
 #include "text/text_input.h"
-#include "text/tokenizer/access.h"
 #include "text/tokenizer/import/sources.h"
-#include "text/tokenizer/padding.h"
 #include "text/tokenizer/pipeline.h"
-#include "text/tokenizer/steps/cleaning.h"
+#include "text/tokenizer/steps/normalizers.h"
+#include "text/tokenizer/steps/post_processor.h"
 
 namespace loadcombine {
 namespace {
@@ -14,9 +13,9 @@ namespace {
 template <typename Source>
 absl::StatusOr<Tokenizer> LoadTokenizer(const Source& source, const TokenizerOptions& options) {
   return WithoutExceptions([&] {
-    text::Found found = text::FindDefinition(source, {options});
-    if (options.cleaning) found.definition.Set("cleaning", text::NameOf(*options.cleaning));
-    return text::TokenizerAccess::Compile(std::move(found));
+    text::Imported imported = text::Import(source, {options});
+    if (options.cleaning) imported.definition.Set("cleaning", text::NameOf(*options.cleaning));
+    return text::TokenizerAccess::Compile(std::move(imported));
   });
 }
 
@@ -29,18 +28,18 @@ std::vector<Encoding> EncodeEach(const text::Pipeline& pipeline, std::span<const
   const auto bytes_of = [&](std::size_t i) {
     return inputs[i].text.size() + inputs[i].pair.value_or("").size();
   };
-  ForEachStretch(inputs.size(), bytes_of, kEncodingSizes, options.threads, [&](auto i, auto end) {
+  ForEachChunk(inputs.size(), bytes_of, kEncodingSizes, options.threads, [&](auto i, auto end) {
     for (; i < end; ++i)
-      WithTextNumber(i, [&] { encodings[i] = pipeline.Encode(inputs[i], options); });
+      WithTextIndex(i, [&] { encodings[i] = pipeline.Encode(inputs[i], options); });
   });
   return encodings;
 }
 
 }  // namespace
 
-Tokenizer text::TokenizerAccess::Compile(Found found) {
-  return WithContext(found.name, [&] {
-    return Tokenizer(std::make_shared<const Pipeline>(std::move(found.definition)));
+Tokenizer text::TokenizerAccess::Compile(Imported imported) {
+  return WithContext(imported.name, [&] {
+    return Tokenizer(std::make_shared<const Pipeline>(std::move(imported.definition)));
   });
 }
 
@@ -69,7 +68,7 @@ absl::StatusOr<Encoding> Tokenizer::Encode(const TextInput& input,
                                            const EncodeOptions& options) const {
   return WithoutExceptions([&] {
     Encoding encoding = pipeline_->Encode(input, options);
-    text::PadAsAsked({&encoding, 1}, options, special_ids());
+    text::ApplyPadding({&encoding, 1}, options, special_ids());
     return encoding;
   });
 }
@@ -78,7 +77,7 @@ absl::StatusOr<std::vector<Encoding>> Tokenizer::EncodeBatch(std::span<const Tex
                                                              const EncodeOptions& options) const {
   return WithoutExceptions([&] {
     std::vector<Encoding> encodings = EncodeEach(*pipeline_, inputs, options);
-    text::PadAsAsked(encodings, options, special_ids());
+    text::ApplyPadding(encodings, options, special_ids());
     return encodings;
   });
 }
@@ -86,7 +85,7 @@ absl::StatusOr<std::vector<Encoding>> Tokenizer::EncodeBatch(std::span<const Tex
 absl::StatusOr<TokenMatrix> Tokenizer::EncodeMatrix(std::span<const TextInput> inputs,
                                                     const EncodeOptions& options) const {
   return WithoutExceptions([&] {
-    return text::MatrixOf(EncodeEach(*pipeline_, inputs, options), options, special_ids(),
+    return text::ToMatrix(EncodeEach(*pipeline_, inputs, options), options, special_ids(),
                           sides().padding);
   });
 }

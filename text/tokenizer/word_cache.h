@@ -1,4 +1,4 @@
-// Remembers the ids of recent words, since nine words in ten of any text have come before.
+// Caches the ids of recent words, because about nine words in ten of a text are repeats.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -9,23 +9,24 @@
 
 namespace loadcombine::text {
 
-// For one thread and one model. Words are compared whole, so a collision costs only time.
+// A two-way set-associative cache for one thread and one model. Words are compared in full, so a
+// hash collision costs only time.
 class WordCache {
  public:
   using Encoder = absl::FunctionRef<const Pieces&(std::span<const std::string_view> words)>;
 
-  // Adds the ids of each of `words`, which lie in `text`, to `ids`.
+  // Appends the ids of `words`, which are spans of `text`, to `ids`. `encode` gets the misses.
   void Encode(std::string_view text, std::span<const Span> words, Encoder encode,
-              Growing<std::int32_t>& ids);
+              AppendBuffer<std::int32_t>& ids);
 
  private:
-  // A word of up to 15 bytes and its length, or else the hash of a longer one.
+  // A word of up to 15 bytes, or the hash of a longer one, together with its length.
   struct Key {
     std::uint64_t low, high;
   };
 
-  // A short word with up to three ids has them here. For any other, ids[0] is a position in
-  // `spilled_`, which has the ids and then the bytes of a long word.
+  // A short word with up to three ids stores them inline. Otherwise ids[0] is an offset in
+  // `spilled_`, which holds the ids and then, for a long word, its bytes.
   struct Entry {
     std::int32_t ids[3];
     std::uint32_t count;
@@ -44,10 +45,10 @@ class WordCache {
   void Allocate();
   Bucket& BucketOf(Key key) const;
   void EncodeGroup(std::string_view text, std::span<const Span> words, Encoder encode,
-                   Growing<std::int32_t>& ids);
-  void Remember(Key key, std::string_view word, std::span<const Piece> pieces);
+                   AppendBuffer<std::int32_t>& ids);
+  void Insert(Key key, std::string_view word, std::span<const Piece> pieces);
 
-  Growing<std::string_view> missed_;
+  AppendBuffer<std::string_view> missed_;
   Buffer memory_;
   Bucket* buckets_ = nullptr;
   std::int32_t* spilled_ = nullptr;

@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <sstream>
 
-#include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
+#include "text/errors.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine::text {
@@ -28,21 +28,23 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void OnDocumentStart(const Mark& mark) override {
     if (!top_.items.empty())
-      ThrowInvalid("line ", mark.line + 1, ": expected the end of the document");
+      ThrowMalformed("line ", mark.line + 1, ": expected the end of the document");
   }
   void OnDocumentEnd() override {}
   void OnNull(const Mark& mark, YAML::anchor_t) override { Add(YamlNode::Kind::kNull, mark); }
   void OnAlias(const Mark& mark, YAML::anchor_t) override {
-    ThrowInvalid("line ", mark.line + 1, ": aliases are not supported; a text with * needs quotes");
+    ThrowUnsupported("line ", mark.line + 1,
+                     ": aliases are not supported; a text with * needs quotes");
   }
   void OnScalar(const Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     const bool is_plain = tag == "?";
     if (anchor != YAML::NullAnchor || (!is_plain && TextAt(mark).starts_with('!')))
-      ThrowInvalid("line ", mark.line + 1, ": a text that starts with ! or & needs quotes");
+      ThrowMalformed("line ", mark.line + 1, ": a text that starts with ! or & needs quotes");
     if (is_plain && !TextAt(mark).starts_with(value))
-      ThrowInvalid("line ", mark.line + 1,
-                   ": this text runs on into the next line, which may be indented too far");
+      ThrowMalformed("line ", mark.line + 1,
+                     ": this text runs on into the next line, which may be indented too far");
+
     YamlNode& scalar = Add(YamlNode::Kind::kScalar, mark);
     scalar.text = value;
     YamlNode& parent = *open_.back();
@@ -68,7 +70,7 @@ class TreeBuilder final : public YAML::EventHandler {
   YamlNode& Open(YamlNode::Kind kind, const Mark& mark) {
     constexpr std::size_t kMaxLevels = 8;
     if (open_.size() > kMaxLevels)
-      ThrowInvalid("line ", mark.line + 1, ": this is nested too deeply");
+      ThrowOverLimit("line ", mark.line + 1, ": this is nested too deeply");
     return *open_.emplace_back(&Add(kind, mark));
   }
 
@@ -81,29 +83,30 @@ class TreeBuilder final : public YAML::EventHandler {
 
 YamlNode YamlNode::Parse(std::string_view yaml) {
   std::string text(WithoutByteOrderMark(yaml));
-  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowInvalid(*diagnosis);
+  if (const auto cause = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');
   if (const std::size_t bad = std::min(FindInvalidUtf8(text).value_or(text.npos), text.find('\0'));
       bad != text.npos) {
-    ThrowInvalid("line ", std::count(&text[0], &text[bad], '\n') + 1,
-                 " is not UTF-8 text; save the file as UTF-8");
+    ThrowMalformed("line ", std::count(&text[0], &text[bad], '\n') + 1,
+                   " is not UTF-8 text; save the file as UTF-8");
   }
+
   std::istringstream stream(text + "\n");
   TreeBuilder builder(text);
   try {
     for (YAML::Parser parser(stream); parser.HandleNextDocument(builder);) {
     }
   } catch (const YAML::Exception& error) {
-    ThrowInvalid("line ", error.mark.line + 1, " is not YAML: ", Printable(error.msg));
+    ThrowMalformed("line ", error.mark.line + 1, " is not YAML: ", Printable(error.msg));
   }
   return std::move(builder).Take();
 }
 
 std::vector<std::string> YamlNode::Strings() const {
   if (kind != Kind::kList && kind != Kind::kNull)
-    ThrowInvalid("line ", line, ": expected a list, with \"- \" before each token");
+    ThrowMalformed("line ", line, ": expected a list, with \"- \" before each token");
   if (is_word_in_brackets)
-    ThrowInvalid(
+    ThrowMalformed(
         "line ", line,
         ": this may be a list or one token in brackets; put the token in quotes, inside a list");
   std::vector<std::string> strings;
@@ -113,7 +116,8 @@ std::vector<std::string> YamlNode::Strings() const {
     } else if (item.is_word_in_brackets) {
       strings.push_back(Cat("[", item.items[0].text, "]"));
     } else {
-      ThrowInvalid("line ", item.line, ": YAML does not read this item as text; put it in quotes");
+      ThrowMalformed("line ", item.line,
+                     ": YAML does not read this item as text; put it in quotes");
     }
   }
   return strings;

@@ -13,18 +13,18 @@ struct YamlNode {
 
   Kind kind = Kind::kNull;
   int line = 1;
-  std::string text;                  // Of a scalar.
-  std::vector<YamlNode> items;       // Of a list, or a map's keys and values in turn.
-  bool is_word_in_brackets = false;  // A list that is written as "[verse]" is.
+  std::string text;                  // For a scalar.
+  std::vector<YamlNode> items;       // A list's items, or a map's keys and values in turn.
+  bool is_word_in_brackets = false;  // A list written exactly like "[verse]".
 
-  // Refuses aliases, a second document, and more than a few levels.
+  // Throws for an alias, a second document, or deep nesting.
   static YamlNode Parse(std::string_view yaml);
 
-  // Of a list of scalars, in which "[verse]" without quotes counts as one. None for null.
+  // The items of a list of scalars, where an unquoted [verse] counts as a scalar. Empty for null.
   std::vector<std::string> Strings() const;
 };
 
-// As a YAML scalar, in quotes if it needs them.
+// `text` as a YAML scalar, quoted if necessary.
 std::string YamlScalar(const std::string& text);
 
 }  // namespace loadcombine::text

@@ -1,4 +1,4 @@
-// Joins a model to its embeddings, checks that all fits, and lays it out to be run.
+// Combines a trained model with its embeddings, validates it, and lays it out for inference.
 #include "loadcombine/tagger/export.h"
 
 #include <algorithm>
@@ -21,42 +21,43 @@ bool AreEqual(const DenseTensor& a, const DenseTensor& b) {
          std::equal(a.data(), a.data() + a.nbytes(), b.data());
 }
 
-void AddNavec(Trained navec, const std::string& name, Trained& trained) {
+void AddNavec(TrainedModel navec, const std::string& name, TrainedModel& trained) {
   const std::string id = navec.navec_id.value_or("");
   if (trained.navec_id.value_or(id) != id) {
-    ThrowInvalid("it was trained with the navec pack \"", Printable(trained.navec_id.value_or("")),
-                 "\", and ", name, " is \"", Printable(id), "\"");
+    ThrowMismatched("it was trained with the navec pack \"",
+                    Printable(trained.navec_id.value_or("")), "\", and ", name, " is \"",
+                    Printable(id), "\"");
   }
   trained.navec_id = id;
-  if (trained.vocabs.try_emplace("word", navec.vocabs["word"]).first->second !=
-      navec.vocabs["word"])
-    ThrowInvalid("its words are not those of ", name);
+  const Items& words = navec.vocabs["word"];
+  if (trained.vocabs.try_emplace("word", words).first->second != words)
+    ThrowMismatched("its words are not those of ", name);
   for (const auto& [key, tensor] : navec.tensors) {
     if (!AreEqual(trained.tensors.try_emplace(key, tensor).first->second, tensor))
-      ThrowInvalid("its ", key, " is not that of ", name,
-                   "; give the pack that it was trained with, or none");
+      ThrowMismatched("its ", key, " is not that of ", name,
+                      "; give the pack that it was trained with, or none");
   }
 }
 
-std::size_t CountLayers(const Trained& trained) {
+std::size_t CountLayers(const TrainedModel& trained) {
   std::size_t count = 0;
   while (trained.tensors.contains(Cat("encoder.layers.", count, ".conv.weight"))) ++count;
   if (count == 0) {
-    ThrowInvalid(
-        "it has no encoder.layers.0.conv.weight, and so is none of slovnet's small taggers");
+    ThrowUnsupported(
+        "it has no encoder.layers.0.conv.weight, so it is not one of slovnet's small taggers");
   }
   return count;
 }
 
-TaggerKind KindOf(const Trained& trained) {
+TaggerKind KindOf(const TrainedModel& trained) {
   if (trained.tensors.contains("head.crf.transitions")) return TaggerKind::kEntities;
   if (trained.tensors.contains("head.kernel")) return TaggerKind::kSyntax;
   if (trained.tensors.contains("head.proj.weight")) return TaggerKind::kMorphology;
-  ThrowInvalid("its head is of no known kind: there is no head.proj.weight and no head.kernel");
+  ThrowUnsupported("its head is of no known kind: there is no head.proj.weight and no head.kernel");
 }
 
-// A tensor that is passed over would change the results unseen.
-void CheckAllIsUsed(const Trained& trained, TaggerKind kind, std::size_t layers) {
+// Ignoring an unknown tensor would silently change the results.
+void CheckAllIsUsed(const TrainedModel& trained, TaggerKind kind, std::size_t layers) {
   std::set<std::string> used = {"emb.word.indexes", "emb.word.codes", "emb.shape.weight"};
   const auto add = [&](const std::string& prefix, std::initializer_list<const char*> names) {
     for (const char* name : names) used.insert(Cat(prefix, ".", name));
@@ -73,22 +74,22 @@ void CheckAllIsUsed(const Trained& trained, TaggerKind kind, std::size_t layers)
   }
   for (const auto& [name, tensor] : trained.tensors) {
     if (!used.contains(name))
-      ThrowInvalid("it has ", Printable(name), ", for which a tagger has no layer");
+      ThrowUnsupported("it has ", Printable(name), ", for which a tagger has no layer");
   }
 }
 
-// Turns each convolution from out, in, kernel to kernel, in, out, and describes it.
-std::vector<Json> LayOutEncoder(Trained& trained, std::size_t layers) {
+// Transposes each convolution from [out, in, kernel] to [kernel, in, out], and describes it.
+std::vector<Json> LayOutEncoder(TrainedModel& trained, std::size_t layers) {
   std::vector<Json> described;
   for (std::size_t i = 0; i < layers; ++i) {
     const std::string name = Cat("encoder.layers.", i, ".conv.weight");
-    const Shape shape =
-        (trained.tensors[name] = Permuted(trained.tensors[name], name, {{2, 1, 0}})).shape();
+    trained.tensors[name] = Permuted(trained.tensors[name], name, {{2, 1, 0}});
+    const Shape shape = trained.tensors[name].shape();
     const std::int64_t padding = (shape[0] - 1) / 2;
     if (const auto stated = trained.paddings.find(name);
         stated != trained.paddings.end() && stated->second != padding) {
-      ThrowInvalid(name, " has a kernel of ", shape[0], " and a padding of ", stated->second,
-                   ", so it changes a sentence's length or is dilated; neither is supported");
+      ThrowUnsupported(name, " has a kernel of ", shape[0], " and a padding of ", stated->second,
+                       ", so it changes a sentence's length or is dilated; neither is supported");
     }
     described.push_back(Json::Object({{"type", std::string_view("convolution, relu, batch norm")},
                                       {"in", shape[1]},
@@ -99,8 +100,8 @@ std::vector<Json> LayOutEncoder(Trained& trained, std::size_t layers) {
   return described;
 }
 
-void PutItems(Trained& trained, const std::string& vocab, const char* record, const Limits& limits,
-              Bundle& records) {
+void PutVocabulary(TrainedModel& trained, const std::string& vocab, const char* record,
+                   const Limits& limits, Bundle& records) {
   const auto found = trained.vocabs.extract(vocab);
   if (!found)
     ThrowInvalid("the vocabulary \"", vocab, "\" is needed; give it as --vocab ", vocab, "=FILE");
@@ -110,7 +111,7 @@ void PutItems(Trained& trained, const std::string& vocab, const char* record, co
   Lexicon::Put(tokens, record, limits, records);
 }
 
-Model Assemble(Trained trained, const Limits& limits) {
+Model Assemble(TrainedModel trained, const Limits& limits) {
   const std::size_t layers = CountLayers(trained);
   const TaggerKind kind = KindOf(trained);
   CheckAllIsUsed(trained, kind, layers);
@@ -119,6 +120,7 @@ Model Assemble(Trained trained, const Limits& limits) {
                  trained.navec_id ? Cat(", \"", Printable(*trained.navec_id), "\"") : "",
                  "; give that as --navec");
   }
+
   constexpr auto kHeads = std::to_array<std::string_view>(
       {"linear, crf", "linear", "biaffine arcs, biaffine relations"});
   const Json description = Json::Object({{"version", kTaggerVersion},
@@ -128,11 +130,13 @@ Model Assemble(Trained trained, const Limits& limits) {
                                          {"embedding", std::string_view("navec, shape")},
                                          {"encoder", LayOutEncoder(trained, layers)},
                                          {"head", kHeads.at(static_cast<std::size_t>(kind))}});
+
   Bundle records;
   for (const auto& [name, tensor] : trained.tensors) records.Put(name, tensor);
-  PutItems(trained, "word", kWordsRecord, limits, records);
-  PutItems(trained, "shape", kShapesRecord, limits, records);
-  PutItems(trained, kind == TaggerKind::kSyntax ? "rel" : "tag", kLabelsRecord, limits, records);
+  PutVocabulary(trained, "word", kWordsRecord, limits, records);
+  PutVocabulary(trained, "shape", kShapesRecord, limits, records);
+  PutVocabulary(trained, kind == TaggerKind::kSyntax ? "rel" : "tag", kLabelsRecord, limits,
+                records);
   if (!trained.vocabs.empty())
     ThrowInvalid("it has no use for the vocabulary \"", Printable(trained.vocabs.begin()->first),
                  "\"");
@@ -141,12 +145,12 @@ Model Assemble(Trained trained, const Limits& limits) {
   return WithRecords({info, records.ToAttachment("").records}, {.limits = limits});
 }
 
-Trained ReadSource(const std::filesystem::path& source, const TaggerExportOptions& options) {
+TrainedModel ReadSource(const std::filesystem::path& source, const TaggerExportOptions& options) {
   const PackKind kind = KindOfPack(source, options.opening.limits);
   if (kind == PackKind::kNone) return ReadStateDict(source, options);
   const std::string name = Printable(source.native());
   if (kind == PackKind::kNavec)
-    ThrowInvalid(name, ": this is a navec pack, which goes after --navec");
+    ThrowMismatched(name, ": this is a navec pack, which goes after --navec");
   if (!options.vocabs.empty() || options.eps || options.padding || options.navec_id)
     ThrowInvalid(name, ": a pack has its own vocabularies, eps, padding and navec id");
   return ReadSlovnetPack(source, options.opening.limits);
@@ -159,8 +163,8 @@ absl::StatusOr<Model> ExportTagger(const std::filesystem::path& source,
                                    const TaggerExportOptions& options) {
   return WithoutExceptions([&] {
     const Limits& limits = options.opening.limits;
-    tagging::Trained trained = tagging::ReadSource(source, options);
-    std::optional<tagging::Trained> navec;
+    tagging::TrainedModel trained = tagging::ReadSource(source, options);
+    std::optional<tagging::TrainedModel> navec;
     if (options.navec) navec = tagging::ReadNavecPack(*options.navec, limits);
     return WithContext(Printable(source.native()), [&] {
       if (navec) tagging::AddNavec(*std::move(navec), Printable(options.navec->native()), trained);

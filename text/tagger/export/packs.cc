@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string Unpacked(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
+std::string ReadDecompressed(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
   return OrThrow(ReadWhole(OrThrow(GunzipIfPacked(file, limits)), limits));
 }
 
@@ -23,7 +23,7 @@ Items ItemsOf(std::string_view text, const Limits& limits) {
   Items items;
   for (const std::string_view line : LinesOf(text)) {
     if (FindInvalidUtf8(line) || line.find('\0') != line.npos)
-      ThrowInvalid("line ", items.size() + 1, " is not UTF-8 text; save the file as UTF-8");
+      ThrowMalformed("line ", items.size() + 1, " is not UTF-8 text; save the file as UTF-8");
     items.emplace_back(line);
   }
   return items;
@@ -50,23 +50,25 @@ class Pack {
     return OrThrow(files().KindOf(path_ / member)) == FileTree::Kind::kFile;
   }
   std::shared_ptr<ByteSource> Open(const std::string& member) const {
-    if (!Has(member)) ThrowInvalid(name(), ": there is no ", member, " in it; it may be cut short");
+    if (!Has(member))
+      ThrowMalformed(name(), ": there is no ", member, " in it; it may be cut short");
     return OrThrow(files().Open(path_ / member));
   }
   std::string Read(const std::string& member) const {
     return OrThrow(ReadWhole(Open(member), limits_));
   }
 
-  // `use(content)`, whose refusals get the member's name.
+  // Returns `use(content)`, with the member's name added to any error.
   template <typename Use>
-  auto With(const std::string& member, const std::string& content, Use use) const {
+  auto ParseMember(const std::string& member, const std::string& content, Use use) const {
     return WithContext(Cat(name(), ": ", member), [&] { return use(content); });
   }
 
   std::string Id() const {
-    return With("meta.json", Read("meta.json"), [](const std::string& text) {
+    return ParseMember("meta.json", Read("meta.json"), [](const std::string& text) {
       const JsonValue meta = JsonValue::Parse(text, "this");
-      if (meta["protocol"].Count() != 1) meta["protocol"].Reject("is not 1, the only one known");
+      if (meta["protocol"].Count() != 1)
+        meta["protocol"].RejectUnsupported("is not 1, the only one known");
       return std::string(meta["id"].String());
     });
   }
@@ -82,39 +84,45 @@ class Pack {
   std::optional<ArchiveTree> archive_;
 };
 
-// A pack's convolution has only a padding. Another writer's might say more.
-void NoteConvolution(const JsonValue& convolution, const std::string& path, Trained& trained) {
+// slovnet writes only a padding, but another writer might add options that change the result.
+void ReadConvolution(const JsonValue& convolution, const std::string& path, TrainedModel& trained) {
   for (const char* key : {"stride", "dilation", "groups"}) {
-    if (convolution[key].Count(1) != 1) convolution[key].Reject("is not 1, which is not supported");
+    if (convolution[key].Count(1) != 1)
+      convolution[key].RejectUnsupported("is not 1, which is not supported");
   }
   trained.paddings[path + ".weight"] = convolution["padding"].Count();
+}
+
+DenseTensor TensorFromPack(DataType dtype, const Shape& shape, std::string_view bytes) {
+  auto tensor = DenseTensor::FromBytes(dtype, shape, std::as_bytes(std::span(bytes)));
+  if (absl::IsInvalidArgument(tensor.status()))
+    Throw(WithErrorKind(ErrorKind::kDamaged, tensor.status()));
+  return OrThrow(std::move(tensor));
 }
 
 DenseTensor ReadWeight(const JsonValue& weight, const Pack& pack) {
   Shape shape;
   for (const JsonValue& size : weight["shape"].Items()) shape.push_back(size.Count());
-  const DataType dtype = DataTypeFromName(weight["dtype"].Among({"float32", "float16", "float64"}))
+  const DataType dtype = DataTypeFromName(weight["dtype"].OneOf({"float32", "float16", "float64"}))
                              .value_or(DataType::kFloat32);
   const std::string member = Cat("arrays/", weight["array"].Count(), ".bin");
   const std::string bytes = pack.Read(member);
-  return WithContext(member, [&] {
-    return OrThrow(DenseTensor::FromBytes(dtype, shape, std::as_bytes(std::span(bytes))));
-  });
+  return WithContext(member, [&] { return TensorFromPack(dtype, shape, bytes); });
 }
 
 // `path` ends with a dot, or is empty.
 void ReadWeightsUnder(const JsonValue& node, const std::string& path, const Pack& pack,
-                      Trained& trained) {
-  constexpr std::size_t kMaxTensors = 1024, kLongestName = 200;
-  if (trained.tensors.size() > kMaxTensors || path.size() > kLongestName)
-    ThrowInvalid("it has far more, or far deeper, weights than any tagger");
+                      TrainedModel& trained) {
+  constexpr std::size_t kMaxTensors = 1024, kMaxNameBytes = 200;
+  if (trained.tensors.size() > kMaxTensors || path.size() > kMaxNameBytes)
+    ThrowOverLimit("it has far more, or far deeper, weights than any tagger");
   const std::string name = path.substr(0, path.size() - 1);
   if (node.is_list()) {
     std::size_t i = 0;
     for (const JsonValue& item : node.Items())
       ReadWeightsUnder(item, Cat(path, i++, "."), pack, trained);
   } else if (node.is_object() && node["dtype"].is_null()) {
-    if (name.ends_with(".conv")) NoteConvolution(node, name, trained);
+    if (name.ends_with(".conv")) ReadConvolution(node, name, trained);
     for (const auto& [key, member] : node.Members())
       ReadWeightsUnder(member, Cat(path, key, "."), pack, trained);
   } else if (node.is_object() && !name.starts_with("emb.word.")) {
@@ -124,24 +132,25 @@ void ReadWeightsUnder(const JsonValue& node, const std::string& path, const Pack
 
 // Takes `count` numbers off the front.
 std::vector<std::uint32_t> TakeNumbers(std::string_view& bytes, std::size_t count) {
-  if (bytes.size() / sizeof(std::uint32_t) < count) ThrowInvalid("it is cut short");
+  if (bytes.size() / sizeof(std::uint32_t) < count)
+    Throw(WithErrorKind(ErrorKind::kTruncated, InvalidArgument("it is cut short")));
   std::vector<std::uint32_t> numbers(count);
   std::copy_n(bytes.data(), count * sizeof(std::uint32_t), reinterpret_cast<char*>(numbers.data()));
   bytes.remove_prefix(count * sizeof(std::uint32_t));
   return numbers;
 }
 
-void ReadQuantisedVectors(std::string_view bytes, Trained& trained) {
+void ReadQuantisedVectors(std::string_view bytes, TrainedModel& trained) {
   const std::vector<std::uint32_t> header = TakeNumbers(bytes, 4);
   const std::int64_t vectors = header[0], width = header[1], parts = header[2],
                      centroids = header[3];
   if (parts == 0 || width % parts != 0 || vectors > std::ssize(bytes) / parts)
-    ThrowInvalid("its header is damaged, or it is cut short");
-  const std::span<const std::byte> all = std::as_bytes(std::span(bytes));
-  trained.tensors["emb.word.indexes"] = OrThrow(
-      DenseTensor::FromBytes(DataType::kUInt8, {vectors, parts}, all.first(vectors * parts)));
-  trained.tensors["emb.word.codes"] = OrThrow(DenseTensor::FromBytes(
-      DataType::kFloat32, {parts, centroids, width / parts}, all.subspan(vectors * parts)));
+    ThrowMalformed("its header is damaged, or it is cut short");
+  const std::size_t split = vectors * parts;
+  trained.tensors["emb.word.indexes"] =
+      TensorFromPack(DataType::kUInt8, {vectors, parts}, bytes.substr(0, split));
+  trained.tensors["emb.word.codes"] =
+      TensorFromPack(DataType::kFloat32, {parts, centroids, width / parts}, bytes.substr(split));
 }
 
 }  // namespace
@@ -151,18 +160,17 @@ PackKind KindOfPack(const fs::path& path, const Limits& limits) {
 }
 
 Items ReadItems(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
-  const std::string text = Unpacked(file, limits);
+  const std::string text = ReadDecompressed(file, limits);
   return WithContext(file->name(), [&] {
-    if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
-      ThrowInvalid(*diagnosis);
+    if (const auto cause = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
     return ItemsOf(text, limits);
   });
 }
 
-Trained ReadSlovnetPack(const fs::path& path, const Limits& limits) {
+TrainedModel ReadSlovnetPack(const fs::path& path, const Limits& limits) {
   const Pack pack(path, limits);
-  Trained trained{.id = pack.Id()};
-  pack.With("model.json", pack.Read("model.json"), [&](const std::string& text) {
+  TrainedModel trained{.id = pack.Id()};
+  pack.ParseMember("model.json", pack.Read("model.json"), [&](const std::string& text) {
     const JsonValue model = JsonValue::Parse(text, "this");
     trained.navec_id = model["emb"]["word"]["id"].String();
     ReadWeightsUnder(model, "", pack, trained);
@@ -172,26 +180,27 @@ Trained ReadSlovnetPack(const fs::path& path, const Limits& limits) {
   return trained;
 }
 
-Trained ReadNavecPack(const fs::path& path, const Limits& limits) {
+TrainedModel ReadNavecPack(const fs::path& path, const Limits& limits) {
   const Pack pack(path, limits);
   if (pack.kind() != PackKind::kNavec) {
     const std::string head = OrThrow(HeadOf(*OrThrow(OpenFile(path))));
-    ThrowInvalid(
-        pack.name(), ": ",
-        DiagnoseStandIn(head).value_or(pack.kind() == PackKind::kSlovnet
-                                           ? "this is a slovnet pack, and not navec's"
-                                           : "this is no navec pack, which is a tar file with "
-                                             "meta.json, vocab.bin and pq.bin"));
+    if (const auto cause = DiagnoseStandIn(head)) ThrowMalformed(pack.name(), ": ", *cause);
+    if (pack.kind() == PackKind::kSlovnet)
+      ThrowMismatched(pack.name(), ": this is a slovnet pack, and not navec's");
+    ThrowMismatched(
+        pack.name(),
+        ": this is not a navec pack, which is a tar file with meta.json, vocab.bin and pq.bin");
   }
-  Trained trained{.navec_id = pack.Id()};
-  pack.With("vocab.bin", Unpacked(pack.Open("vocab.bin"), limits), [&](std::string_view bytes) {
+  TrainedModel trained{.navec_id = pack.Id()};
+  const std::string vocab = ReadDecompressed(pack.Open("vocab.bin"), limits);
+  pack.ParseMember("vocab.bin", vocab, [&](std::string_view bytes) {
     const std::size_t count = TakeNumbers(bytes, TakeNumbers(bytes, 1)[0]).size();
     const Items& words = trained.vocabs["word"] = ItemsOf(bytes, limits);
     if (words.size() != count)
-      ThrowInvalid("it announces ", count, " words and has ", words.size());
+      ThrowMalformed("it announces ", count, " words and has ", words.size());
   });
-  pack.With("pq.bin", pack.Read("pq.bin"),
-            [&](std::string_view bytes) { ReadQuantisedVectors(bytes, trained); });
+  pack.ParseMember("pq.bin", pack.Read("pq.bin"),
+                   [&](std::string_view bytes) { ReadQuantisedVectors(bytes, trained); });
   return trained;
 }
 

@@ -1,4 +1,4 @@
-// A PyTorch state dict, brought to the names and layouts of a pack.
+// Reads a PyTorch state dict into the names and layouts of a slovnet pack.
 #include <cmath>
 
 #include "loadcombine/convert/open.h"
@@ -11,7 +11,7 @@
 namespace loadcombine::tagging {
 namespace {
 
-DenseTensor DeviationOf(const DenseTensor& variance, const std::string& name, float eps) {
+DenseTensor StdFromVariance(const DenseTensor& variance, const std::string& name, float eps) {
   const DenseTensor floats = AsFloat32(variance, name);
   std::vector<float> deviations;
   for (const float value : OrThrow(floats.values<float>()))
@@ -19,8 +19,8 @@ DenseTensor DeviationOf(const DenseTensor& variance, const std::string& name, fl
   return OrThrow(DenseTensor::FromValues(variance.shape(), deviations));
 }
 
-void Take(const std::string& name, const DenseTensor& tensor, const TaggerExportOptions& options,
-          Trained& trained) {
+void AddStateDictEntry(const std::string& name, const DenseTensor& tensor,
+                       const TaggerExportOptions& options, TrainedModel& trained) {
   const std::string layer = name.substr(0, name.rfind('.'));
   if (name.ends_with(".num_batches_tracked")) return;
   if (name.ends_with(".conv.weight") && options.padding) trained.paddings[name] = *options.padding;
@@ -28,7 +28,7 @@ void Take(const std::string& name, const DenseTensor& tensor, const TaggerExport
     trained.tensors[layer + ".mean"] = tensor;
   } else if (name.ends_with(".norm.running_var")) {
     trained.tensors[layer + ".std"] =
-        DeviationOf(tensor, name, static_cast<float>(options.eps.value_or(1e-5)));
+        StdFromVariance(tensor, name, static_cast<float>(options.eps.value_or(1e-5)));
   } else if (name.ends_with(".proj.weight")) {
     trained.tensors[name] = Permuted(tensor, name, {{1, 0}});
   } else if (name == "emb.word.codes") {
@@ -44,12 +44,13 @@ DenseTensor Permuted(const DenseTensor& tensor, const std::string& name,
                      std::span<const int> order) {
   const Shape& from = tensor.shape();
   if (from.size() != order.size())
-    ThrowInvalid(Printable(name), " has shape ", ToString(from), ", and should have ", order.size(),
-                 " dimensions");
+    ThrowMismatched(Printable(name), " has shape ", ToString(from), ", and should have ",
+                    order.size(), " dimensions");
   Shape shape;
   for (const int axis : order) shape.push_back(from[axis]);
   const DenseTensor floats = AsFloat32(tensor, Printable(name));
   const std::span<const float> values = OrThrow(floats.values<float>());
+
   std::vector<float> moved(values.size());
   Shape position(from.size());
   for (const float value : values) {
@@ -62,18 +63,19 @@ DenseTensor Permuted(const DenseTensor& tensor, const std::string& name,
   return OrThrow(DenseTensor::FromValues(shape, moved));
 }
 
-Trained ReadStateDict(const std::filesystem::path& path, const TaggerExportOptions& options) {
+TrainedModel ReadStateDict(const std::filesystem::path& path, const TaggerExportOptions& options) {
   const Model model = OrThrow(OpenAnyModel(path, options.opening));
   OrThrow(VerifyFormatChecksums(model));
   const Loaded loaded = OrThrow(Load(model));
-  Trained trained{.navec_id = options.navec_id};
+  TrainedModel trained{.navec_id = options.navec_id};
   WithContext(Printable(path.native()), [&] {
     if (MetadataOf(model, loaded.records).contains(kDescriptionKey))
-      ThrowInvalid("this has been exported already");
+      ThrowMismatched("this has been exported already");
     for (std::size_t i = 0; i < loaded.values.size(); ++i) {
       const auto* tensor = std::get_if<DenseTensor>(&loaded.values[i]);
-      if (tensor == nullptr) ThrowInvalid("this is no state dict: it holds more than tensors");
-      Take(KeyOf(loaded.records[i]), *tensor, options, trained);
+      if (tensor == nullptr)
+        ThrowMismatched("this is not a state dict: it holds more than tensors");
+      AddStateDictEntry(KeyOf(loaded.records[i]), *tensor, options, trained);
     }
   });
   for (const auto& [name, file] : options.vocabs)

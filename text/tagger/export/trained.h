@@ -1,19 +1,19 @@
-// A trained model on its way to being exported, and the three things that it can be read from.
+// A trained model before export, and its readers: slovnet packs, navec packs and state dicts.
 #pragma once
 
 #include <map>
 #include <span>
 
-#include "core/status.h"
 #include "loadcombine/core/dense_tensor.h"
 #include "loadcombine/tagger/export.h"
+#include "text/errors.h"
 
 namespace loadcombine::tagging {
 
 using Items = std::vector<std::string>;
 
 // Names and layouts are those of a slovnet pack.
-struct Trained {
+struct TrainedModel {
   std::map<std::string, DenseTensor> tensors;
   std::map<std::string, Items> vocabs;  // "word", "shape", and "tag" or "rel".
   std::optional<std::string> id;
@@ -23,15 +23,15 @@ struct Trained {
 
 enum class PackKind : std::uint8_t { kNone, kSlovnet, kNavec };
 
-// By the members of a tar file, or of a folder that it was unpacked to.
+// Recognises a pack by the members of its tar file, or of the folder that it was extracted to.
 PackKind KindOfPack(const std::filesystem::path& path, const Limits& limits);
 
-Trained ReadSlovnetPack(const std::filesystem::path& path, const Limits& limits);
+TrainedModel ReadSlovnetPack(const std::filesystem::path& path, const Limits& limits);
 
-// Has the two tensors emb.word.*, the words and navec_id.
-Trained ReadNavecPack(const std::filesystem::path& path, const Limits& limits);
+// Fills in the two emb.word.* tensors, the words and navec_id.
+TrainedModel ReadNavecPack(const std::filesystem::path& path, const Limits& limits);
 
-Trained ReadStateDict(const std::filesystem::path& path, const TaggerExportOptions& options);
+TrainedModel ReadStateDict(const std::filesystem::path& path, const TaggerExportOptions& options);
 
 // The lines of a file, which may be gzipped.
 Items ReadItems(const std::shared_ptr<ByteSource>& file, const Limits& limits);

@@ -1,6 +1,5 @@
-// A SentencePiece .model file, with what its family adds around the library's pieces.
+// Imports a SentencePiece .model file, with the special tokens that its family adds.
 #include "text/tokenizer/import/importers.h"
-#include "text/tokenizer/import/parts.h"
 #include "text/tokenizer/models/sentencepiece_file.h"
 #include "text/tokenizer/models/word_model.h"
 
@@ -16,11 +15,11 @@ std::vector<Vocab::Token> TokensOf(const SentencePieceFile& file, bool is_xlm_ro
     pieces.erase(pieces.begin(), pieces.begin() + 3);
     pieces.insert(pieces.begin(), {"<s>", "<pad>", "</s>", "<unk>"});
   }
-  return NumberedInOrder(pieces);
+  return EnumerateTokens(pieces);
 }
 
-// Each text goes between `before` and `after`.
-Json TemplateAround(const Names& before, const Names& after, const Definition& definition) {
+// A TemplateProcessing that puts each text between `before` and `after`.
+Json MakeTemplate(const Names& before, const Names& after, const Definition& definition) {
   Json::Members special;
   std::vector<Json> items;
   const auto add = [&](const char* kind, std::string_view id) {
@@ -32,10 +31,11 @@ Json TemplateAround(const Names& before, const Names& after, const Definition& d
     for (const std::string& token : after) add("SpecialToken", token);
     return Json(items);
   };
+
   for (const Names* names : {&before, &after}) {
     for (const std::string& token : *names) {
       const std::optional<std::int32_t> id = definition.IdOf(token);
-      if (!id) ThrowInvalid("the vocabulary has no ", token, ", which its family needs");
+      if (!id) ThrowMismatched("the vocabulary has no ", token, ", which its family needs");
       special.emplace_back(token, Json::Object({{"ids", std::vector{*id}}}));
     }
   }
@@ -46,39 +46,39 @@ Json TemplateAround(const Names& before, const Names& after, const Definition& d
 }
 
 void AddFamilyRules(Family family, const Config& config, Definition& definition) {
-  if (family != Family::kLlama) AddUsualTokens({"<unk>", "<s>", "</s>", "<pad>"}, definition);
+  if (family != Family::kLlama) AddSpecialTokens({"<unk>", "<s>", "</s>", "<pad>"}, definition);
   if (family == Family::kXlmRoberta) {
     definition.Add({"<mask>"});
-    definition.Set("post_processor", ProcessingOf("RobertaProcessing", "<s>", "</s>", definition,
-                                                  {{"trim_offsets", Json::Bool(false)}}));
+    definition.Set("post_processor", MakeProcessing("RobertaProcessing", "<s>", "</s>", definition,
+                                                    {{"trim_offsets", Json::Bool(false)}}));
   } else if (family == Family::kT5) {
     for (int i = std::min(config.tokenizer["extra_ids"].Count(100), 1 << 16); i-- > 0;)
       definition.Add({Cat("<extra_id_", i, ">")});
-    definition.Set("post_processor", TemplateAround({}, {"</s>"}, definition));
+    definition.Set("post_processor", MakeTemplate({}, {"</s>"}, definition));
   } else {
-    SetLlamaEnds(config.tokenizer["add_bos_token"].Bool(true),
-                 config.tokenizer["add_eos_token"].Bool(false), definition);
+    SetLlamaTemplate(config.tokenizer["add_bos_token"].Bool(true),
+                     config.tokenizer["add_eos_token"].Bool(false), definition);
     SetLegacySpacing(config.tokenizer["legacy"].Bool(true), definition);
     if (!config.tokenizer["add_prefix_space"].Bool(true))
       definition.Set("pre_tokenizer", Json::Null());
   }
   config.AddTokensTo(definition);
-  config.SetRolesOf(definition);
+  config.ApplyRoles(definition);
 }
 
 }  // namespace
 
-void SetLlamaEnds(bool adds_start, bool adds_end, Definition& definition) {
-  AddUsualTokens({"<unk>", "<s>", "</s>"}, definition);
-  definition.Set("post_processor", TemplateAround(adds_start ? Names{"<s>"} : Names(),
-                                                  adds_end ? Names{"</s>"} : Names(), definition));
+void SetLlamaTemplate(bool adds_start, bool adds_end, Definition& definition) {
+  AddSpecialTokens({"<unk>", "<s>", "</s>"}, definition);
+  definition.Set("post_processor", MakeTemplate(adds_start ? Names{"<s>"} : Names(),
+                                                adds_end ? Names{"</s>"} : Names(), definition));
 }
 
 void SetLegacySpacing(bool is_legacy, Definition& definition) {
   if (!is_legacy &&
-      SentencePieceFile(definition.records().Bytes(kSentencePieceRecord)).squeezes_spaces)
-    ThrowInvalid("legacy spacing cannot be turned off for a model that removes extra spaces");
-  SetFromText(is_legacy ? R"({"model": {"type": "SentencePiece"}, "pre_tokenizer": null})"
+      SentencePieceFile(definition.records().Bytes(kSentencePieceRecord)).removes_extra_spaces)
+    ThrowUnsupported("legacy spacing cannot be turned off for a model that removes extra spaces");
+  SetFromJson(is_legacy ? R"({"model": {"type": "SentencePiece"}, "pre_tokenizer": null})"
                         : R"({"model": {"type": "SentencePiece", "dummy_prefix": false},
                               "pre_tokenizer": {"type": "DummyPrefix"}})",
               definition);
@@ -88,13 +88,14 @@ Definition FromSentencePiece(std::string_view bytes, const Config& config, bool 
                              const Limits& limits) {
   const SentencePieceFile file(bytes);
   std::optional<Family> family =
-      config.FamilyAmong({Family::kLlama, Family::kT5, Family::kXlmRoberta});
+      config.StatedFamily({Family::kLlama, Family::kT5, Family::kXlmRoberta});
   if (is_llama && family.value_or(Family::kLlama) != Family::kLlama)
-    ThrowInvalid(
+    ThrowMismatched(
         "the conditioner needs a Llama model, and the config beside this one says otherwise");
   if (is_llama) family = Family::kLlama;
 
-  Definition definition = DefinitionOver(TokensOf(file, family == Family::kXlmRoberta), limits);
+  Definition definition =
+      DefinitionFromVocab(TokensOf(file, family == Family::kXlmRoberta), limits);
   definition.records().PutBytes(kSentencePieceRecord, bytes);
   for (const auto& [role, token] : {std::pair("start", file.start),
                                     {"end", file.end},
@@ -103,12 +104,13 @@ Definition FromSentencePiece(std::string_view bytes, const Config& config, bool 
     if (token) definition.SetRole(role, *token);
   }
   SetLegacySpacing(true, definition);
-  SetFromText(Cat(R"({"decoder": {"type": "Sequence", "decoders": [
+  SetFromJson(Cat(R"({"decoder": {"type": "Sequence", "decoders": [
                       {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
                       {"type": "ByteFallback"}, {"type": "Fuse"},
                       {"type": "Strip", "content": " ", "stop": 0, "start": )",
                   file.adds_dummy_prefix ? 1 : 0, "}]}}"),
               definition);
+
   if (family) {
     AddFamilyRules(*family, config, definition);
   } else {

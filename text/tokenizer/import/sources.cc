@@ -1,45 +1,160 @@
 #include "text/tokenizer/import/sources.h"
 
+#include <absl/strings/ascii.h>
+
+#include "convert/archive/gzip_source.h"
 #include "convert/open/hub.h"
+#include "convert/open/vocab_text.h"
 #include "loadcombine/convert/open.h"
+#include "loadcombine/serialize/file_tree.h"
+#include "loadcombine/tokenizer/conditioner.h"
+#include "loadcombine/tokenizer/registry.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/index.h"
 #include "text/tokenizer/import/file_names.h"
 #include "text/tokenizer/import/importers.h"
-#include "text/tokenizer/import/own_files.h"
-#include "text/tokenizer/import/settings_file.h"
+#include "text/tokenizer/models/sentencepiece_file.h"
 
 namespace loadcombine::text {
 namespace {
 
 namespace fs = std::filesystem;
 
-Found FromFolder(const fs::path& folder, const Wanted& wanted) {
+// Reads the other files in a tokenizer file's folder, if it has one.
+class SiblingFiles {
+ public:
+  SiblingFiles(std::optional<fs::path> folder, const Limits& limits)
+      : folder_(std::move(folder)), limits_(limits) {}
+
+  // Returns `parse(content)` if the file exists. Errors name the file.
+  template <typename Parse>
+  auto Read(const char* name, Parse parse) const -> std::optional<decltype(parse(std::string()))> {
+    if (!folder_ || !PathExists(*folder_ / name)) return std::nullopt;
+    const std::string text = ReadFileContent(*folder_ / name, limits_);
+    return WithContext(Cat(name, " beside it"), [&] { return parse(text); });
+  }
+
+  Config ReadConfig() const {
+    const auto json = [this](const char* name) {
+      return Read(name, [](const std::string& text) { return JsonValue::Parse(text, "this"); })
+          .value_or(JsonValue());
+    };
+    return {json("tokenizer_config.json"), json("special_tokens_map.json"),
+            json("added_tokens.json"), json("config.json")};
+  }
+
+ private:
+  std::optional<fs::path> folder_;
+  const Limits& limits_;
+};
+
+Definition FromJsonText(const std::string& text, const SiblingFiles& siblings,
+                        const ImportRequest& request) {
+  const Limits& limits = request.options.limits;
+  const JsonValue file = JsonValue::Parse(text, "this");
+  if (file["[UNK]"].is_null()) request.RejectLowercaseOption();
+  if (file["model"].is_object()) return FromTokenizerJson(file, siblings.ReadConfig(), limits);
+  const Vocab vocab = OrThrow(ParseVocabText(text, /*must_be_json=*/true, limits));
+  const auto merges = siblings.Read("merges.txt", [](const std::string& each) { return each; });
+  if (merges) return FromVocabAndMerges(vocab, *merges, siblings.ReadConfig(), limits);
+  if (vocab.Find("[UNK]")) return FromWordPieces(vocab, siblings.ReadConfig(), request.options);
+  Throw(Missing("this vocabulary needs its merges.txt beside it"));
+}
+
+Definition FromMergesText(const std::string& text, const SiblingFiles& siblings,
+                          const Limits& limits) {
+  if (IsClipMerges(text)) return FromClipMerges(text, limits);
+  const std::optional<Vocab> vocab = siblings.Read("vocab.json", [&](const std::string& each) {
+    return OrThrow(ParseVocabText(each, /*must_be_json=*/true, limits));
+  });
+  if (!vocab) Throw(Missing("these merges need their vocab.json beside them"));
+  return FromVocabAndMerges(*vocab, text, siblings.ReadConfig(), limits);
+}
+
+Definition FromVocabLines(std::string_view text, const SiblingFiles& siblings,
+                          const TokenizerOptions& options) {
+  std::string trimmed;
+  for (const std::string_view line : TrimmedLinesOf(text, options.limits))
+    trimmed.append(line).append("\n");
+  const Vocab vocab = OrThrow(ParseVocabText(trimmed, /*must_be_json=*/false, options.limits));
+  return FromWordPieces(vocab, siblings.ReadConfig(), options);
+}
+
+// Recognises a tokenizer file by its content, and imports it. Returns nullopt for any other file,
+// which may be a model. With a `path`, the files beside it are read too.
+std::optional<Imported> FromTokenizerFile(const std::shared_ptr<ByteSource>& file,
+                                          const std::optional<fs::path>& path,
+                                          const ImportRequest& request) {
+  const Limits& limits = request.options.limits;
+  const std::shared_ptr<ByteSource> content = OrThrow(GunzipIfPacked(file, limits));
+  const std::string head = OrThrow(HeadOf(*content));
+  const fs::path suffix = path.value_or("").extension();
+  const bool is_sentencepiece = SentencePieceFile::Sniff(head);
+  const bool is_text = head.find('\0') == head.npos || suffix == ".txt";
+  if (!is_sentencepiece && (!is_text || ProgramFormatOf(head))) return std::nullopt;
+
+  const std::string text = OrThrow(ReadWhole(content, limits));
+  const bool is_merges = IsClipMerges(text) || TrimStart(head).starts_with("#version") ||
+                         path.value_or("").filename() == "merges.txt";
+  const SiblingFiles siblings(path ? std::optional(path->parent_path()) : std::nullopt, limits);
+  const auto import = [&] {
+    request.RejectVocabularyOption();
+    if (is_sentencepiece || is_merges) request.RejectLowercaseOption();
+    if (is_sentencepiece)
+      return FromSentencePiece(text, siblings.ReadConfig(), request.is_for_llama, limits);
+    if (suffix == ".json" || IsJsonObject(head)) return FromJsonText(text, siblings, request);
+    if (is_merges) return FromMergesText(text, siblings, limits);
+    return FromVocabLines(text, siblings, request.options);
+  };
+  return Imported{file->name(), WithContext(file->name(), import)};
+}
+
+Imported FromFolder(const fs::path& folder, const ImportRequest& request) {
   std::vector<const char*> names = {"tokenizer.json", "vocab.txt", "vocab.json"};
-  names.insert(wanted.is_for_llama ? names.begin() : names.end(), kSentencePieceFileNames.begin(),
+  names.insert(request.is_for_llama ? names.begin() : names.end(), kSentencePieceFileNames.begin(),
                kSentencePieceFileNames.end());
   names.push_back("bpe_simple_vocab_16e6.txt.gz");
   for (const char* name : names) {
-    if (IsThere(folder / name)) return FindDefinition(folder / name, wanted);
+    if (PathExists(folder / name)) return Import(folder / name, request);
   }
-  const absl::StatusOr<Model> model = OpenModel(folder, {.limits = wanted.options.limits});
+
+  const absl::StatusOr<Model> model = OpenModel(folder, {.limits = request.options.limits});
   if (absl::IsResourceExhausted(model.status()) || model.ok())
-    return FindDefinition(OrThrow(model), wanted);
-  RefuseAsAbsent(Cat(Printable(folder.native()),
-                     ": this folder has no tokenizer.json, vocab.txt, vocab.json, tokenizer.model "
-                     "or other tokenizer file"));
+    return Import(OrThrow(model), request);
+  Throw(Missing(Printable(folder.native()),
+                ": this folder has no tokenizer.json, vocab.txt, vocab.json, tokenizer.model or "
+                "other tokenizer file"));
 }
 
-Found FromHubCache(const HubName& name, const Wanted& wanted) {
+Imported FromHubCache(const HubName& name, const ImportRequest& request) {
   const fs::path path = OrThrow(FindInHubCache(name));
   try {
-    return FindDefinition(path, wanted);
+    return Import(path, request);
   } catch (const StatusError& error) {
     if (!IsMissing(error.status())) throw;
-    RefuseAsAbsent(
-        Cat(error.status().message(), "; to download the rest, run `", DownloadCommand(name), "`"));
+    Throw(Missing(error.status().message(), "; to download the rest, run `", DownloadCommand(name),
+                  "`"));
   }
+}
+
+// The registry's YAML settings, which in turn name a tokenizer.
+Imported FromSettingsFile(const fs::path& path, const ImportRequest& request) {
+  const std::string name = Printable(path.native());
+  WithContext(name, [&] {
+    request.RejectLowercaseOption();
+    request.RejectVocabularyOption();
+  });
+  const TokenizerSettings settings = OrThrow(TokenizerSettings::Read(path, request.options.limits));
+  const std::shared_ptr<TextEncoder> built =
+      WithContext(name, [&] { return OrThrow(TokenizerRegistry().Build(settings)); });
+  Imported imported{name, TokenizerAccess::DefinitionOf(dynamic_cast<Tokenizer&>(*built))};
+  if (const auto* conditioner = dynamic_cast<Conditioner*>(built.get());
+      conditioner != nullptr && conditioner->lacks_pinyin_tables())
+    imported.definition.Warn(
+        Cat(name, " gives no PINYIN, so a text with Han characters will be an error"));
+  return imported;
 }
 
 const Record& ChooseVocabulary(std::span<const Record> records,
@@ -52,7 +167,7 @@ const Record& ChooseVocabulary(std::span<const Record> records,
     if (keys.size() < 200) keys += Cat(keys.empty() ? "" : ", ", Printable(KeyOf(record)));
   }
   if (keys.empty())
-    ThrowInvalid(
+    ThrowMismatched(
         "it holds no tokenizer and no vocabulary; `loadcombine convert --tokenizer` adds one");
   if (chosen.size() != 1) ThrowInvalid("choose one of its vocabularies: ", keys);
   return *chosen[0];
@@ -60,52 +175,80 @@ const Record& ChooseVocabulary(std::span<const Record> records,
 
 }  // namespace
 
-Found FindDefinition(const Model& model, const Wanted& wanted) {
+Imported Import(const Model& model, const ImportRequest& request) {
   Model seekable = model;
   const std::vector<Record> records = OrThrow(ListRecords(seekable)).records;
   const std::string name = model.parts.empty() ? "the model" : model.parts[0].source->name();
-  if (!wanted.options.vocabulary) {
+  if (!request.options.vocabulary) {
     if (std::optional<Definition> stored = Definition::Unpack(records, name, model.limits)) {
-      WithContext(name, [&] { wanted.RefuseLowercase(); });
+      WithContext(name, [&] { request.RejectLowercaseOption(); });
       return {name, *std::move(stored)};
     }
   }
+
   const Record record =
-      WithContext(name, [&] { return ChooseVocabulary(records, wanted.options.vocabulary); });
+      WithContext(name, [&] { return ChooseVocabulary(records, request.options.vocabulary); });
   const Loaded loaded =
       OrThrow(LoadRecords({record}, {.vocab_mode = VocabMode::kByteExact}, model.limits));
   return {name, WithContext(Describe(record), [&] {
-            return FromWordPieces(std::get<Vocab>(loaded.values[0]), {}, wanted.options);
+            return FromWordPieces(std::get<Vocab>(loaded.values[0]), {}, request.options);
           })};
 }
 
-Found FindDefinition(const std::shared_ptr<ByteSource>& source, const Wanted& wanted) {
+Imported Import(const std::shared_ptr<ByteSource>& source, const ImportRequest& request) {
   if (source == nullptr) ThrowInvalid("the source is null");
-  const std::shared_ptr<ByteSource> file = OrThrow(Seekable(source, wanted.options.limits));
-  if (std::optional<Found> found = FromOwnFile(file, std::nullopt, wanted))
-    return *std::move(found);
-  return FindDefinition(OrThrow(OpenAnyModel(file, {.limits = wanted.options.limits})), wanted);
+  const std::shared_ptr<ByteSource> file = OrThrow(Seekable(source, request.options.limits));
+  if (std::optional<Imported> imported = FromTokenizerFile(file, std::nullopt, request))
+    return *std::move(imported);
+  return Import(OrThrow(OpenAnyModel(file, {.limits = request.options.limits})), request);
 }
 
-Found FindDefinition(const fs::path& path, const Wanted& wanted) {
+Imported Import(const fs::path& path, const ImportRequest& request) {
   const FileTree::Kind kind = OrThrow(LocalFiles().KindOf(path));
-  if (kind == FileTree::Kind::kFolder) return FromFolder(path, wanted);
-  if (kind == FileTree::Kind::kOther)
-    return FindDefinition(OrThrow(LocalFiles().Open(path)), wanted);
+  if (kind == FileTree::Kind::kFolder) return FromFolder(path, request);
+  if (kind == FileTree::Kind::kOther) return Import(OrThrow(LocalFiles().Open(path)), request);
   if (kind == FileTree::Kind::kFile) {
-    if (NamesSettings(path)) return FromSettingsFile(path, wanted);
-    if (std::optional<Found> found = FromOwnFile(OrThrow(OpenFile(path)), path, wanted))
-      return *std::move(found);
+    if (IsSettingsPath(path)) return FromSettingsFile(path, request);
+    if (std::optional<Imported> imported =
+            FromTokenizerFile(OrThrow(OpenFile(path)), path, request))
+      return *std::move(imported);
   }
-  const OpenOptions opening{.limits = wanted.options.limits};
+
+  // A path that is neither a file nor a model's prefix may be a name in the hub's cache.
+  const OpenOptions opening{.limits = request.options.limits};
   const std::optional<HubName> name =
       kind == FileTree::Kind::kAbsent ? ParseHubName(path.native()) : std::nullopt;
   if (name && IsMissing(OpenModel(path, opening).status())) {
-    if (path.native().starts_with("hf:")) return FromHubCache(*name, wanted);
+    if (path.native().starts_with("hf:")) return FromHubCache(*name, request);
     return WithContext(Cat(Printable(path.native()), ": there is no such file; as a hub name"),
-                       [&] { return FromHubCache(*name, wanted); });
+                       [&] { return FromHubCache(*name, request); });
   }
-  return FindDefinition(OrThrow(OpenAnyModel(path, opening)), wanted);
+  return Import(OrThrow(OpenAnyModel(path, opening)), request);
+}
+
+void ImportRequest::RejectLowercaseOption() const {
+  if (options.lowercase)
+    ThrowInvalid(
+        "this has its own rules for case; lowercase and --cased are for a bare WordPiece "
+        "vocabulary");
+}
+
+void ImportRequest::RejectVocabularyOption() const {
+  if (options.vocabulary)
+    ThrowInvalid("this is not a model, so it has no vocabulary records to choose from");
+}
+
+bool PathExists(const std::filesystem::path& path) {
+  return OrThrow(LocalFiles().KindOf(path)) != FileTree::Kind::kAbsent;
+}
+
+std::string ReadFileContent(const std::filesystem::path& path, const Limits& limits) {
+  return OrThrow(ReadWhole(OrThrow(OpenFile(path)), limits));
+}
+
+bool IsSettingsPath(const std::filesystem::path& path) {
+  const std::string suffix = absl::AsciiStrToLower(path.extension().native());
+  return suffix == ".yaml" || suffix == ".yml";
 }
 
 }  // namespace loadcombine::text

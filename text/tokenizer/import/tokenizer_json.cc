@@ -1,18 +1,17 @@
-// A tokenizer.json: its tables become records, and the rest stays as it is.
+// Imports a tokenizer.json. Its vocabulary and merges become records, and the rest stays JSON.
 #include <bit>
 #include <charconv>
 #include <cmath>
 
 #include "text/tokenizer/import/importers.h"
-#include "text/tokenizer/import/parts.h"
 #include "text/tokenizer/models/word_model.h"
 
 namespace loadcombine::text {
 namespace {
 
-// `tokenizers` reads a number by rounding its digits to a double and then scaling, which is off by
-// one in the last place for a quarter of XLM-R's scores. That decides ties, so the same is done.
-double AsTokenizersReadsIt(double exact) {
+// `tokenizers` parses a number by rounding its digits to a double and then scaling, which is off by
+// one ulp for a quarter of XLM-R's scores. That decides ties, so this reproduces it.
+double RoundLikeTokenizers(double exact) {
   std::array<char, 32> text;
   const char* end =
       std::to_chars(text.begin(), text.end(), std::abs(exact), std::chars_format::scientific).ptr;
@@ -24,6 +23,8 @@ double AsTokenizersReadsIt(double exact) {
     digits = 10 * digits + (*at - '0');
     --exponent;
   }
+
+  // Add the exponent, and scale if the power of ten is exact.
   int written = 0;
   std::from_chars(at + (at[1] == '+' ? 2 : 1), end, written);
   exponent += written;
@@ -35,7 +36,7 @@ double AsTokenizersReadsIt(double exact) {
 // Older files leave the type out.
 std::string_view TypeOfModel(const JsonValue& model) {
   if (!model["type"].is_null())
-    return model["type"].Among({"WordPiece", "BPE", "Unigram", "WordLevel"});
+    return model["type"].OneOf({"WordPiece", "BPE", "Unigram", "WordLevel"});
   if (!model["merges"].is_null()) return "BPE";
   if (model["vocab"].is_list()) return "Unigram";
   return model["continuing_subword_prefix"].is_null() ? "WordLevel" : "WordPiece";
@@ -48,10 +49,10 @@ Bundle TokensAndScores(const JsonValue& vocab, bool has_scores, const Limits& li
   if (has_scores) {
     std::vector<std::int64_t> scores;
     for (const JsonValue& entry : vocab.Items()) {
-      const std::vector<JsonValue> both = entry.Items();
-      if (both.size() != 2) entry.Reject("should be a token and its score");
-      tokens.push_back({both[0].String(), static_cast<std::int32_t>(tokens.size())});
-      scores.push_back(std::bit_cast<std::int64_t>(AsTokenizersReadsIt(both[1].Number())));
+      const std::vector<JsonValue> pair = entry.Items();
+      if (pair.size() != 2) entry.Reject("should be a token and its score");
+      tokens.push_back({pair[0].String(), static_cast<std::int32_t>(tokens.size())});
+      scores.push_back(std::bit_cast<std::int64_t>(RoundLikeTokenizers(pair[1].Number())));
     }
     records.Put(kScoresRecord, scores);
   } else {
@@ -68,12 +69,12 @@ void PutMerges(const JsonValue& model, Definition& definition) {
     std::optional<std::string> problem = "should be two tokens";
     if (merge.is_string()) {
       problem = merge.String().starts_with("#version") ? std::nullopt : rows.Add(merge.String());
-    } else if (const std::vector<JsonValue> both = merge.Items(); both.size() == 2) {
-      problem = rows.Add(both[0].String(), both[1].String());
+    } else if (const std::vector<JsonValue> pair = merge.Items(); pair.size() == 2) {
+      problem = rows.Add(pair[0].String(), pair[1].String());
     }
     if (problem) merge.Reject(*problem);
   }
-  rows.PutIn(definition.records());
+  rows.WriteTo(definition.records());
 }
 
 void AddTokensOf(const JsonValue& file, Definition& definition) {
@@ -87,8 +88,7 @@ void AddTokensOf(const JsonValue& file, Definition& definition) {
     definition.Warn("its added tokens' ids have a gap, which is kept; `tokenizers` would close it");
 }
 
-// transformers lets the config overrule the file. `tokenizers` does not, and neither is that done
-// here.
+// transformers lets the config override tokenizer.json. Like `tokenizers`, we do not, and warn.
 void WarnOfContradictions(const JsonValue& file, const Config& config, Definition& definition) {
   const auto warn = [&](std::string_view what) {
     definition.Warn(
@@ -102,6 +102,7 @@ void WarnOfContradictions(const JsonValue& file, const Config& config, Definitio
   compare("do_lower_case", file["normalizer"]["lowercase"]);
   if (file["pre_tokenizer"]["type"].String("") == "ByteLevel")
     compare("add_prefix_space", file["pre_tokenizer"]["add_prefix_space"]);
+
   std::vector<std::string> added;
   for (const auto& [id, token] : config.tokenizer["added_tokens_decoder"].Members())
     added.push_back(AddedToken::Parse(token).content);
@@ -135,7 +136,8 @@ Definition FromTokenizerJson(const JsonValue& file, const Config& config, const 
   const auto unknown = definition.lexicon().TokenOf(model["unk_id"].Count(-1));
   if (const std::string_view name = model["unk_token"].String(unknown.value_or("")); !name.empty())
     definition.SetRole("unknown", name);
-  config.SetRolesOf(definition);
+  config.ApplyRoles(definition);
+
   const std::int32_t pad_id = file["padding"]["pad_id"].Count(-1);
   const std::vector<AddedToken>& added = definition.added_tokens();
   if (const auto token = std::ranges::find(added, pad_id, &AddedToken::id); token != added.end()) {

@@ -13,13 +13,13 @@ SentencePieceLibrary::Failure SentencePieceLibrary::Load(std::string_view model)
 std::size_t SentencePieceLibrary::size() const { return processor_->GetPieceSize(); }
 
 SentencePieceLibrary::Failure SentencePieceLibrary::Encode(std::string_view text,
-                                                           const Take& take) const {
+                                                           const PieceCallback& on_piece) const {
   sentencepiece::ImmutableSentencePieceText result;
   if (const auto status = processor_->Encode(text, result.mutable_proto()); !status.ok())
     return status.ToString();
   for (int i = 0; i < static_cast<int>(result.pieces_size()); ++i) {
     const auto piece = result.pieces(i);
-    take(piece.id(), piece.begin(), piece.end());
+    on_piece(piece.id(), piece.begin(), piece.end());
   }
   return std::nullopt;
 }

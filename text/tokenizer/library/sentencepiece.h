@@ -1,5 +1,5 @@
-// The SentencePiece library. Its header defines an absl::string_view of its own, so it must be
-// compiled apart from all that includes Abseil.
+// Wraps the SentencePiece library. Its header defines its own absl::string_view, so it must be
+// compiled separately from everything that includes Abseil.
 #pragma once
 
 #include <cstdint>
@@ -18,13 +18,14 @@ namespace loadcombine::text {
 class SentencePieceLibrary {
  public:
   using Failure = std::optional<std::string>;
-  using Take = std::function<void(std::uint32_t id, std::uint32_t begin, std::uint32_t end)>;
+  using PieceCallback =
+      std::function<void(std::uint32_t id, std::uint32_t begin, std::uint32_t end)>;
 
   Failure Load(std::string_view model);
 
-  // After a Load. Safe from several threads.
+  // These require a successful Load, and are thread-safe.
   std::size_t size() const;
-  Failure Encode(std::string_view text, const Take& take) const;
+  Failure Encode(std::string_view text, const PieceCallback& on_piece) const;
 
  private:
   std::shared_ptr<sentencepiece::SentencePieceProcessor> processor_;

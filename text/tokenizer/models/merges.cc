@@ -9,11 +9,12 @@
 namespace loadcombine::text {
 namespace {
 
-constexpr std::int32_t kJoined = -1;
+constexpr std::int32_t kMergedAway = -1;
 
-// The pairs of a long run by rank and then position. Pairs of one rank nearly always come in order,
-// so beyond a small heap they go in plain queues, and a run of any length takes linear time.
-class Agenda {
+// A priority queue of candidate merges, ordered by rank and then position. Candidates of one rank
+// nearly always arrive in order, so beyond a small heap they go into one FIFO queue for each rank,
+// and a run of any length takes linear time.
+class MergeQueue {
  public:
   using Entry = std::pair<std::uint32_t, std::uint32_t>;
 
@@ -47,7 +48,7 @@ class Agenda {
   std::map<std::uint32_t, std::deque<std::uint32_t>> queues_;
 };
 
-// Of the first character of any bytes. It keeps those of the byte-level alphabet nearly apart.
+// Hashes the first character of `text`, with few collisions within the byte-level alphabet.
 std::uint8_t EdgeHash(std::string_view text) {
   unsigned hash = static_cast<std::uint8_t>(text[0]);
   for (std::size_t i = 1; i < text.size() && IsContinuation(text[i]); ++i)
@@ -61,12 +62,13 @@ Merges::Merges(std::span<const std::int32_t> rows, const Lexicon& lexicon, bool 
     : edges_(lexicon.size()) {
   const std::size_t count = rows.size() / 3;
   if (lexicon.size() > kNoId || count >= kNoRank)
-    ThrowInvalid("BPE takes at most 2,097,151 tokens and 4,194,302 merges");
+    ThrowOverLimit("BPE takes at most 2,097,151 tokens and 4,194,302 merges");
   if (std::ranges::any_of(rows, [&](std::uint32_t id) { return id >= lexicon.size(); }))
-    ThrowInvalid("a merge has an id that is not in the vocabulary");
-  // With under half of the slots in use, a failure is rare.
-  for (int tries = 1; !TryToIndex(rows); ++tries) {
-    if (tries == 64) ThrowInvalid("the merges cannot be indexed");
+    ThrowMalformed("a merge has an id that is not in the vocabulary");
+
+  // Cuckoo insertion rarely fails below half load. If it does, retry with other hash functions.
+  for (int tries = 1; !TryBuildTable(rows); ++tries) {
+    if (tries == 64) ThrowMalformed("the merges cannot be indexed");
     multipliers_ = {multipliers_[0] * multipliers_[1], multipliers_[0] * 0xD6E8FEB86659FD93};
   }
 
@@ -78,44 +80,46 @@ Merges::Merges(std::span<const std::int32_t> rows, const Lexicon& lexicon, bool 
     edges_[id] = {EdgeHash(token), EdgeHash(token.substr(last))};
   }
   for (std::size_t i = 0; i < count; ++i) {
-    is_seam_[SeamOf(rows[3 * i], rows[3 * i + 1])] = true;
-    joined_ids_.push_back(rows[3 * i + 2]);
+    may_merge_[BoundaryOf(rows[3 * i], rows[3 * i + 1])] = true;
+    merged_ids_.push_back(rows[3 * i + 2]);
   }
 }
 
-// Of two merges of one pair the later counts, as in `tokenizers`.
-bool Merges::TryToIndex(std::span<const std::int32_t> rows) {
+// Cuckoo hashing: an entry takes one of its two slots, and the entry that it evicts moves to its
+// other one. Of two merges of the same pair the later wins, as in `tokenizers`.
+bool Merges::TryBuildTable(std::span<const std::int32_t> rows) {
   const std::size_t count = rows.size() / 3;
   constexpr std::uint64_t kEmpty = ~std::uint64_t{0};
   slots_.assign(std::bit_ceil(count * 9 / 4 + 16), kEmpty);
   shift_ = 64 - std::countr_zero(slots_.size());
+
   for (std::size_t rank = count; rank-- > 0;) {
     if (RankOf(rows[3 * rank], rows[3 * rank + 1]) != kNoRank) continue;
-    std::uint64_t homeless = PairOf(rows[3 * rank], rows[3 * rank + 1]) << kRankBits | rank;
-    std::size_t slot = SlotOf(homeless >> kRankBits, 0);
-    for (int moves = 0; (homeless = std::exchange(slots_[slot], homeless)) != kEmpty; ++moves) {
+    std::uint64_t evicted = PairOf(rows[3 * rank], rows[3 * rank + 1]) << kRankBits | rank;
+    std::size_t slot = SlotOf(evicted >> kRankBits, 0);
+    for (int moves = 0; (evicted = std::exchange(slots_[slot], evicted)) != kEmpty; ++moves) {
       if (moves == 500) return false;
-      slot ^= SlotOf(homeless >> kRankBits, 0) ^ SlotOf(homeless >> kRankBits, 1);
+      slot ^= SlotOf(evicted >> kRankBits, 0) ^ SlotOf(evicted >> kRankBits, 1);
     }
   }
   return true;
 }
 
-// A slot of another pair leaves high bits set, and so loses to kNoRank.
+// A slot that holds another pair leaves high bits set after the XOR, so kNoRank is smaller.
 inline std::uint32_t Merges::RankOf(std::uint64_t pair) const {
   const std::uint64_t key = pair << kRankBits;
   return std::min(
       {slots_[SlotOf(pair, 0)] ^ key, slots_[SlotOf(pair, 1)] ^ key, std::uint64_t{kNoRank}});
 }
 
-// Each merge waits for the lookups of the one before. So many runs take their steps in turn, with
-// no branch that depends on a run, and the processor overlaps their waits.
+// Merges up to 32 short runs, interleaved. Within one run each merge depends on the lookups of the
+// previous one, so advancing many runs together without branches overlaps the cache misses.
 template <std::size_t kMaxPieces>
 class Merges::ShortRuns {
  public:
   explicit ShortRuns(const Merges& merges) : merges_(merges) {}
 
-  // `ranks` are those of each piece with the next, and kMaxPieces of them can be read.
+  // ranks[i] is the rank of pieces i and i + 1. At least kMaxPieces of them must be readable.
   void Add(std::span<Piece> pieces, const std::int32_t* ranks) {
     if (count_ == runs_.size()) Finish();
     Run& run = runs_[count_++];
@@ -127,19 +131,19 @@ class Merges::ShortRuns {
   }
 
   void Finish() {
-    std::array<Run*, kAtOnce> going;
-    for (std::size_t i = 0; i < count_; ++i) going[i] = &runs_[i];
+    std::array<Run*, kInterleaved> active;
+    for (std::size_t i = 0; i < count_; ++i) active[i] = &runs_[i];
     while (count_ > 0) {
       std::size_t kept = 0;
-      for (Run* const run : std::span(going).first(count_)) {
+      for (Run* const run : std::span(active).first(count_)) {
         run->chosen = Lowest(*run);
-        going[kept] = run;
+        active[kept] = run;
         kept += run->chosen < kNone ? 1 : 0;
       }
       count_ = kept;
-      const std::span runs = std::span(going).first(count_);
-      for (Run* const run : runs) run->id = merges_.joined_ids_[run->chosen / kSize];
-      for (Run* const run : runs) Join(*run);
+      const std::span runs = std::span(active).first(count_);
+      for (Run* const run : runs) run->id = merges_.merged_ids_[run->chosen / kSize];
+      for (Run* const run : runs) Merge(*run);
       for (Run* const run : runs) Rerank(*run);
     }
   }
@@ -147,16 +151,16 @@ class Merges::ShortRuns {
  private:
   static constexpr int kSize = kMaxPieces;
   static constexpr std::uint32_t kNone = kNoRank * kSize;
-  static constexpr std::size_t kAtOnce = 32;
+  static constexpr std::size_t kInterleaved = 32;
 
   struct Run {
-    std::array<std::uint32_t, kMaxPieces> pairs;  // A rank above the position of its left piece.
+    std::array<std::uint32_t, kMaxPieces> pairs;  // rank * kSize + the left piece's position.
     Piece* pieces;
-    std::uint64_t alive;
-    // Of the step that is under way.
+    std::uint64_t alive;  // A bit for each piece that has not been merged away.
+    // The state of the current merge.
     std::uint32_t chosen;
     std::int32_t id;
-    std::uint32_t before, gone;
+    std::uint32_t before, removed;
     std::uint64_t pair_before, pair_after;
   };
 
@@ -168,112 +172,117 @@ class Merges::ShortRuns {
     return std::min(std::min(low[0], low[1]), std::min(low[2], low[3]));
   }
 
-  // With no neighbour on a side, the piece that has just gone stands in for one.
-  void Join(Run& run) const {
+  // Applies the chosen merge. Where a neighbour is missing, the removed piece acts as a dummy one.
+  void Merge(Run& run) const {
     const int at = static_cast<int>(run.chosen % kSize);
     const std::uint64_t above = ~std::uint64_t{1} << at;
-    const int gone = std::countr_zero(run.alive & above);
-    const std::uint64_t gone_bit = std::uint64_t{1} << gone;
-    run.alive ^= gone_bit;
+    const int removed = std::countr_zero(run.alive & above);
+    const std::uint64_t removed_bit = std::uint64_t{1} << removed;
+    run.alive ^= removed_bit;
     const std::uint64_t later = run.alive & above, earlier = run.alive & ~(above >> 1 | above);
-    const int after = std::countr_zero(later | (gone_bit & -std::uint64_t{later == 0}));
-    const int before = 63 - std::countl_zero(earlier | (gone_bit & -std::uint64_t{earlier == 0}));
+    const int after = std::countr_zero(later | (removed_bit & -std::uint64_t{later == 0}));
+    const int before =
+        63 - std::countl_zero(earlier | (removed_bit & -std::uint64_t{earlier == 0}));
+
     Piece* const pieces = run.pieces;
     pieces[at].id = run.id;
-    pieces[at].end = pieces[gone].end;
+    pieces[at].end = pieces[removed].end;
     run.pair_before = PairOf(pieces[before].id, run.id);
     run.pair_after = PairOf(run.id, pieces[after].id | (-std::uint32_t{later == 0} & kNoId));
     merges_.Prefetch(run.pair_before);
     merges_.Prefetch(run.pair_after);
-    pieces[gone].id = kJoined;
+    pieces[removed].id = kMergedAway;
     run.before = before;
-    run.gone = gone;
+    run.removed = removed;
   }
 
   void Rerank(Run& run) const {
     const std::uint32_t at = run.chosen % kSize;
     run.pairs[at] = merges_.RankOf(run.pair_after) * kSize + at;
     run.pairs[run.before] = merges_.RankOf(run.pair_before) * kSize + run.before;
-    run.pairs[run.gone] = kNone;
+    run.pairs[run.removed] = kNone;
   }
 
   const Merges& merges_;
-  std::array<Run, kAtOnce> runs_;
+  std::array<Run, kInterleaved> runs_;
   std::size_t count_ = 0;
 };
 
 void Merges::Apply(Pieces& pieces) const {
-  constexpr std::size_t kTiny = 4, kUsual = 16, kShort = 64;
-  Piece* const all = pieces.found.data();
-  const std::size_t count = pieces.found.size();
+  constexpr std::size_t kTiny = 4, kSmall = 16, kMedium = 64;
+  Piece* const all = pieces.items.data();
+  const std::size_t count = pieces.items.size();
   if (count == 0) return;
-  std::int32_t* const ranks = pieces.ranks.Room(count + kShort);
+  std::int32_t* const ranks = pieces.ranks.Reserve(count + kMedium);
   for (std::size_t i = 0; i + 1 < count; ++i)
     ranks[i] = static_cast<std::int32_t>(RankOf(all[i].id, all[i + 1].id));
-  std::fill_n(ranks + count - 1, kShort, 0);
+  std::fill_n(ranks + count - 1, kMedium, 0);
 
+  // Split long words into runs, and merge each run by the method for its size.
   ShortRuns<kTiny> tiny(*this);
-  ShortRuns<kUsual> usual(*this);
-  ShortRuns<kShort> longer(*this);
+  ShortRuns<kSmall> small(*this);
+  ShortRuns<kMedium> medium(*this);
   std::size_t begin = 0;
   for (const std::size_t word_end : pieces.ends.span()) {
     for (std::size_t end = 0; begin < word_end; begin = end) {
-      end = word_end - begin <= kUsual ? word_end : begin + 1;
-      while (end < word_end && MayMeet(all[end - 1].id, all[end].id)) ++end;
+      end = word_end - begin <= kSmall ? word_end : begin + 1;
+      while (end < word_end && MayMerge(all[end - 1].id, all[end].id)) ++end;
       const std::span run(all + begin, all + end);
-      if (run.size() > kShort) {
+      if (run.size() > kMedium) {
         MergeLong(run);
-      } else if (run.size() > kUsual) {
-        longer.Add(run, ranks + begin);
+      } else if (run.size() > kSmall) {
+        medium.Add(run, ranks + begin);
       } else if (run.size() > kTiny) {
-        usual.Add(run, ranks + begin);
+        small.Add(run, ranks + begin);
       } else if (run.size() > 1) {
         tiny.Add(run, ranks + begin);
       }
     }
   }
   tiny.Finish();
-  usual.Finish();
-  longer.Finish();
+  small.Finish();
+  medium.Finish();
 
-  // `ranks` now takes how many pieces are left before each position.
+  // Compact the pieces. `ranks` is reused to map old positions to new ones.
   std::int32_t kept = 0;
   for (std::size_t i = 0; i < count; ++i) {
     ranks[i] = kept;
     const Piece piece = all[kept] = all[i];
-    kept += piece.id != kJoined ? 1 : 0;
+    kept += piece.id != kMergedAway ? 1 : 0;
   }
   ranks[count] = kept;
   for (std::uint32_t& end : pieces.ends.span()) end = ranks[end];
-  pieces.found.SetEnd(all + kept);
+  pieces.items.SetEnd(all + kept);
 }
 
+// The standard algorithm: a doubly linked list of pieces, and a priority queue with lazy deletion.
 void Merges::MergeLong(std::span<Piece> run) const {
   const auto size = static_cast<std::uint32_t>(run.size());
-  // A piece that is gone has no next. The first one's previous is never read.
+  // A removed piece has no next. The first piece's previous is never read.
   std::vector<std::uint32_t> next(size), previous(size + 1);
-  Agenda agenda;
+  MergeQueue queue;
   const auto rank_at = [&](std::uint32_t at) {
     return next[at] < size ? RankOf(run[at].id, run[next[at]].id) : kNoRank;
   };
-  const auto offer = [&](std::uint32_t at) {
-    if (const std::uint32_t rank = rank_at(at); rank != kNoRank) agenda.Push(rank, at);
+  const auto enqueue = [&](std::uint32_t at) {
+    if (const std::uint32_t rank = rank_at(at); rank != kNoRank) queue.Push(rank, at);
   };
   for (std::uint32_t at = 0; at < size; ++at) {
     next[at] = at + 1;
     previous[at + 1] = at;
-    offer(at);
+    enqueue(at);
   }
-  while (!agenda.empty()) {
-    const auto [rank, at] = agenda.Pop();
+
+  while (!queue.empty()) {
+    const auto [rank, at] = queue.Pop();
     if (rank_at(at) != rank) continue;
-    const std::uint32_t gone = next[at];
-    run[at] = {joined_ids_[rank], run[at].begin, run[gone].end};
-    run[gone].id = kJoined;
-    next[at] = std::exchange(next[gone], size);
+    const std::uint32_t removed = next[at];
+    run[at] = {merged_ids_[rank], run[at].begin, run[removed].end};
+    run[removed].id = kMergedAway;
+    next[at] = std::exchange(next[removed], size);
     previous[next[at]] = at;
-    if (at > 0) offer(previous[at]);
-    offer(at);
+    if (at > 0) enqueue(previous[at]);
+    enqueue(at);
   }
 }
 

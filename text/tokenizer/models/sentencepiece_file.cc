@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/status.h"
 #include "serialize/format/protobuf.h"
+#include "text/errors.h"
 #include "text/tokenizer/steps/character_map.h"
 
 namespace loadcombine::text {
@@ -23,7 +23,8 @@ void ReadPiece(protozero::pbf_reader message, SentencePieceFile& file) {
       message.skip();
     }
   }
-  if (text.find('\0') != text.npos) ThrowInvalid("piece ", file.pieces.size(), " has a zero byte");
+  if (text.find('\0') != text.npos)
+    ThrowMalformed("piece ", file.pieces.size(), " has a zero byte");
   file.pieces.push_back(text);
   if (type == kUnknownPiece) file.unknown = text;
   if (type == kControlPiece) file.controls.push_back(text);
@@ -50,7 +51,7 @@ void ReadNormalizerSpec(protozero::pbf_reader message, SentencePieceFile* file) 
     } else if (file != nullptr && message.tag_and_type() == VarintField(3)) {
       file->adds_dummy_prefix = message.get_bool();
     } else if (file != nullptr && message.tag_and_type() == VarintField(4)) {
-      file->squeezes_spaces = message.get_bool();
+      file->removes_extra_spaces = message.get_bool();
     } else {
       message.skip();
     }
@@ -59,8 +60,8 @@ void ReadNormalizerSpec(protozero::pbf_reader message, SentencePieceFile* file) 
 
 }  // namespace
 
-// A first piece: its text, and then its score.
-bool SentencePieceFile::StartsLikeOne(std::string_view head) {
+// A model starts with its first piece: the text field, and then the score field.
+bool SentencePieceFile::Sniff(std::string_view head) {
   if (head.size() < 4 || head[0] != '\n' || head[2] != '\n') return false;
   const std::size_t score = 4 + static_cast<std::uint8_t>(head[3]);
   return score < head.size() && head[score] == '\x15';
@@ -87,10 +88,11 @@ SentencePieceFile::SentencePieceFile(std::string_view bytes)
   } catch (const protozero::exception&) {
     has_normalizer = false;
   }
-  // It comes last, so a file that is cut between two pieces shows by its absence.
+
+  // The normalizer_spec comes last, so its absence reveals a file truncated between two pieces.
   if (!has_normalizer) {
-    ThrowInvalid("this SentencePiece model is damaged or cut short, after ",
-                 Counted(pieces.size(), "piece"));
+    ThrowMalformed("this SentencePiece model is damaged or cut short, after ",
+                   Counted(pieces.size(), "piece"));
   }
   for (std::optional<std::string_view>* name : {&start, &end, &pad}) {
     if (std::ranges::find(controls, *name) == controls.end()) name->reset();

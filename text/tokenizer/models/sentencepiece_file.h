@@ -1,4 +1,4 @@
-// What a SentencePiece .model file says of itself.
+// Reads the pieces and settings of a SentencePiece .model file.
 #pragma once
 
 #include <optional>
@@ -13,11 +13,11 @@ struct SentencePieceFile {
   std::vector<std::string_view> controls;
   std::optional<std::string_view> unknown, start, end, pad;
   bool adds_dummy_prefix = true;
-  bool squeezes_spaces = true;
+  bool removes_extra_spaces = true;
 
-  static bool StartsLikeOne(std::string_view head);
+  static bool Sniff(std::string_view head);
 
-  // Also checks the character map, which the library would read outside of if it were damaged.
+  // Also validates the character map, because the library reads a damaged one out of bounds.
   explicit SentencePieceFile(std::string_view bytes);
 };
 

@@ -1,8 +1,7 @@
-// Unigram: the division of a word whose tokens have the highest sum of scores.
+// The Unigram model: the segmentation of a word with the highest total score.
 #include <bit>
 #include <cmath>
 
-#include "text/tokenizer/models/byte_fallback.h"
 #include "text/tokenizer/models/word_model.h"
 #include "vocab/utf8.h"
 
@@ -15,8 +14,8 @@ class Unigram final : public WordModel {
       : lexicon_(parts.lexicon),
         scores_(parts.bundle.Values<std::int64_t>(kScoresRecord)),
         unknown_(parts.description["unk_id"].Count(-1)),
-        bytes_(lexicon_, parts.description["byte_fallback"].Bool(false)) {
-    if (scores_.size() != lexicon_.size()) ThrowInvalid("there is not one score for each token");
+        fallback_(lexicon_, parts.description["byte_fallback"].Bool(false)) {
+    if (scores_.size() != lexicon_.size()) ThrowMalformed("there is not one score for each token");
     if (unknown_ >= std::ssize(scores_))
       parts.description["unk_id"].Reject("is not in the vocabulary");
     constexpr double kUnknownPenalty = 10;
@@ -26,20 +25,22 @@ class Unigram final : public WordModel {
   }
 
   void AddWord(std::string_view word, Pieces& pieces) const override {
-    Pieces::Path* const best = pieces.paths.Room(word.size() + 1);
+    Pieces::Path* const best = pieces.paths.Reserve(word.size() + 1);
     FindBestPaths(word, best);
-    const std::size_t first = pieces.found.size();
+
+    // Backtrack from the end, fusing adjacent unknown pieces.
+    const std::size_t first = pieces.items.size();
     for (auto end = static_cast<std::uint32_t>(word.size()); end > 0;) {
       std::uint32_t begin = best[end].from;
       if (best[end].id != unknown_) {
-        pieces.found.Add({best[end].id, begin, end});
+        pieces.items.Add({best[end].id, begin, end});
       } else {
         while (begin > 0 && best[begin].id == unknown_) begin = best[begin].from;
-        AddUnknownBackwards(word, begin, end, pieces.found);
+        AddUnknownReversed(word, begin, end, pieces.items);
       }
       end = begin;
     }
-    std::ranges::reverse(pieces.found.span().subspan(first));
+    std::ranges::reverse(pieces.items.span().subspan(first));
   }
 
  private:
@@ -47,11 +48,11 @@ class Unigram final : public WordModel {
 
   double ScoreOf(std::size_t id) const { return std::bit_cast<double>(scores_[id]); }
 
-  // For each position, the last step of the best path to it. Of equal ones the first stays.
+  // Viterbi: stores the last step of the best path to each position. The first of equals wins.
   void FindBestPaths(std::string_view word, Pieces::Path* best) const {
     std::fill_n(best, word.size() + 1, Pieces::Path{0, kUnreached, 0});
     for (std::uint32_t at = 0, next = 0; at < word.size(); at = next) {
-      const auto offer = [at, base = best[at].score](Pieces::Path& to, double score, auto id) {
+      const auto relax = [at, base = best[at].score](Pieces::Path& to, double score, auto id) {
         if (to.from == kUnreached || base + score > to.score)
           to = {base + score, at, static_cast<std::int32_t>(id)};
       };
@@ -61,20 +62,20 @@ class Unigram final : public WordModel {
       Trie::Node node = lexicon_.trie().root();
       for (std::size_t end = at; end < stop && node.Follow(word[end++]);) {
         if (!node.ends_key()) continue;
-        offer(best[end], ScoreOf(node.value()), node.value());
+        relax(best[end], ScoreOf(node.value()), node.value());
         covers_character |= end == next;
       }
-      if (!covers_character) offer(best[next], unknown_score_, unknown_);
+      if (!covers_character) relax(best[next], unknown_score_, unknown_);
     }
   }
 
-  void AddUnknownBackwards(std::string_view word, std::uint32_t begin, std::uint32_t end,
-                           Growing<Piece>& found) const {
+  void AddUnknownReversed(std::string_view word, std::uint32_t begin, std::uint32_t end,
+                          AppendBuffer<Piece>& items) const {
     const std::string_view text = word.substr(begin, end - begin);
-    if (bytes_.CanSpell(text) && !lexicon_.IdOf(text)) {
-      for (std::size_t i = text.size(); i-- > 0;) found.Add({bytes_.IdOf(text[i]), begin, end});
+    if (fallback_.CanEncode(text) && !lexicon_.IdOf(text)) {
+      for (std::size_t i = text.size(); i-- > 0;) items.Add({fallback_.IdOf(text[i]), begin, end});
     } else if (unknown_ >= 0) {
-      found.Add({unknown_, begin, end});
+      items.Add({unknown_, begin, end});
     } else {
       ThrowInvalid("the vocabulary has no token for \"", Printable(text.substr(0, 40)),
                    "\", and no unknown token");
@@ -85,7 +86,7 @@ class Unigram final : public WordModel {
   std::span<const std::int64_t> scores_;  // The bits of doubles.
   std::int32_t unknown_;                  // -1 for none.
   double unknown_score_ = 0;
-  ByteFallback bytes_;
+  ByteFallback fallback_;
 };
 
 }  // namespace

@@ -5,10 +5,10 @@
 namespace loadcombine::text {
 namespace {
 
-// Bounds the walk from each position of a text.
+// Bounds the trie walk from each position of a text.
 constexpr std::size_t kMaxAddedTokenBytes = 4096;
 
-bool StandsAlone(std::string_view text, std::size_t begin, std::size_t end) {
+bool IsSingleWord(std::string_view text, std::size_t begin, std::size_t end) {
   const Properties properties;
   return (begin == 0 || (properties(CharacterBefore(text, begin).point) & kWordCharacter) == 0) &&
          (end == text.size() || (properties(CharacterAt(text, end).point) & kWordCharacter) == 0);
@@ -47,7 +47,7 @@ TokenFinder::TokenFinder(const std::vector<Entry>& entries) {
   for (const auto& [text, token] : entries) {
     if (text.empty()) continue;
     if (text.size() > kMaxAddedTokenBytes)
-      ThrowInvalid("the added token with id ", token->id, " is longer than 4096 bytes");
+      ThrowOverLimit("the added token with id ", token->id, " is longer than 4096 bytes");
     keys.push_back({text, static_cast<std::uint32_t>(tokens_.size())});
     tokens_.push_back(token);
     is_first_byte_[static_cast<std::uint8_t>(text[0])] = true;
@@ -55,7 +55,7 @@ TokenFinder::TokenFinder(const std::vector<Entry>& entries) {
   if (keys.empty()) return;
   if (std::ranges::count(is_first_byte_, true) == 1) only_first_byte_ = keys[0].text[0];
   units_ = std::make_shared<std::vector<std::uint32_t>>(OrThrow(Trie::Build(std::move(keys))));
-  trie_ = OrThrow(Trie::Over(*units_, tokens_.size()));
+  trie_ = OrThrow(Trie::View(*units_, tokens_.size()));
 }
 
 std::size_t TokenFinder::NextCandidate(std::string_view text, std::size_t at) const {
@@ -64,26 +64,27 @@ std::size_t TokenFinder::NextCandidate(std::string_view text, std::size_t at) co
   return at;
 }
 
-void TokenFinder::Divide(Text text, bool with_special,
-                         absl::FunctionRef<void(const AddedToken*, Text)> take) const {
+void TokenFinder::Split(Text text, bool with_special,
+                        absl::FunctionRef<void(const AddedToken*, Text)> visit) const {
   const std::string_view bytes = text.bytes;
   std::size_t done = 0;
   for (std::size_t at = 0; trie_ && (at = NextCandidate(bytes, at)) < bytes.size();) {
-    const Trie::Match match = Trie::Longest(trie_->root(), bytes.substr(at));
+    const Trie::Match match = Trie::LongestMatch(trie_->root(), bytes.substr(at));
     std::size_t begin = at;
     at += std::max<std::size_t>(match.bytes, 1);
     if (match.bytes == 0) continue;
+
     const AddedToken& token = *tokens_[match.value];
-    if ((token.special && !with_special) || (token.single_word && !StandsAlone(bytes, begin, at)))
+    if ((token.special && !with_special) || (token.single_word && !IsSingleWord(bytes, begin, at)))
       continue;
     if (token.lstrip)
       begin = done + Properties().SkipBack(bytes.substr(done), begin - done, kSpace);
     if (token.rstrip) at = Properties().Skip(bytes, at, kSpace);
-    if (begin > done) take(nullptr, text.Part(done, begin));
-    take(&token, text.Part(begin, at));
+    if (begin > done) visit(nullptr, text.Part(done, begin));
+    visit(&token, text.Part(begin, at));
     done = at;
   }
-  if (done < bytes.size()) take(nullptr, text.Part(done, bytes.size()));
+  if (done < bytes.size()) visit(nullptr, text.Part(done, bytes.size()));
 }
 
 const AddedToken* TokenFinder::FindWhole(std::string_view word) const {
@@ -91,25 +92,23 @@ const AddedToken* TokenFinder::FindWhole(std::string_view word) const {
   return found ? tokens_[*found] : nullptr;
 }
 
-AddedTokens::AddedTokens(std::vector<AddedToken> tokens, std::span<const Rewrite> normalizer)
+AddedTokens::AddedTokens(std::vector<AddedToken> tokens, std::span<const TextStep> normalizer)
     : tokens_(std::move(tokens)) {
   Editors editors;
-  editors.set_ceiling(64 * kMaxAddedTokenBytes);
-  spellings_.reserve(tokens_.size());
+  editors.set_max_bytes(64 * kMaxAddedTokenBytes);
+  texts_.reserve(tokens_.size());
   std::vector<TokenFinder::Entry> raw, normalized, words;
   for (const AddedToken& token : tokens_) {
     const Text content{token.content};
-    spellings_.emplace_back(
-        (token.normalized ? RewriteInTurn(normalizer, content, editors) : content).bytes);
-    (token.whole_word   ? words
-     : token.normalized ? normalized
-                        : raw)
-        .emplace_back(spellings_.back(), &token);
+    texts_.emplace_back(
+        (token.normalized ? RunSteps(normalizer, content, editors) : content).bytes);
+    auto& entries = token.whole_word ? words : token.normalized ? normalized : raw;
+    entries.emplace_back(texts_.back(), &token);
     by_id_[token.id] = &token;
   }
   in_raw_text_ = TokenFinder(raw);
   in_normalized_text_ = TokenFinder(normalized);
-  as_words_ = TokenFinder(words);
+  whole_words_ = TokenFinder(words);
 }
 
 const AddedToken* AddedTokens::Find(std::int64_t id) const {

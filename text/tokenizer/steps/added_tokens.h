@@ -1,4 +1,4 @@
-// Tokens that are cut out of a text before the model sees it.
+// Added tokens, which are extracted from a text before the model sees it.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -17,27 +17,27 @@ struct AddedToken {
   std::string content;
   std::int32_t id = 0;
   bool special = true;
-  bool normalized = false;  // Looked for after normalising, and not before.
+  bool normalized = false;  // Matched after normalisation instead of before.
   bool single_word = false;
-  bool lstrip = false;  // Takes the white space before it.
+  bool lstrip = false;  // Also consumes the white space before it.
   bool rstrip = false;
-  bool whole_word = false;  // Our own, for OpenCLIP: matched only where pre-tokenising leaves it.
+  bool whole_word = false;  // Our extension for OpenCLIP: matches only a whole pre-token.
 
-  // Leaves out the id.
+  // Does not read the id.
   static AddedToken Parse(const JsonValue& description);
   Json ToJson() const;
 };
 
-// Finds the leftmost and longest of some added tokens.
+// Finds the leftmost-longest matches of a set of added tokens.
 class TokenFinder {
  public:
-  // Borrows each token and the text to find it by.
+  // The text to match and its token, both borrowed.
   using Entry = std::pair<std::string_view, const AddedToken*>;
   explicit TokenFinder(const std::vector<Entry>& entries = {});
 
-  // Calls `take(token, part)` for the parts of `text` in order, with null for those in between.
-  void Divide(Text text, bool with_special,
-              absl::FunctionRef<void(const AddedToken*, Text)> take) const;
+  // Calls `visit(token, part)` for each part of `text` in order. `token` is null between matches.
+  void Split(Text text, bool with_special,
+             absl::FunctionRef<void(const AddedToken*, Text)> visit) const;
 
   const AddedToken* FindWhole(std::string_view word) const;
   bool empty() const { return tokens_.empty(); }
@@ -54,27 +54,25 @@ class TokenFinder {
 
 class AddedTokens {
  public:
-  AddedTokens(std::vector<AddedToken> tokens, std::span<const Rewrite> normalizer);
+  AddedTokens(std::vector<AddedToken> tokens, std::span<const TextStep> normalizer);
   AddedTokens(const AddedTokens&) = delete;
   AddedTokens& operator=(const AddedTokens&) = delete;
 
   const TokenFinder& in_raw_text() const { return in_raw_text_; }
   const TokenFinder& in_normalized_text() const { return in_normalized_text_; }
-  const TokenFinder& as_words() const { return as_words_; }
+  const TokenFinder& whole_words() const { return whole_words_; }
 
   const AddedToken* Find(std::int64_t id) const;
-  // What a token is decoded from: normalised, if it is looked for so.
-  std::string_view SpellingOf(const AddedToken& token) const {
-    return spellings_[&token - tokens_.data()];
-  }
+  // The text that a token is matched by and decodes to: normalised, if the token is.
+  std::string_view TextOf(const AddedToken& token) const { return texts_[&token - tokens_.data()]; }
   // One more than the highest id.
   std::size_t size() const { return by_id_.empty() ? 0 : by_id_.rbegin()->first + 1; }
 
  private:
   std::vector<AddedToken> tokens_;
-  std::vector<std::string> spellings_;
+  std::vector<std::string> texts_;
   std::map<std::int64_t, const AddedToken*> by_id_;
-  TokenFinder in_raw_text_, in_normalized_text_, as_words_;
+  TokenFinder in_raw_text_, in_normalized_text_, whole_words_;
 };
 
 }  // namespace loadcombine::text

@@ -9,7 +9,7 @@
 
 namespace loadcombine::text {
 
-// A printable byte of Latin-1 stands for itself, and the other 68 follow from U+0100 on.
+// A printable Latin-1 byte maps to itself, and the other 68 map to U+0100 and up.
 inline constexpr std::array<char32_t, 256> kByteCharacters = [] {
   std::array<char32_t, 256> characters{};
   char32_t next = 0x100;
@@ -24,13 +24,13 @@ inline char32_t CharacterForByte(char byte) {
   return kByteCharacters[static_cast<std::uint8_t>(byte)];
 }
 
-inline std::string InByteAlphabet(std::string_view bytes) {
+inline std::string ToByteAlphabet(std::string_view bytes) {
   std::string text;
   for (const char byte : bytes) AppendUtf8(CharacterForByte(byte), text);
   return text;
 }
 
-// Nothing if `text` has a character from outside the alphabet.
+// Returns nullopt if `text` has a character outside the alphabet.
 inline std::optional<std::string> FromByteAlphabet(std::string_view text) {
   static constexpr auto kBytes = [] {
     std::array<int, 0x100 + 68> bytes{};

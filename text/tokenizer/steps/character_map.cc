@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/status.h"
+#include "text/errors.h"
 
 namespace loadcombine::text {
 namespace {
@@ -17,16 +17,16 @@ std::vector<std::uint32_t> UnitsOfMap(std::string_view stored) {
   if (stored.size() > sizeof bytes) std::memcpy(&bytes, stored.data(), sizeof bytes);
   if (bytes == 0 || bytes % 4 != 0 || bytes >= stored.size() - sizeof bytes ||
       !stored.ends_with('\0'))
-    ThrowInvalid("the character map is damaged or cut short");
+    ThrowMalformed("the character map is damaged or cut short");
   std::vector<std::uint32_t> units(bytes / 4);
   std::memcpy(units.data(), stored.data() + sizeof bytes, bytes);
   return units;
 }
 
-// The end of the grapheme that starts at `at`, or any position from `enough` on.
-std::size_t GraphemeEnd(std::string_view text, std::size_t at, std::size_t enough) {
+// The end of the grapheme that starts at `at`. The search stops once it reaches `limit`.
+std::size_t GraphemeEnd(std::string_view text, std::size_t at, std::size_t limit) {
   utf8proc_int32_t state = 0;
-  for (Character last = CharacterAt(text, at); (at += last.bytes) < enough;) {
+  for (Character last = CharacterAt(text, at); (at += last.bytes) < limit;) {
     const Character next = CharacterAt(text, at);
     if (utf8proc_grapheme_break_stateful(static_cast<int>(last.point), static_cast<int>(next.point),
                                          &state))
@@ -36,7 +36,7 @@ std::size_t GraphemeEnd(std::string_view text, std::size_t at, std::size_t enoug
   return at;
 }
 
-// Two characters tell, except after a joiner, where the answer depends on what it follows.
+// The two adjacent characters decide, except after a zero-width joiner, which needs more context.
 bool StartsGrapheme(std::string_view text, std::size_t at, std::size_t& boundary) {
   if (at <= boundary) return at == boundary;
   const char32_t before = CharacterBefore(text, at).point;
@@ -49,7 +49,7 @@ bool StartsGrapheme(std::string_view text, std::size_t at, std::size_t& boundary
   return at == boundary;
 }
 
-// The origins of `text` from `first` on, each taken from as many characters earlier.
+// The origins of `text` from `first` on, shifted back by the number of characters before `first`.
 std::vector<Span> LaggingOrigins(Text text, std::size_t first) {
   std::vector<Span> origins(text.size());
   for (std::size_t behind = 0, at = first; at < text.size();) {
@@ -66,9 +66,11 @@ std::vector<Span> LaggingOrigins(Text text, std::size_t first) {
 CharacterMap::CharacterMap(std::string_view stored)
     : units_(UnitsOfMap(stored)),
       replacements_(stored.substr(4 + 4 * units_.size())),
-      trie_(OrThrow(Trie::Over(units_, replacements_.size()))) {
-  if (FindInvalidUtf8(replacements_) || !trie_.EachKeyHasAValue())
-    ThrowInvalid("the character map is damaged");
+      trie_(OrThrow(Trie::View(units_, replacements_.size()))) {
+  if (FindInvalidUtf8(replacements_) || !trie_.EveryKeyHasValue())
+    ThrowMalformed("the character map is damaged");
+
+  // For the fast path: find the ASCII bytes that start no match when ASCII follows.
   for (int first = 0; first < 0x80; ++first) {
     bool stays = true;
     for (int second = 0; second < 0x80; ++second) {
@@ -87,7 +89,7 @@ Trie::Match CharacterMap::ShortestMatch(std::string_view text) const {
   return {};
 }
 
-// Nothing changes without a match, and matches are rare, so graphemes are looked for only there.
+// Matches are rare, so grapheme boundaries are computed only where one is found.
 CharacterMap::Change CharacterMap::NextChange(std::string_view text, std::size_t at,
                                               std::size_t& boundary) const {
   const auto byte_at = [text](std::size_t i) { return static_cast<std::uint8_t>(text[i]); };
@@ -108,9 +110,8 @@ CharacterMap::Change CharacterMap::NextChange(std::string_view text, std::size_t
   return {at, at, {}};
 }
 
-// Origins are those of `tokenizers`, slips included. After characters that are deleted at the very
-// start, all origins lag; and a character that was inserted takes the origin of a deletion after
-// it.
+// Reproduces two offset bugs of `tokenizers`. After characters are deleted at the very start, all
+// origins lag. An inserted character takes the origin of a deletion that follows it.
 Text CharacterMap::Apply(Text text, Editors& editors) const {
   std::size_t boundary = 0, first_kept = 0;
   Change change = NextChange(text.bytes, 0, boundary);

@@ -10,12 +10,12 @@ namespace loadcombine::text {
 
 class CharacterMap {
  public:
-  // The trie's size in bytes, the trie, and replacements that end in NUL. Refuses any damage.
+  // Validates `stored`: the trie's size in bytes, the trie, and NUL-terminated replacements.
   explicit CharacterMap(std::string_view stored);
   CharacterMap(const CharacterMap&) = delete;
   CharacterMap& operator=(const CharacterMap&) = delete;
 
-  // By the rule of `tokenizers`, which is not SentencePiece's own: a grapheme of under six bytes is
+  // Follows `tokenizers`, which differs from SentencePiece: a grapheme of under six bytes is
   // replaced whole by its shortest match, and otherwise each character is looked up alone.
   Text Apply(Text text, Editors& editors) const;
 
@@ -26,8 +26,8 @@ class CharacterMap {
     std::string_view replacement;
   };
 
-  // The next from `at` on, or one that begins at the end. `boundary` is a start of a grapheme that
-  // is not after `at`, and is moved along.
+  // The first change from `at` on, or one that begins at the text's end. `boundary` is a grapheme
+  // boundary at or before `at`, and is advanced.
   Change NextChange(std::string_view text, std::size_t at, std::size_t& boundary) const;
   Trie::Match ShortestMatch(std::string_view text) const;
 

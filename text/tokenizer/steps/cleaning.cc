@@ -1,14 +1,118 @@
-#include "text/tokenizer/steps/cleaning.h"
-
+// OpenCLIP's cleaning modes: ftfy's repairs, HTML entities, white space, case and punctuation.
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+#include <utf8proc.h>
 
-#include "text/tokenizer/steps/entities.h"
+#include <charconv>
+
+#include "core/status.h"
 #include "text/tokenizer/steps/normal_forms.h"
 #include "text/tokenizer/steps/normalizers.h"
+#include "text/trie.h"
 
-namespace loadcombine {
-namespace text {
+namespace loadcombine::text {
 namespace {
+
+// HTML's named character references: "name=hex,hex name=hex ..."
+constexpr const char* kEntityTable =
+#include "text/tokenizer/steps/entity_table.inc"
+    ;
+
+struct Reference {
+  std::size_t bytes = 0;  // After the ampersand. 0 if there is no reference.
+  std::u32string text;
+};
+
+class Entities {
+ public:
+  Entities() : units_(Index()), trie_(OrThrow(Trie::View(units_, texts_.size()))) {}
+
+  Reference LongestMatch(std::string_view after_ampersand) const {
+    const Trie::Match match = Trie::LongestMatch(trie_.root(), after_ampersand);
+    return match.bytes == 0 ? Reference() : Reference{match.bytes, texts_[match.value]};
+  }
+
+ private:
+  std::vector<std::uint32_t> Index() {
+    std::vector<Trie::Key> keys;
+    for (const absl::string_view entry : absl::StrSplit(kEntityTable, ' ', absl::SkipEmpty())) {
+      const std::size_t equals = entry.find('=');
+      keys.push_back({{entry.data(), equals}, static_cast<std::uint32_t>(texts_.size())});
+      std::u32string& text = texts_.emplace_back();
+      for (const absl::string_view digits : absl::StrSplit(entry.substr(equals + 1), ',')) {
+        std::uint32_t point = 0;
+        std::from_chars(digits.begin(), digits.end(), point, 16);
+        text += static_cast<char32_t>(point);
+      }
+    }
+    return OrThrow(Trie::Build(std::move(keys)));
+  }
+
+  std::vector<std::u32string> texts_;
+  std::vector<std::uint32_t> units_;
+  Trie trie_;
+};
+
+// Reads a C1 control, U+0080 to U+009F, as Windows-1252, which is nearly always what was meant.
+char32_t FromWindows1252(char32_t control) {
+  constexpr std::u32string_view kMapped = U"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
+  static_assert(kMapped.size() == 32);
+  return kMapped[control - 0x80];
+}
+
+Reference NumericReference(std::string_view text) {
+  const bool is_hex = text.size() > 1 && (text[1] | 0x20) == 'x';
+  const char* digits = text.data() + (is_hex ? 2 : 1);
+  std::uint32_t point = ~0U;  // Unchanged if the number is too large.
+  const char* end = std::from_chars(digits, text.end(), point, is_hex ? 16 : 10).ptr;
+  if (end == digits) return {};
+  const std::size_t bytes = end - text.data() + (end != text.end() && *end == ';' ? 1 : 0);
+
+  // The HTML standard's rules for numeric references, as Python applies them.
+  if (point == 0 || point > 0x10FFFF || (point >= 0xD800 && point <= 0xDFFF))
+    return {bytes, {kReplacementCharacter}};
+  const bool is_control =
+      point == 0x7F || (point < ' ' && (point < '\t' || point == '\v' || point > '\r'));
+  if (is_control || (point >= 0xFDD0 && point <= 0xFDEF) || (point & 0xFFFE) == 0xFFFE)
+    return {bytes, {}};
+  return {bytes, {point >= 0x80 && point <= 0x9F ? FromWindows1252(point) : point}};
+}
+
+Reference AnyReference(std::string_view text) {
+  static const auto& entities = *new Entities();
+  return text.starts_with('#') ? NumericReference(text) : entities.LongestMatch(text);
+}
+
+// Like ftfy: the semicolon is required, and a name may be in capitals.
+Reference TerminatedReference(std::string_view text) {
+  constexpr std::size_t kMaxNameBytes = 24;
+  const std::size_t semicolon =
+      text.substr(0, kMaxNameBytes + (text.starts_with('#') ? 2 : 1)).find(';');
+  if (semicolon == text.npos) return {};
+  const std::string name(text.substr(0, semicolon + 1));
+  Reference found = AnyReference(name);
+  if (found.bytes == 0 && name == absl::AsciiStrToUpper(name)) {
+    found = AnyReference(absl::AsciiStrToLower(name));
+    for (char32_t& point : found.text) point = utf8proc_toupper(static_cast<int>(point));
+    if (name == "SZLIG;") found.text = U"SS";
+  }
+  return found.bytes == name.size() && (name[0] != '#' || found.text != U";") ? found : Reference();
+}
+
+Text DecodeWith(Reference (*read)(std::string_view), Text text, Editors& editors) {
+  Editor& editor = editors.Start(text);
+  for (std::size_t at = 0; (at = text.bytes.find('&', at)) < text.size(); ++at) {
+    const Reference reference = read(text.bytes.substr(at + 1));
+    if (reference.bytes == 0) continue;
+    editor.Cut(at, at + 1 + reference.bytes);
+    for (const char32_t point : reference.text) editor.Put(point, at);
+    at += reference.bytes;
+  }
+  return editor.Finish();
+}
+
+// Like a browser and Python's html.unescape: some names need no semicolon.
+Text DecodeEntities(Text text, Editors& editors) { return DecodeWith(AnyReference, text, editors); }
 
 constexpr auto kCleaningNames =
     std::to_array<std::string_view>({"none", "whitespace", "lower", "canonicalize"});
@@ -35,7 +139,7 @@ std::string_view LettersOfLigature(char32_t point) {
 
 Text RepairCharacters(Text text, Editors& editors) {
   const Properties properties;
-  Cluster narrowing({.composes = true, .is_compatibility = true});
+  Cluster width_folder({.composes = true, .is_compatibility = true});
   return EditEach(text, editors, [&](Editor& editor, std::size_t at, Character c) {
     const std::size_t end = at + c.bytes;
     const char32_t point = IsBetween(c.point, 0x80, 0x9F) ? FromWindows1252(c.point) : c.point;
@@ -48,9 +152,9 @@ Text RepairCharacters(Text text, Editors& editors) {
     } else if (point == 0x02BC || IsBetween(point, 0x2018, 0x201F)) {
       editor.Replace(at, end, point < 0x201C ? U'\'' : U'"');
     } else if (point == 0x3000 || IsBetween(point, 0xFF01, 0xFFEF)) {
-      narrowing.Add(point, properties(point), at);
+      width_folder.Add(point, properties(point), at);
       editor.Cut(at, end);
-      for (const Cluster::Item& item : narrowing.Finish()) editor.Put(item.point, at);
+      for (const Cluster::Item& item : width_folder.Finish()) editor.Put(item.point, at);
     } else if (const std::string_view letters = LettersOfLigature(point); !letters.empty()) {
       editor.Replace(at, end, letters);
     } else if (point != c.point) {
@@ -59,7 +163,7 @@ Text RepairCharacters(Text text, Editors& editors) {
   });
 }
 
-// Where a terminal's "ESC [ 1;31 m" that starts at `at` ends, or else `at`.
+// The end of the ANSI escape, such as "ESC [ 1;31 m", that starts at `at`, or else `at`.
 std::size_t EndOfEscape(std::string_view text, std::size_t at) {
   if (text.substr(at, 2) != "\x1B[") return at;
   const Properties properties;
@@ -77,34 +181,35 @@ Text RemoveControls(Text text, Editors& editors) {
   });
 }
 
-Text RepairUntilSettled(Text text, bool decodes_entities, Editors& editors) {
+Text RepairToFixedPoint(Text text, bool decodes_entities, Editors& editors) {
   std::string before;
   for (int round = 0; round < kMaxRepairRounds && text.bytes != before; ++round) {
     before = text.bytes;
-    if (decodes_entities) text = DecodeClosedEntities(text, editors);
+    if (decodes_entities) text = DecodeWith(TerminatedReference, text, editors);
     text = RemoveControls(RepairCharacters(text, editors), editors);
-    text = Normalize(text, {.composes = true, .has_late_characters = true}, editors);
+    text = Normalize(text, {.composes = true, .uses_latest_unicode = true}, editors);
   }
   return text;
 }
 
-// ftfy.fix_text, without its guesses at mojibake. From the first line with a "<" on, the text may
-// be HTML, and so keeps its entities for now.
+// ftfy.fix_text, without its mojibake heuristics. From the first line with a "<" on, the text may
+// be HTML, so entities there are not decoded in this step.
 Text Repair(Text text, Editors& editors) {
   const std::size_t tag = text.bytes.find('<');
   const std::size_t html = tag == text.bytes.npos ? text.size() : text.bytes.rfind('\n', tag) + 1;
-  if (html == 0 || html == text.size()) return RepairUntilSettled(text, html > 0, editors);
+  if (html == 0 || html == text.size()) return RepairToFixedPoint(text, html > 0, editors);
+
   Editor& joined = editors.Start(text);
   joined.Cut(0, text.size());
-  Editors apart;
-  apart.set_ceiling(joined.ceiling());
-  joined.Put(RepairUntilSettled(text.Part(0, html), true, apart));
-  joined.Put(RepairUntilSettled(text.Part(html, text.size()), false, apart));
+  Editors part_editors;
+  part_editors.set_max_bytes(joined.max_bytes());
+  joined.Put(RepairToFixedPoint(text.Part(0, html), true, part_editors));
+  joined.Put(RepairToFixedPoint(text.Part(html, text.size()), false, part_editors));
   return joined.Finish();
 }
 
 Text CollapseSpaces(Text text, Editors& editors) {
-  text = Stripped(text);
+  text = Strip(text);
   const Properties properties;
   Editor& editor = editors.Start(text);
   for (std::size_t at = 0, end; (at = properties.Find(text.bytes, at, kSpace)) < text.size();
@@ -136,21 +241,19 @@ Text RemovePunctuation(Text text, Editors& editors) {
 
 std::string_view NameOf(Cleaning mode) { return kCleaningNames.at(static_cast<std::size_t>(mode)); }
 
-std::vector<Rewrite> CleaningSteps(Cleaning mode) {
+std::vector<TextStep> CleaningSteps(Cleaning mode) {
   if (mode == Cleaning::kNone) return {};
-  std::vector<Rewrite> steps = {Repair, DecodeEntities, DecodeEntities};
+  std::vector<TextStep> steps = {Repair, DecodeEntities, DecodeEntities};
   if (mode == Cleaning::kCanonicalize) steps.emplace_back(RemovePunctuation);
   if (mode != Cleaning::kWhitespace) steps.emplace_back(LowercaseWords);
   steps.emplace_back(CollapseSpaces);
   return steps;
 }
 
-}  // namespace text
+}  // namespace loadcombine::text
 
-std::optional<Cleaning> CleaningFromName(std::string_view name) {
+std::optional<loadcombine::Cleaning> loadcombine::CleaningFromName(std::string_view name) {
   const auto* found = std::ranges::find(text::kCleaningNames, name);
   if (found == text::kCleaningNames.end()) return std::nullopt;
   return static_cast<Cleaning>(found - text::kCleaningNames.begin());
 }
-
-}  // namespace loadcombine

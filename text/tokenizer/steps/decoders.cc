@@ -16,7 +16,7 @@ namespace {
 using Strings = std::vector<std::string>;
 using DecodeStep = std::function<void(Strings&)>;
 
-// `edit(token, position, count)`.
+// A step that calls `edit(token, index, count)` for each token.
 template <typename Edit>
 DecodeStep OnEachToken(Edit edit) {
   return [edit](Strings& tokens) {
@@ -24,43 +24,45 @@ DecodeStep OnEachToken(Edit edit) {
   };
 }
 
-DecodeStep JoiningWordPieces(const JsonValue& description) {
+constexpr auto kWordPieceCleanups =
+    std::to_array<std::pair<const char*, const char*>>({{" .", "."},
+                                                        {" ?", "?"},
+                                                        {" !", "!"},
+                                                        {" ,", ","},
+                                                        {" ' ", "'"},
+                                                        {" n't", "n't"},
+                                                        {" 'm", "'m"},
+                                                        {" do not", " don't"},
+                                                        {" 's", "'s"},
+                                                        {" 've", "'ve"},
+                                                        {" 're", "'re"}});
+
+DecodeStep WordPieceDecoder(const JsonValue& description) {
   return OnEachToken([prefix = std::string(description["prefix"].String("##")),
-                      tidies = description["cleanup"].Bool(true)](auto& token, auto i, auto) {
+                      cleanup = description["cleanup"].Bool(true)](auto& token, auto i, auto) {
     if (i > 0) token = token.starts_with(prefix) ? token.substr(prefix.size()) : " " + token;
-    if (!tidies) return;
-    for (const auto& tidy : {std::pair(" .", "."),
-                             {" ?", "?"},
-                             {" !", "!"},
-                             {" ,", ","},
-                             {" ' ", "'"},
-                             {" n't", "n't"},
-                             {" 'm", "'m"},
-                             {" do not", " don't"},
-                             {" 's", "'s"},
-                             {" 've", "'ve"},
-                             {" 're", "'re"}})
-      absl::StrReplaceAll({{tidy.first, tidy.second}}, &token);
+    if (!cleanup) return;
+    for (const auto& [from, to] : kWordPieceCleanups) absl::StrReplaceAll({{from, to}}, &token);
   });
 }
 
-DecodeStep UnmarkingSpaces(const JsonValue& description) {
+DecodeStep MetaspaceDecoder(const JsonValue& description) {
   const bool has_prefix = description["add_prefix_space"].Bool(true) &&
                           description["prepend_scheme"].String("") != "never";
-  return OnEachToken(
-      [=, mark = std::string(description["replacement"].String())](auto& token, auto i, auto) {
-        absl::StrReplaceAll({{mark, i == 0 && has_prefix ? "" : " "}}, &token);
-      });
+  return OnEachToken([=, replacement = std::string(description["replacement"].String())](
+                         auto& token, auto i, auto) {
+    absl::StrReplaceAll({{replacement, i == 0 && has_prefix ? "" : " "}}, &token);
+  });
 }
 
-DecodeStep EndingWords(const JsonValue& description) {
+DecodeStep BpeDecoder(const JsonValue& description) {
   return OnEachToken([suffix = std::string(description["suffix"].String("</w>"))](
                          auto& token, auto i, auto count) {
     absl::StrReplaceAll({{suffix, i + 1 == count ? "" : " "}}, &token);
   });
 }
 
-DecodeStep Replacing(const JsonValue& description) {
+DecodeStep ReplaceDecoder(const JsonValue& description) {
   return OnEachToken(
       [pattern = Pattern(description["pattern"]),
        content = std::string(description["content"].String())](auto& token, auto, auto) {
@@ -69,14 +71,14 @@ DecodeStep Replacing(const JsonValue& description) {
         pattern.ForEachMatch(token, [&](std::size_t begin, std::size_t end) {
           replaced.append(token, done, begin - done).append(content);
           if (replaced.size() > 64 * token.size())
-            ThrowInvalid("a Replace makes a token 64 times as long");
+            ThrowOverLimit("a Replace makes a token 64 times as long");
           done = end;
         });
         token = replaced.append(token, done);
       });
 }
 
-DecodeStep Stripping(const JsonValue& description) {
+DecodeStep StripDecoder(const JsonValue& description) {
   const std::string content(description["content"].String());
   const std::int32_t start = description["start"].Count(), stop = description["stop"].Count();
   if (content.empty()) description["content"].Reject("is empty");
@@ -90,21 +92,21 @@ DecodeStep Stripping(const JsonValue& description) {
 
 void Fuse(Strings& tokens) { tokens = {absl::StrJoin(tokens, "")}; }
 
-void UnspellBytes(Strings& tokens) {
+void DecodeByteLevel(Strings& tokens) {
   std::string bytes;
   for (const std::string& token : tokens) bytes += FromByteAlphabet(token).value_or(token);
   tokens = {WithValidUtf8(bytes)};
 }
 
-// A run of tokens such as <0xE4> becomes its text, or else one U+FFFD for each.
-void GatherBytes(Strings& tokens) {
-  Strings gathered;
+// A run of tokens such as <0xE4> becomes its text, or one U+FFFD for each if that is not UTF-8.
+void DecodeByteFallback(Strings& tokens) {
+  Strings decoded;
   std::string run;
   const auto end_run = [&] {
     if (FindInvalidUtf8(run)) {
-      gathered.insert(gathered.end(), run.size(), "\uFFFD");
+      decoded.insert(decoded.end(), run.size(), "\uFFFD");
     } else if (!run.empty()) {
-      gathered.push_back(run);
+      decoded.push_back(run);
     }
     run.clear();
   };
@@ -114,11 +116,11 @@ void GatherBytes(Strings& tokens) {
       run += absl::HexStringToBytes(token.substr(3, 2));
     } else {
       end_run();
-      gathered.push_back(std::move(token));
+      decoded.push_back(std::move(token));
     }
   }
   end_run();
-  tokens = std::move(gathered);
+  tokens = std::move(decoded);
 }
 
 std::size_t TotalBytes(const Strings& tokens) {
@@ -139,26 +141,27 @@ Decoder::Decoder(const JsonValue& description) {
 
 void Decoder::Add(const JsonValue& description) {
   const std::string_view type =
-      description["type"].Among({"Sequence", "WordPiece", "ByteLevel", "Metaspace", "BPEDecoder",
+      description["type"].OneOf({"Sequence", "WordPiece", "ByteLevel", "Metaspace", "BPEDecoder",
                                  "Replace", "Strip", "ByteFallback", "Fuse"});
   if (type == "Sequence") {
     for (const JsonValue& each : description["decoders"].Items()) Add(each);
   }
-  if (type == "WordPiece") steps_.push_back(JoiningWordPieces(description));
-  if (type == "ByteLevel") steps_.emplace_back(UnspellBytes);
-  if (type == "Metaspace") steps_.push_back(UnmarkingSpaces(description));
-  if (type == "BPEDecoder") steps_.push_back(EndingWords(description));
-  if (type == "Replace") steps_.push_back(Replacing(description));
-  if (type == "Strip") steps_.push_back(Stripping(description));
-  if (type == "ByteFallback") steps_.emplace_back(GatherBytes);
+  if (type == "WordPiece") steps_.push_back(WordPieceDecoder(description));
+  if (type == "ByteLevel") steps_.emplace_back(DecodeByteLevel);
+  if (type == "Metaspace") steps_.push_back(MetaspaceDecoder(description));
+  if (type == "BPEDecoder") steps_.push_back(BpeDecoder(description));
+  if (type == "Replace") steps_.push_back(ReplaceDecoder(description));
+  if (type == "Strip") steps_.push_back(StripDecoder(description));
+  if (type == "ByteFallback") steps_.emplace_back(DecodeByteFallback);
   if (type == "Fuse") steps_.emplace_back(Fuse);
 }
 
 std::string Decoder::Decode(Strings tokens) const {
-  const std::size_t ceiling = 64 * (TotalBytes(tokens) + tokens.size());
+  const std::size_t max_bytes = 64 * (TotalBytes(tokens) + tokens.size());
   for (const auto& step : steps_) {
     step(tokens);
-    if (TotalBytes(tokens) > ceiling) ThrowInvalid("the decoder makes the text 64 times as long");
+    if (TotalBytes(tokens) > max_bytes)
+      ThrowOverLimit("the decoder makes the text 64 times as long");
   }
   return absl::StrJoin(tokens, "");
 }

@@ -1,6 +1,6 @@
 #include "text/tokenizer/steps/editor.h"
 
-#include "core/status.h"
+#include "text/errors.h"
 
 namespace loadcombine::text {
 
@@ -12,9 +12,9 @@ void Editor::Start(Text from) {
   origins_.Clear();
 }
 
-void Editor::CatchUpOrigins(std::size_t origin) {
+void Editor::FillOrigins(std::size_t origin) {
   const std::size_t count = bytes_.size() - origins_.size();
-  origins_.SetEnd(std::fill_n(origins_.Room(count), count, from_.origins[origin]));
+  origins_.SetEnd(std::fill_n(origins_.Reserve(count), count, from_.origins[origin]));
 }
 
 void Editor::MoveLastOrigin(std::size_t origin) {
@@ -26,18 +26,18 @@ void Editor::MoveLastOrigin(std::size_t origin) {
 Text Editor::Finish() {
   if (!is_edited_) return from_;
   Keep(from_.size());
-  if (bytes_.size() > ceiling_) RefuseGrowth();
+  if (bytes_.size() > max_bytes_) ThrowTooLong();
   return {{bytes_.data(), bytes_.size()}, from_.origins != nullptr ? origins_.data() : nullptr};
 }
 
-bool Editor::Holds(Text text) const {
+bool Editor::Owns(Text text) const {
   const std::less_equal<const char*> is_at_most;
   return is_at_most(bytes_.data(), text.bytes.data()) &&
          is_at_most(text.bytes.data(), bytes_.data() + bytes_.size());
 }
 
-void Editor::RefuseGrowth() {
-  ThrowInvalid(
+void Editor::ThrowTooLong() {
+  ThrowOverLimit(
       "the tokenizer's rules make the text more than 64 times as long, or longer than 2 GiB");
 }
 

@@ -1,4 +1,4 @@
-// Rewriting a text while knowing where each byte came from.
+// Edits a text while tracking where each byte came from, like NormalizedString in `tokenizers`.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "loadcombine/tokenizer/encoding.h"
-#include "text/tokenizer/growing.h"
+#include "text/tokenizer/append_buffer.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine::text {
@@ -15,7 +15,7 @@ namespace loadcombine::text {
 // Valid UTF-8, borrowed.
 struct Text {
   std::string_view bytes;
-  // For each byte, the character of the caller's text that it stands for. Null if nobody asked.
+  // For each byte, its character's span in the caller's text. Null unless offsets are needed.
   const Span* origins = nullptr;
 
   std::size_t size() const { return bytes.size(); }
@@ -24,17 +24,16 @@ struct Text {
   }
 };
 
-// Makes one text from another, from left to right. What is not cut stays, and a text with no edit
-// is never copied.
+// Builds a new text left to right. What is not cut is kept, and an unedited text is not copied.
 class Editor {
  public:
-  // An edit that makes a text longer is refused.
-  void set_ceiling(std::size_t bytes) { ceiling_ = bytes; }
-  std::size_t ceiling() const { return ceiling_; }
+  // An edit that would make the result longer than this throws.
+  void set_max_bytes(std::size_t bytes) { max_bytes_ = bytes; }
+  std::size_t max_bytes() const { return max_bytes_; }
 
   void Start(Text from);
 
-  // Leaves out `begin` to `end`, which lie after all earlier cuts. Put adds at the latest cut.
+  // Removes [begin, end), which must follow all earlier cuts. Put inserts at the latest cut.
   void Cut(std::size_t begin, std::size_t end) {
     is_edited_ = true;
     if (begin > done_) Keep(begin);
@@ -43,20 +42,20 @@ class Editor {
 
   // `origin` is a position in the text that is being edited.
   void Put(std::string_view bytes, std::size_t origin) {
-    if (bytes_.size() + bytes.size() > ceiling_) RefuseGrowth();
-    char* out = bytes_.Room(bytes.size());
+    if (bytes_.size() + bytes.size() > max_bytes_) ThrowTooLong();
+    char* out = bytes_.Reserve(bytes.size());
     for (const char byte : bytes) *out++ = byte;
     bytes_.SetEnd(out);
-    if (from_.origins != nullptr) CatchUpOrigins(origin);
+    if (from_.origins != nullptr) FillOrigins(origin);
   }
   void Put(char32_t point, std::size_t origin) {
-    if (bytes_.size() >= ceiling_) RefuseGrowth();
-    char* out = bytes_.Room(4);
+    if (bytes_.size() >= max_bytes_) ThrowTooLong();
+    char* out = bytes_.Reserve(4);
     bytes_.SetEnd(out + WriteUtf8(point, out));
-    if (from_.origins != nullptr) CatchUpOrigins(origin);
+    if (from_.origins != nullptr) FillOrigins(origin);
   }
 
-  // With its own origins.
+  // Keeps the origins of `text`.
   void Put(Text text) {
     bytes_.Add(text.bytes.data(), text.size());
     if (text.origins != nullptr) origins_.Add(text.origins, text.size());
@@ -68,7 +67,7 @@ class Editor {
     Put(replacement, begin);
   }
 
-  // Gives another origin to the character that was put last.
+  // Changes the origin of the last character that was put.
   void MoveLastOrigin(std::size_t origin);
 
   // Where `at`, which lies after all cuts so far, will be in the result.
@@ -79,31 +78,31 @@ class Editor {
   // Valid until the next Start.
   Text Finish();
 
-  bool Holds(Text text) const;
+  bool Owns(Text text) const;
 
  private:
   void Keep(std::size_t end) { Put(from_.Part(done_, end)); }
-  void CatchUpOrigins(std::size_t origin);
-  [[noreturn]] static void RefuseGrowth();
+  void FillOrigins(std::size_t origin);
+  [[noreturn]] static void ThrowTooLong();
 
   Text from_;
   std::size_t done_ = 0;
-  std::size_t ceiling_ = 0;
+  std::size_t max_bytes_ = 0;
   bool is_edited_ = false;
-  Growing<char> bytes_;
-  Growing<Span> origins_;
+  AppendBuffer<char> bytes_;
+  AppendBuffer<Span> origins_;
 };
 
-// Two that take turns, so that any chain of steps can write while it reads.
+// Double buffering, so that each step of a chain can write while it reads the previous result.
 class Editors {
  public:
-  void set_ceiling(std::size_t bytes) {
-    for (Editor& editor : editors_) editor.set_ceiling(bytes);
+  void set_max_bytes(std::size_t bytes) {
+    for (Editor& editor : editors_) editor.set_max_bytes(bytes);
   }
 
-  // Ends the life of every earlier result but `from`.
+  // Invalidates every earlier result except `from`.
   Editor& Start(Text from) {
-    Editor& editor = editors_[editors_[0].Holds(from) ? 1 : 0];
+    Editor& editor = editors_[editors_[0].Owns(from) ? 1 : 0];
     editor.Start(from);
     return editor;
   }
@@ -125,10 +124,10 @@ Text EditEach(Text text, Editors& editors, Edit edit) {
 }
 
 // One step of cleaning or normalising. It may be called from several threads at once.
-using Rewrite = std::function<Text(Text, Editors&)>;
+using TextStep = std::function<Text(Text, Editors&)>;
 
-inline Text RewriteInTurn(std::span<const Rewrite> steps, Text text, Editors& editors) {
-  for (const Rewrite& step : steps) {
+inline Text RunSteps(std::span<const TextStep> steps, Text text, Editors& editors) {
+  for (const TextStep& step : steps) {
     if (text.size() > 0) text = step(text, editors);
   }
   return text;

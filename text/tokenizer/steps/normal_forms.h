@@ -11,32 +11,32 @@ namespace loadcombine::text {
 struct NormalForm {
   bool composes = false;
   bool is_compatibility = false;
-  // `tokenizers` has the forms of Unicode 9, and leaves later characters alone.
-  bool has_late_characters = false;
+  // `tokenizers` uses Unicode 9, and leaves newer characters unchanged.
+  bool uses_latest_unicode = false;
 };
 
 Text Normalize(Text text, NormalForm form, Editors& editors);
 
-// Characters that a form must take together, since they may be reordered or composed.
+// A combining sequence: characters that are normalised together, as they may reorder or compose.
 class Cluster {
  public:
   struct Item {
     char32_t point;
     std::uint32_t origin;  // Set by Finish.
     std::int32_t combining_class;
-    // How many of the added characters it stands for: 0 for the rest of a decomposition.
-    std::int32_t takes;
+    // How many input characters it accounts for: 0 for the tail of a decomposition.
+    std::int32_t consumed;
   };
 
   explicit Cluster(NormalForm form) : form_(form) {}
 
   void Add(char32_t point, std::uint32_t properties, std::size_t origin);
 
-  // What was added since the last call, in the form. Valid until the next Add.
+  // Normalises what was added since the last call. The result is valid until the next Add.
   std::span<const Item> Finish();
 
  private:
-  void Order();
+  void Reorder();
   void Compose();
 
   NormalForm form_;

@@ -16,30 +16,31 @@ void PutLowercase(Editor& editor, char32_t point, std::size_t origin) {
   if (lower.has_dot) editor.Put(kCombiningDot, origin);
 }
 
-// Its four steps in one pass. Each member is the properties that a step acts on, or 0 if it is off.
+// Does all four steps in one pass. Each mask has the properties that its step acts on, or is 0.
 class BertNormalizer {
  public:
   explicit BertNormalizer(const JsonValue& description) {
     const bool lowercase = description["lowercase"].Bool(true);
-    if (description["clean_text"].Bool(true)) cleaned_ = kBertControl | kSpace;
-    if (description["handle_chinese_chars"].Bool(true)) spaced_ = kBertIdeograph;
+    if (description["clean_text"].Bool(true)) clean_mask_ = kBertControl | kSpace;
+    if (description["handle_chinese_chars"].Bool(true)) cjk_mask_ = kBertIdeograph;
     if (description["strip_accents"].Bool(lowercase))
-      accented_ = kNotNfd | kHasCombiningClass | kNonspacingMark;
-    if (lowercase) lowered_ = kHasLowercase;
+      accent_mask_ = kNotNfd | kHasCombiningClass | kNonspacingMark;
+    if (lowercase) case_mask_ = kHasLowercase;
   }
 
   Text operator()(Text text, Editors& editors) const {
-    const std::uint32_t any = cleaned_ | spaced_ | accented_ | lowered_;
+    const std::uint32_t any = clean_mask_ | cjk_mask_ | accent_mask_ | case_mask_;
     Editor& editor = editors.Start(text);
     Cluster cluster({});
     for (std::size_t at = 0; at < text.size();) {
       const Character c = CharacterAt(text.bytes, at);
       const std::uint32_t bits = properties_(c.point) & any;
-      // No branch on the space alone, which would be mispredicted at every word.
+      // A separate branch for the space would be mispredicted at every word.
       if ((c.point == ' ' ? 0 : bits) == 0) {
         at += c.bytes;
         continue;
       }
+
       const std::size_t begin = at;
       at += c.bytes;
       editor.Cut(begin, at);
@@ -47,13 +48,13 @@ class BertNormalizer {
       if ((bits & kBertIdeograph) != 0) editor.Put(U' ', begin);
       if ((bits & kSpace) != 0) {
         editor.Put(U' ', begin);
-      } else if ((bits & accented_) != 0) {
-        cluster.Add(c.point, bits | (properties_(c.point) & kLateForNormalForms), begin);
+      } else if ((bits & accent_mask_) != 0) {
+        cluster.Add(c.point, bits | (properties_(c.point) & kAfterUnicode9), begin);
         if ((bits & kBertIdeograph) == 0) at = AddMarks(text.bytes, at, cluster);
         editor.Cut(begin, at);
         for (const Cluster::Item& item : cluster.Finish()) {
-          const std::uint32_t of_item = properties_(item.point);
-          if ((of_item & kNonspacingMark) == 0) Put(editor, item.point, of_item, item.origin);
+          const std::uint32_t item_bits = properties_(item.point);
+          if ((item_bits & kNonspacingMark) == 0) Put(editor, item.point, item_bits, item.origin);
         }
       } else {
         Put(editor, c.point, bits, begin);
@@ -64,25 +65,25 @@ class BertNormalizer {
   }
 
  private:
-  // Controls go first, and so do not keep marks from being reordered.
+  // BERT removes controls first, so they do not interrupt a sequence of marks.
   std::size_t AddMarks(std::string_view text, std::size_t at, Cluster& cluster) const {
     for (Character c; at < text.size(); at += c.bytes) {
       c = CharacterAt(text, at);
       const std::uint32_t bits = properties_(c.point);
-      if ((bits & cleaned_ & kBertControl) != 0) continue;
-      if ((bits & accented_) == 0 || (bits & (cleaned_ | spaced_)) != 0) break;
+      if ((bits & clean_mask_ & kBertControl) != 0) continue;
+      if ((bits & accent_mask_) == 0 || (bits & (clean_mask_ | cjk_mask_)) != 0) break;
       cluster.Add(c.point, bits, at);
     }
     return at;
   }
 
   void Put(Editor& editor, char32_t point, std::uint32_t bits, std::size_t origin) const {
-    if ((bits & lowered_) != 0) return PutLowercase(editor, point, origin);
+    if ((bits & case_mask_) != 0) return PutLowercase(editor, point, origin);
     editor.Put(point, origin);
   }
 
   Properties properties_;
-  std::uint32_t cleaned_ = 0, spaced_ = 0, accented_ = 0, lowered_ = 0;
+  std::uint32_t clean_mask_ = 0, cjk_mask_ = 0, accent_mask_ = 0, case_mask_ = 0;
 };
 
 Text LowercaseEach(Text text, Editors& editors) {
@@ -94,14 +95,14 @@ Text LowercaseEach(Text text, Editors& editors) {
   });
 }
 
-Text StripMarks(Text text, Editors& editors) {
+Text StripAccents(Text text, Editors& editors) {
   const Properties properties;
   return EditEach(text, editors, [&](Editor& editor, std::size_t at, Character c) {
     if ((properties(c.point) & kMark) != 0) editor.Cut(at, at + c.bytes);
   });
 }
 
-Text CleanForTranslation(Text text, Editors& editors) {
+Text NormalizeNmt(Text text, Editors& editors) {
   constexpr std::u32string_view kSpaces =
       U"\t\n\f\r\u1680\u200B\u200C\u200D\u200E\u200F\u2028\u2029\u2581\uFEFF\uFFFD";
   return EditEach(text, editors, [&](Editor& editor, std::size_t at, Character c) {
@@ -114,15 +115,15 @@ Text CleanForTranslation(Text text, Editors& editors) {
   });
 }
 
-Text SpellBytes(Text text, Editors& editors) {
+Text NormalizeByteLevel(Text text, Editors& editors) {
   Editor& editor = editors.Start(text);
   for (std::size_t at = 0; at < text.size(); ++at)
     editor.Replace(at, at + 1, CharacterForByte(text.bytes[at]));
   return editor.Finish();
 }
 
-// The new text stands for the last character of the match.
-Rewrite Replacer(const JsonValue& description) {
+// As in `tokenizers`, the replacement takes the origin of the match's last character.
+TextStep ReplaceNormalizer(const JsonValue& description) {
   return [pattern = Pattern(description["pattern"]),
           content = std::string(description["content"].String())](Text text, Editors& editors) {
     Editor& editor = editors.Start(text);
@@ -134,7 +135,7 @@ Rewrite Replacer(const JsonValue& description) {
   };
 }
 
-Rewrite Prepender(std::string prefix) {
+TextStep PrependNormalizer(std::string prefix) {
   return [prefix = std::move(prefix)](Text text, Editors& editors) {
     Editor& editor = editors.Start(text);
     editor.Replace(0, 0, std::string_view(prefix));
@@ -142,7 +143,7 @@ Rewrite Prepender(std::string prefix) {
   };
 }
 
-Rewrite Mapper(const JsonValue& base64) {
+TextStep PrecompiledNormalizer(const JsonValue& base64) {
   std::string stored;
   if (!absl::Base64Unescape(std::string(base64.String("")), &stored))
     base64.Reject("is not base64");
@@ -152,8 +153,8 @@ Rewrite Mapper(const JsonValue& base64) {
   };
 }
 
-void AddNormalizer(const JsonValue& description, std::vector<Rewrite>& steps) {
-  const std::string_view type = description["type"].Among(
+void AddNormalizer(const JsonValue& description, std::vector<TextStep>& steps) {
+  const std::string_view type = description["type"].OneOf(
       {"Sequence", "BertNormalizer", "NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents",
        "Strip", "Replace", "Prepend", "Precompiled", "Nmt", "ByteLevel"});
   if (type == "Sequence") {
@@ -163,27 +164,27 @@ void AddNormalizer(const JsonValue& description, std::vector<Rewrite>& steps) {
     steps.emplace_back([form](Text text, Editors& with) { return Normalize(text, form, with); });
   } else if (type == "Strip") {
     const bool left = description["strip_left"].Bool(), right = description["strip_right"].Bool();
-    steps.emplace_back([=](Text text, Editors&) { return Stripped(text, left, right); });
+    steps.emplace_back([=](Text text, Editors&) { return Strip(text, left, right); });
   } else if (type == "BertNormalizer") {
     steps.emplace_back(BertNormalizer(description));
   } else if (type == "Replace") {
-    steps.push_back(Replacer(description));
+    steps.push_back(ReplaceNormalizer(description));
   } else if (type == "Prepend") {
-    steps.push_back(Prepender(std::string(description["prepend"].String())));
+    steps.push_back(PrependNormalizer(std::string(description["prepend"].String())));
   } else if (type == "Precompiled") {
-    steps.push_back(Mapper(description["precompiled_charsmap"]));
+    steps.push_back(PrecompiledNormalizer(description["precompiled_charsmap"]));
   } else if (type == "Lowercase") {
     steps.emplace_back(LowercaseEach);
   } else if (type == "StripAccents") {
-    steps.emplace_back(StripMarks);
+    steps.emplace_back(StripAccents);
   } else {
-    steps.emplace_back(type == "Nmt" ? CleanForTranslation : SpellBytes);
+    steps.emplace_back(type == "Nmt" ? NormalizeNmt : NormalizeByteLevel);
   }
 }
 
 }  // namespace
 
-Text Stripped(Text text, bool left, bool right) {
+Text Strip(Text text, bool left, bool right) {
   const Properties properties;
   const std::size_t begin = left ? properties.Skip(text.bytes, 0, kSpace) : 0;
   const std::size_t end =
@@ -191,8 +192,8 @@ Text Stripped(Text text, bool left, bool right) {
   return text.Part(begin, std::max(begin, end));
 }
 
-std::vector<Rewrite> ParseNormalizer(const JsonValue& description) {
-  std::vector<Rewrite> steps;
+std::vector<TextStep> ParseNormalizer(const JsonValue& description) {
+  std::vector<TextStep> steps;
   if (!description.is_null()) AddNormalizer(description, steps);
   return steps;
 }

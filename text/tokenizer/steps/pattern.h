@@ -12,14 +12,13 @@ class Pattern {
   // From {"String": ...} or {"Regex": ...}.
   explicit Pattern(const JsonValue& description);
 
-  // Calls `found(begin, end)` for each match in turn. Refuses a text on which the expression
-  // backtracks without bound.
+  // Calls `found(begin, end)` for each match in order. Throws if matching backtracks too much.
   void ForEachMatch(std::string_view text,
                     absl::FunctionRef<void(std::size_t, std::size_t)> found) const;
 
  private:
   std::string literal_;
-  bool has_latest_unicode_;  // Our own setting: OpenCLIP knows a later one than `tokenizers`.
+  bool has_latest_unicode_;         // Our extension: OpenCLIP's Unicode is newer.
   std::shared_ptr<void> compiled_;  // Null for a string.
 };
 

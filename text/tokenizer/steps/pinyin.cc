@@ -1,11 +1,11 @@
-#include "text/tokenizer/steps/pinyin.h"
-
+// Writes Han characters as pinyin syllables with tone numbers: docs/conditioner.md.
 #include <absl/strings/numbers.h>
 
 #include <deque>
 
 #include "text/json_value.h"
 #include "text/tokenizer/steps/normal_forms.h"
+#include "text/tokenizer/steps/normalizers.h"
 
 namespace loadcombine::text {
 namespace {
@@ -56,51 +56,52 @@ class Pinyin {
  public:
   explicit Pinyin(const Bundle& bundle)
       : syllables_(bundle.Bytes(kPinyinSyllables)),
-        trie_(bundle.TrieIn(kPinyinTrie, syllables_.size())) {
-    if (FindInvalidUtf8(syllables_)) ThrowInvalid(kPinyinSyllables, " is not UTF-8");
+        trie_(bundle.GetTrie(kPinyinTrie, syllables_.size())) {
+    if (FindInvalidUtf8(syllables_)) ThrowMalformed(kPinyinSyllables, " is not UTF-8");
   }
 
   Text operator()(Text text, Editors& editors) const {
     Editor& editor = editors.Start(text);
     for (std::size_t at = 0; at < text.size();) {
       const std::size_t end = EndOfHan(text.bytes, at);
-      if (end > at) Write(Read(text.bytes.substr(at, end - at)), text.bytes, at, editor);
+      if (end > at) Write(LookUp(text.bytes.substr(at, end - at)), text.bytes, at, editor);
       at = end > at ? end : at + CharacterAt(text.bytes, at).bytes;
     }
     return editor.Finish();
   }
 
  private:
-  // One syllable for each character, which is empty where none is known. The longest phrase wins,
-  // but as in pypinyin, a run that ends inside a phrase is finished character by character.
-  std::vector<std::string_view> Read(std::string_view run) const {
-    std::vector<std::string_view> read;
-    std::size_t most_bytes = kMaxPhraseBytes;
+  // Forward maximum matching: one syllable for each character, empty where none is known. As in
+  // pypinyin, a run that ends inside a phrase is finished character by character.
+  std::vector<std::string_view> LookUp(std::string_view run) const {
+    std::vector<std::string_view> readings;
+    std::size_t max_bytes = kMaxPhraseBytes;
     while (!run.empty()) {
-      const Trie::Match match = Trie::Longest(trie_.root(), run.substr(0, most_bytes));
+      const Trie::Match match = Trie::LongestMatch(trie_.root(), run.substr(0, max_bytes));
       const std::size_t count = std::max<std::size_t>(match.bytes / kHanBytes, 1);
-      if (count == 1 && run.size() <= most_bytes && Trie::Walk(trie_.root(), run))
-        most_bytes = kHanBytes;
+      if (count == 1 && run.size() <= max_bytes && Trie::Walk(trie_.root(), run))
+        max_bytes = kHanBytes;
       std::string_view rest = match.bytes > 0 ? syllables_.substr(match.value) : "";
       if (!rest.empty() && IsContinuation(rest[0])) rest = {};
       for (std::size_t i = 0; i < count; ++i) {
-        read.push_back(rest.substr(0, rest.find(' ')));
-        rest.remove_prefix(std::min(rest.size(), read.back().size() + 1));
+        readings.push_back(rest.substr(0, rest.find(' ')));
+        rest.remove_prefix(std::min(rest.size(), readings.back().size() + 1));
       }
       run.remove_prefix(count * kHanBytes);
     }
-    return read;
+    return readings;
   }
 
-  static void Write(const std::vector<std::string_view>& read, std::string_view text,
+  static void Write(const std::vector<std::string_view>& readings, std::string_view text,
                     std::size_t at, Editor& editor) {
-    editor.Cut(at, at + read.size() * kHanBytes);
+    editor.Cut(at, at + readings.size() * kHanBytes);
     editor.Put(U' ', at);
-    for (std::size_t i = 0; i < read.size(); ++i, at += kHanBytes) {
-      const std::string_view syllable = read[i];
+    for (std::size_t i = 0; i < readings.size(); ++i, at += kHanBytes) {
+      const std::string_view syllable = readings[i];
       if (syllable.empty()) {
         editor.Put(text.substr(at, kHanBytes), at);
-      } else if (syllable.ends_with('3') && i + 1 < read.size() && read[i + 1].ends_with('3')) {
+      } else if (syllable.ends_with('3') && i + 1 < readings.size() &&
+                 readings[i + 1].ends_with('3')) {
         editor.Put(Cat("<", syllable.substr(0, syllable.size() - 1), "2>"), at);
       } else {
         editor.Put(Cat("<", syllable, ">"), at);
@@ -113,7 +114,7 @@ class Pinyin {
   Trie trie_;
 };
 
-Text RefuseHan(Text text, Editors& /*editors*/) {
+Text RejectHan(Text text, Editors& /*editors*/) {
   if (HasHan(text.bytes)) {
     ThrowInvalid(
         "the text has Han characters, and there are no pinyin tables; `pip install pypinyin` "
@@ -127,7 +128,7 @@ Text RefuseHan(Text text, Editors& /*editors*/) {
 void PutPinyinTables(std::string_view characters, std::string_view phrases, Bundle& bundle) {
   std::vector<Trie::Key> keys;
   std::string syllables;
-  std::deque<std::string> spelt;
+  std::deque<std::string> han_keys;
   const auto add_key = [&](std::string_view text) {
     keys.push_back({text, static_cast<std::uint32_t>(syllables.size())});
   };
@@ -135,13 +136,13 @@ void PutPinyinTables(std::string_view characters, std::string_view phrases, Bund
     for (const auto& [number, entry] : JsonValue::Parse(characters, "this").Members()) {
       std::uint32_t point = 0;
       if (!absl::SimpleAtoi({number.data(), number.size()}, &point))
-        entry.Reject("should be under the number of a code point");
+        entry.Reject("should have a code point as its key");
       if (!IsHan(point)) continue;
-      AppendUtf8(point, spelt.emplace_back());
-      add_key(spelt.back());
+      AppendUtf8(point, han_keys.emplace_back());
+      add_key(han_keys.back());
       syllables += WithToneNumber(entry, entry.String().substr(0, entry.String().find(',')));
     }
-    if (keys.empty()) ThrowInvalid("no Han character is in it");
+    if (keys.empty()) ThrowMalformed("it has no Han character");
   });
   WithContext("phrases_dict.json", [&] {
     const JsonValue table = JsonValue::Parse(phrases, "this");
@@ -170,8 +171,8 @@ bool HasHan(std::string_view text) {
 
 bool HasPinyinTables(const Bundle& bundle) { return bundle.Has(kPinyinTrie); }
 
-Rewrite PinyinStep(const Bundle& bundle) {
-  return HasPinyinTables(bundle) ? Rewrite(Pinyin(bundle)) : RefuseHan;
+TextStep PinyinStep(const Bundle& bundle) {
+  return HasPinyinTables(bundle) ? TextStep(Pinyin(bundle)) : RejectHan;
 }
 
 }  // namespace loadcombine::text

@@ -9,8 +9,8 @@ namespace {
 
 using Lengths = std::array<std::size_t, 2>;
 
-// What is left of each text when together they may have `room`, which is less than they have.
-Lengths Shortened(Lengths lengths, std::size_t room, Truncation::From from) {
+// The length of each text after truncating their total to `room`.
+Lengths TruncatedLengths(Lengths lengths, std::size_t room, Truncation::From from) {
   if (room == 0) return {0, 0};
   if (from == Truncation::From::kLongest) {
     const std::size_t shorter = lengths[0] > lengths[1] ? 1 : 0;
@@ -27,7 +27,7 @@ Lengths Shortened(Lengths lengths, std::size_t room, Truncation::From from) {
   return lengths;
 }
 
-Span WithoutSpaces(std::string_view text, Span span, std::size_t leading, std::size_t trailing) {
+Span TrimOffsets(std::string_view text, Span span, std::size_t leading, std::size_t trailing) {
   for (; leading > 0 && span.begin < span.end; --leading)
     span.begin += CharacterAt(text, span.begin).bytes;
   std::uint32_t end = span.end;
@@ -49,7 +49,7 @@ PostProcessor::PostProcessor(const JsonValue& description) {
 }
 
 void PostProcessor::Add(const JsonValue& description) {
-  const std::string_view type = description["type"].Among(
+  const std::string_view type = description["type"].OneOf(
       {"Sequence", "TemplateProcessing", "BertProcessing", "RobertaProcessing", "ByteLevel"});
   if (type == "Sequence") {
     for (const JsonValue& each : description["processors"].Items()) Add(each);
@@ -59,8 +59,9 @@ void PostProcessor::Add(const JsonValue& description) {
       description["trim_offsets"].Bool(true))
     trims_.push_back(description["add_prefix_space"].Bool(true));
   if (type == "ByteLevel") return;
+
   if (std::exchange(has_template_, true))
-    description.Reject("adds special tokens a second time, which is not supported");
+    description.RejectUnsupported("adds special tokens a second time, which is not supported");
   if (type == "TemplateProcessing") {
     single_ = ParseTemplate(description["single"], description["special_tokens"], 1);
     pair_ = ParseTemplate(description["pair"], description["special_tokens"], 2);
@@ -82,7 +83,7 @@ std::vector<PostProcessor::Slot> PostProcessor::ParseTemplate(const JsonValue& i
   std::vector<Slot> slots;
   for (const JsonValue& item : items.Items()) {
     if (const JsonValue text = item["Sequence"]; !text.is_null()) {
-      slots.push_back({std::nullopt, text["id"].PlaceAmong({"A", "B"}), text["type_id"].Count()});
+      slots.push_back({std::nullopt, text["id"].IndexIn({"A", "B"}), text["type_id"].Count()});
       if (slots.back().text >= texts) text.Reject("is the second text, and there is only one");
     } else {
       const JsonValue token = item["SpecialToken"];
@@ -91,7 +92,7 @@ std::vector<PostProcessor::Slot> PostProcessor::ParseTemplate(const JsonValue& i
       for (const JsonValue& id : ids.Items())
         slots.push_back({id.Count(), 0, token["type_id"].Count()});
     }
-    if (slots.size() > kMaxSlots) items.Reject("has more than ", kMaxSlots, " items");
+    if (slots.size() > kMaxSlots) items.RejectOverLimit("has more than ", kMaxSlots, " items");
   }
   return slots;
 }
@@ -107,7 +108,9 @@ std::int32_t PostProcessor::highest_id() const {
 Encoding PostProcessor::Join(std::span<const Tokens> texts, const EncodeOptions& options) const {
   const std::vector<Slot>& slots = texts.size() == 1 ? single_ : pair_;
   if (slots.empty())
-    ThrowInvalid("this tokenizer has no template for ", Counted(texts.size(), "text"));
+    ThrowUnsupported("this tokenizer has no template for ", Counted(texts.size(), "text"));
+
+  // Truncate, leaving room for the special tokens.
   const std::size_t added =
       options.add_special_tokens
           ? std::ranges::count_if(slots, [](auto& s) { return s.id.has_value(); })
@@ -124,9 +127,11 @@ Encoding PostProcessor::Join(std::span<const Tokens> texts, const EncodeOptions&
       if (added > truncation.max_length)
         ThrowInvalid("a length of ", truncation.max_length, " has no room for the ", added,
                      " special tokens");
-      lengths = Shortened(lengths, truncation.max_length - added, truncation.from);
+      lengths = TruncatedLengths(lengths, truncation.max_length - added, truncation.from);
     }
   }
+
+  // Fill in the template.
   out.ids.reserve(added + lengths[0] + lengths[1]);
   if (options.with_masks) out.type_ids.reserve(out.ids.capacity());
   const bool has_offsets = options.offsets != OffsetUnit::kNone;
@@ -152,11 +157,11 @@ void PostProcessor::AddOffsets(const Tokens& tokens, Span kept, OffsetUnit unit,
                                Encoding& out) const {
   CodePointCounter counter(tokens.text);
   for (std::size_t i = kept.begin; i < kept.end; ++i) {
-    auto [span, word, leading, trailing] = tokens.places[i];
+    auto [span, word, leading, trailing] = tokens.alignments[i];
     for (const bool keeps_first_space : trims_) {
       const bool is_kept =
           keeps_first_space && leading == 1 && (i == kept.begin || span.begin == 0);
-      span = WithoutSpaces(tokens.text, span, is_kept ? 0 : leading, trailing);
+      span = TrimOffsets(tokens.text, span, is_kept ? 0 : leading, trailing);
     }
     if (unit == OffsetUnit::kCodePoints) {
       span.begin = counter.At(span.begin);

@@ -1,24 +1,27 @@
-// The "post_processor" of a tokenizer.json, with truncation: from tokens to a row.
+// The "post_processor" of a tokenizer.json, with truncation: from tokens to an Encoding.
 #pragma once
+
+#include <span>
+#include <vector>
 
 #include "loadcombine/tokenizer/encoding.h"
 #include "text/json_value.h"
-#include "text/tokenizer/growing.h"
+#include "text/tokenizer/append_buffer.h"
 
 namespace loadcombine::text {
 
 // The tokens of one text.
 struct Tokens {
-  struct Place {
+  struct Alignment {
     Span origin;  // In bytes of `text`.
     std::int32_t word;
-    // How many characters at the token's ends are spaces. Set only if offsets are trimmed.
+    // The number of spaces at each end of the token. Set only if offsets are trimmed.
     std::uint32_t leading_spaces, trailing_spaces;
   };
 
   std::string_view text;
-  Growing<std::int32_t> ids;
-  Growing<Place> places;  // Empty unless offsets are wanted.
+  AppendBuffer<std::int32_t> ids;
+  AppendBuffer<Alignment> alignments;  // Empty unless offsets are wanted.
 };
 
 class PostProcessor {
@@ -29,7 +32,7 @@ class PostProcessor {
   // The highest id that it adds, or -1.
   std::int32_t highest_id() const;
 
-  // `texts` are one or two. Nothing is padded.
+  // Truncates one text or a pair, and applies the template. Does not pad.
   Encoding Join(std::span<const Tokens> texts, const EncodeOptions& options) const;
 
  private:
@@ -48,7 +51,18 @@ class PostProcessor {
   std::vector<Slot> single_ = {{.text = 0}};
   std::vector<Slot> pair_ = {{.text = 0}, {.text = 1, .type_id = 1}};
   bool has_template_ = false;
-  std::vector<bool> trims_;  // For each round of trimming, whether a first space is kept.
+  std::vector<bool> trims_;  // For each trimming processor, its add_prefix_space.
 };
+
+// Throws for a length so large that it must be a mistake.
+void CheckPadding(const Padding& padding);
+
+// Does nothing unless `options` have padding. A longer encoding stays as it is.
+void ApplyPadding(std::span<Encoding> encodings, const EncodeOptions& options,
+                  const SpecialIds& ids);
+
+// Without padding in `options`, rows are padded to the longest, on `default_side`.
+TokenMatrix ToMatrix(std::vector<Encoding> encodings, const EncodeOptions& options,
+                     const SpecialIds& ids, Side default_side);
 
 }  // namespace loadcombine::text

@@ -1,4 +1,4 @@
-// The "pre_tokenizer" of a tokenizer.json: cutting a text into the words that a model sees.
+// The "pre_tokenizer" of a tokenizer.json: splits a text into the words that the model sees.
 #pragma once
 
 #include "text/json_value.h"
@@ -6,37 +6,48 @@
 
 namespace loadcombine::text {
 
-// Reused from one text to the next.
+// Reused across texts.
 struct Words {
   Text text;
-  Growing<Span> spans;      // In `text`, in order, and none empty.
-  Growing<Span> undivided;  // What the step before left in `spans`.
+  AppendBuffer<Span> spans;     // In `text`, in order, and none empty.
+  AppendBuffer<Span> previous;  // The previous step's `spans`.
   Editors editors;
   std::uint32_t first_origin = 0;  // Where the caller's text starts, once it has been cleaned.
 };
 
 class PreTokenizer {
  public:
-  // With `model_takes_bytes`, a last ByteLevel leaves its spelling to the model.
+  // With `model_takes_bytes`, a final ByteLevel leaves the mapping to its alphabet to the model.
   PreTokenizer(const JsonValue& description, bool model_takes_bytes);
 
   // `text` is not empty.
   void Split(Text text, Words& words) const;
 
   // Whether the words are raw bytes that stand for characters of the byte-level alphabet.
-  bool gives_bytes() const { return gives_bytes_; }
+  bool outputs_bytes() const { return outputs_bytes_; }
   // Whether Split needs a text with origins, to tell which word came first.
   bool needs_origins() const { return needs_origins_; }
 
  private:
-  // Reads words.undivided, and fills words.spans.
+  // Reads words.previous, and fills words.spans.
   using Step = std::function<void(Words&)>;
 
   void Add(const JsonValue& description);
 
   std::vector<Step> steps_;
-  bool gives_bytes_ = false;
+  bool outputs_bytes_ = false;
   bool needs_origins_ = false;
 };
+
+// Vectorised forms of the three most common splits. Each appends the words in `within` to `words`.
+
+// Splits at white space.
+void ScanWhitespace(std::string_view text, Span within, AppendBuffer<Span>& words);
+
+// Also isolates each punctuation mark.
+void ScanBert(std::string_view text, Span within, AppendBuffer<Span>& words);
+
+// The matches of 's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+
+void ScanGpt2(std::string_view text, Span within, AppendBuffer<Span>& words);
 
 }  // namespace loadcombine::text

@@ -1,11 +1,10 @@
-// A loop over characters mispredicts a branch at every word. So these sort 64 bytes at a time into
-// classes, with a bit for each byte, and find the edges of words by arithmetic on those masks.
-#include "text/tokenizer/steps/scanners.h"
-
+// A loop over characters mispredicts a branch at every word. So, like simdjson's first stage, these
+// classify 64 bytes at a time into bit masks, and find word boundaries by bit arithmetic.
 #include <bit>
 #include <cstring>
 
 #include "text/characters.h"
+#include "text/tokenizer/steps/pre_tokenizers.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -18,7 +17,7 @@ using Mask = std::uint64_t;
 using Lanes = std::int8_t __attribute__((vector_size(16)));
 constexpr std::size_t kBlockSize = 64;
 
-// Each lane is 0 or -1.
+// Packs one bit from each lane, which is 0 or -1.
 Mask BitsOf(Lanes lanes) {
 #ifdef __SSE2__
   return static_cast<std::uint16_t>(_mm_movemask_epi8(reinterpret_cast<__m128i>(lanes)));
@@ -70,14 +69,14 @@ class Block {
     return Where([](Lanes b) { return b < -64; });
   }
 
-  // Calls `take(properties, bytes)` for each character beyond ASCII, with the mask of its bytes.
-  template <typename Take>
-  void ForEachWide(const Properties& properties, Take take) const {
+  // Calls `visit(properties, bytes)` for each non-ASCII character, with the mask of its bytes.
+  template <typename Visit>
+  void ForEachNonAscii(const Properties& properties, Visit visit) const {
     for (Mask leads = Where([](Lanes b) { return (b < 0) & (b >= -64); }); leads != 0;
          leads &= leads - 1) {
       const int at = std::countr_zero(leads);
       const Character c = CharacterAt(text_, begin_ + at);
-      take(properties(c.point), ((Mask{1} << c.bytes) - 1) << at);
+      visit(properties(c.point), ((Mask{1} << c.bytes) - 1) << at);
     }
   }
 
@@ -88,16 +87,16 @@ class Block {
   Mask all_;
 };
 
-Mask If(std::uint32_t condition, Mask mask) { return condition != 0 ? mask : 0; }
+Mask MaskIf(std::uint32_t condition, Mask mask) { return condition != 0 ? mask : 0; }
 
 // Writes `base` plus the position of each bit to one field of successive spans.
-Span* Spread(Mask bits, std::uint32_t base, std::uint32_t Span::*field, Span* out) {
+Span* WritePositions(Mask bits, std::uint32_t base, std::uint32_t Span::*field, Span* out) {
   for (; bits != 0; bits &= bits - 1) out++->*field = base + std::countr_zero(bits);
   return out;
 }
 
 template <bool kIsolatesPunctuation>
-void ScanWords(std::string_view text, Span within, Growing<Span>& words) {
+void ScanWords(std::string_view text, Span within, AppendBuffer<Span>& words) {
   const Properties properties;
   Mask was_word = 0, was_mark = 0;
   for (std::uint32_t at = within.begin; at < within.end;) {
@@ -107,15 +106,17 @@ void ScanWords(std::string_view text, Span within, Growing<Span>& words) {
       marks = block.Where([](Lanes b) { return (b > ' ') & (b <= '~'); }) &
               ~(block.Letters() | block.Digits());
     }
-    block.ForEachWide(properties, [&](std::uint32_t bits, Mask bytes) {
-      spaces |= If(bits & kSpace, bytes);
-      if constexpr (kIsolatesPunctuation) marks |= If(bits & kBertPunctuation, bytes);
+    block.ForEachNonAscii(properties, [&](std::uint32_t bits, Mask bytes) {
+      spaces |= MaskIf(bits & kSpace, bytes);
+      if constexpr (kIsolatesPunctuation) marks |= MaskIf(bits & kBertPunctuation, bytes);
     });
+
+    // A word ends at white space and on both sides of a mark. The was_ bits carry over blocks.
     const Mask word = block.all() & ~spaces, after_word = (word << 1 | was_word) & block.all();
-    const Mask apart = (marks | marks << 1 | was_mark) & ~block.Continuations();
-    Span* const room = words.Room(kBlockSize);
-    Spread(after_word & (spaces | apart), at, &Span::end, room - was_word);
-    words.SetEnd(Spread(word & (~after_word | apart), at, &Span::begin, room));
+    const Mask breaks = (marks | marks << 1 | was_mark) & ~block.Continuations();
+    Span* const out = words.Reserve(kBlockSize);
+    WritePositions(after_word & (spaces | breaks), at, &Span::end, out - was_word);
+    words.SetEnd(WritePositions(word & (~after_word | breaks), at, &Span::begin, out));
     was_word = block.LastOf(word);
     was_mark = block.LastOf(marks);
     at += block.size();
@@ -123,7 +124,7 @@ void ScanWords(std::string_view text, Span within, Growing<Span>& words) {
   if (was_word != 0) words.back().end = within.end;
 }
 
-// Of the "'s" or its kind that `text` starts with, or 0.
+// The length of the contraction, such as "'s", that `text` starts with, or 0.
 std::size_t ContractionBytes(std::string_view text) {
   const std::string_view two = text.substr(1, 2);
   if (two == "re" || two == "ve" || two == "ll") return 3;
@@ -132,29 +133,30 @@ std::size_t ContractionBytes(std::string_view text) {
 
 }  // namespace
 
-void ScanSpaced(std::string_view text, Span within, Growing<Span>& words) {
+void ScanWhitespace(std::string_view text, Span within, AppendBuffer<Span>& words) {
   ScanWords<false>(text, within, words);
 }
 
-void ScanLikeBert(std::string_view text, Span within, Growing<Span>& words) {
+void ScanBert(std::string_view text, Span within, AppendBuffer<Span>& words) {
   ScanWords<true>(text, within, words);
 }
 
-// A word starts where the class changes, unless a blank comes before, which then starts it. The
-// last of a run of white space parts from the others if anything follows.
-void ScanLikeGpt2(std::string_view text, Span within, Growing<Span>& words) {
+// A word starts where the character class changes, or one byte earlier if a space precedes it. The
+// last character of a run of white space is split from the rest if anything follows the run.
+void ScanGpt2(std::string_view text, Span within, AppendBuffer<Span>& words) {
   const Properties properties;
   const std::size_t first_word = words.size();
-  Mask was_space = 0, was_letter = 0, was_number = 0, was_blank = 0, forced = 0;
+  Mask was_space = 0, was_letter = 0, was_number = 0, was_blank = 0, carried_flips = 0;
   for (std::uint32_t at = within.begin; at < within.end;) {
     const Block block(text, at, within.end);
     const std::uint32_t next = at + block.size();
     Mask spaces = block.Spaces(), letters = block.Letters(), numbers = block.Digits();
-    block.ForEachWide(properties, [&](std::uint32_t bits, Mask bytes) {
-      spaces |= If(bits & kSpace, bytes);
-      letters |= If(bits & kLetter, bytes);
-      numbers |= If(bits & kNumber, bytes);
+    block.ForEachNonAscii(properties, [&](std::uint32_t bits, Mask bytes) {
+      spaces |= MaskIf(bits & kSpace, bytes);
+      letters |= MaskIf(bits & kLetter, bytes);
+      numbers |= MaskIf(bits & kNumber, bytes);
     });
+
     const Mask blanks = block.Where([](Lanes b) { return b == ' '; });
     const Mask changes = (spaces ^ (spaces << 1 | was_space)) |
                          (letters ^ (letters << 1 | was_letter)) |
@@ -166,25 +168,27 @@ void ScanLikeGpt2(std::string_view text, Span within, Growing<Span>& words) {
     const Mask continuations = block.Continuations();
     while ((last_spaces & continuations) != 0)
       last_spaces = (last_spaces & ~continuations) | (last_spaces & continuations) >> 1;
-    Mask starts = (((changes & ~(blanks << 1 | was_blank)) | last_spaces) ^ forced) & block.all();
+    Mask starts =
+        (((changes & ~(blanks << 1 | was_blank)) | last_spaces) ^ carried_flips) & block.all();
     starts |= at == within.begin ? 1 : 0;
 
     // A contraction moves the start after its apostrophe to its end.
-    forced = 0;
+    carried_flips = 0;
     for (Mask quotes = starts & block.Where([](Lanes b) { return b == '\''; }); quotes != 0;
          quotes &= quotes - 1) {
       const std::uint32_t quote = at + std::countr_zero(quotes);
       const std::size_t bytes = ContractionBytes(text.substr(quote, within.end - quote));
       if (bytes == 0) continue;
       const auto flip = [&](std::size_t position) {
-        (position < next ? starts : forced) ^= Mask{1}
-                                               << (position - (position < next ? at : next));
+        if (position < next) starts ^= Mask{1} << (position - at);
+        if (position >= next) carried_flips ^= Mask{1} << (position - next);
       };
       flip(quote + 1);
       const std::size_t end = quote + bytes;
       if (end < within.end && (properties(CharacterAt(text, end).point) & kLetter) != 0) flip(end);
     }
-    words.SetEnd(Spread(starts, at, &Span::begin, words.Room(kBlockSize)));
+
+    words.SetEnd(WritePositions(starts, at, &Span::begin, words.Reserve(kBlockSize)));
     was_space = block.LastOf(spaces);
     was_letter = block.LastOf(letters);
     was_number = block.LastOf(numbers);

@@ -16,15 +16,15 @@ struct TaggerExportOptions {
   // The navec pack. A state dict that holds the embeddings can do without it.
   std::optional<std::filesystem::path> navec;
 
-  // The rest is what a state dict lacks.
+  // The remaining options supply what a state dict lacks.
 
   // "shape", "tag" or "rel", and without a navec pack "word": files with the item for id n on line
   // n + 1, which may be gzipped.
   std::map<std::string, std::filesystem::path> vocabs;
-  std::optional<double> eps;            // Of the batch norms. By default 1e-5.
-  std::optional<int> padding;           // Only to be checked: it must keep a sentence's length.
-  std::optional<std::string> navec_id;  // Likewise against the navec pack's, if there is one.
-  OpenOptions opening;                  // Its limits serve for packs too.
+  std::optional<double> eps;            // The batch norms' epsilon. By default 1e-5.
+  std::optional<int> padding;           // Only checked: it must keep a sentence's length.
+  std::optional<std::string> navec_id;  // Checked against the navec pack's, if there is one.
+  OpenOptions opening;                  // Its limits also apply to packs.
 };
 
 // `source` is a slovnet pack or a state dict. The result is in memory, has been checked as by

@@ -29,7 +29,7 @@ enum class TaggerKind : std::uint8_t { kEntities, kMorphology, kSyntax };
 // "entities", "morphology" or "syntax".
 std::string_view NameOf(TaggerKind kind);
 
-// Each word is weighed against every other, so a sentence for syntax may have no more.
+// The longest sentence that a syntax model takes, because it scores every pair of words.
 inline constexpr std::size_t kMostWordsForSyntax = 4096;
 
 // The labels in a result live as long as any copy of the tagger.
@@ -64,13 +64,12 @@ struct Tagged {
 };
 
 struct TaggerOptions {
-  // kMap reads only the embeddings that are used, and checks no checksum: see LoadMode.
+  // kMap reads only the embeddings that are used, and verifies no checksum: see LoadMode.
   LoadMode mode = LoadMode::kCopy;
   Limits limits;
 };
 
-// Never changes, is cheap to copy, and may be used from many threads at once. A text's result does
-// not depend on what else is in its batch.
+// Immutable, cheap to copy, and thread-safe. A result does not depend on the rest of its batch.
 class Tagger {
  public:
   // A file from ExportTagger. InvalidArgument for any other model, and for shapes that do not fit.
@@ -84,8 +83,8 @@ class Tagger {
   // InvalidArgument as from SplitWords, and beyond kMostWordsForSyntax.
   absl::StatusOr<Tagged> Tag(std::string_view text) const;
 
-  // `threads` is an upper bound, and 0 chooses by the CPUs. An error gives the number of the first
-  // text that failed, from 0.
+  // `threads` is a maximum, and 0 means the number of usable CPUs. An error gives the index of the
+  // first text that failed.
   absl::StatusOr<std::vector<Tagged>> TagBatch(std::span<const std::string_view> texts,
                                                std::size_t threads = 0) const;
 

@@ -9,7 +9,7 @@
 
 namespace loadcombine {
 
-// A part of a text, in both units. The second of each pair is the first position after it.
+// A half-open range of a text, both in bytes and in code points.
 struct TextRange {
   std::uint32_t begin = 0, end = 0;   // In bytes.
   std::uint32_t start = 0, stop = 0;  // In code points.

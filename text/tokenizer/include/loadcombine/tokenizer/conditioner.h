@@ -17,7 +17,7 @@
 
 namespace loadcombine {
 
-// What is left unset is as a stored conditioner has it, or else the default that is given here.
+// An unset option takes the stored conditioner's value, or else the default that is given here.
 struct ConditionerOptions {
   // Never split. New ones are numbered from the model's size, in this order.
   std::vector<std::string> added_tokens;
@@ -34,7 +34,8 @@ struct ConditionerOptions {
   Limits limits;
 };
 
-// A tokenizer that starts each text with <s>, and pads with </s> on the right.
+// A tokenizer that starts each text with <s>, and pads with </s> on the right. Like Tokenizer, it
+// is immutable and thread-safe.
 class Conditioner final : public Tokenizer {
  public:
   // A SentencePiece model, a folder or hub name with one, or a stored conditioner.
@@ -42,7 +43,7 @@ class Conditioner final : public Tokenizer {
   static absl::StatusOr<Conditioner> Load(const std::filesystem::path& source,
                                           const ConditionerOptions& options = {});
 
-  // Of the type tokens that are in the vocabulary, in order. warnings() names the others.
+  // The ids of the type tokens that are in the vocabulary, in order. warnings() names the others.
   const std::vector<std::int32_t>& type_token_ids() const { return type_token_ids_; }
   // The pad id, and then those of the added tokens that look like "[verse]".
   const std::vector<std::int32_t>& structure_ids() const { return structure_ids_; }

@@ -1,4 +1,4 @@
-// What a tokenizer is given, and what it gives back.
+// A tokenizer's inputs, options and results.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 
 namespace loadcombine {
 
-// UTF-8, borrowed for the length of a call.
+// UTF-8, borrowed for the duration of a call.
 struct TextInput {
   std::string_view text;
   std::optional<std::string_view> pair;
@@ -18,26 +18,26 @@ struct TextInput {
 
 enum class Side : std::uint8_t { kRight, kLeft };
 
-// Where a model wants its texts cut and padded.
+// The sides on which a model's texts are truncated and padded.
 struct Sides {
   Side truncation = Side::kRight;
   Side padding = Side::kRight;
 };
 
 struct Truncation {
-  // Which text of a pair gives way.
+  // Which text of a pair is truncated.
   enum class From : std::uint8_t { kLongest, kFirst, kSecond };
-  // What becomes of an input that is too long. kKeep only counts the excess.
+  // What happens to an input that is too long. kKeep only counts the excess.
   enum class Overflow : std::uint8_t { kCut, kKeep, kFail };
 
-  std::size_t max_length = 0;  // With the special tokens, which are never cut.
+  std::size_t max_length = 0;  // Includes the special tokens, which are never truncated.
   From from = From::kLongest;
   Side side = Side::kRight;
   Overflow overflow = Overflow::kCut;
 };
 
 struct Padding {
-  std::optional<std::size_t> length;  // By default that of the batch's longest. Never cuts.
+  std::optional<std::size_t> length;  // By default the batch's longest. Never truncates.
   std::size_t multiple_of = 1;        // The length is rounded up to a multiple of this.
   Side side = Side::kRight;
   std::optional<std::int32_t> id;  // By default the pad token's, else the end token's, else 0.
@@ -48,17 +48,17 @@ enum class OffsetUnit : std::uint8_t { kNone, kBytes, kCodePoints };
 
 struct EncodeOptions {
   bool add_special_tokens = true;
-  // False reads "[SEP]" and its kind in a text as ordinary characters, which suits untrusted text.
+  // False treats special tokens such as "[SEP]" in a text as plain text. Use it for untrusted text.
   bool match_special_tokens = true;
   std::optional<Truncation> truncation;
   std::optional<Padding> padding;
   bool with_masks = true;  // False leaves type_ids and mask empty, which saves a tenth of the time.
   OffsetUnit offsets = OffsetUnit::kNone;
-  // For a batch: an upper bound, the calling thread included. 0 chooses by the CPUs.
+  // For a batch: the maximum, including the calling thread. 0 means the number of usable CPUs.
   std::size_t threads = 0;
 };
 
-// From `begin` up to `end`.
+// The half-open range [begin, end).
 struct Span {
   std::uint32_t begin;
   std::uint32_t end;
@@ -71,8 +71,8 @@ struct Encoding {
   std::vector<std::int32_t> type_ids;
   std::vector<std::uint8_t> mask;  // 0 for padding, and otherwise 1.
 
-  // These two are empty unless offsets were asked for. Each is within the token's own text, as it
-  // was given. A token that came from no text has {0, 0} and -1.
+  // These two are empty unless offsets were requested. An offset refers to the original text that
+  // the token came from. A special or padding token has {0, 0} and -1.
   std::vector<Span> offsets;
   std::vector<std::int32_t> word_ids;
 

@@ -61,11 +61,11 @@ class TokenizerRegistry {
   absl::Status Add(TokenizerClass added);
 
   const std::vector<TokenizerClass>& classes() const { return classes_; }
-  // NotFound lists the names that there are.
+  // NotFound, with the registered names, for an unknown one.
   absl::StatusOr<TokenizerClass> Find(std::string_view name) const;
 
-  // As Find for the NAME, and InvalidArgument for a key that the class does not have. The result
-  // does not depend on the registry.
+  // NotFound for an unknown NAME, and InvalidArgument for a key that the class does not have. The
+  // result may outlive the registry.
   absl::StatusOr<std::shared_ptr<TextEncoder>> Build(TokenizerSettings settings) const;
 
  private:

@@ -26,14 +26,14 @@ class Pipeline;
 struct TokenizerAccess;
 }  // namespace text
 
-// What is done to a text before anything else. All but kNone repair it and decode HTML entities.
+// Cleaning runs before all else. Every mode but kNone repairs the text and decodes HTML entities.
 enum class Cleaning : std::uint8_t { kNone, kWhitespace, kLower, kCanonicalize };
 
 // From "none", "whitespace", "lower" or "canonicalize".
 std::optional<Cleaning> CleaningFromName(std::string_view name);
 
 struct TokenizerOptions {
-  // Each overrules the source.
+  // These override the source's settings.
   std::optional<Cleaning> cleaning;
   std::optional<bool> lowercase;  // For a bare WordPiece vocabulary.
   // The key of the vocabulary record to use, in a model that has several.
@@ -54,9 +54,9 @@ class TextEncoder {
   virtual SpecialIds special_ids() const = 0;
 };
 
-// Never changes, is cheap to copy, and may be used from many threads at once. It holds no file
-// open. Each thread that encodes at the same time gets a cache of words, of 6 MiB at most, which
-// stays until the last copy is gone. So do the references and views that it gives.
+// Immutable, cheap to copy, and thread-safe. It holds no file open. Each concurrent caller gets a
+// word cache of up to 6 MiB. The caches, and the references and views that methods return, live
+// until the last copy is destroyed.
 class Tokenizer : public TextEncoder {
  public:
   // A tokenizer.json, vocab.txt, vocab.json, merges or SentencePiece file, a folder with one, a
@@ -65,16 +65,15 @@ class Tokenizer : public TextEncoder {
   // does not apply to it. Unavailable if a file is missing or will not open.
   static absl::StatusOr<Tokenizer> Load(const std::filesystem::path& source,
                                         const TokenizerOptions& options = {});
-  // Any of those files that needs no other beside it.
+  // Any of those files that is complete without the files beside it.
   static absl::StatusOr<Tokenizer> Load(const std::shared_ptr<ByteSource>& source,
                                         const TokenizerOptions& options = {});
   // The tokenizer that is stored in a model, or else BERT's over its vocabulary record.
   static absl::StatusOr<Tokenizer> Load(const Model& model, const TokenizerOptions& options = {});
 
-  // What the calls without options use: the truncation and padding that the source asks for.
+  // The options for calls that take none: the source's own truncation and padding.
   const EncodeOptions& defaults() const;
-  // As the source has them, for options of one's own. A matrix with no padding given takes this
-  // side.
+  // The source's sides, for building your own options. EncodeMatrix pads on this side by default.
   Sides sides() const;
 
   // InvalidArgument, with the offset, for a text that is not UTF-8 or is longer than 1 GiB.
@@ -87,12 +86,12 @@ class Tokenizer : public TextEncoder {
   // An error gives the number of the first input that failed, from 0.
   absl::StatusOr<std::vector<Encoding>> EncodeBatch(std::span<const TextInput> inputs,
                                                     const EncodeOptions& options) const;
-  // As for a batch, and ResourceExhausted if the matrix would not fit in memory.
+  // Fails like EncodeBatch, and with ResourceExhausted if the matrix would not fit in memory.
   absl::StatusOr<TokenMatrix> EncodeMatrix(std::span<const TextInput> inputs,
                                            const EncodeOptions& options) const;
   absl::StatusOr<TokenMatrix> operator()(std::span<const std::string_view> texts) const override;
 
-  // Always UTF-8: bytes that make no character become U+FFFD. OutOfRange for an id with no token.
+  // The result is UTF-8: invalid bytes become U+FFFD. OutOfRange for an id with no token.
   absl::StatusOr<std::string> Decode(std::span<const std::int32_t> ids,
                                      bool skip_special_tokens = true) const;
 
@@ -101,10 +100,10 @@ class Tokenizer : public TextEncoder {
   std::optional<std::int32_t> IdOf(std::string_view token) const;
   std::optional<std::string_view> TokenOf(std::int64_t id) const;
 
-  // What a person should hear about how it was loaded. Safe to print.
+  // Warnings from loading, for the user. Safe to print.
   const std::vector<std::string>& warnings() const;
 
-  // All of it, for ConvertOptions::attachments or SaveAttachment.
+  // The whole tokenizer as records, for ConvertOptions::attachments or SaveAttachment.
   absl::StatusOr<Attachment> Pack() const;
 
  private:

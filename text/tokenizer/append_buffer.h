@@ -1,4 +1,4 @@
-// An array for hot loops, which write through a pointer after asking for room once.
+// A growable array for hot loops, which reserve space once and then write through a pointer.
 #pragma once
 
 #include <algorithm>
@@ -9,20 +9,20 @@
 namespace loadcombine::text {
 
 template <typename T>
-class Growing {
+class AppendBuffer {
  public:
-  // The end, with room for `count` more. What is written there counts once SetEnd is called.
-  T* Room(std::size_t count) {
+  // Returns the end, with space for `count` more items. SetEnd commits what is written there.
+  T* Reserve(std::size_t count) {
     if (capacity_ - size_ < count) Grow(count);
     return data_.get() + size_;
   }
   void SetEnd(const T* end) { size_ = end - data_.get(); }
 
   void Add(const T& item) {
-    *Room(1) = item;
+    *Reserve(1) = item;
     ++size_;
   }
-  void Add(const T* items, std::size_t count) { SetEnd(std::copy_n(items, count, Room(count))); }
+  void Add(const T* items, std::size_t count) { SetEnd(std::copy_n(items, count, Reserve(count))); }
   void Clear() { size_ = 0; }
 
   std::size_t size() const { return size_; }

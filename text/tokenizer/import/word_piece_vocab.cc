@@ -1,13 +1,12 @@
-// A bare WordPiece vocabulary: vocab.txt, or a Paddle record.
+// Imports a bare WordPiece vocabulary: vocab.txt, or a Paddle record.
 #include "loadcombine/vocab/unicode.h"
 #include "text/characters.h"
 #include "text/tokenizer/import/importers.h"
-#include "text/tokenizer/import/parts.h"
 
 namespace loadcombine::text {
 namespace {
 
-// What a vocabulary shows of the text that it was made from.
+// What a vocabulary reveals about the normalisation that it was trained with.
 struct Traits {
   std::size_t capitalised = 0;
   // Paddle puts keys in NFD, so a vocabulary that it has saved again has "e" and a mark for "é".
@@ -29,15 +28,15 @@ Traits TraitsOf(const Vocab& vocab) {
   return {capitalised, composed == 0 && decomposed > 0};
 }
 
-// A cased vocabulary has capitals by the thousand. A few were most likely added to an uncased one.
-bool Lowercases(const Traits& traits, const Config& config, Definition& definition) {
+// A cased vocabulary has thousands of capitals. A few were probably added to an uncased one.
+bool ShouldLowercase(const Traits& traits, const Config& config, Definition& definition) {
   const JsonValue stated = config.tokenizer["do_lower_case"];
-  const bool seems_so = traits.capitalised * 100 <= definition.lexicon().size();
-  if (stated.is_null() && seems_so && traits.capitalised > 0) {
+  const bool seems_uncased = traits.capitalised * 100 <= definition.lexicon().size();
+  if (stated.is_null() && seems_uncased && traits.capitalised > 0) {
     definition.Warn(Cat("texts are lowercased, since capitals start only ", traits.capitalised,
                         " of its tokens; --cased or lowercase=False overrules that"));
   }
-  return stated.Bool(seems_so);
+  return stated.Bool(seems_uncased);
 }
 
 // Embedding tables are often rounded up a little.
@@ -53,22 +52,21 @@ void WarnIfShort(const Config& config, Definition& definition) {
 
 Definition FromWordPieces(const Vocab& vocab, const Config& config,
                           const TokenizerOptions& options) {
-  config.FamilyAmong({Family::kBert});
-  const std::string unknown = config.Named("unk_token").value_or("[UNK]");
+  config.StatedFamily({Family::kBert});
+  const std::string unknown = config.TokenFor("unk_token").value_or("[UNK]");
   if (!vocab.Find(unknown)) {
-    ThrowInvalid(
-        "there is no ", Printable(unknown),
-        " in it, so this is no WordPiece vocabulary, nor any other kind of tokenizer file");
+    ThrowMalformed("there is no ", Printable(unknown),
+                   " in it, so this is not a WordPiece vocabulary or any other tokenizer file");
   }
-  Definition definition = DefinitionOver(vocab, options.limits);
-  AddUsualTokens({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}, definition);
+  Definition definition = DefinitionFromVocab(vocab, options.limits);
+  AddSpecialTokens({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}, definition);
   config.AddTokensTo(definition);
-  config.SetRolesOf(definition);
+  config.ApplyRoles(definition);
   WarnIfShort(config, definition);
 
   const Traits traits = TraitsOf(vocab);
   const bool lowercase =
-      options.lowercase ? *options.lowercase : Lowercases(traits, config, definition);
+      options.lowercase ? *options.lowercase : ShouldLowercase(traits, config, definition);
   const bool strips_accents = config.tokenizer["strip_accents"].Bool(lowercase);
   std::vector<Json> normalizers = {
       Json::Object({{"type", std::string_view("BertNormalizer")},
@@ -78,7 +76,7 @@ Definition FromWordPieces(const Vocab& vocab, const Config& config,
                      Json::Bool(config.tokenizer["tokenize_chinese_chars"].Bool(true))}})};
   if (traits.is_decomposed && !strips_accents)
     normalizers.push_back(Json::Verbatim(R"({"type": "NFD"})"));
-  SetFromText(
+  SetFromJson(
       Cat(R"({"normalizer": {"type": "Sequence", "normalizers": )", Json(normalizers).text(),
           R"(}, "pre_tokenizer": {"type": "BertPreTokenizer"},
                         "decoder": {"type": "WordPiece"},
@@ -86,8 +84,8 @@ Definition FromWordPieces(const Vocab& vocab, const Config& config,
           Json(std::string_view(unknown)).text(), "}}"),
       definition);
   definition.Set("post_processor",
-                 ProcessingOf("BertProcessing", config.Named("cls_token").value_or("[CLS]"),
-                              config.Named("sep_token").value_or("[SEP]"), definition));
+                 MakeProcessing("BertProcessing", config.TokenFor("cls_token").value_or("[CLS]"),
+                                config.TokenFor("sep_token").value_or("[SEP]"), definition));
   return definition;
 }
 

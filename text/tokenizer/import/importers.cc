@@ -1,8 +1,12 @@
-#include "text/tokenizer/import/config.h"
+#include "text/tokenizer/import/importers.h"
 
 #include <absl/strings/numbers.h>
 
+#include <algorithm>
+
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/io/file_type.h"
+#include "text/tokenizer/models/word_model.h"
 
 namespace loadcombine::text {
 namespace {
@@ -33,7 +37,7 @@ constexpr auto kFamilyNames = std::to_array<FamilyName>({
 
 }  // namespace
 
-std::optional<Family> Config::FamilyAmong(std::initializer_list<Family> possible) const {
+std::optional<Family> Config::StatedFamily(std::initializer_list<Family> possible) const {
   const std::string_view stated = tokenizer["tokenizer_class"].String(
       model["tokenizer_class"].String(model["model_type"].String("")));
   if (stated.empty()) return std::nullopt;
@@ -43,11 +47,11 @@ std::optional<Family> Config::FamilyAmong(std::initializer_list<Family> possible
         std::ranges::count(possible, family) > 0)
       return family;
   }
-  ThrowInvalid("the config beside it is for \"", Printable(stated),
-               "\", whose rules for this kind of file are not known; use its tokenizer.json");
+  ThrowUnsupported("the config beside it is for \"", Printable(stated),
+                   "\", whose rules for this kind of file are not known; use its tokenizer.json");
 }
 
-std::optional<std::string> Config::Named(std::string_view key) const {
+std::optional<std::string> Config::TokenFor(std::string_view key) const {
   for (const JsonValue& token : {special_tokens[key], tokenizer[key]}) {
     if (!token.is_null()) return AddedToken::Parse(token).content;
   }
@@ -58,9 +62,10 @@ void Config::AddTokensTo(Definition& definition) const {
   for (const auto& [number, token] : tokenizer["added_tokens_decoder"].Members()) {
     std::int32_t id = 0;
     if (!absl::SimpleAtoi({number.data(), number.size()}, &id) || id < 0)
-      token.Reject("should be under an id");
+      token.Reject("should have an id as its key");
     definition.Add(AddedToken::Parse(token), id);
   }
+
   std::vector<AddedToken> special;
   for (const JsonValue* file : {&tokenizer, &special_tokens}) {
     std::vector<JsonValue> tokens;
@@ -72,6 +77,8 @@ void Config::AddTokensTo(Definition& definition) const {
       if (!token.is_null()) special.push_back(AddedToken::Parse(token));
     }
   }
+
+  // added_tokens.json does not say which of its tokens are special, so use the list above.
   for (const auto& [content, id] : added_tokens.Members()) {
     if (definition.IsAdded(content)) continue;
     const bool is_special = std::ranges::count(special, content, &AddedToken::content) > 0;
@@ -84,18 +91,19 @@ void Config::AddTokensTo(Definition& definition) const {
   }
 }
 
-void Config::SetRolesOf(Definition& definition) const {
+void Config::ApplyRoles(Definition& definition) const {
   using Names = std::initializer_list<std::string_view>;
-  const auto choose = [&](const char* role, Names keys, Names usual) {
+  const auto choose = [&](const char* role, Names keys, Names conventional) {
     for (const std::string_view key : keys) {
-      const std::optional<std::string> token = Named(key);
+      const std::optional<std::string> token = TokenFor(key);
       if (token && definition.IdOf(*token)) return definition.SetRole(role, *token);
     }
-    for (const std::string_view token : usual) {
+    for (const std::string_view token : conventional) {
       if (definition.roles().contains(role)) return;
       if (definition.IsAdded(token)) definition.SetRole(role, token);
     }
   };
+
   const bool is_clip = definition.IsAdded("<|startoftext|>");
   choose("start", {"bos_token", "cls_token"},
          {"<s>", "[CLS]", "<bos>", "<|startoftext|>", "<|begin_of_text|>", "<|endoftext|>"});
@@ -106,6 +114,56 @@ void Config::SetRolesOf(Definition& definition) const {
   for (const char* key : {"truncation_side", "padding_side"}) {
     if (tokenizer[key].String("") == "left") definition.Set(key, std::string_view("Left"));
   }
+}
+
+std::vector<std::string_view> TrimmedLinesOf(std::string_view text, const Limits& limits) {
+  OrThrow(limits.Check(Limit::kTokens, CountLines(text)));
+  std::vector<std::string_view> lines = LinesOf(text);
+  for (std::string_view& line : lines) line = line.substr(0, line.find_last_not_of(" \t") + 1);
+  return lines;
+}
+
+std::optional<std::string> MergeRows::Add(std::string_view left, std::string_view right) {
+  joined_.assign(left).append(right.substr(std::min(prefix_bytes_, right.size())));
+  for (const std::string_view token : {left, right, std::string_view(joined_)}) {
+    const std::optional<std::int32_t> id = lexicon_.IdOf(token);
+    if (!id || token.empty())
+      return Cat("needs \"", Printable(token.substr(0, 80)), "\", which is not in the vocabulary");
+    rows_.push_back(*id);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> MergeRows::Add(std::string_view both) {
+  if (std::ranges::count(both, ' ') != 1) return "should be two tokens with a space between";
+  return Add(both.substr(0, both.find(' ')), both.substr(both.find(' ') + 1));
+}
+
+void MergeRows::WriteTo(Bundle& records) const {
+  records.Put(kMergesRecord, OrThrow(DenseTensor::FromValues({std::ssize(rows_) / 3, 3}, rows_)));
+}
+
+Json MakeProcessing(std::string_view type, const std::string& cls, const std::string& sep,
+                    const Definition& definition, Json::Members more) {
+  more.emplace_back("type", type);
+  for (const auto& [key, token] : {std::pair("cls", &cls), {"sep", &sep}}) {
+    const std::optional<std::int32_t> id = definition.IdOf(*token);
+    if (!id)
+      ThrowMalformed("the vocabulary has no ", Printable(*token),
+                     "; it may be cut short, or of another kind");
+    more.emplace_back(key, std::vector<Json>{std::string_view(*token), *id});
+  }
+  return Json::Object(more);
+}
+
+void AddSpecialTokens(std::initializer_list<const char*> tokens, Definition& definition) {
+  for (const char* token : tokens) {
+    if (definition.IdOf(token) && !definition.IsAdded(token)) definition.Add({token});
+  }
+}
+
+void SetFromJson(std::string_view json, Definition& definition) {
+  definition.SetAll(JsonValue::Parse(json, "the settings"));
 }
 
 }  // namespace loadcombine::text

@@ -1,8 +1,7 @@
-// Files of merges: with a vocab.json as GPT-2 has them, and alone as CLIP has.
+// Imports BPE merge lists: with a vocab.json as in GPT-2, or alone as in OpenCLIP.
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
 #include "text/tokenizer/import/importers.h"
-#include "text/tokenizer/import/parts.h"
 #include "text/tokenizer/models/word_model.h"
 #include "text/tokenizer/steps/byte_level.h"
 
@@ -18,12 +17,12 @@ void PutMergeLines(std::span<const std::string_view> lines, Definition& definiti
     if (lines[i].empty() || (i == 0 && lines[i].find("#version") != std::string_view::npos))
       continue;
     if (const auto problem = rows.Add(lines[i]))
-      ThrowInvalid("line ", i + 1, " of the merges ", *problem);
+      ThrowMalformed("line ", i + 1, " of the merges ", *problem);
   }
-  rows.PutIn(definition.records());
+  rows.WriteTo(definition.records());
 }
 
-// Every token of several characters is made by a merge, so a list that is cut short shows.
+// Every token of several characters comes from a merge, so a truncated list can be detected.
 void WarnOfMissingMerges(Family family, Definition& definition) {
   // The bytes, and a few spare ones such as RoBERTa's four.
   const std::size_t other_tokens = (family == Family::kClip ? 2 * 256 : 256) + 4;
@@ -43,12 +42,13 @@ void SetClipRules(ClipRules rules, Definition& definition) {
   definition.SetRole("start", start);
   definition.SetRole("end", end);
   definition.SetRole("pad", is_hub ? end : "!");
-  // OpenCLIP's pattern ignores case, by which U+0345 is neither a letter nor anything else.
+
+  // OpenCLIP's pattern ignores case, and U+0345 then matches none of its alternatives.
   const std::string_view pattern =
       is_hub
           ? R"(<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+)"
           : R"((?i:<start_of_text>|<end_of_text>|'s|'t|'re|'ve|'m|'ll|'d)|\p{L}+|\p{N}|[^\s\p{L}\p{N}\u0345]+)";
-  SetFromText(Cat(R"({
+  SetFromJson(Cat(R"({
     "model": {"type": "BPE", "end_of_word_suffix": "</w>"},
     "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
       {"type": "Split", "behavior": "Removed", "invert": true, "pattern": {"Regex": )",
@@ -60,31 +60,31 @@ void SetClipRules(ClipRules rules, Definition& definition) {
       {"type": "Replace", "pattern": {"String": "</w>"}, "content": " "},
       {"type": "Strip", "content": " ", "start": 0, "stop": 1}]}})"),
               definition);
-  SetFromText(is_hub ? R"({"normalizer": {"type": "Sequence", "normalizers": [
+  SetFromJson(is_hub ? R"({"normalizer": {"type": "Sequence", "normalizers": [
                             {"type": "NFC"},
                             {"type": "Replace", "pattern": {"Regex": "\\s+"}, "content": " "},
                             {"type": "Lowercase"}]}})"
                      : R"({"cleaning": "lower", "normalizer": {"type": "Lowercase"}})",
               definition);
-  definition.Set("post_processor", ProcessingOf("RobertaProcessing", start, end, definition,
-                                                {{"trim_offsets", Json::Bool(false)}}));
+  definition.Set("post_processor", MakeProcessing("RobertaProcessing", start, end, definition,
+                                                  {{"trim_offsets", Json::Bool(false)}}));
 }
 
 }  // namespace
 
 Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
                               const Limits& limits) {
-  if (const auto diagnosis = DiagnoseStandIn(merges.substr(0, kHeadBytes)))
-    ThrowInvalid("merges.txt: ", *diagnosis);
+  if (const auto cause = DiagnoseStandIn(merges.substr(0, kHeadBytes)))
+    ThrowMalformed("merges.txt: ", *cause);
   const Family by_content = vocab.Find("<|startoftext|>") && vocab.Find("a</w>") ? Family::kClip
                             : vocab.Find("<s>") && vocab.Find("</s>")            ? Family::kRoberta
                                                                                  : Family::kGpt2;
   const Family family =
-      config.FamilyAmong({Family::kGpt2, Family::kRoberta, Family::kClip}).value_or(by_content);
+      config.StatedFamily({Family::kGpt2, Family::kRoberta, Family::kClip}).value_or(by_content);
   if (!vocab.Find("Ġ"))
-    ThrowInvalid(
+    ThrowUnsupported(
         "this vocabulary is not byte-level, so its rules are not known; use a tokenizer.json");
-  Definition definition = DefinitionOver(vocab, limits);
+  Definition definition = DefinitionFromVocab(vocab, limits);
   PutMergeLines(TrimmedLinesOf(merges, limits), definition);
 
   if (family == Family::kClip) {
@@ -95,17 +95,18 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
         definition.Add({.content = token, .normalized = true, .lstrip = token == "<mask>"});
     }
     const Json adds_space = Json::Bool(config.tokenizer["add_prefix_space"].Bool(false));
-    SetFromText(Cat(R"({"model": {"type": "BPE"}, "decoder": {"type": "ByteLevel"},
+    SetFromJson(Cat(R"({"model": {"type": "BPE"}, "decoder": {"type": "ByteLevel"},
                         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": )",
                     adds_space.text(), "}}"),
                 definition);
     if (family == Family::kRoberta) {
-      definition.Set("post_processor", ProcessingOf("RobertaProcessing", "<s>", "</s>", definition,
-                                                    {{"add_prefix_space", adds_space}}));
+      definition.Set("post_processor",
+                     MakeProcessing("RobertaProcessing", "<s>", "</s>", definition,
+                                    {{"add_prefix_space", adds_space}}));
     }
   }
   config.AddTokensTo(definition);
-  config.SetRolesOf(definition);
+  config.ApplyRoles(definition);
   WarnOfMissingMerges(family, definition);
   return definition;
 }
@@ -114,25 +115,26 @@ bool IsClipMerges(std::string_view text) {
   return text.substr(0, 64).find("bpe_simple_vocab_16e6.txt#version") != text.npos;
 }
 
-// The ids are those of the bytes, of the same at the end of a word, and of the merges.
+// The vocabulary is the 256 bytes, the same bytes with the end-of-word suffix, and the merges.
 Definition FromClipMerges(std::string_view text, const Limits& limits) {
   std::vector<std::string_view> lines = TrimmedLinesOf(text, limits);
   if (lines.size() <= kClipMerges || std::count(&lines[1], &lines[kClipMerges] + 1, "") > 0)
-    ThrowInvalid("CLIP needs ", kClipMerges,
-                 " merges with no blank line; this file may be cut short");
+    ThrowMalformed("CLIP needs ", kClipMerges,
+                   " merges with no blank line; this file may be cut short");
   lines.resize(1 + kClipMerges);
+
   std::array<char32_t, 256> alphabet = kByteCharacters;
   std::ranges::sort(alphabet);
-  std::vector<std::string> spelt;
+  std::vector<std::string> tokens;
   for (const std::string_view suffix : {std::string_view(), kWordEnd}) {
     for (const char32_t point : alphabet) {
-      AppendUtf8(point, spelt.emplace_back());
-      spelt.back() += suffix;
+      AppendUtf8(point, tokens.emplace_back());
+      tokens.back() += suffix;
     }
   }
   for (const std::string_view line : std::span(lines).subspan(1))
-    std::erase(spelt.emplace_back(line), ' ');
-  Definition definition = DefinitionOver(NumberedInOrder(spelt), limits);
+    std::erase(tokens.emplace_back(line), ' ');
+  Definition definition = DefinitionFromVocab(EnumerateTokens(tokens), limits);
   PutMergeLines(lines, definition);
   SetClipRules(ClipRules::kOpenClip, definition);
   return definition;
@@ -143,12 +145,12 @@ Definition WithClipRules(Definition clip, ClipRules rules, const Limits& limits)
   const std::optional<std::int32_t> start =
       clip.IdOf(is_hub ? "<|startoftext|>" : "<start_of_text>");
   if (!start || clip.Settings()["model"]["end_of_word_suffix"].String("") != kWordEnd)
-    ThrowInvalid("this is not CLIP's vocabulary; HuggingfaceTokenizer takes any");
+    ThrowMismatched("this is not CLIP's vocabulary; HuggingfaceTokenizer takes any");
   if (is_hub == (rules == ClipRules::kHub)) return clip;
-  std::vector<std::string> spelt;
+  std::vector<std::string> tokens;
   for (std::int32_t id = 0; id < *start; ++id)
-    spelt.emplace_back(clip.lexicon().TokenOf(id).value_or(""));
-  Definition other = DefinitionOver(NumberedInOrder(spelt), limits);
+    tokens.emplace_back(clip.lexicon().TokenOf(id).value_or(""));
+  Definition other = DefinitionFromVocab(EnumerateTokens(tokens), limits);
   other.records().Put(kMergesRecord, clip.records().Tensor(kMergesRecord));
   SetClipRules(rules, other);
   return other;

@@ -1,10 +1,10 @@
-#include "text/tokenizer/padding.h"
-
+// Pads encodings to one length, in place or as the rows of a matrix.
 #include <algorithm>
 #include <array>
 
 #include "core/platform/platform.h"
-#include "core/status.h"
+#include "text/errors.h"
+#include "text/tokenizer/steps/post_processor.h"
 
 namespace loadcombine::text {
 namespace {
@@ -49,30 +49,31 @@ void Pad(Encoding& encoding, std::size_t length, const Padding& padding,
 void CheckPadding(const Padding& padding) {
   constexpr std::size_t kMaxPaddedLength = 1 << 24;
   if (std::max(padding.length.value_or(0), padding.multiple_of) > kMaxPaddedLength)
-    ThrowInvalid("padding goes to at most ", kMaxPaddedLength, " tokens");
+    ThrowOverLimit("padding goes to at most ", kMaxPaddedLength, " tokens");
 }
 
-void PadAsAsked(std::span<Encoding> encodings, const EncodeOptions& options,
-                const SpecialIds& ids) {
+void ApplyPadding(std::span<Encoding> encodings, const EncodeOptions& options,
+                  const SpecialIds& ids) {
   if (!options.padding) return;
   const Padding padding = WithPadId(*options.padding, ids);
   const std::size_t length = PaddedLength(padding, LongestOf(encodings));
   for (Encoding& each : encodings) Pad(each, length, padding, options);
 }
 
-TokenMatrix MatrixOf(std::vector<Encoding> encodings, const EncodeOptions& options,
-                     const SpecialIds& ids, Side usual_side) {
-  const Padding padding = WithPadId(options.padding.value_or(Padding{.side = usual_side}), ids);
+TokenMatrix ToMatrix(std::vector<Encoding> encodings, const EncodeOptions& options,
+                     const SpecialIds& ids, Side default_side) {
+  const Padding padding = WithPadId(options.padding.value_or(Padding{.side = default_side}), ids);
   const bool has_offsets = options.offsets != OffsetUnit::kNone;
-  Padding to_fit = padding;
-  to_fit.length = std::nullopt;
+  Padding to_longest = padding;
+  to_longest.length = std::nullopt;
   TokenMatrix matrix{encodings.size(), std::max(PaddedLength(padding, 0),
-                                                PaddedLength(to_fit, LongestOf(encodings)))};
+                                                PaddedLength(to_longest, LongestOf(encodings)))};
   const std::size_t cells = matrix.rows * matrix.columns;
   if (MemoryIfLessThan(cells * (has_offsets ? 6 : 3) * sizeof(std::int64_t))) {
-    OrThrow(absl::ResourceExhaustedError(Cat(matrix.rows, " rows of ", matrix.columns,
-                                             " ids do not fit in memory; set a maximum length")));
+    Throw(absl::ResourceExhaustedError(Cat(matrix.rows, " rows of ", matrix.columns,
+                                           " ids do not fit in memory; set a maximum length")));
   }
+
   for (auto* values : {&matrix.ids, &matrix.type_ids, &matrix.mask}) values->reserve(cells);
   const auto append = [](const auto& row, auto& to) {
     to.insert(to.end(), row.begin(), row.end());
