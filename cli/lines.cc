@@ -8,7 +8,7 @@
 
 #include "cli/commands.h"
 #include "core/status.h"
-#include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
 
 namespace loadcombine::cli {
 namespace {

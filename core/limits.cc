@@ -67,7 +67,9 @@ Limits::Limits(std::nullptr_t) {
 
 Limits::Limits() : Limits(nullptr) {
   if (const char* settings = std::getenv("LOADCOMBINE_LIMITS")) {
-    bad_environment_ = Annotate("LOADCOMBINE_LIMITS", Set(settings));
+    // It has a kind already, so that no parser that meets it takes it for damage.
+    bad_environment_ =
+        WithErrorKind(ErrorKind::kOther, Annotate("LOADCOMBINE_LIMITS", Set(settings)));
     if (!bad_environment_.ok()) values_.fill(0);  // Sends every check to CheckSlowly.
   }
   follows_environment_.fill(true);

@@ -24,6 +24,10 @@ ErrorKind ErrorKindOf(const absl::Status& status) {
   return absl::IsUnimplemented(status) ? ErrorKind::kUnsupported : ErrorKind::kOther;
 }
 
+bool HasErrorKind(const absl::Status& status) {
+  return status.GetPayload(kKindPayload).has_value();
+}
+
 absl::Status WithErrorKind(ErrorKind kind, absl::Status status) {
   status.SetPayload(kKindPayload, absl::Cord(kKindNames.at(static_cast<std::size_t>(kind))));
   return status;

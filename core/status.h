@@ -94,6 +94,9 @@ absl::Status OverLimit(const Parts&... parts) {
   return WithErrorKind(ErrorKind::kOverLimit, InvalidArgument(parts...));
 }
 
+// Whether WithErrorKind has given it one, even kOther.
+bool HasErrorKind(const absl::Status& status);
+
 inline bool IsMissing(const absl::Status& status) {
   return ErrorKindOf(status) == ErrorKind::kMissing;
 }

@@ -8,6 +8,7 @@
 #include "convert/json/json_reader.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
+#include "serialize/io/file_type.h"
 
 namespace loadcombine {
 

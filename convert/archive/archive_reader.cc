@@ -12,7 +12,6 @@
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
-#include "serialize/io/sequential_source.h"
 
 namespace loadcombine {
 namespace {
@@ -44,19 +43,6 @@ absl::Status CheckCanUnpack(archive* reader, archive_entry* entry, ArchiveFormat
   return Unsupported(
       Cat("only stored and deflated members are read, and this is ", method, "; unpack it first"));
 }
-
-// The entry that a reader is at.
-class CurrentMember final : public SequentialSource {
- public:
-  explicit CurrentMember(ArchiveReader& reader) : SequentialSource(""), reader_(reader) {}
-
- private:
-  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
-    return reader_.Read(out);
-  }
-
-  ArchiveReader& reader_;
-};
 
 absl::Status ReadEveryMember(const Archive& archive) {
   LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "loadcombine/core/limits.h"
-#include "loadcombine/serialize/byte_source.h"
+#include "serialize/io/sequential_source.h"
 
 struct archive;
 
@@ -73,8 +73,20 @@ class ArchiveReader {
   archive* archive_;
 };
 
-// The entries of a zip, read only as far as they are asked for and only once. Errors do not name
-// it.
+// The entry that a reader is at, as a stream. It borrows the reader.
+class CurrentMember final : public SequentialSource {
+ public:
+  explicit CurrentMember(ArchiveReader& reader) : SequentialSource(""), reader_(reader) {}
+
+ private:
+  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
+    return reader_.Read(out);
+  }
+
+  ArchiveReader& reader_;
+};
+
+// The entries of a zip, read once and only as far as they are asked for. Errors do not name it.
 class ZipListing {
  public:
   ZipListing(std::shared_ptr<ByteSource> file, const Limits& limits)
@@ -85,8 +97,7 @@ class ZipListing {
   // Null past the last entry. The pointer lasts as long as the listing.
   absl::StatusOr<const ArchiveEntry*> At(std::size_t position);
 
-  // For ModelInfo::verify_checksums: verifies every member against its CRC. Its errors name the
-  // zip.
+  // For ModelInfo::verify_checksums: verifies every member's CRC. Its errors name the zip.
   std::function<absl::Status()> CrcVerifier() const;
 
  private:

@@ -35,8 +35,7 @@ struct InputFile {
 // What a reader returns. `format` may be left empty for the row's name.
 struct Checkpoint : RecordList {
   std::vector<std::string> warnings;  // Of all that the records leave out.
-  std::vector<ModelPart>
-      files;  // A reader sets it if the records lie in other files than the input.
+  std::vector<ModelPart> files;       // Set if the records lie in other files than the input.
 };
 
 struct WriteRequest {

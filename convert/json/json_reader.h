@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "core/status.h"
-#include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
 
 namespace loadcombine {
 

@@ -6,7 +6,9 @@
 #include "convert/open/resolve.h"
 #include "convert/transform/layer_names.h"
 #include "loadcombine/serialize/program.h"
+#include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/text.h"
 
 namespace loadcombine {
 namespace {

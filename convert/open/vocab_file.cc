@@ -10,6 +10,7 @@
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/text.h"
 
 namespace loadcombine {
 namespace {

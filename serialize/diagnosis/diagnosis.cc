@@ -10,6 +10,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine {
@@ -176,8 +177,7 @@ std::optional<std::pair<ErrorKind, std::string>> DiagnoseFirstRecord(std::string
   return {
       {ErrorKind::kDamaged,
        Cat("this does not start as a parameter file does; it may be encrypted, decrypted with the "
-           "wrong "
-           "key, or another kind of file",
+           "wrong key, or another kind of file",
            has_no_zero ? ", and perhaps also cut at its first zero byte, as a C string is" : "")}};
 }
 

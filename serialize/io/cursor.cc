@@ -30,8 +30,7 @@ bool IsParseError(const absl::Status& failure) {
 
 absl::Status AsParseResult(absl::Status status) {
   const bool is_bad_input = absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status);
-  if (!is_bad_input || !IsParseError(status) || ErrorKindOf(status) != ErrorKind::kOther)
-    return status;
+  if (!is_bad_input || !IsParseError(status) || HasErrorKind(status)) return status;
   return WithErrorKind(ErrorKind::kDamaged, std::move(status));
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/status.h"
+#include "serialize/io/text.h"
 
 namespace loadcombine {
 namespace {
@@ -30,24 +31,12 @@ bool MayBeVocab(std::string_view head) {
   return HasAt(head, 4, "\0\0\0\0"sv) && HasAt(head, 12, "\0\0\0\0"sv);
 }
 
-char LineEndOf(std::string_view text) { return text.find('\n') == text.npos ? '\r' : '\n'; }
-
 }  // namespace
 
 bool IsText(std::string_view head) {
   return head.size() >= 8 && std::none_of(head.begin(), head.end(), [](unsigned char c) {
            return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
          });
-}
-
-std::string_view WithoutByteOrderMark(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  return text;
-}
-
-std::string_view TrimStart(std::string_view text) {
-  text = WithoutByteOrderMark(text);
-  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
 
 bool IsJsonObject(std::string_view head) {
@@ -65,22 +54,6 @@ std::optional<ProgramFormat> ProgramFormatOf(std::string_view head) {
 absl::StatusOr<bool> StartsLikeProgram(ByteSource& source) {
   LC_ASSIGN_OR_RETURN(const std::string head, HeadOf(source));
   return ProgramFormatOf(head).has_value();
-}
-
-std::size_t CountLines(std::string_view text) {
-  return text.empty() ? 0 : std::count(text.begin(), text.end() - 1, LineEndOf(text)) + 1;
-}
-
-std::vector<std::string_view> LinesOf(std::string_view text) {
-  text = WithoutByteOrderMark(text);
-  const char line_end = LineEndOf(text);
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    std::string_view& line = lines.emplace_back(text.substr(0, text.find(line_end)));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    while (line.ends_with('\r')) line.remove_suffix(1);
-  }
-  return lines;
 }
 
 std::optional<Packing> PackingOf(std::string_view head) {

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "loadcombine/serialize/byte_source.h"
 
@@ -25,18 +24,8 @@ absl::StatusOr<bool> StartsLikeProgram(ByteSource& source);
 // No control characters but spaces, and long enough to tell.
 bool IsText(std::string_view head);
 
-// Without a byte-order mark and leading spaces.
-std::string_view TrimStart(std::string_view text);
-
 // True for the start of any JSON object.
 bool IsJsonObject(std::string_view head);
-
-// `text` without UTF-8's mark, if it starts with one.
-std::string_view WithoutByteOrderMark(std::string_view text);
-
-// Of a text as people save it: with or without that mark, any kind of line end, and a last one.
-std::vector<std::string_view> LinesOf(std::string_view text);
-std::size_t CountLines(std::string_view text);
 
 enum class Packing : std::uint8_t { kGzip, kTar, kZip };
 

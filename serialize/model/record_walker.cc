@@ -24,7 +24,14 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
   if (ahead->empty()) return AtEnd(record);
   if (part_.expected && !expects_more) return TrailingData(record);
 
-  if (const std::optional<WalkFailure> failure = ReadRecord(spec, record)) return Report(*failure);
+  if (const std::optional<WalkFailure> failure = ReadRecord(spec, record)) {
+    const bool is_past_index =
+        failure->problem == Problem::kUnknownKind && index_checker_.record_count() == seen_;
+    if (!is_past_index) return Report(*failure);
+    WalkFailure junk = Failure(Problem::kTrailingData, record);
+    junk.expected_records = junk.found_records = seen_;
+    return ReportWithTrailingBytes(junk);
+  }
   const std::optional<Problem> mismatch = spec != nullptr ? Compare(*spec, record) : std::nullopt;
   if (!mismatch) return true;
 
@@ -148,16 +155,16 @@ absl::Status RecordWalker::CountToEnd(WalkFailure& failure) {
 }
 
 absl::Status RecordWalker::TrailingData(const Record& next) {
-  const std::string& name = part_.source->name();
   WalkFailure failure = Failure(Problem::kTrailingData, next);
   if (const absl::Status stop = CountToEnd(failure); !IsParseError(stop))
-    return Annotate(name, stop);
+    return Annotate(part_.source->name(), stop);
+  return failure.found_records == next.number ? ReportWithTrailingBytes(failure) : Report(failure);
+}
 
-  if (failure.found_records == next.number) {
-    const auto size = part_.source->SkipTo(std::numeric_limits<std::int64_t>::max());
-    if (!size.ok()) return Annotate(name, size.status());
-    failure.trailing_bytes = *size - next.header_offset;
-  }
+absl::Status RecordWalker::ReportWithTrailingBytes(WalkFailure& failure) {
+  const auto size = part_.source->SkipTo(std::numeric_limits<std::int64_t>::max());
+  if (!size.ok()) return Annotate(part_.source->name(), size.status());
+  failure.trailing_bytes = *size - failure.record.header_offset;
   return Report(failure);
 }
 

@@ -38,6 +38,7 @@ class RecordWalker {
   WalkFailure Failure(Problem problem, const Record& record, absl::Status error = {}) const;
   absl::Status CountToEnd(WalkFailure& failure);
   absl::Status TrailingData(const Record& next);
+  absl::Status ReportWithTrailingBytes(WalkFailure& failure);
   absl::Status Report(const WalkFailure& failure) const;
 
   const Model& model_;

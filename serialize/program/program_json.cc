@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/status.h"
-#include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
 #include "serialize/program/program_formats.h"
 
 namespace loadcombine {

@@ -11,6 +11,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
 #include "text/errors.h"
 #include "vocab/utf8.h"
 

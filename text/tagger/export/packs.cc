@@ -5,6 +5,7 @@
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/text.h"
 #include "text/json_value.h"
 #include "text/tagger/export/trained.h"
 #include "vocab/utf8.h"

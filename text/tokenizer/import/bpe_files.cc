@@ -1,6 +1,7 @@
 // Imports BPE merge lists: with a vocab.json as in GPT-2, or alone as in OpenCLIP.
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
 #include "text/tokenizer/import/importers.h"
 #include "text/tokenizer/models/word_model.h"
 #include "text/tokenizer/steps/byte_level.h"

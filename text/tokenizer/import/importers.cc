@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
 #include "text/tokenizer/models/word_model.h"
 
 namespace loadcombine::text {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loadcombine/tokenizer/tokenizer.h"
+#include "serialize/io/text.h"
 #include "text/tokenizer/definition.h"
 
 namespace loadcombine::text {

@@ -12,6 +12,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/text.h"
 #include "serialize/model/index.h"
 #include "text/tokenizer/import/file_names.h"
 #include "text/tokenizer/import/importers.h"
