@@ -1,5 +1,6 @@
 // The table of formats. format.h explains its columns.
 #include "convert/formats/format.h"
+#include "convert/formats/numpy/numpy.h"
 #include "convert/formats/pdparams/pdparams.h"
 #include "convert/formats/safetensors/safetensors.h"
 #include "convert/formats/shards/shards.h"
@@ -54,6 +55,8 @@ constexpr Format kFormats[] = {
      .read = ReadShards,
      .is_found_in_folders = true,
      .has_entries = true},
+
+    {.name = "numpy", .suffixes = {".npy", ".npz"}, .recognize = IsNumpyFile, .read = ReadNumpy},
 
     {.name = "combined",
      .recognize = [](const InputFile&) -> absl::StatusOr<bool> { return true; },

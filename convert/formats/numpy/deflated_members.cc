@@ -1,0 +1,89 @@
+#include "convert/formats/numpy/deflated_members.h"
+
+#include <cstring>
+
+#include "convert/views/payloads.h"
+#include "loadcombine/vocab/unicode.h"
+
+namespace loadcombine {
+namespace {
+
+class InflatedMember final : public DerivedSource {
+ public:
+  InflatedMember(std::shared_ptr<DeflatedMembers> members, const std::shared_ptr<ByteSource>& file,
+                 std::size_t position, const ArchiveEntry& entry, std::uint64_t start)
+      : DerivedSource(file, entry.size - start),
+        members_(std::move(members)),
+        position_(position),
+        entry_(entry),
+        start_(start) {}
+
+ private:
+  absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
+    const std::lock_guard lock(mutex_);
+    if (bytes_.empty()) {
+      absl::StatusOr<std::string> bytes = members_->Inflate(position_, entry_.size);
+      LC_RETURN_IF_ERROR(Annotate(Printable(entry_.name), bytes.status()));
+      bytes_ = *std::move(bytes);
+      served_ = 0;
+    }
+    std::memcpy(out.data(), &bytes_[start_ + offset], out.size());
+
+    // Whatever the order of reads, no more is inflated than is served, plus the member once.
+    served_ += out.size();
+    if (served_ >= entry_.size - start_) std::string().swap(bytes_);
+    return absl::OkStatus();
+  }
+
+  std::shared_ptr<DeflatedMembers> members_;
+  std::size_t position_;
+  ArchiveEntry entry_;
+  std::uint64_t start_;
+
+  std::mutex mutex_;
+  std::string bytes_;
+  std::uint64_t served_ = 0;
+};
+
+}  // namespace
+
+DeflatedMembers::DeflatedMembers(Archive archive) : archive_(std::move(archive)) {
+  archive_.is_headers_only = false;
+}
+
+std::shared_ptr<ByteSource> DeflatedMembers::Open(std::size_t position, const ArchiveEntry& entry,
+                                                  std::uint64_t start) {
+  return std::make_shared<InflatedMember>(shared_from_this(), archive_.file, position, entry,
+                                          start);
+}
+
+absl::StatusOr<std::string> DeflatedMembers::Inflate(std::size_t position, std::uint64_t size) {
+  constexpr std::size_t kMaxIdleReaders = 16;
+  LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kMemory, size));
+
+  // Takes the nearest reader that has not passed the member.
+  std::size_t next = 0;
+  std::unique_ptr<ArchiveReader> reader;
+  if (const std::lock_guard lock(mutex_); idle_.lower_bound(position) != idle_.end()) {
+    Readers::node_type nearest = idle_.extract(idle_.lower_bound(position));
+    next = nearest.key();
+    reader = std::move(nearest.mapped());
+  }
+  if (reader == nullptr) {
+    LC_ASSIGN_OR_RETURN(reader, ArchiveReader::Open(archive_));
+  }
+  for (; next <= position; ++next) LC_RETURN_IF_ERROR(reader->Next().status());
+
+  // Asking for one byte more reaches the CRC.
+  std::string bytes(size + 1, '\0');
+  LC_ASSIGN_OR_RETURN(const std::size_t got,
+                      reader->Read(std::as_writable_bytes(std::span(bytes))));
+  if (got != size) return DataLoss("the member is not of the size that was listed");
+
+  const std::lock_guard lock(mutex_);
+  if (idle_.size() == kMaxIdleReaders) idle_.erase(idle_.begin());
+  idle_.emplace(next, std::move(reader));
+  return bytes;
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,26 @@
+// The header of an .npy file, in versions 1 to 3: a magic string, the version, a length, and a
+// Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }.
+#pragma once
+
+#include "loadcombine/core/limits.h"
+#include "loadcombine/core/shape.h"
+#include "serialize/io/cursor.h"
+
+namespace loadcombine {
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+struct NpyHeader {
+  // For an array of anything but numbers, this says what it holds, and no other field is set.
+  std::string unsupported;
+
+  DataType dtype = DataType::kFloat32;
+  Shape shape;
+  bool is_big_endian = false;
+  bool is_fortran_order = false;
+};
+
+// Leaves the cursor at the first element. Nothing in the header is evaluated.
+absl::StatusOr<NpyHeader> ReadNpyHeader(Cursor& cursor, const Limits& limits);
+
+}  // namespace loadcombine
