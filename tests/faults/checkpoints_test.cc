@@ -72,5 +72,11 @@ TEST_P(Checkpoints, ATorchZip) {
       Pack(Packer::kZip, {{"m/data.pkl", pickle}, {"m/data/k", "abcdef"}, {"m/version", "3"}})));
 }
 
+TEST_P(Checkpoints, ACompressedNpzInFortranOrder) {
+  const std::string header = "{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3)}";
+  const std::string array = "\x93NUMPY\2\0"s + U32(header.size()) + header + "adbecf";
+  LoopTransposing(folder_.Write("w", Pack(Packer::kZip, {{"w.npy", array}})));
+}
+
 }  // namespace
 }  // namespace loadcombine

@@ -81,6 +81,8 @@ void Safetensors(std::string_view input) {
   TryCheckpoint(file, {});
 }
 
+void NumpyFiles(std::string_view input) { TryCheckpoint(Packed(input), {}); }
+
 void Rules(std::string_view input) {
   const absl::StatusOr<RuleTable> table = ParseRules(input, "rules");
   if (!Succeeded(table.status())) return;

@@ -37,6 +37,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
         {"vocab_file", VocabFile},
         {"pickles", Pickles},
         {"safetensors", Safetensors},
+        {"numpy", NumpyFiles},
         {"rules", Rules},
         {"tokenizer_file", TokenizerFile},
         {"stored_records", StoredRecords},

@@ -1,6 +1,7 @@
 """Where the fuzzers start from. `python -m support.seeds FOLDER` writes a subfolder for each."""
 
 import gzip
+import io
 import json
 import pickle
 import struct
@@ -137,6 +138,21 @@ def safetensors_files():
     yield b"\0" + b"\xfe\xfe".join(b"\0" + name + b"\xfd" + data for name, data in files.items())
 
 
+def numpy_files():
+    arrays = [np.eye(2, 3, dtype=">c8", order="F"), np.int16([1, 2]), np.array(True), np.array("a")]
+    files = []
+    for array, version in zip(arrays, [1, 2, 3, 1], strict=True):
+        file = io.BytesIO()
+        np.lib.format.write_array(file, array, (version, 0))
+        files.append(file.getvalue())
+    yield from (*files, b"".join(files[:3]))
+    yield b"\2" + b"\xfe\xfe".join(b"\0%d.npy\xfd" % i + data for i, data in enumerate(files))
+    for savez in (np.savez, np.savez_compressed):
+        file = io.BytesIO()
+        savez(file, *arrays)
+        yield file.getvalue()
+
+
 def rules():
     yield b"rename a.** x.**.y # c\r\ndrop *.b*\nheads keep\nhead cls.**\nexpect **"
     yield b"copy **.w **.t\ntranspose **.t 2,0,1\nslice **.t 1:,:-1:2\nzero a.b\ntranspose a.b"
@@ -151,6 +167,7 @@ SEEDS = {
     "vocab_file": vocab_files,
     "pickles": pickles,
     "safetensors": safetensors_files,
+    "numpy": numpy_files,
     "rules": rules,
     "tokenizer_file": text_seeds.tokenizer_files,
     "stored_records": text_seeds.stored_records,
