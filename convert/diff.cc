@@ -9,6 +9,7 @@
 #include "core/cast/numbers.h"
 #include "core/status.h"
 #include "serialize/format/record_codec.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/load/run_reader.h"
 #include "serialize/model/index.h"
 

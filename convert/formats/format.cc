@@ -9,6 +9,7 @@
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/while_unchanged.h"
 
 namespace loadcombine {
 namespace {

@@ -7,7 +7,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/io/sequential_source.h"
-#include "serialize/model/index.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/model/model_files.h"
 
 namespace loadcombine {

@@ -9,6 +9,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/atomic_file.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/load/selector.h"
 #include "serialize/model/index.h"
 #include "serialize/save/payload_copier.h"

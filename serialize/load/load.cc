@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/load/destination.h"
 #include "serialize/load/pipeline.h"
 #include "serialize/model/index.h"

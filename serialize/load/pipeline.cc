@@ -9,6 +9,7 @@
 #include "core/parallel.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/load/selector.h"
 #include "serialize/model/index.h"
 

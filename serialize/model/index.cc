@@ -4,6 +4,7 @@
 
 #include "serialize/format/block_sums.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/model/record_walker.h"
 
 namespace loadcombine {

@@ -6,7 +6,7 @@
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
-#include "serialize/model/index.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/program/program_formats.h"
 
 namespace loadcombine {

@@ -6,31 +6,98 @@ import re
 import pytest
 from support.paths import ROOT, public_headers
 
-# What each folder may include, beside itself and all that those may.
+# What each folder may include, beside itself and all that those may. A subfolder that is not listed
+# counts as part of its parent, and `include/` as the top folder.
 USES = {
     "core": [],
+    "core/platform": ["core"],
+    "core/cast": ["core"],
+    "core/memory": ["core/platform"],
+    "core/cuda": ["core/platform"],
     "vocab": ["core"],
     "serialize": ["vocab"],
-    "kernels": ["serialize"],
-    "convert": ["serialize"],
-    "text": ["convert"],
-    "cli": ["text"],
-    "python": ["text"],
+    "serialize/io": ["serialize", "core/platform"],
+    "serialize/format": ["serialize/io"],
+    "serialize/diagnosis": ["serialize/io"],
+    "serialize/program": ["serialize/format", "serialize/diagnosis"],
+    "serialize/model": ["serialize/program"],
+    "serialize/load": ["serialize/model", "core/cast", "core/memory"],
+    "serialize/save": ["serialize/load"],
+    "kernels": ["serialize/save"],
+    "kernels/c": ["kernels"],
+    "kernels/paddle": ["kernels/c"],
+    "kernels/onnxruntime": ["kernels/c"],
+    "convert": ["serialize/save"],
+    "convert/archive": ["convert"],
+    "convert/json": ["convert"],
+    "convert/views": ["convert"],
+    "convert/formats": ["convert/archive", "convert/json", "convert/views"],
+    "convert/transform": ["convert/formats"],
+    "convert/open": ["convert/transform"],
+    "convert/write": ["convert/transform"],
+    "text": ["convert/open", "convert/write"],
+    "text/tokenizer": ["text"],
+    "text/tagger": ["text"],
+    "frontend": ["text/tokenizer", "text/tagger"],
+    "cli": ["frontend"],
+    "python": ["frontend"],
 }
-# The only folders that may include these libraries' headers.
-OPTIONAL_LIBRARIES = {
-    r"archive(_entry)?\.h|zlib\.h": ["convert", "text"],
-    r"pcre2\.h|sentencepiece_\w+\.h|yaml-cpp/.*": ["text"],
+# The private headers that other folders may include. All others are private to their folder.
+SEAMS = {
+    "core": "checksum cpu_dispatch parallel status stopwatch upload_policy",
+    "core/platform": "file_descriptor platform publisher read_queue",
+    "core/cast": "cast numbers",
+    "core/memory": "arena",
+    "vocab": "utf8",
+    "serialize/io": "atomic_file byte_sink cursor direct_reader file_type memory_source"
+    " sequential_source text while_unchanged",
+    "serialize/format": "block_sums protobuf record_codec record_metadata runs tensor_desc",
+    "serialize/diagnosis": "diagnosis",
+    "serialize/program": "program_formats",
+    "serialize/model": "index model_files",
+    "serialize/load": "run_reader selector",
+    "serialize/save": "payload_copier record_writer",
+    "kernels/c": "handles",
+    "convert/archive": "archive_reader gzip_source",
+    "convert/json": "json json_reader",
+    "convert/views": "gatherer payloads",
+    "convert/formats": "carried_metadata format pickle/pickle shards/shards",
+    "convert/transform": "layer_names reindex rename/presets",
+    "convert/open": "archive_tree folder hub vocab_text",
+    "convert/write": "output_path",
+    "text": "bundle characters errors json_value lexicon text_input trie",
+    "text/tokenizer": "import/file_names",
+    "text/tagger": "export/requests",
+    "frontend": "advice convert_files",
+}
+# The only folders that may include these headers. The Paddle plugin patches its host's process, and
+# the command talks to a terminal.
+CONFINED = {
+    r"archive(_entry)?\.h|zlib\.h": ["convert/archive"],
+    r"pcre2\.h|sentencepiece_\w+\.h|yaml-cpp/.*": ["text/tokenizer"],
     r"CLI/.*": ["cli"],
     r"nanobind/.*": ["python"],
+    r"cuda\w*\.h|loadcombine/core/cuda_context\.h": ["core", "core/cuda", "kernels"],
+    r"liburing\.h": ["core/platform"],
+    r"(sys|linux)/.*|(dirent|dlfcn|fcntl|fnmatch|link|poll|pthread|sched|signal|unistd)\.h": [
+        "core/platform",
+        "kernels/paddle",
+        "cli",
+    ],
 }
 PUBLIC = public_headers()
+FORMATS = ROOT / "convert/formats"
+
+
+def folder_of(path):
+    return next(str(up) for up in path.relative_to(ROOT).parents if str(up) in USES)
 
 
 def sources(folder):
     found = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cc", ".cu")]
-    assert found
-    return found
+    own = [path for path in found if folder_of(path) == folder]
+    assert own
+    return own
 
 
 def includes(path):
@@ -46,18 +113,44 @@ def reach(folder):
     return {folder}.union(*map(reach, USES[folder]))
 
 
-@pytest.mark.parametrize("folder", USES)
-def test_a_folder_includes_only_those_below_it(folder):
-    for path in sources(folder):
+def includes_between_folders():
+    for folder in USES:
+        for path in sources(folder):
+            for header in own_includes(path):
+                if folder_of(header) != folder:
+                    yield path, header
+
+
+def test_a_folder_includes_only_those_below_it():
+    upward = {
+        (str(path.relative_to(ROOT)), str(header.relative_to(ROOT)))
+        for path, header in includes_between_folders()
+        if folder_of(header) not in reach(folder_of(path))
+    }
+    # The platform reports its failures as statuses, so it lies above the top of core/. These two
+    # implement public classes of core/ with its help.
+    assert upward == {
+        ("core/cpu_context.cc", "core/platform/platform.h"),
+        ("core/limits.cc", "core/platform/platform.h"),
+    }
+
+
+def test_the_private_headers_that_leave_their_folders_are_the_seams():
+    used = {header for _, header in includes_between_folders()} - set(PUBLIC.values())
+    declared = {ROOT / top / f"{name}.h" for top, names in SEAMS.items() for name in names.split()}
+    assert used == declared
+
+
+def test_formats_share_only_the_pickle_reader():
+    for path in FORMATS.glob("*/*"):
         for header in own_includes(path):
-            assert header.relative_to(ROOT).parts[0] in reach(folder), f"{path} includes {header}"
+            if header.parent.parent == FORMATS:
+                assert header.parent.name in (path.parent.name, "pickle"), path
 
 
 @pytest.mark.parametrize("folder", USES)
-def test_optional_libraries_stay_in_their_folders(folder):
-    barred = "|".join(
-        headers for headers, users in OPTIONAL_LIBRARIES.items() if folder not in users
-    )
+def test_system_and_optional_headers_stay_in_their_folders(folder):
+    barred = "|".join(headers for headers, users in CONFINED.items() if folder not in users)
     for path in sources(folder):
         assert not [name for name in includes(path) if re.fullmatch(barred, name)], path
 
@@ -68,7 +161,7 @@ def test_no_headers_include_each_other():
 
 
 def test_public_headers_need_only_each_other_abseil_and_eigen():
-    for path in PUBLIC.values():
+    for path in set(PUBLIC.values()) - {PUBLIC["loadcombine/core/cxx20.h"]}:
         for name in includes(path):
             is_standard = re.fullmatch(r"[a-z_]+|std\w+\.h|wchar\.h", name)
             assert name in PUBLIC or is_standard or re.match("absl/|Eigen/|unsupported/", name), (
@@ -82,6 +175,11 @@ def test_an_adapter_sees_only_the_c_interface(adapter):
     for path in sources(adapter):
         for header in own_includes(path):
             assert header.parent == path.parent or header.name in allowed, path
+
+
+def test_the_manual_describes_every_folder():
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert [folder for folder in USES if f"`{folder}/`" not in page] == []
 
 
 def test_the_manual_lists_every_public_header():

@@ -1,0 +1,39 @@
+// Guards a read against a file that changes under it.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "core/status.h"
+#include "loadcombine/serialize/model.h"
+
+namespace loadcombine {
+
+using Sources = std::vector<std::shared_ptr<ByteSource>>;
+
+// Of a model's parts, or of records.
+template <typename Users>
+Sources SourcesOf(const Users& users) {
+  Sources sources;
+  for (const auto& user : users) {
+    if (user.source && (sources.empty() || sources.back() != user.source))
+      sources.push_back(user.source);
+  }
+  return sources;
+}
+
+// Runs `read`. If a source has changed by then, that is the error, whatever `read` gave.
+template <typename Read, typename Users = std::initializer_list<ModelPart>>
+std::invoke_result_t<Read> WhileUnchanged(const Users& users, Read read) {
+  return WithoutExceptions([&]() -> std::invoke_result_t<Read> {
+    const Sources sources = SourcesOf(users);
+    auto result = WithoutExceptions(read);
+    for (const auto& source : sources)
+      LC_RETURN_IF_ERROR(Annotate(source->name(), source->CheckUnchanged()));
+    return result;
+  });
+}
+
+}  // namespace loadcombine
