@@ -3,10 +3,20 @@
 import re
 import subprocess
 
+import pytest
 from clang.cindex import AccessSpecifier, CursorKind, Index, TokenKind, TranslationUnit
 from support.paths import BUILD, INCLUDE_FOLDERS, public_headers
 
 C_HEADERS = ["loadcombine/loadcombine_c.h", "loadcombine/paddle_plugin.h"]
+# These do not need C++20, and the last release let a C++17 program include most of them.
+CPP17_HEADERS = C_HEADERS + [
+    f"loadcombine/{name}.h"
+    for name in ["vocab/unicode"]
+    + [
+        f"core/{name}"
+        for name in ("buffer", "error", "extended_tensor", "fp16", "limits", "version")
+    ]
+]
 TYPES = (CursorKind.CLASS_DECL, CursorKind.STRUCT_DECL, CursorKind.CLASS_TEMPLATE)
 SCOPES = (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC)
 
@@ -47,8 +57,7 @@ def lines_of(cursor, indent=""):
         yield indent + text_of(cursor, until="=" if is_version else None)
 
 
-def declarations(names):
-    headers = {name: path for name, path in public_headers().items() if name in names}
+def compiler_and_include_flags():
     cache = (BUILD / "CMakeCache.txt").read_text()
     compiler = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", cache, re.M)[1]
     search = subprocess.run([compiler, "-xc++", "-E", "-v", "-"], input=b"", capture_output=True)
@@ -56,9 +65,15 @@ def declarations(names):
     prefixes = re.findall(r"^(?:Eigen3|absl)_DIR:\w+=(.*)/(?:share|lib)", cache, re.M)
     folders += [f"{prefix}/include{below}" for prefix in prefixes for below in ("", "/eigen3")]
     flags = [f"-I{folder}" for folder in INCLUDE_FOLDERS]
+    return compiler, flags + [f"-isystem{folder}" for folder in folders]
+
+
+def declarations(names):
+    headers = {name: path for name, path in public_headers().items() if name in names}
+    _, flags = compiler_and_include_flags()
     unit = Index.create().parse(
         "all.cc",
-        ["-std=c++20", *flags, *(f"-isystem{folder}" for folder in folders)],
+        ["-std=c++20", *flags],
         [("all.cc", "".join(f"#include <{name}>\n" for name in headers))],
         TranslationUnit.PARSE_SKIP_FUNCTION_BODIES,
     )
@@ -76,6 +91,19 @@ def test_the_cpp_interface(assert_pinned):
 
 def test_the_c_interface(assert_pinned):
     assert_pinned("c.txt", declarations(C_HEADERS))
+
+
+@pytest.mark.parametrize("name", public_headers())
+def test_cpp17_works_or_gets_one_clear_error(name):
+    compiler, flags = compiler_and_include_flags()
+    command = [compiler, "-std=c++17", "-fsyntax-only", *flags, "-xc++", "-"]
+    result = subprocess.run(command, input=f"#include <{name}>", capture_output=True, text=True)
+    errors = re.findall(r"error: (.*)", result.stderr)
+    if name in CPP17_HEADERS:
+        assert errors == []
+    else:
+        assert "compile with -std=c++20" in errors[0]
+        assert all("needs C++20" in error for error in errors)
 
 
 def test_the_c_library_exports_its_functions_and_nothing_else():

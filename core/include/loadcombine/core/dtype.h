@@ -8,6 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "loadcombine/core/cxx20.h"
+
 namespace loadcombine {
 
 // Each value is the code that Paddle stores in a record's descriptor.

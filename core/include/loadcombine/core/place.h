@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "loadcombine/core/cxx20.h"
+
 namespace loadcombine {
 
 struct Place {

@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "loadcombine/core/buffer.h"
+#include "loadcombine/core/cxx20.h"
 
 namespace loadcombine {
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "loadcombine/core/cxx20.h"
 #include "loadcombine/core/extended_tensor.h"
 
 namespace loadcombine {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "loadcombine/core/cxx20.h"
+
 namespace loadcombine {
 
 // A half-open range of a text, both in bytes and in code points.

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "loadcombine/core/cxx20.h"
+
 namespace loadcombine {
 
 // UTF-8, borrowed for the duration of a call.
