@@ -90,8 +90,7 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
   }
   if (loaded.overflows > 0)
     Warn(Cat(Counted(loaded.overflows, "value"), " overflowed float16 and became infinity"));
-  return Run{std::move(model), std::move(loaded), arguments.place, elapsed.count(),
-             options.use_io_uring};
+  return Run{std::move(model), std::move(loaded), arguments.place, elapsed.count()};
 }
 
 absl::StatusOr<Outcome> RunConversion(decltype(&frontend::ConvertFiles) convert,

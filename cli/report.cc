@@ -7,6 +7,7 @@
 #include <set>
 
 #include "cli/table.h"
+#include "convert/formats/format.h"
 #include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -228,7 +229,6 @@ std::string LoadAsJson(const Run& run) {
                   {"step_seconds", steps},
                   {"page_seconds", Seconds(report.page_time)},
                   {"bytes_per_second", BytesPerSecond(run)},
-                  {"use_io_uring", Json::Bool(run.use_io_uring)},
                   {"is_reload", Json::Bool(report.is_reload)}});
 }
 
@@ -244,8 +244,7 @@ std::string ConvertedAsText(const Converted& converted, const std::filesystem::p
 
   text += Cat(options.dry_run ? "Would write " : "Wrote ", Printable(out.native()), ": ",
               Contents(converted.records));
-  if (OutputFormatFor(out) == OutputFormat::kCombined)
-    text += options.indexed ? ", indexed" : ", plain";
+  if (&OutputFormatOf(out) == &CombinedFormat()) text += options.indexed ? ", indexed" : ", plain";
   if (converted.program) text += ", for " + Printable(converted.program->native());
   if (options.rename) {
     text += Cat("; ", std::ssize(converted.changes) - dropped, " renamed or changed, ", dropped,

@@ -15,7 +15,6 @@ struct Run {
   Loaded loaded;
   Place place;
   double seconds = 0;
-  bool use_io_uring = true;
 };
 
 std::string IndexAsText(const Model& model, std::span<const Record> records);

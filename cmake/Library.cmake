@@ -6,7 +6,10 @@
 # ABI to promise, and a shared library that links it exports none of it.
 function(loadcombine_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;EXCEPT;PUBLIC;PRIVATE")
-  list(TRANSFORM arg_FOLDERS APPEND /*.cc)
+  # The path of the checkout is part of each pattern, so its own wildcards are escaped.
+  string(REGEX REPLACE "[][*?]" "[\\0]" here "${CMAKE_CURRENT_SOURCE_DIR}")
+  list(TRANSFORM arg_FOLDERS REPLACE ".+" "${here}/\\0/*.cc")
+  list(TRANSFORM arg_FOLDERS REPLACE "/[.]/" "/")
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${arg_FOLDERS})
   list(REMOVE_ITEM sources ${arg_EXCEPT})
 

@@ -67,7 +67,7 @@ Limits::Limits(std::nullptr_t) {
 
 Limits::Limits() : Limits(nullptr) {
   if (const char* settings = std::getenv("LOADCOMBINE_LIMITS")) {
-    // It has a kind already, so that no parser that meets it takes it for damage.
+    // The explicit kind keeps a parser from reporting it as kDamaged.
     bad_environment_ =
         WithErrorKind(ErrorKind::kOther, Annotate("LOADCOMBINE_LIMITS", Set(settings)));
     if (!bad_environment_.ok()) values_.fill(0);  // Sends every check to CheckSlowly.
@@ -115,7 +115,7 @@ absl::Status Limits::CheckSlowly(Limit limit, std::uint64_t amount) const {
   std::uint64_t allowed = Get(limit);
   std::string advice;
   if (limit == Limit::kMemory && allowed == 0) {
-    const std::optional<std::uint64_t> memory = MemoryIfLessThan(amount);
+    const std::optional<std::uint64_t> memory = MemoryLimitIfExceeded(amount);
     if (!memory) return absl::OkStatus();
     allowed = *memory;
     advice = ", all that this machine or container has; load in parts, as float16, or mapped";

@@ -116,6 +116,7 @@ class StatusError : public std::exception {
  public:
   explicit StatusError(absl::Status status) : status_(std::move(status)) {}
   const absl::Status& status() const { return status_; }
+  const char* what() const noexcept override { return "loadcombine::StatusError"; }
 
  private:
   absl::Status status_;

@@ -5,7 +5,7 @@
 int main(int, char** argv) {
   const auto model = loadcombine::Load(argv[1]);  // A folder, prefix, program or parameter file.
   if (!model.ok()) {
-    std::cerr << model.status() << '\n';
+    std::cerr << model.status().message() << '\n';
     return 1;
   }
   for (const loadcombine::Value& value : model->values) {

@@ -15,7 +15,7 @@ std::string ReadAndDecrypt(const char* path) {
 int main(int, char** argv) {
   const auto variables = loadcombine::ParseProgram(ReadAndDecrypt(argv[1]));
   if (!variables.ok()) {
-    std::cerr << variables.status() << '\n';
+    std::cerr << variables.status().message() << '\n';
     return 1;
   }
 
@@ -23,7 +23,7 @@ int main(int, char** argv) {
   model.parts.push_back({loadcombine::OwnMemory(ReadAndDecrypt(argv[2])), *variables});
   const auto loaded = loadcombine::Load(model);
   if (!loaded.ok()) {
-    std::cerr << loaded.status() << '\n';
+    std::cerr << loaded.status().message() << '\n';
     return 1;
   }
 

@@ -25,7 +25,7 @@ int main(int, char** argv) {
   const NpuContext npu;
   const auto model = loadcombine::Load(argv[1], {.device = npu});
   if (!model.ok()) {
-    std::cerr << model.status() << '\n';
+    std::cerr << model.status().message() << '\n';
     return 1;
   }
   const auto* first = std::get_if<loadcombine::DenseTensor>(model->values.data());

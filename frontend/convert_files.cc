@@ -4,12 +4,13 @@
 #include <utility>
 #include <vector>
 
+#include "convert/formats/format.h"
 #include "core/status.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/convert/vocab_file.h"
 #include "loadcombine/tokenizer/tokenizer.h"
 #include "loadcombine/vocab/unicode.h"
-#include "text/tagger/export/requests.h"
+#include "text/tagger/export/pack_check.h"
 
 namespace loadcombine::frontend {
 namespace {
@@ -24,12 +25,13 @@ OpenOptions OpeningOf(const ConvertRequest& request, bool prefers_layer_names) {
   return options;
 }
 
-absl::Status WarnOfEach(const ConvertRequest& request, const std::vector<std::string>& warnings) {
+absl::Status WarnAboutEach(const ConvertRequest& request,
+                           const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) LC_RETURN_IF_ERROR(request.warn(warning));
   return absl::OkStatus();
 }
 
-// A tokenizer cannot be made again from the file that replaces it, unless it is the model's own.
+// The output must not replace the file that the tokenizer is read from, unless that is the input.
 absl::StatusOr<OutputPath> OutputOf(const ConvertRequest& request) {
   absl::StatusOr<OutputPath> resolved =
       ResolveOutput(request.in.empty() ? "-" : request.in, request.out);
@@ -47,7 +49,7 @@ absl::StatusOr<Attachment> PackTokenizer(const ConvertRequest& request) {
   LC_ASSIGN_OR_RETURN(
       const Tokenizer tokenizer,
       Tokenizer::Load(request.tokenizer.value_or(""), {.limits = request.opening.limits}));
-  LC_RETURN_IF_ERROR(WarnOfEach(request, tokenizer.warnings()));
+  LC_RETURN_IF_ERROR(WarnAboutEach(request, tokenizer.warnings()));
   return tokenizer.Pack();
 }
 
@@ -64,7 +66,7 @@ absl::StatusOr<ConvertResult> WriteModel(const ConvertRequest& request, Model mo
   if (converted->overflows > 0)
     converted->warnings.push_back(
         Cat(request.option_names.keep_dtype, " leaves a tensor as it is"));
-  LC_RETURN_IF_ERROR(WarnOfEach(request, converted->warnings));
+  LC_RETURN_IF_ERROR(WarnAboutEach(request, converted->warnings));
   return ConvertResult{std::move(model), std::move(output), *std::move(converted)};
 }
 
@@ -100,10 +102,10 @@ bool IsLegacyExport(const ConvertRequest& request) {
 absl::StatusOr<ConvertResult> ConvertFiles(const ConvertRequest& request) {
   if (IsLegacyExport(request)) return ExportTaggerFiles(request);
 
-  const bool writes_combined = OutputFormatFor(request.out) == OutputFormat::kCombined;
+  const bool writes_combined = &OutputFormatOf(request.out) == &CombinedFormat();
   LC_ASSIGN_OR_RETURN(
       Model model, OpenInput(request.in, OpeningOf(request, !writes_combined), request.open_model));
-  LC_RETURN_IF_ERROR(WarnOfEach(request, model.warnings));
+  LC_RETURN_IF_ERROR(WarnAboutEach(request, model.warnings));
   LC_ASSIGN_OR_RETURN(OutputPath output, OutputOf(request));
 
   ConvertOptions options = request.options;
@@ -140,7 +142,7 @@ bool IsConflictingRequest(const absl::Status& status) {
 absl::StatusOr<Model> OpenInput(const fs::path& path, const OpenOptions& options,
                                 const ModelOpener& open) {
   absl::StatusOr<Model> model = open ? open(options) : OpenAnyModel(path, options);
-  if (!model.ok() && !path.empty()) LC_RETURN_IF_ERROR(CheckIsNoPack(path, options.limits));
+  if (!model.ok() && !path.empty()) LC_RETURN_IF_ERROR(CheckNotATaggerPack(path, options.limits));
   return model;
 }
 

@@ -23,7 +23,7 @@ struct JsonValue::Siblings {
 auto JsonValue::element() const { return siblings_->elements[index_]; }
 
 JsonValue JsonValue::Parse(std::string_view text, std::string_view what) {
-  if (const auto cause = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
+  if (const auto cause = DiagnoseFailedDownload(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
   const auto owner = std::make_shared<std::pair<simdjson::dom::parser, Siblings>>();
   auto& [parser, root] = *owner;
   OrThrow(ParseJsonObject(parser, text, what));

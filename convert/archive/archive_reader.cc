@@ -40,8 +40,8 @@ absl::Status CheckCanUnpack(archive* reader, archive_entry* entry, ArchiveFormat
       method.ends_with("(deflation)")) {
     return absl::OkStatus();
   }
-  return Unsupported(
-      Cat("only stored and deflated members are read, and this is ", method, "; unpack it first"));
+  return Unsupported("only stored and deflated members are read, and this is ", method,
+                     "; unpack it first");
 }
 
 absl::Status ReadEveryMember(const Archive& archive) {
@@ -107,7 +107,8 @@ absl::Status ArchiveReader::Start() {
       return reader.MoveTo(count, SEEK_CUR) - before;
     });
   }
-  return archive_read_open1(archive_) == ARCHIVE_OK ? absl::OkStatus() : Failure();
+  if (archive_read_open1(archive_) == ARCHIVE_OK) return absl::OkStatus();
+  return Failure(/*is_truncated=*/format_ == ArchiveFormat::kZip);  // Its directory is at its end.
 }
 
 std::int64_t ArchiveReader::Feed(const void** buffer) {
@@ -130,15 +131,17 @@ std::int64_t ArchiveReader::MoveTo(std::int64_t offset, int whence) {
   return reached;
 }
 
-absl::Status ArchiveReader::Failure() const {
+absl::Status ArchiveReader::Failure(bool is_truncated) const {
   LC_RETURN_IF_ERROR(read_failure_);
   if (archive_errno(archive_) == ENOMEM) return absl::ResourceExhaustedError("out of memory");
   const char* text = archive_error_string(archive_);
   std::string_view detail = text != nullptr ? text : "no detail";
   while (detail.ends_with('\n')) detail.remove_suffix(1);
-  return DataLoss(Cat("the ", format_ == ArchiveFormat::kZip ? "zip" : "tar",
-                      " archive cannot be read (", Printable(detail),
-                      "); it may be incomplete or damaged"));
+  is_truncated |= detail.starts_with("Truncated");
+  return WithErrorKind(
+      is_truncated ? ErrorKind::kTruncated : ErrorKind::kDamaged,
+      DataLoss("the ", format_ == ArchiveFormat::kZip ? "zip" : "tar", " archive cannot be read (",
+               Printable(detail), "); it may be incomplete or damaged"));
 }
 
 absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {

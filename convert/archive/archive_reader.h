@@ -57,7 +57,7 @@ class ArchiveReader {
   explicit ArchiveReader(const Archive& packed);
 
   absl::Status Start();
-  absl::Status Failure() const;
+  absl::Status Failure(bool is_truncated = false) const;
   // libarchive's callbacks.
   std::int64_t Feed(const void** buffer);
   std::int64_t MoveTo(std::int64_t offset, int whence);
@@ -68,7 +68,7 @@ class ArchiveReader {
   std::uint64_t offset_ = 0;
   absl::Status read_failure_;  // libarchive would lose its code and wording.
   // Of the current entry.
-  absl::Status unreadable_;  // Why its bytes cannot be had.
+  absl::Status unreadable_;  // Why its bytes cannot be read.
   std::uint64_t unread_ = 0;
   archive* archive_;
 };

@@ -14,10 +14,10 @@
 namespace loadcombine {
 namespace {
 
-bool HasAnySuffix(const std::filesystem::path& path,
-                  std::initializer_list<std::string_view> suffixes) {
-  return std::ranges::any_of(
-      suffixes, [&](std::string_view suffix) { return path.native().ends_with(suffix); });
+bool HasAnySuffix(const std::filesystem::path& path, std::span<const std::string_view> suffixes) {
+  return std::ranges::any_of(suffixes, [&](std::string_view suffix) {
+    return !suffix.empty() && path.native().ends_with(suffix);
+  });
 }
 
 // Numbers the records, and makes the checks that all formats share.
@@ -33,18 +33,18 @@ absl::Status CheckRecords(std::vector<Record>& records, const ByteSource& file,
     bytes += std::min(record.bytes, UINT64_MAX - bytes);
   }
   return CheckExpansion(limits, file.size().value_or(0), bytes,
-                        "the tensors repeat the file's bytes more than a model's do");
+                        "the tensors are far larger than the file");
 }
 
 absl::StatusOr<Checkpoint> ReadAndCheck(const Format& format, const InputFile& file,
                                         const OpenOptions& options) {
   absl::StatusOr<Checkpoint> read = format.read(file, options);
-  LC_RETURN_IF_ERROR(AsParseResult(read.status()));
+  LC_RETURN_IF_ERROR(DefaultToDamaged(read.status()));
   LC_RETURN_IF_ERROR(CheckEntry(format, options));
 
   if (read->format.empty()) read->format = format.name;
   read->has_unread_content |= format.holds_objects;
-  if (!read->files.empty()) return read;  // Each has been through here.
+  if (!read->files.empty()) return read;  // Each shard was checked as it was read.
 
   LC_RETURN_IF_ERROR(CheckRecords(read->records, *file.source, options.limits));
   for (std::string& warning : read->warnings) warning = Cat(file.source->name(), ": ", warning);
@@ -101,10 +101,11 @@ bool HasCheckpointName(const std::filesystem::path& path) {
 }
 
 bool HasKnownSuffix(const std::filesystem::path& path) {
+  constexpr std::string_view kOthers[] = {".gguf",       ".gz",      ".h5",    ".json",
+                                          ".onnx",       ".pdmodel", ".pdopt", ".pkl",
+                                          ".safetensor", ".tar",     ".tgz",   ".zip"};
   const auto is_of = [&](const Format& format) { return HasAnySuffix(path, format.suffixes); };
-  return std::ranges::any_of(AllFormats(), is_of) ||
-         HasAnySuffix(path, {".gguf", ".gz", ".h5", ".json", ".onnx", ".pdmodel", ".pdopt", ".pkl",
-                             ".safetensor", ".tar", ".tgz", ".zip"});
+  return std::ranges::any_of(AllFormats(), is_of) || HasAnySuffix(path, kOthers);
 }
 
 absl::Status CheckEndsAt(const ByteSource& file, std::uint64_t offset) {
@@ -127,7 +128,7 @@ absl::Status CheckIsBareTensor(const Record& record, std::string_view format) {
 
 absl::Status CheckEntry(const Format& format, const OpenOptions& options) {
   if (format.has_entries || options.entry.value_or(".") == ".") return absl::OkStatus();
-  return InvalidArgument("only a PyTorch or .pdparams checkpoint has entries to choose from");
+  return Mismatched("only a PyTorch or .pdparams checkpoint has entries to choose from");
 }
 
 }  // namespace loadcombine

@@ -6,7 +6,7 @@
 // bytes in the file, its record gets a source that yields such bytes: convert/views has those.
 #pragma once
 
-#include <initializer_list>
+#include <array>
 
 #include "convert/archive/archive_reader.h"
 #include "serialize/model/index.h"
@@ -51,7 +51,7 @@ struct WriteRequest {
 struct Format {
   std::string_view name;
   // These only find files in a folder and choose a writer. What is read is told by its content.
-  std::initializer_list<std::string_view> suffixes;
+  std::array<std::string_view, 4> suffixes;  // The unused ones are empty.
 
   // The first row that recognises a file reads it. An error only if the file cannot be examined.
   absl::StatusOr<bool> (*recognize)(const InputFile&);

@@ -63,8 +63,7 @@ absl::StatusOr<std::optional<std::string>> CommitOf(const fs::path& folder,
   LC_ASSIGN_OR_RETURN(std::string commit, ReadWhole(file, Limits()));
   absl::StripAsciiWhitespace(&commit);
   if (IsCommit(commit)) return commit;
-  return DataLoss(
-      Cat(file->name(), ": this should hold a commit's 40 digits; the cache is damaged"));
+  return DataLoss(file->name(), ": this should hold a commit's 40 digits; the cache is damaged");
 }
 
 }  // namespace

@@ -46,9 +46,7 @@ class Resolver {
   absl::StatusOr<ModelLocation> FromFolder(const fs::path& folder) const {
     const absl::StatusOr<ModelFiles> exported = FindModelFiles(folder, tree_, options_.limits);
     if (exported.ok() && exported->parameters) return OfPaddle(*exported);
-    if (!exported.ok() && !IsMissing(exported.status()) &&
-        !absl::IsInvalidArgument(exported.status()))
-      return exported.status();
+    if (absl::IsResourceExhausted(exported.status())) return exported.status();
 
     const absl::StatusOr<std::optional<fs::path>> checkpoint = FindCheckpointIn(folder, tree_);
     if (checkpoint.ok() && !*checkpoint)
@@ -156,7 +154,8 @@ class Resolver {
     return location;
   }
 
-  // Only the program says which files those are, so this is left for where there is another choice.
+  // Whether every variable has its file. That takes parsing the program, so it is asked only where
+  // the path could also mean another model.
   absl::Status CheckVariableFiles(const ModelFiles& files) const {
     return OpenModelFiles(files, nullptr, options_, tree_).status();
   }

@@ -65,7 +65,7 @@ absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
                                      const Limits& limits) {
   text = WithoutByteOrderMark(text);
   if (text.empty()) return InvalidArgument("the file is empty");
-  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
+  if (const auto diagnosis = DiagnoseFailedDownload(text.substr(0, kHeadBytes)))
     return InvalidArgument(*diagnosis);
   simdjson::dom::parser parser;
   const absl::StatusOr<simdjson::dom::object> object = ParseJsonObject(parser, text, "this");
@@ -79,7 +79,7 @@ absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Lim
     LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, OpenFile(path));
     LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(source, limits));
     absl::StatusOr<Vocab> vocab = ParseVocabText(text, path.extension() == ".json", limits);
-    LC_RETURN_IF_ERROR(Annotate(source->name(), AsParseResult(vocab.status())));
+    LC_RETURN_IF_ERROR(Annotate(source->name(), DefaultToDamaged(vocab.status())));
     return vocab;
   });
 }

@@ -5,7 +5,7 @@
 
 namespace loadcombine {
 
-// As ReadVocabFile. Unless `must_be_json`, what is no JSON object is lines.
+// As ReadVocabFile. Unless `must_be_json`, text that is not a JSON object has a token on each line.
 absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
                                      const Limits& limits = {});
 

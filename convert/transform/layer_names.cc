@@ -107,7 +107,7 @@ absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables
 
 absl::StatusOr<LayerNames> ParseLayerNames(std::string_view bytes, const Limits& limits) {
   if (!StartsLikePickle(bytes) || StartsLikeLegacyTorch(bytes)) {
-    return Malformed(DiagnoseStandIn(bytes.substr(0, kHeadBytes))
+    return Malformed(DiagnoseFailedDownload(bytes.substr(0, kHeadBytes))
                          .value_or("this is not the pickle that paddle.jit.save writes"));
   }
   const std::shared_ptr<ByteSource> source = OpenMemory(bytes);

@@ -30,8 +30,8 @@ class Latin1Source final : public DerivedSource {
   }
 
   absl::Status NotLatin1() const {
-    return DataLoss(Cat("the text at offset ", text_.offset, " does not stand for ",
-                        Counted(size().value_or(0), "byte"), "; the file is damaged"));
+    return DataLoss("the text at offset ", text_.offset, " does not stand for ",
+                    Counted(size().value_or(0), "byte"), "; the file is damaged");
   }
 
   // One pass that checks the text and counts its characters, after which any part can be decoded.

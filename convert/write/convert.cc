@@ -45,14 +45,14 @@ absl::Status CheckFormatCanHold(const Format& format, const ModelInfo& info,
   return absl::OkStatus();
 }
 
-// Only a pickle's tensors are read, so only those would be left of it.
+// Only the tensors are read, so nothing else would be left of a pickle or an .npz.
 absl::Status CheckKeepsUnreadContent(const Model& model, const ModelInfo& info,
                                      const fs::path& path) {
   if (!info.has_unread_content) return absl::OkStatus();
   for (const ModelPart& part : model.parts) {
     if (const auto file = part.source->file_region(); file && IsSameFile(file->descriptor, path)) {
       return InvalidArgument(
-          "a pickle can hold more than tensors, which would be lost; write to another file");
+          "this file can hold more than tensors, which would be lost; write to another file");
     }
   }
   return absl::OkStatus();

@@ -42,7 +42,7 @@ class Rewriter {
     LC_RETURN_IF_ERROR(StartWriter({}));
     while (!new_vocabs_.empty()) LC_RETURN_IF_ERROR(AddNextVocab());
     if (!options_.dry_run) LC_RETURN_IF_ERROR(NamingOutput(writer_->Finish()));
-    WarnOfLostOrder();
+    WarnAboutLostOrder();
     if (format_.has_paddle_layout && HasTorchLayout(metadata_))
       converted_.warnings.emplace_back(kTorchLayoutWarning);
     return std::move(converted_);
@@ -88,7 +88,7 @@ class Rewriter {
     return status.ok() ? status : Annotate(Printable(path_.native()), status);
   }
 
-  void WarnOfLostOrder() {
+  void WarnAboutLostOrder() {
     const std::vector<Record>& records = converted_.records;
     const auto is_misplaced = [](const Record& a, const Record& b) {
       return a.name && b.name && a.name > b.name;
@@ -110,8 +110,8 @@ class Rewriter {
     LC_RETURN_IF_ERROR(StartWriter({&record, 1}));
     const std::string key = KeyOf(record);
 
-    // New vocabularies go in by the order of the names. A stream shows only now that a key is not
-    // new.
+    // New vocabularies are inserted in the order of the names. One whose name the model already has
+    // replaces that record instead; for a stream, that is first known here.
     new_vocabs_.erase(key);
     while (record.name && !new_vocabs_.empty() && *new_vocabs_.begin() < key)
       LC_RETURN_IF_ERROR(AddNextVocab());

@@ -100,23 +100,27 @@ CastFunction CastToHalf(DataType from, Fp16 rule) {
   }
 }
 
-// How many of `count` finite values became infinite when `from` was cast to `halves`.
-std::size_t CountHalfOverflows(DataType from_type, const std::byte* from, const std::byte* halves,
-                               std::size_t count) {
-  const auto is_infinite = [halves](std::size_t i) {
+// Counts the finite values that became infinite when `from` was cast to `halves`. If `fixes_nans`,
+// also gives each NaN the bits that CastFloats would, since the SIMD variants keep its payload.
+std::size_t CountHalfOverflows(DataType from_type, const std::byte* from, std::byte* halves,
+                               std::size_t count, bool fixes_nans) {
+  const auto is_not_finite = [halves](std::size_t i) {
     std::uint16_t bits = 0;
     std::memcpy(&bits, halves + 2 * i, 2);
-    return (bits & 0x7fff) == 0x7c00;
+    return (bits & 0x7c00) == 0x7c00;
   };
   std::uint16_t any = 0;  // With no early exit, the compiler vectorises this loop.
-  for (std::size_t i = 0; i < count; ++i) any |= is_infinite(i) ? 0xffff : 0;
+  for (std::size_t i = 0; i < count; ++i) any |= is_not_finite(i) ? 0xffff : 0;
   if (any == 0) return 0;
 
   std::size_t overflows = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    if (!is_infinite(i)) continue;
+    if (!is_not_finite(i)) continue;
+    const std::byte* element = from + i * SizeOf(from_type);
     Number stored;
-    ReadNumbers(from_type, from + i * SizeOf(from_type), {&stored, 1});
+    ReadNumbers(from_type, element, {&stored, 1});
+    if (fixes_nans && std::isnan(stored.value))
+      CastFloats(from_type, element, DataType::kFloat16, halves + 2 * i, 1);
     overflows += std::isfinite(stored.value) ? 1 : 0;
   }
   return overflows;
@@ -128,8 +132,10 @@ absl::StatusOr<Conversion> Conversion::For(DataType from, DataType to) {
   if (from == to) return Copy(from);
   if (!IsFloating(from) || !IsFloating(to))
     return Unsupported("there is no cast from ", NameOf(from), " to ", NameOf(to));
-  if (to == DataType::kFloat16) return ToHalf(from, Fp16::kFloating);
-  return Conversion(from, to, nullptr);
+  if (to != DataType::kFloat16) return Conversion(from, to, nullptr);
+  LC_ASSIGN_OR_RETURN(Conversion conversion, ToHalf(from, Fp16::kFloating));
+  conversion.fixes_nans_ = true;
+  return conversion;
 }
 
 absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
@@ -168,7 +174,7 @@ std::size_t Conversion::Apply(const std::byte* from, std::byte* to, std::size_t 
     return counts_overflows_ ? overflows : 0;
   }
   to_half_(from, to, count);
-  return counts_overflows_ ? CountHalfOverflows(from_, from, to, count) : 0;
+  return counts_overflows_ ? CountHalfOverflows(from_, from, to, count, fixes_nans_) : 0;
 }
 
 }  // namespace loadcombine

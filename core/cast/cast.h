@@ -16,7 +16,7 @@ namespace loadcombine {
 class Conversion {
  public:
   // A copy if the types are equal. Otherwise both must be floating, and values are rounded once, to
-  // nearest even. A NaN stays a NaN, with no promise about its payload.
+  // nearest even. The bits are the same on every CPU, also those of a NaN.
   static absl::StatusOr<Conversion> For(DataType from, DataType to);
 
   // What `rule` does to `from`. Fails where the rule is not defined for it.
@@ -24,10 +24,9 @@ class Conversion {
 
   static Conversion Copy(DataType dtype) { return {dtype, dtype, nullptr}; }
 
-  // The same, but Apply returns 0, and so saves a pass over the output.
+  // The same, but Apply returns 0 and may keep a NaN's payload, which saves a pass over the output.
   Conversion WithoutCounting() const;
 
-  DataType from() const { return from_; }
   DataType to() const { return to_; }
   std::size_t from_size() const { return from_size_; }
   std::size_t to_size() const { return to_size_; }
@@ -49,6 +48,7 @@ class Conversion {
   DataType from_;
   DataType to_;
   bool counts_overflows_ = true;
+  bool fixes_nans_ = false;
   std::size_t from_size_;
   std::size_t to_size_;
   CastFunction to_half_;  // Set for a cast to float16. All others take the general CastFloats.

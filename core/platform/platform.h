@@ -1,5 +1,6 @@
-// The platform seam: all that the libraries need from an operating system. No code outside this
-// folder makes a system call. Files are in file_descriptor.h, publisher.h and read_queue.h.
+// The platform seam: all that the libraries need from an operating system. Outside this folder
+// they reach it only through the C++ standard library. Files are in file_descriptor.h, publisher.h
+// and read_queue.h.
 //
 // A back end implements these four headers. unix/ is shared by the two that exist: linux/, and
 // posix/, which needs only POSIX.1-2008, MAP_ANON and flock.
@@ -28,7 +29,7 @@ struct PlatformFeatures {
   bool direct_reads = false;     // FileDescriptor::OpenDirect, CountUncached and IsOnNetworkMount.
   bool unnamed_files = false;    // A Publisher's file has no name while it is written.
   bool page_control = false;     // Huge pages, PopulatePages, IsResident and ExcludeFromForks.
-  bool resource_limits = false;  // CPU affinity, and MemoryIfLessThan.
+  bool resource_limits = false;  // CPU affinity, and MemoryLimitIfExceeded.
 };
 PlatformFeatures FeaturesOfPlatform();
 
@@ -74,7 +75,7 @@ std::size_t UsableCpus();
 
 // The memory and swap that this process could ever have, if `bytes` would not fit in them. Linux
 // would grant such a request, and kill the process as it fills the pages. Optional: nothing.
-std::optional<std::uint64_t> MemoryIfLessThan(std::uint64_t bytes);
+std::optional<std::uint64_t> MemoryLimitIfExceeded(std::uint64_t bytes);
 
 // Paths and open files. Errors do not name the path.
 

@@ -35,8 +35,8 @@ def load(
     Any number of loads may run at once. A buffer or file that is passed must not change meanwhile.
 
     Args:
-        path: The parameter file, the program, their prefix, a safetensors, PyTorch, .pdparams,
-            .npy or .npz checkpoint, or a folder or archive of them, as a path or an fsspec URL; a
+        path: The parameter file, the program, their prefix, a safetensors, PyTorch or .pdparams
+            checkpoint, a folder or archive of them, or a NumPy file, as a path or an fsspec URL; a
             Hugging Face name such as "org/name", which is downloaded if it is not cached and
             huggingface_hub is installed; "-" for standard input; a bytes-like object; or a binary
             file object, which is read from its position to its end.

@@ -7,7 +7,7 @@
 
 #include "loadcombine/tagger/tagger.h"
 #include "python/native/bindings.h"
-#include "text/tagger/export/requests.h"
+#include "text/tagger/export/pack_check.h"
 
 namespace loadcombine::python {
 namespace {
@@ -113,7 +113,7 @@ void BindTagging(nb::module_& module) {
     return ranges;
   });
   module.def("check_is_no_pack", [](const std::filesystem::path& path, const Limits& limits) {
-    RaiseIfError(CheckIsNoPack(path, limits));
+    RaiseIfError(CheckNotATaggerPack(path, limits));
   });
 }
 

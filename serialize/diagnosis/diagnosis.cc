@@ -27,6 +27,7 @@ constexpr std::string_view kErrorPage = "this is an HTML or XML page; the downlo
 constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\x1f\x8b\x08", "this is a gzip file; unpack it first"},
     {0, "PK\x03\x04", "this is a zip archive or a PyTorch checkpoint, not Paddle parameters"},
+    {0, "PK\x05\x06", "this is an empty zip archive"},
     {0, "\xfd\x37zXZ", "this is an xz file; unpack it first"},
     {4, "1AY&SY", "this is a bzip2 file; unpack it first"},
     {0, "\x28\xb5\x2f\xfd", "this is a zstd file; unpack it first"},
@@ -101,7 +102,7 @@ std::optional<std::string> DiagnoseTextMode(std::string_view sample, bool is_cut
 
 }  // namespace
 
-std::optional<std::string> DiagnoseStandIn(std::string_view head) {
+std::optional<std::string> DiagnoseFailedDownload(std::string_view head) {
   head = TrimStart(head);
   if (head.starts_with("version https://git-lfs")) return DescribeLfsPointer(head);
   const std::string lower = absl::AsciiStrToLower(Cat(head));
@@ -119,7 +120,7 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
 
   if (IsText(head)) {
     head = TrimStart(head);
-    if (auto diagnosis = DiagnoseStandIn(head)) return diagnosis;
+    if (auto diagnosis = DiagnoseFailedDownload(head)) return diagnosis;
     if (head.starts_with('<')) return std::string(kErrorPage);
     // A short ciphertext can lack control bytes by chance, but is hardly ever UTF-8. The head may
     // end inside a character.
@@ -133,14 +134,22 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
   return std::nullopt;
 }
 
-std::string DiagnoseNoProgram(std::string_view head) {
-  if (head.empty()) return "the file is empty";
-  if (auto diagnosis = DiagnoseForeignFile(head)) return *diagnosis;
+absl::Status DiagnoseNoProgram(std::string_view head) {
+  const auto failure = [](ErrorKind kind, std::string_view text) {
+    return WithErrorKind(kind, InvalidArgument(text));
+  };
+  if (head.empty()) return failure(ErrorKind::kTruncated, "the file is empty");
+  if (auto diagnosis = DiagnoseFailedDownload(head)) return Malformed(*diagnosis);
+  if (auto diagnosis = DiagnoseForeignFile(head))
+    return failure(ErrorKind::kUnsupported, *diagnosis);
   const bool starts_like_tensor = head.size() > 16 && head.find_first_not_of('\0') == 16;
-  if (starts_like_tensor) return "this is a parameter file, not a program; the two may be swapped";
+  if (starts_like_tensor)
+    return Mismatched("this is a parameter file, not a program; the two may be swapped");
   if (head.starts_with('\x0a') && head.ends_with('\x08') && head.size() < 8)
-    return "the program was cut at its first zero byte, as a C string is";
-  return "this is not a Paddle program; it may be encrypted, or decrypted with the wrong key";
+    return failure(ErrorKind::kTruncated,
+                   "the program was cut at its first zero byte, as a C string is");
+  return Malformed(
+      "this is not a Paddle program; it may be encrypted, or decrypted with the wrong key");
 }
 
 std::optional<std::string> DiagnosePadding(std::string_view bytes) {
@@ -160,7 +169,8 @@ using Problem = WalkFailure::Problem;
 // A file whose first record is bad is often no parameter file at all.
 std::optional<std::pair<ErrorKind, std::string>> DiagnoseFirstRecord(std::string_view head) {
   if (auto foreign = DiagnoseForeignFile(head)) {
-    return {{DiagnoseStandIn(head) ? ErrorKind::kDamaged : ErrorKind::kUnsupported, *foreign}};
+    return {
+        {DiagnoseFailedDownload(head) ? ErrorKind::kDamaged : ErrorKind::kUnsupported, *foreign}};
   }
 
   const bool has_no_zero = head.size() < kHeadBytes && head.find('\0') == std::string_view::npos;
@@ -184,10 +194,6 @@ std::optional<std::pair<ErrorKind, std::string>> DiagnoseFirstRecord(std::string
 // What may have happened to a file that does hold records.
 std::optional<std::string> DiagnoseDamage(ByteSource& source, const WalkFailure& failure) {
   const std::string_view tail = failure.tail;
-  if (!tail.empty() && static_cast<std::uint8_t>(tail.front()) == tail.size()) {
-    if (auto diagnosis = DiagnosePadding(tail)) return diagnosis;
-  }
-
   Cursor cursor(source);
   constexpr std::size_t kSampleBytes = 1 << 20;
   const std::string_view sample =
@@ -210,8 +216,13 @@ absl::Status WithLikelyCause(ByteSource& source, const WalkFailure& failure,
     return WithErrorKind(diagnosis->first,
                          WithMessage(error, Cat(source.name(), ": ", diagnosis->second)));
   }
+  const std::string message = Cat(place, ": ", error.message());
+  const std::string_view tail = failure.tail;
+  if (const auto padding = DiagnosePadding(tail);
+      padding && static_cast<std::uint8_t>(tail.front()) == tail.size())
+    return WithErrorKind(ErrorKind::kDamaged, WithMessage(error, Cat(message, "; ", *padding)));
   const std::optional<std::string> cause = DiagnoseDamage(source, failure);
-  return WithMessage(error, Cat(place, ": ", error.message(), cause ? "; " + *cause : ""));
+  return WithMessage(error, cause ? Cat(message, "; ", *cause) : message);
 }
 
 // "model.json expects 3", or "3 were asked for".
@@ -295,8 +306,9 @@ absl::Status Diagnose(const WalkFailure& failure) {
     case Problem::kCutPayload:
       return WithLikelyCause(source, failure, Describe(record), failure.error);
     case Problem::kWrongShape:
-      return DescribeMismatch(failure, Cat("shape ", ToString(record.shape), " where ",
-                                           ToString(failure.spec.shape.value_or(Shape()))));
+      return DescribeMismatch(failure,
+                              Cat("shape ", ToString(record.shape), " where ",
+                                  failure.spec.shape ? ToString(*failure.spec.shape) : ""));
     case Problem::kWrongDtype:
       return DescribeWrongDtype(failure);
     case Problem::kWrongName:

@@ -18,14 +18,14 @@ inline constexpr std::string_view kWhyEmpty =
 inline constexpr std::size_t kMaxPaddingBytes = 16;
 
 // For what a failed download leaves in place of any file: a Git LFS pointer or an error page.
-std::optional<std::string> DiagnoseStandIn(std::string_view head);
+std::optional<std::string> DiagnoseFailedDownload(std::string_view head);
 
 // For example "this is a gzip file; unpack it first". Nothing if `head` is not recognised. A
 // vocabulary can start with any bytes, so ask only after a file has failed to parse.
 std::optional<std::string> DiagnoseForeignFile(std::string_view head);
 
 // The same where a program was wanted.
-std::string DiagnoseNoProgram(std::string_view head);
+absl::Status DiagnoseNoProgram(std::string_view head);
 
 // For bytes that end as a block cipher pads them.
 std::optional<std::string> DiagnosePadding(std::string_view bytes);

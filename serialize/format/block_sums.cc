@@ -24,9 +24,9 @@ absl::Status CheckBlocks(const Record& record, std::uint64_t offset,
   for (std::size_t at = 0; at < blocks.size(); at += kChecksumBlockBytes) {
     const std::span<const std::byte> block = BlockAt(blocks, at);
     if (Xxh3(block) == record.seal->block_sums.at((offset + at) / kChecksumBlockBytes)) continue;
-    return DataLoss(Cat("the payload fails its checksum in the ", Counted(block.size(), "byte"),
-                        " from offset ", record.offset + offset + at,
-                        "; the file is damaged, so fetch or convert it again"));
+    return DataLoss("the payload fails its checksum in the ", Counted(block.size(), "byte"),
+                    " from offset ", record.offset + offset + at,
+                    "; the file is damaged, so fetch or convert it again");
   }
   return absl::OkStatus();
 }

@@ -10,7 +10,7 @@
 
 namespace loadcombine {
 
-// Part of the format. A slice reads up to this much too many at each end, and the sums add 0.05%.
+// Part of the format. A slice reads up to this many extra bytes at each end. The sums add 0.05%.
 inline constexpr std::size_t kChecksumBlockBytes = 16 << 10;
 
 constexpr std::uint64_t BlockCount(std::uint64_t bytes) {

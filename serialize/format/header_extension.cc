@@ -26,7 +26,7 @@ std::string_view SignatureOf(RecordKind kind) {
   return kind == RecordKind::kVocab ? kTokenSignature : kDescriptorSignature;
 }
 
-// A sum ends its body: as 16 hexadecimal digits in a token, and as it is in a descriptor.
+// The checksum comes last: in hexadecimal in a token, and in binary in a descriptor.
 std::size_t SumBytes(RecordKind kind) { return kind == RecordKind::kVocab ? 16 : 8; }
 
 bool ReadToken(std::string_view metadata, std::string_view sum, HeaderExtension& extension) {

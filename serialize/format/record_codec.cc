@@ -172,7 +172,7 @@ absl::Status ReadVocabExtension(Cursor& cursor, const Limits& limits, Record& re
                       ParseExtension(record.kind, EncodeUpTo(token.size(), record), token));
   LC_ASSIGN_OR_RETURN(const auto id, cursor.Read<std::int32_t>("the index's id"));
   if (id == kExtensionTokenId) return absl::OkStatus();
-  return DataLoss(Cat("the index's id is ", id, ", not -1; the file is damaged"));
+  return DataLoss("the index's id is ", id, ", not -1; the file is damaged");
 }
 
 absl::Status ReadVocabHeader(Cursor& cursor, const Limits& limits, Record& record,

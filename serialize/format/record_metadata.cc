@@ -92,9 +92,9 @@ absl::StatusOr<RecordMetadata> ParseRecordMetadata(std::string_view message) {
       return InvalidArgument("the index does not start with its version");
     }
     if (const std::uint64_t version = reader.get_uint64(); version != kIndexVersion) {
-      return Unsupported(Cat("the index has format version ", version,
-                             ", and this loadcombine reads up to version ", kIndexVersion,
-                             "; upgrade loadcombine"));
+      return Unsupported("the index has format version ", version,
+                         ", and this loadcombine reads up to version ", kIndexVersion,
+                         "; upgrade loadcombine");
     }
     RecordMetadata metadata;
     while (reader.next()) ReadField(reader, metadata);
@@ -106,8 +106,8 @@ absl::StatusOr<RecordMetadata> ParseRecordMetadata(std::string_view message) {
 
 absl::Status IndexChecker::Accept(const std::optional<HeaderExtension>& extension, Record& record) {
   if (record.number == record_count_) {
-    return DataLoss(Cat("the index counts only ", Counted(record.number, "record"),
-                        "; something was appended to the file"));
+    return DataLoss("the index counts only ", Counted(record.number, "record"),
+                    "; something was appended to the file");
   }
   if (record.number > 0 && extension.has_value() != record_count_.has_value()) {
     return DataLoss(
@@ -130,8 +130,8 @@ absl::Status IndexChecker::Accept(const std::optional<HeaderExtension>& extensio
   }
   if (metadata.block_sums.size() != BlockCount(record.bytes) ||
       metadata.vocab_bytes.value_or(record.bytes) != record.bytes) {
-    return DataLoss(Cat("the payload has ", Counted(record.bytes, "byte"),
-                        ", which is not what the index says; the file is damaged"));
+    return DataLoss("the payload has ", Counted(record.bytes, "byte"),
+                    ", which is not what the index says; the file is damaged");
   }
   if (!keys_.insert(metadata.name.value_or(Cat(record.number))).second) {
     return InvalidArgument("the index gives two records the same name");

@@ -28,7 +28,7 @@ bool IsParseError(const absl::Status& failure) {
   return !absl::IsResourceExhausted(failure) && !failure.GetPayload(kFromSource);
 }
 
-absl::Status AsParseResult(absl::Status status) {
+absl::Status DefaultToDamaged(absl::Status status) {
   const bool is_bad_input = absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status);
   if (!is_bad_input || !IsParseError(status) || HasErrorKind(status)) return status;
   return WithErrorKind(ErrorKind::kDamaged, std::move(status));

@@ -24,7 +24,7 @@ absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t
 bool IsParseError(const absl::Status& failure);
 
 // For what a parser returned: a parse error that has no kind yet is kDamaged.
-absl::Status AsParseResult(absl::Status status);
+absl::Status DefaultToDamaged(absl::Status status);
 
 // In each call, `what` names the field for the error. Views last until the next call.
 class Cursor {

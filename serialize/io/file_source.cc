@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 // A writer can restore the modification time, but not the change time. That one also moves when a
 // file is replaced, renamed, linked or given other permissions, which leave its bytes as they were.
-bool IsRewrittenUnderItsOldTime(const FileInfo& before, const FileInfo& now, const fs::path& path) {
+bool WasRewrittenWithSameMtime(const FileInfo& before, const FileInfo& now, const fs::path& path) {
   if (now.changed == before.changed) return false;
   const absl::StatusOr<FileInfo> named = InfoOfPath(path, "");
   return named.ok() && named->identity == before.identity && named->attributes == before.attributes;
@@ -63,7 +63,7 @@ class FileSource final : public ByteSource {
     LC_ASSIGN_OR_RETURN(const FileInfo now,
                         file_.valid() ? file_.Info(kAction) : InfoOfPath(path_, kAction));
     if (now.identity == info_.identity && now.size == info_.size &&
-        now.modified == info_.modified && !IsRewrittenUnderItsOldTime(info_, now, path_)) {
+        now.modified == info_.modified && !WasRewrittenWithSameMtime(info_, now, path_)) {
       return absl::OkStatus();
     }
     return WithErrorKind(

@@ -52,7 +52,7 @@ class Mover {
     Stopwatch stopwatch;
     loaded_.values.resize(loaded_.values.size() + records.size());
     Batch batch{records, std::span(loaded_.values).last(records.size())};
-    LC_ASSIGN_OR_RETURN(const std::vector<const Record*> tensors, MapOrSort(batch));
+    LC_ASSIGN_OR_RETURN(const std::vector<const Record*> tensors, PartitionRecords(batch));
 
     const Strategy strategy = ChooseStrategy(tensors, batch.vocabs.size(), options_);
     LC_ASSIGN_OR_RETURN(const Layout layout, destination_.ChooseLayout(strategy));
@@ -74,7 +74,7 @@ class Mover {
   }
 
   // Lists the batch's vocabularies, and returns the tensors that the destination does not map.
-  absl::StatusOr<std::vector<const Record*>> MapOrSort(Batch& batch) {
+  absl::StatusOr<std::vector<const Record*>> PartitionRecords(Batch& batch) {
     std::vector<const Record*> tensors;
     for (const Record& record : batch.records) {
       if (record.kind == RecordKind::kVocab) {

@@ -96,16 +96,6 @@ ReadChoice ChooseDirectOrBuffered(std::span<const Record* const> tensors,
   return {true, "the file is not cached"};
 }
 
-// For direct reads by threads. These are literals, since a report's reason must never dangle.
-std::string_view ReasonWithoutIoUring(const LoadOptions& options) {
-  if (options.mode == LoadMode::kDirect) {
-    return options.use_io_uring ? "the mode is direct; io_uring is not available"
-                                : "the mode is direct; io_uring is off";
-  }
-  return options.use_io_uring ? "the file is not cached; io_uring is not available"
-                              : "the file is not cached; io_uring is off";
-}
-
 }  // namespace
 
 Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t vocabs,
@@ -128,7 +118,9 @@ Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t voca
     if (has_io_uring) {
       strategy.chunk_bytes = kIoUringChunkBytes;
     } else {
-      strategy.reason = ReasonWithoutIoUring(options);
+      strategy.reason = options.mode == LoadMode::kDirect
+                            ? "the mode is direct; io_uring is off or not available"
+                            : "the file is not cached; io_uring is off or not available";
     }
   } else if (!summary.is_on_network) {
     strategy.small_chunk_bytes = kSmallChunkBytes;

@@ -24,7 +24,7 @@ struct ModelInfo {
 
   bool is_as_stored = false;        // The records are Paddle's files', with no edit.
   bool has_unread_content = false;  // The files can hold more than the records, as a pickle can.
-  bool needs_index = false;         // It is of no use without its present names and metadata.
+  bool needs_index = false;         // It needs its names and metadata, so cannot be plain.
 };
 
 // No record has a view, and every source can seek.

@@ -31,8 +31,8 @@ absl::Status WithNoParameters(const fs::path& program, const fs::path& folder, c
   for (const std::string& name : tree.List(folder).value_or(std::vector<std::string>())) {
     if (fs::path(name).stem() != program.stem().concat(".pdiparams") || name.ends_with(".info"))
       continue;
-    return Unavailable(problem, "; ", Printable((folder / name).native()),
-                       " may be that file, still packed or not fully downloaded");
+    return Missing(problem, "; ", Printable((folder / name).native()),
+                   " may be that file, still packed or not fully downloaded");
   }
   return Annotate(Cat(problem, ", nor a file for each variable"), failure);
 }
@@ -131,7 +131,7 @@ absl::StatusOr<Model> OpenModelFiles(const ModelFiles& files,
                                      const std::shared_ptr<ByteSource>& parameters,
                                      const OpenOptions& options, const FileTree& tree) {
   const Limits& limits = options.limits;
-  if (parameters == nullptr) {
+  if (!files.parameters) {
     const fs::path folder = files.programs[0].parent_path();
     if (options.program)
       return OpenVariableFiles(*options.program, LocalFiles(), folder, tree, limits);

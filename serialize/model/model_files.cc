@@ -141,7 +141,7 @@ class Finder {
         HasParameterName(parameters) && IsFile(twin)) {
       skipped_.Update(
           InvalidArgument(Printable(twin.native()),
-                          " is JSON but no Paddle program; its download may have failed"));
+                          " is JSON but not a Paddle program; its download may have failed"));
     }
     Paths others = FilesBeside(parameters);
     std::erase(others, parameters);
@@ -174,7 +174,7 @@ class Finder {
                    SuggestModels(files));
   }
 
-  // What a person may have meant by a folder that holds no model.
+  // What the user may have meant by a folder that holds no model.
   std::string SuggestModels(const Paths& files) {
     constexpr std::size_t kMaxExamined = 32;
     Paths models;

@@ -1,4 +1,4 @@
-// Finds the files of a model from whatever a person named.
+// Finds the files of a model from whatever the user named.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -25,9 +25,9 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
   if (part_.expected && !expects_more) return TrailingData(record);
 
   if (const std::optional<WalkFailure> failure = ReadRecord(spec, record)) {
-    const bool is_past_index =
-        failure->problem == Problem::kUnknownKind && index_checker_.record_count() == seen_;
-    if (!is_past_index) return Report(*failure);
+    const bool is_no_record =
+        failure->problem == Problem::kUnknownKind || failure->problem == Problem::kFragment;
+    if (!is_no_record || index_checker_.record_count() != seen_) return Report(*failure);
     WalkFailure junk = Failure(Problem::kTrailingData, record);
     junk.expected_records = junk.found_records = seen_;
     return ReportWithTrailingBytes(junk);
@@ -104,7 +104,7 @@ std::optional<WalkFailure> RecordWalker::ReadRecord(const RecordSpec* spec, Reco
   absl::Status status = read();
   if (status.ok()) return std::nullopt;
   if (spec == nullptr && !tail_.empty() && IsParseError(status)) problem = Problem::kFragment;
-  return Failure(problem, record, AsParseResult(std::move(status)));
+  return Failure(problem, record, DefaultToDamaged(std::move(status)));
 }
 
 std::optional<WalkFailure::Problem> RecordWalker::Compare(const RecordSpec& spec,

@@ -17,7 +17,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseEitherFormat(std::string_view bytes
   const std::string_view head = bytes.substr(0, kHeadBytes);
   if (IsJsonObject(head)) return ParseJsonProgram(bytes, spare, limits);
   if (ProgramFormatOf(head) == ProgramFormat::kProtobuf) return ParseProtobufProgram(bytes, limits);
-  return InvalidArgument(DiagnoseNoProgram(head));
+  return DiagnoseNoProgram(head);
 }
 
 // Padding is blamed only if the program parses without it.
@@ -32,7 +32,7 @@ absl::StatusOr<std::vector<RecordSpec>> ParseAndSort(std::string_view bytes, std
                                                      const Limits& limits) {
   LC_RETURN_IF_ERROR(limits.Check(Limit::kProgram, bytes.size()));
   absl::StatusOr<std::vector<RecordSpec>> parsed = ParseEitherFormat(bytes, spare, limits);
-  if (!parsed.ok()) return AsParseResult(WithCause(parsed.status(), bytes, limits));
+  if (!parsed.ok()) return DefaultToDamaged(WithCause(parsed.status(), bytes, limits));
   std::vector<RecordSpec> specs = *std::move(parsed);
 
   // std::string compares as unsigned bytes, which is Paddle's order. A variable may be declared in

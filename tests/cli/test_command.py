@@ -199,8 +199,7 @@ def test_io_uring_can_be_turned_off(command, tmp_path):
 
     assert report("verify", "--no-io-uring") == report("verify")
     default, off = (report("load", "--mode", "direct", *flags) for flags in ([], ["--no-io-uring"]))
-    assert default["use_io_uring"] is True
-    assert off["use_io_uring"] is off["is_reload"] is False
+    assert default["is_reload"] is off["is_reload"] is False
     if default["method"] != "direct-io_uring":
         pytest.skip("this machine refuses io_uring or direct reads")
     assert off["method"] == "direct-threads"

@@ -148,7 +148,7 @@ def test_gzipped_parameters_are_held_to_their_program(command, model):
 def test_a_servers_error_in_place_of_the_program(command, tmp_path):
     (tmp_path / "m.pdiparams").write_bytes(plain_file(RECORDS))
     (tmp_path / "m.json").write_text('{"error": "Entry not found"}')
-    assert b"m.json is JSON but no Paddle program" in command("verify", tmp_path).stderr
+    assert b"m.json is JSON but not a Paddle program" in command("verify", tmp_path).stderr
 
 
 def test_a_folder_one_level_too_high_or_mistyped(command, tmp_path):

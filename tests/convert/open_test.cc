@@ -48,7 +48,7 @@ TEST(FormatTable, NamesAndSuffixesAreUnique) {
   for (const Format& format : AllFormats()) {
     EXPECT_TRUE(seen.insert(format.name).second) << format.name;
     for (const std::string_view suffix : format.suffixes)
-      EXPECT_TRUE(seen.insert(suffix).second) << suffix;
+      EXPECT_TRUE(suffix.empty() || seen.insert(suffix).second) << suffix;
     EXPECT_EQ(format.read == nullptr, &format == &CombinedFormat()) << format.name;
   }
 }
@@ -59,7 +59,7 @@ TEST(FormatTable, EachWritableFormatIsReadBackAndTellsItsFailuresApart) {
     if (format.write == nullptr) continue;
     SCOPED_TRACE(format.name);
     const TempFolder folder;
-    const std::string name = Cat("m", format.suffixes.size() > 0 ? *format.suffixes.begin() : "");
+    const std::string name = Cat("m", format.suffixes[0]);
     EXPECT_EQ(ErrorKindOf(OpenAndLoad(folder / name)), ErrorKind::kMissing);
 
     ASSERT_OK(Convert(SmallModel(), folder / name));

@@ -1,5 +1,6 @@
 """The kinds of errors, as a program sees them."""
 
+import io
 import pickle
 
 import numpy as np
@@ -33,6 +34,29 @@ def test_an_error_has_its_kind_and_keeps_it_when_pickled(kind, tmp_path):
     copy = pickle.loads(pickle.dumps(raised.value))
     assert raised.value.kind == copy.kind == kind
     assert isinstance(copy, FileNotFoundError) == (kind == "missing")
+
+
+def zip_of_arrays():
+    file = io.BytesIO()
+    np.savez(file, w=WEIGHTS)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "options"),
+    [
+        ("damaged", indexed_file(RECORDS) + b"x", {}),
+        ("damaged", plain_file(RECORDS) + b"\3\3\3", {}),
+        ("truncated", zip_of_arrays()[:-100], {}),
+        ("truncated", plain_file(RECORDS), {"program": b""}),
+        ("mismatched", plain_file(RECORDS), {"program": plain_file(RECORDS)}),
+    ],
+    ids=["a byte more", "padding", "a cut zip", "an empty program", "parameters as the program"],
+)
+def test_the_kind_follows_the_cause(kind, content, options):
+    with pytest.raises(loadcombine.Error) as raised:
+        loadcombine.load(content, **options)
+    assert raised.value.kind == kind
 
 
 def test_the_memory_limit_is_a_memory_error_with_a_kind():

@@ -161,8 +161,9 @@ TEST_P(Direct, AutoGoesAroundTheCacheOnlyWhileALargeFileIsNotInIt) {
   for (int load = 0; load < 2; ++load) {
     const LoadReport report = Load(path).value().report;
     EXPECT_EQ(report.method, Method());
-    EXPECT_EQ(report.reason, GetParam() ? "the file is not cached"
-                                        : "the file is not cached; io_uring is not available");
+    EXPECT_EQ(report.reason, GetParam()
+                                 ? "the file is not cached"
+                                 : "the file is not cached; io_uring is off or not available");
     EXPECT_EQ(report.direct_bytes, 40 << 20);
   }
   EXPECT_EQ(Load(path, {.threads = 1}).value().threads, 1);

@@ -82,7 +82,7 @@ TEST(Index, ReadsHeadersOnly) {
 }
 
 TEST(Load, TensorsPast2And4GiBHaveTheirValues) {
-  if (kIsSanitized || MemoryIfLessThan(6LL << 30))
+  if (kIsSanitized || MemoryLimitIfExceeded(6LL << 30))
     GTEST_SKIP() << "this needs 6 GiB, and no sanitizer";
   for (const std::int64_t bytes : {(2LL << 30) + 3, (4LL << 30) + 3}) {
     const TempFolder folder;
@@ -188,6 +188,19 @@ TEST(Load, CastsFloatingTensorsToAnyDtype) {
   expect(DataType::kFloat8E4M3FN, "\x38\x80\x38\x38\x1d\xc5\x02\x7e\x7f\xff\x7f\x7f", 4);
 }
 
+TEST(LoadDtype, ANanHasTheSameBitsOnEveryCpu) {
+  std::vector<std::uint32_t> nans;
+  std::vector<std::uint16_t> quiet;
+  for (int i = 0; i < 21; ++i) {  // Whole vectors, and a tail.
+    nans.insert(nans.end(), {0x7fffffff, 0xffc12000, 0x7fa00000});
+    quiet.insert(quiet.end(), {0x7e00, 0xfe00, 0x7e00});
+  }
+  const std::string file = DenseRecord(DataType::kFloat32, {63}, BytesOf(nans));
+  const Loaded loaded = Load(Unnamed(OpenMemory(file)), {.dtype = DataType::kFloat16}).value();
+  EXPECT_EQ(PayloadOf(std::get<DenseTensor>(loaded.values[0])), BytesOf(quiet));
+  EXPECT_EQ(loaded.overflows, 0);
+}
+
 // Host memory that the loader must treat as a device's. It counts the elements that it casts.
 struct CastingDevice {
   static Place GetPlace() { return {"casting", 0}; }
@@ -251,7 +264,7 @@ TEST(Load, ReportsThatIoUringIsOff) {
   for (const Loaded& loaded : {Load(model, options).value(), Verify(model, options).value()}) {
     if (loaded.report.method == ReadMethod::kBuffered) GTEST_SKIP() << loaded.report.reason;
     EXPECT_EQ(loaded.report.method, ReadMethod::kDirectByThreads);
-    EXPECT_THAT(loaded.report.reason, testing::EndsWith("io_uring is off"));
+    EXPECT_THAT(loaded.report.reason, testing::HasSubstr("io_uring is off"));
     EXPECT_GT(loaded.report.direct_bytes, 0);
   }
 }

@@ -67,7 +67,7 @@ SEAMS = {
     "convert/write": "output_path",
     "text": "bundle characters errors json_value lexicon text_input trie",
     "text/tokenizer": "import/file_names",
-    "text/tagger": "export/requests",
+    "text/tagger": "export/pack_check",
     "frontend": "advice convert_files",
 }
 # The only folders that may include these headers. The Paddle plugin patches its host's process, and

@@ -5,7 +5,7 @@
 #include "serialize/format/block_sums.h"
 #include "serialize/model/index.h"
 #include "text/json_value.h"
-#include "text/tagger/export/requests.h"
+#include "text/tagger/export/pack_check.h"
 #include "text/tagger/network.h"
 #include "text/text_input.h"
 #include "vocab/utf8.h"
@@ -79,7 +79,7 @@ Tagger::Tagger(std::shared_ptr<const tagging::Network> network) : network_(std::
 absl::StatusOr<Tagger> Tagger::Load(const std::filesystem::path& path,
                                     const TaggerOptions& options) {
   return WithoutExceptions([&] {
-    OrThrow(CheckIsNoPack(path, options.limits));
+    OrThrow(CheckNotATaggerPack(path, options.limits));
     return OrThrow(Load(OrThrow(OpenAnyModel(path, {.limits = options.limits})), options.mode));
   });
 }
@@ -91,8 +91,8 @@ absl::StatusOr<Tagger> Tagger::Load(const Model& model, LoadMode mode) {
     const std::string name = model.parts.empty() ? "the tagger" : model.parts[0].source->name();
     const auto entry = stored.metadata.find(tagging::kDescriptionKey);
     if (entry == stored.metadata.end())
-      ThrowMismatched(
-          name, ": this is not an exported tagger; `loadcombine convert` with --navec makes one");
+      ThrowMismatched(name,
+                      ": this is not an exported tagger; `loadcombine export-tagger` makes one");
 
     // Skip the word list: it is a fifth of the file, and only its trie is needed.
     std::vector<Record> needed = stored.records;

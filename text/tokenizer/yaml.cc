@@ -84,7 +84,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
 YamlNode YamlNode::Parse(std::string_view yaml) {
   std::string text(WithoutByteOrderMark(yaml));
-  if (const auto cause = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
+  if (const auto cause = DiagnoseFailedDownload(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');
   if (const std::size_t bad = std::min(FindInvalidUtf8(text).value_or(text.npos), text.find('\0'));
       bad != text.npos) {

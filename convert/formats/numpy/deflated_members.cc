@@ -21,17 +21,17 @@ class InflatedMember final : public DerivedSource {
  private:
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
     const std::lock_guard lock(mutex_);
-    if (bytes_.empty()) {
-      absl::StatusOr<std::string> bytes = members_->Inflate(position_, entry_.size);
-      LC_RETURN_IF_ERROR(Annotate(Printable(entry_.name), bytes.status()));
-      bytes_ = *std::move(bytes);
+    DeflatedMembers::Bytes bytes = bytes_.lock();
+    if (bytes == nullptr) {
+      const auto inflated = members_->Inflate(position_, entry_.size);
+      LC_RETURN_IF_ERROR(Annotate(Printable(entry_.name), inflated.status()));
+      bytes_ = bytes = *inflated;
       served_ = 0;
     }
-    std::memcpy(out.data(), &bytes_[start_ + offset], out.size());
+    std::memcpy(out.data(), &(*bytes)[start_ + offset], out.size());
 
-    // Whatever the order of reads, no more is inflated than is served, plus the member once.
     served_ += out.size();
-    if (served_ >= entry_.size - start_) std::string().swap(bytes_);
+    if (served_ >= entry_.size - start_) members_->Release(bytes);
     return absl::OkStatus();
   }
 
@@ -41,8 +41,8 @@ class InflatedMember final : public DerivedSource {
   std::uint64_t start_;
 
   std::mutex mutex_;
-  std::string bytes_;
-  std::uint64_t served_ = 0;
+  std::weak_ptr<const std::string> bytes_;
+  std::uint64_t served_ = 0;  // Since it was last inflated.
 };
 
 }  // namespace
@@ -57,8 +57,10 @@ std::shared_ptr<ByteSource> DeflatedMembers::Open(std::size_t position, const Ar
                                           start);
 }
 
-absl::StatusOr<std::string> DeflatedMembers::Inflate(std::size_t position, std::uint64_t size) {
+absl::StatusOr<DeflatedMembers::Bytes> DeflatedMembers::Inflate(std::size_t position,
+                                                                std::uint64_t size) {
   constexpr std::size_t kMaxIdleReaders = 16;
+  constexpr std::size_t kMaxCachedBytes = 64 << 20;
   LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kMemory, size));
 
   // Takes the nearest reader that has not passed the member.
@@ -83,7 +85,19 @@ absl::StatusOr<std::string> DeflatedMembers::Inflate(std::size_t position, std::
   const std::lock_guard lock(mutex_);
   if (idle_.size() == kMaxIdleReaders) idle_.erase(idle_.begin());
   idle_.emplace(next, std::move(reader));
-  return bytes;
+
+  Bytes inflated = cached_.emplace_back(std::make_shared<const std::string>(std::move(bytes)));
+  cached_bytes_ += inflated->size();
+  while (cached_.size() > 2 && cached_bytes_ > kMaxCachedBytes) {
+    cached_bytes_ -= cached_.front()->size();
+    cached_.pop_front();
+  }
+  return inflated;
+}
+
+void DeflatedMembers::Release(const Bytes& bytes) {
+  const std::lock_guard lock(mutex_);
+  cached_bytes_ -= std::erase(cached_, bytes) * bytes->size();
 }
 
 }  // namespace loadcombine

@@ -1,6 +1,7 @@
 // The compressed members of a zip, as sources that can seek.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <mutex>
 
@@ -8,19 +9,22 @@
 
 namespace loadcombine {
 
-// Deflate can be read only from its start, so a member is inflated whole on its first read. It is
-// dropped once as many bytes have been read as the caller needs of it. A load thus holds about one
-// member for each thread, and inflates them in parallel. Held by shared_ptr, and thread-safe.
+// Deflate can be read only from its start, so a member is inflated whole on its first read, and
+// cached until all of it has been served. A slice never gets that far, so the cache also drops its
+// oldest members beyond 64 MiB, except for the last two. Held by shared_ptr, and thread-safe.
 class DeflatedMembers : public std::enable_shared_from_this<DeflatedMembers> {
  public:
+  using Bytes = std::shared_ptr<const std::string>;
+
   explicit DeflatedMembers(Archive archive);
 
   // The bytes of the member at `position`, from `start` to its end.
   std::shared_ptr<ByteSource> Open(std::size_t position, const ArchiveEntry& entry,
                                    std::uint64_t start);
 
-  // Verifies the member's CRC too.
-  absl::StatusOr<std::string> Inflate(std::size_t position, std::uint64_t size);
+  // Verifies the member's CRC too, and adds it to the cache.
+  absl::StatusOr<Bytes> Inflate(std::size_t position, std::uint64_t size);
+  void Release(const Bytes& bytes);
 
  private:
   // A reader only moves forwards, so idle ones are kept, by the position of their next member.
@@ -29,6 +33,8 @@ class DeflatedMembers : public std::enable_shared_from_this<DeflatedMembers> {
   Archive archive_;
   std::mutex mutex_;
   Readers idle_;
+  std::deque<Bytes> cached_;  // The oldest first.
+  std::size_t cached_bytes_ = 0;
 };
 
 }  // namespace loadcombine

@@ -57,6 +57,10 @@ class NpyDictParser {
       header.unsupported = "arrays of pickled Python objects are not supported";
     } else {
       header.unsupported = Cat("NumPy's type \"", Printable(descr), "\" is not supported");
+      // Strings and dates are never weights, but any other type may be.
+      if (code.find_first_of("SUaMm") == 0) return;
+      Throw(Unsupported(header.unsupported,
+                        code == "V2" ? "; NumPy saves bfloat16 so, and loses its type" : ""));
     }
   }
 

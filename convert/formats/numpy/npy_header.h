@@ -11,7 +11,7 @@ namespace loadcombine {
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 struct NpyHeader {
-  // For an array of anything but numbers, this says what it holds, and no other field is set.
+  // For an array of strings, dates, objects or records, this says so, and no other field is set.
   std::string unsupported;
 
   DataType dtype = DataType::kFloat32;

@@ -98,10 +98,13 @@ class NpzReader {
     LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
     for (std::size_t position = 0;; ++position) {
       LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
-      if (!entry) return std::move(checkpoint_);
+      if (!entry) break;
       if (!entry->is_file) continue;
       LC_RETURN_IF_ERROR(Annotate(Printable(entry->name), Add(*reader, position, *entry)));
     }
+    if (checkpoint_.records.empty() && !checkpoint_.warnings.empty())
+      return Unsupported("it has no array of numbers; ", checkpoint_.warnings[0]);
+    return std::move(checkpoint_);
   }
 
  private:

@@ -31,7 +31,7 @@ absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
     const std::optional<std::string> name = NameInEntry(table[i], options);
     if (!name) continue;
     absl::Status damaged =
-        DataLoss(Cat(Printable(*name), ": its pieces do not add up to it; the file is damaged"));
+        DataLoss(Printable(*name), ": its pieces do not add up to it; the file is damaged");
     std::vector<Record> pieces;
     Record* first = nullptr;
     for (const Pickled* key : table[i + 1].Find("slices").items()) {

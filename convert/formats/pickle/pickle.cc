@@ -123,7 +123,7 @@ class PickleParser {
   }
 
   absl::Status Damaged(std::string_view problem) const {
-    return DataLoss(Cat("at offset ", offset_, " the pickle ", problem, "; the file is damaged"));
+    return DataLoss("at offset ", offset_, " the pickle ", problem, "; the file is damaged");
   }
 
   absl::Status ProtocolZeroError() const {
@@ -263,11 +263,11 @@ class PickleParser {
   // Names are cut, or every few bytes could join two long strings from the memo. No known name is
   // long.
   absl::Status PushGlobal(std::string_view module, std::string_view name) {
-    constexpr std::size_t kLongestPart = 80;
+    constexpr std::size_t kMaxPartBytes = 80;
     if (module == "__builtin__") module = "builtins";
     Pickled* global = Make(Kind::kGlobal);
     global->text_ = &pickle_.texts_.emplace_back(
-        Cat(module.substr(0, kLongestPart), ".", name.substr(0, kLongestPart)));
+        Cat(module.substr(0, kMaxPartBytes), ".", name.substr(0, kMaxPartBytes)));
     return Push(global);
   }
 

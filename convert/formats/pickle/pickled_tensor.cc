@@ -61,7 +61,7 @@ std::string_view LastPartOf(const Pickled& global) {
 }
 
 absl::Status DamagedObject(std::string_view what) {
-  return DataLoss(Cat(what, " is malformed; the file is damaged"));
+  return DataLoss(what, " is malformed; the file is damaged");
 }
 
 // A call that rebuilds a tensor. Its parts are kept apart, as _rebuild_from_type passes them so.
@@ -156,8 +156,8 @@ absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile
   record.header_offset = record.offset = data.offset();
   record.bytes = data.string_bytes();
   if (record.bytes < bytes || record.bytes - bytes > (is_text ? bytes : 0)) {
-    return DataLoss(Cat("shape ", ToString(record.shape), " needs ", Counted(bytes, "byte"),
-                        " but has ", record.bytes, "; the file is damaged"));
+    return DataLoss("shape ", ToString(record.shape), " needs ", Counted(bytes, "byte"),
+                    " but has ", record.bytes, "; the file is damaged");
   }
 
   if (is_text) record = DecodedFromLatin1(std::move(record), bytes);
@@ -184,9 +184,9 @@ absl::StatusOr<View> ViewWithin(const Record& record, std::int64_t start, const 
     view.strides[axis] = static_cast<std::int64_t>(stride * element_bytes);
   }
   if (last >= count) {
-    return DataLoss(Cat("shape ", ToString(record.shape), " with strides ", ToString(strides),
-                        " from element ", start, " leaves its storage of ", count,
-                        "; the file is damaged"));
+    return DataLoss("shape ", ToString(record.shape), " with strides ", ToString(strides),
+                    " from element ", start, " leaves its storage of ", count,
+                    "; the file is damaged");
   }
   view.start = start * element_bytes;
   return view;
@@ -200,8 +200,8 @@ absl::StatusOr<Record> ReadTorchTensor(const RebuildCall& call, const PickledFil
     return Unsupported("this tensor is on the meta device, and so has no values");
   if (!names_dtype && form != "_rebuild_tensor_v2" && form != "_rebuild_tensor") {
     return Unsupported(
-        Cat("this tensor is made by ", Printable(call.callee),
-            "; only dense ones are read, so call to_dense() or dequantize() before saving"));
+        "this tensor is made by ", Printable(call.callee),
+        "; only dense ones are read, so call to_dense() or dequantize() before saving");
   }
 
   const Pickled& arguments = *call.arguments;
@@ -220,8 +220,8 @@ absl::StatusOr<Record> ReadTorchTensor(const RebuildCall& call, const PickledFil
   }
   Record record = file.storages->find(id.key)->second;
   if (record.bytes != id.bytes) {
-    return DataLoss(Cat("its storage has ", Counted(record.bytes, "byte"), " where ", id.bytes,
-                        " are expected; the file is damaged"));
+    return DataLoss("its storage has ", Counted(record.bytes, "byte"), " where ", id.bytes,
+                    " are expected; the file is damaged");
   }
 
   const std::optional<DataType> dtype =

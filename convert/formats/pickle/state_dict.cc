@@ -207,8 +207,8 @@ absl::StatusOr<std::vector<Match>> ChooseEntry(std::vector<Match> matches,
 }
 
 // Tensors that are an attribute of another, or lie in a foreign object, have no name.
-void WarnOfUnreached(const Pickle& pickle, std::span<const Match> matches,
-                     std::vector<std::string>& warnings) {
+void WarnAboutUnreached(const Pickle& pickle, std::span<const Match> matches,
+                        std::vector<std::string>& warnings) {
   std::unordered_set<const Pickled*> known;
   for (const Match& match : matches) {
     if (!IsPickledTensor(*match.object)) return;  // It leads to an error or a warning of its own.
@@ -226,10 +226,10 @@ void WarnOfUnreached(const Pickle& pickle, std::span<const Match> matches,
 
 absl::Status ForeignObjectError(const Pickled& foreign) {
   if (foreign.kind() != Pickled::Kind::kCall) return Unsupported("this is a storage, not a tensor");
-  return Unsupported(Cat("this is a whole ",
-                         foreign.callee().empty() ? "module" : Printable(foreign.callee()),
-                         " with tensors inside, which only its own code could take "
-                         "out; save its state_dict() instead, or name another entry"));
+  return Unsupported("this is a whole ",
+                     foreign.callee().empty() ? "module" : Printable(foreign.callee()),
+                     " with tensors inside, which only its own code could take "
+                     "out; save its state_dict() instead, or name another entry");
 }
 
 }  // namespace
@@ -247,7 +247,7 @@ absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile&
                          InvalidArgument("this Python pickle holds no tensor"));
   }
 
-  WarnOfUnreached(pickle, matches, state.warnings);
+  WarnAboutUnreached(pickle, matches, state.warnings);
   LC_ASSIGN_OR_RETURN(matches, ChooseEntry(std::move(matches), options.entry, state.warnings));
 
   const Gatherer gatherer;

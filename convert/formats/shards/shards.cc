@@ -46,7 +46,7 @@ absl::StatusOr<Checkpoint> ReadShard(const std::shared_ptr<ByteSource>& source,
     return ReadCheckpoint(*format, file, options);
   return Malformed(
       source->name(), ": ",
-      DiagnoseStandIn(file.head).value_or(
+      DiagnoseFailedDownload(file.head).value_or(
           "this shard is not a safetensors, PyTorch or .pdparams file; it may be incomplete"));
 }
 

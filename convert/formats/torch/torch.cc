@@ -172,8 +172,8 @@ absl::StatusOr<Checkpoint> ReadLegacyTorch(const std::shared_ptr<ByteSource>& fi
     const std::uint64_t offset = cursor.offset();
     LC_ASSIGN_OR_RETURN(const auto count, cursor.Read<std::uint64_t>("a storage's count"));
     if (id.empty() || count != id.mapped().count) {
-      return DataLoss(Cat("the storage at offset ", offset,
-                          " is not as the pickle describes it; the file is damaged"));
+      return DataLoss("the storage at offset ", offset,
+                      " is not as the pickle describes it; the file is damaged");
     }
     pickled.storages->emplace(id.key(), StorageAt(file, cursor.offset(), id.mapped().bytes));
     LC_RETURN_IF_ERROR(cursor.Skip(id.mapped().bytes, "a storage"));

@@ -42,7 +42,7 @@ absl::StatusOr<RuleTable> ReadTable(const std::string& name, const Limits& limit
   LC_RETURN_IF_ERROR(file.status());
   LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(*file, limits));
   absl::StatusOr<RuleTable> table = ParseRules(text, (*file)->name());
-  LC_RETURN_IF_ERROR(AsParseResult(table.status()));
+  LC_RETURN_IF_ERROR(DefaultToDamaged(table.status()));
   return table;
 }
 

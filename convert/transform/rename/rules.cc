@@ -162,7 +162,7 @@ absl::StatusOr<RuleTable> ParseRules(std::string_view text, std::string_view nam
   text = WithoutByteOrderMark(text);
   if (text.find('\0') != text.npos)
     return InvalidArgument(name, ": this is not UTF-8 text; save the table as UTF-8");
-  if (const auto diagnosis = DiagnoseStandIn(text.substr(0, kHeadBytes)))
+  if (const auto diagnosis = DiagnoseFailedDownload(text.substr(0, kHeadBytes)))
     return InvalidArgument(name, ": ", *diagnosis);
   if (CountLines(text) > kMaxLines)
     return OverLimit(name, ": a table can have at most ", kMaxLines, " lines");

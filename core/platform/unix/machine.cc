@@ -98,7 +98,7 @@ std::size_t UsableCpus() {
 }
 
 // The cache only ever says that memory suffices, since a container can be given more while it runs.
-std::optional<std::uint64_t> MemoryIfLessThan(std::uint64_t bytes) {
+std::optional<std::uint64_t> MemoryLimitIfExceeded(std::uint64_t bytes) {
   constexpr std::uint64_t kAlwaysAvailable = 16 << 20;
   if (bytes <= std::max<std::uint64_t>(kAlwaysAvailable, known_memory)) return std::nullopt;
   const std::optional<InstalledMemory> installed = FindInstalledMemory();

@@ -163,7 +163,8 @@ PackKind KindOfPack(const fs::path& path, const Limits& limits) {
 Items ReadItems(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
   const std::string text = ReadDecompressed(file, limits);
   return WithContext(file->name(), [&] {
-    if (const auto cause = DiagnoseStandIn(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
+    if (const auto cause = DiagnoseFailedDownload(text.substr(0, kHeadBytes)))
+      ThrowMalformed(*cause);
     return ItemsOf(text, limits);
   });
 }
@@ -185,7 +186,7 @@ TrainedModel ReadNavecPack(const fs::path& path, const Limits& limits) {
   const Pack pack(path, limits);
   if (pack.kind() != PackKind::kNavec) {
     const std::string head = OrThrow(HeadOf(*OrThrow(OpenFile(path))));
-    if (const auto cause = DiagnoseStandIn(head)) ThrowMalformed(pack.name(), ": ", *cause);
+    if (const auto cause = DiagnoseFailedDownload(head)) ThrowMalformed(pack.name(), ": ", *cause);
     if (pack.kind() == PackKind::kSlovnet)
       ThrowMismatched(pack.name(), ": this is a slovnet pack, and not navec's");
     ThrowMismatched(

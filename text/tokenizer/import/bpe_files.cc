@@ -24,7 +24,7 @@ void PutMergeLines(std::span<const std::string_view> lines, Definition& definiti
 }
 
 // Every token of several characters comes from a merge, so a truncated list can be detected.
-void WarnOfMissingMerges(Family family, Definition& definition) {
+void WarnAboutMissingMerges(Family family, Definition& definition) {
   // The bytes, and a few spare ones such as RoBERTa's four.
   const std::size_t other_tokens = (family == Family::kClip ? 2 * 256 : 256) + 4;
   const std::size_t merges = definition.records().Values<std::int32_t>(kMergesRecord).size() / 3;
@@ -75,7 +75,7 @@ void SetClipRules(ClipRules rules, Definition& definition) {
 
 Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
                               const Limits& limits) {
-  if (const auto cause = DiagnoseStandIn(merges.substr(0, kHeadBytes)))
+  if (const auto cause = DiagnoseFailedDownload(merges.substr(0, kHeadBytes)))
     ThrowMalformed("merges.txt: ", *cause);
   const Family by_content = vocab.Find("<|startoftext|>") && vocab.Find("a</w>") ? Family::kClip
                             : vocab.Find("<s>") && vocab.Find("</s>")            ? Family::kRoberta
@@ -108,7 +108,7 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
   }
   config.AddTokensTo(definition);
   config.ApplyRoles(definition);
-  WarnOfMissingMerges(family, definition);
+  WarnAboutMissingMerges(family, definition);
   return definition;
 }
 

@@ -134,9 +134,7 @@ Imported FromHubCache(const HubName& name, const ImportRequest& request) {
   try {
     return Import(path, request);
   } catch (const StatusError& error) {
-    if (!IsMissing(error.status())) throw;
-    Throw(Missing(error.status().message(), "; to download the rest, run `", DownloadCommand(name),
-                  "`"));
+    Throw(WithDownloadAdvice(name, error.status()));
   }
 }
 

@@ -89,7 +89,7 @@ void AddTokensOf(const JsonValue& file, Definition& definition) {
 }
 
 // transformers lets the config override tokenizer.json. Like `tokenizers`, we do not, and warn.
-void WarnOfContradictions(const JsonValue& file, const Config& config, Definition& definition) {
+void WarnAboutContradictions(const JsonValue& file, const Config& config, Definition& definition) {
   const auto warn = [&](std::string_view what) {
     definition.Warn(
         Cat("the config beside tokenizer.json ", what, "; ids follow tokenizer.json alone"));
@@ -131,7 +131,7 @@ Definition FromTokenizerJson(const JsonValue& file, const Config& config, const 
        {"normalizer", "pre_tokenizer", "post_processor", "decoder", "truncation", "padding"})
     definition.Set(key, Json::Verbatim(file[key].Text()));
   AddTokensOf(file, definition);
-  WarnOfContradictions(file, config, definition);
+  WarnAboutContradictions(file, config, definition);
 
   const auto unknown = definition.lexicon().TokenOf(model["unk_id"].Count(-1));
   if (const std::string_view name = model["unk_token"].String(unknown.value_or("")); !name.empty())

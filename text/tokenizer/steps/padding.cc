@@ -69,7 +69,7 @@ TokenMatrix ToMatrix(std::vector<Encoding> encodings, const EncodeOptions& optio
   TokenMatrix matrix{encodings.size(), std::max(PaddedLength(padding, 0),
                                                 PaddedLength(to_longest, LongestOf(encodings)))};
   const std::size_t cells = matrix.rows * matrix.columns;
-  if (MemoryIfLessThan(cells * (has_offsets ? 6 : 3) * sizeof(std::int64_t))) {
+  if (MemoryLimitIfExceeded(cells * (has_offsets ? 6 : 3) * sizeof(std::int64_t))) {
     Throw(absl::ResourceExhaustedError(Cat(matrix.rows, " rows of ", matrix.columns,
                                            " ids do not fit in memory; set a maximum length")));
   }

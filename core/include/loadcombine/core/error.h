@@ -16,7 +16,7 @@ enum class ErrorKind : std::uint8_t {
   kTruncated,    // A file ends before its content does.
   kDamaged,      // The bytes break their format's rules, or fail a checksum.
   kChanged,      // A file was written to while it was being read.
-  kMismatched,   // A sound file is not what its program, its index or the caller expects.
+  kMismatched,   // A valid file is not what its program, its index or the caller expects.
   kUnsupported,  // A format, a dtype or a feature that this library does not handle.
   kOverLimit,    // A file asks for more than a limit allows.
 };

@@ -32,7 +32,7 @@ struct FileRegion {
 // To read from somewhere else, override size() and Read(). Errors need not name the source, since
 // the pipeline adds that. WithErrorKind gives them a kind.
 //
-// To wrap another source, pass it to the constructor as the upstream, and override the same two.
+// To wrap one that can seek, pass it to the constructor as the upstream, and override the same two.
 // The wrapper inherits is_remote() and CheckUnchanged(). It never inherits memory(), Map() or
 // file_region(), with which a load bypasses Read(), so it is free to decrypt or count the bytes.
 // OpenRange makes a wrapper that leaves the bytes as they are, and keeps those fast paths.

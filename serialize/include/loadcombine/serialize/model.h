@@ -33,7 +33,7 @@ struct Model {
   std::vector<ModelPart> parts;
   // Where the expectations came from, if from a program file.
   std::optional<std::filesystem::path> program;
-  // What a person should hear about how the files were paired. Safe to print.
+  // What the user should hear about how the files were paired. Safe to print.
   std::vector<std::string> warnings;
   // What indexing, loading, converting or comparing it may ask for.
   Limits limits;
@@ -59,7 +59,7 @@ struct OpenOptions {
   bool layer_names = false;
 };
 
-// Opens what a person would name: the parameter file, the program file, their common prefix, their
+// Opens what the user would name: the parameter file, the program file, their common prefix, their
 // folder, or "-" for standard input. Programs are recognised by content. The model keeps its files
 // open, does not borrow `files`, and may be loaded by several threads at once unless it is a pipe.
 // Unavailable if a file is missing, InvalidArgument if a program is damaged or several models fit.

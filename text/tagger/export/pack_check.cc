@@ -1,4 +1,4 @@
-#include "text/tagger/export/requests.h"
+#include "text/tagger/export/pack_check.h"
 
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -6,7 +6,7 @@
 
 namespace loadcombine {
 
-absl::Status CheckIsNoPack(const std::filesystem::path& path, const Limits& limits) {
+absl::Status CheckNotATaggerPack(const std::filesystem::path& path, const Limits& limits) {
   const absl::StatusOr<tagging::PackKind> kind =
       WithoutExceptions([&] { return tagging::KindOfPack(path, limits); });
   if (absl::IsResourceExhausted(kind.status())) return kind.status();

@@ -10,6 +10,6 @@
 namespace loadcombine {
 
 // For a pack, returns an error that says how to export it.
-absl::Status CheckIsNoPack(const std::filesystem::path& path, const Limits& limits);
+absl::Status CheckNotATaggerPack(const std::filesystem::path& path, const Limits& limits);
 
 }  // namespace loadcombine
