@@ -20,7 +20,7 @@ CASES = {
     "damaged": (FLIPPED, {}),
     "mismatched": (plain_file(RECORDS), {"program": program({b"b": [3], b"w": [1 << 16]})}),
     "over_limit": (plain_file(RECORDS), {"limits": {"records": 1}}),
-    "other": (plain_file(RECORDS), {"only": "no such name"}),
+    "other": (None, {}),
 }
 
 
@@ -29,6 +29,8 @@ def test_an_error_has_its_kind_and_keeps_it_when_pickled(kind, tmp_path):
     content, options = CASES[kind]
     if content is not None:
         (tmp_path / "m").write_bytes(content)
+    elif kind == "other":
+        (tmp_path / "m").symlink_to("m")  # The system refuses to open it.
     with pytest.raises(loadcombine.Error) as raised:
         loadcombine.load(tmp_path / "m", **options)
     copy = pickle.loads(pickle.dumps(raised.value))
@@ -50,8 +52,9 @@ def zip_of_arrays():
         ("truncated", zip_of_arrays()[:-100], {}),
         ("truncated", plain_file(RECORDS), {"program": b""}),
         ("mismatched", plain_file(RECORDS), {"program": plain_file(RECORDS)}),
+        ("mismatched", plain_file(RECORDS), {"only": "no such name"}),
     ],
-    ids=["a byte more", "padding", "a cut zip", "an empty program", "parameters as the program"],
+    ids=["a byte more", "padding", "a cut zip", "an empty program", "swapped", "no match"],
 )
 def test_the_kind_follows_the_cause(kind, content, options):
     with pytest.raises(loadcombine.Error) as raised:
