@@ -103,7 +103,7 @@ def test_an_example_that_needs_more(block, tmp_path):
 
 
 def prose_of(page):
-    return FENCED.sub("", page.read_text())
+    return re.sub(r"^    .*", "", FENCED.sub("", page.read_text()), flags=re.M)
 
 
 def links_of(page):
