@@ -27,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--tune", action="store_true", help="try every peer's settings, as --full does")
     add("--rounds", type=int, help="processes for each figure (default: 1, or 5 with --full)")
     add("--no-peers", action="store_true", help="only Paddle and the limit; installs no PyTorch")
+    add("--beside", type=Path, metavar="BUILD", help="compare only with another build folder")
     add("--scratch", type=Path, help="where copies of the model go; choose the model's own disk")
     add("--json", type=Path, help="where every sample goes (default: .cache/bench/results.json)")
     add("--chart", type=Path, help="also draw the main cases, as .svg or .png")
@@ -65,7 +66,7 @@ def main() -> None:
                 held = run[name] = {m: sharing.bytes_held(indexed, m) for m in ("map", "copy")}
                 print(f"## {name}\n", *(f"- {m}: {held[m] / 1e6:.1f} MB" for m in held), sep="\n")
             else:
-                case = CASES[name]
+                case = CASES[name].beside(arguments.beside) if arguments.beside else CASES[name]
                 tunes = arguments.full or arguments.tune
                 results = measure(case, inputs, rounds, tunes, not arguments.no_peers)
                 print(report.as_markdown(name, results, case.goals), flush=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from compare import states
 from compare.contenders import (
     AS_USUALLY_CALLED,
     MAPPING_PEERS,
     Contender,
+    Runner,
     limit,
     ours,
     own_readers,
@@ -29,6 +31,14 @@ class Case:
     workload: str = "model"
     # The processes stay up and alternate, for a difference smaller than the machine's drift.
     alternates: bool = False
+
+    def beside(self, build: Path) -> "Case":
+        """This case's first contender against the same code in another build of loadcombine."""
+        first = self.contenders[0]
+        if first.runner is not Runner.OURS and first.job != "inspect":
+            raise SystemExit(f"--beside cannot time {first.label}, which runs in the wheel")
+        other = replace(first, label="the other build", binaries=build.resolve() / "bin")
+        return Case(self.state, (first, other), {}, self.workload, self.state is states.steady)
 
 
 def _kernels(job: str, workload: str, goal: float, *more: Contender) -> Case:

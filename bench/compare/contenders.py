@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 
 AS_USUALLY_CALLED = "its library, defaults"
 
@@ -26,6 +27,7 @@ class Contender:
     # The values that --full tries for each setting. Other runs take the first.
     knobs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     workload: str | None = None  # In place of the case's.
+    binaries: Path | None = None  # In place of this build's.
 
     def all_settings(self) -> list[Settings]:
         choices = itertools.product(*self.knobs.values())

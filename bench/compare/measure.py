@@ -53,13 +53,14 @@ class Entry:
     def process(self, settings: Settings) -> Iterator[Worker]:
         runner, inputs = self._contender.runner, self._inputs
         pythons = {Runner.PADDLE: sys.executable, Runner.PEERS: str(inputs.peers_python)}
-        program = [str(inputs.binaries / runner.value)]
+        binaries = self._contender.binaries or inputs.binaries
+        program = [str(binaries / runner.value)]
         if runner in pythons:
             program = [pythons[runner], "-m", runner.value]
         job = [self._contender.job, str(self._input.path), str(self._input.records)]
         places = {
             "TMPDIR": str(inputs.scratch),
-            "PATH": f"{inputs.binaries}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}",
         }
         with started([*program, *job], {**places, **settings}) as worker:
             yield worker
