@@ -17,9 +17,12 @@ void HookKernels(Undo& undo);
 // Replaces the function that loads the parameters of .json programs, where Paddle has it.
 void HookPirLoader(Undo& undo);
 
+// Sorted by name, as a file's records are.
+using DeclaredShapes = std::map<std::string, std::optional<std::vector<std::int64_t>>>;
+
 // The variables that Python says this thread is about to load, on the routes where Paddle does not
-// show them. They are sorted by name, as a file's records are.
-inline thread_local std::map<std::string, std::optional<std::vector<std::int64_t>>> declared_shapes;
+// show them. While it is set, even to an empty map, no shape is taken from anywhere else.
+inline thread_local std::optional<DeclaredShapes> declared_shapes;
 
 // A kernel is not told what its outputs are called or how they are declared. This records both when
 // Paddle creates a load_combine operator from a program. The plugin can work without it.

@@ -26,8 +26,9 @@ Output OutputOf(phi::TensorBase* variable) {
 
 bool ServeKernelContext(phi::KernelContext* context, const phi::Place& place) {
   std::vector<Output> outputs;
-  for (std::size_t i = 0; i < context->OutputsSize(); ++i) {
-    outputs.push_back(OutputOf(context->MutableOutputAt<phi::TensorBase>(i)));
+  // This drops the null outputs that stand for an empty list, as it does for Paddle's kernel.
+  for (auto* variable : context->MutableOutputBetween<phi::TensorBase>(0, context->OutputsSize())) {
+    outputs.push_back(OutputOf(variable));
   }
   const auto& file_path = context->AttrAt<std::string>(0);
   return Serve({file_path, context->AttrAt<bool>(1), context->AttrAt<bool>(2), place}, outputs,

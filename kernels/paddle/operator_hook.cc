@@ -145,9 +145,9 @@ void HookOperatorCreation(Undo& undo) {
 
 std::vector<Expectation> ExpectationsFor(const std::string& file_path,
                                          const std::vector<Output>& outputs) {
-  if (!declared_shapes.empty()) {
+  if (declared_shapes) {
     std::vector<Expectation> declared;
-    for (const auto& [name, shape] : declared_shapes) declared.push_back({name, shape});
+    for (const auto& [name, shape] : *declared_shapes) declared.push_back({name, shape});
     return declared;
   }
 

@@ -39,16 +39,17 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
     ++state.delegated;
     original_pir_loader(file_path, names, out, load_as_fp16, place);
   };
-  if (!target || !CanServe(*target)) return delegate();
+  if (!target || !CanServe(*target) || names.size() != out->size()) return delegate();
 
   const bool shapes_are_known = CarryShapes(*out);
   std::vector<Output> outputs;
   std::vector<Expectation> expected;
   for (phi::DenseTensor* tensor : *out) {
     Expectation& expectation = expected.emplace_back();
-    if (outputs.size() < names.size()) expectation.name = names[outputs.size()];
-    if (const auto found = declared_shapes.find(expectation.name); found != declared_shapes.end()) {
-      expectation.shape = found->second;
+    expectation.name = names[outputs.size()];
+    if (declared_shapes) {
+      const auto found = declared_shapes->find(expectation.name);
+      if (found != declared_shapes->end()) expectation.shape = found->second;
     } else if (shapes_are_known && tensor != nullptr && tensor->numel() > 0) {
       expectation.shape = common::vectorize(tensor->dims());
     }

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <new>
 #include <stdexcept>
 #include <utility>
 
@@ -36,7 +37,7 @@ void TryHookOperatorCreation() {
   const std::size_t installed = Installed().size();
   try {
     HookOperatorCreation(Installed());
-  } catch (const std::runtime_error& error) {
+  } catch (const std::exception& error) {
     RollBack(installed);
     static bool has_warned = false;
     if (std::exchange(has_warned, true)) return;
@@ -71,6 +72,14 @@ __attribute__((constructor)) void EnableOnLoad() {
 }
 
 }  // namespace
+
+// As in the Python package's shapes.py. A negative rank accepts any shape.
+struct Declaration {
+  const char* name;
+  const std::int64_t* shape;
+  std::int32_t rank;
+};
+
 }  // namespace loadcombine::plugin
 
 namespace plugin = loadcombine::plugin;
@@ -105,11 +114,19 @@ int64_t loadcombine_paddle_count(const char* name) {
   return found == counts.end() ? -1 : found->second;
 }
 
-// Only for the Python package's shapes.py. A negative rank accepts any shape, and a null name
-// clears this thread's declarations.
+// Only for shapes.py. Replaces this thread's declarations; a negative count ends them.
 extern "C" __attribute__((visibility("default"))) void loadcombine_paddle_declare(
-    const char* name, const int64_t* shape, int rank) {
-  if (name == nullptr) return plugin::declared_shapes.clear();
-  auto& declared = plugin::declared_shapes[name];
-  if (rank >= 0) declared.emplace(shape, shape + rank);
+    const plugin::Declaration* variables, int count) {
+  if (count < 0) return plugin::declared_shapes.reset();
+
+  plugin::DeclaredShapes& declared = plugin::declared_shapes.emplace();
+  try {
+    for (int i = 0; i < count; ++i) {
+      const auto& [name, shape, rank] = variables[i];
+      auto& expected = declared[name];
+      if (rank >= 0) expected.emplace(shape, shape + rank);
+    }
+  } catch (const std::bad_alloc&) {
+    declared.clear();  // The load goes on without its shape check.
+  }
 }

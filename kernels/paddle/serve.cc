@@ -137,6 +137,8 @@ void LogIfEnabled(std::size_t records, std::size_t bytes,
 
 bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
            const std::vector<Expectation>& expected) {
+  if (outputs.empty()) return false;
+
   const auto start = std::chrono::steady_clock::now();
   std::vector<loadcombine_spec> specs;
   for (const Output& output : outputs) {

@@ -69,8 +69,9 @@ struct Attributes {
 // Fills every output, or throws Paddle's own exception and fills none. `expected` is ignored unless
 // it has one entry for each output.
 //
-// Returns false, with nothing changed, if the GPU has no room for new tensors beside the old ones.
-// Paddle's own loader may then still succeed, since it writes over them.
+// Returns false, with nothing changed, to leave the load to Paddle's own loader:
+// - if the GPU has no room for new tensors beside the old ones, since Paddle writes over them;
+// - if there are no outputs, since Paddle's error for that differs between its loaders.
 [[nodiscard]] bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
                          const std::vector<Expectation>& expected);
 

@@ -12,20 +12,10 @@ import cv2
 import numpy as np
 import pytest
 from support.cpp_program import compile_unit, link, needs_libpython
+from support.launching import copying_compiler, python
 from support.paths import OCR_MODELS, ocr_model
 
 import loadcombine.paddle as plugin
-
-
-def python(*arguments, status=0, **variables):
-    result = subprocess.run(
-        [sys.executable, *arguments],
-        env={**os.environ, **variables},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == status, result.stderr
-    return result
 
 
 def test_rapidocr_unchanged_reads_the_same_text(tmp_path):
@@ -111,20 +101,6 @@ def test_a_cpp_predictor_program_links_or_preloads_it(tmp_path):
     assert run("linked", recogniser) == "our error, 0 served, 0 delegated"
 
 
-def compiler(tmp_path, body):
-    path = tmp_path / "compiler"
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return {"CXX": str(path), "LOADCOMBINE_CACHE": str(tmp_path / "cache")}
-
-
-def copying_compiler(tmp_path, library):
-    """Stands in for a slow compile: logs the call, and puts `library` at the last argument."""
-    return compiler(
-        tmp_path, f'echo >>{tmp_path}/calls; sleep 1; for out; do :; done; cp {library} "$out"'
-    )
-
-
 def test_processes_that_start_at_once_build_it_once(tmp_path):
     environment = {**os.environ, **copying_compiler(tmp_path, plugin.library_path())}
     command = [sys.executable, "-c", "import loadcombine; loadcombine.paddle.enable()"]
@@ -182,16 +158,3 @@ def test_an_untried_version_is_refused_if_a_trial_fails(tmp_path, reason):
     assert "cannot serve Paddle 9.9" in result.stderr
     assert reason in result.stderr
     assert not list(tmp_path.glob("cache/*/*.so"))
-
-
-def test_a_script_does_not_run_on_unserved(tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text("try:\n    import paddle\nexcept Exception:\n    pass\nprint('ran')\n")
-    failing = compiler(tmp_path, "echo 'no such header' >&2; exit 1")
-    for variables, reason in [
-        (failing, "no such header"),
-        ({**failing, "CXX": "/absent"}, "install g++"),
-    ]:
-        result = python("-m", "loadcombine.paddle", script, status=1, **variables)
-        assert reason in result.stderr
-        assert not result.stdout

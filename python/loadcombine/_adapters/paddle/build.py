@@ -1,14 +1,17 @@
-"""Compiles the plugin against the installed Paddle, once."""
+"""Compiles the plugin against the installed Paddle, once, and checks it."""
 
 import fcntl
 import hashlib
+import importlib.util
 import os
+import runpy
 import shlex
 import signal
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from typing import NamedTuple
 
 from loadcombine._errors import Error, error_of
 from loadcombine._files import PACKAGE
@@ -22,10 +25,41 @@ class _NoCompilerError(Exception):
     pass
 
 
+class Wheel(NamedTuple):
+    """An installed Paddle."""
+
+    folder: Path
+    version: str
+    commit: str
+
+
+def import_paddle() -> Wheel:
+    import paddle
+
+    return Wheel(Path(paddle.__file__).resolve().parent, paddle.__version__, paddle.version.commit)
+
+
+def find_paddle() -> Wheel | None:
+    """What `import_paddle` would return. The import takes seconds, and changes the environment."""
+    spec = importlib.util.find_spec("paddle")
+    if spec is None or spec.origin is None:
+        return None
+
+    folder = Path(spec.origin).resolve().parent
+    try:
+        recorded = runpy.run_path(str(folder / "version/__init__.py"))
+        return Wheel(folder, recorded["full_version"], recorded["commit"])
+    except (OSError, ImportError, KeyError):
+        return None
+
+
 def _cache_folder() -> Path:
     if "LOADCOMBINE_CACHE" in os.environ:
         return Path(os.environ["LOADCOMBINE_CACHE"]).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loadcombine"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loadcombine"
+    except RuntimeError as error:  # The user has no home folder.
+        raise OSError(error) from error
 
 
 def _paddle_libraries(wheel: Path) -> list[Path]:
@@ -51,10 +85,10 @@ def _command(wheel: Path) -> list[str]:
     ]
 
 
-def _fingerprint(wheel: Path, version: str, commit: str) -> str:
+def _fingerprint(wheel: Wheel) -> str:
     """Changes with anything that the plugin is made from or points to, except the compiler."""
-    digest = hashlib.sha256(os.fsencode(f"{wheel} {version} {commit} {PACKAGE}"))
-    for library in _paddle_libraries(wheel):
+    digest = hashlib.sha256(os.fsencode(f"{wheel.folder} {wheel.version} {wheel.commit} {PACKAGE}"))
+    for library in _paddle_libraries(wheel.folder):
         digest.update(str(library.stat().st_size).encode())
     for source in sorted(
         [Path(__file__), *(PACKAGE / "src").rglob("*.*"), *(PACKAGE / "include").rglob("*.h")]
@@ -71,73 +105,76 @@ def _compile(wheel: Path, library: Path) -> None:
     # As one unit, so that Paddle's headers are parsed once. Quotes would search the current folder.
     sources = sorted((PACKAGE / "src/kernels/paddle").glob("*.cc"))
     unit = "".join(f"#include <kernels/paddle/{source.name}>\n" for source in sources)
-    command = [*_command(wheel), "-o", str(library)]
     try:
+        command = [*_command(wheel), "-o", str(library)]
         result = subprocess.run(
             command, input=unit, capture_output=True, text=True, errors="replace"
         )
-    except OSError as error:
+    except (OSError, ValueError) as error:  # The latter is for unbalanced quotes in CXX.
         raise _NoCompilerError(error) from error
     if result.returncode != 0:
         raise Error(f"the plugin does not compile against it:\n{_tail(result.stderr)}")
 
 
+def _run_python(what: str, arguments: list[str], **variables: str) -> None:
+    """Runs in a subprocess, so that a crash becomes an error here."""
+    try:
+        result = subprocess.run(
+            [sys.executable, *arguments],
+            # Under the launcher, a trial must not wait for the build that runs it.
+            env={**os.environ, "LOADCOMBINE_PADDLE": "", **variables},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=TRIAL_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise Error(f"{what} hung") from None
+
+    if result.returncode > 0:
+        raise Error(f"{what} failed:\n{_tail(result.stderr)}")
+    if result.returncode < 0:
+        cause = signal.strsignal(-result.returncode)
+        raise Error(f"{what} crashed ({cause}):\n{_tail(result.stderr)}")
+
+
 def _run_trial(library: Path) -> None:
-    """Runs in subprocesses, so that a crash becomes an error here."""
     for pir in ("0", "1"):
-        try:
-            result = subprocess.run(
-                [sys.executable, "-m", "loadcombine._adapters.paddle.trial", str(library)],
-                env={
-                    **os.environ,
-                    "FLAGS_enable_pir_api": pir,
-                    "LOADCOMBINE_PADDLE": "",  # The trial must not wait for the build that runs it.
-                    "PYTHONPATH": os.pathsep.join(sys.path),
-                },
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=TRIAL_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise Error("a trial load with the plugin hung") from None
-        if result.returncode != 0:
-            how = (
-                "failed"
-                if result.returncode > 0
-                else f"crashed ({signal.strsignal(-result.returncode)})"
-            )
-            raise Error(f"a trial load with the plugin {how}:\n{_tail(result.stderr)}")
+        _run_python(
+            "a trial load with the plugin",
+            ["-m", "loadcombine._adapters.paddle.trial", str(library)],
+            FLAGS_enable_pir_api=pir,
+            PYTHONPATH=os.pathsep.join(sys.path),
+        )
 
 
-def _make(wheel: Path, version: str, library: Path) -> None:
+def _make(wheel: Wheel, library: Path) -> None:
     """One process builds while others wait, and the library appears only when it is complete."""
     library.parent.mkdir(parents=True, exist_ok=True)
     with (library.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if library.exists():
-            return
         unfinished = library.with_suffix(f".{os.getpid()}.tmp")
         try:
-            _compile(wheel, unfinished)
-            if version not in TESTED_VERSIONS:
+            if library.exists():
+                return
+            _compile(wheel.folder, unfinished)
+            if wheel.version not in TESTED_VERSIONS:
                 _run_trial(unfinished)
             unfinished.replace(library)
         finally:
+            # Closing would not unlock it if another thread has forked meanwhile.
+            fcntl.flock(lock, fcntl.LOCK_UN)
             unfinished.unlink(missing_ok=True)
 
 
-def build() -> Path:
-    """The plugin for the installed Paddle, from the cache if it is there."""
-    import paddle
-
-    wheel, version = Path(paddle.__file__).resolve().parent, paddle.__version__
-    name = f"paddle-{version}-{_fingerprint(wheel, version, paddle.version.commit)}"
-    library = _cache_folder() / name / "libloadcombine_paddle.so"
+def build(wheel: Wheel) -> Path:
+    """The plugin for this Paddle, from the cache if it is there."""
+    name = f"paddle-{wheel.version}-{_fingerprint(wheel)}"
     try:
+        library = _cache_folder() / name / "libloadcombine_paddle.so"
         if not library.exists():
-            _make(wheel, version, library)
+            _make(wheel, library)
     except _NoCompilerError as error:
         raise Error(
             f"the Paddle plugin takes a C++ compiler (install g++, or set CXX): {error}"
@@ -148,6 +185,15 @@ def build() -> Path:
         ) from error
     except Error as error:
         tested = " and ".join(TESTED_VERSIONS)
-        message = f"cannot serve Paddle {version} ({tested} are tested); {error}"
+        message = f"cannot serve Paddle {wheel.version} ({tested} are tested); {error}"
         raise error_of("unsupported", message) from None
     return library
+
+
+def check(library: Path) -> None:
+    """Raises Error unless a process can load this plugin and enable it."""
+    script = Path(__file__).with_name("check.py")
+    _run_python(
+        f"loading the Paddle plugin {library} (remove it to build it again)",
+        ["-S", str(script), str(library)],
+    )

@@ -3,12 +3,39 @@
 import argparse
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
-from loadcombine._adapters.paddle import plugin
+from loadcombine._adapters.paddle import build, plugin
 from loadcombine._errors import Error
-from loadcombine._options import MODES
+from loadcombine._options import MODES, check_choice
+
+
+def _check_plugin() -> None:
+    """Builds and loads the plugin before the program starts, while it is still safe to exit."""
+    wheel = build.find_paddle()
+    if wheel is None:  # The program may extend sys.path, or run in another environment.
+        message = f"{sys.executable} finds no Paddle, so the plugin has not been checked"
+        print(f"loadcombine: warning: {message}", file=sys.stderr)
+        return
+
+    try:
+        mode = os.environ.get("LOADCOMBINE_PADDLE_MODE") or "auto"
+        check_choice("LOADCOMBINE_PADDLE_MODE", mode, MODES)
+        build.check(build.build(wheel))
+    except (Error, ValueError) as error:
+        raise SystemExit(f"loadcombine: {error}") from None
+
+
+def _execute(file: str, arguments: list[str]) -> None:
+    # Python ignores these signals, and a command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execv(file, arguments)
+    except OSError as error:
+        raise SystemExit(f"loadcombine: cannot run {file}: {error.strerror}") from None
 
 
 def main() -> None:
@@ -37,15 +64,17 @@ def main() -> None:
     if not arguments.program:
         parser.error("name a script to run")
 
+    if arguments.mode:
+        os.environ["LOADCOMBINE_PADDLE_MODE"] = arguments.mode
+    _check_plugin()
+
     # A fresh interpreter runs the program exactly as `python` would.
     folders = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     os.environ["LOADCOMBINE_PADDLE"] = "stats" if arguments.stats else "on"
-    if arguments.mode:
-        os.environ["LOADCOMBINE_PADDLE_MODE"] = arguments.mode
     if arguments.stats:
         os.environ["LOADCOMBINE_PADDLE_LOG"] = "1"
     name = arguments.program[0]
     if not arguments.m and not os.path.exists(name) and (command := shutil.which(name)):
-        os.execv(command, arguments.program)
-    os.execv(sys.executable, [sys.executable, *(["-m"] if arguments.m else []), *arguments.program])
+        _execute(command, arguments.program)
+    _execute(sys.executable, [sys.executable, *(["-m"] if arguments.m else []), *arguments.program])

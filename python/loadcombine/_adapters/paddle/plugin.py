@@ -22,7 +22,7 @@ def library_path() -> str:
         loadcombine.Error: It cannot be built for this Paddle.
         ImportError: Paddle is not installed.
     """
-    return str(build.build())
+    return str(build.build(build.import_paddle()))
 
 
 def switch_on(library: Path, mode: Mode = "auto") -> None:
@@ -61,8 +61,10 @@ def enable(mode: Mode = "auto") -> None:
         ImportError: Paddle is not installed.
     """
     check_choice("mode", mode, MODES)
+    # Outside the lock: under the launcher, a thread that is importing Paddle calls this too.
+    library = build.build(build.import_paddle())
     with _lock:
-        switch_on(build.build(), mode)
+        switch_on(library, mode)
 
 
 def disable() -> None:
@@ -80,8 +82,8 @@ def stats() -> dict[str, int]:
     """Counts since the process began, in a new dict. Any thread may call this.
 
     `loads`, `tensors` and `bytes` are what the plugin served, and `errors` the loads that it
-    refused. `delegated` counts loads left to Paddle because their device is not served.
-    `dropped_tokens` counts the tokens that NFD dropped from vocabularies.
+    refused. `delegated` counts loads left to Paddle, because they have no variables or their
+    device is not served. `dropped_tokens` counts the tokens that NFD dropped from vocabularies.
     """
     if _plugin is None:
         return dict.fromkeys(_COUNTS, 0)

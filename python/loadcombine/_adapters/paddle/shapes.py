@@ -1,25 +1,56 @@
-"""Declares the program's variables on the two routes that hide them from the native hooks."""
+"""Declares the program's variables on the two routes that hide them from the native hooks.
+
+The wrappers only watch. Paddle's function decides what is accepted, returned and raised, and
+whatever fails here costs only the shape check.
+"""
 
 import ctypes
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-Function = Callable[..., Any]
-Arguments = Mapping[str, Any]
+from loadcombine._adapters.paddle import wrapping
+
 # Each variable's name in the file, and its shape if the program declares one.
-Variables = Iterator[tuple[str, Sequence[int] | None]]
+Variables = Iterable[tuple[str, Sequence[int] | None]]
+Declare = Callable[[Variables], None]
+# Arranges for a call's variables to be declared before its load, and may replace its arguments.
+Watcher = Callable[[dict[str, Any], Declare], None]
 
 _DENSE_TENSOR = 7  # In Paddle's VarType, whose name for it differs between versions.
 
-_replaced: list[tuple[object, str, Function]] = []
+_reverts: list[Callable[[], None]] = []
+_warned: set[str] = set()
 
 
-def _of_jit_load(arguments: Arguments) -> Variables:
-    """jit.load of a .pdmodel renames the variables, and runs the operator with no program."""
-    holder = arguments["program_holder"]
+class _Declaration(ctypes.Structure):
+    """As in kernels/paddle/plugin.cc."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("rank", ctypes.c_int32),
+    )
+
+
+def _declaration_of(name: str, shape: Sequence[int] | None) -> _Declaration:
+    if shape is None:
+        return _Declaration(name.encode(), None, -1)
+    return _Declaration(name.encode(), (ctypes.c_int64 * len(shape))(*shape), len(shape))
+
+
+def _declare(plugin: ctypes.CDLL, variables: Variables) -> None:
+    """Declares all of the variables, or none if one cannot be read."""
+    with suppress(Exception):
+        plugin.loadcombine_paddle_declare(None, 0)
+        found = [_declaration_of(name, shape) for name, shape in variables]
+        plugin.loadcombine_paddle_declare((_Declaration * len(found))(*found), len(found))
+
+
+def _variables_of_holder(holder: Any) -> Variables:
     program, stored_names = holder.infer_program, holder._suffix_varname_dict
     for block in map(program.block, range(program.num_blocks())):
         for variable in block.all_vars():
@@ -29,48 +60,71 @@ def _of_jit_load(arguments: Arguments) -> Variables:
                 yield stored_names[variable.name()], shape or None
 
 
-def _of_load_vars(arguments: Arguments) -> Variables:
+def _watch_jit_load(arguments: dict[str, Any], declare: Declare) -> None:
+    """jit.load of a .pdmodel renames the variables, and runs the operator with no program."""
+    declare(_variables_of_holder(arguments.get("program_holder")))
+
+
+def _watch_load_vars(arguments: dict[str, Any], declare: Declare) -> None:
     """The tensors that load_vars fills may still have the shapes of an earlier model."""
-    for variable in arguments.get("vars") or []:
-        yield variable.name, variable.shape
+
+    def pass_on(variables: Iterable[Any]) -> Iterator[Any]:
+        shapes = {}
+        for variable in variables:
+            with suppress(Exception):  # Read now: a generator may free the program as it ends.
+                name = variable.name
+                shapes[name] = variable.shape
+            yield variable
+        declare(shapes.items())
+
+    variables: Any = arguments.get("vars")
+    if type(variables) in (list, tuple):
+        list(pass_on(variables))
+    elif variables is not None:
+        # It may be good for one pass, run the caller's code or raise, so Paddle iterates it.
+        arguments["vars"] = pass_on(variables)
 
 
-def _declaring_first(
-    original: Function, variables_of: Callable[[Arguments], Variables], plugin: ctypes.CDLL
-) -> Function:
-    signature = inspect.signature(original)
-
-    @functools.wraps(original)
-    def declared(*arguments: Any, **named: Any) -> Any:
-        try:
-            for name, shape in variables_of(signature.bind(*arguments, **named).arguments):
-                sizes = None if shape is None else (ctypes.c_int64 * len(shape))(*shape)
-                rank = -1 if shape is None else len(shape)
-                plugin.loadcombine_paddle_declare(name.encode(), sizes, rank)
-            return original(*arguments, **named)
-        finally:
-            plugin.loadcombine_paddle_declare(None, None, 0)
-
-    return declared
+def _call(
+    plugin: ctypes.CDLL,
+    watch: Watcher,
+    original: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    named: dict[str, Any],
+) -> Any:
+    try:
+        with suppress(Exception):  # Paddle's function raises its own error for wrong arguments.
+            bound = inspect.signature(original).bind(*arguments, **named)
+            watch(bound.arguments, functools.partial(_declare, plugin))
+            arguments, named = bound.args, bound.kwargs
+        return original(*arguments, **named)
+    finally:
+        with suppress(Exception):
+            plugin.loadcombine_paddle_declare(None, -1)
 
 
 _LOADERS = [
-    ("paddle.jit.translated_layer", "_load_persistable_vars", _of_jit_load),
-    ("paddle.jit.translated_layer", "_load_persistable_vars_by_program", _of_jit_load),
-    ("paddle.static.pir_io", "load_vars_pir", _of_load_vars),
-    ("paddle.static.io", "load_vars_pir", _of_load_vars),
+    ("paddle.jit.translated_layer", "_load_persistable_vars", _watch_jit_load),
+    ("paddle.jit.translated_layer", "_load_persistable_vars_by_program", _watch_jit_load),
+    ("paddle.static.pir_io", "load_vars_pir", _watch_load_vars),
 ]
 
 
 def install(plugin: ctypes.CDLL) -> None:
+    """Wraps those loaders that this Paddle has. A failure is a warning, once in a process."""
     remove()
-    for module_name, name, variables_of in _LOADERS:
-        module = sys.modules.get(module_name)
-        if original := getattr(module, name, None):
-            setattr(module, name, _declaring_first(original, variables_of, plugin))
-            _replaced.append((module, name, original))
+    for module, name, watch in _LOADERS:
+        try:
+            if function := getattr(sys.modules.get(module), name, None):
+                wrapper = functools.partial(_call, plugin, watch)
+                _reverts.append(wrapping.wrap(inspect.unwrap(function), wrapper))
+        except Exception as error:
+            if name not in _warned:
+                message = f"{module}.{name} cannot declare its shapes, as {error}"
+                print(f"loadcombine: warning: {message}", file=sys.stderr)
+            _warned.add(name)
 
 
 def remove() -> None:
-    while _replaced:
-        setattr(*_replaced.pop())
+    while _reverts:
+        _reverts.pop()()

@@ -20,8 +20,13 @@ def _enable() -> None:
 
         mode: Any = os.environ.get("LOADCOMBINE_PADDLE_MODE") or "auto"
         plugin.enable(mode)
-    except Exception as error:  # The program could catch an Exception, and run without the plugin.
-        raise SystemExit(f"loadcombine: {error}") from None
+    except Exception as error:
+        # The launcher's check passed, so this process has another environment. It must go on: a
+        # pool replaces a worker that dies as it starts, and then waits for ever.
+        message = f"process {os.getpid()} uses Paddle's own loader: {error}"
+        print(f"loadcombine: warning: {message}", file=sys.stderr)
+        return
+
     if os.environ.get("LOADCOMBINE_PADDLE") == "stats":
         atexit.register(lambda: print(f"loadcombine: {plugin.stats()}", file=sys.stderr))
 
