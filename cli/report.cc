@@ -8,6 +8,7 @@
 
 #include "cli/table.h"
 #include "convert/formats/format.h"
+#include "convert/formats/omissions.h"
 #include "convert/json/json.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -16,9 +17,15 @@
 namespace loadcombine::cli {
 namespace {
 
+// Nothing for an unsupported tensor whose size is not known.
+std::optional<std::uint64_t> StoredBytes(const Record& record) {
+  if (!record.unsupported) return record.bytes;
+  return record.unsupported->stored ? record.unsupported->stored->size() : std::nullopt;
+}
+
 std::uint64_t PayloadBytes(std::span<const Record> records) {
   std::uint64_t bytes = 0;
-  for (const Record& record : records) bytes += record.bytes;
+  for (const Record& record : records) bytes += StoredBytes(record).value_or(0);
   return bytes;
 }
 
@@ -49,6 +56,7 @@ std::string ProgramClause(const Model& model, std::string_view with, std::string
 
 std::string ShapeCell(const Record& record) {
   if (record.kind == RecordKind::kVocab) return Counted(record.tokens, "token");
+  if (record.unsupported && !record.unsupported->has_shape) return "?";
   std::string cell = ToString(record.shape);
   if (!record.lod.empty()) cell += Cat(", ", Counted(record.lod.size(), "LoD level"));
   if (record.kind == RecordKind::kSelectedRows) {
@@ -61,11 +69,12 @@ using Files = std::set<const ByteSource*>;
 
 // A payload has an offset only if it is stored verbatim in one of `files`.
 Json EntryOf(const Record& record, const Files& files, bool names_file) {
+  const std::optional<std::uint64_t> bytes = StoredBytes(record);
   Json::Members entry = {
       {"name", record.name},
       {"kind", NameOf(record.kind)},
       {"offset", files.contains(record.source.get()) ? Json(record.offset) : Json::Null()},
-      {"bytes", record.bytes}};
+      {"bytes", bytes ? Json(*bytes) : Json::Null()}};
   if (names_file) entry.emplace_back("file", std::string_view(record.source->name()));
   if (record.kind == RecordKind::kVocab) {
     entry.emplace_back("tokens", record.tokens);
@@ -73,9 +82,12 @@ Json EntryOf(const Record& record, const Files& files, bool names_file) {
       entry.emplace_back("mode",
                          std::string_view(record.vocab_mode == VocabMode::kNfd ? "nfd" : "exact"));
   } else {
-    entry.emplace_back("dtype", NameOf(record.dtype));
-    entry.emplace_back("shape", record.shape);
+    const bool has_shape = !record.unsupported || record.unsupported->has_shape;
+    entry.emplace_back("dtype", TypeNameOf(record));
+    entry.emplace_back("shape", has_shape ? Json(record.shape) : Json::Null());
     entry.emplace_back("lod", record.lod);
+    if (record.unsupported)
+      entry.emplace_back("unsupported", std::string_view(record.unsupported->reason));
   }
   if (record.kind == RecordKind::kSelectedRows) {
     entry.emplace_back("rows", record.rows);
@@ -84,11 +96,38 @@ Json EntryOf(const Record& record, const Files& files, bool names_file) {
   return Json::Object(entry);
 }
 
+std::vector<Json> OmissionsOf(const Model& model) {
+  std::vector<Json> entries;
+  entries.reserve(model.omitted.size());
+  for (const Omission& each : model.omitted) {
+    entries.push_back(Json::Object({{"file", std::string_view(each.file)},
+                                    {"name", std::string_view(each.name)},
+                                    {"reason", std::string_view(each.reason)},
+                                    {"harmless", Json::Bool(each.is_harmless)}}));
+  }
+  return entries;
+}
+
+// The names of all that verify has not read: what is left out, and tensors with no stored bytes.
+std::vector<std::string> UnverifiedNames(const Model& model) {
+  std::vector<std::string> names;
+  if (model.index) {
+    for (const Record& record : OrThrow(BuildIndex(model))) {
+      if (!StoredBytes(record)) names.push_back(KeyOf(record));
+    }
+  }
+  for (const Omission& each : model.omitted) {
+    if (!each.is_harmless) names.push_back(each.name);
+  }
+  return names;
+}
+
 std::string Summary(const Model& model, std::span<const Record> records, Json::Members more) {
   const auto program = model.program ? std::optional(model.program->native()) : std::nullopt;
   more.insert(
       more.begin(),
       {{"program", program}, {"records", records.size()}, {"bytes", PayloadBytes(records)}});
+  more.emplace_back("omitted", OmissionsOf(model));
   return Json::Object(more).text() + "\n";
 }
 
@@ -121,9 +160,10 @@ std::string TableOf(std::span<const Record> records) {
                {"name", Align::kLeft}});
   for (std::size_t i = 0; i < records.size(); ++i) {
     const Record& record = records[i];
+    const std::optional<std::uint64_t> bytes = StoredBytes(record);
     table.Add({Cat(i),
-               Cat(record.kind == RecordKind::kVocab ? NameOf(record.kind) : NameOf(record.dtype)),
-               ShapeCell(record), ReadableSize(record.bytes),
+               Cat(record.kind == RecordKind::kVocab ? NameOf(record.kind) : TypeNameOf(record)),
+               ShapeCell(record), bytes ? ReadableSize(*bytes) : "?",
                Printable(record.name.value_or("-"))});
   }
   return table.Render();
@@ -151,6 +191,13 @@ std::string IndexAsText(const Model& model, std::span<const Record> records) {
   const std::string_view format = FormatOf(model, records);
   std::string text = TableOf(records);
   for (const auto& [key, value] : MetadataOf(model, records)) text += MetadataLine(key, value);
+  for (const Record& record : records) {
+    if (record.unsupported)
+      text +=
+          Cat("unsupported: ", Printable(KeyOf(record)), ": ", record.unsupported->reason, "\n");
+  }
+  for (const Omission& each : model.omitted)
+    text += Cat("left out: ", each.file, ": ", Printable(each.name), ": ", each.reason, "\n");
   return Cat(text, Contents(records),
              format == "plain" ? ProgramClause(model, "; names from ", "; no program names them")
                                : Cat("; ", format, ProgramClause(model, ", and as named by ", "")),
@@ -176,22 +223,27 @@ std::string VerifyAsText(const Run& run) {
   const bool has_checksums =
       std::ranges::any_of(run.loaded.records, [](const Record& r) { return r.seal != nullptr; }) ||
       InfoOf(run.model).verify_checksums;
+  const std::vector<std::string> unread = UnverifiedNames(run.model);
   return Cat("OK: ", Contents(run.loaded.records),
              ProgramClause(run.model, ", as expected by ",
                            format != "plain"
                                ? ""
                                : "; with no program to count them, missing records would not show"),
-             has_checksums ? "\nEvery checksum holds."
-                           : Cat("\n", format == "plain" ? "A " : "This ", format,
-                                 " file has no checksums, so only its structure was checked."),
+             unread.empty() ? "" : Cat("\nNot verified: ", ListOfNames(unread)),
+             has_checksums
+                 ? Cat("\nEvery checksum", unread.empty() ? "" : " of the rest", " holds.")
+                 : Cat("\n", format == "plain" ? "A " : "This ", format,
+                       " file has no checksums, so only its structure was checked."),
              "\nDigest: ", run.loaded.digest, "\n");
 }
 
 std::string VerifyAsJson(const Run& run) {
+  const std::vector<std::string> unread = UnverifiedNames(run.model);
   return Summary(run.model, run.loaded.records,
                  {{"format", FormatOf(run.model, run.loaded.records)},
                   {"digest", std::string_view(run.loaded.digest)},
-                  {"dropped_tokens", DroppedTokens(run.loaded)}});
+                  {"dropped_tokens", DroppedTokens(run.loaded)},
+                  {"unverified", std::vector<std::string_view>(unread.begin(), unread.end())}});
 }
 
 std::string LoadAsText(const Run& run) {

@@ -44,6 +44,12 @@ absl::Status CheckCanUnpack(archive* reader, archive_entry* entry, ArchiveFormat
                      "; unpack it first");
 }
 
+std::shared_ptr<ByteSource> BytesOfArchive(const Archive& packed) {
+  if (packed.format == ArchiveFormat::kTarGz) return Gunzip(packed.file, packed.limits);
+  if (!packed.extent) return packed.file;
+  return OpenRange(packed.file, packed.extent->offset, packed.extent->bytes, packed.file->name());
+}
+
 absl::Status ReadEveryMember(const Archive& archive) {
   LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive));
   std::vector<std::byte> bytes(128 << 10);
@@ -73,13 +79,13 @@ absl::StatusOr<std::unique_ptr<ArchiveReader>> ArchiveReader::Open(const Archive
 }
 
 ArchiveReader::ArchiveReader(const Archive& packed)
-    : bytes_(packed.format == ArchiveFormat::kTarGz ? Gunzip(packed.file, packed.limits)
-                                                    : packed.file),
+    : bytes_(BytesOfArchive(packed)),
       format_(packed.format),
       // Of a plain tar only the headers are read here.
       buffer_(format_ == ArchiveFormat::kTar || packed.is_headers_only
                   ? 16 << 10
                   : StreamingBytesFor(*bytes_)),
+      start_(packed.extent.value_or(ByteRange()).offset),
       archive_(archive_read_new()) {}
 
 ArchiveReader::~ArchiveReader() { archive_read_free(archive_); }
@@ -115,6 +121,7 @@ std::int64_t ArchiveReader::Feed(const void** buffer) {
   const auto got = WithoutExceptions([&] { return bytes_->Read(offset_, buffer_); });
   read_failure_.Update(got.status());
   if (!got.ok()) return ARCHIVE_FATAL;
+  buffered_ = {offset_, *got};
   offset_ += *got;
   *buffer = buffer_.data();
   return static_cast<std::int64_t>(*got);
@@ -144,14 +151,35 @@ absl::Status ArchiveReader::Failure(bool is_truncated) const {
                Printable(detail), "); it may be incomplete or damaged"));
 }
 
+// A tar is padded with zeros. Anything else after its end, such as a second tar, is noted.
+absl::Status ArchiveReader::Finish() {
+  LC_RETURN_IF_ERROR(read_failure_);
+  std::optional<std::uint64_t> first_unread;
+  const auto end = static_cast<std::uint64_t>(archive_filter_bytes(archive_, 0));
+  while (format_ != ArchiveFormat::kZip && buffered_.bytes > 0 && !first_unread) {
+    const std::string_view bytes(reinterpret_cast<const char*>(buffer_.data()), buffered_.bytes);
+    const std::size_t at = bytes.find_first_not_of('\0', end - std::min(end, buffered_.offset));
+    const void* next = nullptr;
+    if (at != bytes.npos) {
+      first_unread = buffered_.offset + at;
+    } else if (Feed(&next) < 0) {
+      return read_failure_;
+    }
+  }
+
+  LC_ASSIGN_OR_RETURN(const std::uint64_t size,
+                      bytes_->SkipTo(std::numeric_limits<std::int64_t>::max()));
+  if (first_unread) trailing_ = {*first_unread, size - *first_unread};
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
   // libarchive gives names in the thread's locale, and in the default one loses all but ASCII.
   const Utf8LocaleScope locale;
   archive_entry* entry = nullptr;
   const int result = archive_read_next_header(archive_, &entry);
   if (result == ARCHIVE_EOF) {
-    LC_RETURN_IF_ERROR(read_failure_);
-    LC_RETURN_IF_ERROR(bytes_->SkipTo(std::numeric_limits<std::int64_t>::max()).status());
+    LC_RETURN_IF_ERROR(Finish());
     return std::nullopt;
   }
   if (result != ARCHIVE_OK && !(result == ARCHIVE_WARN && IsNameEncodingWarning(archive_)))
@@ -166,11 +194,12 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
     found.link = std::filesystem::path(found.name).parent_path() / target;
   }
   found.is_file = archive_entry_filetype(entry) == AE_IFREG && found.link.empty();
+  found.is_folder = archive_entry_filetype(entry) == AE_IFDIR;
 
   unread_ = found.size;
   unreadable_ = CheckCanUnpack(archive_, entry, format_);
   if (unreadable_.ok() && IsStored(archive_, entry, format_))
-    found.offset = archive_filter_bytes(archive_, 0);
+    found.offset = start_ + archive_filter_bytes(archive_, 0);
   return found;
 }
 
@@ -215,9 +244,9 @@ absl::StatusOr<const ArchiveEntry*> ZipListing::At(std::size_t position) {
 }
 
 std::function<absl::Status()> ZipListing::CrcVerifier() const {
-  return [whole = Archive{archive_.file, archive_.format, archive_.limits}] {
-    return Annotate(whole.file->name(), ReadEveryMember(whole));
-  };
+  Archive whole = archive_;
+  whole.is_headers_only = false;
+  return [whole] { return Annotate(whole.file->name(), ReadEveryMember(whole)); };
 }
 
 }  // namespace loadcombine

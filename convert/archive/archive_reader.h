@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "convert/archive/zip_layout.h"
 #include "loadcombine/core/limits.h"
 #include "serialize/io/sequential_source.h"
 
@@ -18,7 +19,8 @@ struct Archive {
   std::shared_ptr<ByteSource> file;  // It can seek.
   ArchiveFormat format;
   Limits limits;
-  bool is_headers_only = false;  // Little but its headers is read, so reads are short.
+  bool is_headers_only = false;     // Little but its headers is read, so reads are short.
+  std::optional<ByteRange> extent;  // Where a zip lies in the file, if it does not fill it.
 };
 
 struct ArchiveEntry {
@@ -29,6 +31,7 @@ struct ArchiveEntry {
   std::uint64_t size = 0;
   // Where its bytes lie in the archive, if they lie there as they are.
   std::optional<std::uint64_t> offset;
+  bool is_folder = false;
 };
 
 // Applies the limit on how far compressed or repeated data may grow.
@@ -53,10 +56,14 @@ class ArchiveReader {
   // All of those, in memory.
   absl::StatusOr<std::string> ReadRest(const Limits& limits, Limit limit);
 
+  // Once Next has given nothing: what follows the end of a tar, unless that is all zeros.
+  const std::optional<ByteRange>& trailing() const { return trailing_; }
+
  private:
   explicit ArchiveReader(const Archive& packed);
 
   absl::Status Start();
+  absl::Status Finish();
   absl::Status Failure(bool is_truncated = false) const;
   // libarchive's callbacks.
   std::int64_t Feed(const void** buffer);
@@ -65,7 +72,10 @@ class ArchiveReader {
   std::shared_ptr<ByteSource> bytes_;
   ArchiveFormat format_;
   std::vector<std::byte> buffer_;
+  std::uint64_t start_;  // Of `bytes_` in the archive's file.
   std::uint64_t offset_ = 0;
+  ByteRange buffered_;  // What `buffer_` holds.
+  std::optional<ByteRange> trailing_;
   absl::Status read_failure_;  // libarchive would lose its code and wording.
   // Of the current entry.
   absl::Status unreadable_;  // Why its bytes cannot be read.
@@ -89,10 +99,13 @@ class CurrentMember final : public SequentialSource {
 // The entries of a zip, read once and only as far as they are asked for. Errors do not name it.
 class ZipListing {
  public:
-  ZipListing(std::shared_ptr<ByteSource> file, const Limits& limits)
-      : archive_{std::move(file), ArchiveFormat::kZip, limits, /*is_headers_only=*/true} {}
+  ZipListing(std::shared_ptr<ByteSource> file, ZipLayout layout, const Limits& limits)
+      : archive_{std::move(file), ArchiveFormat::kZip, limits, /*is_headers_only=*/true,
+                 layout.extent},
+        layout_(std::move(layout)) {}
 
   const Archive& archive() const { return archive_; }
+  const ZipLayout& layout() const { return layout_; }
 
   // Null past the last entry. The pointer lasts as long as the listing.
   absl::StatusOr<const ArchiveEntry*> At(std::size_t position);
@@ -102,6 +115,7 @@ class ZipListing {
 
  private:
   Archive archive_;
+  ZipLayout layout_;
   std::unique_ptr<ArchiveReader> reader_;
   std::deque<ArchiveEntry> entries_;
   bool is_complete_ = false;

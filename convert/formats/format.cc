@@ -3,8 +3,10 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <iterator>
 #include <unordered_set>
 
+#include "convert/formats/omissions.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
@@ -36,6 +38,33 @@ absl::Status CheckRecords(std::vector<Record>& records, const ByteSource& file,
                         "the tensors are far larger than the file");
 }
 
+// Paddle's convention applies where the file shows that Paddle wrote it. A guess is warned about.
+void InterpretUInt16(Checkpoint& checkpoint, const OpenOptions& options) {
+  using enum Checkpoint::UInt16;
+  if (checkpoint.uint16 == kIntegers) return;
+  const bool is_bfloat16 = checkpoint.uint16 != kLikelyIntegers || options.uint16_as_bfloat16;
+  std::vector<std::string> names;
+  for (Record& record : checkpoint.records) {
+    if (record.dtype != DataType::kUInt16) continue;
+    if (is_bfloat16) record.dtype = DataType::kBFloat16;
+    names.push_back(KeyOf(record));
+  }
+  if (names.empty() || checkpoint.uint16 == kBFloat16) return;
+
+  checkpoint.warnings.push_back(Cat(
+      "Paddle stores bfloat16 as uint16, and nothing in the file shows whether Paddle wrote it; ",
+      ListOfNames(names), names.size() == 1 ? " is" : " are", " read as ",
+      is_bfloat16 ? "bfloat16, as Paddle would"
+                  : "uint16, but would be bfloat16 for framework=\"paddle\" or in a conversion "
+                    "to .pdparams"));
+}
+
+// A failure to examine a file may only show that it is being written.
+absl::Status FailedToExamine(const ByteSource& file, const absl::Status& failure) {
+  LC_RETURN_IF_ERROR(Annotate(file.name(), file.CheckUnchanged()));
+  return Annotate(file.name(), failure);
+}
+
 absl::StatusOr<Checkpoint> ReadAndCheck(const Format& format, const InputFile& file,
                                         const OpenOptions& options) {
   absl::StatusOr<Checkpoint> read = format.read(file, options);
@@ -43,10 +72,16 @@ absl::StatusOr<Checkpoint> ReadAndCheck(const Format& format, const InputFile& f
   LC_RETURN_IF_ERROR(CheckEntry(format, options));
 
   if (read->format.empty()) read->format = format.name;
-  read->has_unread_content |= format.holds_objects;
+  if (file.zip)
+    std::ranges::move(OmittedFromZip(file.zip->layout()), std::back_inserter(read->omitted));
+  for (Omission& omission : read->omitted) {
+    if (omission.file.empty()) omission.file = file.source->name();
+  }
+  read->has_unread_content |= format.holds_objects || !read->omitted.empty();
   if (!read->files.empty()) return read;  // Each shard was checked as it was read.
 
   LC_RETURN_IF_ERROR(CheckRecords(read->records, *file.source, options.limits));
+  InterpretUInt16(*read, options);
   for (std::string& warning : read->warnings) warning = Cat(file.source->name(), ": ", warning);
   read->files = {{file.source}};
   return read;
@@ -60,7 +95,9 @@ absl::StatusOr<InputFile> InputFile::From(std::shared_ptr<ByteSource> source, co
   LC_ASSIGN_OR_RETURN(file.head, HeadOf(*file.source));
   if (PackingOf(file.head) == Packing::kZip) {
     LC_ASSIGN_OR_RETURN(file.source, Seekable(file.source, limits));
-    file.zip = std::make_shared<ZipListing>(file.source, limits);
+    absl::StatusOr<ZipLayout> layout = ReadZipLayout(*file.source);
+    if (!layout.ok()) return FailedToExamine(*file.source, layout.status());
+    file.zip = std::make_shared<ZipListing>(file.source, *std::move(layout), limits);
   }
   return file;
 }
@@ -68,10 +105,7 @@ absl::StatusOr<InputFile> InputFile::From(std::shared_ptr<ByteSource> source, co
 absl::StatusOr<const Format*> RecognizeFormat(const InputFile& file) {
   for (const Format& format : AllFormats()) {
     const absl::StatusOr<bool> is_it = format.recognize(file);
-    if (!is_it.ok()) {
-      LC_RETURN_IF_ERROR(Annotate(file.source->name(), file.source->CheckUnchanged()));
-      return Annotate(file.source->name(), is_it.status());
-    }
+    if (!is_it.ok()) return FailedToExamine(*file.source, is_it.status());
     if (*is_it) return &format;
   }
   return &CombinedFormat();
@@ -108,11 +142,21 @@ bool HasKnownSuffix(const std::filesystem::path& path) {
   return std::ranges::any_of(AllFormats(), is_of) || HasAnySuffix(path, kOthers);
 }
 
-absl::Status CheckEndsAt(const ByteSource& file, std::uint64_t offset) {
+absl::Status CheckEndsAt(ByteSource& file, std::uint64_t offset) {
   if (file.size() == offset) return absl::OkStatus();
+  Cursor cursor(file);
+  LC_RETURN_IF_ERROR(cursor.Skip(offset, "the last tensor"));
+  LC_ASSIGN_OR_RETURN(const std::string_view rest, cursor.Peek(kHeadBytes));
+
+  const bool starts_another = StartsLikePickle(rest) || StartsLikeSafetensors(rest) ||
+                              PackingOf(rest) || rest.starts_with("\x93NUMPY");
+  const std::string advice =
+      starts_another ? Cat("they start another file, which `tail -c +", offset + 1, "` takes out")
+                     : Cat("no tensor is missing, so if they were only appended, `truncate -s ",
+                           offset, "` repairs the file");
   return WithErrorKind(ErrorKind::kDamaged,
                        Unavailable(Counted(file.size().value_or(0) - offset, "byte"),
-                                   " left over at offset ", offset, "; the file is damaged"));
+                                   " left over at offset ", offset, "; ", advice));
 }
 
 absl::Status CheckIsBareTensor(const Record& record, std::string_view format) {

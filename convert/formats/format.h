@@ -4,6 +4,9 @@
 // A reader only lists records. It reads no tensor: loading, slicing, casting, comparing and
 // converting all work from the records. Where a tensor is not one run of row-major, little-endian
 // bytes in the file, its record gets a source that yields such bytes: convert/views has those.
+//
+// A reader accounts for all of its file. Each entry and range of bytes is a record, an omission or
+// an error. A tensor that cannot be loaded is still a record: see UnsupportedRecord.
 #pragma once
 
 #include <array>
@@ -34,8 +37,13 @@ struct InputFile {
 
 // What a reader returns. `format` may be left empty for the row's name.
 struct Checkpoint : RecordList {
-  std::vector<std::string> warnings;  // Of all that the records leave out.
+  // What the file shows of its uint16 tensors, which is how Paddle passes bfloat16 to NumPy.
+  enum class UInt16 : std::uint8_t { kIntegers, kBFloat16, kLikelyIntegers, kLikelyBFloat16 };
+
+  std::vector<Omission> omitted;      // With no file, unless it is another than the input.
+  std::vector<std::string> warnings;  // Of anything else.
   std::vector<ModelPart> files;       // Set if the records lie in other files than the input.
+  UInt16 uint16 = UInt16::kIntegers;
 };
 
 struct WriteRequest {
@@ -91,7 +99,7 @@ bool HasCheckpointName(const std::filesystem::path& path);
 bool HasKnownSuffix(const std::filesystem::path& path);
 
 // For readers: fails if the file goes on after its last tensor, which ends at `offset`.
-absl::Status CheckEndsAt(const ByteSource& file, std::uint64_t offset);
+absl::Status CheckEndsAt(ByteSource& file, std::uint64_t offset);
 
 // For writers: fails for a vocabulary, a SelectedRows, a LoD, or a name that is not UTF-8.
 absl::Status CheckIsBareTensor(const Record& record, std::string_view format);

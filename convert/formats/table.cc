@@ -51,7 +51,7 @@ constexpr Format kFormats[] = {
 
     {.name = "shards",
      .suffixes = {kShardIndexSuffix},
-     .recognize = ByHead<StartsLikeShardIndex>,
+     .recognize = IsShardIndex,
      .read = ReadShards,
      .is_found_in_folders = true,
      .has_entries = true},

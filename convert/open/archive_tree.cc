@@ -1,10 +1,14 @@
 #include "convert/open/archive_tree.h"
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "convert/formats/format.h"
+#include "convert/formats/omissions.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/io/sequential_source.h"
 #include "serialize/io/while_unchanged.h"
@@ -22,6 +26,8 @@ constexpr std::uint64_t kMaxKeptBytes = 32 << 20;
 // Each member that is streamed costs a pass over all before it. A model with a file for each
 // variable would take quadratic time, so beyond this many, one more pass puts them all in memory.
 constexpr std::size_t kMaxStreamedMembers = 4;
+
+constexpr const char* kNotAFile = "neither a file nor a link to a file in the archive";
 
 class PackedMember final : public SequentialSource {
  public:
@@ -59,9 +65,19 @@ std::string Normalised(const fs::path& path) {
   return name == "." ? "" : name;
 }
 
+bool IsFromMacOs(const fs::path& name) {
+  return name.filename().native().starts_with("._") || name.filename() == ".DS_Store";
+}
+
 bool IsListed(const std::string& name) {
-  return !name.empty() && name != ".." && !name.starts_with("../") &&
-         !fs::path(name).filename().native().starts_with("._");
+  return !name.empty() && name != ".." && !name.starts_with("../") && !IsFromMacOs(name);
+}
+
+// Paddle exports these with a model: its layers' names, its settings and its other program.
+bool IsCompanionOf(const fs::path& program, const fs::path& path) {
+  return std::ranges::any_of(
+      std::array{".pdiparams.info", ".yml", ".pdmodel", ".json"},
+      [&](const char* suffix) { return fs::path(program).replace_extension(suffix) == path; });
 }
 
 std::string PrefixFor(const std::string& folder) { return folder.empty() ? "" : folder + "/"; }
@@ -76,7 +92,15 @@ absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root, Archive pac
   return tree;
 }
 
+absl::Status ArchiveTree::FindZipExtent() {
+  LC_ASSIGN_OR_RETURN(const ZipLayout layout, ReadZipLayout(*archive_.file));
+  archive_.extent = layout.extent;
+  unlisted_ = OmittedFromZip(layout);
+  return absl::OkStatus();
+}
+
 absl::Status ArchiveTree::ListMembers() {
+  if (archive_.format == ArchiveFormat::kZip) LC_RETURN_IF_ERROR(FindZipExtent());
   LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
   const std::uint64_t memory = archive_.limits.Get(Limit::kMemory);
   std::uint64_t room = memory == 0 ? kMaxKeptBytes : std::min(kMaxKeptBytes, memory / 2);
@@ -94,17 +118,30 @@ absl::Status ArchiveTree::ListMembers() {
         CheckExpansion(archive_.limits, archive_.file->size().value_or(0), unpacked));
 
     const std::string name = Normalised(entry->name);
-    if (!IsListed(name)) continue;
+    if (!IsListed(name)) {
+      if (IsFromMacOs(name)) {
+        unlisted_.push_back({name, "macOS added it", /*is_harmless=*/true});
+      } else if (!entry->is_folder) {
+        unlisted_.push_back({entry->name, "the name leads out of the archive"});
+      }
+      continue;
+    }
+
     // As on unpacking, a name's last entry counts, and a hard link takes what is there by now.
     symbolic_links.erase(name);
+    if (members_.contains(name) && !(entry->is_hard_link && Normalised(entry->link) == name))
+      unlisted_.push_back({name, "a later member has the same name, and takes its place"});
     if (const auto target = members_.find(Normalised(entry->link));
         entry->is_hard_link && target != members_.end()) {
       members_[name] = target->second;
       continue;
     }
     members_.erase(name);
-    if (!entry->link.empty() && !entry->is_hard_link)
+    if (!entry->link.empty() && !entry->is_hard_link) {
       symbolic_links[name] = Normalised(entry->link);
+    } else if (!entry->is_file && !entry->is_folder) {
+      unlisted_.push_back({name, kNotAFile});
+    }
     if (!entry->is_file) continue;
 
     members_[name] = {position, *entry};
@@ -114,9 +151,14 @@ absl::Status ArchiveTree::ListMembers() {
   }
 
   for (const auto& [name, target] : symbolic_links) {
-    if (const auto found = members_.find(target); found != members_.end())
+    if (const auto found = members_.find(target); found != members_.end()) {
       members_[name] = found->second;
+    } else {
+      unlisted_.push_back({name, kNotAFile});
+    }
   }
+  if (const std::optional<ByteRange>& rest = reader->trailing())
+    unlisted_.push_back(OmittedBytes(*rest, "the tar archive ends before these bytes"));
   return absl::OkStatus();
 }
 
@@ -161,11 +203,40 @@ absl::StatusOr<fs::path> ArchiveTree::FindOnlyModel() const {
   if (folders.size() > 1) return SeveralFound(root_, {folders.begin(), folders.end()});
   if (folders.size() == 1) return *folders.begin();
   if (members_.size() == 1) return root_ / members_.begin()->first;
+
+  std::vector<fs::path> names;
+  names.reserve(members_.size());
+  for (const auto& [name, member] : members_) names.emplace_back(name);
+  if (const std::optional<std::string> diagnosis = DiagnoseCheckpointFiles(names))
+    return Unsupported(archive_.file->name(), ": ", *diagnosis);
   return WithErrorKind(
       ErrorKind::kUnsupported,
       Unavailable(
           archive_.file->name(),
           ": the archive holds no *.pdiparams, __params__, params, model program or checkpoint"));
+}
+
+std::vector<Omission> ArchiveTree::OmittedFrom(const Model& model, const fs::path& named) const {
+  // Other JSON files are opened too, but only to see whether they are programs.
+  const fs::path program = model.program ? NameIn(*model.program) : "";
+  std::set<std::size_t> used;
+  for (const std::string& opened : opened_) {
+    const fs::path name = opened;
+    if (name.extension() != ".json" || name == program || name.filename() == "config.json" ||
+        name.native().find(".index.") != std::string::npos)
+      used.insert(members_.at(opened).position);
+  }
+
+  std::vector<Omission> omitted = unlisted_;
+  const std::string inner = NameIn(named);
+  const std::string scope = inner.starts_with("..") ? "" : PrefixFor(inner);
+  for (const auto& [name, member] : members_) {
+    if (used.contains(member.position)) continue;
+    const bool is_harmless = !name.starts_with(scope) || IsCompanionOf(program, name);
+    omitted.push_back({name, "not part of the model that is read from this archive", is_harmless});
+  }
+  for (Omission& each : omitted) each.file = archive_.file->name();
+  return omitted;
 }
 
 std::string ArchiveTree::NameIn(const fs::path& path) const {

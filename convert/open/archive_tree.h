@@ -6,6 +6,7 @@
 
 #include "convert/archive/archive_reader.h"
 #include "loadcombine/serialize/file_tree.h"
+#include "loadcombine/serialize/model.h"
 
 namespace loadcombine {
 
@@ -18,6 +19,9 @@ class ArchiveTree final : public FileTree {
 
   // The one folder that has a model's files, or the only file that there is.
   absl::StatusOr<std::filesystem::path> FindOnlyModel() const;
+
+  // What `model` has not used of the archive, or of the folder in it that was `named`.
+  std::vector<Omission> OmittedFrom(const Model& model, const std::filesystem::path& named) const;
 
   absl::StatusOr<Kind> KindOf(const std::filesystem::path& path) const override;
   absl::StatusOr<std::vector<std::string>> List(const std::filesystem::path& folder) const override;
@@ -34,6 +38,7 @@ class ArchiveTree final : public FileTree {
       : root_(std::move(root)), archive_(std::move(packed)) {}
 
   absl::Status ListMembers();
+  absl::Status FindZipExtent();
   absl::Status KeepAll() const;
   absl::Status Keep(ArchiveReader& reader, std::size_t position, const ArchiveEntry& entry) const;
   std::string NameIn(const std::filesystem::path& path) const;
@@ -42,6 +47,7 @@ class ArchiveTree final : public FileTree {
   std::filesystem::path root_;
   Archive archive_;
   std::map<std::string, Member> members_;
+  std::vector<Omission> unlisted_;  // Entries that are not among the members, and unused bytes.
   mutable std::map<std::size_t, std::shared_ptr<ByteSource>> kept_;  // In memory, by position.
   mutable std::set<std::string> opened_;
   mutable std::uint64_t opened_bytes_ = 0;

@@ -27,6 +27,7 @@ absl::Status CheckTensorRecord(const Record& record, const Limits& limits) {
 }
 
 absl::Status CheckCallersRecord(const Record& record, const Limits& limits) {
+  if (record.unsupported) return absl::OkStatus();
   const std::optional<std::uint64_t> size = record.source->size();
   if (!size) return InvalidArgument("the source cannot seek");
   const std::uint64_t rest = *size - std::min(record.offset, *size);

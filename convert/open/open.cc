@@ -1,8 +1,13 @@
 // Opens what resolve.h has found.
 #include "loadcombine/convert/open.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "convert/formats/carried_metadata.h"
+#include "convert/formats/omissions.h"
 #include "convert/json/json_reader.h"
+#include "convert/open/archive_tree.h"
 #include "convert/open/resolve.h"
 #include "convert/transform/layer_names.h"
 #include "loadcombine/serialize/program.h"
@@ -31,12 +36,51 @@ absl::Status AddConfig(const Directory& directory, const Limits& limits, ModelIn
   return absl::OkStatus();
 }
 
+// Each rank of a distributed checkpoint writes a whole file of its own. Only its name, and for
+// Paddle's "0_0.safetensors" the "0.metadata" beside it, show that its tensors may be slices.
+absl::StatusOr<bool> IsFileOfOneRank(const InputFile& file) {
+  const std::filesystem::path path = file.source->name();
+  if (path.extension() == ".distcp") return true;
+  const std::string stem = path.stem();
+  const std::size_t separator = stem.find('_');
+  if (!file.directory || separator == stem.npos ||
+      stem.find_first_not_of("0123456789_") != stem.npos)
+    return false;
+  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind,
+                      file.directory->tree->KindOf(file.directory->path /
+                                                   (stem.substr(separator + 1) + ".metadata")));
+  return kind == FileTree::Kind::kFile;
+}
+
+// Paddle's predictor takes a file of this name for a combined file, whatever it holds.
+absl::Status CheckNameFitsFormat(const ByteSource& file, std::string_view format) {
+  const std::filesystem::path path = file.name();
+  if (path.extension() != ".pdiparams" && path.filename() != "__params__") return absl::OkStatus();
+  return Mismatched(file.name(), ": despite its name this is a training checkpoint (", format,
+                    "), which a Paddle program cannot load; export the model with paddle.jit.save, "
+                    "or use `loadcombine convert --for PROGRAM`");
+}
+
 absl::StatusOr<Model> OpenCheckpoint(const ModelLocation& location, const OpenOptions& options) {
   LC_ASSIGN_OR_RETURN(Checkpoint checkpoint,
                       ReadCheckpoint(*location.format, location.file, options));
   Model model{.parts = std::move(checkpoint.files),
               .warnings = std::move(checkpoint.warnings),
-              .limits = options.limits};
+              .limits = options.limits,
+              .omitted = std::move(checkpoint.omitted)};
+
+  const ByteSource& file = *location.file.source;
+  if (const absl::Status name = CheckNameFitsFormat(file, checkpoint.format); !name.ok()) {
+    model.warnings.emplace_back(name.message());
+    checkpoint.defect.Update(name);
+  }
+  LC_ASSIGN_OR_RETURN(const bool is_of_one_rank, IsFileOfOneRank(location.file));
+  if (is_of_one_rank) {
+    model.omitted.push_back({.name = "what other ranks saved",
+                             .reason = "this is one rank's shard of a distributed checkpoint, and "
+                                       "its tensors may be only slices of the model's",
+                             .file = file.name()});
+  }
 
   if (location.file.directory && options.find_program) {
     const absl::Status config = AddConfig(*location.file.directory, options.limits, checkpoint);
@@ -65,7 +109,8 @@ absl::StatusOr<Model> OpenPaddleModel(const ModelLocation& location, const OpenO
   return WithLayerNames(std::move(model), options.program ? LocalFiles() : *location.tree);
 }
 
-absl::StatusOr<Model> OpenLocation(const ModelLocation& location, OpenOptions options) {
+absl::StatusOr<Model> OpenLocation(const ModelLocation& location, OpenOptions options,
+                                   const std::filesystem::path& named = {}) {
   options.program = location.program;
   absl::StatusOr<Model> model = location.format->read != nullptr
                                     ? OpenCheckpoint(location, options)
@@ -73,6 +118,10 @@ absl::StatusOr<Model> OpenLocation(const ModelLocation& location, OpenOptions op
   if (!model.ok())
     return location.hub ? WithDownloadAdvice(*location.hub, model.status()) : model.status();
   model->warnings.insert(model->warnings.end(), location.warnings.begin(), location.warnings.end());
+
+  if (const auto* archive = dynamic_cast<const ArchiveTree*>(location.archive.get()))
+    std::ranges::move(archive->OmittedFrom(*model, named), std::back_inserter(model->omitted));
+  std::ranges::move(WarningsAbout(model->omitted), std::back_inserter(model->warnings));
   return model;
 }
 
@@ -81,7 +130,7 @@ absl::StatusOr<Model> OpenLocation(const ModelLocation& location, OpenOptions op
 absl::StatusOr<Model> OpenAnyModel(const std::filesystem::path& path, const OpenOptions& options,
                                    const FileTree& files) {
   return WithoutExceptions(
-      [&] { return OpenLocation(OrThrow(ResolveModel(path, options, files)), options); });
+      [&] { return OpenLocation(OrThrow(ResolveModel(path, options, files)), options, path); });
 }
 
 absl::StatusOr<Model> OpenAnyModel(const std::shared_ptr<ByteSource>& source,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convert/formats/carried_metadata.h"
+#include "convert/formats/omissions.h"
 #include "convert/formats/pickle/pickle.h"
 #include "convert/transform/reindex.h"
 #include "loadcombine/vocab/unicode.h"
@@ -32,6 +33,7 @@ absl::Status CheckFit(const Record& record, const RecordSpec& variable,
     return Mismatched(Printable(KeyOf(record)), " is ", found, " where ", program, " expects ",
                       wanted, " for ", Printable(variable.name.value_or("")), advice);
   };
+  LC_RETURN_IF_ERROR(CheckSupported(record));
   if (record.kind != variable.kind) return mismatch(NameOf(record.kind), NameOf(variable.kind), "");
   if (record.kind == RecordKind::kVocab) return absl::OkStatus();
   if (variable.shape && !Fits(record.shape, *variable.shape)) {
@@ -95,8 +97,11 @@ absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables
   }
 
   if (!unused.empty()) {
+    std::vector<std::string> names;
+    names.reserve(unused.size());
+    for (const auto& [name, record] : unused) names.push_back(name);
     warnings.push_back(Cat("left out ", Counted(unused.size(), "tensor"), " that ", program,
-                           " does not use, such as ", Printable(unused.begin()->first)));
+                           " does not use: ", ListOfNames(names)));
   }
   index.records = std::move(arranged);
   index.variables.clear();

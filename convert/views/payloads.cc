@@ -126,6 +126,19 @@ class ZeroSource final : public DerivedSource {
   }
 };
 
+class RefusingSource final : public DerivedSource {
+ public:
+  RefusingSource(const std::shared_ptr<ByteSource>& file, std::uint64_t size, std::string reason)
+      : DerivedSource(file, size), reason_(std::move(reason)) {}
+
+ private:
+  absl::Status Fill(std::uint64_t /*offset*/, std::span<std::byte> /*out*/) override {
+    return Unsupported(reason_);
+  }
+
+  std::string reason_;
+};
+
 }  // namespace
 
 Record DecodedFromLatin1(Record record, std::uint64_t bytes) {
@@ -141,7 +154,16 @@ Record Joined(std::vector<Record> pieces) {
                      std::make_shared<JoinedSource>(std::move(pieces), std::move(starts)));
 }
 
+Record UnsupportedRecord(const std::shared_ptr<ByteSource>& file, UnsupportedTensor tensor) {
+  // It claims one byte, so that whatever would take its values has to read, and fails.
+  auto source = std::make_shared<RefusingSource>(file, 1, tensor.reason);
+  return WithPayload({.dtype = DataType::kUInt8,
+                      .unsupported = std::make_shared<const UnsupportedTensor>(std::move(tensor))},
+                     std::move(source));
+}
+
 Record Zeroed(Record record) {
+  if (record.unsupported) return record;
   auto source = std::make_shared<ZeroSource>(record.source, LoadedBytes(record));
   return WithPayload(std::move(record), std::move(source));
 }

@@ -50,7 +50,11 @@ Record DecodedFromLatin1(Record record, std::uint64_t bytes);
 // The first of `pieces`, with the payloads of all, end to end. The caller gives it its shape.
 Record Joined(std::vector<Record> pieces);
 
-// `record` with every byte zero.
+// The record of a tensor in `file` that cannot be loaded. Its source refuses every read. The caller
+// gives it its name, and its shape if that is known.
+Record UnsupportedRecord(const std::shared_ptr<ByteSource>& file, UnsupportedTensor tensor);
+
+// `record` with every byte zero. An unsupported one stays as it is.
 Record Zeroed(Record record);
 
 }  // namespace loadcombine

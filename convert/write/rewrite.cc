@@ -62,6 +62,7 @@ class Rewriter {
     LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
     progress_.total = 0;
     for (const Record& record : records) {
+      LC_RETURN_IF_ERROR(CheckSupported(record));
       *progress_.total += record.bytes;
       new_vocabs_.erase(KeyOf(record));
     }

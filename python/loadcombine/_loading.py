@@ -81,7 +81,8 @@ def load(
         fp16, device, mode, framework, vocab, verify, threads, use_io_uring, use_reload_history
     )
     selection = selection_of(only, shard)
-    with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
+    opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+    with opened(path, opening) as model:
         pairs = model.load(options.native, selection, progress)
     if progress is not None:
         total = sum(record.nbytes for record, _ in pairs)

@@ -90,6 +90,7 @@ class OpenOptions:
         limits: Limits,
         entry: bytes | None,
         layer_names: bool,
+        uint16_as_bfloat16: bool,
         /,
     ) -> None: ...
 

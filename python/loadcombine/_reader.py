@@ -143,5 +143,6 @@ def open(
         fp16, device, mode, framework, vocab, verify, threads, use_io_uring, use_reload_history
     )
     selection = selection_of(only, shard)
-    with opened(path, Opening(program, entry, layer_names, limits, storage_options)) as model:
+    opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+    with opened(path, opening) as model:
         return Reader(model, selection, options)

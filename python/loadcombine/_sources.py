@@ -41,6 +41,7 @@ class Opening:
     layer_names: bool = False
     limits: Limits | None = None
     storage_options: Mapping[str, Any] | None = None
+    framework: str = "numpy"
 
     def native(self) -> _native.OpenOptions:
         """Leaves out a program that is not a local file."""
@@ -51,6 +52,7 @@ class Opening:
             limits_of(self.limits),
             None if self.entry is None else to_bytes(self.entry),
             bool(self.layer_names),
+            self.framework == "paddle",
         )
 
 

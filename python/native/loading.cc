@@ -121,7 +121,7 @@ void BindLoading(nb::module_& module, nb::class_<Model> model) {
   nb::class_<Record>(module, "Record")
       .def_prop_ro("key", [](const Record& self) { return ToStr(KeyOf(self)); })
       .def_prop_ro("kind", [](const Record& self) { return NameOf(self.kind); })
-      .def_prop_ro("dtype", [](const Record& self) { return NameOf(self.dtype); })
+      .def_prop_ro("dtype", [](const Record& self) { return TypeNameOf(self); })
       .def_prop_ro(
           "shape",
           [](const Record& self) { return std::vector(self.shape.begin(), self.shape.end()); })

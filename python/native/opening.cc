@@ -77,10 +77,14 @@ void ExpectFromMemory(Model& model, const Bytes& program) {
 }
 
 void MakeOpenOptions(OpenOptions* self, std::optional<fs::path> program, bool find_program,
-                     const Limits& limits, const std::optional<nb::bytes>& entry,
-                     bool layer_names) {
-  new (self) OpenOptions{std::move(program), find_program, limits,
-                         entry ? std::optional(FromBytes(*entry)) : std::nullopt, layer_names};
+                     const Limits& limits, const std::optional<nb::bytes>& entry, bool layer_names,
+                     bool uint16_as_bfloat16) {
+  new (self) OpenOptions{std::move(program),
+                         find_program,
+                         limits,
+                         entry ? std::optional(FromBytes(*entry)) : std::nullopt,
+                         layer_names,
+                         uint16_as_bfloat16};
 }
 
 nb::tuple IndexAndMetadataOf(const Model& model) {
@@ -102,7 +106,7 @@ nb::class_<Model> BindOpening(nb::module_& module) {
   using nb::arg;
   nb::class_<Limits>(module, "Limits").def("__init__", MakeLimits);
   nb::class_<OpenOptions>(module, "OpenOptions")
-      .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg());
+      .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg(), arg());
   module.def("parse_hub_name", PartsOfHubName).def("stays_in_folder", StaysInFolder);
   module.def("hub_cache_folder", HubCacheFolder);
   module.attr("USUAL_CHECKPOINT_NAMES") =

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <set>
 
 #include "core/status.h"
@@ -37,6 +38,10 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\x89HDF", "this is an HDF5 file, not Paddle parameters"},
     {0, "\x93NUMPY", "this is a NumPy array, not Paddle parameters"},
     {0, "GGUF", "this is a GGUF model, not Paddle parameters"},
+    {4, "TFL3", "this is a TensorFlow Lite model, not Paddle parameters"},
+    {0, "7z\xbc\xaf", "this is a 7z archive; unpack it first"},
+    {0, "Rar!\x1a", "this is a RAR archive; unpack it first"},
+    {0, "\177ELF", "this is an executable or a shared library, not a model"},
     {0, "\xff\xd8\xff", "this is a JPEG image, not a model"},
 });
 
@@ -69,8 +74,9 @@ std::size_t Occurrences(std::string_view bytes, std::string_view part) {
   return count;
 }
 
-// One byte in 256 of a payload is a line feed or a 0x1A, and one in 16 million starts a U+FFFD.
-std::optional<std::string> DiagnoseTextMode(std::string_view sample, bool is_cut_in_payload) {
+// One byte in 256 of a payload is a line feed, and one in 16 million starts a U+FFFD. A text-mode
+// read that stopped at a 0x1A leaves no trace, and looks like any other cut.
+std::optional<std::string> DiagnoseTextMode(std::string_view sample) {
   if (const std::size_t feeds = Occurrences(sample, "\n");
       feeds > 0 && feeds == Occurrences(sample, "\r\n")) {
     return "every line feed follows a carriage return, so it was likely copied in text mode; copy "
@@ -91,13 +97,53 @@ std::optional<std::string> DiagnoseTextMode(std::string_view sample, bool is_cut
            "it again as binary";
   }
 
-  // Windows stops a text-mode read at 0x1A. Only a tensor's values are likely to hold one, and a
-  // long run of few values, such as zeros, is not.
-  if (is_cut_in_payload && sample.find('\x1a') >= sample.size() - 1 &&
-      (sample.size() < 1024 || std::set(sample.begin(), sample.end()).size() > 64)) {
-    return "it stops before any byte 0x1A, so it may have been read in text mode, which ends there";
-  }
   return std::nullopt;
+}
+
+// A ModelProto starts with its small ir_version (field 1), and then one of its next few fields.
+bool StartsLikeOnnx(std::string_view head) {
+  constexpr std::string_view kNextTags = "\x12\x1a\x22\x28\x32\x3a\x42";
+  return head.size() > 3 && head[0] == '\x08' && head[1] >= 1 && head[1] <= 20 &&
+         kNextTags.find(head[2]) != kNextTags.npos;
+}
+
+// Whether it starts with eight ASCII characters of `width` bytes each, in either byte order.
+bool StartsLikeWideText(std::string_view head, std::size_t width) {
+  constexpr std::size_t kCharacters = 8;
+  if (head.substr(0, width).find('\xfe') != head.npos)  // A byte-order mark.
+    head.remove_prefix(std::min(width, head.size()));
+  if (head.size() < kCharacters * width) return false;
+
+  const std::size_t low_byte = head[0] == '\0' ? width - 1 : 0;
+  for (std::size_t i = 0; i < kCharacters * width; ++i) {
+    const auto byte = static_cast<unsigned char>(head[i]);
+    const bool is_character = absl::ascii_isprint(byte) || absl::ascii_isspace(byte);
+    if (i % width == low_byte ? !is_character : byte != 0) return false;
+  }
+  return true;
+}
+
+// A cipher's output has about as many different bytes as chance gives. A XOR with one byte has not,
+// but can be undone.
+bool MayBeEncrypted(std::string_view head) {
+  const double by_chance = 256 * -std::expm1(static_cast<double>(head.size()) / -256);
+  if (static_cast<double>(std::set(head.begin(), head.end()).size()) >= 0.75 * by_chance)
+    return true;
+
+  for (const char first : {'\0', '\x0a', '{'}) {
+    std::string plain(head);
+    for (char& byte : plain) byte = static_cast<char>(byte ^ head[0] ^ first);
+    if (ProgramFormatOf(plain) || plain.find_first_not_of('\0') == 16) return true;
+  }
+  return false;
+}
+
+// The end of a sentence about a file of no known kind.
+std::string DescribeUnknownStart(std::string_view head) {
+  if (MayBeEncrypted(head))
+    return "it may be encrypted, decrypted with the wrong key, or another kind of file";
+  return Cat("it is damaged or another kind of file, and starts with \"",
+             Printable(head.substr(0, 16)), "\"");
 }
 
 }  // namespace
@@ -131,6 +177,28 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head) {
     if (offset < head.size() && head.substr(offset).starts_with(magic))
       return std::string(diagnosis);
   }
+
+  if (StartsLikeOnnx(head)) return "this is an ONNX model, not a Paddle one";
+  for (const std::size_t width : {2, 4}) {
+    if (StartsLikeWideText(head, width))
+      return Cat("this is text in UTF-", 8 * width, "; a JSON file must be saved as UTF-8");
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> DiagnoseCheckpointFiles(
+    const std::vector<std::filesystem::path>& files) {
+  const std::set<std::filesystem::path> all(files.begin(), files.end());
+  for (const std::filesystem::path& file : files) {
+    if (file.filename() == "data.pkl" && all.contains(file.parent_path() / "version"))
+      return std::string(kUnpackedTorchDiagnosis);
+    if (file.extension() != ".distcp") continue;
+
+    // PyTorch names a rank's file __0_0.distcp, and Paddle 0_0.distcp.
+    if (file.filename().native().starts_with("__")) return std::string(kDistributedTorchDiagnosis);
+    return "this is a Paddle distributed checkpoint (.distcp), which is not supported; load it "
+           "with paddle.distributed.load_state_dict, and save it whole";
+  }
   return std::nullopt;
 }
 
@@ -148,8 +216,7 @@ absl::Status DiagnoseNoProgram(std::string_view head) {
   if (head.starts_with('\x0a') && head.ends_with('\x08') && head.size() < 8)
     return failure(ErrorKind::kTruncated,
                    "the program was cut at its first zero byte, as a C string is");
-  return Malformed(
-      "this is not a Paddle program; it may be encrypted, or decrypted with the wrong key");
+  return Malformed("this is not a Paddle program; ", DescribeUnknownStart(head));
 }
 
 std::optional<std::string> DiagnosePadding(std::string_view bytes) {
@@ -186,8 +253,7 @@ std::optional<std::pair<ErrorKind, std::string>> DiagnoseFirstRecord(std::string
   if (std::count(start.begin(), start.end(), '\0') > 3) return std::nullopt;
   return {
       {ErrorKind::kDamaged,
-       Cat("this does not start as a parameter file does; it may be encrypted, decrypted with the "
-           "wrong key, or another kind of file",
+       Cat("this does not start as a parameter file does; ", DescribeUnknownStart(head),
            has_no_zero ? ", and perhaps also cut at its first zero byte, as a C string is" : "")}};
 }
 
@@ -198,12 +264,10 @@ std::optional<std::string> DiagnoseDamage(ByteSource& source, const WalkFailure&
   constexpr std::size_t kSampleBytes = 1 << 20;
   const std::string_view sample =
       source.size() ? cursor.Peek(kSampleBytes).value_or("") : failure.head;
-  const bool is_whole = sample.size() < (source.size() ? kSampleBytes : kHeadBytes);
-  if (auto diagnosis =
-          DiagnoseTextMode(sample, is_whole && failure.problem == Problem::kCutPayload))
-    return diagnosis;
+  if (auto diagnosis = DiagnoseTextMode(sample)) return diagnosis;
 
-  if (tail.empty()) return std::nullopt;
+  // Where another record is expected, a few bytes are what a cut has left of it.
+  if (tail.empty() || failure.record.number < failure.expected_records) return std::nullopt;
   return Cat("the last ", Counted(tail.size(), "byte"), " may be padding that decryption left");
 }
 
@@ -242,6 +306,14 @@ absl::Status DescribeMismatch(const WalkFailure& failure, const std::string& dif
                                         " where ", DescribeExpectation(failure))
                                   : "",
                     "; the parameters may belong to another model", other_cause);
+}
+
+absl::Status DescribeWrongKind(const WalkFailure& failure) {
+  const absl::Status mismatch = DescribeMismatch(failure, failure.record.kind == RecordKind::kVocab
+                                                              ? "a vocabulary where a tensor"
+                                                              : "a tensor where a vocabulary");
+  return WithErrorKind(ErrorKind::kMismatched,
+                       absl::Status(failure.error.code(), mismatch.message()));
 }
 
 absl::Status DescribeWrongDtype(const WalkFailure& failure) {
@@ -305,6 +377,8 @@ absl::Status Diagnose(const WalkFailure& failure) {
     case Problem::kBadHeader:
     case Problem::kCutPayload:
       return WithLikelyCause(source, failure, Describe(record), failure.error);
+    case Problem::kWrongKind:
+      return DescribeWrongKind(failure);
     case Problem::kWrongShape:
       return DescribeMismatch(failure,
                               Cat("shape ", ToString(record.shape), " where ",

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "loadcombine/serialize/record.h"
 
@@ -27,6 +28,17 @@ std::optional<std::string> DiagnoseForeignFile(std::string_view head);
 // The same where a program was wanted.
 absl::Status DiagnoseNoProgram(std::string_view head);
 
+// For the files of a folder or an archive, if their names show a checkpoint that is not read.
+std::optional<std::string> DiagnoseCheckpointFiles(const std::vector<std::filesystem::path>& files);
+
+inline constexpr std::string_view kUnpackedTorchDiagnosis =
+    "this is an unpacked PyTorch checkpoint, or a part of one; name the original file, which is "
+    "read as it is even if it is named .tar or .zip";
+
+inline constexpr std::string_view kDistributedTorchDiagnosis =
+    "this is a torch.distributed.checkpoint (.distcp), which is not supported; `python -m "
+    "torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER FILE` turns it into one file";
+
 // For bytes that end as a block cipher pads them.
 std::optional<std::string> DiagnosePadding(std::string_view bytes);
 
@@ -41,6 +53,7 @@ struct WalkFailure {
     kUnknownKind,        // With nothing to say what the record is, it parses as neither kind.
     kBadHeader,
     kCutPayload,
+    kWrongKind,  // A vocabulary where a tensor is expected, or the reverse.
     kWrongShape,
     kWrongDtype,
     kWrongName,

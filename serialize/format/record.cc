@@ -24,11 +24,21 @@ std::string_view NameOf(RecordKind kind) {
 
 std::string KeyOf(const Record& record) { return record.name ? *record.name : Cat(record.number); }
 
+std::string_view TypeNameOf(const Record& record) {
+  return record.unsupported ? std::string_view(record.unsupported->type) : NameOf(record.dtype);
+}
+
+absl::Status CheckSupported(const Record& record) {
+  if (!record.unsupported) return absl::OkStatus();
+  return Unsupported(Describe(record), ": ", record.unsupported->reason);
+}
+
 std::uint64_t LoadedBytes(const Record& record) {
   return record.view ? ByteSize(record.dtype, record.shape).value_or(0) : record.bytes;
 }
 
 absl::StatusOr<Record> Slice(Record record, std::span<const Range> ranges) {
+  LC_RETURN_IF_ERROR(CheckSupported(record));
   if (record.kind != RecordKind::kDense || ranges.size() > record.shape.size()) {
     return absl::OutOfRangeError(
         Cat(Describe(record), ": this is not a dense tensor with axis ", std::ssize(ranges) - 1));

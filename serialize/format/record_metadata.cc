@@ -104,6 +104,12 @@ absl::StatusOr<RecordMetadata> ParseRecordMetadata(std::string_view message) {
   }
 }
 
+absl::Status IndexChecker::CheckHeaderSum(const HeaderExtension& extension) const {
+  if (HeaderSum(extension.covered, previous_sum_) == extension.sum) return absl::OkStatus();
+  return DataLoss(
+      "the header fails its checksum; the file is damaged, or mixes parts of two files");
+}
+
 absl::Status IndexChecker::Accept(const std::optional<HeaderExtension>& extension, Record& record) {
   if (record.number == record_count_) {
     return DataLoss("the index counts only ", Counted(record.number, "record"),
@@ -115,10 +121,7 @@ absl::Status IndexChecker::Accept(const std::optional<HeaderExtension>& extensio
   }
   if (!extension) return absl::OkStatus();
 
-  if (HeaderSum(extension->covered, previous_sum_) != extension->sum) {
-    return DataLoss(
-        "the header fails its checksum; the file is damaged, or mixes parts of two files");
-  }
+  LC_RETURN_IF_ERROR(CheckHeaderSum(*extension));
   previous_sum_ = extension->sum;
   LC_ASSIGN_OR_RETURN(RecordMetadata metadata, ParseRecordMetadata(extension->metadata));
   if (metadata.name) record.name = metadata.name;

@@ -36,6 +36,9 @@ class IndexChecker {
   // name and the vocabulary mode that the file states.
   absl::Status Accept(const std::optional<HeaderExtension>& extension, Record& record);
 
+  // Fails if the next record's extension does not match its checksum.
+  absl::Status CheckHeaderSum(const HeaderExtension& extension) const;
+
   // How many records the file says that it has. Nothing for a plain file.
   std::optional<std::uint64_t> record_count() const { return record_count_; }
 

@@ -46,6 +46,7 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
 
 absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options) {
   return WhileUnchanged(model.parts, [&]() -> absl::StatusOr<Loaded> {
+    LC_ASSIGN_OR_RETURN(const Model verifiable, VerifiablePartOf(model));
     LC_RETURN_IF_ERROR(VerifyFormatChecksums(model));
     const LoadOptions everything{
         .mode = options.mode == LoadMode::kMap ? LoadMode::kCopy : options.mode,
@@ -53,7 +54,7 @@ absl::StatusOr<Loaded> Verify(const Model& model, const LoadOptions& options) {
         .threads = options.threads,
         .progress = options.progress,
         .use_io_uring = options.use_io_uring};
-    return RunPipeline(model, everything, *MakeChecksumDestination(everything));
+    return RunPipeline(verifiable, everything, *MakeChecksumDestination(everything));
   });
 }
 

@@ -132,6 +132,33 @@ absl::Status VerifyFormatChecksums(const Model& model) {
   return verify ? verify() : absl::OkStatus();
 }
 
+absl::StatusOr<Model> VerifiablePartOf(const Model& model) {
+  if (!model.index) return model;
+  LC_RETURN_IF_ERROR(model.index->defect);
+  const auto is_unsupported = [](const Record& record) { return record.unsupported != nullptr; };
+  if (std::ranges::none_of(model.index->records, is_unsupported)) return model;
+
+  RecordList list{InfoOf(model)};
+  for (const Record& record : model.index->records) {
+    if (std::optional<Record> readable = record.unsupported ? StoredBytesOf(record) : record)
+      list.records.push_back(*std::move(readable));
+  }
+  if (list.records.empty()) return CheckSupported(model.index->records.front());
+  return WithRecords(std::move(list), model);
+}
+
+std::optional<Record> StoredBytesOf(const Record& record) {
+  if (!record.unsupported || !record.unsupported->stored) return std::nullopt;
+  const std::uint64_t bytes = record.unsupported->stored->size().value_or(0);
+  return Record{.source = record.unsupported->stored,
+                .number = record.number,
+                .header_offset = record.header_offset,
+                .bytes = bytes,
+                .name = record.name,
+                .dtype = DataType::kUInt8,
+                .shape = {static_cast<std::int64_t>(bytes)}};
+}
+
 absl::StatusOr<bool> Parses(const Model& model) {
   const absl::Status status =
       CountRecords({model, model.parts.front(), /*diagnoses=*/false}).status();

@@ -21,6 +21,8 @@ struct ModelInfo {
   std::map<std::string, std::string> variables;
   // Set if the format has checksums that a load does not verify. Reads the whole file.
   std::function<absl::Status()> verify_checksums;
+  // A fault that a load only warns of, and that fails Verify, such as a stale index of shards.
+  absl::Status defect;
 
   bool is_as_stored = false;        // The records are Paddle's files', with no edit.
   bool has_unread_content = false;  // The files can hold more than the records, as a pickle can.
@@ -54,6 +56,13 @@ bool Fits(DataType found, const RecordSpec& spec);
 
 // Runs ModelInfo::verify_checksums, if there is one.
 absl::Status VerifyFormatChecksums(const Model& model);
+
+// What Verify reads of a model: an unsupported tensor's stored bytes, or nothing of one that has
+// none. Fails with ModelInfo::defect.
+absl::StatusOr<Model> VerifiablePartOf(const Model& model);
+
+// An unsupported tensor's stored bytes, as a vector of uint8. Nothing if it has none.
+std::optional<Record> StoredBytesOf(const Record& record);
 
 // Whether BuildIndex would succeed on a model of one part. An error only if a read fails.
 absl::StatusOr<bool> Parses(const Model& model);

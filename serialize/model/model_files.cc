@@ -7,6 +7,7 @@
 
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
 #include "serialize/program/program_formats.h"
 
@@ -169,6 +170,8 @@ class Finder {
     const Paths programs = Filter(files, &Finder::IsProgram);
     if (programs.size() > 1) return SeveralFound(folder, programs);
     if (!programs.empty()) return ModelFiles{std::nullopt, programs};
+    if (const std::optional<std::string> diagnosis = DiagnoseCheckpointFiles(files))
+      return Unsupported(Printable(folder.native()), ": ", *diagnosis);
     return Missing(Printable(folder.native()),
                    ": the folder holds no *.pdiparams, __params__, params or ", "model program",
                    SuggestModels(files));
@@ -182,8 +185,10 @@ class Finder {
       if (path.extension() == ".safetensors" || path.extension() == ".pdparams")
         return ", but a checkpoint, which OpenAnyModel reads";
       if (KindOf(path) != FileTree::Kind::kFolder) continue;
-      if (!Filter(FilesIn(path).value_or(Paths()), &Finder::IsParameters).empty())
-        models.push_back(path);
+      const Paths inside = FilesIn(path).value_or(Paths());
+      if (!Filter(inside, &Finder::IsParameters).empty()) models.push_back(path);
+      if (const auto diagnosis = models.empty() ? DiagnoseCheckpointFiles(inside) : std::nullopt)
+        return Cat("; as for ", Printable(path.native()), ", ", *diagnosis);
     }
     return models.empty() ? "" : Cat("; there are models in ", ListOf(models));
   }

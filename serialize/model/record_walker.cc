@@ -24,7 +24,14 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
   if (ahead->empty()) return AtEnd(record);
   if (part_.expected && !expects_more) return TrailingData(record);
 
+  // A tensor's first eight bytes would pass for an empty vocabulary.
+  const bool expects_vocab = spec != nullptr && spec->kind == RecordKind::kVocab;
+  if (expects_vocab && StartsAsTensor()) return WrongKind(*spec, record, Unavailable());
+
   if (const std::optional<WalkFailure> failure = ReadRecord(spec, record)) {
+    if (spec != nullptr && !expects_vocab && diagnoses_ && IsParseError(failure->error) &&
+        IsVocabAt(record.header_offset))
+      return WrongKind(*spec, record, failure->error);
     const bool is_no_record =
         failure->problem == Problem::kUnknownKind || failure->problem == Problem::kFragment;
     if (!is_no_record || index_checker_.record_count() != seen_) return Report(*failure);
@@ -87,7 +94,11 @@ std::optional<WalkFailure> RecordWalker::ReadRecord(const RecordSpec* spec, Reco
     const bool is_vocab = record.kind == RecordKind::kVocab;
     if (!status.ok() && is_vocab && spec == nullptr && !extension && IsParseError(status))
       problem = Problem::kUnknownKind;
-    // A vocabulary's extension comes before its entries, so it can name a record with bad ones.
+    // A vocabulary's extension comes before its entries, so it can name a record with bad ones. If
+    // it fails its checksum, the count is not to be believed, nor that the entries end early.
+    if (!status.ok() && IsParseError(status) && is_vocab && extension &&
+        !extension->covered.empty())
+      LC_RETURN_IF_ERROR(index_checker_.CheckHeaderSum(*extension));
     if (status.ok() || (extension && is_vocab))
       status.Update(index_checker_.Accept(extension, record));
     LC_RETURN_IF_ERROR(status);
@@ -127,6 +138,40 @@ bool RecordWalker::IsMisnamed(const Record& record, const RecordSpec& spec) {
     }
   }
   return expected_names_.contains(*record.name);
+}
+
+// Does not advance. A read that fails here fails again when the record is read.
+bool RecordWalker::StartsAsTensor() {
+  constexpr std::size_t kMaxHeaderBytes = 64 << 10;
+  if (!cursor_.buffered().starts_with(std::string_view("\0\0\0\0", 4))) return false;
+  const std::shared_ptr<ByteSource> start = OpenMemory(cursor_.Peek(kMaxHeaderBytes).value_or(""));
+  Cursor cursor(*start);
+  Record record;
+  std::optional<HeaderExtension> extension;
+  return ReadHeader(cursor, model_.limits, record, extension).ok();
+}
+
+// Few bytes are needed to pass for a vocabulary, so the end or another record must follow it.
+bool RecordWalker::IsVocabAt(std::uint64_t offset) const {
+  Cursor cursor(*part_.source);
+  const auto reads = [&](RecordKind kind) {
+    Record record{.header_offset = cursor.offset(), .kind = kind};
+    std::optional<HeaderExtension> extension;
+    return ReadHeader(cursor, model_.limits, record, extension).ok() &&
+           (kind != RecordKind::kVocab || record.tokens > 0 || extension);
+  };
+  if (!cursor.Skip(offset, "the record").ok() || !reads(RecordKind::kVocab)) return false;
+  return cursor.Peek(1).value_or("?").empty() ||
+         reads(GuessKind(cursor).value_or(RecordKind::kDense));
+}
+
+// `error` gives the code, which is Paddle's for the same mistake.
+absl::Status RecordWalker::WrongKind(const RecordSpec& spec, Record record,
+                                     absl::Status error) const {
+  record.kind = spec.kind == RecordKind::kVocab ? RecordKind::kDense : RecordKind::kVocab;
+  WalkFailure failure = Failure(Problem::kWrongKind, record, std::move(error));
+  failure.spec = spec;
+  return Report(failure);
 }
 
 WalkFailure RecordWalker::Failure(Problem problem, const Record& record, absl::Status error) const {

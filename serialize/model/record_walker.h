@@ -35,6 +35,9 @@ class RecordWalker {
   bool IsMisnamed(const Record& record, const RecordSpec& spec);
 
   // These collect the facts for a diagnosis.
+  bool StartsAsTensor();
+  bool IsVocabAt(std::uint64_t offset) const;
+  absl::Status WrongKind(const RecordSpec& spec, Record record, absl::Status error) const;
   WalkFailure Failure(Problem problem, const Record& record, absl::Status error = {}) const;
   absl::Status CountToEnd(WalkFailure& failure);
   absl::Status TrailingData(const Record& next);

@@ -176,7 +176,7 @@ def zip_of(member, method=zipfile.ZIP_STORED):
         (zip_of(b"not an array"), "w.npy: no NumPy array starts"),
         (npz(np.savez, {}), "an empty zip archive"),
         (npz(np.savez, {"a": np.array(["a"])}), "no array of numbers; a is left out"),
-        (npz(np.savez, {"step": 1, "w": np.zeros(2, "V2")}), 'w.npy: NumPy\'s type "|V2"'),
+        (npz(np.savez, {"step": 1, "w": np.zeros(2, "V2")}), 'NumPy\'s type "|V2"'),
         (npz(np.savez, {"step": 1, "w": np.zeros(2, "g")}), '"<f16" is not supported'),
         (zip_of(GOOD)[:-30], "incomplete"),
     ],

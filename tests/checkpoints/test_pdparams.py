@@ -38,7 +38,8 @@ def test_python_reads_what_is_written(run, tmp_path):
 
 def test_uint16_stands_for_bfloat16(read, refusal):
     halves = Tensor.random("bfloat16", [4])
-    assert read("-", input=pickle.dumps({"w": halves.array().view(np.uint16)})) == {"w": halves}
+    file = pickle.dumps({"w": halves.array().view(np.uint16), TABLE: {"w": "w_0"}})
+    assert read("-", input=file) == {"w": halves}
     for dtype in ("uint16", "uint32", "uint64", "float8_e5m2"):
         file = indexed_file([(b"w", Tensor.random(dtype, [1]))])
         assert f"cannot read {dtype}" in refusal(file, out="out.pdparams")

@@ -143,8 +143,6 @@ def test_shards_by_their_folder_or_index(read, sharded):
 
 def test_shards_that_do_not_add_up(refusal, sharded, tmp_path):
     assert "shards but not their *.index.json" in refusal("m")
-    sharded(other="model-00001-of-00002.safetensors")
-    assert "there is no other" in refusal("m")
     sharded(w="model-00003-of-00002.safetensors")
     assert "m/model-00003-of-00002.safetensors" in refusal("m")
     save_file(ARRAYS, tmp_path / "outside")

@@ -97,11 +97,14 @@ def test_entries_of_a_training_checkpoint(read_file, run, refusal, container):
 
 
 def test_tensors_with_no_name_are_pointed_out(run):
-    weights = {"w": tensor(W), "grid": [[0] * 600] * 600, "array": V}
+    weights = {"w": tensor(W), "array": V}
     assert run("inspect", "-", input=zip_file(weights)).stderr == b""
+    weights["grid"] = [[0] * 600] * 600
     weights["w"].state = {"scale": tensor(V)}
     weights["settings"] = Call("argparse.Namespace", state={"mean": W})
-    assert b"left out 2 tensors" in run("inspect", "-", input=zip_file(weights)).stderr
+    said = run("inspect", "-", input=zip_file(weights)).stderr
+    assert b": w.scale, grid and settings are left out" in said
+    assert said.count(b"\n") == 1
 
 
 def test_its_layout_is_pointed_out_on_the_way_to_paddle(run, tmp_path):

@@ -84,7 +84,6 @@ def test_a_real_model_copied_as_text(command, model):
     )
     copies = (
         whole.replace(b"\n", b"\r\n"),
-        whole.split(b"\x1a")[0],
         whole.decode(errors="replace").encode(),
     )
     for copy in copies:
@@ -93,7 +92,44 @@ def test_a_real_model_copied_as_text(command, model):
         b"text mode"
         in command("load", model(whole, its_program.replace(b"\n", b"\r\n")), status=1).stderr
     )
-    assert b"text mode" not in command("load", model(whole[:-9], its_program), status=1).stderr
+    for length in (-9, 100, 300):
+        said = command("load", model(whole[:length], its_program), status=1).stderr
+        assert b"incomplete" in said
+        assert b"text mode" not in said
+        assert b"decryption" not in said
+
+
+ONNX = b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:\x80\x01\n!\n\x05input\x12\x06output"
+JSON = json_program({"b": [2], "w": [40, 30]}).decode()
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        (ONNX, b"an ONNX model"),
+        (JSON.encode("utf-16"), b"UTF-16"),
+        (JSON.encode("utf-16-be"), b"UTF-16"),
+        (JSON.encode("utf-32"), b"UTF-32"),
+        (b"MYFORMAT\1\2\3\4" * 50, b'starts with "MYFORMAT'),
+    ],
+    ids=["onnx", "utf-16", "utf-16-be", "utf-32", "unknown"],
+)
+def test_only_what_looks_encrypted_is_called_so(command, model, file, cause):
+    for parameters, its_program in ((file, PROGRAM), (plain_file(RECORDS), file)):
+        said = command("verify", model(parameters, its_program), status=1).stderr
+        assert cause in said
+        assert b"be encrypted" not in said
+
+
+@pytest.mark.parametrize("flip", [1, 4, 128])
+def test_an_indexed_vocabulary_with_a_changed_count_is_damaged_and_not_cut(command, flip):
+    whole = indexed_file([(b"v", [(b"one", 1), (b"two", 2), (b"three", 3)])])
+    changed = whole[:1] + bytes([flip]) + whole[2:]
+    said = command("verify", "-", input=changed, status=1).stderr
+    assert b"fails its checksum" in said
+    assert b"incomplete" not in said
+    for length in (40, -3):
+        assert b"incomplete" in command("verify", "-", input=whole[:length], status=1).stderr
 
 
 def test_float16_beside_a_float32_program_is_cast_back_on_request(command, model):

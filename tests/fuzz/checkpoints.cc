@@ -24,6 +24,7 @@ std::string_view BytesOf(const Value& value) {
 
 void ExpectConsistent(const Model& model) {
   for (const std::string& warning : model.warnings) Succeeded(absl::AbortedError(warning));
+  for (const Omission& each : model.omitted) Succeeded(absl::AbortedError(each.reason));
   if (!model.index || !IsSmall(BuildIndex(model).value())) return;
   const absl::StatusOr<Loaded> loaded = Load(model);
   if (!Succeeded(loaded.status())) return;

@@ -145,14 +145,27 @@ TEST_P(Damage, ATextModeCopyIsNamed) {
     return absl::StrReplaceAll(file, {{from, to}});
   };
   EXPECT_THAT(cause(replaced("\n", "\r\n")), testing::HasSubstr("copied in text mode"));
-  // A pipe's payload has gone by when its end shows.
-  EXPECT_THAT(
-      cause(file.substr(0, file.find('\x1a'))),
-      testing::HasSubstr(GetParam() == Route::kPipe ? "incomplete" : "before any byte 0x1A"));
   std::string decoded = file.substr(0, file.find("\x7f\x80") + 1);
   for (int i = 0; i < 128; ++i) decoded += "\ufffd";
   EXPECT_THAT(cause(decoded), testing::HasSubstr("replacement characters"));
-  EXPECT_THAT(cause(file.substr(0, 200)), testing::Not(testing::HasSubstr("text mode")));
+  for (const std::size_t length : {40, 200})
+    EXPECT_THAT(cause(file.substr(0, length)), testing::Not(testing::HasSubstr("text mode")));
+}
+
+TEST_P(Damage, ARecordOfTheOtherKindIsAMismatch) {
+  const std::string vocab = VocabRecord({{"one", 1}, {"two", 2}});
+  const std::string tensor = FloatRecord({1});
+  for (const std::string& rest : {std::string(), tensor}) {
+    const std::string more = rest.empty() ? "" : "d";
+    const absl::Status as_tensor = Load(vocab + rest, "d" + more);
+    EXPECT_TRUE(Fails(as_tensor, Code::kInvalidArgument, {"a vocabulary where a tensor"}));
+    EXPECT_EQ(ErrorKindOf(as_tensor), ErrorKind::kMismatched);
+
+    const absl::Status as_vocab = Load(tensor + rest, "v" + more);
+    EXPECT_TRUE(Fails(as_vocab, Code::kUnavailable, {"a tensor where a vocabulary"}));
+    EXPECT_EQ(ErrorKindOf(as_vocab), ErrorKind::kMismatched);
+  }
+  EXPECT_TRUE(Load(VocabRecord({}) + tensor, "vd").ok());
 }
 
 TEST_P(Damage, AForeignFileIsNamedForWhatItIs) {

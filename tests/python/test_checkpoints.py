@@ -121,8 +121,10 @@ def test_what_paddle_saves(tmp_path, protocol):
     expected = {name: Tensor.of(value.numpy()) for name, value in state.items()}
     expected["bfloat16"].dtype = "bfloat16"
     path = str(tmp_path / "w.pdparams")
-    for saved in (state, {"model": state, "epoch": 1}):
-        paddle.save(saved, path, protocol=protocol)
+    paddle.save(state, path, protocol=protocol)
+    assert tensors_of(loadcombine.load(path)) == expected
+    paddle.save({"model": state, "epoch": 1}, path, protocol=protocol)
+    with pytest.warns(loadcombine.LoadWarning, match="epoch is left out"):
         assert tensors_of(loadcombine.load(path)) == expected
     paddle.save([state["int64"], state["bool"].value().get_tensor()], path, protocol=protocol)
     assert tensors_of(loadcombine.load(path)) == {"0": expected["int64"], "1": expected["bool"]}

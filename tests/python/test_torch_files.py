@@ -75,8 +75,9 @@ def test_a_training_checkpoint():
     optimizer.step()
     state = optimizer.state_dict()
     file = saved({"model": net.state_dict(), "optimizer": state, "best": np.float64(1)})
-    with pytest.warns(loadcombine.LoadWarning, match="optimizer"):
+    with pytest.warns(loadcombine.LoadWarning, match="left out") as caught:
         assert ours(file) == plain(net.state_dict())
+    assert all(f"{name} is left" in str([*map(str, caught)]) for name in ("optimizer", "best"))
     assert ours(file, entry="optimizer.state.1") == plain(state["state"][1])
 
 
@@ -98,6 +99,60 @@ def test_what_only_pytorch_could_rebuild(tmp_path):
     torch.jit.trace(torch.nn.Linear(2, 2), ones).save(tmp_path / "script.pt")
     with pytest.raises(loadcombine.Error, match="TorchScript"):
         loadcombine.load(tmp_path / "script.pt")
+
+
+@pytest.mark.filterwarnings("error::loadcombine.LoadWarning")
+def test_a_plain_state_dict_and_numpy_keys_need_no_warning():
+    state = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2)).state_dict()
+    assert ours(saved(state)) == plain(state)
+    by_label = {np.int64(label): torch.full((2,), float(label)) for label in (7, 0)}
+    assert ours(saved(by_label)) == plain({str(key): value for key, value in by_label.items()})
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tensors_that_cannot_be_given_are_listed_as_they_are():
+    ones = torch.ones(2, 3)
+    odd = {
+        "qint8": torch.quantize_per_tensor(ones, 1, 0, torch.qint8),
+        "sparse": ones.to_sparse_csr(),
+        "meta": ones.to("meta"),
+        "float8_e4m3fnuz": ones.to(torch.float8_e4m3fnuz),
+    }
+    with loadcombine.open(saved({**odd, "w": ones})) as reader:
+        assert reader["w"].tolist() == ones.tolist()
+        for name in odd:
+            assert (reader.slice(name).dtype, reader.slice(name).shape) == (name, (2, 3))
+            with pytest.raises(loadcombine.Error, match=name):
+                reader[name]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_plain_tensors_of_a_quantised_model():
+    net = torch.nn.Sequential(torch.nn.Linear(4, 2), torch.nn.LayerNorm(2))
+    state = torch.ao.quantization.quantize_dynamic(net, {torch.nn.Linear}).state_dict()
+    assert ours(saved(state), only="1.weight") == plain({"1.weight": state["1.weight"]})
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_distributed_checkpoints_are_refused_by_name(tmp_path):
+    from torch.distributed import checkpoint
+    from torch.distributed.tensor import DTensor, Shard, init_device_mesh
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    checkpoint.save({name: torch.ones(3) for name in "abc"}, checkpoint_id=tmp_path, no_dist=True)
+    for source in (tmp_path, tmp_path / "__0_0.distcp", (tmp_path / "__0_0.distcp").read_bytes()):
+        with pytest.raises(loadcombine.Error, match=r"torch\.distributed\.checkpoint"):
+            loadcombine.load(source)
+
+    torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+    try:
+        mesh = init_device_mesh("cpu", (2,))
+        file = saved({"w": DTensor.from_local(torch.ones(2, 3), mesh, [Shard(0)], run_check=False)})
+    finally:
+        torch.distributed.destroy_process_group()
+    assert loadcombine.open(file).slice("w").shape == (4, 3)
+    with pytest.raises(loadcombine.Error, match=r"DTensor.*one rank's shard.*full_tensor"):
+        loadcombine.load(file)
 
 
 class Foreign(dict):

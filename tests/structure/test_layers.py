@@ -45,7 +45,7 @@ USES = {
 # The private headers that other folders may include. All others are private to their folder.
 SEAMS = {
     "core": "checksum cpu_dispatch parallel status stopwatch upload_policy",
-    "core/platform": "file_descriptor platform publisher read_queue",
+    "core/platform": "descriptor_limit file_descriptor platform publisher read_queue",
     "core/cast": "cast numbers",
     "core/memory": "arena",
     "vocab": "utf8",
@@ -58,10 +58,10 @@ SEAMS = {
     "serialize/load": "run_reader selector",
     "serialize/save": "payload_copier record_writer",
     "kernels/c": "handles",
-    "convert/archive": "archive_reader gzip_source",
+    "convert/archive": "archive_reader gzip_source zip_layout",
     "convert/json": "json json_reader",
     "convert/views": "gatherer payloads",
-    "convert/formats": "carried_metadata format pickle/pickle shards/shards",
+    "convert/formats": "carried_metadata format omissions pickle/pickle shards/shards",
     "convert/transform": "layer_names reindex rename/presets",
     "convert/open": "archive_tree folder hub vocab_text",
     "convert/write": "output_path",

@@ -27,7 +27,8 @@ class NpyDictParser {
       Expect(":");
       if (key == "descr") {
         ParseDtype(header);
-        if (!header.unsupported.empty()) return {.unsupported = header.unsupported};
+        if (!header.unsupported.empty() && header.unsupported_type.empty())
+          return {.unsupported = header.unsupported};
       } else if (key == "shape") {
         header.shape = Tuple();
       } else {
@@ -59,8 +60,8 @@ class NpyDictParser {
       header.unsupported = Cat("NumPy's type \"", Printable(descr), "\" is not supported");
       // Strings and dates are never weights, but any other type may be.
       if (code.find_first_of("SUaMm") == 0) return;
-      Throw(Unsupported(header.unsupported,
-                        code == "V2" ? "; NumPy saves bfloat16 so, and loses its type" : ""));
+      header.unsupported_type = Printable(descr);
+      if (code == "V2") header.unsupported += "; NumPy saves bfloat16 so, and loses its type";
     }
   }
 

@@ -11,8 +11,11 @@ namespace loadcombine {
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 struct NpyHeader {
-  // For an array of strings, dates, objects or records, this says so, and no other field is set.
+  // Why it cannot be read, if so. For an array of strings, dates, objects or records, no other
+  // field is set.
   std::string unsupported;
+  // Set, with the shape, for an unsupported type that may be that of weights. Safe to print.
+  std::string unsupported_type;
 
   DataType dtype = DataType::kFloat32;
   Shape shape;

@@ -99,11 +99,18 @@ class NpzReader {
     for (std::size_t position = 0;; ++position) {
       LC_ASSIGN_OR_RETURN(const std::optional<ArchiveEntry> entry, reader->Next());
       if (!entry) break;
-      if (!entry->is_file) continue;
+      if (entry->is_folder) continue;
+      if (!entry->is_file) {
+        checkpoint_.omitted.push_back({entry->name, "not a file"});
+        continue;
+      }
       LC_RETURN_IF_ERROR(Annotate(Printable(entry->name), Add(*reader, position, *entry)));
     }
-    if (checkpoint_.records.empty() && !checkpoint_.warnings.empty())
-      return Unsupported("it has no array of numbers; ", checkpoint_.warnings[0]);
+    if (checkpoint_.records.empty() && !checkpoint_.omitted.empty()) {
+      const Omission& first = checkpoint_.omitted[0];
+      return Unsupported("it has no array of numbers; ", Printable(first.name),
+                         " is left out: ", first.reason);
+    }
     return std::move(checkpoint_);
   }
 
@@ -113,9 +120,16 @@ class NpzReader {
     Cursor cursor(member);
     LC_ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(cursor, archive_.limits));
     const std::string name = entry.name.substr(0, entry.name.size() - kNpySuffix.size());
+    if (!header.unsupported_type.empty()) {
+      Record& record = checkpoint_.records.emplace_back(UnsupportedRecord(
+          archive_.file, {header.unsupported_type, header.unsupported, /*has_shape=*/true}));
+      record.name = name;
+      record.shape = header.shape;
+      record.header_offset = entry.offset.value_or(0);
+      return absl::OkStatus();
+    }
     if (!header.unsupported.empty()) {
-      checkpoint_.has_unread_content = true;
-      checkpoint_.warnings.push_back(Cat(Printable(name), " is left out: ", header.unsupported));
+      checkpoint_.omitted.push_back({name, header.unsupported});
       return absl::OkStatus();
     }
 

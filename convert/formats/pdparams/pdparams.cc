@@ -1,14 +1,18 @@
 #include "convert/formats/pdparams/pdparams.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/pickle/state_dict.h"
 #include "convert/views/payloads.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/diagnosis.h"
 
 namespace loadcombine {
 namespace {
+
+constexpr std::string_view kPieceTableKey = "UnpackBigParamInfor@@";
 
 // The tables at the top of the file have whole names, and an entry's records have lost its prefix.
 std::optional<std::string> NameInEntry(const Pickled& name, const OpenOptions& options) {
@@ -53,6 +57,20 @@ absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
   return absl::OkStatus();
 }
 
+// paddle.save shows by its table of names, or by how it wraps tensors. WritePdparams, which keeps
+// to the same convention, shows by having no frame, which Python's protocol 4 always has.
+Checkpoint::UInt16 UInt16OfPickle(const Pickle& pickle, const InputFile& file) {
+  const auto is_of_paddle = [](const Pickled& object) {
+    return object.text() == kVariableTableKey || IsPaddleTensor(object);
+  };
+  if (file.head.starts_with("\x80\x04}X") || std::ranges::any_of(pickle.objects(), is_of_paddle))
+    return Checkpoint::UInt16::kBFloat16;
+  const bool has_paddle_suffix =
+      std::filesystem::path(file.source->name()).extension().native().starts_with(".pd");
+  return has_paddle_suffix ? Checkpoint::UInt16::kLikelyBFloat16
+                           : Checkpoint::UInt16::kLikelyIntegers;
+}
+
 }  // namespace
 
 absl::StatusOr<Checkpoint> ReadPdparams(const InputFile& input, const OpenOptions& options) {
@@ -60,12 +78,24 @@ absl::StatusOr<Checkpoint> ReadPdparams(const InputFile& input, const OpenOption
   Cursor cursor(*file);
   LC_ASSIGN_OR_RETURN(const std::unique_ptr<Pickle> pickle, Pickle::Read(cursor, options.limits));
   LC_RETURN_IF_ERROR(CheckEndsAt(*file, cursor.offset()));
+  const auto refers_to_storage = [](const Pickled& object) {
+    return IsStorageId(object) && object[0][0].text() == "storage";
+  };
+  if (std::ranges::any_of(pickle->objects(), refers_to_storage))
+    return Unsupported(kUnpackedTorchDiagnosis);
+
   LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(*pickle, {file}, options));
   const Pickled& top =
       pickle->top().kind() == Pickled::Kind::kCall ? pickle->top().contents() : pickle->top();
-  LC_RETURN_IF_ERROR(JoinPieces(top.Find("UnpackBigParamInfor@@"), options, state.records));
+  LC_RETURN_IF_ERROR(JoinPieces(top.Find(kPieceTableKey), options, state.records));
 
-  Checkpoint checkpoint{{{}, std::move(state.records)}, std::move(state.warnings)};
+  std::erase_if(state.omitted, [](const Omission& entry) {
+    return entry.name.ends_with(kVariableTableKey) || entry.name == kPieceTableKey;
+  });
+  Checkpoint checkpoint{
+      {{}, std::move(state.records)}, std::move(state.omitted), std::move(state.warnings)};
+  checkpoint.uint16 = UInt16OfPickle(*pickle, input);
+
   const Pickled& variables = top.Find(kVariableTableKey);
   if (variables.kind() == Pickled::Kind::kMap) checkpoint.context[kLayoutKey] = kPaddleLayout;
   for (std::size_t i = 0;

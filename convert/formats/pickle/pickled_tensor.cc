@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "convert/views/gatherer.h"
 #include "convert/views/payloads.h"
 #include "loadcombine/vocab/unicode.h"
+#include "vocab/utf8.h"
 
 namespace loadcombine {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 struct StorageClass {
   std::string_view name;
   std::optional<DataType> dtype;
+  std::string_view quantised_type;
   std::size_t element_bytes = 1;  // Where there is no dtype.
 };
 
@@ -30,11 +33,11 @@ constexpr auto kStorageClasses = std::to_array<StorageClass>({
     {"ComplexFloatStorage", DataType::kComplex64},
     {"ComplexDoubleStorage", DataType::kComplex128},
     {"UntypedStorage"},
-    {"QInt8Storage"},
-    {"QUInt8Storage"},
-    {"QUInt4x2Storage"},
-    {"QUInt2x4Storage"},
-    {"QInt32Storage", std::nullopt, 4},
+    {"QInt8Storage", std::nullopt, "qint8"},
+    {"QUInt8Storage", std::nullopt, "quint8"},
+    {"QUInt4x2Storage", std::nullopt, "quint4x2"},
+    {"QUInt2x4Storage", std::nullopt, "quint2x4"},
+    {"QInt32Storage", std::nullopt, "qint32", 4},
 });
 
 constexpr auto kNumpyCodes = std::to_array<std::pair<std::string_view, DataType>>({
@@ -101,6 +104,14 @@ bool IsTorchRebuild(const RebuildCall& call) {
   return call.callee.starts_with("torch._utils._rebuild_");
 }
 
+bool IsDenseRebuild(const RebuildCall& call) {
+  return call.callee == "torch._utils._rebuild_tensor" ||
+         call.callee == "torch._utils._rebuild_tensor_v2" ||
+         call.callee == "torch._utils._rebuild_tensor_v3";
+}
+
+bool NamesDtype(const RebuildCall& call) { return call.callee.ends_with("_v3"); }
+
 struct NumpyArray {
   const Pickled& shape;
   const Pickled& dtype;
@@ -125,15 +136,14 @@ std::optional<NumpyArray> NumpyArrayOf(const RebuildCall& call) {
   return std::nullopt;
 }
 
-absl::StatusOr<DataType> DataTypeOf(const NumpyArray& array, const PickledFile& file) {
+absl::StatusOr<DataType> DataTypeOf(const NumpyArray& array) {
   const std::optional<DataType> dtype = DataTypeOfNumpyCode(array.code());
   if (!dtype) {
     return Unsupported("NumPy's type \"", Printable(array.code()), "\" is not supported");
   }
   const std::optional<std::string_view> order = array.dtype.state()[1].text();
   if (order != "<" && order != "|") return Unsupported("big-endian arrays are not supported");
-  // Paddle has NumPy's uint16 stand in for bfloat16.
-  return dtype == DataType::kUInt16 && !file.storages ? DataType::kBFloat16 : *dtype;
+  return *dtype;
 }
 
 absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile& file,
@@ -141,7 +151,7 @@ absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile
   if (array.has_other_order)
     return Unsupported("the array's axes are permuted; save it with protocol 4");
   Record record{.source = file.pickle};
-  LC_ASSIGN_OR_RETURN(record.dtype, DataTypeOf(array, file));
+  LC_ASSIGN_OR_RETURN(record.dtype, DataTypeOf(array));
   LC_ASSIGN_OR_RETURN(record.shape, ReadPickledShape(array.shape, limits));
   LC_ASSIGN_OR_RETURN(const std::uint64_t bytes, ByteSize(record.dtype, record.shape));
 
@@ -194,16 +204,7 @@ absl::StatusOr<View> ViewWithin(const Record& record, std::int64_t start, const 
 
 absl::StatusOr<Record> ReadTorchTensor(const RebuildCall& call, const PickledFile& file,
                                        const Limits& limits) {
-  const std::string_view form = call.callee.substr(call.callee.rfind('.') + 1);
-  const bool names_dtype = form == "_rebuild_tensor_v3";
-  if (form.starts_with("_rebuild_meta"))
-    return Unsupported("this tensor is on the meta device, and so has no values");
-  if (!names_dtype && form != "_rebuild_tensor_v2" && form != "_rebuild_tensor") {
-    return Unsupported(
-        "this tensor is made by ", Printable(call.callee),
-        "; only dense ones are read, so call to_dense() or dequantize() before saving");
-  }
-
+  const bool names_dtype = NamesDtype(call);
   const Pickled& arguments = *call.arguments;
   if (!arguments[names_dtype ? 7 : 6].items().empty()) {
     return Unsupported(
@@ -239,6 +240,90 @@ absl::StatusOr<Record> ReadTorchTensor(const RebuildCall& call, const PickledFil
   return record;
 }
 
+// What is known of a tensor that cannot be loaded.
+struct TensorOutline {
+  std::string type;
+  const Pickled* shape = nullptr;
+  std::string reason;  // Empty for a dense tensor, whose reader gives it.
+};
+
+std::string TypeOfStorage(const Pickled& id) {
+  for (const StorageClass& each : kStorageClasses) {
+    if (each.name != LastPartOf(id[0][1])) continue;
+    if (each.dtype) return Cat(NameOf(*each.dtype));
+    if (!each.quantised_type.empty()) return Cat(each.quantised_type);
+  }
+  return "unknown";
+}
+
+TensorOutline OutlineOfTorchTensor(const RebuildCall& call) {
+  const Pickled& arguments = *call.arguments;
+  const auto is = [&](std::string_view part) { return call.callee.find(part) != call.callee.npos; };
+  if (IsDenseRebuild(call)) {
+    return {NamesDtype(call) ? Cat(LastPartOf(arguments[6])) : TypeOfStorage(arguments[0]),
+            &arguments[2]};
+  }
+  if (is("_qtensor")) {
+    return {TypeOfStorage(arguments[0]), &arguments[2],
+            "this is a quantised tensor, which is not supported; call dequantize() before saving"};
+  }
+  if (is("_sparse")) {
+    const Pickled& parts = arguments[1];  // One or two tensors of indices, the values, the shape.
+    return {"sparse", &parts[IsPickledTensor(parts[2]) ? 3 : 2],
+            "this is a sparse tensor, which is not supported; call to_dense() before saving"};
+  }
+  if (is("_meta_")) {
+    return {"meta", &arguments[1], "this tensor is on the meta device, and so has no values"};
+  }
+  if (is("_device_tensor")) {
+    return {
+        "device", nullptr,
+        Cat("this tensor was saved from the device ", Printable(arguments[2].text().value_or("?")),
+            " in a form that is not supported; call cpu() before saving")};
+  }
+  if (is("_wrapper_subclass") && LastPartOf(arguments[0]) == "DTensor") {
+    return {"DTensor", &arguments[2],
+            "this is a DTensor, of which the file holds one rank's shard; call full_tensor() "
+            "before saving, or merge the ranks' files with PyTorch"};
+  }
+  if (is("_wrapper_subclass")) {
+    return {Cat(LastPartOf(arguments[0])), &arguments[2],
+            Cat("this is a ", Printable(arguments[0].text().value_or("?")),
+                ", and such subclasses of Tensor are not supported; save plain tensors")};
+  }
+  return {"unknown", nullptr,
+          Cat("this tensor is made by ", Printable(call.callee), ", which is not supported")};
+}
+
+TensorOutline OutlineOf(const Pickled& object) {
+  if (object.kind() != Pickled::Kind::kCall)
+    return {"storage", nullptr, "this is a storage, not a tensor"};
+  const RebuildCall call = Unwrapped(object);
+  if (const std::optional<NumpyArray> array = NumpyArrayOf(call))
+    return {Cat(array->code()), &array->shape};
+  if (IsTorchRebuild(call)) return OutlineOfTorchTensor(call);
+
+  const std::string name = object.callee().empty() ? "module" : Cat(object.callee());
+  return {name.substr(name.rfind('.') + 1), nullptr,
+          Cat("this is a whole ", Printable(name),
+              " with tensors inside, and pickled modules and other objects are not supported; "
+              "save its state_dict() instead")};
+}
+
+// The bytes of a short string, which protocol 2 writes as Latin-1 text to be encoded.
+std::string ShortBytesOf(const Pickled& object) {
+  if (object.callee() != "_codecs.encode") return Cat(object.text().value_or(""));
+  const std::string_view text = object.arguments()[0].text().value_or("");
+  std::string bytes;
+  if (FindInvalidUtf8(text)) return bytes;
+  for (std::size_t at = 0; at < text.size();) {
+    const auto [point, length] = CharacterAt(text, at);
+    bytes += static_cast<char>(point);
+    at += length;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 bool IsStorageId(const Pickled& object) {
@@ -258,7 +343,7 @@ absl::StatusOr<StorageId> ParseStorageId(const Pickled& id) {
         "views of storages, from before PyTorch 0.4, are not supported; save it again with a later "
         "one");
   }
-  for (const auto& [name, dtype, element_bytes] : kStorageClasses) {
+  for (const auto& [name, dtype, quantised_type, element_bytes] : kStorageClasses) {
     if (name != LastPartOf(fields[1])) continue;
     return StorageId{*key, dtype, static_cast<std::uint64_t>(count),
                      count * (dtype ? SizeOf(*dtype) : element_bytes)};
@@ -278,6 +363,52 @@ bool IsNonNumericArray(const Pickled& object) {
   return array && array->code().find_first_of("OSU") == 0;
 }
 
+bool IsDenseTensor(const Pickled& object) {
+  const RebuildCall call = Unwrapped(object);
+  return IsDenseRebuild(call) || NumpyArrayOf(call);
+}
+
+bool IsPaddleTensor(const Pickled& object) {
+  return (object.callee() == "builtins.tuple" || object.callee() == "builtins.eval") &&
+         IsPickledTensor(object);
+}
+
+std::vector<const Pickled*> AttributesOf(const Pickled& object) {
+  // With __slots__, a state is a pair of maps.
+  const bool has_state_argument = object.callee().starts_with("torch._tensor._rebuild_from_type") ||
+                                  object.callee() == "torch._utils._rebuild_parameter_with_state";
+  const Pickled& state = has_state_argument ? object.arguments()[3] : object.state();
+  if (state.kind() == Pickled::Kind::kMap) return {&state};
+  std::vector<const Pickled*> maps;
+  for (const Pickled* part : {&state[0], &state[1]}) {
+    if (part->kind() == Pickled::Kind::kMap) maps.push_back(part);
+  }
+  return maps;
+}
+
+std::optional<std::string> TextOfNumpyScalar(const Pickled& object) {
+  if (object.callee() != "numpy.core.multiarray.scalar" &&
+      object.callee() != "numpy._core.multiarray.scalar")
+    return std::nullopt;
+  const Pickled& dtype = object.arguments()[0];
+  const std::string_view code = dtype.arguments()[0].text().value_or("");
+  const std::string bytes = ShortBytesOf(object.arguments()[1]);
+  if (dtype.state()[1].text() == ">" || bytes.empty()) return std::nullopt;
+
+  if (code.starts_with('S')) return bytes;
+  if (code.starts_with('U')) {
+    std::wstring characters(bytes.size() / sizeof(wchar_t), L'\0');
+    std::memcpy(characters.data(), bytes.data(), characters.size() * sizeof(wchar_t));
+    return ToUtf8(characters);
+  }
+
+  if (code.find_first_of("iub") != 0 || bytes.size() > sizeof(std::int64_t)) return std::nullopt;
+  const bool is_negative = code[0] == 'i' && (bytes.back() & 0x80) != 0;
+  std::int64_t value = is_negative ? -1 : 0;
+  std::memcpy(&value, bytes.data(), bytes.size());
+  return is_negative ? Cat(value) : Cat(static_cast<std::uint64_t>(value));
+}
+
 const Pickled* IdentityOfTensor(const Pickled& object) {
   const RebuildCall call = Unwrapped(object);
   return call.state->kind() == Pickled::Kind::kNone || IsTorchRebuild(call) ? call.arguments
@@ -286,9 +417,25 @@ const Pickled* IdentityOfTensor(const Pickled& object) {
 
 absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,
                                          const Limits& limits) {
-  const RebuildCall call = Unwrapped(object);
-  const std::optional<NumpyArray> array = NumpyArrayOf(call);
-  return array ? ReadNumpyArray(*array, file, limits) : ReadTorchTensor(call, file, limits);
+  std::string reason;
+  if (IsDenseTensor(object)) {
+    const RebuildCall call = Unwrapped(object);
+    const std::optional<NumpyArray> array = NumpyArrayOf(call);
+    absl::StatusOr<Record> record =
+        array ? ReadNumpyArray(*array, file, limits) : ReadTorchTensor(call, file, limits);
+    if (record.ok() || ErrorKindOf(record.status()) != ErrorKind::kUnsupported) return record;
+    reason = Cat(record.status().message());
+  }
+
+  const TensorOutline outline = OutlineOf(object);
+  const absl::StatusOr<Shape> shape = outline.shape != nullptr
+                                          ? ReadPickledShape(*outline.shape, limits)
+                                          : DamagedObject("a shape");
+  Record record = UnsupportedRecord(file.pickle,
+                                    {Printable(outline.type), reason + outline.reason, shape.ok()});
+  record.shape = shape.value_or(Shape());
+  record.header_offset = object.offset();
+  return record;
 }
 
 absl::StatusOr<Shape> ReadPickledShape(const Pickled& object, const Limits& limits) {

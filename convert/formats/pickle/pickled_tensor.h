@@ -33,10 +33,23 @@ bool IsPickledTensor(const Pickled& object);
 // Whether it is a NumPy array of strings or of Python objects.
 bool IsNonNumericArray(const Pickled& object);
 
+// Whether it is a NumPy array, or a tensor of PyTorch's that is one view of one storage.
+bool IsDenseTensor(const Pickled& object);
+
+// Whether it is wrapped as only paddle.save wraps an array.
+bool IsPaddleTensor(const Pickled& object);
+
+// The states that hold the Python attributes of a dense tensor or another object. Each is a map.
+std::vector<const Pickled*> AttributesOf(const Pickled& object);
+
+// A NumPy scalar as Python would print it, if it is an integer or a string.
+std::optional<std::string> TextOfNumpyScalar(const Pickled& object);
+
 // An address that a tensor shares with whatever only wraps it.
 const Pickled* IdentityOfTensor(const Pickled& object);
 
-// A record with no name, and perhaps with a view for a Gatherer. Errors say nothing of the place.
+// A record with no name, and perhaps with a view for a Gatherer. It is an unsupported one for a
+// tensor that cannot be loaded, and for any other object. Errors say nothing of the place.
 absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,
                                          const Limits& limits);
 

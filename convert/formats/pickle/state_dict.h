@@ -7,12 +7,13 @@
 namespace loadcombine {
 
 struct StateDict {
-  std::vector<Record> records;        // In the pickle's order, with no views.
-  std::vector<std::string> warnings;  // Of tensors that are left out.
+  std::vector<Record> records;  // In the pickle's order, with no views.
+  std::vector<Omission> omitted;
+  std::vector<std::string> warnings;
 };
 
-// Takes the entry that `options` asks for. Other values are skipped, but an object of an unknown
-// class with tensors inside is an error. Neither errors nor warnings name the file.
+// Takes the entry that `options` asks for, and lists all else as omitted. An object of an unknown
+// class with tensors inside is an unsupported record. Nothing in the result names the file.
 absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile& file,
                                         const OpenOptions& options);
 

@@ -4,11 +4,14 @@
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/json/json_reader.h"
+#include "convert/views/payloads.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 
 namespace loadcombine {
 namespace {
+
+constexpr const char* kUnknownField = "an unknown or repeated field of the header";
 
 absl::StatusOr<Shape> CountsIn(const simdjson::simdjson_result<simdjson::dom::element>& value,
                                std::string_view field) {
@@ -24,43 +27,114 @@ absl::StatusOr<Shape> CountsIn(const simdjson::simdjson_result<simdjson::dom::el
   return counts;
 }
 
-// Its offset is counted from the start of the data.
+// The format's other types, with their bits for each element.
+constexpr auto kUndecodedTypes = std::to_array<std::pair<std::string_view, std::uint64_t>>({
+    {"F4", 4},
+    {"F6_E2M3", 6},
+    {"F6_E3M2", 6},
+    {"F8_E8M0", 8},
+    {"F8_E4M3FNUZ", 8},
+    {"F8_E5M2FNUZ", 8},
+});
+
+template <typename Table>
+std::optional<typename Table::value_type::second_type> FindSafetensorsType(const Table& table,
+                                                                           std::string_view type) {
+  for (const auto& [name, value] : table) {
+    if (name == type) return value;
+  }
+  return std::nullopt;
+}
+
+// Nothing for a type that this version has not heard of.
+absl::StatusOr<std::optional<std::uint64_t>> StoredSize(std::string_view type, const Shape& shape) {
+  const std::optional<DataType> dtype = FindSafetensorsType(kSafetensorsTypes, type);
+  LC_ASSIGN_OR_RETURN(const std::uint64_t size, ByteSize(dtype.value_or(DataType::kUInt8), shape));
+  if (dtype) return size;
+  const std::optional<std::uint64_t> bits = FindSafetensorsType(kUndecodedTypes, type);
+  if (!bits) return std::nullopt;
+  return size / 8 * *bits + (size % 8 * *bits + 7) / 8;
+}
+
+// Its offset is counted from the start of the data. An unsupported one has only its type so far.
 absl::StatusOr<Record> RecordOfEntry(const simdjson::dom::element& entry, const Limits& limits) {
   std::string_view type;
   if (entry["dtype"].get(type) != simdjson::SUCCESS)
     return InvalidArgument("it has no dtype; the header is damaged");
-  const auto* known = std::find_if(kSafetensorsTypes.begin(), kSafetensorsTypes.end(),
-                                   [&](const auto& each) { return each.first == type; });
-  if (known == kSafetensorsTypes.end())
-    return Unsupported("the type ", Printable(type), " is not supported");
-  Record record{.dtype = known->second};
+  Record record;
+  if (const std::optional<DataType> dtype = FindSafetensorsType(kSafetensorsTypes, type)) {
+    record.dtype = *dtype;
+  } else {
+    record.unsupported = std::make_shared<UnsupportedTensor>(UnsupportedTensor{Printable(type)});
+  }
+
   LC_ASSIGN_OR_RETURN(record.shape, CountsIn(entry["shape"], "shape"));
   LC_RETURN_IF_ERROR(limits.Check(Limit::kRank, record.shape.size()));
-  LC_ASSIGN_OR_RETURN(record.bytes, ByteSize(record.dtype, record.shape));
+  LC_ASSIGN_OR_RETURN(const std::optional<std::uint64_t> bytes, StoredSize(type, record.shape));
   LC_ASSIGN_OR_RETURN(const Shape range, CountsIn(entry["data_offsets"], "data_offsets"));
-  if (range.size() != 2 || std::cmp_not_equal(range[1] - range[0], record.bytes)) {
-    return InvalidArgument("shape ", ToString(record.shape), " needs ",
-                           Counted(record.bytes, "byte"),
+  const bool is_range = range.size() == 2 && range[0] <= range[1];
+  if (bytes && (!is_range || std::cmp_not_equal(range[1] - range[0], *bytes))) {
+    return InvalidArgument("shape ", ToString(record.shape), " needs ", Counted(*bytes, "byte"),
                            ", which its offsets do not span; the header is damaged");
   }
+  if (!is_range) return InvalidArgument("its offsets are not a range; the header is damaged");
   record.offset = range[0];
+  record.bytes = range[1] - range[0];
   return record;
 }
 
-absl::StatusOr<Metadata> MetadataOfEntry(const simdjson::dom::element& entry) {
+// For a record of an unsupported type that has been placed in its file. An unknown type may be a
+// damaged one, so its bytes do not count as read.
+Record WithRefusingSource(const Record& placed) {
+  const std::string& type = placed.unsupported->type;
+  UnsupportedTensor tensor{type, Cat("the type ", type, " is not supported"), /*has_shape=*/true};
+  if (FindSafetensorsType(kUndecodedTypes, type))
+    tensor.stored = OpenRange(placed.source, placed.offset, placed.bytes, placed.source->name());
+  Record record = UnsupportedRecord(placed.source, std::move(tensor));
+  record.name = placed.name;
+  record.shape = placed.shape;
+  record.header_offset = placed.header_offset;
+  return record;
+}
+
+// `entry` is a tensor's, and so an object with at least the three fields.
+absl::Status OmitOtherFields(std::string_view name, const simdjson::dom::element& entry,
+                             const Limits& limits, std::vector<Omission>& omitted) {
+  constexpr std::size_t kMaxNameBytes = 256;
+  simdjson::dom::object fields;
+  if (entry.get(fields) != simdjson::SUCCESS || fields.size() == 3) return absl::OkStatus();
+  std::vector<std::string_view> unseen = {"dtype", "shape", "data_offsets"};
+  for (const auto [field, value] : fields) {
+    if (std::erase(unseen, field) > 0) continue;
+    LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, omitted.size() + 1));
+    omitted.push_back({Cat(name.substr(0, kMaxNameBytes), ".", field), kUnknownField});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddSafetensorsMetadata(const simdjson::dom::element& entry, const Limits& limits,
+                                    Checkpoint& checkpoint) {
   const auto bad = [] {
     return InvalidArgument(kSafetensorsMetadataKey, " is not a map of strings");
   };
-  Metadata metadata;
-  if (entry.is_null()) return metadata;
+  if (entry.is_null()) return absl::OkStatus();
   simdjson::dom::object strings;
   if (entry.get(strings) != simdjson::SUCCESS) return bad();
   for (const auto [key, value] : strings) {
     std::string_view text;
     if (value.get(text) != simdjson::SUCCESS) return bad();
-    metadata[std::string(key)] = text;
+    if (checkpoint.metadata.insert_or_assign(std::string(key), text).second) continue;
+    LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, checkpoint.omitted.size() + 1));
+    checkpoint.omitted.push_back({Cat(kSafetensorsMetadataKey, ".", key), kUnknownField});
   }
-  return metadata;
+  return absl::OkStatus();
+}
+
+// PaddleNLP saves through NumPy, and says "np". safetensors.paddle says nothing.
+Checkpoint::UInt16 UInt16OfFramework(std::string_view framework) {
+  if (framework == "paddle" || framework == "pd") return Checkpoint::UInt16::kBFloat16;
+  return framework.empty() || framework == "np" ? Checkpoint::UInt16::kLikelyIntegers
+                                                : Checkpoint::UInt16::kIntegers;
 }
 
 // Puts the records in file order, in which they must follow each other from `offset` to the end.
@@ -81,6 +155,7 @@ absl::Status PlaceEndToEnd(std::vector<Record>& records, const std::shared_ptr<B
     const std::uint64_t rest = file->size().value_or(0) - offset;
     if (record.bytes > rest) return CutShort(name(), offset, record.bytes, rest);
     offset += record.bytes;
+    if (record.unsupported) record = WithRefusingSource(record);
   }
   return CheckEndsAt(*file, offset);
 }
@@ -104,18 +179,21 @@ absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& input, const OpenOpt
   Checkpoint checkpoint;
   for (const auto [name, entry] : header) {
     if (name == kSafetensorsMetadataKey) {
-      LC_ASSIGN_OR_RETURN(checkpoint.metadata, MetadataOfEntry(entry));
+      LC_RETURN_IF_ERROR(AddSafetensorsMetadata(entry, options.limits, checkpoint));
       continue;
     }
     LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, checkpoint.records.size() + 1));
     absl::StatusOr<Record> record = RecordOfEntry(entry, options.limits);
     if (!record.ok()) return Annotate(Printable(name), record.status());
     checkpoint.records.emplace_back(*std::move(record)).name = name;
+    LC_RETURN_IF_ERROR(OmitOtherFields(name, entry, options.limits, checkpoint.omitted));
   }
   LC_RETURN_IF_ERROR(PlaceEndToEnd(checkpoint.records, file, cursor.offset()));
-  const auto framework = checkpoint.metadata.find("format");
-  if (framework != checkpoint.metadata.end() && framework->second == "pt")
-    checkpoint.context[kLayoutKey] = kTorchLayout;
+
+  const auto found = checkpoint.metadata.find("format");
+  const std::string framework = found != checkpoint.metadata.end() ? found->second : "";
+  if (framework == "pt") checkpoint.context[kLayoutKey] = kTorchLayout;
+  checkpoint.uint16 = UInt16OfFramework(framework);
   return checkpoint;
 }
 

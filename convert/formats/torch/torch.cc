@@ -1,10 +1,14 @@
 // Both containers hold a pickle, and the storages that it refers to.
 #include "convert/formats/torch/torch.h"
 
+#include <set>
+
 #include "convert/archive/archive_reader.h"
 #include "convert/formats/carried_metadata.h"
+#include "convert/formats/omissions.h"
 #include "convert/formats/pickle/state_dict.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 
@@ -23,6 +27,7 @@ absl::StatusOr<Checkpoint> TorchCheckpoint(const Pickle& pickle, const PickledFi
                                            const OpenOptions& options) {
   LC_ASSIGN_OR_RETURN(StateDict state, ReadStateDict(pickle, file, options));
   return Checkpoint{{{.context = {{kLayoutKey, kTorchLayout}}}, std::move(state.records)},
+                    std::move(state.omitted),
                     std::move(state.warnings)};
 }
 
@@ -43,6 +48,7 @@ class TorchZip {
       const std::string folder = entry->name.substr(0, entry->name.find('/') + 1);
       if (position == 0) top_folder = folder;
       if (folder.empty() || folder != top_folder) return false;
+      if (!entry->is_file && !entry->is_folder) omitted_.push_back({entry->name, kForeignMember});
       if (!entry->is_file) continue;
       const std::string name = entry->name.substr(folder.size());
       if (!members_.emplace(name, Member{position, *entry}).second) has_duplicates_ = true;
@@ -71,6 +77,12 @@ class TorchZip {
     LC_RETURN_IF_ERROR(Annotate("data.pkl", pickle.status()));
     LC_ASSIGN_OR_RETURN(Checkpoint checkpoint, TorchCheckpoint(**pickle, file, options));
     if (has_sums_) checkpoint.verify_checksums = zip_.CrcVerifier();
+
+    OmitUnusedMembers(**pickle);
+    if (const std::uint64_t rest = file.pickle->size().value_or(0) - cursor.offset(); rest > 0)
+      omitted_.push_back(
+          OmittedBytes({cursor.offset(), rest}, "data.pkl goes on after its pickle"));
+    checkpoint.omitted.insert(checkpoint.omitted.end(), omitted_.begin(), omitted_.end());
     return checkpoint;
   }
 
@@ -80,6 +92,20 @@ class TorchZip {
     ArchiveEntry entry;
     Record bytes;
   };
+
+  static constexpr const char* kForeignMember = "not a member that the checkpoint refers to";
+
+  void OmitUnusedMembers(const Pickle& pickle) {
+    std::set<std::string> used = {"data.pkl",           "byteorder",
+                                  VersionName(),        ".format_version",
+                                  ".storage_alignment", ".data/serialization_id"};
+    for (const Pickled& object : pickle.objects()) {
+      if (IsStorageId(object)) used.insert(Cat("data/", object[0][2].text().value_or("")));
+    }
+    for (const auto& [name, member] : members_) {
+      if (!used.contains(name)) omitted_.push_back({member.entry.name, kForeignMember});
+    }
+  }
 
   std::string VersionName() const {
     return members_.contains("version") ? "version" : ".data/version";
@@ -142,6 +168,7 @@ class TorchZip {
   ZipListing& zip_;
   const Archive& archive_;
   std::map<std::string, Member> members_;  // By their names in the folder.
+  std::vector<Omission> omitted_;
   bool has_duplicates_ = false;
   bool has_sums_ = true;
 };
@@ -192,7 +219,14 @@ absl::StatusOr<Checkpoint> ReadTorch(const InputFile& file, const OpenOptions& o
   if (!file.zip) return ReadLegacyTorch(file.source, options);
   TorchZip zip(*file.zip);
   LC_RETURN_IF_ERROR(zip.List().status());
-  return zip.Read(options);
+  absl::StatusOr<Checkpoint> read = zip.Read(options);
+  if (file.zip->layout().extent.value_or(ByteRange()).offset == 0) return read;
+
+  // A distributed checkpoint has a zip for each tensor or other value, end to end and unnamed.
+  const bool is_bare = read.ok() ? read->records.size() == 1 && !read->records[0].name
+                                 : ErrorKindOf(read.status()) == ErrorKind::kUnsupported;
+  if (!is_bare && !file.source->name().ends_with(".distcp")) return read;
+  return Unsupported("it has several zip archives end to end, so ", kDistributedTorchDiagnosis);
 }
 
 }  // namespace loadcombine

@@ -13,6 +13,8 @@ namespace loadcombine {
 //    with several models is used as a folder: "models.tar/detector".
 //  - a name in the Hugging Face cache, "[hf:]org/name[@revision][:file]", if no local model has
 //    that name. Nothing is downloaded.
+// What the files hold beside the records is in Model::omitted, and named in Model::warnings. A
+// tensor that cannot be loaded is a record with Record::unsupported.
 // The model does not borrow `files`. Beyond OpenModel's errors: DataLoss for a damaged archive or
 // pickle, Unimplemented for what is refused by name, and NotFound for an absent `options.entry`.
 absl::StatusOr<Model> OpenAnyModel(const std::filesystem::path& path,

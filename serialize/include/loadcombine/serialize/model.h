@@ -22,6 +22,14 @@ struct ModelPart {
   std::optional<std::vector<RecordSpec>> expected;
 };
 
+// An entry or a range of bytes that a model's files hold, and that is not among its records.
+struct Omission {
+  std::string name;          // Of an entry or a member, as stored. For a range, a description.
+  std::string reason;        // Safe to print.
+  bool is_harmless = false;  // Model::warnings does not name it, as it was expected or not wanted.
+  std::string file;          // Safe to print.
+};
+
 struct ModelIndex;  // Private to the library.
 using ReadyIndex = ModelIndex;
 
@@ -33,13 +41,15 @@ struct Model {
   std::vector<ModelPart> parts;
   // Where the expectations came from, if from a program file.
   std::optional<std::filesystem::path> program;
-  // What the user should hear about how the files were paired. Safe to print.
+  // What the user should hear about how the files were paired and what is left out. Safe to print.
   std::vector<std::string> warnings;
   // What indexing, loading, converting or comparing it may ask for.
   Limits limits;
   // Leave this as it is. It is set if the records were listed when the model was made, and a part's
   // `expected` then has no effect.
   std::shared_ptr<const ReadyIndex> index;
+  // All that opening it passed over.
+  std::vector<Omission> omitted;
 };
 
 struct OpenOptions {
@@ -57,6 +67,9 @@ struct OpenOptions {
   std::optional<std::string> entry;
   // Name an exported model's records after their layers, if it has a .pdiparams.info file.
   bool layer_names = false;
+  // Paddle stores bfloat16 as NumPy's uint16. Assume that where a safetensors file or a pickle does
+  // not show who wrote it. Set this for tensors on their way to Paddle, which has no uint16.
+  bool uint16_as_bfloat16 = false;
 };
 
 // Opens what the user would name: the parameter file, the program file, their common prefix, their

@@ -45,6 +45,14 @@ struct View {
   Shape strides;
 };
 
+// A tensor that a checkpoint lists but that cannot be loaded, such as a sparse or quantised one.
+struct UnsupportedTensor {
+  std::string type;    // In its format's words, such as "F8_E8M0" or "qint8". Safe to print.
+  std::string reason;  // Safe to print.
+  bool has_shape = false;
+  std::shared_ptr<ByteSource> stored;  // Its undecoded bytes, if they are all that it consists of.
+};
+
 // A record whose header has been read and checked.
 struct Record {
   std::shared_ptr<ByteSource> source;
@@ -70,7 +78,17 @@ struct Record {
   // kVocab. The count is of the entries stored, before any is dropped.
   std::uint64_t tokens = 0;
   std::optional<VocabMode> vocab_mode;
+
+  // If this is set, `dtype`, `offset` and `bytes` mean nothing, and loading or slicing the record
+  // fails with Unimplemented.
+  std::shared_ptr<const UnsupportedTensor> unsupported;
 };
+
+// The name of a tensor's dtype, or the type of an unsupported one. Valid as long as the record.
+std::string_view TypeNameOf(const Record& record);
+
+// Unimplemented, with the record and the reason, for an unsupported tensor.
+absl::Status CheckSupported(const Record& record);
 
 // Its name, or else its number: "0", "1" and so on.
 std::string KeyOf(const Record& record);

@@ -1,0 +1,25 @@
+// Opens a model's shards within a bound on descriptors.
+#pragma once
+
+#include "loadcombine/serialize/file_tree.h"
+
+namespace loadcombine {
+
+// Direct reads need a shard's file to stay open. So a model of up to 256 shards keeps them open, as
+// long as all such files in the process take at most a quarter of its limit. Any other model opens
+// a shard anew for each read.
+class ShardOpener {
+ public:
+  // Borrows `tree`.
+  ShardOpener(const FileTree& tree, std::size_t shards);
+
+  absl::StatusOr<std::shared_ptr<ByteSource>> Open(const std::filesystem::path& path) const;
+
+ private:
+  class Reservation;
+
+  const FileTree& tree_;
+  std::shared_ptr<const Reservation> reservation_;  // Null if the shards are not kept open.
+};
+
+}  // namespace loadcombine
