@@ -10,17 +10,12 @@
 
 namespace loadcombine {
 
-// The object lives as long as `parser`. `what` names the text in an error.
-inline absl::StatusOr<simdjson::dom::object> ParseJsonObject(simdjson::dom::parser& parser,
-                                                             std::string_view text,
-                                                             std::string_view what) {
-  text = WithoutByteOrderMark(text);
-  simdjson::dom::object object;
-  const simdjson::error_code error = parser.parse(text.data(), text.size()).get(object);
-  if (error == simdjson::SUCCESS) return object;
-  if (error == simdjson::MEMALLOC) return absl::ResourceExhaustedError("out of memory");
-  return Malformed(what, " is not a JSON object in UTF-8, or it is cut short (",
-                   simdjson::error_message(error), ")");
-}
+// The object lives as long as `parser`. An error calls the text `what`, and gives the line, the
+// column and the offset.
+//
+// It also takes the numbers that Python's json module writes. An integer beyond 64 bits reads as a
+// double, Infinity as the largest double, and NaN as null.
+absl::StatusOr<simdjson::dom::object> ParseJsonObject(simdjson::dom::parser& parser,
+                                                      std::string_view text, std::string_view what);
 
 }  // namespace loadcombine

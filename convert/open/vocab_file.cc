@@ -63,15 +63,14 @@ absl::StatusOr<Vocab> FromLines(std::string_view text, const Limits& limits) {
 
 absl::StatusOr<Vocab> ParseVocabText(std::string_view text, bool must_be_json,
                                      const Limits& limits) {
-  text = WithoutByteOrderMark(text);
-  if (text.empty()) return InvalidArgument("the file is empty");
+  if (WithoutByteOrderMark(text).empty()) return InvalidArgument("the file is empty");
   if (const auto diagnosis = DiagnoseFailedDownload(text.substr(0, kHeadBytes)))
     return InvalidArgument(*diagnosis);
   simdjson::dom::parser parser;
   const absl::StatusOr<simdjson::dom::object> object = ParseJsonObject(parser, text, "this");
   if (object.ok()) return FromJson(*object, limits);
   if (must_be_json || absl::IsResourceExhausted(object.status())) return object.status();
-  return FromLines(text, limits);
+  return FromLines(WithoutByteOrderMark(text), limits);
 }
 
 absl::StatusOr<Vocab> ReadVocabFile(const std::filesystem::path& path, const Limits& limits) {
