@@ -57,6 +57,7 @@ absl::Status AnswerEach(const std::vector<std::string>& arguments, Answer answer
 
   std::string pending;
   std::size_t number = 1;
+  bool has_warned = false;
   for (bool is_open = true; is_open;) {
     const std::size_t searched = pending.size();
     LC_ASSIGN_OR_RETURN(is_open, ReadMore(pending));
@@ -68,10 +69,19 @@ absl::Status AnswerEach(const std::vector<std::string>& arguments, Answer answer
     if (number == 1) rest = WithoutByteOrderMark(rest);
     if (number == 1 && rest.find('\0') != rest.npos)
       Warn("standard input has zero bytes; it may be UTF-16, and not UTF-8");
+
+    // As in files, CR ends lines only in an input that has no LF at all.
+    const char line_end = number == 1 ? LineEndOf(rest) : '\n';
     for (texts.clear(); !rest.empty();) {
-      std::string_view& line = texts.emplace_back(rest.substr(0, rest.find('\n')));
+      std::string_view& line = texts.emplace_back(rest.substr(0, rest.find(line_end)));
       rest.remove_prefix(std::min(rest.size(), line.size() + 1));
       if (line.ends_with('\r')) line.remove_suffix(1);
+      if (!has_warned && line.find('\r') != line.npos) {
+        Warn(
+            Cat("line ", number + texts.size() - 1,
+                " has a CR within it, which is read as part of its text, since LF ends the lines"));
+        has_warned = true;
+      }
     }
 
     if (!texts.empty()) LC_RETURN_IF_ERROR(AnswerBatch({texts, "line", number}, answer));
