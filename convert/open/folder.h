@@ -1,20 +1,41 @@
 // Finds a checkpoint among the files of a folder, by their names.
 #pragma once
 
-#include <array>
+#include <optional>
 
 #include "loadcombine/serialize/file_tree.h"
 
 namespace loadcombine {
 
-// Of transformers, PaddleNLP and diffusers, best first. Each may be an index of shards instead.
-inline constexpr std::array kUsualCheckpointNames = {"model.safetensors", "pytorch_model.bin",
-                                                     "model_state.pdparams",
-                                                     "diffusion_pytorch_model.safetensors"};
+// The names that transformers, PaddleNLP and diffusers give, each followed by its index's. Best
+// first.
+std::vector<std::string> UsualCheckpointFiles();
+bool IsUsualCheckpoint(const std::string& name);
 
-// The file with the first of the usual names, or else the only checkpoint, which is never a shard.
-// Nothing if there is none, or if the folder has an exported Paddle model's parameters.
-absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpointIn(
-    const std::filesystem::path& folder, const FileTree& files);
+// The files that could be the model: the first with a usual name, or else every checkpoint but
+// shards, a trainer's state, and a variant or a lesser format of another that is there.
+std::vector<std::string> CheckpointsAmong(std::vector<std::string> names);
+
+// Whether it is named as a variant, like model.fp16.safetensors, or as a component of a larger
+// model, like vae.safetensors.
+bool IsVariantOrComponent(const std::string& name);
+
+// Whether the two names are those of one model's weights in different formats.
+bool AreSameWeights(const std::string& one, const std::string& other);
+
+// For a message: the weights among `names` that are never read from a folder, and that could be the
+// model rather than `chosen`. An export of it, as best.onnx is of best.pt, is left out. With none
+// chosen, a trainer's state is listed too.
+std::string ListPassedOver(const std::vector<std::string>& names, const std::string& chosen);
+
+struct FolderCheckpoint {
+  std::optional<std::filesystem::path> path;
+  std::string passed_over;  // From ListPassedOver.
+};
+
+// The only one of CheckpointsAmong its files; several are an error. There is no path if there is
+// none, or if the folder has an exported Paddle model's parameters.
+absl::StatusOr<FolderCheckpoint> FindCheckpointIn(const std::filesystem::path& folder,
+                                                  const FileTree& files);
 
 }  // namespace loadcombine

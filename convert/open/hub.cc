@@ -7,12 +7,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
 #include "convert/formats/format.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/model_files.h"
+#include "vocab/utf8.h"
 
 namespace loadcombine {
 namespace {
@@ -28,11 +30,22 @@ bool IsPlainPath(const std::string& name) {
          });
 }
 
+// Files and branches may have spaces, and letters of any script.
+bool IsPathInRepository(const std::string& name) {
+  return StaysInFolder(name) && name != "." && !name.starts_with('-') && !FindInvalidUtf8(name) &&
+         std::ranges::none_of(name, [](char c) { return absl::ascii_iscntrl(c) || c == '\\'; });
+}
+
+std::string ShellWord(const std::string& word) {
+  if (IsPlainPath(word)) return word;
+  return Cat("'", absl::StrReplaceAll(Printable(word), {{"'", R"('\'')"}}), "'");
+}
+
 bool IsValid(const HubName& name) {
   const std::string& repository = name.repository;
   return IsPlainPath(repository) && std::count(repository.begin(), repository.end(), '/') <= 1 &&
          !repository.ends_with('/') && repository.find("--") == std::string::npos &&
-         IsPlainPath(name.revision) && (name.file.empty() || IsPlainPath(name.file));
+         IsPathInRepository(name.revision) && (name.file.empty() || IsPathInRepository(name.file));
 }
 
 bool IsCommit(std::string_view text) {
@@ -50,6 +63,27 @@ bool LooksLikePath(const fs::path& repository) {
 std::string GetEnv(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+// As huggingface_hub does with Python's expanduser and expandvars: a leading ~, $NAME and ${NAME}.
+// A variable that is not set stays as it is written.
+std::string ExpandPath(std::string path) {
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, GetEnv("HOME"));
+  for (std::size_t at = 0; (at = path.find('$', at)) != path.npos;) {
+    const bool has_braces = path[at + 1] == '{';
+    const std::size_t begin = at + (has_braces ? 2 : 1);
+    std::size_t end = begin;
+    while (absl::ascii_isalnum(path[end]) || path[end] == '_') ++end;
+
+    const char* value = std::getenv(path.substr(begin, end - begin).c_str());
+    if (value == nullptr || (has_braces && path[end] != '}')) {
+      at = end;
+      continue;
+    }
+    path.replace(at, end + (has_braces ? 1 : 0) - at, value);
+    at += std::strlen(value);
+  }
+  return path;
 }
 
 // Nothing if the revision is not in the cache.
@@ -87,15 +121,14 @@ fs::path HubCacheFolder() {
       {"XDG_CACHE_HOME", "/huggingface/hub"},
   });
   for (const auto& [variable, rest] : kRoots) {
-    std::string root = GetEnv(variable);
-    if (root == "~" || root.starts_with("~/")) root.replace(0, 1, GetEnv("HOME"));
+    const std::string root = ExpandPath(GetEnv(variable));
     if (!root.empty()) return root + rest;
   }
   return GetEnv("HOME") + "/.cache/huggingface/hub";
 }
 
-absl::StatusOr<fs::path> FindInHubCache(const HubName& name) {
-  return WithoutExceptions([&]() -> absl::StatusOr<fs::path> {
+absl::StatusOr<HubCacheEntry> FindInHubCache(const HubName& name) {
+  return WithoutExceptions([&]() -> absl::StatusOr<HubCacheEntry> {
     if (!IsValid(name))
       return InvalidArgument("\"", Printable(name.repository),
                              "\" and its revision and file are not a valid hub name");
@@ -106,7 +139,8 @@ absl::StatusOr<fs::path> FindInHubCache(const HubName& name) {
     if (commit) {
       if (!name.file.empty()) path /= name.file;
       LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
-      if (kind != FileTree::Kind::kAbsent) return path;
+      if (kind != FileTree::Kind::kAbsent)
+        return HubCacheEntry{name, folder, *commit, path, kind == FileTree::Kind::kFolder};
     }
     return Missing("the Hugging Face cache has no ", Printable(path.native()),
                    "; to download it, run `", DownloadCommand(name), "`");
@@ -114,14 +148,18 @@ absl::StatusOr<fs::path> FindInHubCache(const HubName& name) {
 }
 
 std::string DownloadCommand(const HubName& name) {
-  return Cat("hf download ", name.repository,
-             HasCheckpointName(name.file) && !name.file.ends_with(".json") ? " " + name.file : "",
-             name.revision == "main" ? "" : " --revision " + name.revision);
+  const bool stands_alone = HasCheckpointName(name.file) && !name.file.ends_with(".json");
+  return Cat("hf download ", name.repository, stands_alone ? " " + ShellWord(name.file) : "",
+             name.revision == "main" ? "" : " --revision " + ShellWord(name.revision));
+}
+
+std::string DownloadAdvice(const HubName& name) {
+  return Cat("to download the rest, run `", DownloadCommand(name), "`");
 }
 
 absl::Status WithDownloadAdvice(const HubName& name, const absl::Status& status) {
   if (!IsMissing(status)) return status;
-  return Missing(status.message(), "; to download the rest, run `", DownloadCommand(name), "`");
+  return Missing(status.message(), "; ", DownloadAdvice(name));
 }
 
 }  // namespace loadcombine

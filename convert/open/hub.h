@@ -21,16 +21,25 @@ struct HubName {
 std::optional<HubName> ParseHubName(std::string_view text);
 
 // By the first that is set of HF_HUB_CACHE, HUGGINGFACE_HUB_CACHE, HF_HOME, XDG_CACHE_HOME and
-// HOME.
+// HOME. A leading ~ and other variables in it are expanded.
 std::filesystem::path HubCacheFolder();
 
-// The file or folder in the cache. An error says where it was looked for and how to download it.
-absl::StatusOr<std::filesystem::path> FindInHubCache(const HubName& name);
+struct HubCacheEntry {
+  HubName name;
+  std::filesystem::path repository;  // Its folder in the cache.
+  std::string commit;
+  std::filesystem::path path;  // What the name stands for, in that commit's snapshot.
+  bool is_folder = false;
+};
 
-// The shell command that would download it.
+// An error says where it was looked for and how to download it.
+absl::StatusOr<HubCacheEntry> FindInHubCache(const HubName& name);
+
+// The shell command that would download it, and "to download the rest, run `...`".
 std::string DownloadCommand(const HubName& name);
+std::string DownloadAdvice(const HubName& name);
 
-// Adds that command to the error for a missing file. Any other status stays as it is.
+// Adds that advice to the error for a missing file. Any other status stays as it is.
 absl::Status WithDownloadAdvice(const HubName& name, const absl::Status& status);
 
 }  // namespace loadcombine

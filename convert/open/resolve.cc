@@ -3,6 +3,7 @@
 #include "convert/archive/gzip_source.h"
 #include "convert/open/archive_tree.h"
 #include "convert/open/folder.h"
+#include "convert/open/snapshot.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
@@ -48,9 +49,13 @@ class Resolver {
     if (exported.ok() && exported->parameters) return OfPaddle(*exported);
     if (absl::IsResourceExhausted(exported.status())) return exported.status();
 
-    const absl::StatusOr<std::optional<fs::path>> checkpoint = FindCheckpointIn(folder, tree_);
-    if (checkpoint.ok() && !*checkpoint)
-      return exported.ok() ? OfPaddle(*exported) : exported.status();
+    const absl::StatusOr<FolderCheckpoint> checkpoint = FindCheckpointIn(folder, tree_);
+    if (checkpoint.ok() && !checkpoint->path) {
+      if (exported.ok()) return OfPaddle(*exported);
+      if (checkpoint->passed_over.empty()) return exported.status();
+      return WithMessage(exported.status(),
+                         Cat(exported.status().message(), "; it has ", checkpoint->passed_over));
+    }
     if (exported.ok()) {
       const absl::Status variables = CheckVariableFiles(*exported);
       if (variables.ok()) return OfPaddle(*exported);
@@ -58,10 +63,20 @@ class Resolver {
     }
 
     LC_RETURN_IF_ERROR(checkpoint.status());
-    const fs::path path = checkpoint->value_or(folder);
+    const fs::path path = checkpoint->path.value_or(folder);
     LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, tree_.KindOf(path));
-    if (kind != FileTree::Kind::kFolder) return FromPath(path);
-    return exported.ok() ? OfPaddle(*exported) : exported.status();
+    if (kind == FileTree::Kind::kFolder)
+      return exported.ok() ? OfPaddle(*exported) : exported.status();
+
+    LC_ASSIGN_OR_RETURN(ModelLocation location, FromPath(path));
+    if (IsVariantOrComponent(path.filename()) || !checkpoint->passed_over.empty()) {
+      location.warnings.push_back(
+          Cat(Printable(path.native()), " is read as the only checkpoint in its folder, though ",
+              checkpoint->passed_over.empty() ? "its name is that of a variant or a component"
+                                              : "there is also " + checkpoint->passed_over,
+              "; name the file if it is the one you want"));
+    }
+    return location;
   }
 
   // Nothing is at `path`, so it is the common prefix of a Paddle model's files, or missing.
@@ -166,10 +181,15 @@ class Resolver {
 };
 
 absl::StatusOr<ModelLocation> ResolveInHubCache(const HubName& name, const OpenOptions& options) {
-  LC_ASSIGN_OR_RETURN(const fs::path path, FindInHubCache(name));
-  absl::StatusOr<ModelLocation> location = Resolver(options, LocalFiles()).FromPath(path);
+  LC_ASSIGN_OR_RETURN(const HubCacheEntry entry, FindInHubCache(name));
+  LC_ASSIGN_OR_RETURN(const SnapshotFolder folder, SnapshotFolder::Of(entry));
+  const absl::StatusOr<std::optional<std::string>> doubt = CheckCachedModel(entry, folder);
+  LC_RETURN_IF_ERROR(WithDownloadAdvice(name, doubt.status()));
+
+  absl::StatusOr<ModelLocation> location = Resolver(options, LocalFiles()).FromPath(entry.path);
   LC_RETURN_IF_ERROR(WithDownloadAdvice(name, location.status()));
   location->hub = name;
+  if (const std::optional<std::string>& warning = *doubt) location->warnings.push_back(*warning);
   return location;
 }
 

@@ -6,6 +6,7 @@
 
 #include "convert/open/folder.h"
 #include "convert/open/hub.h"
+#include "convert/open/snapshot.h"
 #include "convert/transform/layer_names.h"
 #include "core/status.h"
 #include "loadcombine/convert/open.h"
@@ -13,6 +14,7 @@
 #include "python/native/bindings.h"
 #include "serialize/io/sequential_source.h"
 #include "serialize/model/model_files.h"
+#include "text/tokenizer/import/file_names.h"
 
 namespace loadcombine::python {
 namespace {
@@ -109,8 +111,13 @@ nb::class_<Model> BindOpening(nb::module_& module) {
       .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg(), arg());
   module.def("parse_hub_name", PartsOfHubName).def("stays_in_folder", StaysInFolder);
   module.def("hub_cache_folder", HubCacheFolder);
-  module.attr("USUAL_CHECKPOINT_NAMES") =
-      std::vector<std::string>(kUsualCheckpointNames.begin(), kUsualCheckpointNames.end());
+  module.def("checkpoints_among", CheckpointsAmong).def("has_parameter_name", HasParameterName);
+  module.attr("USUAL_CHECKPOINT_FILES") = UsualCheckpointFiles();
+  module.attr("PARTIAL_SNAPSHOT_PHRASES") =
+      std::vector<std::string>{kPartialSnapshot, kUnlistedSnapshot};
+  module.attr("TOKENIZER_FILE_NAMES") = text::TokenizerFileNames(/*prefers_sentencepiece=*/false);
+  module.attr("TOKENIZER_CONFIG_NAMES") = std::vector<std::string>(
+      text::kTokenizerConfigNames.begin(), text::kTokenizerConfigNames.end());
   return nb::class_<Model>(module, "Model")
       .def_static("from_path", FromPath, arg(), arg(), arg().none())
       .def_static("from_memory", FromMemory, nb::keep_alive<0, 1>())

@@ -63,7 +63,7 @@ SEAMS = {
     "convert/views": "gatherer payloads",
     "convert/formats": "carried_metadata format omissions pickle/pickle shards/shards",
     "convert/transform": "layer_names reindex rename/presets",
-    "convert/open": "archive_tree folder hub vocab_text",
+    "convert/open": "archive_tree folder hub snapshot vocab_text",
     "convert/write": "output_path",
     "text": "bundle characters errors json_value lexicon text_input trie",
     "text/tokenizer": "import/file_names",

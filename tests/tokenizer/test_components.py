@@ -222,7 +222,11 @@ def test_post_processors(processor, few_strings):
         ("decoder", {"type": "CTC"}, 'decoder.type is "CTC", which is not supported'),
         ("normalizer", {"type": "Strip"}, "normalizer.strip_left is missing"),
         ("normalizer", {"type": "Precompiled", "precompiled_charsmap": "AAAA"}, "damaged"),
-        ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": "[a&&b]"}}, "&& inside a class"),
+        (
+            "pre_tokenizer",
+            {"type": "Split", "pattern": {"Regex": "(?i)[a&&b]"}},
+            "&& inside a class",
+        ),
         ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": r"[^\W]"}}, "W inside a class"),
         (
             "pre_tokenizer",

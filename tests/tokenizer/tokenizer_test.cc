@@ -69,7 +69,7 @@ TEST(Tokenizer, ErrorsHaveTheirKinds) {
   ExpectKind(load(R"("decoder")"), ErrorKind::kDamaged, "not a JSON object");
   ExpectKind(load(R"("decoder": {"type": 1})"), ErrorKind::kDamaged, "decoder.type should be");
   ExpectKind(load(R"("decoder": {"type": "CTC"})"), ErrorKind::kUnsupported, "CTC");
-  ExpectKind(load(R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": "[a&&b]"}})"),
+  ExpectKind(load(R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(?i)[a&&b]"}})"),
              ErrorKind::kUnsupported, "&& inside a class");
   ExpectKind(load(R"("added_tokens": [{"id": 0, "content": "b"}])"), ErrorKind::kMismatched,
              "which another token has");

@@ -71,6 +71,38 @@ void SetClipRules(ClipRules rules, Definition& definition) {
                                                   {{"trim_offsets", Json::Bool(false)}}));
 }
 
+// Call it after the config's tokens are added, since those have their ids.
+void SetQwen2Rules(const Config& config, Definition& definition) {
+  constexpr std::string_view kPattern =
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  constexpr const char* kEnd = "<|endoftext|>";
+  SetFromJson(Cat(R"({
+    "model": {"type": "BPE"}, "normalizer": {"type": "NFC"}, "decoder": {"type": "ByteLevel"},
+    "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+      {"type": "Split", "behavior": "Isolated", "invert": false, "pattern": {"Regex": )",
+                  Json(kPattern).text(), R"(}},
+      {"type": "ByteLevel", "use_regex": false, "add_prefix_space": )",
+                  Json::Bool(config.tokenizer["add_prefix_space"].Bool(false)).text(), "}]}}"),
+              definition);
+  if (!definition.IsAdded(kEnd)) definition.Add({kEnd});
+  definition.SetRole("pad", kEnd);
+}
+
+// OPT's config asks GPT-2's class for a start token.
+void AddEnclosingTokens(const Config& config, Definition& definition) {
+  const auto tokens_for = [&](const char* key, const char* role) {
+    const auto token = definition.roles().find(role);
+    return config.tokenizer[key].Bool(false) && token != definition.roles().end()
+               ? std::vector{token->second}
+               : std::vector<std::string>();
+  };
+  const std::vector<std::string> before = tokens_for("add_bos_token", "start");
+  const std::vector<std::string> after = tokens_for("add_eos_token", "end");
+  if (!before.empty() || !after.empty())
+    definition.Set("post_processor", MakeTemplate(before, after, definition, /*pair_type=*/1));
+}
+
 }  // namespace
 
 Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
@@ -80,8 +112,9 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
   const Family by_content = vocab.Find("<|startoftext|>") && vocab.Find("a</w>") ? Family::kClip
                             : vocab.Find("<s>") && vocab.Find("</s>")            ? Family::kRoberta
                                                                                  : Family::kGpt2;
-  const Family family =
-      config.StatedFamily({Family::kGpt2, Family::kRoberta, Family::kClip}).value_or(by_content);
+  const std::optional<Family> stated =
+      config.StatedFamily({Family::kGpt2, Family::kRoberta, Family::kClip, Family::kQwen2});
+  const Family family = stated.value_or(by_content);
   if (!vocab.Find("Ġ"))
     ThrowUnsupported(
         "this vocabulary is not byte-level, so its rules are not known; use a tokenizer.json");
@@ -90,7 +123,7 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
 
   if (family == Family::kClip) {
     SetClipRules(ClipRules::kHub, definition);
-  } else {
+  } else if (family != Family::kQwen2) {
     for (const std::string token : {"<s>", "<pad>", "</s>", "<unk>", "<mask>", "<|endoftext|>"}) {
       if (definition.IdOf(token) && (family == Family::kGpt2) == (token == "<|endoftext|>"))
         definition.Add({.content = token, .normalized = true, .lstrip = token == "<mask>"});
@@ -107,7 +140,17 @@ Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const
     }
   }
   config.AddTokensTo(definition);
+  if (family == Family::kQwen2) SetQwen2Rules(config, definition);
   config.ApplyRoles(definition);
+  if (family == Family::kGpt2 || family == Family::kQwen2) AddEnclosingTokens(config, definition);
+
+  // CLIP's vocabulary shows its family. Many others look alike, and split a text differently.
+  if (!stated && family != Family::kClip) {
+    definition.Warn(
+        Cat("no config.json or tokenizer_config.json beside vocab.json tells its family, so ",
+            family == Family::kGpt2 ? "GPT-2" : "RoBERTa",
+            "'s rules are assumed; use the model's tokenizer.json, or add its config"));
+  }
   WarnAboutMissingMerges(family, definition);
   return definition;
 }

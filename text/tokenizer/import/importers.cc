@@ -29,6 +29,13 @@ constexpr auto kFamilyNames = std::to_array<FamilyName>({
     {"Bart", "bart", Family::kRoberta},
     {"Longformer", "longformer", Family::kRoberta},
     {"CLIP", "clip", Family::kClip},
+    {"Qwen2", "qwen2", Family::kQwen2},
+    {"Qwen2", "qwen2_moe", Family::kQwen2},
+    {"Qwen2", "qwen2_vl", Family::kQwen2},
+    {"Qwen2", "qwen2_5_vl", Family::kQwen2},
+    {"Qwen2", "qwen3", Family::kQwen2},
+    {"Qwen2", "qwen3_moe", Family::kQwen2},
+    {"Qwen2", "qwen3_vl", Family::kQwen2},
     {"Llama", "llama", Family::kLlama},
     {"Llama", "mistral", Family::kLlama},
     {"T5", "t5", Family::kT5},
@@ -154,6 +161,34 @@ Json MakeProcessing(std::string_view type, const std::string& cls, const std::st
     more.emplace_back(key, std::vector<Json>{std::string_view(*token), *id});
   }
   return Json::Object(more);
+}
+
+Json MakeTemplate(const std::vector<std::string>& before, const std::vector<std::string>& after,
+                  const Definition& definition, int pair_type) {
+  std::vector<Json> items;
+  const auto add_text = [&](std::string_view text, int type) {
+    const auto add = [&](const char* kind, std::string_view id) {
+      items.push_back(Json::Object({{kind, Json::Object({{"id", id}, {"type_id", type}})}}));
+    };
+    for (const std::string& token : before) add("SpecialToken", token);
+    add("Sequence", text);
+    for (const std::string& token : after) add("SpecialToken", token);
+    return Json(items);
+  };
+
+  Json::Members special;
+  for (const std::vector<std::string>* names : {&before, &after}) {
+    for (const std::string& token : *names) {
+      const std::optional<std::int32_t> id = definition.IdOf(token);
+      if (!id)
+        ThrowMismatched("the vocabulary has no ", Printable(token), ", which its family needs");
+      special.emplace_back(token, Json::Object({{"ids", std::vector{*id}}}));
+    }
+  }
+  return Json::Object({{"type", std::string_view("TemplateProcessing")},
+                       {"single", add_text("A", 0)},
+                       {"pair", add_text("B", pair_type)},
+                       {"special_tokens", Json::Object(special)}});
 }
 
 void AddSpecialTokens(std::initializer_list<const char*> tokens, Definition& definition) {

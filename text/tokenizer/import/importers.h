@@ -8,7 +8,16 @@
 namespace loadcombine::text {
 
 // The tokenizer classes that can be built without a tokenizer.json.
-enum class Family : std::uint8_t { kBert, kGpt2, kRoberta, kClip, kLlama, kT5, kXlmRoberta };
+enum class Family : std::uint8_t {
+  kBert,
+  kGpt2,
+  kRoberta,
+  kClip,
+  kQwen2,
+  kLlama,
+  kT5,
+  kXlmRoberta
+};
 
 // The files that transformers saves beside a tokenizer. A member is null if its file is absent.
 struct Config {
@@ -38,7 +47,7 @@ Definition FromTokenizerJson(const JsonValue& file, const Config& config, const 
 Definition FromWordPieces(const Vocab& vocab, const Config& config,
                           const TokenizerOptions& options);
 
-// GPT-2's, RoBERTa's or CLIP's pipeline.
+// GPT-2's, RoBERTa's, CLIP's or Qwen2's pipeline. It warns if the family has to be assumed.
 Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
                               const Limits& limits);
 
@@ -101,6 +110,11 @@ class MergeRows {
 // A BertProcessing or RobertaProcessing with these two tokens.
 Json MakeProcessing(std::string_view type, const std::string& cls, const std::string& sep,
                     const Definition& definition, Json::Members more = {});
+
+// A TemplateProcessing that puts each text between `before` and `after`. The second text of a pair
+// gets the type id `pair_type`.
+Json MakeTemplate(const std::vector<std::string>& before, const std::vector<std::string>& after,
+                  const Definition& definition, int pair_type = 0);
 
 // Makes special tokens of those that are in the vocabulary and have not been added yet.
 void AddSpecialTokens(std::initializer_list<const char*> tokens, Definition& definition);

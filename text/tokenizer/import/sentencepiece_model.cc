@@ -18,33 +18,6 @@ std::vector<Vocab::Token> TokensOf(const SentencePieceFile& file, bool is_xlm_ro
   return EnumerateTokens(pieces);
 }
 
-// A TemplateProcessing that puts each text between `before` and `after`.
-Json MakeTemplate(const Names& before, const Names& after, const Definition& definition) {
-  Json::Members special;
-  std::vector<Json> items;
-  const auto add = [&](const char* kind, std::string_view id) {
-    items.push_back(Json::Object({{kind, Json::Object({{"id", id}, {"type_id", 0}})}}));
-  };
-  const auto add_text = [&](std::string_view text) {
-    for (const std::string& token : before) add("SpecialToken", token);
-    add("Sequence", text);
-    for (const std::string& token : after) add("SpecialToken", token);
-    return Json(items);
-  };
-
-  for (const Names* names : {&before, &after}) {
-    for (const std::string& token : *names) {
-      const std::optional<std::int32_t> id = definition.IdOf(token);
-      if (!id) ThrowMismatched("the vocabulary has no ", token, ", which its family needs");
-      special.emplace_back(token, Json::Object({{"ids", std::vector{*id}}}));
-    }
-  }
-  return Json::Object({{"type", std::string_view("TemplateProcessing")},
-                       {"single", add_text("A")},
-                       {"pair", add_text("B")},
-                       {"special_tokens", Json::Object(special)}});
-}
-
 void AddFamilyRules(Family family, const Config& config, Definition& definition) {
   if (family != Family::kLlama) AddSpecialTokens({"<unk>", "<s>", "</s>", "<pad>"}, definition);
   if (family == Family::kXlmRoberta) {

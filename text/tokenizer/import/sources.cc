@@ -1,9 +1,11 @@
 #include "text/tokenizer/import/sources.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
 
 #include "convert/archive/gzip_source.h"
-#include "convert/open/hub.h"
+#include "convert/open/snapshot.h"
 #include "convert/open/vocab_text.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/file_tree.h"
@@ -42,8 +44,8 @@ class SiblingFiles {
       return Read(name, [](const std::string& text) { return JsonValue::Parse(text, "this"); })
           .value_or(JsonValue());
     };
-    return {json("tokenizer_config.json"), json("special_tokens_map.json"),
-            json("added_tokens.json"), json("config.json")};
+    const auto [tokenizer, special_tokens, added_tokens, model] = kTokenizerConfigNames;
+    return {json(tokenizer), json(special_tokens), json(added_tokens), json(model)};
   }
 
  private:
@@ -83,6 +85,25 @@ Definition FromVocabLines(std::string_view text, const SiblingFiles& siblings,
   return FromWordPieces(vocab, siblings.ReadConfig(), options);
 }
 
+// Each line of tiktoken's files has a token in base64 and its rank, which counts up.
+bool StartsLikeTiktoken(std::string_view head) {
+  constexpr std::size_t kLinesExamined = 4;
+  const std::vector<std::string_view> lines = LinesOf(head);
+  if (lines.size() < kLinesExamined) return false;
+  std::int64_t previous = -1;
+  for (const std::string_view line : std::span(lines).first(kLinesExamined)) {
+    const std::size_t space = line.find(' ');
+    std::string token;
+    std::int32_t rank = 0;
+    if (space == line.npos || space % 4 != 0 ||
+        !absl::Base64Unescape(Cat(line.substr(0, space)), &token) ||
+        !absl::SimpleAtoi(Cat(line.substr(space)), &rank) || rank <= previous)
+      return false;
+    previous = rank;
+  }
+  return true;
+}
+
 // Recognises a tokenizer file by its content, and imports it. Returns nullopt for any other file,
 // which may be a model. With a `path`, the files beside it are read too.
 std::optional<Imported> FromTokenizerFile(const std::shared_ptr<ByteSource>& file,
@@ -107,32 +128,92 @@ std::optional<Imported> FromTokenizerFile(const std::shared_ptr<ByteSource>& fil
       return FromSentencePiece(text, siblings.ReadConfig(), request.is_for_llama, limits);
     if (suffix == ".json" || IsJsonObject(head)) return FromJsonText(text, siblings, request);
     if (is_merges) return FromMergesText(text, siblings, limits);
+    if (StartsLikeTiktoken(head)) {
+      ThrowUnsupported(
+          "this is a tiktoken file, which holds neither the pattern that splits a text nor the "
+          "special tokens; use the model's tokenizer.json");
+    }
     return FromVocabLines(text, siblings, request.options);
   };
   return Imported{file->name(), WithContext(file->name(), import)};
 }
 
 Imported FromFolder(const fs::path& folder, const ImportRequest& request) {
-  std::vector<const char*> names = {"tokenizer.json", "vocab.txt", "vocab.json"};
-  names.insert(request.is_for_llama ? names.begin() : names.end(), kSentencePieceFileNames.begin(),
-               kSentencePieceFileNames.end());
-  names.push_back("bpe_simple_vocab_16e6.txt.gz");
-  for (const char* name : names) {
+  for (const std::string& name : TokenizerFileNames(request.is_for_llama)) {
     if (PathExists(folder / name)) return Import(folder / name, request);
   }
 
   const absl::StatusOr<Model> model = OpenModel(folder, {.limits = request.options.limits});
   if (absl::IsResourceExhausted(model.status()) || model.ok())
     return Import(OrThrow(model), request);
+
+  // Such a file is refused by its content, which says more than the message below.
+  const absl::StatusOr<std::vector<std::string>> names = LocalFiles().List(folder);
+  OrThrow(Annotate(Printable(folder.native()), names.status()));
+  for (const std::string& name : *names) {
+    if (name == "tiktoken.model" || name.ends_with(".tiktoken"))
+      return Import(folder / name, request);
+  }
   Throw(Missing(Printable(folder.native()),
                 ": this folder has no tokenizer.json, vocab.txt, vocab.json, tokenizer.model or "
                 "other tokenizer file"));
 }
 
-Imported FromHubCache(const HubName& name, const ImportRequest& request) {
-  const fs::path path = OrThrow(FindInHubCache(name));
+// The files that a snapshot lacks, and that would be read instead of its tokenizer file or with it.
+struct UnfetchedFiles {
+  std::string read;  // Empty if no tokenizer file is cached.
+  std::vector<std::string> preferred;
+  std::vector<std::string> configs;
+};
+
+UnfetchedFiles FindUnfetched(const HubCacheEntry& entry, const SnapshotFolder& folder,
+                             const ImportRequest& request) {
+  std::vector<std::string> names = TokenizerFileNames(request.is_for_llama);
+  UnfetchedFiles files;
+  if (entry.is_folder) {
+    const auto cached = std::ranges::find_if(
+        names, [&](const std::string& name) { return PathExists(entry.path / name); });
+    if (cached == names.end()) return files;
+    files = {*cached, OrThrow(folder.Unfetched({names.begin(), cached})), {}};
+  } else {
+    files.read = entry.path.filename();
+    if (files.read != "merges.txt" && std::ranges::count(names, files.read) == 0) return files;
+  }
+
+  // Beside a tokenizer.json, only the first two have any effect, and newer repositories lack the
+  // second.
+  std::size_t configs = kTokenizerConfigNames.size();
+  if (files.read == "tokenizer.json") configs = folder.listing() ? 2 : 1;
+  files.configs = OrThrow(
+      folder.Unfetched({kTokenizerConfigNames.begin(), kTokenizerConfigNames.begin() + configs}));
+  return files;
+}
+
+Imported FromSnapshot(const HubCacheEntry& entry, const ImportRequest& request) {
+  const SnapshotFolder folder = OrThrow(SnapshotFolder::Of(entry));
+  auto [read, unfetched, configs] = FindUnfetched(entry, folder, request);
+  const bool lacks_preferred = !unfetched.empty();
+  unfetched.insert(unfetched.end(), configs.begin(), configs.end());
+  if (lacks_preferred && request.is_for_llama && !read.ends_with(".model"))
+    Throw(Missing(folder.DescribeUnfetched(unfetched)));
+
   try {
-    return Import(path, request);
+    Imported imported = Import(entry.path, request);
+    if (!unfetched.empty()) {
+      imported.definition.Warn(Cat(folder.DescribeUnfetched(unfetched), ", so ", Printable(read),
+                                   " is read; ", DownloadAdvice(entry.name)));
+    }
+    return imported;
+  } catch (const StatusError& error) {
+    if (!lacks_preferred || ErrorKindOf(error.status()) != ErrorKind::kUnsupported) throw;
+    Throw(Missing(error.status().message(), "; ", folder.DescribeUnfetched(unfetched)));
+  }
+}
+
+Imported FromHubCache(const HubName& name, const ImportRequest& request) {
+  const HubCacheEntry entry = OrThrow(FindInHubCache(name));
+  try {
+    return FromSnapshot(entry, request);
   } catch (const StatusError& error) {
     Throw(WithDownloadAdvice(name, error.status()));
   }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "text/characters.h"
+#include "text/tokenizer/steps/oniguruma.h"
 
 namespace loadcombine::text {
 namespace {
@@ -18,76 +19,6 @@ std::string Pcre2Message(int code) {
   return reinterpret_cast<const char*>(message.data());
 }
 
-// Oniguruma's \s lacks U+180E. Its \w includes marks and circled letters and, outside a character
-// class only, the non-digit numbers of Latin-1.
-constexpr std::string_view kSpaceMembers = R"(\t-\r\x85\p{Z})";
-constexpr std::string_view kWordMembers =
-    R"(\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{24B6}-\x{24E9})"
-    R"(\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189})";
-constexpr std::string_view kLatin1Numbers = R"(\xB2\xB3\xB9\xBC-\xBE)";
-
-// Expands \s, \S, \w, \W, \b or \B outside a character class.
-std::string ExpandShorthand(char kind) {
-  if (kind == 's' || kind == 'S') return Cat(kind == 's' ? "[" : "[^", kSpaceMembers, "]");
-  std::string word = Cat(kind == 'W' ? "[^" : "[", kWordMembers, kLatin1Numbers, "]");
-  if (kind == 'b') return Cat("(?(?<=", word, ")(?!", word, ")|(?=", word, "))");
-  if (kind == 'B') return Cat("(?(?<=", word, ")(?=", word, ")|(?!", word, "))");
-  return word;
-}
-
-[[noreturn]] void RejectSyntax(const JsonValue& regex, std::string_view what) {
-  regex.RejectUnsupported("uses ", what, ", which is not supported");
-}
-
-// Translates the escape that `rest` starts with, and returns its length.
-std::size_t TranslateEscape(const JsonValue& regex, std::string_view rest, bool in_class,
-                            std::string& to) {
-  const char kind = rest[1];
-  const auto is_any_of = [kind](std::string_view kinds) { return kinds.find(kind) != kinds.npos; };
-  if (is_any_of("hHvVKQ")) RejectSyntax(regex, rest.substr(0, 2));
-  if (in_class && kind == 'W') RejectSyntax(regex, "\\W inside a class");
-
-  std::size_t bytes = 2;
-  if (!in_class && is_any_of("sSwWbB")) {
-    to += ExpandShorthand(kind);
-  } else if (is_any_of("sw")) {
-    to += kind == 's' ? kSpaceMembers : kWordMembers;
-  } else if (kind == 'u' && rest.size() >= 6) {
-    to += Cat("\\x{", rest.substr(2, 4), "}");
-    bytes = 6;
-  } else {
-    if (rest.substr(2).starts_with('{') && is_any_of("pPx"))
-      bytes = std::min(rest.find('}'), rest.size() - 1) + 1;
-    to += rest.substr(0, bytes);
-  }
-  return bytes;
-}
-
-// Patterns are written for Oniguruma. This flattens its nested character classes, and rejects other
-// syntax that PCRE2 would read differently.
-std::string TranslateToPcre2(const JsonValue& regex) {
-  const std::string_view from = regex.String();
-  std::string to;
-  int depth = 0;
-  for (std::size_t i = 0; i < from.size(); ++i) {
-    const std::string_view rest = from.substr(i), two = rest.substr(0, 2);
-    if (rest[0] == '\\' && rest.size() > 1) {
-      i += TranslateEscape(regex, rest, depth > 0, to) - 1;
-    } else if (depth > 0 && (two == "&&" || two == "[^" || two == "[:")) {
-      RejectSyntax(regex, Cat(two, " inside a class"));
-    } else if (depth == 0 && (two == "}+" || two == "{," || rest.starts_with("(?m"))) {
-      RejectSyntax(regex, rest[0] == '(' ? "(?m" : two);
-    } else if (rest[0] == '[') {
-      if (depth++ == 0) to += '[';
-    } else if (rest[0] == ']' && depth > 0) {
-      if (--depth == 0) to += ']';
-    } else {
-      to += rest[0];
-    }
-  }
-  return to;
-}
-
 // PCRE2 may not know the letters, numbers and marks added after Unicode 14. Returns `text` with
 // each replaced by an older one of the same class and UTF-8 length, or "" if it has none.
 std::string WithOlderCharacters(std::string_view text, bool has_latest_unicode) {
@@ -96,8 +27,11 @@ std::string WithOlderCharacters(std::string_view text, bool has_latest_unicode) 
   for (std::size_t at = 0; (at = properties.Find(text, at, kAfterUnicode14)) < text.size();) {
     const Character c = CharacterAt(text, at);
     const std::uint32_t bits = properties(c.point);
+    const bool is_han = c.point >= 0x20000;  // Planes 2 and 3 hold no other letters.
+    const std::u32string_view letters =
+        is_han ? U"\u05D0\u4E00\U00020000" : U"\u05D0\uA000\U00010000";
     const std::u32string_view substitutes =
-        (bits & (has_latest_unicode ? kLatestLetter : kLetter)) != 0   ? U"\u05D0\u4E00\U00020000"
+        (bits & (has_latest_unicode ? kLatestLetter : kLetter)) != 0   ? letters
         : (bits & (has_latest_unicode ? kLatestNumber : kNumber)) != 0 ? U"\u0660\u0966\U000104A0"
         : (bits & kWordCharacter) != 0                                 ? U"\u0300\u20D0\U0001D167"
                                                                        : U"";

@@ -1,0 +1,159 @@
+#include "convert/open/snapshot.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "convert/json/json_reader.h"
+#include "convert/open/folder.h"
+#include "loadcombine/vocab/unicode.h"
+#include "serialize/io/memory_source.h"
+#include "serialize/model/model_files.h"
+
+namespace loadcombine {
+namespace {
+
+namespace fs = std::filesystem;
+using FileNames = std::vector<std::string>;
+
+// The files directly in `inside`. Like huggingface_hub, it ignores a listing that is malformed or
+// of another version.
+absl::StatusOr<std::optional<FileNames>> ReadListing(const fs::path& file, const fs::path& inside) {
+  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(file));
+  if (kind != FileTree::Kind::kFile) return std::nullopt;
+  const absl::StatusOr<std::shared_ptr<ByteSource>> source = OpenFile(file);
+  if (absl::IsResourceExhausted(source.status())) return source.status();
+  if (!source.ok()) return std::nullopt;  // In a shared cache, only its owner may read it.
+  LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(*source, Limits()));
+
+  simdjson::dom::parser parser;
+  const absl::StatusOr<simdjson::dom::object> tree = ParseJsonObject(parser, text, "the listing");
+  if (absl::IsResourceExhausted(tree.status())) return tree.status();
+  std::int64_t version = 0;
+  simdjson::dom::object files;
+  if (!tree.ok() || (*tree)["format_version"].get(version) != simdjson::SUCCESS || version != 1 ||
+      (*tree)["files"].get(files) != simdjson::SUCCESS)
+    return std::nullopt;
+
+  const std::string prefix = inside / "";
+  FileNames names;
+  for (const auto [path, details] : files) {
+    if (path.starts_with(prefix) && path.find('/', prefix.size()) == path.npos)
+      names.emplace_back(path.substr(prefix.size()));
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+// The files that would be read instead of `chosen`, or that it would have to be chosen among.
+FileNames RivalsOf(const std::string& chosen, const SnapshotFolder& folder) {
+  if (const auto& listing = folder.listing()) {
+    FileNames rivals = CheckpointsAmong(*listing);
+    if (std::ranges::none_of(rivals, IsUsualCheckpoint))
+      std::ranges::copy_if(*listing, std::back_inserter(rivals), HasParameterName);
+    return rivals;
+  }
+  FileNames usual = UsualCheckpointFiles();
+  usual.erase(std::ranges::find(usual, chosen), usual.end());
+  return usual;
+}
+
+// Without its program, an exported Paddle model has no names.
+absl::StatusOr<FileNames> UnfetchedProgramsOf(const fs::path& parameters,
+                                              const SnapshotFolder& folder) {
+  LC_ASSIGN_OR_RETURN(const auto cached, ProgramsNamedLike(parameters, LocalFiles(), Limits()));
+  if (!cached.empty()) return FileNames();
+  if (parameters.extension() != ".pdiparams") return folder.Unfetched({"__model__"});
+  const std::string stem = parameters.stem();
+  return folder.Unfetched({stem + ".json", stem + ".pdmodel"});
+}
+
+absl::StatusOr<FileNames> UnfetchedBesideExport(const fs::path& parameters,
+                                                const SnapshotFolder& folder) {
+  LC_ASSIGN_OR_RETURN(FileNames names, UnfetchedProgramsOf(parameters, folder));
+  for (const std::string& name : folder.listing().value_or(FileNames{"inference.pdiparams"})) {
+    if (HasParameterName(name)) names.push_back(name);
+  }
+  return folder.Unfetched(names);
+}
+
+}  // namespace
+
+absl::StatusOr<SnapshotFolder> SnapshotFolder::Of(const HubCacheEntry& entry) {
+  const fs::path named = entry.name.file;
+  const fs::path inside = entry.is_folder ? named : named.parent_path();
+  SnapshotFolder folder;
+  folder.cached_ = entry.is_folder ? entry.path : entry.path.parent_path();
+  folder.absent_ = entry.repository / ".no_exist" / entry.commit / inside;
+  LC_ASSIGN_OR_RETURN(folder.listing_,
+                      ReadListing(entry.repository / "trees" / (entry.commit + ".json"), inside));
+  return folder;
+}
+
+absl::StatusOr<FileNames> SnapshotFolder::Unfetched(const FileNames& names) const {
+  FileNames unfetched;
+  for (const std::string& name : names) {
+    if (listing_ && !std::binary_search(listing_->begin(), listing_->end(), name)) continue;
+    LC_ASSIGN_OR_RETURN(FileTree::Kind kind, LocalFiles().KindOf(cached_ / name));
+    if (kind == FileTree::Kind::kAbsent && !listing_) {
+      LC_ASSIGN_OR_RETURN(kind, LocalFiles().KindOf(absent_ / name));
+    }
+    if (kind == FileTree::Kind::kAbsent) unfetched.push_back(name);
+  }
+  return unfetched;
+}
+
+std::string SnapshotFolder::DescribeUnfetched(const FileNames& names) const {
+  constexpr std::ptrdiff_t kMaxNamed = 3;
+  const std::ptrdiff_t named = std::min(std::ssize(names), kMaxNamed);
+  return Cat(Printable(cached_.native()), ": ", listing_ ? kPartialSnapshot : kUnlistedSnapshot,
+             ", and lacks ", ListOf({names.begin(), names.begin() + named}),
+             named < std::ssize(names) ? Cat(" and ", std::ssize(names) - named, " more") : "");
+}
+
+absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry& entry,
+                                                            const SnapshotFolder& folder) {
+  const auto warn = [&](const FileNames& unfetched,
+                        const std::string& read) -> std::optional<std::string> {
+    if (unfetched.empty()) return std::nullopt;
+    return Cat(folder.DescribeUnfetched(unfetched), ", so ", Printable(read), " is read; ",
+               DownloadAdvice(entry.name));
+  };
+  if (!entry.is_folder) {
+    if (!HasParameterName(entry.path)) return std::nullopt;
+    LC_ASSIGN_OR_RETURN(const FileNames programs, UnfetchedProgramsOf(entry.path, folder));
+    return warn(programs, entry.path.filename());
+  }
+
+  absl::StatusOr<FileNames> cached = LocalFiles().List(entry.path);
+  LC_RETURN_IF_ERROR(Annotate(Printable(entry.path.native()), cached.status()));
+  std::sort(cached->begin(), cached->end());
+  if (const auto name = std::ranges::find_if(*cached, HasParameterName); name != cached->end()) {
+    LC_ASSIGN_OR_RETURN(const FileNames others, UnfetchedBesideExport(entry.path / *name, folder));
+    return warn(others, *name);
+  }
+
+  // With no checkpoint, it is a Paddle model with a file for each variable, or an error anyway.
+  const FileNames found = CheckpointsAmong(*cached);
+  if (found.empty()) return std::nullopt;
+  const std::string& chosen = found[0];
+  const FileNames rivals = RivalsOf(chosen, folder);
+  LC_ASSIGN_OR_RETURN(const FileNames unfetched, folder.Unfetched(rivals));
+  if (unfetched.empty()) {
+    // What the cached folder shows is warned of as in any folder.
+    const std::string others = ListPassedOver(folder.listing().value_or(FileNames()), chosen);
+    if (others.empty() || others == ListPassedOver(*cached, chosen)) return std::nullopt;
+    return Cat(Printable((entry.path / chosen).native()),
+               " is read as the only checkpoint in its folder, though the repository also has ",
+               others, "; name the file if it is the one you want");
+  }
+
+  // A file that may well be the model is read with a warning, since the hub may be out of reach.
+  const bool is_same = rivals.size() == 1 && AreSameWeights(chosen, rivals[0]);
+  const bool is_ruled_out = folder.listing() && std::ranges::count(rivals, chosen) == 0;
+  if (found.size() == 1 && (is_same || (!is_ruled_out && !IsVariantOrComponent(chosen))))
+    return warn(unfetched, chosen);
+  return Missing(folder.DescribeUnfetched(unfetched), "; name ", Printable(chosen),
+                 " after a colon if that is the file you want");
+}
+
+}  // namespace loadcombine

@@ -1,0 +1,44 @@
+// A snapshot in the Hugging Face cache holds only the files that someone has fetched. This tells a
+// file that the repository lacks from one that was not fetched, by what huggingface_hub records:
+// the repository's listing in trees/COMMIT.json, and an empty file in .no_exist/COMMIT for each
+// file that the hub did not have.
+#pragma once
+
+#include <vector>
+
+#include "convert/open/hub.h"
+
+namespace loadcombine {
+
+// In every message about files that were not fetched. Python downloads them when it sees this.
+inline constexpr const char* kPartialSnapshot = "the cache holds only part of this repository";
+inline constexpr const char* kUnlistedSnapshot = "the cache may hold only part of this repository";
+
+// The folder that a hub name stands for, or that holds the file which it stands for.
+class SnapshotFolder {
+ public:
+  static absl::StatusOr<SnapshotFolder> Of(const HubCacheEntry& entry);
+
+  // The names of the folder's files in the repository, sorted. Nothing if they are not recorded.
+  const std::optional<std::vector<std::string>>& listing() const { return listing_; }
+
+  // Those of `names` that are not in the cache, and that the repository has or may have.
+  absl::StatusOr<std::vector<std::string>> Unfetched(const std::vector<std::string>& names) const;
+
+  // For a warning or an error. It has one of the two phrases above.
+  std::string DescribeUnfetched(const std::vector<std::string>& names) const;
+
+ private:
+  SnapshotFolder() = default;
+
+  std::filesystem::path cached_;
+  std::filesystem::path absent_;  // Its twin in .no_exist.
+  std::optional<std::vector<std::string>> listing_;
+};
+
+// Whether the cached files are those that the whole repository would be read from. Returns a
+// warning if that is in doubt, and fails with ErrorKind::kMissing if the model is not among them.
+absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry& entry,
+                                                            const SnapshotFolder& folder);
+
+}  // namespace loadcombine
