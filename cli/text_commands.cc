@@ -149,7 +149,11 @@ absl::StatusOr<Outcome> RunWithTokenizer(const Tokenizer& tokenizer, const Argum
   const TextArguments& text = arguments.text;
   if (text.save) {
     LC_ASSIGN_OR_RETURN(Attachment packed, tokenizer.Pack());
-    LC_RETURN_IF_ERROR(SaveAttachment(std::move(packed), *text.save));
+    const auto warn = [](const std::string& warning) {
+      Warn(warning);
+      return absl::OkStatus();
+    };
+    LC_RETURN_IF_ERROR(SaveAttachment(std::move(packed), *text.save, warn));
   }
   if (text.info) return Outcome{Summary(tokenizer, arguments.json, more)};
   if (!text.save || !text.texts.empty())

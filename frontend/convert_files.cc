@@ -1,6 +1,7 @@
 #include "frontend/convert_files.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "loadcombine/tokenizer/tokenizer.h"
 #include "loadcombine/vocab/unicode.h"
 #include "text/tagger/export/pack_check.h"
+#include "text/tokenizer/import/file_names.h"
 
 namespace loadcombine::frontend {
 namespace {
@@ -33,17 +35,30 @@ absl::Status WarnAboutEach(const ConvertRequest& request,
   return absl::OkStatus();
 }
 
-// The output must not replace the file that the tokenizer is read from, unless that is the input.
+// Whether `path` is the tokenizer's file, or one that would be read from its folder.
+bool IsTokenizerFile(const fs::path& path, const fs::path& tokenizer) {
+  const auto is_at = [&](const char* name) { return IsSameFile(tokenizer / name, path); };
+  return IsSameFile(tokenizer, path) || std::ranges::any_of(text::kSentencePieceFileNames, is_at) ||
+         std::ranges::any_of(std::array{"vocab.txt", "merges.txt"}, is_at);
+}
+
+// Convert guards the files that it or the model reads. These are read before it is called, and a
+// tokenizer may come from the very model that is rewritten.
 absl::StatusOr<OutputPath> OutputOf(const ConvertRequest& request) {
-  absl::StatusOr<OutputPath> resolved =
-      ResolveOutput(request.in.empty() ? "-" : request.in, request.out);
-  const OutputPath output = resolved.value_or(OutputPath{request.out});
-  if (!request.tokenizer || output.is_the_input || !IsSameFile(*request.tokenizer, output.path))
-    return resolved;
+  LC_ASSIGN_OR_RETURN(OutputPath output,
+                      ResolveOutput(request.in.empty() ? "-" : request.in, request.out));
+  if (!request.tokenizer || output.is_the_input ||
+      !IsTokenizerFile(output.path, *request.tokenizer))
+    return output;
   absl::Status conflict = InvalidArgument(
       Printable(output.path.native()), ": the tokenizer is read from this; write to another file");
   conflict.SetPayload(kConflictPayload, {});
   return conflict;
+}
+
+bool ReplacesVocabFile(const ConvertRequest& request, const OutputPath& output) {
+  const auto is_output = [&](const auto& vocab) { return IsSameFile(vocab.second, output.path); };
+  return !output.is_stream && std::ranges::any_of(request.vocab_files, is_output);
 }
 
 absl::StatusOr<Attachment> PackTokenizer(const ConvertRequest& request) {
@@ -59,16 +74,18 @@ absl::StatusOr<Attachment> PackTokenizer(const ConvertRequest& request) {
 absl::StatusOr<ConvertResult> WriteModel(const ConvertRequest& request, Model model,
                                          OutputPath output, ConvertOptions options) {
   options.must_fit_program = output.is_the_input;
+  options.must_match_format = true;
+  options.warn = request.warn;
   if (request.tokenizer || request.pack_tokenizer) {
     LC_ASSIGN_OR_RETURN(options.attachments.emplace_back(), PackTokenizer(request));
   }
 
   absl::StatusOr<Converted> converted = Convert(model, output.path, options);
   LC_RETURN_IF_ERROR(WithProgramAdvice(model, converted.status(), request.option_names));
-  if (converted->overflows > 0)
-    converted->warnings.push_back(
-        Cat(request.option_names.keep_dtype, " leaves a tensor as it is"));
-  LC_RETURN_IF_ERROR(WarnAboutEach(request, converted->warnings));
+  if (converted->overflows > 0) {
+    // The file is written, so this hint cannot stop anything, unlike the warnings that it follows.
+    request.warn(Cat(request.option_names.keep_dtype, " leaves a tensor as it is")).IgnoreError();
+  }
   return ConvertResult{std::move(model), std::move(output), *std::move(converted)};
 }
 
@@ -109,6 +126,10 @@ absl::StatusOr<ConvertResult> ConvertFiles(const ConvertRequest& request) {
       Model model, OpenInput(request.in, OpeningOf(request, !writes_combined), request.open_model));
   LC_RETURN_IF_ERROR(WarnAboutEach(request, model.warnings));
   LC_ASSIGN_OR_RETURN(OutputPath output, OutputOf(request));
+  if (ReplacesVocabFile(request, output)) {
+    return InvalidArgument(Printable(output.path.native()),
+                           ": a vocabulary is read from this; write to another file");
+  }
 
   ConvertOptions options = request.options;
   for (const auto& [name, file] : request.vocab_files) {
@@ -128,11 +149,10 @@ absl::StatusOr<ConvertResult> ExportTaggerFiles(const ConvertRequest& request) {
   LC_ASSIGN_OR_RETURN(OutputPath output, OutputOf(request));
 
   const auto is_output = [&](const fs::path& input) { return IsSameFile(input, output.path); };
-  if (is_output(request.in) || (tagger.navec && is_output(*tagger.navec)) ||
-      std::ranges::any_of(tagger.vocabs,
-                          [&](const auto& vocab) { return is_output(vocab.second); })) {
+  if (output.is_the_input || is_output(request.in) || (tagger.navec && is_output(*tagger.navec)) ||
+      ReplacesVocabFile(request, output)) {
     return InvalidArgument(Printable(output.path.native()),
-                           ": the export reads this; write to another file");
+                           ": the export reads this, and it would be lost; write to another file");
   }
   return WriteModel(request, std::move(model), std::move(output), request.options);
 }

@@ -26,7 +26,7 @@ struct ConvertRequest {
   std::filesystem::path out;
   OpenOptions opening;              // Its `layer_names` is ignored.
   std::optional<bool> layer_names;  // By default true, unless `out` is a combined file.
-  ConvertOptions options;           // Its `must_fit_program` is ignored.
+  ConvertOptions options;           // Its `warn` and its `must_` fields are ignored.
   std::map<std::string, std::filesystem::path> vocab_files;
   std::optional<std::filesystem::path> tokenizer;
   TaggerExportOptions tagger;  // Its `vocabs` and `opening` are taken from the fields above.
@@ -37,7 +37,7 @@ struct ConvertRequest {
   std::function<absl::StatusOr<Attachment>()> pack_tokenizer;
 
   // Required. Gets each warning as it arises, and ends the conversion by returning a failure.
-  std::function<absl::Status(const std::string&)> warn;
+  WarningHandler warn;
   OptionNames option_names;
 };
 

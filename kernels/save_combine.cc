@@ -4,6 +4,7 @@
 #include "core/status.h"
 #include "loadcombine/serialize/save.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/save/write_values.h"
 
 namespace loadcombine::internal {
 namespace {
@@ -34,7 +35,7 @@ absl::Status SaveCombine(const Device& device, ListView<Input> x, const std::str
     const SaveOptions options{.device = device,
                               .fp16 = save_as_fp16 ? Fp16::kLikePaddle : Fp16::kOff,
                               .overwrite = overwrite};
-    if (!save_to_memory) return Save(values, file_path, options);
+    if (!save_to_memory) return WriteValues(values, file_path, options);
 
     if (!overwrite) LC_RETURN_IF_ERROR(Annotate(Printable(file_path), RequireAbsent(file_path)));
     auto* raw = dynamic_cast<RawTensor*>(out);

@@ -62,8 +62,11 @@ absl::Status NameByPosition(std::vector<Record>& records, const std::vector<Reco
   return absl::OkStatus();
 }
 
-absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables, LayerNames layers,
-                     const std::string& program, std::vector<std::string>& warnings) {
+// Returns the keys of the records that are left out.
+absl::StatusOr<std::vector<std::string>> Arrange(RecordList& index,
+                                                 const std::vector<RecordSpec>& variables,
+                                                 LayerNames layers, const std::string& program,
+                                                 std::vector<std::string>& warnings) {
   LC_RETURN_IF_ERROR(NameByPosition(index.records, variables, program));
   if (layers.empty() && !index.variables.empty()) {
     for (const auto& [layer, variable] : index.variables) layers.emplace(variable, layer);
@@ -96,16 +99,11 @@ absl::Status Arrange(RecordList& index, const std::vector<RecordSpec>& variables
     unused.erase(found->first);
   }
 
-  if (!unused.empty()) {
-    std::vector<std::string> names;
-    names.reserve(unused.size());
-    for (const auto& [name, record] : unused) names.push_back(name);
-    warnings.push_back(Cat("left out ", Counted(unused.size(), "tensor"), " that ", program,
-                           " does not use: ", ListOfNames(names)));
-  }
+  std::vector<std::string> left_out;
+  for (const auto& [key, record] : unused) left_out.push_back(key);
   index.records = std::move(arranged);
   index.variables.clear();
-  return absl::OkStatus();
+  return left_out;
 }
 
 }  // namespace
@@ -154,13 +152,29 @@ absl::StatusOr<Model> FitToProgram(Model model, const std::vector<RecordSpec>& v
                                    const std::filesystem::path& program) {
   LC_ASSIGN_OR_RETURN(LayerNames layers, ReadLayerNames(program, LocalFiles(), model.limits));
   std::vector<std::string> warnings = model.warnings;
-  LC_ASSIGN_OR_RETURN(Model fitted, Reindexed(std::move(model), [&](RecordList& index) {
-                        return Arrange(index, variables, std::move(layers),
-                                       Printable(program.native()), warnings);
-                      }));
+  const std::string name = Printable(program.native());
+  const auto edit = [&](RecordList& index) -> absl::Status {
+    LC_ASSIGN_OR_RETURN(const std::vector<std::string> unused,
+                        Arrange(index, variables, std::move(layers), name, warnings));
+    if (!unused.empty()) {
+      warnings.push_back(Cat("left out ", Counted(unused.size(), "tensor"), " that ", name,
+                             " does not use: ", ListOfNames(unused)));
+    }
+    return absl::OkStatus();
+  };
+  LC_ASSIGN_OR_RETURN(Model fitted, Reindexed(std::move(model), edit));
   fitted.program = program;
   fitted.warnings = std::move(warnings);
   return fitted;
+}
+
+absl::StatusOr<std::vector<std::string>> ArrangeRecords(RecordList& index,
+                                                        const std::vector<RecordSpec>& variables,
+                                                        const std::filesystem::path& program,
+                                                        const Limits& limits) {
+  LC_ASSIGN_OR_RETURN(LayerNames layers, ReadLayerNames(program, LocalFiles(), limits));
+  std::vector<std::string> ignored;  // They are about checkpoints' own tables and layouts.
+  return Arrange(index, variables, std::move(layers), Printable(program.native()), ignored);
 }
 
 absl::StatusOr<Model> WithProgram(Model model, std::vector<RecordSpec> variables,

@@ -2,7 +2,7 @@
 // variables, such as "linear_0.w_0".
 #pragma once
 
-#include "loadcombine/serialize/model.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 
@@ -21,8 +21,15 @@ absl::StatusOr<Model> WithLayerNames(Model model, const FileTree& files);
 absl::StatusOr<Model> FitToProgram(Model model, const std::vector<RecordSpec>& variables,
                                    const std::filesystem::path& program);
 
-// The same for a checkpoint. Paddle's own parameter file is checked against `variables` as it is
-// read.
+// The step of FitToProgram that edits the records, which keep their numbers. Returns the keys of
+// those that it left out. Errors name only the program.
+absl::StatusOr<std::vector<std::string>> ArrangeRecords(RecordList& index,
+                                                        const std::vector<RecordSpec>& variables,
+                                                        const std::filesystem::path& program,
+                                                        const Limits& limits);
+
+// FitToProgram for a checkpoint. Paddle's own parameter file is checked against `variables` as it
+// is read.
 absl::StatusOr<Model> WithProgram(Model model, std::vector<RecordSpec> variables,
                                   const std::filesystem::path& program);
 

@@ -52,10 +52,11 @@ absl::StatusOr<Model> WithAttachments(Model model, std::span<const Attachment> a
   });
 }
 
-absl::Status SaveAttachment(Attachment attachment, const fs::path& path) {
+absl::Status SaveAttachment(Attachment attachment, const fs::path& path,
+                            const WarningHandler& warn) {
   return WithoutExceptions([&] {
     LC_RETURN_IF_ERROR(CheckHoldsOnly(attachment.prefix, path));
-    ConvertOptions options;
+    ConvertOptions options{.warn = warn};
     options.attachments.push_back(std::move(attachment));
     return Convert(WithRecords({}), path, options).status();
   });
@@ -65,7 +66,7 @@ absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment) {
   return WithoutExceptions([&]() -> absl::StatusOr<std::string> {
     const Model model = WithRecords({{}, attachment.records});
     StringSink sink;
-    LC_RETURN_IF_ERROR(RewriteInto(sink, model, "<memory>", {}).status());
+    LC_RETURN_IF_ERROR(RewriteInto(sink, model, "<memory>"));
     return std::move(sink.file);
   });
 }

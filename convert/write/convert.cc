@@ -4,9 +4,9 @@
 #include "convert/formats/format.h"
 #include "convert/transform/reindex.h"
 #include "convert/write/attachment.h"
+#include "convert/write/guards.h"
 #include "convert/write/program_fit.h"
 #include "convert/write/rewrite.h"
-#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -45,19 +45,6 @@ absl::Status CheckFormatCanHold(const Format& format, const ModelInfo& info,
   return absl::OkStatus();
 }
 
-// Only the tensors are read, so nothing else would be left of a pickle or an .npz.
-absl::Status CheckKeepsUnreadContent(const Model& model, const ModelInfo& info,
-                                     const fs::path& path) {
-  if (!info.has_unread_content) return absl::OkStatus();
-  for (const ModelPart& part : model.parts) {
-    if (const auto file = part.source->file_region(); file && IsSameFile(file->descriptor, path)) {
-      return InvalidArgument(
-          "this file can hold more than tensors, which would be lost; write to another file");
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Model> WithWiderElementsFirst(Model model, const ConvertOptions& options) {
   const auto width = [&](const Record& record) {
     return SizeOf(WrittenDtype(KeyOf(record), record.dtype, options));
@@ -73,12 +60,11 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
                                             const ConvertOptions& options) {
   const Format& format = OutputFormatOf(path);
   const ModelInfo info = InfoOf(model);
+  // The caller has seen the model's own warnings.
+  LC_ASSIGN_OR_RETURN(model.warnings, GuardOutput(path, model, options));
   LC_RETURN_IF_ERROR(CheckDtype(options));
   LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), CheckFormatCanHold(format, info, options)));
-  LC_RETURN_IF_ERROR(
-      Annotate(Printable(path.native()), CheckKeepsUnreadContent(model, info, path)));
 
-  model.warnings.clear();  // The caller has seen them.
   for (ModelPart& part : model.parts) {
     if (part.expected) AcceptWhatIsCastBack(*part.expected, options);
   }
@@ -101,12 +87,7 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
     LC_ASSIGN_OR_RETURN(model, WithWiderElementsFirst(std::move(model), options));
   }
 
-  LC_ASSIGN_OR_RETURN(Converted converted, Rewrite(model, path, options));
-  converted.changes = std::move(changes);
-  converted.program = program;
-  converted.warnings.insert(converted.warnings.begin(), model.warnings.begin(),
-                            model.warnings.end());
-  return converted;
+  return Rewrite(model, path, options, {.changes = std::move(changes), .program = program});
 }
 
 }  // namespace

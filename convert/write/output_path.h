@@ -14,9 +14,7 @@ struct OutputPath {
 // False where either cannot be examined.
 bool IsSameFile(const std::filesystem::path& a, const std::filesystem::path& b);
 
-// OUT may name the same model as IN, by its folder say, which means its parameter file. Fails where
-// a program, an archive or a checkpoint of another format would be lost, or where the name promises
-// a format that is not written.
+// OUT may name the same model as IN, by its folder say, which means its parameter file.
 absl::StatusOr<OutputPath> ResolveOutput(const std::filesystem::path& in,
                                          const std::filesystem::path& out);
 

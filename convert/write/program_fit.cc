@@ -1,13 +1,18 @@
 #include "convert/write/program_fit.h"
 
 #include <algorithm>
+#include <set>
 
+#include "convert/formats/format.h"
+#include "convert/formats/omissions.h"
 #include "convert/transform/layer_names.h"
 #include "convert/write/output_path.h"
 #include "convert/write/rewrite.h"
+#include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/io/atomic_file.h"
 #include "serialize/model/index.h"
 #include "serialize/model/model_files.h"
 
@@ -47,7 +52,41 @@ absl::Status CheckChanges(const fs::path& program, std::span<const RecordSpec> v
   return absl::OkStatus();
 }
 
+// Paddle pairs records with variables by position, and never reads their names. A record that is
+// named after another variable would get that variable's place wrong.
+bool FitsByPosition(std::span<const Record> headers, std::span<const RecordSpec> variables) {
+  std::set<std::optional<std::string>> names;
+  for (const RecordSpec& variable : variables) names.insert(variable.name);
+  return std::ranges::equal(headers, variables, [&](const Record& header, const RecordSpec& spec) {
+    if (header.kind != spec.kind || (header.name != spec.name && names.contains(header.name)))
+      return false;
+    return header.kind == RecordKind::kVocab ||
+           (Fits(header.dtype, spec) && Fits(header.shape, spec.shape.value_or(header.shape)));
+  });
+}
+
+// Whether `path` holds a file whose headers are as `variables` declare.
+absl::StatusOr<bool> HoldsFittingParameters(const fs::path& path, std::vector<RecordSpec> variables,
+                                            const Limits& limits) {
+  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
+  if (kind != FileTree::Kind::kFile) return false;
+  LC_ASSIGN_OR_RETURN(std::shared_ptr<ByteSource> file, OpenFile(path));
+  return Parses({.parts = {{std::move(file), std::move(variables)}}, .limits = limits});
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<fs::path>> ProgramsThatRead(const fs::path& path, const Limits& limits) {
+  std::vector<fs::path> programs;
+  if (path == kStandardOutput || &OutputFormatOf(path) != &CombinedFormat()) return programs;
+  const absl::StatusOr<std::vector<fs::path>> chain = LinkChain(path);
+  if (!chain.ok()) return Annotate(Printable(path.native()), chain.status());
+  for (const fs::path& name : *chain) {
+    LC_ASSIGN_OR_RETURN(programs, ProgramsNamedLike(name, LocalFiles(), limits));
+    if (!programs.empty()) break;
+  }
+  return programs;
+}
 
 void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options) {
   for (RecordSpec& variable : variables) {
@@ -66,8 +105,7 @@ absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const f
     return is_one || files.programs.empty() || !files.programs_belong ? *options.for_program
                                                                       : files.programs[0];
   }
-  LC_ASSIGN_OR_RETURN(const std::vector<fs::path> beside,
-                      ProgramsNamedLike(path, LocalFiles(), model.limits));
+  LC_ASSIGN_OR_RETURN(const std::vector<fs::path> beside, ProgramsThatRead(path, model.limits));
   const bool is_its_own = std::any_of(beside.begin(), beside.end(), [&](const fs::path& program) {
     return model.program && IsSameFile(program, *model.program);
   });
@@ -95,6 +133,45 @@ absl::Status CheckOwnProgram(const Model& model, const ConvertOptions& options,
   if (!model.program) return absl::OkStatus();
   return CheckChanges(*model.program, DeclaredRecords(model), options,
                       options.must_fit_program ? nullptr : &warnings);
+}
+
+absl::StatusOr<std::vector<Record>> ArrangedIfTheyFit(std::vector<Record> headers,
+                                                      const fs::path& program, const fs::path& path,
+                                                      const Limits& limits,
+                                                      std::vector<std::string>& warnings) {
+  const std::string name = Printable(path.native());
+  const absl::StatusOr<std::vector<RecordSpec>> variables =
+      ReadProgram(program, LocalFiles(), limits);
+  if (absl::IsResourceExhausted(variables.status())) return variables.status();
+  if (!variables.ok()) {
+    warnings.push_back(Cat(
+        name, ": the values are not checked against its program: ", variables.status().message()));
+    return headers;
+  }
+
+  RecordList arranged{{}, headers};
+  const absl::StatusOr<std::vector<std::string>> unused =
+      ArrangeRecords(arranged, *variables, program, limits);
+  if (absl::IsResourceExhausted(unused.status())) return unused.status();
+  if (unused.ok() && unused->empty()) return std::move(arranged.records);
+
+  const std::string problem = unused.ok() ? Cat(name, ": ", Printable(program.native()),
+                                                " has no variable for ", ListOfNames(*unused))
+                                          : Cat(name, ": ", unused.status().message());
+  if (FitsByPosition(headers, *variables)) {
+    warnings.push_back(Cat(problem, "; Paddle will pair the records by position"));
+    return headers;
+  }
+  LC_ASSIGN_OR_RETURN(const bool old_file_fits, HoldsFittingParameters(path, *variables, limits));
+  if (old_file_fits) {
+    return WithErrorKind(
+        ErrorKind::kMismatched,
+        absl::FailedPreconditionError(Cat(problem,
+                                          "; the parameters that fit it would be lost, so write to "
+                                          "another file, or remove this one first")));
+  }
+  warnings.push_back(Cat(problem, "; the new file does not fit the program"));
+  return headers;
 }
 
 }  // namespace loadcombine

@@ -8,7 +8,12 @@ namespace loadcombine {
 // Parameters that were cast away from their program's dtype fit it again once they are cast to it.
 void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options);
 
-// The program that `options` names, or else one beside `path` that is named like it. Nothing where
+// The programs that would read a combined file at `path`: those beside it that are named like it,
+// or else like a file that it links to.
+absl::StatusOr<std::vector<std::filesystem::path>> ProgramsThatRead(
+    const std::filesystem::path& path, const Limits& limits);
+
+// The program that `options` names, or else one that would read `path`. Nothing where
 // the records need no arranging.
 absl::StatusOr<std::optional<std::filesystem::path>> ProgramToFit(const Model& model,
                                                                   const std::filesystem::path& path,
@@ -22,5 +27,15 @@ absl::StatusOr<Model> ArrangedFor(const std::filesystem::path& program, Model mo
 // unless `options.must_fit_program` is set.
 absl::Status CheckOwnProgram(const Model& model, const ConvertOptions& options,
                              std::vector<std::string>& warnings);
+
+// For a save of `headers`, which have no payloads, to a `path` that `program` reads. Returns them
+// under the program's names and in its order if they are just its variables, and otherwise as they
+// are. A save leaves nothing out, so a misfit is added to `warnings`; it is FailedPrecondition only
+// if Paddle would misread the new file, and the old one fits.
+absl::StatusOr<std::vector<Record>> ArrangedIfTheyFit(std::vector<Record> headers,
+                                                      const std::filesystem::path& program,
+                                                      const std::filesystem::path& path,
+                                                      const Limits& limits,
+                                                      std::vector<std::string>& warnings);
 
 }  // namespace loadcombine

@@ -5,6 +5,7 @@
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/format.h"
+#include "convert/write/guards.h"
 #include "core/cast/cast.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/record_codec.h"
@@ -24,6 +25,9 @@ constexpr std::size_t kSliceBytes = 1 << 20;
 class NullSink final : public ByteSink {
  public:
   absl::Status Append(std::span<const std::byte> /*bytes*/) override { return absl::OkStatus(); }
+  absl::StatusOr<std::span<const std::byte>> AppendCopy(std::span<const std::byte> bytes) override {
+    return bytes;
+  }
   absl::Status Overwrite(std::uint64_t /*offset*/, std::span<const std::byte> /*bytes*/) override {
     return absl::OkStatus();
   }
@@ -32,19 +36,27 @@ class NullSink final : public ByteSink {
 // Errors of reading name the input by themselves. Those of writing get the output's name here.
 class Rewriter {
  public:
-  Rewriter(ByteSink& sink, const Model& model, const fs::path& path, const ConvertOptions& options)
-      : sink_(sink), model_(model), path_(path), options_(options) {
+  Rewriter(ByteSink& sink, WriteProgress& progress, const Model& model, const fs::path& path,
+           const ConvertOptions& options, Converted converted)
+      : sink_(sink),
+        progress_(progress),
+        model_(model),
+        path_(path),
+        options_(options),
+        converted_(std::move(converted)) {
     for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
   }
 
   absl::StatusOr<Converted> Run() {
+    for (const std::string& warning : model_.warnings) LC_RETURN_IF_ERROR(Warn(warning));
     LC_RETURN_IF_ERROR(WhileUnchanged(model_.parts, [&] { return WriteAll(); }));
     LC_RETURN_IF_ERROR(StartWriter({}));
     while (!new_vocabs_.empty()) LC_RETURN_IF_ERROR(AddNextVocab());
     if (!options_.dry_run) LC_RETURN_IF_ERROR(NamingOutput(writer_->Finish()));
-    WarnAboutLostOrder();
+
+    if (!options_.indexed) LC_RETURN_IF_ERROR(WarnAboutLostOrder());
     if (format_.has_paddle_layout && HasTorchLayout(metadata_))
-      converted_.warnings.emplace_back(kTorchLayoutWarning);
+      LC_RETURN_IF_ERROR(Warn(std::string(kTorchLayoutWarning)));
     return std::move(converted_);
   }
 
@@ -60,14 +72,23 @@ class Rewriter {
   // A file is checked first, so that a bad header near its end costs no writing.
   absl::Status CheckInput() {
     LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
-    progress_.total = 0;
+    std::uint64_t stored_bytes = 0;
+    std::uint64_t tensor_bytes = 0;  // After the casts.
     for (const Record& record : records) {
       LC_RETURN_IF_ERROR(CheckSupported(record));
-      *progress_.total += record.bytes;
-      new_vocabs_.erase(KeyOf(record));
+      const std::string key = KeyOf(record);
+      new_vocabs_.erase(key);
+      stored_bytes += record.bytes;
+      if (record.kind == RecordKind::kVocab) continue;
+      tensor_bytes +=
+          record.bytes / SizeOf(record.dtype) * SizeOf(WrittenDtype(key, record.dtype, options_));
     }
+    progress_.set_total(stored_bytes);
     LC_RETURN_IF_ERROR(StartWriter(records));
-    return options_.dry_run ? absl::OkStatus() : VerifyFormatChecksums(model_);
+    if (options_.dry_run) return absl::OkStatus();
+
+    LC_RETURN_IF_ERROR(VerifyFormatChecksums(model_));
+    return NamingOutput(sink_.Reserve(tensor_bytes));
   }
 
   // `records` are all of the model's, or the first of a stream.
@@ -81,25 +102,25 @@ class Rewriter {
     }
     auto writer =
         format_.write(sink_, {headers, metadata_, info.variables, options_.indexed, model_.limits});
-    if (writer.ok()) writer_ = *std::move(writer);
-    return NamingOutput(writer.status());
+    if (!writer.ok()) return NamingOutput(writer.status());
+    writer_ = *std::move(writer);
+    return absl::OkStatus();
   }
 
   absl::Status NamingOutput(const absl::Status& status) const {
     return status.ok() ? status : Annotate(Printable(path_.native()), status);
   }
 
-  void WarnAboutLostOrder() {
-    const std::vector<Record>& records = converted_.records;
-    const auto is_misplaced = [](const Record& a, const Record& b) {
-      return a.name && b.name && a.name > b.name;
-    };
-    if (options_.indexed ||
-        std::adjacent_find(records.begin(), records.end(), is_misplaced) == records.end())
-      return;
-    converted_.warnings.emplace_back(
-        "the names are not sorted and a plain file does not hold them, so a Paddle program would "
-        "pair the records wrongly");
+  absl::Status Warn(std::string warning) {
+    converted_.warnings.push_back(std::move(warning));
+    return options_.warn ? options_.warn(converted_.warnings.back()) : absl::OkStatus();
+  }
+
+  absl::Status WarnAboutLostOrder() {
+    std::vector<std::optional<std::string>> names;
+    for (const Record& record : converted_.records) names.push_back(record.name);
+    const std::optional<std::string> warning = LostOrderWarning(names);
+    return warning ? Warn(*warning) : absl::OkStatus();
   }
 
   absl::Status Begin(const Record& header) {
@@ -120,8 +141,8 @@ class Rewriter {
     const auto replacement = options_.vocabs.find(key);
     if (replacement == options_.vocabs.end()) {
       if (record.kind == RecordKind::kVocab && !record.name && !new_vocabs_.empty()) {
-        converted_.warnings.push_back(
-            Cat(Describe(record), ": this vocabulary has no name, and stays; its key is ", key));
+        LC_RETURN_IF_ERROR(Warn(
+            Cat(Describe(record), ": this vocabulary has no name, and stays; its key is ", key)));
       }
       return Copy(record);
     }
@@ -160,24 +181,19 @@ class Rewriter {
     LC_RETURN_IF_ERROR(Begin(header));
     if (options_.dry_run) return absl::OkStatus();
 
-    const auto append = [&](std::span<const std::byte> slice, std::size_t stored_bytes) {
-      LC_RETURN_IF_ERROR(NamingOutput(writer_->Append(slice)));
-      progress_.done += stored_bytes;
-      if (!options_.progress || options_.progress(progress_)) return absl::OkStatus();
-      return absl::CancelledError("the conversion was cancelled");
+    const auto append = [&](std::span<const std::byte> slice) {
+      return NamingOutput(writer_->Append(slice));
     };
     LC_ASSIGN_OR_RETURN(const Conversion conversion, Conversion::For(record.dtype, header.dtype));
     LC_ASSIGN_OR_RETURN(const std::uint64_t overflows, copier_.Copy(record, conversion, append));
 
     if (overflows == 0) return absl::OkStatus();
     converted_.overflows += overflows;
-    converted_.warnings.push_back(Cat(
-        Describe(record), ": ", Counted(overflows, "value"), " overflowed ", NameOf(header.dtype),
-        " and became ", header.dtype == DataType::kFloat8E4M3FN ? "NaN" : "infinity"));
-    return absl::OkStatus();
+    return Warn(OverflowWarning(record, overflows, header.dtype));
   }
 
   ByteSink& sink_;
+  WriteProgress& progress_;
   const Model& model_;
   const fs::path& path_;
   const ConvertOptions& options_;
@@ -186,8 +202,7 @@ class Rewriter {
   std::set<std::string> added_vocabs_;
   Metadata metadata_ = options_.metadata;
   std::unique_ptr<FormatWriter> writer_;  // Made once the model's metadata has been seen.
-  PayloadCopier copier_{kSliceBytes};
-  Progress progress_;
+  PayloadCopier copier_{progress_, kSliceBytes};
   Converted converted_;
 };
 
@@ -203,22 +218,26 @@ DataType WrittenDtype(const std::string& key, DataType stored, const ConvertOpti
 }
 
 absl::StatusOr<Converted> Rewrite(const Model& model, const fs::path& path,
-                                  const ConvertOptions& options) {
+                                  const ConvertOptions& options, Converted converted) {
+  WriteProgress progress(options.progress);
   if (options.dry_run) {
     NullSink discarded;
-    return RewriteInto(discarded, model, path, options);
+    return Rewriter(discarded, progress, model, path, options, std::move(converted)).Run();
   }
+
   const std::string name = Printable(path.native());
-  AtomicFile file(/*overwrite=*/true, /*sync=*/true);
+  AtomicFile file(/*overwrite=*/true, /*sync=*/true, progress);
   LC_RETURN_IF_ERROR(Annotate(name, file.Open(path)));
-  LC_ASSIGN_OR_RETURN(Converted converted, RewriteInto(file, model, path, options));
-  LC_RETURN_IF_ERROR(Annotate(name, file.Commit()));
-  return converted;
+  absl::StatusOr<Converted> result =
+      Rewriter(file, progress, model, path, options, std::move(converted)).Run();
+  if (result.ok()) LC_RETURN_IF_ERROR(Annotate(name, file.Commit()));
+  return result;
 }
 
-absl::StatusOr<Converted> RewriteInto(ByteSink& sink, const Model& model, const fs::path& path,
-                                      const ConvertOptions& options) {
-  return Rewriter(sink, model, path, options).Run();
+absl::Status RewriteInto(ByteSink& sink, const Model& model, const fs::path& path) {
+  const ConvertOptions options;
+  WriteProgress progress(options.progress);
+  return Rewriter(sink, progress, model, path, options, {}).Run().status();
 }
 
 }  // namespace loadcombine

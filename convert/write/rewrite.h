@@ -10,14 +10,12 @@ namespace loadcombine {
 bool IsCast(const std::string& key, const ConvertOptions& options);
 DataType WrittenDtype(const std::string& key, DataType stored, const ConvertOptions& options);
 
-// The last step of Convert. For a format that lists its records first, the model must be able to
-// seek.
+// The last step of Convert, which completes `converted`. The model's warnings are the first that it
+// gives. For a format that lists its records first, the model must be able to seek.
 absl::StatusOr<Converted> Rewrite(const Model& model, const std::filesystem::path& path,
-                                  const ConvertOptions& options);
+                                  const ConvertOptions& options, Converted converted);
 
-// The same, where `path` only gives the format and the name for errors.
-absl::StatusOr<Converted> RewriteInto(ByteSink& sink, const Model& model,
-                                      const std::filesystem::path& path,
-                                      const ConvertOptions& options);
+// The same with no options, where `path` only gives the format and the name for errors.
+absl::Status RewriteInto(ByteSink& sink, const Model& model, const std::filesystem::path& path);
 
 }  // namespace loadcombine

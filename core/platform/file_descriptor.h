@@ -72,10 +72,12 @@ class FileDescriptor {
   // A private, copy-on-write mapping of the first `bytes`, if possible. It may outlive this.
   std::optional<Buffer> Map(std::size_t bytes) const;
 
-  // Allocates disk blocks for the first `bytes`, which will all be written. Optional.
-  void Preallocate(std::uint64_t bytes) const;
+  // Allocates disk blocks for a range, which will all be written. Optional.
+  void Preallocate(std::uint64_t offset, std::uint64_t bytes) const;
   // Starts to write the bytes from `offset` on to the disk. Sync reports any error. Optional.
   void StartWriteback(std::uint64_t offset) const;
+  // Waits for that to end in a range that is not empty. Sync may not repeat an error. Optional.
+  absl::Status AwaitWriteback(std::uint64_t offset, std::uint64_t bytes) const;
   // Waits until what was written is on the disk.
   absl::Status Sync() const;
 

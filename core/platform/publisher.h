@@ -14,6 +14,12 @@ namespace loadcombine {
 // FailedPrecondition, as in Paddle, if anything is at `path`.
 absl::Status RequireAbsent(const std::filesystem::path& path);
 
+// `path`, and then the target of each symbolic link in turn. The last need not exist.
+absl::StatusOr<std::vector<std::filesystem::path>> LinkChain(const std::filesystem::path& path);
+
+// `path` with the links among its folders resolved, as far as those exist and may be searched.
+absl::StatusOr<std::filesystem::path> WithFoldersResolved(const std::filesystem::path& path);
+
 // Until Publish succeeds, destroying this removes all that it made. Errors do not name the path.
 // For one thread.
 //
@@ -31,18 +37,18 @@ class Publisher {
   // any file that it replaces. A pipe or a device is just opened for writing.
   absl::StatusOr<FileDescriptor> Open(const std::filesystem::path& path);
 
-  // True unless Open made a file. The two calls below then do not apply.
+  // True unless Open made a file. Publish then does not apply.
   bool is_stream() const { return target_.empty(); }
 
-  // Closes `file`, makes the missing folders, and gives the file its name.
-  absl::Status Publish(FileDescriptor file, bool overwrite);
-
-  // Waits until the name, and those of new folders, are on the disk.
-  absl::Status SyncNames() const;
+  // Closes `file`, makes the missing folders, and gives the file its name. With `sync`, waits until
+  // that name and those of new folders are on the disk. Only this wait can fail once the file has
+  // its name, and its error says so.
+  absl::Status Publish(FileDescriptor file, bool overwrite, bool sync);
 
  private:
   absl::StatusOr<FileDescriptor> Create(const std::filesystem::path& path, unsigned mode);
   absl::Status MakeFolders();
+  absl::StatusOr<std::vector<FileDescriptor>> OpenChangedFolders() const;
   absl::Status LinkUnnamed(bool overwrite);
   absl::Status RenameHidden(bool overwrite);
 

@@ -2,14 +2,12 @@
 
 import os
 import pathlib
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 from loadcombine import _native
-from loadcombine._errors import LoadWarning
 from loadcombine._options import Limits
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Path, Program, Source, open_model
@@ -75,11 +73,6 @@ def _request(
     )
 
 
-def _warn(message: str) -> None:
-    """Called from native code, which has no stack frame of its own."""
-    warnings.warn(message, LoadWarning, stacklevel=3)
-
-
 def _converted(result: "_native._Converted") -> Converted:
     written, records, changes = result
     return Converted(
@@ -116,7 +109,8 @@ def convert(
 ) -> Converted:
     """Does what `loadcombine convert` does. Arguments that are not listed are those of `load`.
 
-    Other threads run meanwhile. What is left out or lost on the way gives a LoadWarning.
+    Other threads run meanwhile. What is left out or lost on the way gives a LoadWarning. Ctrl-C,
+    or a warning that is raised as an error, keeps the old file.
 
     Args:
         out: A .safetensors or .pdparams file, or with any other suffix a combined one. It holds the
@@ -164,7 +158,7 @@ def convert(
 
     with cleanup:
         packer = None if tokenizer is None else pack_tokenizer
-        return _converted(request.convert(open_input, packer, _warn, progress))
+        return _converted(request.convert(open_input, packer, progress))
 
 
 def export_tagger(
@@ -203,4 +197,4 @@ def export_tagger(
     opening = Opening(entry=entry, limits=limits)
     request = _request(os.fspath(path), out, opening, vocabs, dtype, keep_dtype, metadata, dry_run)
     request.set_tagger(navec, eps, padding, navec_id)
-    return _converted(request.export_tagger(_warn, progress))
+    return _converted(request.export_tagger(progress))

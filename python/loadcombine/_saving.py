@@ -1,8 +1,7 @@
 """Saving values as a combined, safetensors or .pdparams file."""
 
 import os
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -34,26 +33,35 @@ def save(
     fp16: bool = False,
     metadata: Mapping[str, str] | None = None,
     limits: Limits | None = None,
+    progress: Callable[[int, int | None], object] | None = None,
 ) -> None:
     """Writes a combined file atomically. Paddle reads either kind.
 
     Records are written in the mapping's order. A Paddle program expects them sorted by name, which
-    is the order that `load` gives. Other threads run meanwhile, and must not change the tensors.
+    is the order that `load` gives. Over an export's parameters, the values are checked against its
+    program, and put in its order.
+
+    Other threads run meanwhile. A tensor that one of them changes is saved as a mix of old and new
+    elements. Ctrl-C, or a LoadWarning that is raised as an error, keeps the old file.
 
     Args:
         tensors: NumPy arrays, tensors of Paddle, PyTorch or any library with DLPack, and
             vocabularies as `dict[str, int]`. A `SelectedRows` must be the only value.
         path: The file to write. It holds the old content or the new, whatever fails. The suffixes
-            .safetensors and .pdparams give those formats, which hold only dense tensors.
+            .safetensors and .pdparams give those formats, which hold only dense tensors. Another
+            format's suffix, such as .pt, gives a combined file and a warning.
         indexed: Store names, checksums and metadata. A key that is only its own position, as
             `load` gives for a record with no name, is not stored. False writes byte for byte as
             Paddle would, and warns of names that are not sorted.
-        fp16: Cast floating-point tensors to float16.
+        fp16: Cast floating-point tensors to float16. Values that overflow give a warning.
         metadata: Strings for an indexed file to carry.
         limits: As for `load`. A file whose structure would exceed them is not written.
+        progress: As for `load`. It gets the total once the bytes are on the disk, and an exception
+            from it keeps the old file even then.
 
     Raises:
-        loadcombine.Error: The file cannot be written.
+        loadcombine.Error: The file cannot be written, or that would destroy a file of the Hugging
+            Face cache, a program, an index of shards, or an export that works.
         TypeError, ValueError: A value cannot be stored. The message gives its key.
     """
     if metadata and not indexed:
@@ -63,7 +71,9 @@ def save(
     if not isinstance(tensors, Mapping):
         raise TypeError(f"expected a dict of tensors, not {type(tensors).__name__}")
     writer = _native.Writer()
+    keys = []
     for key, value in tensors.items():
+        keys.append(str(key))
         try:
             if isinstance(value, Mapping):
                 _add_vocab(writer, value)
@@ -74,16 +84,10 @@ def save(
         except (Error, TypeError, ValueError) as error:
             error_type = TypeError if isinstance(error, TypeError) else ValueError
             raise error_type(f"cannot save {key!r}: {error}") from error
-    keys = list(map(str, tensors))
+
+    names = [None if key == str(position) else to_bytes(key) for position, key in enumerate(keys)]
     if indexed:
-        writer.set_index(
-            [None if key == str(position) else to_bytes(key) for position, key in enumerate(keys)],
-            to_byte_pairs(metadata),
-        )
-    elif keys != sorted(keys) and not all(key.isdigit() for key in keys):
-        warnings.warn(
-            "the names are not sorted and the file will not hold them, so a Paddle program would "
-            "pair the records wrongly; pass dict(sorted(tensors.items()))",
-            stacklevel=2,
-        )
-    writer.write(os.fspath(path), bool(fp16), limits_of(limits))
+        writer.set_index(names, to_byte_pairs(metadata))
+    elif not all(key.isdigit() for key in keys):
+        writer.set_plain_names(names)
+    writer.write(os.fspath(path), bool(fp16), limits_of(limits), progress)

@@ -9,6 +9,7 @@
 #include "core/status.h"
 #include "frontend/convert_files.h"
 #include "python/native/bindings.h"
+#include "python/native/writing.h"
 
 namespace loadcombine::python {
 namespace {
@@ -47,12 +48,9 @@ absl::StatusOr<Result> ResultOf(nb::handle function, auto... arguments) {
 }
 
 nb::tuple RunRequest(decltype(&frontend::ConvertFiles) convert, ConvertRequest& request,
-                     nb::handle warn, nb::handle progress) {
-  request.options.progress = ProgressReporter(progress);
-  request.warn = [warn](const std::string& message) {
-    if (CallPython([&] { warn(ToStr(message)); })) return absl::OkStatus();
-    return absl::CancelledError("a warning was raised as an exception");
-  };
+                     nb::handle progress) {
+  request.options.progress = WriteReporter(progress);
+  request.warn = WarnCaller;
   const auto outcome = WithoutGil([&] { return convert(request); });
 
   // A callback's exception comes first, unless it was about a file that has since been identified
@@ -74,13 +72,13 @@ nb::tuple RunRequest(decltype(&frontend::ConvertFiles) convert, ConvertRequest& 
 }
 
 nb::tuple ConvertWith(ConvertRequest request, nb::handle open_model, nb::handle pack_tokenizer,
-                      nb::handle warn, nb::handle progress) {
+                      nb::handle progress) {
   request.open_model = [open_model](const OpenOptions& options) {
     return ResultOf<Model>(open_model, options.layer_names);
   };
   if (!pack_tokenizer.is_none())
     request.pack_tokenizer = [pack_tokenizer] { return ResultOf<Attachment>(pack_tokenizer); };
-  return RunRequest(frontend::ConvertFiles, request, warn, progress);
+  return RunRequest(frontend::ConvertFiles, request, progress);
 }
 
 }  // namespace
@@ -91,7 +89,7 @@ void BindConverting(nb::module_& module) {
   nb::class_<Attachment>(module, "Attachment")
       .def("save",
            [](const Attachment& self, const fs::path& path) {
-             RaiseIfError(WithoutGil([&] { return SaveAttachment(self, path); }));
+             RunWrite([&] { return SaveAttachment(self, path, WarnCaller); });
            })
       .def("to_bytes", [](const Attachment& self) {
         const std::string bytes = Run([&] { return AttachmentToMemory(self); });
@@ -119,13 +117,13 @@ void BindConverting(nb::module_& module) {
             self.tagger = {.navec = navec, .eps = eps, .padding = padding, .navec_id = navec_id};
           },
           arg().none(), arg().none(), arg().none(), arg().none())
-      .def("convert", ConvertWith, arg(), arg().none(), arg(), arg().none())
+      .def("convert", ConvertWith, arg(), arg().none(), arg().none())
       .def(
           "export_tagger",
-          [](ConvertRequest request, nb::handle warn, nb::handle progress) {
-            return RunRequest(frontend::ExportTaggerFiles, request, warn, progress);
+          [](ConvertRequest request, nb::handle progress) {
+            return RunRequest(frontend::ExportTaggerFiles, request, progress);
           },
-          arg(), arg().none());
+          arg().none());
 }
 
 }  // namespace loadcombine::python

@@ -1,5 +1,6 @@
 // Saving straight from the caller's arrays, with the GIL released.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -8,6 +9,7 @@
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/core/device_registry.h"
 #include "python/native/bindings.h"
+#include "python/native/writing.h"
 
 namespace loadcombine::python {
 namespace {
@@ -31,6 +33,15 @@ DenseTensor WrapOnGpu(const nb::ndarray<nb::ro, nb::c_contig, nb::device::cuda>&
                               std::move(buffer), {"cuda", array.device_id()}));
 }
 
+std::vector<std::optional<std::string>> NamesFrom(const nb::list& list) {
+  std::vector<std::optional<std::string>> names;
+  for (const nb::handle name : list) {
+    names.emplace_back();
+    if (!name.is_none()) names.back() = FromBytes(nb::bytes(name));
+  }
+  return names;
+}
+
 class Writer {
  public:
   void AddTensor(const DenseTensor& tensor) { values_.emplace_back(TrackPlace(tensor)); }
@@ -49,23 +60,22 @@ class Writer {
   }
 
   void SetIndex(const nb::list& names, const BytePairs& metadata) {
-    Index& index = index_.emplace();
-    for (const nb::handle name : names) {
-      index.names.emplace_back();
-      if (!name.is_none()) index.names.back() = FromBytes(nb::bytes(name));
-    }
-    index.metadata = MetadataFrom(metadata);
+    options_.index = Index{NamesFrom(names), MetadataFrom(metadata)};
   }
 
-  void Write(const std::filesystem::path& path, bool fp16, const Limits& limits) const {
-    RaiseIfError(WithoutGil([&]() -> absl::Status {
+  void SetPlainNames(const nb::list& names) { options_.plain_names = NamesFrom(names); }
+
+  void Write(const std::filesystem::path& path, bool fp16, const Limits& limits,
+             nb::handle progress) {
+    options_.fp16 = fp16 ? Fp16::kFloating : Fp16::kOff;
+    options_.limits = limits;
+    options_.progress = WriteReporter(progress);
+    options_.warn = WarnCaller;
+    RunWrite([&]() -> absl::Status {
       LC_ASSIGN_OR_RETURN(const OwnedDevice source, OpenDevice(place_));
-      return SaveAnyFormat(RefsTo(values_), path,
-                           {.device = source.device(),
-                            .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
-                            .index = index_,
-                            .limits = limits});
-    }));
+      options_.device = source.device();
+      return SaveAnyFormat(RefsTo(values_), path, options_);
+    });
   }
 
  private:
@@ -78,7 +88,7 @@ class Writer {
   }
 
   std::vector<Value> values_;
-  std::optional<Index> index_;
+  SaveOptions options_;
   Place place_;  // Of the tensors that are not on the host.
 };
 
@@ -93,7 +103,8 @@ void BindSaving(nb::module_& module) {
       .def("add_selected_rows", &Writer::AddSelectedRows)
       .def("add_vocab", &Writer::AddVocab)
       .def("set_index", &Writer::SetIndex)
-      .def("write", &Writer::Write);
+      .def("set_plain_names", &Writer::SetPlainNames)
+      .def("write", &Writer::Write, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace loadcombine::python

@@ -126,18 +126,35 @@ Record HeaderAfterCast(Record record, DataType dtype) {
   return record;
 }
 
+std::string OverflowWarning(const Record& record, std::uint64_t count, DataType dtype) {
+  return Cat(Describe(record), ": ", Counted(count, "value"), " overflowed ", NameOf(dtype),
+             " and became ", dtype == DataType::kFloat8E4M3FN ? "NaN" : "infinity");
+}
+
 absl::StatusOr<std::uint64_t> PayloadCopier::Copy(const Record& record,
                                                   const Conversion& conversion, Append append) {
   std::uint64_t overflows = 0;
   for (std::uint64_t done = 0; done < record.bytes; done += slice_bytes_) {
     const std::size_t bytes = std::min<std::uint64_t>(slice_bytes_, record.bytes - done);
+    LC_RETURN_IF_ERROR(progress_.BeginSlice(bytes));
     LC_ASSIGN_OR_RETURN(std::span<const std::byte> slice, Read(record, done, bytes));
     if (!conversion.is_copy()) {
-      cast_.resize(conversion.OutputBytes(bytes));
-      overflows += conversion.Apply(slice.data(), cast_.data(), bytes / conversion.from_size());
+      overflows += Cast(slice, conversion);
       slice = cast_;
     }
-    LC_RETURN_IF_ERROR(append(slice, bytes));
+    LC_RETURN_IF_ERROR(append(slice));
+  }
+  return overflows;
+}
+
+// In pieces, so that overflows are counted while the output is still in the cache.
+std::uint64_t PayloadCopier::Cast(std::span<const std::byte> slice, const Conversion& conversion) {
+  constexpr std::size_t kPieceBytes = 64 << 10;
+  cast_.resize(conversion.OutputBytes(slice.size()));
+  std::uint64_t overflows = 0;
+  for (std::size_t at = 0; at < slice.size(); at += kPieceBytes) {
+    const std::size_t count = std::min(kPieceBytes, slice.size() - at) / conversion.from_size();
+    overflows += conversion.Apply(&slice[at], &cast_[conversion.OutputBytes(at)], count);
   }
   return overflows;
 }

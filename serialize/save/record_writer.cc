@@ -1,5 +1,7 @@
 #include "serialize/save/record_writer.h"
 
+#include <algorithm>
+
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/block_sums.h"
 #include "serialize/format/record_codec.h"
@@ -46,20 +48,24 @@ absl::StatusOr<std::string> RecordWriter::PlaceholderHeader(const Record& header
     pending.metadata.record_count = 0;
     pending.metadata.file_metadata = *metadata_;
   }
+  pending.metadata.block_sums.reserve(BlockCount(header.bytes));
   RecordMetadata sized = pending.metadata;
   sized.block_sums.resize(BlockCount(header.bytes));
   std::uint64_t sum = 0;
   return EncodeIndexedHeader(pending.header, EncodeRecordMetadata(sized), limits_, sum);
 }
 
+// Each sum is of the sink's copy, so the file agrees with it even if the caller's tensor changes.
 absl::Status RecordWriter::Append(std::span<const std::byte> bytes) {
-  if (metadata_) {
-    std::vector<std::uint64_t>& sums = pending_.back().metadata.block_sums;
-    const std::size_t before = sums.size();
-    sums.resize(before + BlockCount(bytes.size()));
-    SumBlocks(bytes, sums.data() + before);
+  if (!metadata_) return Write(bytes);
+  std::vector<std::uint64_t>& sums = pending_.back().metadata.block_sums;
+  for (std::size_t at = 0; at < bytes.size(); at += kChecksumBlockBytes) {
+    const std::size_t size = std::min(kChecksumBlockBytes, bytes.size() - at);
+    LC_ASSIGN_OR_RETURN(const auto block, sink_.AppendCopy(bytes.subspan(at, size)));
+    SumBlocks(block, &sums.emplace_back());
   }
-  return Write(bytes);
+  written_ += bytes.size();
+  return absl::OkStatus();
 }
 
 absl::Status RecordWriter::Write(std::span<const std::byte> bytes) {

@@ -1,4 +1,5 @@
 // Every way of saving, under every fault and killed at every step.
+#include <absl/strings/match.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@ namespace fs = std::filesystem;
 constexpr const char* kNoUnnamedFiles = ",access,";
 constexpr auto kGroupMayWrite =
     fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_write;
+
+constexpr std::array kFileOfEachFormat = {"w.pdiparams", "w.safetensors", "w.pdparams"};
 
 class SaveSite {
  protected:
@@ -81,6 +84,29 @@ class SaveSite {
     return {run, collect, saved, {"", saved}};
   }
 
+  // A failure must keep the old file, unless it says that the new one is written.
+  Job ReplacingInFormat(const std::string& name) const {
+    const fs::path path = folder_ / name;
+    const SaveOptions options{.index = Index{{"w"}}};
+    const ValueRef value = tensor_.Get<DenseTensor>();
+    const auto is_written = std::make_shared<bool>(false);
+    const auto run = [=] {
+      absl::Status status = SaveAnyFormat({&value, 1}, path, options);
+      *is_written = absl::StrContains(status.message(), "the file is written");
+      return status;
+    };
+    const auto collect = [=, this] {
+      std::string contents = Contents();
+      folder_.Write(name, "old");
+      return std::exchange(*is_written, false) ? "written, " + contents : contents;
+    };
+    Clear();
+    EXPECT_TRUE(run().ok());
+    const std::string saved = collect();
+    EXPECT_NE(saved.find(BytesOf(floats_)), std::string::npos);
+    return {run, collect, saved, {name + "=old;", "written, " + saved}};
+  }
+
   static RawTensor Boxed(const DenseTensor& tensor) {
     RawTensor raw;
     *raw.GetMutable<DenseTensor>() = tensor;
@@ -109,6 +135,10 @@ TEST_P(Saving, OverAnOldFile) {
 TEST_P(Saving, IntoNewFoldersWithoutOverwriting) {
   RunFaultLoop(CreatingInNewFolders(), GetParam());
   RunFaultLoop(CreatingInNewFolders(), GetParam(), kNoUnnamedFiles);
+}
+
+TEST_P(Saving, InEachFormat) {
+  for (const char* name : kFileOfEachFormat) RunFaultLoop(ReplacingInFormat(name), GetParam());
 }
 
 TEST_P(Saving, ToMemory) {
@@ -179,6 +209,19 @@ TEST_F(KilledWriter, WithoutUnnamedFilesLeavesTheOldFileOrTheNew) {
   EXPECT_GT(step, 5);
 }
 
+TEST_F(KilledWriter, InEachFormatLeavesTheOldFileOrTheNew) {
+  for (const std::string name : kFileOfEachFormat) {
+    const Job job = ReplacingInFormat(name);
+    long step = 0;
+    for (; KillAt(step, job); ++step) {
+      const std::string left = folder_.Read(name);
+      EXPECT_TRUE(left == "old" || job.on_success.ends_with("=" + left + ";")) << name << step;
+      folder_.Write(name, "old");
+    }
+    EXPECT_GT(step, 5);
+  }
+}
+
 TEST_F(KilledWriter, OfANewFileLeavesNoneOrAll) {
   if (!FeaturesOfPlatform().unnamed_files) GTEST_SKIP() << "there are no unnamed files";
   const Job job = CreatingInNewFolders();
@@ -199,6 +242,39 @@ TEST_F(Writer, HasSyncedTheFileAndEveryNewNameWhenItReturns) {
   const absl::Status status = job.run();
   EXPECT_EQ(faults_disarm(), 4) << "w, and the folders that hold w, b and a";
   ASSERT_OK(status);
+}
+
+TEST_F(Writer, SyncsEachFormatAndRespectsWriteProtection) {
+  for (const std::string name : kFileOfEachFormat) {
+    const Job job = ReplacingInFormat(name);
+    faults_refuse(",faccessat,", EACCES);
+    const absl::Status refused = job.run();
+    faults_disarm();
+    EXPECT_TRUE(Fails(refused, Code::kUnavailable, {"Permission denied"}));
+    EXPECT_EQ(job.collect(), name + "=old;");
+
+    faults_arm(",fsync,", 0, 100, kFaultNothing);
+    const absl::Status status = job.run();
+    EXPECT_EQ(faults_disarm(), 2) << name << " and its folder";
+    ASSERT_OK(status);
+  }
+}
+
+// Linux reports a failed write to only the first call that waits for it, which may not be the sync.
+TEST_F(Writer, ReportsAnErrorFromAWaitForTheDiskButNotARefusal) {
+  if (!FeaturesOfPlatform().unnamed_files) GTEST_SKIP() << "this is not the Linux back end";
+  const std::vector<ValueRef> values(8, tensor_.Get<DenseTensor>());
+  const std::string path = folder_.Write("w", "old");
+  const auto save_with = [&](int error) {
+    faults_refuse(",sync_file_range,", error);
+    absl::Status status = Save(values, path);
+    faults_disarm();
+    return status;
+  };
+  EXPECT_TRUE(Fails(save_with(EIO), Code::kUnavailable, {"Input/output error"}));
+  EXPECT_EQ(Contents(), "w=old;");
+  ASSERT_OK(save_with(ENOSYS));
+  EXPECT_EQ(fs::file_size(path), 8 * FloatRecord(floats_).size());
 }
 
 TEST_F(Writer, TreatsAWriteOfNothingAsAFullDisk) {

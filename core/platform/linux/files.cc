@@ -87,12 +87,21 @@ FileDescriptor FileDescriptor::OpenDirect(int descriptor) {
 }
 
 // A failure is left for the writes to find, since a file system that compresses may have room.
-void FileDescriptor::Preallocate(std::uint64_t bytes) const {
-  fallocate(fd_, 0, 0, static_cast<off_t>(bytes));
+void FileDescriptor::Preallocate(std::uint64_t offset, std::uint64_t bytes) const {
+  fallocate(fd_, 0, static_cast<off_t>(offset), static_cast<off_t>(bytes));
 }
 
 void FileDescriptor::StartWriteback(std::uint64_t offset) const {
   sync_file_range(fd_, static_cast<off_t>(offset), 0, SYNC_FILE_RANGE_WRITE);
+}
+
+// A kernel, a file system or a sandbox may refuse the call, which leaves the waiting to Sync.
+absl::Status FileDescriptor::AwaitWriteback(std::uint64_t offset, std::uint64_t bytes) const {
+  constexpr std::array kRefusals = {EACCES, EINTR, EINVAL, ENOSYS, ENOTSUP, EPERM, ESPIPE};
+  const int result = sync_file_range(fd_, static_cast<off_t>(offset), static_cast<off_t>(bytes),
+                                     SYNC_FILE_RANGE_WAIT_BEFORE);
+  if (result == 0 || std::ranges::count(kRefusals, errno) > 0) return absl::OkStatus();
+  return SystemError(errno, "cannot write");
 }
 
 // Before Linux 6.13, file times come from the coarse clock.

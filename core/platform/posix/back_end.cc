@@ -36,8 +36,11 @@ bool IsOnNetworkMount(int) { return false; }
 std::size_t CountUncached(int, std::span<const std::uint64_t>) { return 0; }
 FileDescriptor FileDescriptor::OpenDirect(int) { return {}; }
 // Not posix_fallocate, which writes every block where the file system has no faster way.
-void FileDescriptor::Preallocate(std::uint64_t) const {}
+void FileDescriptor::Preallocate(std::uint64_t, std::uint64_t) const {}
 void FileDescriptor::StartWriteback(std::uint64_t) const {}
+absl::Status FileDescriptor::AwaitWriteback(std::uint64_t, std::uint64_t) const {
+  return absl::OkStatus();
+}
 
 // POSIX does not give the tick of file times. This waits for two of the longest usual one, 10 ms.
 void AwaitNextFileTime(std::chrono::nanoseconds changed) {

@@ -5,8 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
+#include <cstdlib>
 #include <random>
 #include <tuple>
 
@@ -28,20 +31,15 @@ fs::path FolderOf(const fs::path& path) {
 }
 
 // Unlike fs::canonical, this follows a link to a file that does not exist yet.
-absl::StatusOr<fs::path> FollowLinks(fs::path path) {
-  constexpr int kMaxLinks = 40;  // As in Linux.
-  for (int followed = 0; followed < kMaxLinks; ++followed) {
-    std::error_code error;
-    const fs::path target = fs::read_symlink(path, error);
-    // This is how /proc shows an open file that has no name, so there is nothing to replace.
-    if (error.value() == ENOENT && followed > 0 && path.native().ends_with(" (deleted)")) {
-      return InvalidArgument("this leads to an open file that has no name; save to a path");
-    }
-    if (error.value() == EINVAL || error.value() == ENOENT) return path;
-    if (error) return SystemError(error.value(), "cannot create");
-    path = path.parent_path() / target;
+absl::StatusOr<fs::path> FollowLinks(const fs::path& path) {
+  LC_ASSIGN_OR_RETURN(std::vector<fs::path> chain, LinkChain(path));
+  // This is how /proc shows an open file that has no name, so there is nothing to replace.
+  std::error_code ignored;
+  if (chain.size() > 1 && chain.back().native().ends_with(" (deleted)") &&
+      !fs::exists(chain.back(), ignored)) {
+    return InvalidArgument("this leads to an open file that has no name; save to a path");
   }
-  return SystemError(ELOOP, "cannot create");
+  return std::move(chain.back());
 }
 
 fs::path HiddenName(const fs::path& folder, std::uint64_t number) {
@@ -74,18 +72,34 @@ bool RenameWithoutReplacing(const fs::path& from, const fs::path& to) {
   return true;
 }
 
-absl::Status SyncFolderOf(const fs::path& path) {
-  const FileDescriptor folder = OpenWithFlags(FolderOf(path), O_RDONLY | O_DIRECTORY);
-  if (folder.valid()) return folder.Sync();
-  // A folder that may only be written to cannot be synced by anyone.
-  return errno == EACCES ? absl::OkStatus() : SystemError(errno, "cannot open");
-}
-
 }  // namespace
 
 absl::Status RequireAbsent(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored) ? AlreadyExists() : absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<fs::path>> LinkChain(const fs::path& path) {
+  constexpr std::size_t kMaxLinks = 40;  // As in Linux.
+  for (std::vector<fs::path> chain = {path}; chain.size() <= kMaxLinks + 1;) {
+    std::error_code error;
+    const fs::path target = fs::read_symlink(chain.back(), error);
+    if (error.value() == EINVAL || error.value() == ENOENT) return chain;
+    if (error) return SystemError(error.value(), "cannot create");
+    chain.push_back(chain.back().parent_path() / target);
+  }
+  return SystemError(ELOOP, "cannot create");
+}
+
+absl::StatusOr<fs::path> WithFoldersResolved(const fs::path& path) {
+  std::array<char, PATH_MAX> resolved{};
+  fs::path rest = path.filename();
+  for (fs::path folder = FolderOf(path);; folder = FolderOf(folder)) {
+    if (realpath(folder.c_str(), resolved.data()) != nullptr) return resolved.data() / rest;
+    if (errno == ENOMEM || errno == EIO) return SystemError(errno, "cannot create");
+    if (errno != ENOENT || folder == FolderOf(folder)) return path;
+    rest = folder.filename() / rest;
+  }
 }
 
 Publisher::~Publisher() {
@@ -144,7 +158,7 @@ absl::StatusOr<FileDescriptor> Publisher::Create(const fs::path& path, unsigned 
   return named;
 }
 
-absl::Status Publisher::Publish(FileDescriptor file, bool overwrite) {
+absl::Status Publisher::Publish(FileDescriptor file, bool overwrite, bool sync) {
   if (hidden_name_.empty()) {
     unnamed_ = FileDescriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
     if (!unnamed_.valid()) return SystemError(errno, "cannot create");
@@ -152,11 +166,36 @@ absl::Status Publisher::Publish(FileDescriptor file, bool overwrite) {
   LC_RETURN_IF_ERROR(file.Close());
 
   LC_RETURN_IF_ERROR(MakeFolders());
+  std::vector<FileDescriptor> folders;
+  if (sync) {
+    LC_ASSIGN_OR_RETURN(folders, OpenChangedFolders());
+  }
+
   if (unnamed_.valid()) LC_RETURN_IF_ERROR(LinkUnnamed(overwrite));
   if (!hidden_name_.empty()) LC_RETURN_IF_ERROR(RenameHidden(overwrite));
   made_folders_.clear();
   unnamed_ = FileDescriptor();
-  return absl::OkStatus();
+
+  absl::Status synced;
+  for (const FileDescriptor& folder : folders) synced.Update(folder.Sync());
+  return Annotate("the file is written, but its folder cannot be synced", synced);
+}
+
+// Those that get a new entry. One that may only be written to cannot be synced by anyone.
+absl::StatusOr<std::vector<FileDescriptor>> Publisher::OpenChangedFolders() const {
+  std::vector<fs::path> entries = missing_folders_;
+  entries.push_back(target_);
+  std::vector<FileDescriptor> folders;
+  for (const fs::path& entry : entries) {
+    const fs::path name = FolderOf(entry);
+    FileDescriptor folder = OpenWithFlags(name, O_RDONLY | O_DIRECTORY);
+    if (folder.valid()) {
+      folders.push_back(std::move(folder));
+    } else if (errno != EACCES) {
+      return SystemError(errno, "cannot open its folder");
+    }
+  }
+  return folders;
 }
 
 absl::Status Publisher::MakeFolders() {
@@ -193,12 +232,6 @@ absl::Status Publisher::RenameHidden(bool overwrite) {
   if (!renamed) return errno == EEXIST ? AlreadyExists() : SystemError(errno, "cannot replace");
   hidden_name_.clear();
   return absl::OkStatus();
-}
-
-absl::Status Publisher::SyncNames() const {
-  absl::Status status = SyncFolderOf(target_);
-  for (const fs::path& folder : missing_folders_) status.Update(SyncFolderOf(folder));
-  return Annotate("the file is written, but its folder cannot be synced", status);
 }
 
 }  // namespace loadcombine

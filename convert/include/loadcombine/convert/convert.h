@@ -48,7 +48,11 @@ struct ConvertOptions {
   bool must_fit_program = false;
   // Checks all but the payloads, and writes nothing.
   bool dry_run = false;
-  std::function<bool(const Progress&)> progress;  // As for a load.
+  std::function<bool(const Progress&)> progress;  // As for a save.
+  WarningHandler warn;                            // Gets Converted::warnings as they arise.
+  // Makes it an error, not a warning, if `path` holds an archive or a checkpoint of another format,
+  // has the suffix of a format that is not written, or is the prefix of a Paddle model.
+  bool must_match_format = false;
 };
 
 struct Converted {
@@ -58,15 +62,15 @@ struct Converted {
   // The program that the records were arranged for, if they were.
   std::optional<std::filesystem::path> program;
   // Values that were too large for `dtype`, rules that matched nothing, tensors that were left out,
-  // and changes that the model's program does not expect. Safe to print.
+  // changes that the model's program does not expect, and doubts about the path. Safe to print.
   std::vector<std::string> warnings;
   std::uint64_t overflows = 0;  // How many values were too large.
 };
 
 // Reads the model a megabyte at a time, and checks its checksums. `path` gives the format; it is
-// replaced as by Save, and may be the model's own file, unless that is a pickle. A model that
-// cannot seek is first read into memory if it is renamed, arranged for a program, or written as
-// safetensors.
+// replaced as by Save. It may be the model's only file, unless that is a pickle or an archive, but
+// no other file that is read, nor any program or index of shards. A model that cannot seek is first
+// read into memory if it is renamed, arranged for a program, or written as safetensors.
 //
 // Fails as a load of the model or a Save would, and with InvalidArgument for what the format cannot
 // hold or a program cannot use, FailedPrecondition if `options` would spoil a fit that is required,
@@ -76,12 +80,18 @@ absl::StatusOr<Converted> Convert(const Model& model, const std::filesystem::pat
 
 // Writes an indexed file that holds nothing else. `path` is replaced as by Save, but only if it
 // holds nothing else either; otherwise the error is FailedPrecondition.
-absl::Status SaveAttachment(Attachment attachment, const std::filesystem::path& path);
+absl::Status SaveAttachment(Attachment attachment, const std::filesystem::path& path,
+                            const WarningHandler& warn = nullptr);
 // The bytes of that file.
 absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment);
 
-// Save, in the format that `path` gives. For safetensors and .pdparams, the values must be dense
-// tensors and `options` must have an index; those files are always synced.
+// Save, in the format that `path` gives, and with Convert's checks of the path. For safetensors and
+// .pdparams, the values must be dense tensors and `options` must have an index; those files are
+// always synced.
+//
+// Beside a Paddle program that is named like `path`, values that are just its variables are put in
+// its order. Any others are a warning, or FailedPrecondition if Paddle would misread them and they
+// would replace parameters that fit.
 absl::Status SaveAnyFormat(std::span<const ValueRef> values, const std::filesystem::path& path,
                            const SaveOptions& options);
 

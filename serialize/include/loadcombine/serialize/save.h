@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,7 +15,8 @@
 
 namespace loadcombine {
 
-// Borrowed for the length of a call, during which the value must not change.
+// Borrowed for the length of a call, during which the value must not change. If another thread does
+// write to a tensor's elements, the file gets a mix of old and new ones, and still loads.
 using ValueRef = std::variant<const DenseTensor*, const Vocab*, const SelectedRows*>;
 
 std::vector<ValueRef> RefsTo(std::span<const Value> values);
@@ -25,6 +27,10 @@ struct Index {
   std::vector<std::optional<std::string>> names;
   Metadata metadata;
 };
+
+// Gets each warning of a write, safe to print, on the calling thread and before the file is
+// replaced. Returning a failure ends the write with it, and keeps the old file.
+using WarningHandler = std::function<absl::Status(const std::string&)>;
 
 struct SaveOptions {
   // Copies the tensors that are not on the host. Its context is borrowed for the call.
@@ -38,12 +44,22 @@ struct SaveOptions {
   std::optional<Index> index;
   // The save fails if its headers would exceed these limits, as a load of the file would.
   Limits limits;
+  // Called on the calling thread, every few MiB and while the disk is waited for. Returning false
+  // ends the save with Cancelled, and keeps the old file. `done` reaches `total` in the last call,
+  // when only the rename is left.
+  std::function<bool(const Progress&)> progress;
+  // Without one, warnings are dropped, and a cast's overflows are not looked for.
+  WarningHandler warn;
+  // For SaveAnyFormat without `index`: the values' names, as in Index. They are not stored, but
+  // show whether a Paddle program would pair the records with the right variables.
+  std::vector<std::optional<std::string>> plain_names;
 };
 
 // `path` holds the old file or the new one at every moment, whatever fails. Missing folders are
 // made, a symbolic link is followed, and a replaced file's permissions are kept. A pipe or device
 // is simply written to. A SelectedRows must be the only value in its file. Any number of
-// saves may run at once.
+// saves may run at once. A path that leads to a file of the Hugging Face cache is InvalidArgument;
+// SaveAnyFormat also looks at the suffix, the old file, and the program beside it.
 absl::Status Save(std::span<const ValueRef> values, const std::filesystem::path& path,
                   const SaveOptions& options = {});
 

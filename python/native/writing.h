@@ -1,0 +1,39 @@
+// The callbacks that saves and conversions share.
+#pragma once
+
+#include "loadcombine/serialize/save.h"
+#include "python/native/bindings.h"
+
+namespace loadcombine::python {
+
+// A ProgressReporter that never skips a write's last report, which is the last chance for Ctrl-C to
+// keep the old file.
+inline std::function<bool(const Progress&)> WriteReporter(nb::handle callback) {
+  return [callback, throttled = ProgressReporter(callback)](const Progress& progress) mutable {
+    if (progress.done != progress.total) return throttled(progress);
+    return CallPython([&] {
+      if (!callback.is_none()) callback(progress.done, progress.total);
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    });
+  };
+}
+
+// A WarningHandler. The warning is attributed to the caller of the package's function.
+inline absl::Status WarnCaller(const std::string& message) {
+  const bool goes_on = CallPython([&] {
+    const nb::object category = nb::module_::import_("loadcombine._errors").attr("LoadWarning");
+    nb::module_::import_("warnings").attr("warn")(ToStr(message), category, 2);
+  });
+  return goes_on ? absl::OkStatus() : absl::CancelledError("a warning was raised as an exception");
+}
+
+// Run, for a write that gives only a status.
+template <typename Write>
+void RunWrite(Write write) {
+  Run([&]() -> absl::StatusOr<bool> {
+    if (absl::Status status = write(); !status.ok()) return status;
+    return true;
+  });
+}
+
+}  // namespace loadcombine::python
