@@ -4,19 +4,22 @@
 #include <xxhash.h>
 
 #include "core/cpu_dispatch.h"
+#include "core/once.h"
 #include "core/status.h"
 
 namespace loadcombine {
 
 std::uint64_t Xxh3(std::span<const std::byte> bytes, std::uint64_t seed) {
   // clang-format off
-  static const CpuDispatch<decltype(&Xxh3Avx2)> kDispatch(/*variable=*/nullptr, {
+  const auto& dispatch = Once([] {
+    return CpuDispatch<decltype(&Xxh3Avx2)>(/*variable=*/nullptr, {
 #if defined(__x86_64__)
-      {"avx2", Xxh3Avx2, CpuFeature::kAvx2},
+        {"avx2", Xxh3Avx2, CpuFeature::kAvx2},
 #endif
-      {"portable", XXH3_64bits_withSeed}});
+        {"portable", XXH3_64bits_withSeed}});
+  });
   // clang-format on
-  return kDispatch.chosen()->run(bytes.data(), bytes.size(), seed);
+  return dispatch.chosen()->run(bytes.data(), bytes.size(), seed);
 }
 
 std::string Xxh128Hex(std::span<const std::byte> bytes) {

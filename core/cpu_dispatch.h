@@ -41,7 +41,7 @@ struct CpuVariant {
   CpuFeature needs = CpuFeature::kBaseline;
 };
 
-// Keep one in a function's static. It is immutable, and has no destructor to run at exit.
+// Make one with Once. It is immutable.
 template <typename Function>
 class CpuDispatch {
  public:

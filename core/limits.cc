@@ -12,6 +12,7 @@
 #include <string>
 #include <utility>
 
+#include "core/interruption.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/core/shape.h"
@@ -110,6 +111,7 @@ absl::Status Limits::Set(std::string_view settings) {
 }
 
 absl::Status Limits::CheckSlowly(Limit limit, std::uint64_t amount) const {
+  if (amount <= Get(limit)) return CheckInterruption();
   LC_RETURN_IF_ERROR(bad_environment_);
   const LimitRule& rule = kLimitRules.at(static_cast<std::size_t>(limit));
   std::uint64_t allowed = Get(limit);

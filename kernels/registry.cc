@@ -2,13 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
+#include "core/once.h"
+#include "core/platform/fork_safe_mutex.h"
 #include "core/status.h"
 #include "loadcombine/kernels/load_combine.h"
 #include "loadcombine/kernels/save_combine.h"
 
 namespace loadcombine {
 namespace {
+
+constinit ForkSafeMutex registries_mutex;
 
 // The three kernels of an op differ only in the variables that they take.
 struct Family {
@@ -92,8 +97,7 @@ KernelRegistry::KernelRegistry() {
 }
 
 KernelRegistry& KernelRegistry::Global() {
-  static auto* const registry = new KernelRegistry;  // Usable from other static destructors.
-  return *registry;
+  return Once([] { return KernelRegistry(); });
 }
 
 void KernelRegistry::AddBackend(const std::string& backend) {
@@ -107,13 +111,13 @@ void KernelRegistry::AddBackend(const std::string& backend) {
 
 void KernelRegistry::Register(const std::string& op, const std::string& backend, DataType dtype,
                               Kernel kernel) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(registries_mutex);
   kernels_[{op, backend, dtype}] = std::move(kernel);
 }
 
 absl::StatusOr<Kernel> KernelRegistry::Find(const std::string& op, const std::string& backend,
                                             DataType dtype) const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(registries_mutex);
   const auto found = kernels_.find({op, backend, dtype});
   if (found != kernels_.end()) return found->second;
   return absl::NotFoundError(

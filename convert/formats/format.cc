@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "convert/formats/omissions.h"
+#include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
@@ -29,6 +30,7 @@ absl::Status CheckRecords(std::vector<Record>& records, const ByteSource& file,
   std::uint64_t bytes = 0;
   for (Record& record : records) {
     record.number = &record - records.data();
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(record.number));
     if (record.name && !names.insert(*record.name).second) {
       return Malformed("two tensors are named \"", Printable(*record.name), "\"");
     }

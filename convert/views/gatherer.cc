@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "convert/views/payloads.h"
+#include "core/platform/fork_safe_mutex.h"
 #include "serialize/format/runs.h"
 #include "serialize/load/run_reader.h"
 
@@ -17,7 +18,7 @@ struct Tile {
   std::uint64_t tensor;
   std::uint64_t begin;
   std::size_t size;
-  std::mutex mutex;
+  ForkSafeMutex mutex{&bytes};
   std::unique_ptr<std::byte[]> bytes;  // Null until then.
   std::atomic<std::size_t> served = 0;
 };
@@ -55,7 +56,7 @@ class TileCache {
 
  private:
   std::atomic<std::uint64_t> tensors_ = 0;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_{&tiles_};
   std::list<std::shared_ptr<Tile>> tiles_;  // The oldest first.
 };
 

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "core/platform/fork_safe_mutex.h"
 #include "serialize/load/run_reader.h"
 
 namespace loadcombine {
@@ -87,7 +88,7 @@ class Latin1Source final : public DerivedSource {
   }
 
   Record text_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_{&starts_};
   std::vector<std::uint64_t> starts_;  // The number of each block's first character, and the count.
 };
 

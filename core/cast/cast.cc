@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "core/cast/numbers.h"
+#include "core/once.h"
 #include "core/status.h"
 
 namespace loadcombine {
@@ -51,16 +52,16 @@ void CastThroughFloat(const std::byte* from, std::byte* to, std::size_t count) {
 
 // Looks each of the 256 values up in a table.
 void CastE4M3(const std::byte* from, std::byte* to, std::size_t count) {
-  static const auto kHalves = [] {
+  const auto& table = Once([] {
     std::array<std::array<std::byte, 2>, 256> halves{};
     for (std::size_t bits = 0; bits < halves.size(); ++bits) {
       const auto value = static_cast<std::byte>(bits);
       CastFloats(DataType::kFloat8E4M3FN, &value, DataType::kFloat16, halves[bits].data(), 1);
     }
     return halves;
-  }();
+  });
   for (std::size_t i = 0; i < count; ++i)
-    std::memcpy(to + 2 * i, &kHalves[std::to_integer<std::size_t>(from[i])], 2);
+    std::memcpy(to + 2 * i, &table[std::to_integer<std::size_t>(from[i])], 2);
 }
 
 // E5M2 is the upper byte of a float16.

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "core/once.h"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
@@ -63,16 +65,17 @@ void CastNeon(const std::byte* from, std::byte* to, std::size_t count) {
 
 const CpuDispatch<CastFunction>& HalfVariants() {
   // clang-format off
-  static const CpuDispatch<CastFunction> kDispatch("LOADCOMBINE_CAST", {
+  return Once([] {
+    return CpuDispatch<CastFunction>("LOADCOMBINE_CAST", {
 #if defined(__x86_64__)
-      {"avx512", CastAvx512, CpuFeature::kAvx512},
-      {"f16c", CastF16c, CpuFeature::kF16c},
+        {"avx512", CastAvx512, CpuFeature::kAvx512},
+        {"f16c", CastF16c, CpuFeature::kF16c},
 #elif defined(__aarch64__)
-      {"neon", CastNeon},
+        {"neon", CastNeon},
 #endif
-      {"portable", CastPortable}});
+        {"portable", CastPortable}});
+  });
   // clang-format on
-  return kDispatch;
 }
 
 }  // namespace loadcombine

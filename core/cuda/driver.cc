@@ -1,5 +1,6 @@
 #include "core/cuda/driver.h"
 
+#include "core/once.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 
@@ -44,9 +45,9 @@ std::string_view AdviceOn(CUresult result) {
 }  // namespace
 
 absl::StatusOr<const Driver*> Driver::Get() {
-  static const auto* const driver = new absl::StatusOr<Driver>(Open());
-  LC_RETURN_IF_ERROR(driver->status());
-  return &**driver;
+  const absl::StatusOr<Driver>& driver = Once([] { return Open(); });
+  LC_RETURN_IF_ERROR(driver.status());
+  return &*driver;
 }
 
 absl::Status Driver::Check(CUresult result, std::string_view action) const {

@@ -1,31 +1,16 @@
 #include "core/memory/arena.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
-#include <cstdlib>
 
+#include "core/memory/small_arenas.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
-#include "loadcombine/core/cpu_context.h"
 
 namespace loadcombine {
 namespace {
 
 constinit ReloadHistory process_history;
-
-// A stream has an arena for each record. One this small is not worth a page of padding.
-constexpr std::size_t kMinPagedBytes = 256 << 10;
-
-// Aligned by hand, since glibc's memalign does not reuse a block of the size that it just freed.
-absl::StatusOr<Buffer> PagesFromHeap(std::size_t bytes) {
-  const std::size_t page = PageBytes();
-  void* memory = std::malloc(bytes + page);
-  if (memory == nullptr) return SystemError(ENOMEM, Cat("cannot allocate ", bytes, " bytes"));
-  const std::size_t padding = -reinterpret_cast<std::uintptr_t>(memory) % page;
-  return Buffer(static_cast<std::byte*>(memory) + padding, bytes,
-                [memory](void*) { std::free(memory); });
-}
 
 }  // namespace
 
@@ -41,8 +26,7 @@ Arena::~Arena() {
 
 absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes, bool use_reload_history) {
   if (bytes < kMinMappedBytes) {
-    LC_ASSIGN_OR_RETURN(
-        Buffer memory, bytes < kMinPagedBytes ? CPUContext::Allocate(bytes) : PagesFromHeap(bytes));
+    LC_ASSIGN_OR_RETURN(Buffer memory, AllocateSmallArena(bytes));
     return std::shared_ptr<Arena>(new Arena(std::move(memory), 0, nullptr));
   }
   LC_ASSIGN_OR_RETURN(Buffer memory, MapHugePages(bytes));

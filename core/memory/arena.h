@@ -26,8 +26,8 @@ class Arena : public std::enable_shared_from_this<Arena> {
  public:
   static constexpr std::size_t kBlockBytes = kHugePageBytes;
 
-  // A smaller arena is on the heap, which may reuse resident pages, and is freed as a whole. New
-  // pages take longer to fault in than to fill; see the ocr cases in scripts/bench.
+  // A smaller arena comes from AllocateSmallArena, which may reuse resident pages, and is freed as
+  // a whole. New pages take longer to fault in than to fill; see the ocr cases in scripts/bench.
   static constexpr std::size_t kMinMappedBytes = std::size_t{16} << 20;
 
   // Starts on a page, unless it is tiny. Reserves address space; no page is touched yet.
@@ -42,7 +42,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   // filled or dropped.
   Buffer Take(std::size_t offset, std::size_t bytes);
 
-  // Faults a range in, ahead of filling it. In an arena that is not on the heap, the range starts
+  // Faults a range in, ahead of filling it. In an arena that is not small, the range starts
   // where a block does. Threads may prepare different ranges at once, and should take them in
   // increasing order.
   absl::Status Prepare(std::size_t offset, std::size_t bytes);
@@ -59,7 +59,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   void Release(std::size_t first_block, std::size_t end_block);
 
   Buffer memory_;
-  // For each block, the live buffers that touch it. Empty for an arena on the heap.
+  // For each block, the live buffers that touch it. Empty for a small arena.
   std::vector<std::atomic<std::uint32_t>> users_;
   ReloadHistory* history_;  // Or null.
   PagePolicy policy_;

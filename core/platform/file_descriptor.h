@@ -64,13 +64,14 @@ class FileDescriptor {
   // Nothing if the file cannot seek.
   std::optional<std::uint64_t> Position() const;
 
-  // These work at `offset`, or else at the current position. A read is short only at the end.
+  // These work at `offset`, or else at the current position. A read is short only at the end,
+  // and polls for an interruption.
   absl::StatusOr<std::size_t> Read(std::optional<std::uint64_t> offset,
                                    std::span<std::byte> out) const;
   absl::Status Write(std::optional<std::uint64_t> offset, std::span<const std::byte> bytes) const;
 
-  // A private, copy-on-write mapping of the first `bytes`, if possible. It may outlive this.
-  std::optional<Buffer> Map(std::size_t bytes) const;
+  // A private, copy-on-write mapping of `bytes` from `offset` on, if possible. It may outlive this.
+  std::optional<Buffer> Map(std::size_t bytes, std::uint64_t offset = 0) const;
 
   // Allocates disk blocks for a range, which will all be written. Optional.
   void Preallocate(std::uint64_t offset, std::uint64_t bytes) const;

@@ -1,8 +1,8 @@
 // The platform seam: all that the libraries need from an operating system. Outside this folder
 // they reach it only through the C++ standard library. Files are in file_descriptor.h, publisher.h
-// and read_queue.h.
+// and read_queue.h, and a lock is in fork_safe_mutex.h.
 //
-// A back end implements these four headers. unix/ is shared by the two that exist: linux/, and
+// A back end implements these five headers. unix/ is shared by the two that exist: linux/, and
 // posix/, which needs only POSIX.1-2008, MAP_ANON and flock.
 //
 // A function marked "Optional" serves speed or an early error. A back end may give the stated
@@ -42,6 +42,9 @@ std::size_t PageBytes();
 // Heap memory. `alignment` is a power of two, and at least a pointer's size.
 absl::StatusOr<Buffer> AllocateAligned(std::size_t bytes, std::size_t alignment);
 
+// A new zeroed mapping. No page is touched yet.
+absl::StatusOr<Buffer> MapPages(std::size_t bytes);
+
 // A new zeroed mapping, aligned to kHugePageBytes and backed by huge pages where there are any. A
 // partial last one stays in small pages. No page is touched yet.
 absl::StatusOr<Buffer> MapHugePages(std::size_t bytes);
@@ -49,6 +52,10 @@ absl::StatusOr<Buffer> MapHugePages(std::size_t bytes);
 // For a buffer that reads fill repeatedly. A disk writes much faster to one huge page than to
 // scattered small ones.
 absl::StatusOr<Buffer> AllocateForReads(std::size_t bytes);
+
+// Frees the whole pages inside `bytes`, in any private memory. In a mapping of a file they then
+// hold the file's bytes again, and elsewhere anything. Optional.
+void ReleaseWholePages(std::span<std::byte> bytes);
 
 // Each range below is not empty, and starts on a page.
 
@@ -93,6 +100,10 @@ bool IsSameFile(int descriptor, const std::filesystem::path& path);
 // True on NFS, SMB, Ceph, Lustre and the like, and on FUSE, which mostly fronts object stores.
 // Optional: false.
 bool IsOnNetworkMount(int descriptor);
+
+// False where io_uring can report a direct read as whole although its bytes are wrong. FUSE does so
+// when its server gives short reads. Optional: false.
+bool IsSafeForIoUring(int descriptor);
 
 // At how many of `offsets` the file is known not to be in the page cache. Optional: 0.
 std::size_t CountUncached(int descriptor, std::span<const std::uint64_t> offsets);

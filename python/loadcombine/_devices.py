@@ -51,7 +51,8 @@ class DLPackTensor:
     """A tensor from `load(..., framework="dlpack")`, for any library's `from_dlpack`.
 
     It may be consumed any number of times, on any thread. All consumers share its memory, and keep
-    that alive. A stream that is invalid for its device raises BufferError.
+    that alive, except one that asks for a copy. A copy on a GPU raises BufferError, as does a
+    stream that is invalid for its device.
     """
 
     def __init__(self, tensor: _native.Tensor) -> None:
@@ -69,4 +70,11 @@ class DLPackTensor:
                 raise BufferError("a tensor on the CPU takes no stream")
         elif stream is not None and (not isinstance(stream, int) or stream == 0 or stream < -1):
             raise BufferError(f"{stream!r} is not a CUDA stream to DLPack; the default one is 1")
-        return self._tensor.dlpack().__dlpack__(**options)
+        if not options.pop("copy", None):
+            return self._tensor.dlpack().__dlpack__(**options)
+
+        if self._tensor.cuda_index is not None:
+            raise BufferError("a tensor on a GPU is not copied: take it as it is, and copy that")
+        capsule = self._tensor.copy_on_host().dlpack().__dlpack__(**options)
+        _native.mark_as_copied(capsule)
+        return capsule

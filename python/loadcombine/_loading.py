@@ -87,7 +87,10 @@ def load(
     if progress is not None:
         total = sum(record.nbytes for record, _ in pairs)
         progress(total, total)
+    # Each record is freed in turn, since Ctrl-C would have to wait for all of them at once.
     values = {}
-    for record, value in pairs:  # A comprehension's frame would shift a warning's stacklevel.
+    pairs.reverse()
+    while pairs:
+        record, value = pairs.pop()
         values[record.key] = options.finish(record, value)
     return values

@@ -1,8 +1,9 @@
 """Reading a model one value at a time."""
 
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,55 @@ import numpy as np
 from loadcombine import _native
 from loadcombine._adapters.tensors import Framework
 from loadcombine._devices import CudaDevice
+from loadcombine._errors import error_of
 from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
+from loadcombine._reopening import Recipe
 from loadcombine._slicing import IndexPlan
-from loadcombine._sources import Opening, Program, Source, opened
+from loadcombine._sources import Opening, Program, Source, open_model, opened
+
+
+class _OpenModel:
+    """What a reader lets go of when it is closed. A lookup under way keeps it alive."""
+
+    def __init__(
+        self, model: _native.Model, selection: _native.Selection, options: Options
+    ) -> None:
+        self._model = model  # Keeps a caller's buffer alive.
+        records, self.metadata, self.fingerprint = model.contents(selection)
+        self.records = {record.key: record for record in records}
+        self.options = options
+        # Threads share a compressed file's position. A forked child may inherit the lock while it
+        # is held, so each process has its own.
+        self._stream_locks: dict[int, threading.Lock] = {}
+
+    @classmethod
+    def reopened(cls, recipe: Recipe) -> "_OpenModel":
+        """It does not repeat the model's warnings."""
+        with ExitStack() as cleanup:
+            model = open_model(recipe.source, recipe.opening, cleanup)
+            self = cls(model, selection_of(recipe.only, recipe.shard), Options(*recipe.options))
+        if self.fingerprint != recipe.fingerprint:
+            message = f"{model.first_file}: the model has changed since the reader was first opened"
+            raise error_of("changed", message, "UNAVAILABLE")
+        return self
+
+    def read(self, record: _native.Record) -> Any:
+        with self._stream_lock() if record.is_in_stream else nullcontext():
+            return self._model.load_record(record, self.options.native)
+
+    def _stream_lock(self) -> threading.Lock:
+        return self._stream_locks.setdefault(os.getpid(), threading.Lock())
 
 
 class Reader(Mapping[str, Any]):
     """An open model, from `open`. Each lookup reads that value anew, and no other.
 
-    Threads may share it. A lookup raises KeyError for an unknown name, loadcombine.Error for a
-    damaged value, and ValueError once the reader is closed. Values outlive the reader.
+    Threads and forked children may share it. A lookup raises KeyError for an unknown name,
+    loadcombine.Error for a damaged value, and ValueError once the reader is closed. Values outlive
+    the reader.
+
+    It can be pickled, as for a DataLoader's workers, unless it reads a file object or a stream. The
+    copy opens the model again on first use, and raises loadcombine.Error if that has changed.
 
     Attributes:
         metadata: The strings that an indexed or safetensors file carries.
@@ -27,27 +67,34 @@ class Reader(Mapping[str, Any]):
 
     metadata: dict[str, str]
 
-    def __init__(
-        self, model: _native.Model, selection: _native.Selection, options: Options
-    ) -> None:
-        self._model: _native.Model | None = model  # Keeps a caller's buffer alive.
-        records, self.metadata = model.index()
-        self._records = {record.key: record for record in selection.apply(records)}
-        self._options = options
-        self._stream_lock = threading.Lock()  # Threads share a compressed file's position.
+    def __init__(self, model: _OpenModel | None, recipe: Recipe, metadata: dict[str, str]) -> None:
+        self._model = model  # None once it is closed, and in a pickled copy until its first use.
+        self._recipe: Recipe | None = recipe  # None once it is closed.
+        self.metadata = metadata
 
     def __getitem__(self, key: str, /) -> Any:
-        record = self._record(key)
-        return self._options.finish(record, self._read(record))
+        model = self._open_model()
+        record = model.records[key]
+        return model.options.finish(record, model.read(record))
 
     def __contains__(self, key: object, /) -> bool:
-        return key in self._records
+        return key in self._records()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._records)
+        return iter(self._records())
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self._records())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe is None:
+            raise ValueError("the reader is closed")
+        return type(self), (None, self._recipe.picklable(), self.metadata)
+
+    def __copy__(self) -> "Reader":
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
 
     def slice(self, key: str) -> "TensorSlice":
         """A tensor that is not read until it is indexed. TypeError unless it is a dense one."""
@@ -57,7 +104,7 @@ class Reader(Mapping[str, Any]):
 
     def close(self) -> None:
         """Releases the file, once the lookups under way have ended. It may be called again."""
-        self._records, self._model = {}, None
+        self._recipe = self._model = None
 
     def __enter__(self) -> "Reader":
         return self
@@ -66,18 +113,20 @@ class Reader(Mapping[str, Any]):
         self.close()
 
     def _record(self, key: str) -> _native.Record:
-        self._open_model()
-        return self._records[key]
+        return self._open_model().records[key]
 
-    def _read(self, record: _native.Record) -> Any:
-        model = self._open_model()  # Another thread may close the reader meanwhile.
-        with self._stream_lock if record.is_in_stream else nullcontext():
-            return model.load_record(record, self._options.native)
+    def _records(self) -> dict[str, _native.Record]:
+        return {} if self._recipe is None else self._open_model().records
 
-    def _open_model(self) -> _native.Model:
-        if self._model is None:
+    def _open_model(self) -> _OpenModel:
+        model, recipe = self._model, self._recipe  # Another thread may close the reader meanwhile.
+        if recipe is None:
             raise ValueError("the reader is closed")
-        return self._model
+        if model is None:
+            model = _OpenModel.reopened(recipe)
+            if self._recipe is not None:
+                self._model = model
+        return model
 
 
 class TensorSlice:
@@ -110,8 +159,9 @@ class TensorSlice:
 
     def __getitem__(self, index: Any, /) -> Any:
         plan = IndexPlan.of(index, self.shape)
-        tensor = self._reader._read(self._reader._record(self._key).sliced(plan.ranges))
-        return self._reader._options.convert(plan.finish(tensor))
+        model = self._reader._open_model()
+        tensor = model.read(model.records[self._key].sliced(plan.ranges))
+        return model.options.convert(plan.finish(tensor))
 
 
 def open(
@@ -139,10 +189,14 @@ def open(
     The arguments and errors are those of `load`, but values cannot be read from a pipe or another
     stream. The reader holds the file or buffer, which must not change, until it is closed or freed.
     """
-    options = Options(
+    arguments = (
         fp16, device, mode, framework, vocab, verify, threads, use_io_uring, use_reload_history
-    )
+    )  # fmt: skip
+    options = Options(*arguments)
+    only = only if only is None or isinstance(only, str) else list(only)
     selection = selection_of(only, shard)
     opening = Opening(program, entry, layer_names, limits, storage_options, framework)
-    with opened(path, opening) as model:
-        return Reader(model, selection, options)
+    with opened(path, opening) as native:
+        model = _OpenModel(native, selection, options)
+    recipe = Recipe(path, opening, arguments, only, shard).pinned_to(native, model.fingerprint)
+    return Reader(model, recipe, model.metadata)

@@ -7,7 +7,10 @@
 
 #include <chrono>
 #include <exception>
+#include <optional>
+#include <utility>
 
+#include "core/interruption.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::python {
@@ -37,27 +40,65 @@ T ValueOrRaise(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-template <typename Work>
-auto WithoutGil(Work work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
+// Whether the interpreter is shutting down, or has.
+bool IsFinalizing();
 
 // The exception that a Python callback raised during a load, for Run to rethrow. Progress, streams
 // and allocators are called on the loading thread only.
 inline thread_local std::exception_ptr callback_error;
 
-// Runs Python code from inside a load. Returns false if it raised.
+// Set on the thread that shuts the interpreter down, the only one that may then enter it.
+inline thread_local bool is_finalizing_thread = false;
+
+// Runs Python code from inside a load. Returns false if it raised, or if it was not run because the
+// load is interrupted or the interpreter is gone.
 template <typename Work>
 bool CallPython(Work work) {
+  InterruptionScope* const scope = InterruptionScope::Current();
+  if (scope != nullptr && scope->is_interrupted()) return false;
+  if (IsFinalizing() && !is_finalizing_thread) return false;
+
   const nb::gil_scoped_acquire held;
   try {
     work();
     return true;
+  } catch (const nb::python_error& error) {
+    if (scope != nullptr && !error.matches(PyExc_Exception)) scope->Interrupt();  // As by Ctrl-C.
+    callback_error = std::current_exception();
   } catch (const std::exception&) {
     callback_error = std::current_exception();
-    return false;
   }
+  return false;
+}
+
+// Needs the GIL. Runs Python's signal handlers, and throws what they raise.
+inline void RunSignalHandlers() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// An InterruptionScope's question: true if a signal handler has raised. Only the main thread runs
+// handlers, so any other takes the GIL just once, to find that out.
+class SignalCheck {
+ public:
+  bool operator()() const;
+
+ private:
+  mutable std::optional<bool> is_main_thread_;
+};
+
+// Ctrl-C interrupts `work`, and is raised in place of its result.
+template <typename Work>
+auto WithoutGil(Work work) {
+  is_finalizing_thread = IsFinalizing();
+  const SignalCheck signal_check;
+  InterruptionScope scope(signal_check);
+  auto result = [&] {
+    const nb::gil_scoped_release released;
+    return work();
+  }();
+  if (scope.is_interrupted() && callback_error)
+    std::rethrow_exception(std::exchange(callback_error, nullptr));
+  return result;
 }
 
 // Runs `work` without the GIL. Raises a callback's exception, or else the failure of `work`.
@@ -68,21 +109,21 @@ auto Run(Work work) {
   return ValueOrRaise(std::move(result));
 }
 
-// Passes progress on to Python, and lets Ctrl-C end the work. Taking the GIL can mean waiting for
-// another thread, so calls are throttled.
+// Passes progress on to Python, and polls for Ctrl-C. Taking the GIL can mean waiting for another
+// thread, so calls are throttled.
 class ProgressReporter {
  public:
   explicit ProgressReporter(nb::handle callback) : callback_(callback) {}
 
   bool operator()(const Progress& progress) {
     constexpr std::chrono::milliseconds kInterval{50};
+    if (!CheckInterruption().ok()) return false;
+    if (callback_.is_none()) return true;
+
     const auto now = std::chrono::steady_clock::now();
     if (now - last_call_ < kInterval) return true;
     last_call_ = now;
-    return CallPython([&] {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      if (!callback_.is_none()) callback_(progress.done, progress.total);
-    });
+    return CallPython([&] { callback_(progress.done, progress.total); });
   }
 
  private:
@@ -134,6 +175,17 @@ inline Metadata MetadataFrom(const BytePairs& pairs) {
   Metadata metadata;
   for (const auto& [key, value] : pairs) metadata[FromBytes(key)] = FromBytes(value);
   return metadata;
+}
+
+// A list of `convert(item)` for each item, which Ctrl-C can interrupt.
+template <typename Items, typename Convert>
+nb::list ListOfEach(Items& items, Convert convert) {
+  nb::list list;
+  for (auto& item : items) {
+    if (list.size() % 256 == 255) RunSignalHandlers();
+    list.append(convert(item));
+  }
+  return list;
 }
 
 nb::object ToPython(Value value);

@@ -6,9 +6,14 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
+
+#include "core/checksum.h"
+#include "core/platform/file_descriptor.h"
 #include "core/status.h"
 #include "loadcombine/core/device_registry.h"
 #include "python/native/bindings.h"
+#include "serialize/format/block_sums.h"
 
 namespace loadcombine::python {
 namespace {
@@ -76,16 +81,71 @@ nb::list LoadModel(const Model& model, LoadOptions options, const Selection& sel
   options.progress = ProgressReporter(progress);
   Loaded loaded = Run([&] { return Load(model, options); });
   WarnAboutOverflows(loaded);
-  nb::list pairs;
-  for (std::size_t i = 0; i < loaded.values.size(); ++i) {
-    pairs.append(
-        nb::make_tuple(std::move(loaded.records[i]), ToPython(std::move(loaded.values[i]))));
-  }
-  return pairs;
+  return ListOfEach(loaded.records, [&](Record& record) {
+    Value& value = loaded.values[&record - loaded.records.data()];
+    return nb::make_tuple(std::move(record), ToPython(std::move(value)));
+  });
 }
 
-nb::object LoadRecord(const Model& model, const Record& record, LoadOptions options) {
-  options.progress = ProgressReporter(nb::none());
+// The modification time of a local source's file, or of the archive that it lies in. Otherwise 0.
+std::int64_t ModificationTimeOf(const ByteSource& source) {
+  if (source.is_remote()) return 0;
+  absl::StatusOr<FileInfo> info = absl::NotFoundError("");
+  if (const std::optional<FileRegion> region = source.file_region()) {
+    if (const auto file = FileDescriptor::Duplicate(region->descriptor); file.ok())
+      info = file->Info("");
+  }
+  for (std::filesystem::path path = source.name(); !info.ok() && path.has_relative_path();
+       path = path.parent_path()) {
+    info = InfoOfPath(path, "");
+  }
+  return info.ok() && info->kind == PathKind::kFile ? info->modified.count() : 0;
+}
+
+// Tells versions of a model apart: by its checksums, or else by its files' sizes and times.
+absl::StatusOr<std::uint64_t> FingerprintOf(const Model& model, std::span<const Record> records) {
+  std::uint64_t hash = 0;
+  const auto add = [&](const auto& items) { hash = Xxh3(std::as_bytes(std::span(items)), hash); };
+  bool has_checksums = true;
+  for (const Record& record : records) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(&record - records.data()));
+    add(KeyOf(record));
+    add(record.shape);
+    add(TypeNameOf(record));
+    if (record.seal) add(record.seal->block_sums);
+    has_checksums &= record.seal != nullptr;
+  }
+  if (has_checksums) return hash;
+
+  for (const ModelPart& part : model.parts) {
+    LC_RETURN_IF_ERROR(CheckInterruption());
+    add(std::array<std::uint64_t, 2>{part.source->size().value_or(0),
+                                     static_cast<std::uint64_t>(ModificationTimeOf(*part.source))});
+  }
+  return hash;
+}
+
+// What a Reader keeps: the selected records, the metadata and the fingerprint.
+nb::tuple ContentsOf(const Model& model, const Selection& selection) {
+  Metadata metadata;
+  std::uint64_t fingerprint = 0;
+  std::vector<Record> records = Run([&] {
+    return WithoutExceptions([&]() -> absl::StatusOr<std::vector<Record>> {
+      LC_ASSIGN_OR_RETURN(std::vector<Record> all, BuildIndex(model));
+      metadata = MetadataOf(model, all);
+      LC_ASSIGN_OR_RETURN(fingerprint, FingerprintOf(model, all));
+      return Select(std::move(all), selection);
+    });
+  });
+
+  nb::dict strings;
+  for (const auto& [key, value] : metadata) strings[ToStr(key)] = ToStr(value);
+  return nb::make_tuple(
+      ListOfEach(records, [](Record& record) { return nb::cast(std::move(record)); }), strings,
+      fingerprint);
+}
+
+nb::object LoadRecord(const Model& model, const Record& record, const LoadOptions& options) {
   Loaded loaded = Run([&] { return LoadRecords({record}, options, model.limits); });
   WarnAboutOverflows(loaded);
   return ToPython(std::move(loaded.values[0]));
@@ -113,11 +173,13 @@ void BindLoading(nb::module_& module, nb::class_<Model> model) {
       .def("__init__", MakeOptions, arg().none(), arg(), arg(), arg(), arg().none(), arg(), arg(),
            arg());
   nb::class_<Selection>(module, "Selection")
-      .def("__init__", MakeSelection, arg().none(), arg(), arg(), arg())
-      .def("apply", [](const Selection& self, std::vector<Record> records) {
-        return ValueOrRaise(Select(std::move(records), self));
+      .def("__init__", MakeSelection, arg().none(), arg(), arg(), arg());
+  model.def("load", LoadModel, arg(), arg(), arg().none())
+      .def("load_record", LoadRecord)
+      .def("contents", ContentsOf)
+      .def_prop_ro("first_file", [](const Model& self) {
+        return ToStr(self.parts.empty() ? "" : self.parts[0].source->name());
       });
-  model.def("load", LoadModel, arg(), arg(), arg().none()).def("load_record", LoadRecord);
   nb::class_<Record>(module, "Record")
       .def_prop_ro("key", [](const Record& self) { return ToStr(KeyOf(self)); })
       .def_prop_ro("kind", [](const Record& self) { return NameOf(self.kind); })

@@ -89,13 +89,6 @@ void MakeOpenOptions(OpenOptions* self, std::optional<fs::path> program, bool fi
                          uint16_as_bfloat16};
 }
 
-nb::tuple IndexAndMetadataOf(const Model& model) {
-  const std::vector<Record> records = Run([&] { return BuildIndex(model); });
-  nb::dict metadata;
-  for (const auto& [key, value] : MetadataOf(model, records)) metadata[ToStr(key)] = ToStr(value);
-  return nb::make_tuple(records, metadata);
-}
-
 nb::object PartsOfHubName(const fs::path& text) {
   const std::optional<HubName> name = ParseHubName(text.native());
   if (!name) return nb::none();
@@ -124,8 +117,7 @@ nb::class_<Model> BindOpening(nb::module_& module) {
       .def_static("from_descriptor", FromDescriptor)
       .def_static("from_stream", FromStream, nb::keep_alive<0, 1>())
       .def("expect_from_memory", ExpectFromMemory)
-      .def_ro("warnings", &Model::warnings)
-      .def("index", IndexAndMetadataOf);
+      .def_ro("warnings", &Model::warnings);
 }
 
 }  // namespace loadcombine::python

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 // _remote.py raises a loadcombine.Error where it knows the kind of a failure.
 absl::Status StatusOfException(const nb::python_error& error) {
   if (error.matches(PyExc_MemoryError)) return absl::ResourceExhaustedError("out of memory");
-  const absl::Status status = Unavailable(Printable(nb::str(error.value()).c_str()));
+  absl::Status status = Unavailable(Printable(nb::str(error.value()).c_str()));
   const std::string name = nb::str(nb::getattr(error.value(), "kind", nb::none())).c_str();
   for (const ErrorKind kind : {ErrorKind::kMissing, ErrorKind::kTruncated, ErrorKind::kChanged}) {
     if (name == NameOf(kind)) return WithErrorKind(kind, status);
@@ -38,6 +38,7 @@ absl::Status CallRemote(Work work) {
       status = StatusOfException(error);
     }
   };
+  LC_RETURN_IF_ERROR(CheckInterruption());
   if (callback_error || !CallPython(guarded))
     return absl::CancelledError("the load was interrupted");
   return status;
@@ -51,6 +52,10 @@ class RemoteSource final : public ByteSource {
         file_(std::move(file)),
         size_(nb::cast<std::uint64_t>(file_.attr("size"))) {}
   ~RemoteSource() override {
+    if (IsFinalizing()) {
+      file_.release();  // This thread may not be allowed into the interpreter.
+      return;
+    }
     const nb::gil_scoped_acquire held;
     file_.reset();
   }

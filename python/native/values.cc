@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "loadcombine/core/cpu_context.h"
 #include "python/native/bindings.h"
 
 namespace loadcombine::python {
@@ -68,6 +69,26 @@ DenseTensor Reshaped(const DenseTensor& tensor, const std::vector<std::int64_t>&
                                               tensor.buffer(), tensor.place()));
 }
 
+DenseTensor CopyOfHostTensor(const DenseTensor& tensor) {
+  Buffer copy = ValueOrRaise(CPUContext::Allocate(tensor.nbytes()));
+  RaiseIfError(WithoutGil(
+      [&] { return CPUContext::CopyToHost(copy.data(), tensor.data(), tensor.nbytes()); }));
+  return ValueOrRaise(DenseTensor::FromBuffer(tensor.dtype(), tensor.shape(), copy, Place()));
+}
+
+// DLPack has a producer say that it has made a copy. A capsule with no version has no flags.
+void MarkAsCopied(const nb::capsule& capsule) {
+  struct VersionedHead {
+    std::array<std::uint32_t, 2> version;
+    void* context;
+    void (*deleter)(void*);
+    std::uint64_t flags;
+  };
+  constexpr std::uint64_t kIsCopied = 2;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0)
+    static_cast<VersionedHead*>(capsule.data())->flags |= kIsCopied;
+}
+
 nb::object VocabToPython(const Vocab& vocab) {
   nb::dict tokens;
   for (const auto& [key, id] : vocab) {
@@ -118,7 +139,9 @@ void BindValues(nb::module_& module) {
                    })
       .def_prop_ro("itemsize", [](const DenseTensor& self) { return SizeOf(self.dtype()); })
       .def("reshaped", Reshaped)
+      .def("copy_on_host", CopyOfHostTensor)
       .def("dlpack", DlpackOf, nb::rv_policy::reference);
+  module.def("mark_as_copied", MarkAsCopied);
 }
 
 }  // namespace loadcombine::python

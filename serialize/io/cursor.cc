@@ -25,7 +25,8 @@ absl::Status MarkedAsFromSource(absl::Status failure) {
 }  // namespace
 
 bool IsParseError(const absl::Status& failure) {
-  return !absl::IsResourceExhausted(failure) && !failure.GetPayload(kFromSource);
+  return !absl::IsResourceExhausted(failure) && !absl::IsCancelled(failure) &&
+         !failure.GetPayload(kFromSource);
 }
 
 absl::Status DefaultToDamaged(absl::Status status) {

@@ -20,7 +20,8 @@ static_assert(std::endian::native == std::endian::little, "payloads are used as 
 absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t wanted,
                       std::uint64_t available);
 
-// False for a failure of the source itself or of the memory, which says nothing about the bytes.
+// False for an interruption, and for a failure of the source itself or of the memory. Those say
+// nothing about the bytes.
 bool IsParseError(const absl::Status& failure);
 
 // For what a parser returned: a parse error that has no kind yet is kDamaged.

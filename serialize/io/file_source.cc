@@ -1,6 +1,8 @@
 // This machine's files and pipes as byte sources, and as a FileTree.
 #include <algorithm>
 
+#include "core/interruption.h"
+#include "core/once.h"
 #include "core/platform/file_descriptor.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
@@ -44,14 +46,9 @@ class FileSource final : public ByteSource {
   }
 
   std::optional<Buffer> Map() const override {
-    std::optional<Buffer> whole;
-    if (file_.valid()) {
-      whole = file_.Map(info_.size);
-    } else if (const auto file = FileDescriptor::OpenToRead(path_); file.ok()) {
-      whole = file->Map(info_.size);
-    }
-    if (!whole) return std::nullopt;
-    return whole->Share(whole->data() + start_, info_.size - start_);
+    if (file_.valid()) return file_.Map(info_.size - start_, start_);
+    const auto file = FileDescriptor::OpenToRead(path_);
+    return file.ok() ? file->Map(info_.size - start_, start_) : std::nullopt;
   }
 
   std::optional<FileRegion> file_region() const override {
@@ -118,6 +115,7 @@ absl::StatusOr<std::shared_ptr<ByteSource>> SourceFromFile(absl::StatusOr<FileDe
 class LocalTree final : public FileTree {
  public:
   absl::StatusOr<Kind> KindOf(const fs::path& path) const override {
+    LC_RETURN_IF_ERROR(CheckInterruption());
     if (path == "-") return Kind::kOther;
     const absl::StatusOr<PathKind> kind = KindOfPath(path);
     if (!kind.ok()) return Annotate(Printable(path.native()), kind.status());
@@ -159,8 +157,7 @@ absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor,
 }
 
 const FileTree& LocalFiles() {
-  static const LocalTree& tree = *new LocalTree;  // Usable from static destructors.
-  return tree;
+  return Once([] { return LocalTree(); });
 }
 
 }  // namespace loadcombine

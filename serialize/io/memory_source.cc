@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/interruption.h"
 #include "core/status.h"
 
 namespace loadcombine {
@@ -16,6 +17,7 @@ class MemorySource final : public ByteSource {
   const std::byte* memory() const override { return bytes_.data(); }
 
   absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+    LC_RETURN_IF_ERROR(CheckInterruption());
     const auto rest = bytes_.subspan(std::min<std::uint64_t>(offset, bytes_.size()));
     const std::size_t count = std::min(rest.size(), out.size());
     std::copy_n(rest.begin(), count, out.begin());
@@ -48,16 +50,19 @@ absl::StatusOr<std::string> ReadAll(ByteSource& source, const Limits& limits, Li
   std::string bytes;
   bytes.reserve(source.size().value_or(0) + kSpareCapacity);
 
-  // Each read asks for more than is expected, so that a short one shows the end.
-  for (std::size_t wanted = source.size().value_or(4096) + 1;; wanted += wanted / 4 + 4096) {
+  // The reads ask for more than is expected, so that a short one shows the end. Each is small
+  // enough for an interruption not to wait long.
+  for (std::size_t goal = source.size().value_or(4096) + 1;;) {
     const std::size_t before = bytes.size();
-    bytes.resize(wanted);
+    if (before == goal) goal += goal / 4 + 4096;
+    const std::size_t wanted = std::min(goal - before, kBytesBetweenPolls);
+    bytes.resize(before + wanted);
     LC_ASSIGN_OR_RETURN(
         const std::size_t got,
         source.Read(before, std::as_writable_bytes(std::span(bytes).subspan(before))));
     bytes.resize(before + got);
     LC_RETURN_IF_ERROR(limits.Check(limit, bytes.size()));
-    if (bytes.size() < wanted) break;
+    if (got < wanted) break;
   }
   if (!source.size()) bytes.shrink_to_fit();
   return bytes;

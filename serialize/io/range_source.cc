@@ -1,6 +1,7 @@
 // A range of another source.
 #include <algorithm>
 
+#include "core/platform/file_descriptor.h"
 #include "core/status.h"
 #include "loadcombine/serialize/byte_source.h"
 
@@ -43,6 +44,11 @@ class RangeSource final : public ByteSource {
   }
 
   std::optional<Buffer> Map() const override {
+    // An archive can have thousands of members, and each would take the addresses of all.
+    if (const std::optional<FileRegion> region = file_region()) {
+      const absl::StatusOr<FileDescriptor> file = FileDescriptor::Duplicate(region->descriptor);
+      if (file.ok()) return file->Map(size_, region->start);
+    }
     const std::optional<Buffer> whole = IsInBounds() ? upstream().Map() : std::nullopt;
     if (!whole) return std::nullopt;
     return whole->Share(whole->data() + start_, size_);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/platform/fork_safe_mutex.h"
 #include "loadcombine/serialize/byte_source.h"
 
 namespace loadcombine {
@@ -15,6 +16,9 @@ inline std::size_t StreamingBytesFor(const ByteSource& source) {
 
 // Buffers only what was peeked at and not yet skipped. Payloads go straight to their destination.
 // A subclass that decodes another source passes that as the upstream.
+//
+// A read that fails, is interrupted or is cut off by a fork leaves the subclass at an unknown
+// place. The next read then rewinds it, or fails if that cannot be done.
 class SequentialSource : public ByteSource {
  public:
   using ByteSource::ByteSource;
@@ -35,13 +39,19 @@ class SequentialSource : public ByteSource {
 
  private:
   absl::Status RewindFor(std::uint64_t offset);
+  absl::StatusOr<std::uint64_t> Skip(std::uint64_t offset);
   absl::StatusOr<std::size_t> Pull(std::span<std::byte> out);
+  absl::StatusOr<std::size_t> ReadInSteps(std::span<std::byte> out);
+  absl::Status Resume();
   std::size_t CopyBuffered(std::uint64_t offset, std::span<std::byte> out) const;
   std::uint64_t buffer_start() const { return pulled_ - buffer_.size(); }
 
   std::uint64_t pulled_ = 0;
   bool ended_ = false;
   std::vector<std::byte> buffer_;  // The last bytes pulled.
+  bool is_at_pulled_ = true;  // Whether the subclass is known to have given just `pulled_` bytes.
+  absl::Status last_failure_;
+  ForkSafeMutex mutex_{&ended_, &buffer_, &is_at_pulled_, &last_failure_};
 };
 
 }  // namespace loadcombine

@@ -5,6 +5,7 @@
 #include <sstream>
 #include <typeinfo>
 
+#include "core/platform/fork_safe_mutex.h"
 #include "core/status.h"
 #include "loadcombine/serialize/byte_source.h"
 #include "serialize/io/sequential_source.h"
@@ -50,7 +51,7 @@ class SeekableStreamSource final : public ByteSource {
   }
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::streambuf& buffer_;
   std::streamoff start_;
   std::streamoff end_;

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "core/interruption.h"
 #include "core/status.h"
 #include "loadcombine/serialize/model.h"
 
@@ -24,14 +25,22 @@ Sources SourcesOf(const Users& users) {
   return sources;
 }
 
-// Runs `read`. If a source has changed by then, that is the error, whatever `read` gave.
+inline absl::Status CheckAllUnchanged(const Sources& sources) {
+  for (const auto& source : sources) {
+    LC_RETURN_IF_ERROR(CheckInterruption());
+    LC_RETURN_IF_ERROR(Annotate(source->name(), source->CheckUnchanged()));
+  }
+  return absl::OkStatus();
+}
+
+// Runs `read`. If a source has changed by then, or the work was interrupted, that is the error,
+// whatever `read` gave.
 template <typename Read, typename Users = std::initializer_list<ModelPart>>
 std::invoke_result_t<Read> WhileUnchanged(const Users& users, Read read) {
   return WithoutExceptions([&]() -> std::invoke_result_t<Read> {
     const Sources sources = SourcesOf(users);
     auto result = WithoutExceptions(read);
-    for (const auto& source : sources)
-      LC_RETURN_IF_ERROR(Annotate(source->name(), source->CheckUnchanged()));
+    LC_RETURN_IF_ERROR(CheckAllUnchanged(sources));
     return result;
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/interruption.h"
 #include "core/status.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/format/runs.h"
@@ -42,6 +43,7 @@ absl::Status ReadChunk(const Chunk& chunk, RunReader& reader,
       to += transfer.on_host.OutputBytes(bytes);
       if (pending.size() == kMaxRuns) {
         LC_RETURN_IF_ERROR(reader.Read(pending));
+        LC_RETURN_IF_ERROR(CheckInterruption());
         pending.clear();
       }
     }

@@ -4,11 +4,13 @@
 #include <optional>
 #include <utility>
 
+#include "core/interruption.h"
 #include "core/memory/arena.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
 #include "serialize/format/runs.h"
 #include "serialize/load/destination.h"
+#include "serialize/load/mapped_views.h"
 
 namespace loadcombine {
 namespace {
@@ -49,6 +51,7 @@ class HostDestination final : public Destination {
 
     outputs_.reserve(plan.transfers().size());
     for (const Transfer& transfer : plan.transfers()) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(outputs_.size()));
       absl::StatusOr<Buffer> output = Buffer();
       if (transfer.output_bytes > 0) {
         output = arena_ ? arena_->Take(transfer.image_offset, transfer.output_bytes)
@@ -75,6 +78,7 @@ class HostDestination final : public Destination {
   absl::Status CommitBatch(const Batch& batch) override {
     const Place place = options().device.GetPlace();
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(i));
       const Transfer& transfer = batch.plan.transfers()[i];
       LC_RETURN_IF_ERROR(SetTensorValue(*transfer.record, transfer.conversion.to(),
                                         std::move(outputs_[i]), place,
@@ -96,22 +100,10 @@ class HostDestination final : public Destination {
     const std::uint64_t bytes = LoadedBytes(record);
     const Runs runs(record);
     if (bytes == 0 || !runs.is_contiguous()) return std::nullopt;
-    if (mapped_source_ != record.source.get()) {
-      mapped_source_ = record.source.get();
-      mapping_ = mapped_source_->Map();
-    }
-
-    const std::uint64_t offset = record.offset + runs.OffsetOf(0);
-    if (!mapping_ || offset + bytes > mapping_->size()) return std::nullopt;
-    std::byte* start = mapping_->data() + offset;
-    if (reinterpret_cast<std::uintptr_t>(start) % kBufferAlignment != 0) return std::nullopt;
-    return mapping_->Share(start, bytes);
+    return views_.Take(record.source, record.offset + runs.OffsetOf(0), bytes);
   }
 
-  // Each load has its own mappings, so that a write to its tensors shows in no other load's.
-  const ByteSource* mapped_source_ = nullptr;
-  std::optional<Buffer> mapping_;
-
+  MappedViews views_;
   std::shared_ptr<Arena> arena_;  // Null if the context allocates the outputs.
   std::vector<Buffer> outputs_;   // One for each transfer.
   std::atomic<std::int64_t> page_nanoseconds_ = 0;

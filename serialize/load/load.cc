@@ -39,8 +39,20 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
                   [](const Record& record) { return !record.source; })) {
     return InvalidArgument("a record has no source");
   }
-  return WhileUnchanged(records, [&] {
-    return RunPipeline(std::move(records), options, limits, *NewTensorsDestination(options));
+  return WithoutExceptions([&]() -> absl::StatusOr<Loaded> {
+    const Sources sources = SourcesOf(records);
+    const bool has_checksums =
+        options.check_sums && std::all_of(records.begin(), records.end(), [](const Record& record) {
+          return record.seal != nullptr;
+        });
+    absl::StatusOr<Loaded> loaded = WithoutExceptions([&] {
+      return RunPipeline(std::move(records), options, limits, *NewTensorsDestination(options));
+    });
+
+    // Bytes that match the index's checksums are the indexed ones, whatever the file's stamps say.
+    if (!loaded.ok() || !has_checksums || loaded->mapped_bytes > 0)
+      LC_RETURN_IF_ERROR(CheckAllUnchanged(sources));
+    return loaded;
   });
 }
 

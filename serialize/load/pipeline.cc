@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "core/interruption.h"
 #include "core/parallel.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
@@ -78,6 +79,7 @@ class Mover {
     std::vector<const Record*> tensors;
     for (const Record& record : batch.records) {
       LC_RETURN_IF_ERROR(CheckSupported(record));
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(batch.IndexOf(record)));
       if (record.kind == RecordKind::kVocab) {
         batch.vocabs.push_back(&record);
       } else {
@@ -114,9 +116,10 @@ class Mover {
   // The tasks are the destination's Start, then the vocabularies, then the chunks. A vocabulary is
   // one long task, so it goes early, and the chunks even out the threads' loads.
   absl::Status RunWorkers(const Batch& batch, const Strategy& strategy) {
+    const bool use_io_uring = strategy.method == ReadMethod::kDirectByIoUring;
     std::vector<RunReader> readers;
     while (readers.size() < loaded_.threads)
-      readers.emplace_back(options_.check_sums, &strategy.direct_files, options_.use_io_uring);
+      readers.emplace_back(options_.check_sums, &strategy.direct_files, use_io_uring);
 
     const std::size_t first_chunk = 1 + batch.vocabs.size();
     const auto run = [&](std::size_t task, std::size_t worker) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/interruption.h"
 #include "core/status.h"
 #include "serialize/format/runs.h"
 #include "serialize/io/direct_reader.h"
@@ -33,6 +34,7 @@ absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, const Loa
   Plan plan;
   plan.transfers_.reserve(records.size());
   for (const Record* pointer : records) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(plan.transfers_.size()));
     const Record& record = *pointer;
     const absl::StatusOr<Conversion> conversion = ConversionFor(record.dtype, options);
     if (!conversion.ok()) return Annotate(Describe(record), conversion.status());

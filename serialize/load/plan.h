@@ -62,7 +62,7 @@ struct Layout {
   // Gives a large tensor the same offset within a disk block as in its file, if `alignment` allows.
   // A direct read then lands it in place.
   bool matches_disk_alignment = false;
-  // Replaces `slot_bytes` if the image is small enough for an arena on the heap.
+  // Replaces `slot_bytes` if the image is under Arena::kMinMappedBytes.
   std::optional<std::size_t> small_chunk_bytes;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/interruption.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -36,31 +37,6 @@ absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding
 
 bool MatchesPattern(const std::string& pattern, const std::string& key) {
   return pattern == key || MatchesGlob(pattern, key);
-}
-
-void Selector::Patterns::Add(const std::string& text) {
-  by_text_.emplace(text, texts_.size());
-  if (text.find_first_of("*?[") != std::string::npos) with_wildcards_.push_back(texts_.size());
-  texts_.push_back(&text);
-  has_matched_.push_back(false);
-}
-
-std::optional<std::size_t> Selector::Patterns::Match(const std::string& key) {
-  std::size_t first = texts_.size();
-  const auto mark = [&](std::size_t position) {
-    has_matched_[position] = true;
-    first = std::min(first, position);
-  };
-  for (auto [same, end] = by_text_.equal_range(key); same != end; ++same) mark(same->second);
-  for (const std::size_t position : with_wildcards_) {
-    if (MatchesPattern(*texts_[position], key)) mark(position);
-  }
-  return first < texts_.size() ? std::optional(first) : std::nullopt;
-}
-
-const std::string* Selector::Patterns::AnyUnmatched() const {
-  const auto found = std::find(has_matched_.begin(), has_matched_.end(), false);
-  return found == has_matched_.end() ? nullptr : texts_[found - has_matched_.begin()];
 }
 
 Selector::Selector(const Selection& selection) : selection_(selection) {
@@ -108,6 +84,7 @@ absl::StatusOr<std::vector<Record>> Select(std::vector<Record> records,
   if (!selection.only && selection.sharding.rules.empty()) return records;
   std::vector<Record> chosen;
   for (Record& record : records) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(&record - records.data()));
     LC_ASSIGN_OR_RETURN(std::optional<Record> part, selector.Apply(std::move(record)));
     if (part) chosen.push_back(*std::move(part));
   }

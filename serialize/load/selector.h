@@ -5,11 +5,9 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
-#include <unordered_map>
-#include <vector>
 
 #include "loadcombine/serialize/selection.h"
+#include "serialize/load/pattern_set.h"
 
 namespace loadcombine {
 
@@ -28,26 +26,11 @@ class Selector {
   absl::Status CheckEveryPatternMatched() const;
 
  private:
-  // A list may name every record, so names are hashed, and only globs are tried one by one.
-  class Patterns {
-   public:
-    void Add(const std::string& text);
-    // The position of the first pattern that matches. All that match are marked.
-    std::optional<std::size_t> Match(const std::string& key);
-    const std::string* AnyUnmatched() const;
-
-   private:
-    std::vector<const std::string*> texts_;
-    std::vector<bool> has_matched_;
-    std::unordered_multimap<std::string_view, std::size_t> by_text_;
-    std::vector<std::size_t> with_wildcards_;
-  };
-
   explicit Selector(const Selection& selection);
 
   const Selection& selection_;
-  Patterns only_;
-  Patterns rules_;
+  PatternSet only_;
+  PatternSet rules_;
   std::optional<Record> first_;  // An example for the error.
 };
 

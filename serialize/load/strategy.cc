@@ -41,6 +41,7 @@ struct SourceSummary {
       }
     }
     for (const ByteSource* source : sources) {
+      if (has_file && is_on_network) break;  // Each question costs such a mount a round trip.
       const std::optional<FileRegion> region = source->file_region();
       has_file |= region.has_value();
       is_on_network |= source->is_remote() || (region && IsOnNetworkMount(region->descriptor));
@@ -112,11 +113,16 @@ Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t voca
   }
 
   if (!strategy.direct_files.empty()) {
-    const bool has_io_uring = ReadQueue(options.use_io_uring).is_asynchronous();
+    const bool is_safe =
+        std::all_of(strategy.direct_files.begin(), strategy.direct_files.end(),
+                    [](const auto& entry) { return IsSafeForIoUring(entry.second.file.get()); });
+    const bool has_io_uring = ReadQueue(options.use_io_uring && is_safe).is_asynchronous();
     strategy.method = has_io_uring ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
     strategy.max_threads = std::max(CpuBoundThreads(), kMinDirectThreads);
     if (has_io_uring) {
       strategy.chunk_bytes = kIoUringChunkBytes;
+    } else if (!is_safe) {
+      strategy.reason = "io_uring is not used on FUSE, or on a file system that is not known";
     } else {
       strategy.reason = options.mode == LoadMode::kDirect
                             ? "the mode is direct; io_uring is off or not available"

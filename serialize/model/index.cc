@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/interruption.h"
 #include "serialize/format/block_sums.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/io/while_unchanged.h"
@@ -71,8 +72,13 @@ absl::StatusOr<RecordList> ListRecords(Model& model) {
 
 absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model, RecordVisitor at_payload) {
   if (model.index) {
-    for (const Record& record : model.index->records) LC_RETURN_IF_ERROR(at_payload(record));
-    return model.index->records;
+    std::vector<Record> listed;
+    listed.reserve(model.index->records.size());
+    for (const Record& record : model.index->records) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(listed.size()));
+      LC_RETURN_IF_ERROR(at_payload(listed.emplace_back(record)));
+    }
+    return listed;
   }
   std::vector<Record> records;
   for (const ModelPart& part : model.parts) {

@@ -51,6 +51,7 @@ int EffectOn(const char* name) {
 }
 
 constexpr long kMapFixed = 0x10;  // MAP_FIXED: such a mapping replaces part of another.
+constexpr long kFuseMagic = 0x65735546;
 
 // On 64-bit Linux, six integer registers carry the arguments of every call here.
 using AnyCall = long (*)(long, long, long, long, long, long);
@@ -76,6 +77,11 @@ long Intercept(std::string_view name, Failure failure, AnyCall next, long a, lon
     return failure == Failure::kReturnsIt ? effect : failure == Failure::kReturnsNull ? 0 : -effect;
   }
   const long result = next(a, b, effect == kFaultShort ? (c + 1) / 2 : c, d, e, f);
+  if (effect == kFaultFuse) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the argument is a struct statfs, with f_type
+    // first.
+    *reinterpret_cast<long*>(b) = kFuseMagic;
+  }
   if (name == ",mmap," && result != -1 && (d & kMapFixed) == 0) live_mapped_bytes += b;
   if (name == ",munmap,") live_mapped_bytes -= b;
   return result;

@@ -9,6 +9,7 @@ enum {
   kFaultShort = -1,    // A read or write moves only half of its bytes.
   kFaultKill = -2,     // SIGKILL, before the call.
   kFaultNothing = -3,  // It returns 0, and does nothing.
+  kFaultFuse = -4,     // fstatfs says that the file system is FUSE.
 };
 
 // `calls` are names between commas, such as ",read,pread,". operator new calls posix_memalign.

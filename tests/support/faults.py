@@ -10,7 +10,7 @@ import sys
 from support.paths import BUILD, ROOT
 
 LIBRARY = BUILD / "lib/libfaults_preloaded.so"
-SHORT, KILL = -1, -2
+SHORT, KILL, FUSE = -1, -2, -4
 
 # The calls, the effect, and the cause that an error must give. None where there may be no error.
 READS = [

@@ -1,8 +1,10 @@
 #include "convert/formats/numpy/deflated_members.h"
 
 #include <cstring>
+#include <mutex>
 
 #include "convert/views/payloads.h"
+#include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine {
@@ -40,7 +42,7 @@ class InflatedMember final : public DerivedSource {
   ArchiveEntry entry_;
   std::uint64_t start_;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_{&bytes_};
   std::weak_ptr<const std::string> bytes_;
   std::uint64_t served_ = 0;  // Since it was last inflated.
 };
@@ -76,10 +78,17 @@ absl::StatusOr<DeflatedMembers::Bytes> DeflatedMembers::Inflate(std::size_t posi
   }
   for (; next <= position; ++next) LC_RETURN_IF_ERROR(reader->Next().status());
 
-  // Asking for one byte more reaches the CRC.
-  std::string bytes(size + 1, '\0');
-  LC_ASSIGN_OR_RETURN(const std::size_t got,
-                      reader->Read(std::as_writable_bytes(std::span(bytes))));
+  // Asking for one byte more reaches the CRC. The string grows in steps, between the polls.
+  std::string bytes;
+  bytes.reserve(size + 1);
+  std::size_t got = 0;
+  while (got == bytes.size() && got <= size) {
+    LC_RETURN_IF_ERROR(CheckInterruption());
+    bytes.resize(std::min<std::uint64_t>(got + kBytesBetweenPolls, size + 1));
+    LC_ASSIGN_OR_RETURN(const std::size_t more,
+                        reader->Read(std::as_writable_bytes(std::span(bytes).subspan(got))));
+    got += more;
+  }
   if (got != size) return DataLoss("the member is not of the size that was listed");
 
   const std::lock_guard lock(mutex_);

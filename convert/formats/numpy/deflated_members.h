@@ -3,9 +3,9 @@
 
 #include <deque>
 #include <map>
-#include <mutex>
 
 #include "convert/archive/archive_reader.h"
+#include "core/platform/fork_safe_mutex.h"
 
 namespace loadcombine {
 
@@ -31,7 +31,7 @@ class DeflatedMembers : public std::enable_shared_from_this<DeflatedMembers> {
   using Readers = std::multimap<std::size_t, std::unique_ptr<ArchiveReader>, std::greater<>>;
 
   Archive archive_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_{&idle_, &cached_, &cached_bytes_};
   Readers idle_;
   std::deque<Bytes> cached_;  // The oldest first.
   std::size_t cached_bytes_ = 0;

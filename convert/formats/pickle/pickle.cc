@@ -4,11 +4,12 @@
 
 #include <algorithm>
 
+#include "core/once.h"
+
 namespace loadcombine {
 
 const Pickled& Pickled::None() {
-  static const Pickled none;
-  return none;
+  return Once([] { return Pickled(); });
 }
 
 const Pickled& Pickled::operator[](std::size_t position) const {

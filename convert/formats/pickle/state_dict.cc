@@ -8,6 +8,7 @@
 
 #include "convert/formats/omissions.h"
 #include "convert/views/gatherer.h"
+#include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine {
@@ -310,11 +311,13 @@ absl::Status ChooseEntry(SearchResult& found, const std::optional<std::string>& 
 
 // Tensors that are neither found nor inside something that is named as left out, such as those that
 // a container's class takes as arguments.
-void OmitUnreached(const Pickle& pickle, const SearchResult& found,
-                   std::vector<Omission>& omitted) {
+absl::Status OmitUnreached(const Pickle& pickle, const SearchResult& found,
+                           std::vector<Omission>& omitted) {
   std::unordered_set<const Pickled*> known;
   std::vector<const Pickled*> waiting;
+  std::size_t steps = 0;
   for (const Match& match : found.tensors) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(steps++));
     if (IsDenseTensor(*match.object)) {
       known.insert(IdentityOfTensor(*match.object));
     } else {
@@ -327,6 +330,7 @@ void OmitUnreached(const Pickle& pickle, const SearchResult& found,
 
   std::unordered_set<const Pickled*> covered;
   while (!waiting.empty()) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(steps++));
     const Pickled* next = waiting.back();
     waiting.pop_back();
     if (next->items().empty() || !covered.insert(next).second) continue;
@@ -334,11 +338,13 @@ void OmitUnreached(const Pickle& pickle, const SearchResult& found,
   }
 
   for (const Pickled& object : pickle.objects()) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(steps++));
     if (IsPickledTensor(object) && !covered.contains(&object) &&
         known.insert(IdentityOfTensor(object)).second)
       omitted.push_back(
           {Cat("the tensor at offset ", object.offset(), " of the pickle"), kNotATensor});
   }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -355,7 +361,7 @@ absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile&
                          InvalidArgument("this Python pickle holds no tensor"));
   }
 
-  OmitUnreached(pickle, found, state.omitted);
+  LC_RETURN_IF_ERROR(OmitUnreached(pickle, found, state.omitted));
   LC_RETURN_IF_ERROR(ChooseEntry(found, options.entry, state));
   for (Match& other : found.others)
     state.omitted.push_back({std::move(other.name), kNotATensor, other.is_harmless});
@@ -366,6 +372,7 @@ absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile&
   const Gatherer gatherer;
   std::vector<std::string> misnamed;
   for (Match& match : found.tensors) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(state.records.size()));
     absl::StatusOr<Record> record = ReadPickledTensor(*match.object, file, options.limits);
     if (!record.ok())
       return is_one_object ? record.status() : Annotate(Printable(match.name), record.status());

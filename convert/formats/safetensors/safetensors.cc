@@ -1,10 +1,12 @@
 #include "convert/formats/safetensors/safetensors.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/json/json_reader.h"
 #include "convert/views/payloads.h"
+#include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 
@@ -137,12 +139,28 @@ Checkpoint::UInt16 UInt16OfFramework(std::string_view framework) {
                                                 : Checkpoint::UInt16::kIntegers;
 }
 
+// Stable. It sorts keys, since moving whole records many times is slow and cannot be interrupted.
+absl::Status SortByOffset(std::vector<Record>& records) {
+  std::vector<std::tuple<std::uint64_t, std::uint64_t, std::size_t>> keys;
+  keys.reserve(records.size());
+  for (const Record& record : records) keys.emplace_back(record.offset, record.bytes, keys.size());
+  if (std::is_sorted(keys.begin(), keys.end())) return absl::OkStatus();
+  std::sort(keys.begin(), keys.end());
+
+  std::vector<Record> sorted;
+  sorted.reserve(records.size());
+  for (const auto& [offset, bytes, position] : keys) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(sorted.size()));
+    sorted.push_back(std::move(records[position]));
+  }
+  records = std::move(sorted);
+  return absl::OkStatus();
+}
+
 // Puts the records in file order, in which they must follow each other from `offset` to the end.
 absl::Status PlaceEndToEnd(std::vector<Record>& records, const std::shared_ptr<ByteSource>& file,
                            std::uint64_t offset) {
-  std::stable_sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
-    return std::pair(a.offset, a.bytes) < std::pair(b.offset, b.bytes);
-  });
+  LC_RETURN_IF_ERROR(SortByOffset(records));
   const std::uint64_t data_start = offset;
   for (Record& record : records) {
     const auto name = [&] { return Printable(KeyOf(record)); };

@@ -7,6 +7,7 @@
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/omissions.h"
 #include "convert/formats/pickle/state_dict.h"
+#include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
@@ -41,6 +42,7 @@ class TorchZip {
   absl::StatusOr<bool> List() {
     std::string top_folder;
     for (std::size_t position = 0;; ++position) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(position));
       LC_ASSIGN_OR_RETURN(const ArchiveEntry* entry, zip_.At(position));
       if (entry == nullptr)
         return members_.contains("data.pkl") && members_.contains(VersionName());
@@ -70,6 +72,7 @@ class TorchZip {
     PickledFile file{OwnMemory(std::move(text), archive_.file->name())};
     file.storages.emplace();
     for (const auto& [name, member] : members_) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(member.position));
       if (name.starts_with("data/")) file.storages->emplace(name.substr(5), member.bytes);
     }
     Cursor cursor(*file.pickle);
@@ -78,7 +81,7 @@ class TorchZip {
     LC_ASSIGN_OR_RETURN(Checkpoint checkpoint, TorchCheckpoint(**pickle, file, options));
     if (has_sums_) checkpoint.verify_checksums = zip_.CrcVerifier();
 
-    OmitUnusedMembers(**pickle);
+    LC_RETURN_IF_ERROR(OmitUnusedMembers(**pickle));
     if (const std::uint64_t rest = file.pickle->size().value_or(0) - cursor.offset(); rest > 0)
       omitted_.push_back(
           OmittedBytes({cursor.offset(), rest}, "data.pkl goes on after its pickle"));
@@ -95,16 +98,20 @@ class TorchZip {
 
   static constexpr const char* kForeignMember = "not a member that the checkpoint refers to";
 
-  void OmitUnusedMembers(const Pickle& pickle) {
+  absl::Status OmitUnusedMembers(const Pickle& pickle) {
     std::set<std::string> used = {"data.pkl",           "byteorder",
                                   VersionName(),        ".format_version",
                                   ".storage_alignment", ".data/serialization_id"};
     for (const Pickled& object : pickle.objects()) {
-      if (IsStorageId(object)) used.insert(Cat("data/", object[0][2].text().value_or("")));
+      if (!IsStorageId(object)) continue;
+      LC_RETURN_IF_ERROR(CheckInterruption());
+      used.insert(Cat("data/", object[0][2].text().value_or("")));
     }
     for (const auto& [name, member] : members_) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(member.position));
       if (!used.contains(name)) omitted_.push_back({member.entry.name, kForeignMember});
     }
+    return absl::OkStatus();
   }
 
   std::string VersionName() const {

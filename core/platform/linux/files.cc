@@ -20,6 +20,8 @@
 namespace loadcombine {
 namespace {
 
+constexpr std::uint32_t kFuseFileSystem = 0x65735546;
+
 constexpr auto kNetworkFileSystems = std::to_array<std::uint32_t>({
     0x6969,      // NFS
     0xff534d42,  // CIFS
@@ -29,7 +31,7 @@ constexpr auto kNetworkFileSystems = std::to_array<std::uint32_t>({
     0x47504653,  // GPFS
     0x19830326,  // BeeGFS
     0x01021997,  // 9P
-    0x65735546,  // FUSE
+    kFuseFileSystem,
 });
 
 // A name for an open file, even one that has no other, or whose name another file has taken.
@@ -71,6 +73,12 @@ bool IsOnNetworkMount(int descriptor) {
   return fstatfs(descriptor, &mount) == 0 &&
          std::count(kNetworkFileSystems.begin(), kNetworkFileSystems.end(),
                     static_cast<std::uint32_t>(mount.f_type)) > 0;
+}
+
+bool IsSafeForIoUring(int descriptor) {
+  struct statfs mount {};
+  return fstatfs(descriptor, &mount) == 0 &&
+         static_cast<std::uint32_t>(mount.f_type) != kFuseFileSystem;
 }
 
 std::size_t CountUncached(int descriptor, std::span<const std::uint64_t> offsets) {

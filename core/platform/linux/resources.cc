@@ -28,6 +28,13 @@ void AvoidHugePages(std::span<std::byte> pages) {
   madvise(pages.data(), pages.size(), MADV_NOHUGEPAGE);
 }
 
+void ReleaseWholePages(std::span<std::byte> bytes) {
+  const std::size_t page = PageBytes();
+  const std::size_t gap = -reinterpret_cast<std::uintptr_t>(bytes.data()) % page;
+  if (bytes.size() >= gap + page)
+    DiscardPages(bytes.subspan(gap, (bytes.size() - gap) / page * page));
+}
+
 absl::Status PopulatePages(std::span<std::byte> pages) {
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
   if (madvise(pages.data(), pages.size(), kPopulateWrite) == 0) return absl::OkStatus();

@@ -21,6 +21,7 @@ void DiscardPages(std::span<std::byte> pages) {
 }
 
 absl::Status PopulatePages(std::span<std::byte>) { return absl::OkStatus(); }
+void ReleaseWholePages(std::span<std::byte>) {}
 void PreferHugePages(std::span<std::byte>) {}
 void AvoidHugePages(std::span<std::byte>) {}
 bool IsResident(std::byte*) { return false; }
@@ -33,6 +34,7 @@ std::optional<InstalledMemory> FindInstalledMemory() { return std::nullopt; }
 
 int FileMappingFlags() { return MAP_PRIVATE; }
 bool IsOnNetworkMount(int) { return false; }
+bool IsSafeForIoUring(int) { return false; }
 std::size_t CountUncached(int, std::span<const std::uint64_t>) { return 0; }
 FileDescriptor FileDescriptor::OpenDirect(int) { return {}; }
 // Not posix_fallocate, which writes every block where the file system has no faster way.

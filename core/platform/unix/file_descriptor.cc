@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "core/interruption.h"
 #include "core/platform/unix/back_end.h"
 #include "core/status.h"
 
@@ -68,7 +69,8 @@ absl::StatusOr<std::size_t> FileDescriptor::Read(std::optional<std::uint64_t> of
                                                  std::span<std::byte> out) const {
   std::size_t done = 0;
   while (done < out.size()) {
-    const std::size_t wanted = std::min(out.size() - done, kMaxBytesPerCall);
+    LC_RETURN_IF_ERROR(CheckInterruption());
+    const std::size_t wanted = std::min(out.size() - done, kBytesBetweenPolls);
     const ssize_t got = offset ? pread(fd_, &out[done], wanted, static_cast<off_t>(*offset + done))
                                : read(fd_, &out[done], wanted);
     if (got == 0) break;
@@ -76,6 +78,8 @@ absl::StatusOr<std::size_t> FileDescriptor::Read(std::optional<std::uint64_t> of
       done += static_cast<std::size_t>(got);
     } else if (!ShouldRetry(fd_, POLLIN)) {
       return SystemError(errno, "cannot read");
+    } else if (errno == EINTR) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAfterSignal());
     }
   }
   return done;
@@ -98,10 +102,14 @@ absl::Status FileDescriptor::Write(std::optional<std::uint64_t> offset,
   return absl::OkStatus();
 }
 
-std::optional<Buffer> FileDescriptor::Map(std::size_t bytes) const {
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, FileMappingFlags(), fd_, 0);
+std::optional<Buffer> FileDescriptor::Map(std::size_t bytes, std::uint64_t offset) const {
+  const std::size_t skipped = offset % PageBytes();
+  const std::size_t length = skipped + bytes;
+  void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, FileMappingFlags(), fd_,
+                      static_cast<off_t>(offset - skipped));
   if (memory == MAP_FAILED) return std::nullopt;
-  return Buffer(memory, bytes, [bytes](void* data) { munmap(data, bytes); });
+  return Buffer(static_cast<std::byte*>(memory) + skipped, bytes,
+                [memory, length](void*) { munmap(memory, length); });
 }
 
 // EINVAL means that the file system has nothing to sync.

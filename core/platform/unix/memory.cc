@@ -23,6 +23,12 @@ absl::StatusOr<Buffer> AllocateAligned(std::size_t bytes, std::size_t alignment)
   return Buffer(data, bytes, [](void* memory) { std::free(memory); });
 }
 
+absl::StatusOr<Buffer> MapPages(std::size_t bytes) {
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (mapping == MAP_FAILED) return SystemError(errno, Cat("cannot allocate ", bytes, " bytes"));
+  return Buffer(mapping, bytes, [bytes](void* data) { munmap(data, bytes); });
+}
+
 absl::StatusOr<Buffer> MapHugePages(std::size_t bytes) {
   const std::size_t reserved = bytes + kHugePageBytes;
   void* mapping = mmap(nullptr, reserved, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);

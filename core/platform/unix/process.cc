@@ -1,12 +1,17 @@
-// The process, its shared libraries and its locale.
+// The process, its forks, its shared libraries and its locale.
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <clocale>
+#include <thread>
 
+#include "core/interruption.h"
+#include "core/once.h"
+#include "core/platform/fork_safe_mutex.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 
@@ -15,16 +20,21 @@ namespace {
 
 constinit std::atomic<std::uint64_t> forks_begun = 0;
 constinit std::atomic<std::uint64_t> forks_ended = 0;
+constinit std::atomic<std::uint64_t> fork_generation = 1;  // Higher than in any ancestor.
+
+void AfterForkInChild() {
+  forks_ended = forks_begun.load();
+  ++fork_generation;
+}
 
 // Registered when the library is loaded, not on first use: a fork that is already running its
 // handlers skips any that are added meanwhile, and so would go unseen by the first ForkWatch.
-const bool kCountsForks = pthread_atfork([] { ++forks_begun; }, [] { ++forks_ended; },
-                                         [] { forks_ended = forks_begun.load(); }) == 0;
+const bool kCountsForks =
+    pthread_atfork([] { ++forks_begun; }, [] { ++forks_ended; }, AfterForkInChild) == 0;
 
 // Null on a system that has no such locale. uselocale then changes nothing.
 locale_t Utf8Locale() {
-  static locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  return locale;
+  return Once([] { return newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr); });
 }
 
 }  // namespace
@@ -34,6 +44,29 @@ std::int64_t ProcessId() { return getpid(); }
 ForkWatch::ForkWatch() : forks_ended_(forks_ended) {}
 
 bool ForkWatch::SawFork() const { return !kCountsForks || forks_begun != forks_ended_; }
+
+// The lock is one word, so that a child can take it over in one step. Waiting is by back-off.
+void ForkSafeMutex::lock() {
+  constexpr std::uint64_t kTriesBeforeSleeping = 64;
+  constexpr std::chrono::microseconds kSleep{100};
+  const std::uint64_t self = fork_generation.load(std::memory_order_relaxed);
+  std::uint64_t holder = 0;
+  for (std::uint64_t tries = 0; !holder_.compare_exchange_strong(holder, self); ++tries) {
+    if (holder != self) continue;  // It is free, or was held in an ancestor.
+    holder = 0;
+    if (tries < kTriesBeforeSleeping) {
+      std::this_thread::yield();
+    } else {
+      CheckInterruption().IgnoreError();
+      std::this_thread::sleep_for(kSleep);
+    }
+  }
+
+  if (holder == 0) return;
+  for (const auto& [object, reset] : guarded_) {
+    if (object != nullptr) reset(object);
+  }
+}
 
 absl::StatusOr<void*> OpenSharedLibrary(const char* name) {
   if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;

@@ -1,6 +1,7 @@
 #include "text/tagger/product/product.h"
 
 #include "core/cpu_dispatch.h"
+#include "core/once.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "text/tagger/product/tiles.h"
@@ -12,15 +13,17 @@ using MultiplyFunction = void (*)(const Product&);
 
 MultiplyFunction ChosenProduct() {
   // clang-format off
-  static const CpuDispatch<MultiplyFunction> kDispatch("LOADCOMBINE_PRODUCT", {
+  const auto& dispatch = Once([] {
+    return CpuDispatch<MultiplyFunction>("LOADCOMBINE_PRODUCT", {
 #if defined(__x86_64__)
-      {"avx512", MultiplyAvx512, CpuFeature::kAvx512},
-      {"avx2", MultiplyAvx2, CpuFeature::kAvx2},
+        {"avx512", MultiplyAvx512, CpuFeature::kAvx512},
+        {"avx2", MultiplyAvx2, CpuFeature::kAvx2},
 #endif
-      {"portable", Tiles<4, 2>::Multiply}});
+        {"portable", Tiles<4, 2>::Multiply}});
+  });
   // clang-format on
-  if (kDispatch.chosen() == nullptr) ThrowInvalid(Printable(kDispatch.ErrorMessage()));
-  return kDispatch.chosen()->run;
+  if (dispatch.chosen() == nullptr) ThrowInvalid(Printable(dispatch.ErrorMessage()));
+  return dispatch.chosen()->run;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <charconv>
 
+#include "core/once.h"
 #include "core/status.h"
 #include "text/tokenizer/steps/normal_forms.h"
 #include "text/tokenizer/steps/normalizers.h"
@@ -79,7 +80,7 @@ Reference NumericReference(std::string_view text) {
 }
 
 Reference AnyReference(std::string_view text) {
-  static const auto& entities = *new Entities();
+  const Entities& entities = Once([] { return Entities(); });
   return text.starts_with('#') ? NumericReference(text) : entities.LongestMatch(text);
 }
 

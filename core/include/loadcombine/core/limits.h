@@ -46,7 +46,10 @@ class Limits {
 
   // The error is of ErrorKind::kOverLimit. It gives `amount`, the limit, and how to raise it.
   absl::Status Check(Limit limit, std::uint64_t amount) const {
-    return amount <= Get(limit) ? absl::OkStatus() : CheckSlowly(limit, amount);
+    // Every parser counts its items here, so the slow path also polls for an interruption.
+    const bool is_count = limit == Limit::kRecords || limit == Limit::kPickle;
+    const bool polls = is_count && amount % 1024 == 1023;
+    return amount <= Get(limit) && !polls ? absl::OkStatus() : CheckSlowly(limit, amount);
   }
 
  private:

@@ -54,7 +54,6 @@ class KernelRegistry {
   absl::Status Run(const std::string& op, const Device& device, const OpArguments& arguments) const;
 
  private:
-  mutable std::mutex mutex_;
   std::map<std::tuple<std::string, std::string, DataType>, Kernel> kernels_;
 };
 
