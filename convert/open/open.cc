@@ -28,7 +28,7 @@ absl::Status AddConfig(const Directory& directory, const Limits& limits, ModelIn
   if (file->size() > kMaxConfigBytes) return absl::OkStatus();
   LC_ASSIGN_OR_RETURN(const std::string text, ReadWhole(file, limits));
 
-  // It is searched and not parsed, since Python writes NaN and huge integers, which are not JSON.
+  // It is only carried along, so it is searched and not parsed.
   const auto has = [&](std::string_view key) { return text.find(key) != std::string::npos; };
   if (IsJsonObject(text) && simdjson::validate_utf8(text) &&
       (has("\"model_type\"") || has("\"architecture")))

@@ -7,6 +7,8 @@
 #include <functional>
 #include <utility>
 
+#include "core/interruption.h"
+#include "core/status.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine {
@@ -23,6 +25,7 @@ class WriteProgress {
 
   // For a step that copies no payload.
   absl::Status Report() const {
+    LC_RETURN_IF_ERROR(CheckInterruption());
     if (!callback_ || callback_(progress_)) return absl::OkStatus();
     return absl::CancelledError("the write was cancelled");
   }
