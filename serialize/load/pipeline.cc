@@ -78,7 +78,7 @@ class Mover {
   absl::StatusOr<std::vector<const Record*>> PartitionRecords(Batch& batch) {
     std::vector<const Record*> tensors;
     for (const Record& record : batch.records) {
-      LC_RETURN_IF_ERROR(CheckSupported(record));
+      if (record.unsupported) return CheckSupported(record);
       LC_RETURN_IF_ERROR(CheckInterruptionAt(batch.IndexOf(record)));
       if (record.kind == RecordKind::kVocab) {
         batch.vocabs.push_back(&record);

@@ -33,10 +33,13 @@ absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, const Loa
   constexpr std::uint64_t kMaxImageBytes = std::uint64_t{1} << 60;
   Plan plan;
   plan.transfers_.reserve(records.size());
+  std::optional<DataType> stored;  // What `conversion` is for. Neighbours mostly share it.
+  absl::StatusOr<Conversion> conversion;
   for (const Record* pointer : records) {
     LC_RETURN_IF_ERROR(CheckInterruptionAt(plan.transfers_.size()));
     const Record& record = *pointer;
-    const absl::StatusOr<Conversion> conversion = ConversionFor(record.dtype, options);
+    if (stored != record.dtype) conversion = ConversionFor(record.dtype, options);
+    stored = record.dtype;
     if (!conversion.ok()) return Annotate(Describe(record), conversion.status());
     if (record.bytes > kMaxImageBytes || plan.image_bytes_ > kMaxImageBytes) {
       return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
