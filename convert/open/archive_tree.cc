@@ -73,11 +73,14 @@ bool IsListed(const std::string& name) {
   return !name.empty() && name != ".." && !name.starts_with("../") && !IsFromMacOs(name);
 }
 
-// Paddle exports these with a model: its layers' names, its settings and its other program.
-bool IsCompanionOf(const fs::path& program, const fs::path& path) {
-  return std::ranges::any_of(
-      std::array{".pdiparams.info", ".yml", ".pdmodel", ".json"},
-      [&](const char* suffix) { return fs::path(program).replace_extension(suffix) == path; });
+// Documents, settings, programs and layers' names, none of which holds weights.
+bool IsSideFile(const fs::path& path) {
+  const std::string name = path.filename();
+  if (name.find(".index.") != name.npos) return false;
+  return name.starts_with("LICENSE") || name.starts_with(".git") ||
+         std::ranges::any_of(
+             std::array{".pdiparams.info", ".pdmodel", ".json", ".md", ".txt", ".yaml", ".yml"},
+             [&](const char* suffix) { return name.ends_with(suffix); });
 }
 
 std::string PrefixFor(const std::string& folder) { return folder.empty() ? "" : folder + "/"; }
@@ -232,7 +235,7 @@ std::vector<Omission> ArchiveTree::OmittedFrom(const Model& model, const fs::pat
   const std::string scope = inner.starts_with("..") ? "" : PrefixFor(inner);
   for (const auto& [name, member] : members_) {
     if (used.contains(member.position)) continue;
-    const bool is_harmless = !name.starts_with(scope) || IsCompanionOf(program, name);
+    const bool is_harmless = !name.starts_with(scope) || IsSideFile(name);
     omitted.push_back({name, "not part of the model that is read from this archive", is_harmless});
   }
   for (Omission& each : omitted) each.file = archive_.file->name();

@@ -185,11 +185,6 @@ absl::StatusOr<FolderCheckpoint> FindCheckpointIn(const std::filesystem::path& f
 
   std::string passed_over = ListPassedOver(*names, chosen);
   if (chosen.empty()) return FolderCheckpoint{std::nullopt, std::move(passed_over)};
-  if (IsComponent(chosen) && !passed_over.empty()) {
-    return Missing(Printable(folder.native()), ": the only checkpoint is ", Printable(chosen),
-                   ", which is one component of a model; name it to read it. The folder also has ",
-                   passed_over);
-  }
   return FolderCheckpoint{folder / chosen, std::move(passed_over)};
 }
 

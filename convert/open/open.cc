@@ -10,6 +10,7 @@
 #include "convert/open/archive_tree.h"
 #include "convert/open/resolve.h"
 #include "convert/transform/layer_names.h"
+#include "core/platform/platform.h"
 #include "loadcombine/serialize/program.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
@@ -36,11 +37,24 @@ absl::Status AddConfig(const Directory& directory, const Limits& limits, ModelIn
   return absl::OkStatus();
 }
 
-// Each rank of a distributed checkpoint writes a whole file of its own. Only its name, and for
-// Paddle's "0_0.safetensors" the "0.metadata" beside it, show that its tensors may be slices.
+// Each rank of a distributed checkpoint writes a whole file of its own. Only its name, and
+// another rank's file or Paddle's "0.metadata" beside it, show that its tensors may be slices.
 absl::StatusOr<bool> IsFileOfOneRank(const InputFile& file) {
   const std::filesystem::path path = file.source->name();
   if (path.extension() == ".distcp") return true;
+  const std::string name = path.filename();
+  for (const std::string_view marker : {".tp", "_tp", "mp_rank_", "consolidated."}) {
+    const std::size_t at = name.find(marker);
+    if (!file.directory || at == name.npos) continue;
+    const std::size_t digits = at + marker.size();
+    if (!MatchesGlob("[0-9][0-9]*", name.substr(digits))) continue;
+    std::string sibling = name;
+    sibling.replace(digits, 2, name.compare(digits, 2, "00") == 0 ? "01" : "00");
+    LC_ASSIGN_OR_RETURN(const FileTree::Kind kind,
+                        file.directory->tree->KindOf(file.directory->path / sibling));
+    if (kind == FileTree::Kind::kFile) return true;
+  }
+
   const std::string stem = path.stem();
   const std::size_t separator = stem.find('_');
   if (!file.directory || separator == stem.npos ||

@@ -52,6 +52,8 @@ FileNames RivalsOf(const std::string& chosen, const SnapshotFolder& folder) {
       std::ranges::copy_if(*listing, std::back_inserter(rivals), HasParameterName);
     return rivals;
   }
+  // No repository prefers another file to safetensors under a usual name.
+  if (IsUsualCheckpoint(chosen) && chosen.find(".safetensors") != chosen.npos) return {};
   FileNames usual = UsualCheckpointFiles();
   usual.erase(std::ranges::find(usual, chosen), usual.end());
   return usual;

@@ -65,15 +65,6 @@ bool FitsByPosition(std::span<const Record> headers, std::span<const RecordSpec>
   });
 }
 
-// Whether `path` holds a file whose headers are as `variables` declare.
-absl::StatusOr<bool> HoldsFittingParameters(const fs::path& path, std::vector<RecordSpec> variables,
-                                            const Limits& limits) {
-  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
-  if (kind != FileTree::Kind::kFile) return false;
-  LC_ASSIGN_OR_RETURN(std::shared_ptr<ByteSource> file, OpenFile(path));
-  return Parses({.parts = {{std::move(file), std::move(variables)}}, .limits = limits});
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<fs::path>> ProgramsThatRead(const fs::path& path, const Limits& limits) {
@@ -161,14 +152,6 @@ absl::StatusOr<std::vector<Record>> ArrangedIfTheyFit(std::vector<Record> header
   if (FitsByPosition(headers, *variables)) {
     warnings.push_back(Cat(problem, "; Paddle will pair the records by position"));
     return headers;
-  }
-  LC_ASSIGN_OR_RETURN(const bool old_file_fits, HoldsFittingParameters(path, *variables, limits));
-  if (old_file_fits) {
-    return WithErrorKind(
-        ErrorKind::kMismatched,
-        absl::FailedPreconditionError(Cat(problem,
-                                          "; the parameters that fit it would be lost, so write to "
-                                          "another file, or remove this one first")));
   }
   warnings.push_back(Cat(problem, "; the new file does not fit the program"));
   return headers;

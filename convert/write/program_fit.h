@@ -30,8 +30,7 @@ absl::Status CheckOwnProgram(const Model& model, const ConvertOptions& options,
 
 // For a save of `headers`, which have no payloads, to a `path` that `program` reads. Returns them
 // under the program's names and in its order if they are just its variables, and otherwise as they
-// are. A save leaves nothing out, so a misfit is added to `warnings`; it is FailedPrecondition only
-// if Paddle would misread the new file, and the old one fits.
+// are. A save leaves nothing out, so a misfit is added to `warnings`.
 absl::StatusOr<std::vector<Record>> ArrangedIfTheyFit(std::vector<Record> headers,
                                                       const std::filesystem::path& program,
                                                       const std::filesystem::path& path,

@@ -1,5 +1,6 @@
 #include "core/memory/small_arenas.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
@@ -17,9 +18,20 @@ constexpr std::size_t kHeapBudgetBytes = std::size_t{16} << 20;
 constexpr std::size_t kSlabBytes = std::size_t{2} << 20;
 
 constinit std::atomic<std::size_t> heap_bytes_held = 0;
-// Set from when the budget runs out until all of it is free again. A process that holds so much is
-// not reusing its pages, so they are released with each arena.
+// Set from when the budget runs out until all of it is free again. An arena's pages are then
+// released with it, unless they are likely to be reused.
 constinit std::atomic<bool> has_outgrown_heap = false;
+
+// Freed and not yet asked for again, up to the budget. A process that frees and loads by turns gets
+// the heap for this much, however much else it holds. A lost update costs only some page faults.
+constinit std::atomic<std::size_t> reusable_bytes = 0;
+
+// False if so much has been freed already that these bytes are unlikely to be reused.
+bool KeepForReuse(std::size_t bytes) {
+  const std::size_t total = reusable_bytes + bytes;
+  reusable_bytes = std::min(total, kHeapBudgetBytes);
+  return total <= kHeapBudgetBytes;
+}
 
 // Aligned by hand, since glibc's memalign does not reuse a block of the size that it just freed.
 absl::StatusOr<Buffer> TakeFromHeap(std::size_t bytes, std::size_t alignment) {
@@ -29,7 +41,7 @@ absl::StatusOr<Buffer> TakeFromHeap(std::size_t bytes, std::size_t alignment) {
   heap_bytes_held += bytes;
   const std::size_t padding = -reinterpret_cast<std::uintptr_t>(memory) % alignment;
   return Buffer(memory + padding, bytes, [memory, bytes](void*) {
-    if (has_outgrown_heap) ReleaseWholePages({memory, bytes});
+    if (!KeepForReuse(bytes) && has_outgrown_heap) ReleaseWholePages({memory, bytes});
     std::free(memory);
     if ((heap_bytes_held -= bytes) == 0) has_outgrown_heap = false;
   });
@@ -52,6 +64,7 @@ class Slabs {
     used_ = start + bytes;
     std::byte* const memory = slab->data() + start;
     return Buffer(memory, bytes, [slab, memory, bytes](void*) {
+      KeepForReuse(bytes);
       ReleaseWholePages({memory, bytes});
     });
   }
@@ -66,11 +79,15 @@ class Slabs {
 
 absl::StatusOr<Buffer> AllocateSmallArena(std::size_t bytes) {
   const std::size_t alignment = bytes < kMinPagedBytes ? kBufferAlignment : PageBytes();
+  const std::size_t reusable = reusable_bytes;
+  reusable_bytes = reusable - std::min(reusable, bytes);
   if (heap_bytes_held < kHeapBudgetBytes) return TakeFromHeap(bytes, alignment);
 
   has_outgrown_heap = true;
-  if (bytes > kSlabBytes / 2) return MapPages(bytes);
-  return Once([] { return Slabs(); }).Take(bytes, alignment);
+  if (bytes <= reusable) return TakeFromHeap(bytes, alignment);
+  if (bytes <= kSlabBytes / 2) return Once([] { return Slabs(); }).Take(bytes, alignment);
+  LC_ASSIGN_OR_RETURN(const Buffer pages, MapPages(bytes));
+  return Buffer(pages.data(), bytes, [pages, bytes](void*) { KeepForReuse(bytes); });
 }
 
 }  // namespace loadcombine

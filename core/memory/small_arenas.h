@@ -16,8 +16,9 @@ inline constexpr std::size_t kMinPagedBytes = 256 << 10;
 //
 // The heap is fastest, since it has warm pages to give. But it returns memory only from its top, so
 // one kept tensor could pin the thousands that were read before it. It is therefore used only
-// while the process holds under 16 MiB from it. The rest comes from mappings of 2 MiB, which
-// consecutive arenas share, and which go back to the system with their last.
+// while the process holds under 16 MiB from it, or in place of arenas that were just freed. The
+// rest comes from mappings of 2 MiB, which consecutive arenas share, and which go back to the
+// system with their last.
 absl::StatusOr<Buffer> AllocateSmallArena(std::size_t bytes);
 
 }  // namespace loadcombine

@@ -147,8 +147,11 @@ def convert(
     cleanup = ExitStack()
     models = []  # Each keeps the caller's buffer or stream alive.
 
-    def open_input(by_layer: bool) -> _native.Model:
-        models.append(open_model(path, replace(opening, layer_names=by_layer), cleanup))
+    def open_input(by_layer: bool, for_paddle: bool) -> _native.Model:
+        wanted = replace(
+            opening, layer_names=by_layer, framework="paddle" if for_paddle else "numpy"
+        )
+        models.append(open_model(path, wanted, cleanup))
         return models[-1]
 
     def pack_tokenizer() -> _native.Attachment:

@@ -212,6 +212,15 @@ def _fetch(path: str, parts: tuple[str, str, str], wanted: Wanted, needs_owner: 
         raise _NotFetched(f"huggingface_hub could not: {error}") from error
 
 
+def _at_cached_commit(parts: tuple[str, str, str]) -> tuple[str, str, str]:
+    """Fetching a branch would move it in the cache, and so change the weights that others load."""
+    name, revision, inside = parts
+    repository = Path(_native.hub_cache_folder(), "--".join(["models", *name.split("/")]))
+    with suppress(OSError):
+        revision = (repository / "refs" / revision).read_text().strip() or revision
+    return name, revision, inside
+
+
 def _is_from_partial_snapshot(loaded: T) -> bool:
     first = loaded[0] if isinstance(loaded, tuple) else loaded
     messages = first.warnings if isinstance(first, _native.Model) else first.warnings()
@@ -232,14 +241,18 @@ def with_download(
         not_found = error
     else:
         if _is_from_partial_snapshot(loaded) and (parts := _native.parse_hub_name(path)):
-            with suppress(_NotFetched):
-                _fetch(path, parts, wanted, needs_owner)
+            with suppress(_NotFetched, NotFoundError):
+                _fetch(path, _at_cached_commit(parts), wanted, needs_owner)
                 return load()
         return loaded
 
     parts = _native.parse_hub_name(path)
     if parts is None:
         raise not_found
+    if (cached := _at_cached_commit(parts)) != parts:
+        with suppress(_NotFetched, NotFoundError):
+            _fetch(path, cached, wanted, needs_owner)
+            return load()
     try:
         _fetch(path, parts, wanted, needs_owner)
     except _NotFetched as why:

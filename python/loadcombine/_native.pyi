@@ -127,7 +127,7 @@ class ConvertRequest:
     ) -> None: ...
     def convert(
         self,
-        open_model: Callable[[bool], Model],
+        open_model: Callable[[bool, bool], Model],
         pack_tokenizer: Callable[[], Attachment] | None,
         progress: _Progress,
         /,

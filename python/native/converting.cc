@@ -74,7 +74,7 @@ nb::tuple RunRequest(decltype(&frontend::ConvertFiles) convert, ConvertRequest& 
 nb::tuple ConvertWith(ConvertRequest request, nb::handle open_model, nb::handle pack_tokenizer,
                       nb::handle progress) {
   request.open_model = [open_model](const OpenOptions& options) {
-    return ResultOf<Model>(open_model, options.layer_names);
+    return ResultOf<Model>(open_model, options.layer_names, options.uint16_as_bfloat16);
   };
   if (!pack_tokenizer.is_none())
     request.pack_tokenizer = [pack_tokenizer] { return ResultOf<Attachment>(pack_tokenizer); };

@@ -26,7 +26,7 @@ absl::StatusOr<bool> RecordWalker::Next(Record& record) {
 
   // A tensor's first eight bytes would pass for an empty vocabulary.
   const bool expects_vocab = spec != nullptr && spec->kind == RecordKind::kVocab;
-  if (expects_vocab && StartsAsTensor()) return WrongKind(*spec, record, Unavailable());
+  if (expects_vocab && StartsAsTensor()) return WrongKind(*spec, record, Unavailable(""));
 
   if (const std::optional<WalkFailure> failure = ReadRecord(spec, record)) {
     if (spec != nullptr && !expects_vocab && diagnoses_ && IsParseError(failure->error) &&

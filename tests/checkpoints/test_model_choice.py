@@ -67,6 +67,7 @@ def cache(tmp_path):
         (["model.fp16.safetensors", "pytorch_model.fp16.bin"], "that of a variant"),
         (["pytorch_model.fp16.bin"], "that of a variant"),
         (["vae.safetensors"], "a variant or a component"),
+        (["vae.safetensors", "model_index.json"], "a diffusers pipeline"),
         (["speaker.pt", "model.gguf"], "model.gguf (GGUF)"),
         (["extra.pt", "model.safetensors.part"], "an unfinished download"),
     ],
@@ -81,7 +82,6 @@ def test_the_first_file_is_a_folders_model(choice, tmp_path, names, warning):
 @pytest.mark.parametrize(
     ("names", "cause"),
     [
-        (["vae.safetensors", "model_index.json"], "one component of a model"),
         (["vae.safetensors", "model.fp16.safetensors"], "more than one model"),
         (["model.bf16.safetensors", "model.fp16.safetensors"], "more than one model"),
         (["optimizer.safetensors"], "optimizer.safetensors (a trainer's state)"),

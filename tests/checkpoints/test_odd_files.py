@@ -157,6 +157,25 @@ def test_one_ranks_file_is_called_a_shard(run, tmp_path, name):
     assert b"one rank's shard" in run("convert", name, "out").stderr
 
 
+@pytest.mark.parametrize("name", ["model.tp0%d.safetensors", "mp_rank_0%d", "consolidated.0%d"])
+def test_a_file_beside_another_ranks_is_called_a_shard(run, tmp_path, name):
+    (tmp_path / (name % 0)).write_bytes(save({"w": W}))
+    assert run("load", name % 0).stderr == b""
+    (tmp_path / (name % 1)).write_bytes(save({"w": W}))
+    for rank in (0, 1):
+        assert b"one rank's shard" in run("load", name % rank).stderr
+
+
+def test_an_unreadable_shard_that_the_index_does_not_name_is_left_out(run, tmp_path):
+    first, second = (f"model-0000{i}-of-00002.safetensors" for i in (1, 2))
+    (tmp_path / first).write_bytes(save({"w": W}))
+    (tmp_path / second).write_bytes(b"version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"w": first}}))
+    result = run("load", ".")
+    assert b"1 tensor" in result.stdout
+    assert f"{second} is left out".encode() in result.stderr
+
+
 def test_distributed_checkpoints_are_refused_by_name(refusal, tmp_path):
     assert "torch.distributed.checkpoint" in refusal(zip_file(tensor(W)) + zip_file(tensor(W + 1)))
     for name, cause in {"__0_0.distcp": "dcp_to_torch", "0_0.distcp": "Paddle distrib"}.items():

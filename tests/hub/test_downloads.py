@@ -160,6 +160,21 @@ def test_a_model_is_fetched_once(hub, name, values):
     assert not hub.requests
 
 
+@pytest.mark.parametrize("other", ["pytorch_model.bin", "vae.safetensors"])
+def test_a_snapshot_is_completed_at_its_own_commit(hub, tmp_path, other):
+    fetch(tmp_path, "o/m", other)
+    hub.requests.clear()
+    assert load("o/m") == {"w": 1}
+    assert [path for path in hub.requests if COMMIT not in path] == []
+
+
+def test_a_whole_folder_that_another_program_fetched_needs_no_request(hub, tmp_path):
+    fetch(tmp_path, "o/m", "unet/diffusion_pytorch_model.safetensors")
+    hub.requests.clear()
+    assert load("o/m:unet") == {"w": 6}
+    assert not hub.requests
+
+
 def test_a_folder_is_not_marked_as_a_missing_file(hub, tmp_path):
     mark = tmp_path / "models--o--m/.no_exist" / COMMIT / "unet"
     load("o/m:unet")

@@ -41,6 +41,14 @@ def test_what_a_training_checkpoint_loses_in_a_conversion_is_named(tmp_path):
         loadcombine.convert(tmp_path / "m.pdopt", tmp_path / "m.safetensors")
 
 
+def test_uint16_becomes_bfloat16_on_its_way_to_pdparams(tmp_path):
+    bits = np.uint16([0x3FC0, 0xC000])
+    loadcombine.save({"w": bits}, tmp_path / "m.safetensors")
+    with pytest.warns(loadcombine.LoadWarning, match="w is read as bfloat16"):
+        loadcombine.convert(tmp_path / "m.safetensors", tmp_path / "m.pdparams")
+    assert loadcombine.load(tmp_path / "m.pdparams")["w"].astype("float32").tolist() == [1.5, -2]
+
+
 def test_bfloat16_that_paddle_saved_through_numpy(tmp_path):
     paddle = pytest.importorskip("paddle")
     theirs = paddle.to_tensor([1.5, -2, 3]).astype("bfloat16")

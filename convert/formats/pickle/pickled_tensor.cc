@@ -433,7 +433,7 @@ absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFil
                                           : DamagedObject("a shape");
   Record record = UnsupportedRecord(file.pickle,
                                     {Printable(outline.type), reason + outline.reason, shape.ok()});
-  record.shape = shape.value_or(Shape());
+  if (shape.ok()) record.shape = *shape;
   record.header_offset = object.offset();
   return record;
 }

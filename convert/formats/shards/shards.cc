@@ -169,6 +169,8 @@ class ShardJoiner {
     whole_.files.push_back(shard.files.front());
   }
 
+  void Omit(Omission shard) { whole_.omitted.push_back(std::move(shard)); }
+
   std::size_t record_count() const { return whole_.records.size(); }
 
   Checkpoint Finish(const std::string& index_name, std::span<const std::string> unnamed_shards) && {
@@ -274,9 +276,18 @@ absl::StatusOr<Checkpoint> ReadShards(const InputFile& file, const OpenOptions& 
   const ShardOpener opener(*directory.tree, names.size());
   for (const std::string& name : names) {
     const auto source = opener.Open(directory.path / name);
-    if (!source.ok()) return ExplainMissingShard(directory, name, source.status());
-    LC_ASSIGN_OR_RETURN(Checkpoint shard, ReadShard(*source, options));
-    joiner.Add(name, std::move(shard));
+    absl::StatusOr<Checkpoint> shard = source.ok()
+                                           ? ReadShard(*source, options)
+                                           : ExplainMissingShard(directory, name, source.status());
+    if (shard.ok()) {
+      joiner.Add(name, *std::move(shard));
+    } else if (std::ranges::count(unnamed, name) > 0 &&
+               ErrorKindOf(shard.status()) != ErrorKind::kOther) {
+      joiner.Omit({name, Cat("the index does not name it, and it cannot be read: ",
+                             shard.status().message())});
+    } else {
+      return shard.status();
+    }
     LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, joiner.record_count()));
   }
   return std::move(joiner).Finish(file.source->name(), unnamed);

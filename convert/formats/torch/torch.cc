@@ -232,8 +232,11 @@ absl::StatusOr<Checkpoint> ReadTorch(const InputFile& file, const OpenOptions& o
   // A distributed checkpoint has a zip for each tensor or other value, end to end and unnamed.
   const bool is_bare = read.ok() ? read->records.size() == 1 && !read->records[0].name
                                  : ErrorKindOf(read.status()) == ErrorKind::kUnsupported;
-  if (!is_bare && !file.source->name().ends_with(".distcp")) return read;
-  return Unsupported("it has several zip archives end to end, so ", kDistributedTorchDiagnosis);
+  const bool has_suffix = file.source->name().ends_with(".distcp");
+  if (!is_bare && !has_suffix) return read;
+  return Unsupported("it has several zip archives end to end, so ",
+                     has_suffix ? "" : "either torch.save was called on it several times, or ",
+                     kDistributedTorchDiagnosis);
 }
 
 }  // namespace loadcombine
