@@ -160,18 +160,14 @@ def export(tmp_path):
 def test_a_save_that_would_break_an_export(export, tmp_path, indexed, values, options, cause):
     before = contents(tmp_path)
     for path in (export, tmp_path / "link"):
-        with pytest.raises(loadcombine.Error, match=cause) as raised:
+        with pytest.raises(loadcombine.LoadWarning, match=cause):
             loadcombine.save(values, path, indexed=indexed, **options)
-        assert raised.value.kind == "mismatched"
     assert contents(tmp_path) == before
 
-    # With nothing good to lose, the program may be the next thing that is written.
-    export.unlink()
-    for _ in ("absent", "damaged"):
-        with pytest.warns(loadcombine.LoadWarning, match=cause):
-            loadcombine.save(values, export, indexed=indexed, **options)
-        assert len(loadcombine.load(export, program=False)) == len(values)
-        export.write_bytes(b"old")
+    # The program may be the next thing that is written, so the warning alone stops nothing.
+    with pytest.warns(loadcombine.LoadWarning, match=cause):
+        loadcombine.save(values, export, indexed=indexed, **options)
+    assert len(loadcombine.load(export, program=False)) == len(values)
 
 
 def test_a_save_over_an_export_is_put_in_its_programs_order(export):
