@@ -34,14 +34,15 @@ bool KeepForReuse(std::size_t bytes) {
 }
 
 // Aligned by hand, since glibc's memalign does not reuse a block of the size that it just freed.
-absl::StatusOr<Buffer> TakeFromHeap(std::size_t bytes, std::size_t alignment) {
+absl::StatusOr<Buffer> TakeFromHeap(std::size_t bytes, std::size_t alignment, bool replaces_freed) {
   auto* memory = static_cast<std::byte*>(std::malloc(bytes + alignment));
   if (memory == nullptr) return SystemError(ENOMEM, Cat("cannot allocate ", bytes, " bytes"));
 
   heap_bytes_held += bytes;
   const std::size_t padding = -reinterpret_cast<std::uintptr_t>(memory) % alignment;
-  return Buffer(memory + padding, bytes, [memory, bytes](void*) {
-    if (!KeepForReuse(bytes) && has_outgrown_heap) ReleaseWholePages({memory, bytes});
+  return Buffer(memory + padding, bytes, [memory, bytes, replaces_freed](void*) {
+    const bool stays_warm = KeepForReuse(bytes) && replaces_freed;
+    if (has_outgrown_heap && !stays_warm) ReleaseWholePages({memory, bytes});
     std::free(memory);
     if ((heap_bytes_held -= bytes) == 0) has_outgrown_heap = false;
   });
@@ -81,10 +82,11 @@ absl::StatusOr<Buffer> AllocateSmallArena(std::size_t bytes) {
   const std::size_t alignment = bytes < kMinPagedBytes ? kBufferAlignment : PageBytes();
   const std::size_t reusable = reusable_bytes;
   reusable_bytes = reusable - std::min(reusable, bytes);
-  if (heap_bytes_held < kHeapBudgetBytes) return TakeFromHeap(bytes, alignment);
+  const bool replaces_freed = bytes <= reusable;
+  if (heap_bytes_held < kHeapBudgetBytes) return TakeFromHeap(bytes, alignment, replaces_freed);
 
   has_outgrown_heap = true;
-  if (bytes <= reusable) return TakeFromHeap(bytes, alignment);
+  if (replaces_freed) return TakeFromHeap(bytes, alignment, replaces_freed);
   if (bytes <= kSlabBytes / 2) return Once([] { return Slabs(); }).Take(bytes, alignment);
   LC_ASSIGN_OR_RETURN(const Buffer pages, MapPages(bytes));
   return Buffer(pages.data(), bytes, [pages, bytes](void*) { KeepForReuse(bytes); });
