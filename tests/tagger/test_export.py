@@ -150,7 +150,7 @@ def test_wrong_and_mismatched_packs(command, tmp_path):
 
     ner, navec, out = pack_of("ner"), navec_pack(), tmp_path / "out"
     assert "this is a slovnet pack; `loadcombine export-tagger" in refusal("tag", ner, "да")
-    assert "this is a slovnet pack; `loadcombine convert" in refusal("convert", ner, out)
+    assert "this is a slovnet pack; `loadcombine export-tagger" in refusal("convert", ner, out)
     assert "this is a navec pack, which goes after" in refusal(
         "convert", navec, out, "--navec", ner
     )

@@ -31,7 +31,7 @@ inline constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_vi
     {"C64", DataType::kComplex64},
 });
 
-absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& file, const OpenOptions& options);
+absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& input, const OpenOptions& options);
 absl::StatusOr<std::unique_ptr<FormatWriter>> WriteSafetensors(ByteSink& sink,
                                                                const WriteRequest& request);
 

@@ -9,6 +9,6 @@ inline constexpr const char* kShardIndexSuffix = ".index.json";
 
 // The tensors that the index lists, in the order of the shards' names.
 absl::StatusOr<bool> IsShardIndex(const InputFile& file);
-absl::StatusOr<Checkpoint> ReadShards(const InputFile& index, const OpenOptions& options);
+absl::StatusOr<Checkpoint> ReadShards(const InputFile& file, const OpenOptions& options);
 
 }  // namespace loadcombine
