@@ -65,6 +65,7 @@ struct ShardSet {
   std::uint64_t count = 0;
   std::string suffix;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is in the code that the compiler generates.
   auto operator<=>(const ShardSet&) const = default;
 };
 

@@ -7,8 +7,9 @@ namespace loadcombine {
 
 inline constexpr const char* kShardIndexSuffix = ".index.json";
 
-// The tensors that the index lists, in the order of the shards' names.
 absl::StatusOr<bool> IsShardIndex(const InputFile& file);
+
+// All the tensors that the shards hold, in the order of the shards' names.
 absl::StatusOr<Checkpoint> ReadShards(const InputFile& file, const OpenOptions& options);
 
 }  // namespace loadcombine
