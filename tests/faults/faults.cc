@@ -78,9 +78,8 @@ long Intercept(std::string_view name, Failure failure, AnyCall next, long a, lon
   }
   const long result = next(a, b, effect == kFaultShort ? (c + 1) / 2 : c, d, e, f);
   if (effect == kFaultFuse) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the argument is a struct statfs, with f_type
-    // first.
-    *reinterpret_cast<long*>(b) = kFuseMagic;
+    // The argument is a struct statfs, with f_type first.
+    *reinterpret_cast<long*>(b) = kFuseMagic;  // NOLINT(performance-no-int-to-ptr)
   }
   if (name == ",mmap," && result != -1 && (d & kMapFixed) == 0) live_mapped_bytes += b;
   if (name == ",munmap,") live_mapped_bytes -= b;
