@@ -22,8 +22,10 @@ std::unique_ptr<Destination> NewTensorsDestination(const LoadOptions& options) {
 }  // namespace
 
 absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options) {
-  return WhileUnchanged(
-      model.parts, [&] { return RunPipeline(model, options, *NewTensorsDestination(options)); });
+  return WhileUnchanged(model.parts, [&] {
+    const auto destination = NewTensorsDestination(options);
+    return RunPipeline(model, options, *destination);
+  });
 }
 
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options) {
@@ -46,7 +48,8 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
           return record.seal != nullptr;
         });
     absl::StatusOr<Loaded> loaded = WithoutExceptions([&] {
-      return RunPipeline(std::move(records), options, limits, *NewTensorsDestination(options));
+      const auto destination = NewTensorsDestination(options);
+      return RunPipeline(std::move(records), options, limits, *destination);
     });
 
     // Bytes that match the index's checksums are the indexed ones, whatever the file's stamps say.

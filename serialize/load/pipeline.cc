@@ -99,7 +99,7 @@ class Mover {
 
   absl::Status ClaimMemory(const Batch& batch) {
     host_bytes_ += destination_.HostBytes(batch);
-    const absl::Status status = limits_.Check(Limit::kMemory, host_bytes_);
+    absl::Status status = limits_.Check(Limit::kMemory, host_bytes_);
     if (status.ok() || batch.records.empty()) return status;
     return Annotate(batch.records.front().source->name(), status);
   }

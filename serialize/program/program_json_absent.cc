@@ -1,4 +1,5 @@
 // JSON programs in a build without simdjson, which the kernels do not need.
+#include "core/status.h"
 #include "serialize/program/program_formats.h"
 
 namespace loadcombine {
