@@ -1,6 +1,7 @@
 // Reads small fields from a byte source in order, and never past its end.
 #pragma once
 
+#include <absl/base/attributes.h>
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
@@ -28,6 +29,9 @@ bool IsParseError(const absl::Status& failure);
 absl::Status DefaultToDamaged(absl::Status status);
 
 // In each call, `what` names the field for the error. Views last until the next call.
+//
+// The reads are forced inline: in a unity build GCC stops inlining them, and each header has
+// several.
 class Cursor {
  public:
   explicit Cursor(ByteSource& source);
@@ -40,12 +44,13 @@ class Cursor {
   std::string_view buffered() const { return ahead_; }
 
   // The next `count` bytes, or fewer at the end of the source. Does not advance.
-  absl::StatusOr<std::string_view> Peek(std::size_t count) {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE absl::StatusOr<std::string_view> Peek(std::size_t count) {
     if (ahead_.size() < count) LC_RETURN_IF_ERROR(Refill(count));
     return ahead_.substr(0, count);
   }
 
-  absl::StatusOr<std::string_view> Take(std::size_t count, std::string_view what) {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE absl::StatusOr<std::string_view> Take(std::size_t count,
+                                                                     std::string_view what) {
     LC_ASSIGN_OR_RETURN(const std::string_view bytes, Peek(count));
     if (bytes.size() < count) return CutShort(what, offset_, count, bytes.size());
     ahead_.remove_prefix(count);
@@ -54,7 +59,7 @@ class Cursor {
   }
 
   template <typename Integer>
-  absl::StatusOr<Integer> Read(std::string_view what) {
+  ABSL_ATTRIBUTE_ALWAYS_INLINE absl::StatusOr<Integer> Read(std::string_view what) {
     LC_ASSIGN_OR_RETURN(const std::string_view bytes, Take(sizeof(Integer), what));
     Integer value;
     std::memcpy(&value, bytes.data(), sizeof(value));
