@@ -1,7 +1,7 @@
 // Ends long work early, as on Ctrl-C, without a parameter in every function.
 //
 // Reads of files, memory and streams poll, and so do Limits::Check, ParallelFor and the pipeline's
-// loops over records. A format's reader therefore needs no code of its own.
+// loops over records. A format's reader polls only in a long loop that does none of those.
 #pragma once
 
 #include <absl/functional/function_ref.h>

@@ -149,11 +149,9 @@ absl::StatusOr<std::vector<Record>> ArrangedIfTheyFit(std::vector<Record> header
   const std::string problem = unused.ok() ? Cat(name, ": ", Printable(program.native()),
                                                 " has no variable for ", ListOfNames(*unused))
                                           : Cat(name, ": ", unused.status().message());
-  if (FitsByPosition(headers, *variables)) {
-    warnings.push_back(Cat(problem, "; Paddle will pair the records by position"));
-    return headers;
-  }
-  warnings.push_back(Cat(problem, "; the new file does not fit the program"));
+  warnings.push_back(Cat(problem, FitsByPosition(headers, *variables)
+                                      ? "; Paddle will pair the records by position"
+                                      : "; the new file does not fit the program"));
   return headers;
 }
 

@@ -112,6 +112,9 @@ std::size_t CountUncached(int descriptor, std::span<const std::uint64_t> offsets
 
 std::int64_t ProcessId();
 
+// The soft limit on open files as it is now, or 0 if it is not known.
+std::uint64_t DescriptorLimit();
+
 // Detects a fork() by any thread.
 class ForkWatch {
  public:

@@ -61,7 +61,7 @@ def save(
 
     Raises:
         loadcombine.Error: The file cannot be written, or that would destroy a file of the Hugging
-            Face cache, a program, an index of shards, or an export that works.
+            Face cache, a program or an index of shards.
         TypeError, ValueError: A value cannot be stored. The message gives its key.
     """
     if metadata and not indexed:

@@ -13,7 +13,7 @@ inline std::function<bool(const Progress&)> WriteReporter(nb::handle callback) {
     if (progress.done != progress.total) return throttled(progress);
     return CallPython([&] {
       if (!callback.is_none()) callback(progress.done, progress.total);
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      RunSignalHandlers();
     });
   };
 }

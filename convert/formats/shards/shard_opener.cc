@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/platform/descriptor_limit.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 
 namespace loadcombine {

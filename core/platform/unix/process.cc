@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -44,6 +45,11 @@ std::int64_t ProcessId() { return getpid(); }
 ForkWatch::ForkWatch() : forks_ended_(forks_ended) {}
 
 bool ForkWatch::SawFork() const { return !kCountsForks || forks_begun != forks_ended_; }
+
+std::uint64_t DescriptorLimit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : 0;
+}
 
 // The lock is one word, so that a child can take it over in one step. Waiting is by back-off.
 void ForkSafeMutex::lock() {

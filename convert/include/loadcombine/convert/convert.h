@@ -90,8 +90,7 @@ absl::StatusOr<std::string> AttachmentToMemory(const Attachment& attachment);
 // always synced.
 //
 // Beside a Paddle program that is named like `path`, values that are just its variables are put in
-// its order. Any others are a warning, or FailedPrecondition if Paddle would misread them and they
-// would replace parameters that fit.
+// its order. Any others are a warning.
 absl::Status SaveAnyFormat(std::span<const ValueRef> values, const std::filesystem::path& path,
                            const SaveOptions& options);
 
