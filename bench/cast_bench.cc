@@ -1,34 +1,52 @@
-// The casts on their own, on data that stays in the L2 cache.
+// The casts on their own, on data that stays in the L2 cache. Cast/float32/bfloat16/avx512 is one.
 #include <benchmark/benchmark.h>
 
+#include <random>
 #include <string>
 #include <vector>
 
-#include "core/cast/cast.h"
+#include "core/cast/numbers.h"
+#include "core/cast/variants.h"
+#include "core/status.h"
 
 namespace loadcombine::bench {
 namespace {
 
-template <typename Cast>
-void Register(std::string_view name, std::size_t element_size, Cast cast) {
-  benchmark::RegisterBenchmark(("Cast/" + std::string(name)).c_str(), [=](benchmark::State& state) {
-    const std::vector<std::byte> from(128 << 10, std::byte{0x3c});
-    std::vector<std::byte> to(from.size() * 2);
-    while (state.KeepRunning()) {
-      cast(from.data(), to.data(), from.size() / element_size);
-      benchmark::ClobberMemory();
-    }
-    state.SetBytesProcessed(state.iterations() * static_cast<std::int64_t>(from.size()));
-  });
+constexpr std::size_t kCastElements = 16 << 10;
+
+std::vector<std::byte> WeightsOf(DataType dtype) {
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal(0, 0.05F);
+  std::vector<float> weights(kCastElements);
+  for (float& weight : weights) weight = normal(random);
+
+  std::vector<std::byte> stored(kCastElements * SizeOf(dtype));
+  CastFloats(DataType::kFloat32, reinterpret_cast<const std::byte*>(weights.data()), dtype,
+             stored.data(), kCastElements);
+  return stored;
+}
+
+void TimeCast(benchmark::State& state, CastFunction cast, DataType from_type, DataType to_type) {
+  const std::vector<std::byte> from = WeightsOf(from_type);
+  std::vector<std::byte> to(kCastElements * SizeOf(to_type));
+  while (state.KeepRunning()) {
+    benchmark::DoNotOptimize(RunCast(cast, from.data(), to.data(), kCastElements));
+    benchmark::ClobberMemory();
+  }
+  state.SetBytesProcessed(state.iterations() * static_cast<std::int64_t>(from.size()));
+  state.SetItemsProcessed(state.iterations() * static_cast<std::int64_t>(kCastElements));
 }
 
 [[maybe_unused]] const bool kRegistered = [] {
-  for (const auto& variant : HalfVariants().usable()) {
-    Register("float32/" + std::string(variant.name), sizeof(float), variant.run);
-  }
-  for (const DataType dtype : {DataType::kFloat64, DataType::kBFloat16, DataType::kFloat8E4M3FN}) {
-    const Conversion conversion = Conversion::For(dtype, Fp16::kFloating)->WithoutCounting();
-    Register(NameOf(dtype), SizeOf(dtype), std::bind_front(&Conversion::Apply, conversion));
+  for (const DataType from : AllDataTypes()) {
+    for (const DataType to : AllDataTypes()) {
+      for (const auto& variant : CastVariants().usable()) {
+        const CastFunction cast = variant.run(from, to);
+        if (cast == nullptr) continue;
+        const std::string name = Cat("Cast/", NameOf(from), "/", NameOf(to), "/", variant.name);
+        benchmark::RegisterBenchmark(name.c_str(), TimeCast, cast, from, to)->MinTime(0.05);
+      }
+    }
   }
   return true;
 }();

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstring>
 #include <unordered_map>
 
-#include "core/cast/numbers.h"
+#include "convert/value_differences.h"
 #include "core/status.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/while_unchanged.h"
@@ -28,48 +26,6 @@ std::uint64_t CountNumbers(const Record& record) {
   return record.bytes / SizeOf(ComponentType(record.dtype));
 }
 
-// Wider than double where the platform has it, so that squares of float64 values do not overflow.
-using Wide = long double;
-
-Wide Subtract(const Number& a, const Number& b) {
-  return (Wide{a.value} - b.value) + (a.rest - b.rest);
-}
-
-// NaN equals NaN, and the two zeros differ.
-bool IsSameNumber(const Number& a, const Number& b) {
-  if (std::isnan(a.value)) return std::isnan(b.value);
-  return a.value == b.value && a.rest == b.rest && std::signbit(a.value) == std::signbit(b.value);
-}
-
-void CountDifferences(std::span<const Number> first, std::span<const Number> second,
-                      Difference& values) {
-  for (std::size_t i = 0; i < first.size(); ++i) {
-    if (IsSameNumber(first[i], second[i])) continue;
-    ++values.count;
-    const auto distance = static_cast<double>(std::abs(Subtract(first[i], second[i])));
-    values.largest = std::max(values.largest, std::isnan(distance) ? HUGE_VAL : distance);
-  }
-}
-
-// Sums of squares, from which the relative error in the L2 norm follows.
-struct Norms {
-  void Add(std::span<const Number> first, std::span<const Number> second) {
-    for (std::size_t i = 0; i < first.size(); ++i) {
-      const Wide value = first[i].value;
-      if (!std::isfinite(value)) continue;
-      const Wide error = std::isnan(second[i].value) ? HUGE_VALL : Subtract(first[i], second[i]);
-      of_first += value * value;
-      of_error += error * error;
-    }
-  }
-  double Ratio() const {
-    return of_error == 0 ? 0 : static_cast<double>(std::sqrt(of_error / of_first));
-  }
-
-  Wide of_first = 0;
-  Wide of_error = 0;
-};
-
 // One model's side of the comparison of two payloads.
 class PayloadSide {
  public:
@@ -83,13 +39,6 @@ class PayloadSide {
     return bytes_;
   }
 
-  // The bytes of the last Read, as numbers.
-  std::span<const Number> Numbers(DataType dtype) {
-    numbers_.resize(bytes_.size() / SizeOf(ComponentType(dtype)));
-    ReadNumbers(ComponentType(dtype), bytes_.data(), numbers_);
-    return numbers_;
-  }
-
   absl::StatusOr<Vocab> ReadVocab(const Record& record) {
     bytes_.resize(record.bytes);
     LC_RETURN_IF_ERROR(reader_.Read(record, 0, bytes_));
@@ -100,7 +49,6 @@ class PayloadSide {
  private:
   RunReader reader_;
   std::vector<std::byte> bytes_;
-  std::vector<Number> numbers_;
 };
 
 // Walks one model in order, and looks each of its records up in the other's index.
@@ -181,21 +129,18 @@ class Comparer {
 
   absl::Status CompareValues(const Record& a, const Record& b, const std::string& key) {
     Difference values{.kind = Kind::kValues, .key = key, .total = CountNumbers(a)};
-    Norms norms;
+    ValueDifferences found(ComponentType(a.dtype), ComponentType(b.dtype));
     for (std::uint64_t done = 0; done < values.total; done += PayloadSide::kSliceNumbers) {
       const std::size_t count =
           std::min<std::uint64_t>(PayloadSide::kSliceNumbers, values.total - done);
       LC_ASSIGN_OR_RETURN(const auto first, first_.Read(a, done, count));
       LC_ASSIGN_OR_RETURN(const auto second, second_.Read(b, done, count));
-      if (a.dtype == b.dtype && std::memcmp(first.data(), second.data(), first.size()) == 0)
-        continue;
-
-      const std::span<const Number> of_a = first_.Numbers(a.dtype);
-      const std::span<const Number> of_b = second_.Numbers(b.dtype);
-      CountDifferences(of_a, of_b, values);
-      if (a.dtype != b.dtype) norms.Add(of_a, of_b);
+      found.Add(first.data(), second.data(), count);
     }
-    if (a.dtype != b.dtype) values.relative = norms.Ratio();
+
+    values.count = found.count();
+    values.largest = found.largest();
+    if (a.dtype != b.dtype) values.relative = found.relative();
     if (values.count > 0) Add(std::move(values));
     return absl::OkStatus();
   }

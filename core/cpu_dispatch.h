@@ -16,7 +16,8 @@
 
 namespace loadcombine {
 
-// What a variant needs beyond the build's baseline. Both AVX2 and AVX-512 include FMA.
+// What a variant needs beyond the build's baseline. Both AVX2 and AVX-512 include FMA, and kF16c
+// includes AVX2's integer instructions.
 enum class CpuFeature : std::uint8_t { kBaseline, kF16c, kAvx2, kAvx512 };
 
 inline bool CpuHas(CpuFeature feature) {
@@ -27,7 +28,7 @@ inline bool CpuHas(CpuFeature feature) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (feature == CpuFeature::kF16c) {  // Clang 14's __builtin_cpu_supports does not know "f16c".
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    return __builtin_cpu_supports("avx") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 &&
+    return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 &&
            (ecx & bit_F16C) != 0;
   }
 #endif

@@ -15,16 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status CheckDtype(const ConvertOptions& options) {
-  if (options.dtype && !IsFloating(*options.dtype)) {
-    return InvalidArgument("tensors can be cast only to a floating type, not to ",
-                           NameOf(*options.dtype));
-  }
-  if (!options.dtype && !options.keep_dtype.empty())
-    return InvalidArgument("tensors can be kept from a cast only if a dtype is given");
-  return absl::OkStatus();
-}
-
 absl::Status CheckFormatCanHold(const Format& format, const ModelInfo& info,
                                 const ConvertOptions& options) {
   const bool is_indexed = format.holds_any_record && options.indexed;
@@ -46,12 +36,16 @@ absl::Status CheckFormatCanHold(const Format& format, const ModelInfo& info,
 }
 
 absl::StatusOr<Model> WithWiderElementsFirst(Model model, const ConvertOptions& options) {
-  const auto width = [&](const Record& record) {
-    return SizeOf(WrittenDtype(KeyOf(record), record.dtype, options));
-  };
-  return Reindexed(std::move(model), [&](RecordList& index) {
-    std::stable_sort(index.records.begin(), index.records.end(),
-                     [&](const Record& a, const Record& b) { return width(a) > width(b); });
+  LC_ASSIGN_OR_RETURN(CastRules rules, CastRulesOf(options));
+  return Reindexed(std::move(model), [&](RecordList& index) -> absl::Status {
+    std::map<std::size_t, std::vector<Record>, std::greater<>> by_width;
+    for (Record& record : index.records) {
+      LC_ASSIGN_OR_RETURN(const Conversion conversion, ConversionForWriting(rules, record));
+      by_width[conversion.to_size()].push_back(std::move(record));
+    }
+
+    auto next = index.records.begin();
+    for (auto& [width, records] : by_width) next = std::move(records.begin(), records.end(), next);
     return absl::OkStatus();
   });
 }
@@ -62,11 +56,11 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
   const ModelInfo info = InfoOf(model);
   // The caller has seen the model's own warnings.
   LC_ASSIGN_OR_RETURN(model.warnings, GuardOutput(path, model, options));
-  LC_RETURN_IF_ERROR(CheckDtype(options));
+  LC_RETURN_IF_ERROR(CastRulesOf(options).status());
   LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), CheckFormatCanHold(format, info, options)));
 
   for (ModelPart& part : model.parts) {
-    if (part.expected) AcceptWhatIsCastBack(*part.expected, options);
+    if (part.expected) LC_RETURN_IF_ERROR(AcceptWhatIsCastBack(*part.expected, options));
   }
   std::vector<Change> changes;
   if (options.rename) {

@@ -21,17 +21,33 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Whether `rules` cast a tensor that has the variable's name and this dtype.
+absl::StatusOr<bool> WouldCast(CastRules& rules, const RecordSpec& variable, DataType dtype) {
+  LC_ASSIGN_OR_RETURN(
+      const Conversion conversion,
+      ConversionForWriting(
+          rules, {.kind = variable.kind, .name = variable.name.value_or(""), .dtype = dtype}));
+  return !conversion.is_copy();
+}
+
+absl::StatusOr<bool> IsAnyCastAway(std::span<const RecordSpec> variables,
+                                   const ConvertOptions& options) {
+  LC_ASSIGN_OR_RETURN(CastRules rules, CastRulesOf(options));
+  for (const RecordSpec& variable : variables) {
+    if (!variable.dtype.has_value()) continue;
+    LC_ASSIGN_OR_RETURN(const bool is_cast, WouldCast(rules, variable, *variable.dtype));
+    if (is_cast) return true;
+  }
+  return false;
+}
+
 // What `options` would change that `program` does not expect is added to `warnings`, or is an error
 // where that is null. Paddle reads no spare record.
 absl::Status CheckChanges(const fs::path& program, std::span<const RecordSpec> variables,
                           const ConvertOptions& options, std::vector<std::string>* warnings) {
   std::vector<std::string> mismatches;
-  const auto is_cast_away = [&](const RecordSpec& variable) {
-    return variable.kind != RecordKind::kVocab && variable.dtype &&
-           WrittenDtype(variable.name.value_or(""), *variable.dtype, options) != variable.dtype;
-  };
-  if (std::any_of(variables.begin(), variables.end(), is_cast_away))
-    mismatches.emplace_back("declares other dtypes");
+  LC_ASSIGN_OR_RETURN(const bool is_cast_away, IsAnyCastAway(variables, options));
+  if (is_cast_away) mismatches.emplace_back("declares other dtypes");
   for (const auto& vocab : options.vocabs) {
     const auto has_name = [&](const RecordSpec& variable) { return variable.name == vocab.first; };
     if (std::none_of(variables.begin(), variables.end(), has_name))
@@ -79,11 +95,16 @@ absl::StatusOr<std::vector<fs::path>> ProgramsThatRead(const fs::path& path, con
   return programs;
 }
 
-void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options) {
+absl::Status AcceptWhatIsCastBack(std::vector<RecordSpec>& variables,
+                                  const ConvertOptions& options) {
+  LC_ASSIGN_OR_RETURN(CastRules rules, CastRulesOf(options));
+  const DataType another_float =
+      options.dtype == DataType::kFloat32 ? DataType::kFloat16 : DataType::kFloat32;
   for (RecordSpec& variable : variables) {
-    variable.or_any_floating =
-        IsCast(variable.name.value_or(""), options) && variable.dtype == options.dtype;
+    LC_ASSIGN_OR_RETURN(const bool is_cast, WouldCast(rules, variable, another_float));
+    variable.or_any_floating = is_cast && variable.dtype == options.dtype;
   }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::optional<fs::path>> ProgramToFit(const Model& model, const fs::path& path,
@@ -110,7 +131,7 @@ absl::StatusOr<Model> ArrangedFor(const fs::path& program, Model model,
   LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> variables,
                       ReadProgram(program, LocalFiles(), model.limits));
   LC_RETURN_IF_ERROR(CheckChanges(program, variables, options, /*warnings=*/nullptr));
-  AcceptWhatIsCastBack(variables, options);
+  LC_RETURN_IF_ERROR(AcceptWhatIsCastBack(variables, options));
   // The vocabularies that `options` brings are added as the file is written.
   std::erase_if(variables, [&](const RecordSpec& variable) {
     return variable.kind == RecordKind::kVocab &&

@@ -6,7 +6,8 @@
 namespace loadcombine {
 
 // Parameters that were cast away from their program's dtype fit it again once they are cast to it.
-void AcceptWhatIsCastBack(std::vector<RecordSpec>& variables, const ConvertOptions& options);
+absl::Status AcceptWhatIsCastBack(std::vector<RecordSpec>& variables,
+                                  const ConvertOptions& options);
 
 // The programs that would read a combined file at `path`: those beside it that are named like it,
 // or else like a file that it links to.

@@ -1,6 +1,5 @@
 #include "convert/write/rewrite.h"
 
-#include <algorithm>
 #include <set>
 
 #include "convert/formats/carried_metadata.h"
@@ -11,7 +10,6 @@
 #include "serialize/format/record_codec.h"
 #include "serialize/io/atomic_file.h"
 #include "serialize/io/while_unchanged.h"
-#include "serialize/load/selector.h"
 #include "serialize/model/index.h"
 #include "serialize/save/payload_copier.h"
 
@@ -19,8 +17,6 @@ namespace loadcombine {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::size_t kSliceBytes = 1 << 20;
 
 class NullSink final : public ByteSink {
  public:
@@ -34,15 +30,16 @@ class NullSink final : public ByteSink {
 };
 
 // Errors of reading name the input by themselves. Those of writing get the output's name here.
-class Rewriter {
+class Rewriter final : private PayloadReceiver {
  public:
   Rewriter(ByteSink& sink, WriteProgress& progress, const Model& model, const fs::path& path,
-           const ConvertOptions& options, Converted converted)
+           const ConvertOptions& options, CastRules rules, Converted converted)
       : sink_(sink),
         progress_(progress),
         model_(model),
         path_(path),
         options_(options),
+        rules_(std::move(rules)),
         converted_(std::move(converted)) {
     for (const auto& [key, vocab] : options.vocabs) new_vocabs_.insert(key);
   }
@@ -62,27 +59,29 @@ class Rewriter {
 
  private:
   absl::Status WriteAll() {
-    if (CanSeek(model_)) LC_RETURN_IF_ERROR(CheckInput());
-    LC_ASSIGN_OR_RETURN(std::vector<Record> records, WalkRecords(model_, [&](const Record& record) {
-                          return WriteRecord(record);
-                        }));
-    return Select(std::move(records), {.only = options_.keep_dtype}).status();
+    if (CanSeek(model_)) {
+      LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
+      LC_RETURN_IF_ERROR(CheckInput(records));
+      return WriteRecords(records);
+    }
+    const auto write = [&](const Record& record) { return WriteRecords({&record, 1}); };
+    LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WalkRecords(model_, write));
+    return CheckKeepDtype(options_.keep_dtype, records);
   }
 
   // A file is checked first, so that a bad header near its end costs no writing.
-  absl::Status CheckInput() {
-    LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
+  absl::Status CheckInput(std::span<const Record> records) {
     std::uint64_t stored_bytes = 0;
     std::uint64_t tensor_bytes = 0;  // After the casts.
     for (const Record& record : records) {
       LC_RETURN_IF_ERROR(CheckSupported(record));
-      const std::string key = KeyOf(record);
-      new_vocabs_.erase(key);
+      new_vocabs_.erase(KeyOf(record));
       stored_bytes += record.bytes;
       if (record.kind == RecordKind::kVocab) continue;
-      tensor_bytes +=
-          record.bytes / SizeOf(record.dtype) * SizeOf(WrittenDtype(key, record.dtype, options_));
+      LC_ASSIGN_OR_RETURN(const Conversion conversion, rules_.ConversionOf(record));
+      tensor_bytes += conversion.OutputBytes(record.bytes);
     }
+    LC_RETURN_IF_ERROR(CheckKeepDtype(options_.keep_dtype, records));
     progress_.set_total(stored_bytes);
     LC_RETURN_IF_ERROR(StartWriter(records));
     if (options_.dry_run) return absl::OkStatus();
@@ -98,7 +97,10 @@ class Rewriter {
     metadata_.merge(MetadataToCarry(info));
     std::vector<Record> headers;
     if (format_.lists_records_first) {
-      for (const Record& record : records) headers.push_back(HeaderFor(record));
+      for (const Record& record : records) {
+        LC_ASSIGN_OR_RETURN(const Conversion conversion, ConversionForWriting(rules_, record));
+        headers.push_back(HeaderFor(record, conversion));
+      }
     }
     auto writer =
         format_.write(sink_, {headers, metadata_, info.variables, options_.indexed, model_.limits});
@@ -123,13 +125,27 @@ class Rewriter {
     return warning ? Warn(*warning) : absl::OkStatus();
   }
 
-  absl::Status Begin(const Record& header) {
+  absl::Status BeginRecord(const Record& header) {
     converted_.records.push_back(header);
     return NamingOutput(writer_->Begin(header));
   }
 
-  absl::Status WriteRecord(const Record& record) {
-    LC_RETURN_IF_ERROR(StartWriter({&record, 1}));
+  absl::Status WriteRecords(std::span<const Record> records) {
+    LC_RETURN_IF_ERROR(StartWriter(records));
+    records_ = records;
+    payloads_.clear();
+    for (const Record& record : records) {
+      LC_ASSIGN_OR_RETURN(const Conversion conversion, ConversionForWriting(rules_, record));
+      const bool is_copied = !options_.dry_run && !options_.vocabs.contains(KeyOf(record));
+      payloads_.push_back({is_copied ? &record : nullptr, conversion});
+    }
+    return copier_.Copy(payloads_, *this);
+  }
+
+  bool wants_sums() const override { return writer_->stores_sums(); }
+
+  absl::Status Begin(std::size_t index) override {
+    const Record& record = records_[index];
     const std::string key = KeyOf(record);
 
     // New vocabularies are inserted in the order of the names. One whose name the model already has
@@ -144,7 +160,7 @@ class Rewriter {
         LC_RETURN_IF_ERROR(Warn(
             Cat(Describe(record), ": this vocabulary has no name, and stays; its key is ", key)));
       }
-      return Copy(record);
+      return BeginRecord(HeaderFor(record, payloads_[index].conversion));
     }
     if (record.kind != RecordKind::kVocab) {
       return InvalidArgument(Describe(record),
@@ -152,6 +168,17 @@ class Rewriter {
     }
     return added_vocabs_.contains(key) ? absl::OkStatus()
                                        : WriteVocab(record.name, replacement->second);
+  }
+
+  absl::Status Append(std::span<const std::byte> bytes,
+                      std::span<const std::uint64_t> sums) override {
+    return NamingOutput(writer_->AppendWithSums(bytes, sums));
+  }
+
+  absl::Status End(std::size_t index, std::uint64_t overflows) override {
+    if (overflows == 0) return absl::OkStatus();
+    converted_.overflows += overflows;
+    return Warn(OverflowWarning(records_[index], overflows, payloads_[index].conversion.to()));
   }
 
   absl::Status AddNextVocab() {
@@ -164,32 +191,15 @@ class Rewriter {
     LC_ASSIGN_OR_RETURN(const std::string entries, EncodeVocabEntries(vocab, model_.limits));
     Record header = HeaderOf(vocab, entries);
     header.name = name;
-    LC_RETURN_IF_ERROR(Begin(header));
+    LC_RETURN_IF_ERROR(BeginRecord(header));
     return NamingOutput(writer_->Append(std::as_bytes(std::span(entries))));
   }
 
-  Record HeaderFor(const Record& record) const {
-    if (record.kind != RecordKind::kVocab)
-      return HeaderAfterCast(record, WrittenDtype(KeyOf(record), record.dtype, options_));
-    Record header = HeaderAfterCast(record, record.dtype);
-    header.vocab_mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
+  Record HeaderFor(const Record& record, const Conversion& conversion) const {
+    Record header = HeaderAfterCast(record, conversion.to());
+    if (record.kind == RecordKind::kVocab)
+      header.vocab_mode = options_.vocab_mode.value_or(record.vocab_mode.value_or(VocabMode::kNfd));
     return header;
-  }
-
-  absl::Status Copy(const Record& record) {
-    const Record header = HeaderFor(record);
-    LC_RETURN_IF_ERROR(Begin(header));
-    if (options_.dry_run) return absl::OkStatus();
-
-    const auto append = [&](std::span<const std::byte> slice) {
-      return NamingOutput(writer_->Append(slice));
-    };
-    LC_ASSIGN_OR_RETURN(const Conversion conversion, Conversion::For(record.dtype, header.dtype));
-    LC_ASSIGN_OR_RETURN(const std::uint64_t overflows, copier_.Copy(record, conversion, append));
-
-    if (overflows == 0) return absl::OkStatus();
-    converted_.overflows += overflows;
-    return Warn(OverflowWarning(record, overflows, header.dtype));
   }
 
   ByteSink& sink_;
@@ -197,47 +207,50 @@ class Rewriter {
   const Model& model_;
   const fs::path& path_;
   const ConvertOptions& options_;
+  CastRules rules_;
   const Format& format_ = OutputFormatOf(path_);
   std::set<std::string> new_vocabs_;  // Those that replace no record, and are not yet written.
   std::set<std::string> added_vocabs_;
   Metadata metadata_ = options_.metadata;
   std::unique_ptr<FormatWriter> writer_;  // Made once the model's metadata has been seen.
-  PayloadCopier copier_{progress_, kSliceBytes};
+  PayloadCopier copier_{progress_};
+  std::span<const Record> records_;  // Those that the copier is at work on.
+  std::vector<Payload> payloads_;    // One for each of them.
   Converted converted_;
 };
 
 }  // namespace
 
-bool IsCast(const std::string& key, const ConvertOptions& options) {
-  const auto keeps = [&](const std::string& pattern) { return MatchesPattern(pattern, key); };
-  return options.dtype && std::ranges::none_of(options.keep_dtype, keeps);
-}
-
-DataType WrittenDtype(const std::string& key, DataType stored, const ConvertOptions& options) {
-  return IsFloating(stored) && IsCast(key, options) ? options.dtype.value_or(stored) : stored;
+absl::StatusOr<CastRules> CastRulesOf(const ConvertOptions& options) {
+  return RulesForWriting(Fp16::kOff, options.dtype, options.keep_dtype);
 }
 
 absl::StatusOr<Converted> Rewrite(const Model& model, const fs::path& path,
                                   const ConvertOptions& options, Converted converted) {
+  LC_ASSIGN_OR_RETURN(CastRules rules, CastRulesOf(options));
   WriteProgress progress(options.progress);
+  const auto rewrite_into = [&](ByteSink& sink) {
+    return Rewriter(sink, progress, model, path, options, std::move(rules), std::move(converted))
+        .Run();
+  };
   if (options.dry_run) {
     NullSink discarded;
-    return Rewriter(discarded, progress, model, path, options, std::move(converted)).Run();
+    return rewrite_into(discarded);
   }
 
   const std::string name = Printable(path.native());
   AtomicFile file(/*overwrite=*/true, /*sync=*/true, progress);
   LC_RETURN_IF_ERROR(Annotate(name, file.Open(path)));
-  absl::StatusOr<Converted> result =
-      Rewriter(file, progress, model, path, options, std::move(converted)).Run();
+  absl::StatusOr<Converted> result = rewrite_into(file);
   if (result.ok()) LC_RETURN_IF_ERROR(Annotate(name, file.Commit()));
   return result;
 }
 
 absl::Status RewriteInto(ByteSink& sink, const Model& model, const fs::path& path) {
   const ConvertOptions options;
+  LC_ASSIGN_OR_RETURN(CastRules rules, CastRulesOf(options));
   WriteProgress progress(options.progress);
-  return Rewriter(sink, progress, model, path, options, {}).Run().status();
+  return Rewriter(sink, progress, model, path, options, std::move(rules), {}).Run().status();
 }
 
 }  // namespace loadcombine

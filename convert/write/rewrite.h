@@ -3,12 +3,12 @@
 
 #include "loadcombine/convert/convert.h"
 #include "serialize/io/byte_sink.h"
+#include "serialize/save/write_casts.h"
 
 namespace loadcombine {
 
-// Whether `options` cast the floating tensor with this key, and the dtype that a record then has.
-bool IsCast(const std::string& key, const ConvertOptions& options);
-DataType WrittenDtype(const std::string& key, DataType stored, const ConvertOptions& options);
+// Borrows `options`.
+absl::StatusOr<CastRules> CastRulesOf(const ConvertOptions& options);
 
 // The last step of Convert, which completes `converted`. The model's warnings are the first that it
 // gives. For a format that lists its records first, the model must be able to seek.

@@ -7,12 +7,14 @@
 #include "convert/formats/format.h"
 #include "convert/write/guards.h"
 #include "convert/write/program_fit.h"
+#include "convert/write/save_records.h"
 #include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/model/index.h"
-#include "serialize/save/payload_copier.h"
+#include "serialize/save/value_records.h"
+#include "serialize/save/write_casts.h"
 #include "serialize/save/write_values.h"
 
 namespace loadcombine {
@@ -20,15 +22,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<RecordList> IndexOfValues(std::span<const ValueRef> values,
-                                         const SaveOptions& options) {
+absl::StatusOr<RecordList> IndexOfValues(std::vector<Record> records, const SaveOptions& options) {
   if (!options.index || options.fp16 == Fp16::kLikePaddle || !options.overwrite) {
     return InvalidArgument(
         "only a combined file can be plain, have its integers cast, or refuse to overwrite");
   }
-  LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, values.size()));
-  RecordList index;
-  LC_ASSIGN_OR_RETURN(index.records, RecordsOfValues(values, options));
+  LC_RETURN_IF_ERROR(RulesForWriting(options.fp16, options.dtype, options.keep_dtype).status());
+  LC_RETURN_IF_ERROR(options.limits.Check(Limit::kRecords, records.size()));
+  RecordList index{{}, std::move(records)};
 
   std::set<std::string> keys;
   for (Record& record : index.records) {
@@ -43,76 +44,83 @@ absl::StatusOr<RecordList> IndexOfValues(std::span<const ValueRef> values,
   return index;
 }
 
-absl::Status ConvertValues(std::span<const ValueRef> values, const fs::path& path,
+absl::Status ConvertValues(std::vector<Record> records, const fs::path& path,
                            const SaveOptions& options) {
-  absl::StatusOr<RecordList> index = IndexOfValues(values, options);
+  absl::StatusOr<RecordList> index = IndexOfValues(std::move(records), options);
   LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), index.status()));
   const Model model = WithRecords(*std::move(index), {.limits = options.limits});
-  ConvertOptions converting{.metadata = options.index.value_or(Index()).metadata,
+  ConvertOptions converting{.dtype = options.dtype,
+                            .keep_dtype = options.keep_dtype,
+                            .metadata = options.index.value_or(Index()).metadata,
                             .progress = options.progress,
                             .warn = options.warn};
   if (options.fp16 == Fp16::kFloating) converting.dtype = DataType::kFloat16;
   return Convert(model, path, converting).status();
 }
 
-// What the file would say of each value, under the name that the caller has for it.
-absl::StatusOr<std::vector<Record>> HeadersOfValues(std::span<const ValueRef> values,
-                                                    SaveOptions options) {
-  if (!options.index) options.index = Index{options.plain_names};
-  LC_ASSIGN_OR_RETURN(std::vector<Record> headers, RecordsOfValues(values, options));
-  for (Record& header : headers) {
-    if (header.kind == RecordKind::kVocab) continue;
-    LC_ASSIGN_OR_RETURN(const Conversion conversion, Conversion::For(header.dtype, options.fp16));
-    header = HeaderAfterCast(std::move(header), conversion.to());
-  }
-  return headers;
-}
-
-// Puts the values, and their names in `options`, in the order of `program` if they fit it.
-absl::Status FitValues(const fs::path& program, const fs::path& path, std::vector<ValueRef>& values,
-                       SaveOptions& options, std::vector<std::string>& warnings) {
-  absl::StatusOr<std::vector<Record>> headers = HeadersOfValues(values, options);
-  LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), headers.status()));
+// Puts the records in the order of `program`, and under its names, if they fit it.
+absl::Status FitValues(const fs::path& program, const fs::path& path, const Limits& limits,
+                       std::vector<PlannedRecord>& plan, std::vector<std::string>& warnings) {
+  std::vector<Record> headers;
+  headers.reserve(plan.size());
+  for (const auto& [record, conversion] : plan)
+    headers.push_back(HeaderAfterCast(record, conversion.to()));
   const bool has_names =
-      std::ranges::any_of(*headers, [](const Record& header) { return header.name.has_value(); });
-  LC_ASSIGN_OR_RETURN(
-      const std::vector<Record> arranged,
-      ArrangedIfTheyFit(*std::move(headers), program, path, options.limits, warnings));
+      std::ranges::any_of(headers, [](const Record& header) { return header.name.has_value(); });
+  LC_ASSIGN_OR_RETURN(const std::vector<Record> arranged,
+                      ArrangedIfTheyFit(std::move(headers), program, path, limits, warnings));
   if (!has_names) return absl::OkStatus();
 
-  const std::vector<ValueRef> given = std::exchange(values, {});
-  auto& names = options.index ? options.index->names : options.plain_names;
-  names.clear();
+  const std::vector<PlannedRecord> given = std::exchange(plan, {});
   for (const Record& header : arranged) {
-    values.push_back(given[header.number]);
-    names.push_back(header.name);
+    Record& record = plan.emplace_back(given[header.number]).record;
+    record.number = plan.size() - 1;
+    record.name = header.name;
   }
   return absl::OkStatus();
 }
 
-absl::Status SaveCombined(std::vector<ValueRef> values, const fs::path& path, SaveOptions options) {
-  if (!options.overwrite)
-    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), RequireAbsent(path)));
+void WarnIfUnsorted(std::span<const PlannedRecord> plan, std::vector<std::string>& warnings) {
+  std::vector<std::optional<std::string>> names;
+  names.reserve(plan.size());
+  for (const PlannedRecord& each : plan) names.push_back(each.record.name);
+  if (const auto warning = LostOrderWarning(names))
+    warnings.push_back(Cat(*warning, "; sort the values by name"));
+}
+
+absl::Status SaveCombined(std::vector<Record> records, const fs::path& path,
+                          const SaveOptions& options) {
+  const std::string name = Printable(path.native());
+  if (!options.overwrite) LC_RETURN_IF_ERROR(Annotate(name, RequireAbsent(path)));
   LC_ASSIGN_OR_RETURN(std::vector<std::string> warnings, GuardOutput(path));
+  absl::StatusOr<std::vector<PlannedRecord>> plan = PlanSave(std::move(records), options);
+  if (!plan.ok()) return Annotate(name, plan.status());
+
   LC_ASSIGN_OR_RETURN(const std::vector<fs::path> programs, ProgramsThatRead(path, options.limits));
   if (!programs.empty())
-    LC_RETURN_IF_ERROR(FitValues(programs[0], path, values, options, warnings));
-  if (const auto warning = LostOrderWarning(options.plain_names); warning && !options.index)
-    warnings.push_back(Cat(*warning, "; sort the values by name"));
+    LC_RETURN_IF_ERROR(FitValues(programs[0], path, options.limits, *plan, warnings));
+  if (!options.index) WarnIfUnsorted(*plan, warnings);
 
   if (options.warn) {
     for (const std::string& warning : warnings) LC_RETURN_IF_ERROR(options.warn(warning));
   }
-  return WriteValues(values, path, options);
+  return WritePlanned(*plan, path, options);
 }
 
 }  // namespace
 
+absl::Status SaveRecords(std::vector<Record> records, const fs::path& path,
+                         const SaveOptions& options) {
+  const auto save = &OutputFormatOf(path) == &CombinedFormat() ? SaveCombined : ConvertValues;
+  return save(std::move(records), path, options);
+}
+
 absl::Status SaveAnyFormat(std::span<const ValueRef> values, const fs::path& path,
                            const SaveOptions& options) {
   return WithoutExceptions([&] {
-    if (&OutputFormatOf(path) != &CombinedFormat()) return ConvertValues(values, path, options);
-    return SaveCombined({values.begin(), values.end()}, path, options);
+    absl::StatusOr<std::vector<Record>> records = RecordsOfValues(values, options);
+    if (!records.ok()) return Annotate(Printable(path.native()), records.status());
+    return SaveRecords(*std::move(records), path, options);
   });
 }
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/cast/half_variants.h"
+#include "core/cast/variants.h"
 #include "loadcombine/core/dtype.h"
 #include "loadcombine/core/fp16.h"
 
@@ -16,7 +16,8 @@ namespace loadcombine {
 class Conversion {
  public:
   // A copy if the types are equal. Otherwise both must be floating, and values are rounded once, to
-  // nearest even. The bits are the same on every CPU, also those of a NaN.
+  // nearest even. A NaN keeps only its sign. The bits are the same on every CPU, and in any
+  // floating-point mode.
   static absl::StatusOr<Conversion> For(DataType from, DataType to);
 
   // What `rule` does to `from`. Fails where the rule is not defined for it.
@@ -24,7 +25,7 @@ class Conversion {
 
   static Conversion Copy(DataType dtype) { return {dtype, dtype, nullptr}; }
 
-  // The same, but Apply returns 0 and may keep a NaN's payload, which saves a pass over the output.
+  // The same, but Apply returns 0.
   Conversion WithoutCounting() const;
 
   DataType to() const { return to_; }
@@ -40,18 +41,19 @@ class Conversion {
   std::size_t Apply(const std::byte* from, std::byte* to, std::size_t count) const;
 
  private:
-  Conversion(DataType from, DataType to, CastFunction to_half)
-      : from_(from), to_(to), from_size_(SizeOf(from)), to_size_(SizeOf(to)), to_half_(to_half) {}
+  Conversion(DataType from, DataType to, CastFunction cast)
+      : cast_(cast),
+        from_(from),
+        to_(to),
+        from_size_(static_cast<std::uint8_t>(SizeOf(from))),
+        to_size_(static_cast<std::uint8_t>(SizeOf(to))) {}
 
-  static absl::StatusOr<Conversion> ToHalf(DataType from, Fp16 rule);
-
+  CastFunction cast_;  // Null for a copy.
   DataType from_;
   DataType to_;
+  std::uint8_t from_size_;
+  std::uint8_t to_size_;
   bool counts_overflows_ = true;
-  bool fixes_nans_ = false;
-  std::size_t from_size_;
-  std::size_t to_size_;
-  CastFunction to_half_;  // Set for a cast to float16. All others take the general CastFloats.
 };
 
 }  // namespace loadcombine

@@ -1,4 +1,4 @@
-// Scalar code that reads and rounds any real dtype. It is the general case of core/cast/cast.h.
+// Reads the elements of any real dtype as numbers.
 #pragma once
 
 #include <cstddef>
@@ -17,8 +17,8 @@ struct Number {
 // Reads `out.size()` elements at any alignment. `dtype` is not complex.
 void ReadNumbers(DataType dtype, const std::byte* from, std::span<Number> out);
 
-// Casts between any two floating types, rounding once, to nearest even. Returns how many values
-// were too large: they become infinity, or NaN in float8_e4m3fn, which has none.
+// Conversion::For(from_type, to_type) and its Apply, for a caller that cannot fail. Both types are
+// floating. It ignores LOADCOMBINE_CAST.
 std::size_t CastFloats(DataType from_type, const std::byte* from, DataType to_type, std::byte* to,
                        std::size_t count);
 

@@ -1,12 +1,13 @@
 """Saving values as a combined, safetensors or .pdparams file."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 from loadcombine import _native
-from loadcombine._adapters.tensors import from_any
+from loadcombine._adapters.exporting import DeferredTensor, from_any
+from loadcombine._dtypes import dtype_name
 from loadcombine._errors import Error
 from loadcombine._options import Limits, limits_of
 from loadcombine._remote import is_url
@@ -25,12 +26,27 @@ def _add_vocab(writer: _native.Writer, vocab: Mapping[Any, Any]) -> None:
     writer.add_vocab([*map(to_bytes, vocab)], ids)
 
 
+def _add_value(writer: _native.Writer, value: Any) -> None:
+    if isinstance(value, Mapping):
+        _add_vocab(writer, value)
+    elif isinstance(value, SelectedRows):
+        dense = from_any(value.value)
+        rows = dense.now() if isinstance(dense, DeferredTensor) else dense
+        writer.add_selected_rows(value.rows, value.height, rows)
+    elif isinstance(tensor := from_any(value), DeferredTensor):
+        writer.add_deferred(*tensor)
+    else:
+        writer.add_tensor(tensor)
+
+
 def save(
     tensors: Mapping[str, Any],
     path: Path,
     *,
     indexed: bool = True,
     fp16: bool = False,
+    dtype: Any = None,
+    keep_dtype: str | Iterable[str] = (),
     metadata: Mapping[str, str] | None = None,
     limits: Limits | None = None,
     progress: Callable[[int, int | None], object] | None = None,
@@ -40,6 +56,9 @@ def save(
     Records are written in the mapping's order. A Paddle program expects them sorted by name, which
     is the order that `load` gives. Over an export's parameters, the values are checked against its
     program, and put in its order.
+
+    Tensors are written from their own memory. One that is strided, or that PyTorch or Paddle holds
+    on a GPU, is copied when its turn comes, so there is at most one such copy at a time.
 
     Other threads run meanwhile. A tensor that one of them changes is saved as a mix of old and new
     elements. Ctrl-C, or a LoadWarning that is raised as an error, keeps the old file.
@@ -53,7 +72,10 @@ def save(
         indexed: Store names, checksums and metadata. A key that is only its own position, as
             `load` gives for a record with no name, is not stored. False writes byte for byte as
             Paddle would, and warns of names that are not sorted.
-        fp16: Cast floating-point tensors to float16. Values that overflow give a warning.
+        fp16: The same as `dtype="float16"`.
+        dtype: A floating type for all floating tensors, such as "bfloat16", or a dtype of NumPy,
+            PyTorch or Paddle. Values that overflow give a warning.
+        keep_dtype: Names or shell patterns of the tensors that are not cast. Each must match one.
         metadata: Strings for an indexed file to carry.
         limits: As for `load`. A file whose structure would exceed them is not written.
         progress: As for `load`. It gets the total once the bytes are on the disk, and an exception
@@ -70,17 +92,19 @@ def save(
         raise ValueError("a URL cannot be saved to: save to a file, and upload that")
     if not isinstance(tensors, Mapping):
         raise TypeError(f"expected a dict of tensors, not {type(tensors).__name__}")
+    patterns = [keep_dtype] if isinstance(keep_dtype, str) else list(keep_dtype)
+    if fp16 and dtype is not None:
+        raise ValueError("dtype and fp16 cannot both be given")
+    if patterns and not fp16 and dtype is None:
+        raise ValueError("keep_dtype needs a dtype")
+
     writer = _native.Writer()
+    writer.set_cast(None if dtype is None else dtype_name(dtype), [*map(to_bytes, patterns)])
     keys = []
     for key, value in tensors.items():
         keys.append(str(key))
         try:
-            if isinstance(value, Mapping):
-                _add_vocab(writer, value)
-            elif isinstance(value, SelectedRows):
-                writer.add_selected_rows(value.rows, value.height, from_any(value.value))
-            else:
-                writer.add_tensor(from_any(value))
+            _add_value(writer, value)
         except (Error, TypeError, ValueError) as error:
             error_type = TypeError if isinstance(error, TypeError) else ValueError
             raise error_type(f"cannot save {key!r}: {error}") from error
@@ -88,6 +112,6 @@ def save(
     names = [None if key == str(position) else to_bytes(key) for position, key in enumerate(keys)]
     if indexed:
         writer.set_index(names, to_byte_pairs(metadata))
-    elif not all(key.isdigit() for key in keys):
+    elif patterns or not all(key.isdigit() for key in keys):
         writer.set_plain_names(names)
     writer.write(os.fspath(path), bool(fp16), limits_of(limits), progress)

@@ -5,22 +5,30 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "convert/write/save_records.h"
 #include "core/status.h"
-#include "loadcombine/convert/convert.h"
 #include "loadcombine/core/device_registry.h"
+#include "loadcombine/vocab/unicode.h"
 #include "python/native/bindings.h"
 #include "python/native/writing.h"
+#include "serialize/save/staged_source.h"
+#include "serialize/save/value_records.h"
 
 namespace loadcombine::python {
 namespace {
 
+DataType StorableDtype(std::string_view name) {
+  const std::optional<DataType> dtype = DataTypeFromName(name);
+  if (!dtype) throw nb::type_error(Cat("a combined file cannot hold dtype ", name).c_str());
+  return *dtype;
+}
+
 DenseTensor Wrap(const Bytes& bytes, std::string_view dtype_name,
                  const std::vector<std::int64_t>& shape, LoD lod) {
-  const std::optional<DataType> dtype = DataTypeFromName(dtype_name);
-  if (!dtype) throw nb::type_error(Cat("a combined file cannot hold dtype ", dtype_name).c_str());
+  const DataType dtype = StorableDtype(dtype_name);
   // The deleter keeps the array alive. The data is only read.
   Buffer buffer(const_cast<std::uint8_t*>(bytes.data()), bytes.size(), [bytes](void*) {});
-  return ValueOrRaise(DenseTensor::FromBuffer(*dtype, Shape(shape.begin(), shape.end()),
+  return ValueOrRaise(DenseTensor::FromBuffer(dtype, Shape(shape.begin(), shape.end()),
                                               std::move(buffer), Place(), std::move(lod)));
 }
 
@@ -42,9 +50,54 @@ std::vector<std::optional<std::string>> NamesFrom(const nb::list& list) {
   return names;
 }
 
+// The one deferred tensor of a save that is in memory.
+struct LatestCopy {
+  const ByteSource* source = nullptr;
+  Bytes bytes;
+};
+
+// The bytes that a Python function returns when they are first needed.
+class DeferredSource final : public StagedSource {
+ public:
+  // Borrows `copy` and `latest`.
+  DeferredSource(nb::handle copy, std::uint64_t size, LatestCopy& latest)
+      : StagedSource(kValuesName, size), copy_(copy), latest_(latest) {}
+
+  absl::StatusOr<std::span<const std::byte>> Stage(std::uint64_t offset,
+                                                   std::size_t bytes) override {
+    const auto make_copy = [&] {
+      latest_ = {};
+      latest_.bytes = nb::cast<Bytes>(copy_());
+      if (latest_.bytes.size() != size())
+        throw nb::value_error("a tensor changed its size while it was being saved");
+      latest_.source = this;
+    };
+    if (latest_.source != this && !CallPython(make_copy))
+      return absl::CancelledError("a tensor could not be copied");
+    return std::as_bytes(std::span(latest_.bytes.data() + offset, bytes));
+  }
+
+ private:
+  nb::handle copy_;
+  LatestCopy& latest_;
+};
+
 class Writer {
  public:
   void AddTensor(const DenseTensor& tensor) { values_.emplace_back(TrackPlace(tensor)); }
+
+  void AddDeferred(const nb::object& copy, std::string_view dtype_name,
+                   const std::vector<std::int64_t>& shape, LoD lod) {
+    Record header{.dtype = StorableDtype(dtype_name),
+                  .shape = Shape(shape.begin(), shape.end()),
+                  .lod = std::move(lod)};
+    header.bytes = ValueOrRaise(ByteSize(header.dtype, header.shape));
+    RaiseIfError(CheckLoD(header.lod, header.shape));
+    deferred_.push_back({values_.size(), copy, std::move(header)});
+
+    // An empty tensor holds its place.
+    values_.emplace_back(ValueOrRaise(DenseTensor::FromBuffer(DataType::kUInt8, {0}, {}, Place())));
+  }
 
   void AddSelectedRows(std::vector<std::int64_t> rows, std::int64_t height,
                        const DenseTensor& value) {
@@ -65,6 +118,11 @@ class Writer {
 
   void SetPlainNames(const nb::list& names) { options_.plain_names = NamesFrom(names); }
 
+  void SetCast(std::optional<std::string_view> dtype, const std::vector<nb::bytes>& keep_dtype) {
+    options_.dtype = FloatingDtype(dtype);
+    for (const nb::bytes& pattern : keep_dtype) options_.keep_dtype.push_back(FromBytes(pattern));
+  }
+
   void Write(const std::filesystem::path& path, bool fp16, const Limits& limits,
              nb::handle progress) {
     options_.fp16 = fp16 ? Fp16::kFloating : Fp16::kOff;
@@ -74,11 +132,30 @@ class Writer {
     RunWrite([&]() -> absl::Status {
       LC_ASSIGN_OR_RETURN(const OwnedDevice source, OpenDevice(place_));
       options_.device = source.device();
-      return SaveAnyFormat(RefsTo(values_), path, options_);
+      return WithoutExceptions([&] { return SaveTo(path); });
     });
   }
 
  private:
+  struct Deferred {
+    std::size_t position;
+    nb::object copy;
+    Record header;
+  };
+
+  absl::Status SaveTo(const std::filesystem::path& path) {
+    absl::StatusOr<std::vector<Record>> records = RecordsOfValues(RefsTo(values_), options_);
+    if (!records.ok()) return Annotate(Printable(path.native()), records.status());
+    for (const auto& [position, copy, header] : deferred_) {
+      Record record = header;
+      record.source = std::make_shared<DeferredSource>(copy, header.bytes, latest_);
+      record.number = position;
+      record.name = (*records)[position].name;
+      (*records)[position] = std::move(record);
+    }
+    return SaveRecords(*std::move(records), path, options_);
+  }
+
   const DenseTensor& TrackPlace(const DenseTensor& tensor) {
     if (tensor.place().is_cpu()) return tensor;
     if (!place_.is_cpu() && place_ != tensor.place())
@@ -88,6 +165,8 @@ class Writer {
   }
 
   std::vector<Value> values_;
+  std::vector<Deferred> deferred_;
+  LatestCopy latest_;
   SaveOptions options_;
   Place place_;  // Of the tensors that are not on the host.
 };
@@ -100,10 +179,12 @@ void BindSaving(nb::module_& module) {
   nb::class_<Writer>(module, "Writer")
       .def(nb::init<>())
       .def("add_tensor", &Writer::AddTensor)
+      .def("add_deferred", &Writer::AddDeferred)
       .def("add_selected_rows", &Writer::AddSelectedRows)
       .def("add_vocab", &Writer::AddVocab)
       .def("set_index", &Writer::SetIndex)
       .def("set_plain_names", &Writer::SetPlainNames)
+      .def("set_cast", &Writer::SetCast, nb::arg().none(), nb::arg())
       .def("write", &Writer::Write, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 

@@ -1,6 +1,7 @@
-// The callbacks that saves and conversions share.
+// What saves and conversions share.
 #pragma once
 
+#include "core/status.h"
 #include "loadcombine/serialize/save.h"
 #include "python/native/bindings.h"
 
@@ -25,6 +26,15 @@ inline absl::Status WarnCaller(const std::string& message) {
     nb::module_::import_("warnings").attr("warn")(ToStr(message), category, 2);
   });
   return goes_on ? absl::OkStatus() : absl::CancelledError("a warning was raised as an exception");
+}
+
+// ValueError unless it is None or a floating type's name.
+inline std::optional<DataType> FloatingDtype(std::optional<std::string_view> name) {
+  if (!name) return std::nullopt;
+  const std::optional<DataType> dtype = DataTypeFromName(*name);
+  if (!dtype || !IsFloating(*dtype))
+    throw nb::value_error(Cat("dtype must name a floating type, not ", *name).c_str());
+  return dtype;
 }
 
 // Run, for a write that gives only a status.

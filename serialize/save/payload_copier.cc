@@ -1,176 +1,261 @@
 #include "serialize/save/payload_copier.h"
 
 #include <algorithm>
-#include <memory>
+#include <bit>
 
+#include "core/parallel.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
-#include "loadcombine/vocab/unicode.h"
-#include "serialize/format/record_codec.h"
+#include "serialize/format/block_sums.h"
+#include "serialize/save/staged_source.h"
 
 namespace loadcombine {
 namespace {
 
-constexpr const char* kValuesName = "the values";
+// A slot is still in the cache when it is checksummed and written.
+constexpr std::size_t kSlotChunkBytes = 1 << 20;
+// Without slots, fewer and longer writes are faster.
+constexpr std::size_t kInPlaceChunkBytes = 4 << 20;
+// Below this, faulting in another thread's slots costs more than the thread saves.
+constexpr std::uint64_t kMinCopyBytesPerThread = 8 << 20;
+// Only one thread writes, and it cannot keep up with more. A remote source gets this many whatever
+// the CPUs, since they mostly wait.
+constexpr std::size_t kMaxCopyThreads = 8;
+// Far beyond any disk, and far enough from overflow. A stream's header can claim any size.
+constexpr std::uint64_t kMaxCopiedBytes = std::uint64_t{1} << 59;
 
-// The bytes of a tensor on a device. All the tensors of one save share `staging`.
-class DeviceTensorSource final : public ByteSource {
- public:
-  DeviceTensorSource(const DenseTensor& tensor, Device device, std::shared_ptr<Buffer> staging)
-      : ByteSource(kValuesName), tensor_(tensor), device_(device), staging_(std::move(staging)) {}
-
-  std::optional<std::uint64_t> size() const override { return tensor_.nbytes(); }
-
-  absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
-    if (offset >= tensor_.nbytes()) return 0;
-    const std::size_t count = std::min<std::uint64_t>(out.size(), tensor_.nbytes() - offset);
-    LC_ASSIGN_OR_RETURN(const std::span<const std::byte> staged, Stage(offset, count));
-    std::copy(staged.begin(), staged.end(), out.begin());
-    return count;
-  }
-
-  // Copies a range to the staging memory. No copy is in flight afterwards, even if it fails.
-  absl::StatusOr<std::span<const std::byte>> Stage(std::uint64_t offset, std::size_t bytes) {
-    if (staging_->size() < bytes) {
-      LC_ASSIGN_OR_RETURN(
-          *staging_, device_.AllocateStaging(std::max(bytes, PayloadCopier::kDefaultSliceBytes)));
-    }
-    absl::Status status = device_.CopyToHost(staging_->data(), tensor_.data() + offset, bytes);
-    status.Update(device_.Wait());
-    if (!status.ok()) return status;
-    return std::span<const std::byte>(staging_->data(), bytes);
-  }
-
- private:
-  const DenseTensor& tensor_;
-  Device device_;
-  std::shared_ptr<Buffer> staging_;
+enum class PayloadRoute : std::uint8_t {
+  kNothing,
+  kInPlace,  // It is in host memory, with nothing to verify or cast.
+  kStaged,   // The calling thread fetches it, and casts it if need be, just before the write.
+  kSlot,
 };
 
-// Visits a ValueRef, checks the value, and makes its record.
-struct RecordOfValue {
-  template <typename T>
-  absl::StatusOr<Record> operator()(const T* value) const {
-    return value == nullptr ? InvalidArgument("the pointer is null") : Make(*value);
-  }
-
-  absl::StatusOr<Record> Make(const DenseTensor& tensor) const {
-    if (!tensor.initialized()) return InvalidArgument("the tensor is not initialised");
-    Record record{.bytes = tensor.nbytes(),
-                  .dtype = tensor.dtype(),
-                  .shape = tensor.shape(),
-                  .lod = tensor.lod()};
-    if (tensor.place().is_cpu()) {
-      record.source =
-          OpenMemory({reinterpret_cast<const char*>(tensor.data()), tensor.nbytes()}, kValuesName);
-    } else if (tensor.place() == options.device.GetPlace()) {
-      record.source = std::make_shared<DeviceTensorSource>(tensor, options.device, staging);
-    } else {
-      return InvalidArgument("the tensor is on ", ToString(tensor.place()),
-                             " but the context is for ", ToString(options.device.GetPlace()));
-    }
-    return record;
-  }
-
-  absl::StatusOr<Record> Make(const SelectedRows& selected) const {
-    LC_RETURN_IF_ERROR(CheckRows(selected.rows.size(), selected.value.shape()));
-    LC_ASSIGN_OR_RETURN(Record record, Make(selected.value));
-    record.kind = RecordKind::kSelectedRows;
-    record.rows = selected.rows;
-    record.height = selected.height;
-    return record;
-  }
-
-  absl::StatusOr<Record> Make(const Vocab& vocab) const {
-    LC_ASSIGN_OR_RETURN(std::string entries, EncodeVocabEntries(vocab, options.limits));
-    Record record = HeaderOf(vocab, entries);
-    record.source = OwnMemory(std::move(entries), kValuesName);
-    return record;
-  }
-
-  const SaveOptions& options;
-  std::shared_ptr<Buffer> staging = std::make_shared<Buffer>();
-};
+PayloadRoute RouteOf(const Payload& payload) {
+  if (payload.record == nullptr || payload.record->bytes == 0) return PayloadRoute::kNothing;
+  const Record& record = *payload.record;
+  if (record.source->memory() != nullptr && !record.seal && payload.conversion.is_copy())
+    return PayloadRoute::kInPlace;
+  const bool is_staged = dynamic_cast<StagedSource*>(record.source.get()) != nullptr;
+  return is_staged ? PayloadRoute::kStaged : PayloadRoute::kSlot;
+}
 
 }  // namespace
 
-absl::StatusOr<std::vector<Record>> RecordsOfValues(std::span<const ValueRef> values,
-                                                    const SaveOptions& options) {
-  const std::size_t names = options.index ? options.index->names.size() : 0;
-  if (names != 0 && names != values.size()) {
-    return InvalidArgument("there are ", Counted(names, "name"), " for ",
-                           Counted(values.size(), "value"));
+// One call of Copy.
+class PayloadCopier::Pass {
+ public:
+  Pass(PayloadCopier& copier, std::span<const Payload> payloads, PayloadReceiver& receiver)
+      : copier_(copier), payloads_(payloads), receiver_(receiver) {}
+
+  absl::Status CopyAll() {
+    LC_RETURN_IF_ERROR(LayOut());
+    ChooseThreadsAndChunks();
+
+    // A slot for each thread to fill, one that is being written, and one that is ready.
+    slot_count_ = threads_ == 1 ? 1 : threads_ + 2;
+    if (copier_.slots_.size() < slot_count_) copier_.slots_.resize(slot_count_);
+    while (copier_.readers_.size() < threads_)
+      copier_.readers_.push_back(std::make_unique<RunReader>());
+
+    LC_RETURN_IF_ERROR(ParallelForInOrder((image_bytes_ + chunk_bytes_ - 1) / chunk_bytes_,
+                                          threads_, slot_count_,
+                                          [&](std::size_t chunk, std::size_t worker) {
+                                            Cut(chunk);
+                                            return Fill(SlotOf(chunk), *copier_.readers_[worker]);
+                                          },
+                                          [&](std::size_t chunk) { return Write(SlotOf(chunk)); }));
+    return PassEmptyPayloadsBefore(payloads_.size());
   }
 
-  const RecordOfValue record_of{options};
-  std::vector<Record> records;
-  records.reserve(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    std::optional<std::string> name = names == 0 ? std::nullopt : options.index->names[i];
-    absl::StatusOr<Record> record = std::visit(record_of, values[i]);
-    if (!record.ok()) {
-      return Annotate(Cat("input ", i, name ? Cat(" (", Printable(*name), ")") : ""),
-                      record.status());
+ private:
+  // A payload's place in the image. Each starts on a checksum block, and so does each piece.
+  struct Extent {
+    std::uint64_t begin;
+    std::uint64_t end;
+    PayloadRoute route;
+  };
+
+  Slot& SlotOf(std::size_t chunk) const { return copier_.slots_[chunk % slot_count_]; }
+
+  // A vocabulary's bytes are not whole elements of its dtype.
+  const Conversion& ConversionOf(std::size_t payload) const {
+    const Conversion& conversion = payloads_[payload].conversion;
+    return conversion.is_copy() ? copy_of_bytes_ : conversion;
+  }
+
+  absl::Status LayOut() {
+    extents_.reserve(payloads_.size());
+    for (const Payload& payload : payloads_) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(extents_.size()));
+      const PayloadRoute route = RouteOf(payload);
+      const std::uint64_t stored = route == PayloadRoute::kNothing ? 0 : payload.record->bytes;
+      if (stored > 0 && std::max(stored, image_bytes_) > kMaxCopiedBytes)
+        return absl::ResourceExhaustedError(Cat(Describe(*payload.record), ": too large to write"));
+
+      const std::uint64_t bytes = ConversionOf(extents_.size()).OutputBytes(stored);
+      extents_.push_back({image_bytes_, image_bytes_ + bytes, route});
+      image_bytes_ += BlockCount(bytes) * kChecksumBlockBytes;
     }
-    record->number = i;
-    record->name = std::move(name);
-    records.push_back(*std::move(record));
+    return absl::OkStatus();
   }
-  return records;
-}
 
-Record HeaderAfterCast(Record record, DataType dtype) {
-  record.source = nullptr;
-  record.seal = nullptr;
-  if (dtype != record.dtype) record.bytes = record.bytes / SizeOf(record.dtype) * SizeOf(dtype);
-  record.dtype = dtype;
-  return record;
-}
-
-std::string OverflowWarning(const Record& record, std::uint64_t count, DataType dtype) {
-  return Cat(Describe(record), ": ", Counted(count, "value"), " overflowed ", NameOf(dtype),
-             " and became ", dtype == DataType::kFloat8E4M3FN ? "NaN" : "infinity");
-}
-
-absl::StatusOr<std::uint64_t> PayloadCopier::Copy(const Record& record,
-                                                  const Conversion& conversion, Append append) {
-  std::uint64_t overflows = 0;
-  for (std::uint64_t done = 0; done < record.bytes; done += slice_bytes_) {
-    const std::size_t bytes = std::min<std::uint64_t>(slice_bytes_, record.bytes - done);
-    LC_RETURN_IF_ERROR(progress_.BeginSlice(bytes));
-    LC_ASSIGN_OR_RETURN(std::span<const std::byte> slice, Read(record, done, bytes));
-    if (!conversion.is_copy()) {
-      overflows += Cast(slice, conversion);
-      slice = cast_;
+  void ChooseThreadsAndChunks() {
+    std::uint64_t work_bytes = 0;  // Of what other threads could work on.
+    bool uses_slots = false;
+    bool is_remote = false;
+    bool can_seek = true;
+    for (std::size_t i = 0; i < payloads_.size(); ++i) {
+      const PayloadRoute route = extents_[i].route;
+      if (route == PayloadRoute::kNothing) continue;
+      const Record& record = *payloads_[i].record;
+      if (route == PayloadRoute::kSlot || (route == PayloadRoute::kInPlace && wants_sums_))
+        work_bytes += record.bytes;
+      uses_slots |= route == PayloadRoute::kSlot || !payloads_[i].conversion.is_copy();
+      is_remote |= record.source->is_remote();
+      can_seek &= record.source->size().has_value();
     }
-    LC_RETURN_IF_ERROR(append(slice));
+
+    const std::size_t useful =
+        std::min<std::uint64_t>(work_bytes / kMinCopyBytesPerThread, kMaxCopyThreads);
+    if (useful > 1) threads_ = is_remote ? useful : std::min(useful, UsableCpus());
+    if (copier_.tuning_.threads > 0) threads_ = copier_.tuning_.threads;
+    if (!can_seek) threads_ = 1;
+
+    chunk_bytes_ = uses_slots || threads_ > 1 ? kSlotChunkBytes : kInPlaceChunkBytes;
+    if (copier_.tuning_.chunk_bytes > 0) chunk_bytes_ = copier_.tuning_.chunk_bytes;
   }
-  return overflows;
-}
 
-// In pieces, so that overflows are counted while the output is still in the cache.
-std::uint64_t PayloadCopier::Cast(std::span<const std::byte> slice, const Conversion& conversion) {
-  constexpr std::size_t kPieceBytes = 64 << 10;
-  cast_.resize(conversion.OutputBytes(slice.size()));
-  std::uint64_t overflows = 0;
-  for (std::size_t at = 0; at < slice.size(); at += kPieceBytes) {
-    const std::size_t count = std::min(kPieceBytes, slice.size() - at) / conversion.from_size();
-    overflows += conversion.Apply(&slice[at], &cast_[conversion.OutputBytes(at)], count);
+  // A checksum is of a copy, which the caller cannot change. On one thread, the sink's copy serves.
+  bool IsFilledAhead(std::size_t payload) const {
+    const PayloadRoute route = extents_[payload].route;
+    return route == PayloadRoute::kSlot ||
+           (route == PayloadRoute::kInPlace && wants_sums_ && threads_ > 1);
   }
-  return overflows;
-}
 
-absl::StatusOr<std::span<const std::byte>> PayloadCopier::Read(const Record& record,
-                                                               std::uint64_t offset,
-                                                               std::size_t bytes) {
-  const std::byte* memory = record.source->memory();
-  if (memory != nullptr && !record.seal) return std::span(memory + record.offset + offset, bytes);
-  if (auto* on_device = dynamic_cast<DeviceTensorSource*>(record.source.get()))
-    return on_device->Stage(record.offset + offset, bytes);
+  // Lists a chunk's pieces in its slot, and gives room there to those that need it.
+  void Cut(std::size_t chunk) const {
+    const std::uint64_t begin = std::uint64_t{chunk} * chunk_bytes_;
+    const std::uint64_t end = begin + chunk_bytes_;
+    Slot& slot = SlotOf(chunk);
+    slot.pieces.clear();
+    auto extent = std::partition_point(extents_.begin(), extents_.end(),
+                                       [&](const Extent& each) { return each.end <= begin; });
+    for (; extent != extents_.end() && extent->begin < end; ++extent) {
+      if (extent->route == PayloadRoute::kNothing) continue;
+      const auto payload = static_cast<std::size_t>(extent - extents_.begin());
+      const Conversion& conversion = ConversionOf(payload);
+      const std::uint64_t from = std::max(begin, extent->begin);
+      slot.pieces.push_back({payload, conversion.InputBytes(from - extent->begin),
+                             conversion.InputBytes(std::min(end, extent->end) - from)});
+    }
 
-  stored_.resize(slice_bytes_);
-  const std::span<std::byte> slice(stored_.data(), bytes);
-  LC_RETURN_IF_ERROR(reader_.Read(record, offset, slice));
-  return slice;
+    std::size_t needed = 0;
+    for (const Piece& piece : slot.pieces) needed += RoomFor(piece);
+    if (slot.capacity < needed) {
+      slot.bytes = std::make_unique_for_overwrite<std::byte[]>(std::bit_ceil(needed));
+      slot.capacity = std::bit_ceil(needed);
+    }
+    if (wants_sums_) slot.sums.resize(BlockCount(chunk_bytes_));
+
+    std::byte* output = slot.bytes.get();
+    std::uint64_t* sums = slot.sums.data();
+    for (Piece& piece : slot.pieces) {
+      piece.output = {output, RoomFor(piece)};
+      piece.sums = {sums, wants_sums_ ? BlockCount(piece.output.size()) : 0};
+      output += piece.output.size();
+      sums += piece.sums.size();
+    }
+  }
+
+  std::size_t RoomFor(const Piece& piece) const {
+    const Conversion& conversion = ConversionOf(piece.payload);
+    const bool has_room = IsFilledAhead(piece.payload) || !conversion.is_copy();
+    return has_room ? conversion.OutputBytes(piece.stored_bytes) : 0;
+  }
+
+  // On any thread.
+  absl::Status Fill(Slot& slot, RunReader& reader) const {
+    for (Piece& piece : slot.pieces) {
+      if (!IsFilledAhead(piece.payload)) continue;
+      const Run run{payloads_[piece.payload].record, &ConversionOf(piece.payload), piece.offset,
+                    piece.stored_bytes, piece.output.data()};
+      const std::uint64_t before = reader.overflows();
+      LC_RETURN_IF_ERROR(reader.Read({&run, 1}));
+      piece.overflows = reader.overflows() - before;
+      if (wants_sums_) SumBlocks(piece.output, piece.sums.data());
+    }
+    return absl::OkStatus();
+  }
+
+  // The bytes to write, for a piece that may not have been filled ahead.
+  absl::StatusOr<std::span<const std::byte>> Complete(Piece& piece) const {
+    if (IsFilledAhead(piece.payload)) return piece.output;
+    const Record& record = *payloads_[piece.payload].record;
+    const std::uint64_t position = record.offset + piece.offset;
+    if (extents_[piece.payload].route == PayloadRoute::kInPlace)
+      return std::span(record.source->memory() + position, piece.stored_bytes);
+
+    LC_ASSIGN_OR_RETURN(
+        const std::span<const std::byte> staged,
+        static_cast<StagedSource&>(*record.source).Stage(position, piece.stored_bytes));
+    const Conversion& conversion = ConversionOf(piece.payload);
+    if (conversion.is_copy()) return staged;
+    piece.overflows = conversion.Apply(staged.data(), piece.output.data(),
+                                       staged.size() / conversion.from_size());
+    if (wants_sums_) SumBlocks(piece.output, piece.sums.data());
+    return piece.output;
+  }
+
+  absl::Status Write(Slot& slot) {
+    for (Piece& piece : slot.pieces) {
+      if (piece.offset == 0) {
+        LC_RETURN_IF_ERROR(PassEmptyPayloadsBefore(piece.payload));
+        LC_RETURN_IF_ERROR(receiver_.Begin(next_payload_++));
+        overflows_ = 0;
+      }
+
+      LC_RETURN_IF_ERROR(copier_.progress_.BeginSlice(piece.stored_bytes));
+      LC_ASSIGN_OR_RETURN(const std::span<const std::byte> bytes, Complete(piece));
+      LC_RETURN_IF_ERROR(receiver_.Append(bytes, piece.sums));
+      overflows_ += piece.overflows;
+
+      if (piece.offset + piece.stored_bytes == payloads_[piece.payload].record->bytes)
+        LC_RETURN_IF_ERROR(receiver_.End(piece.payload, overflows_));
+    }
+    return absl::OkStatus();
+  }
+
+  // They have no piece.
+  absl::Status PassEmptyPayloadsBefore(std::size_t payload) {
+    for (; next_payload_ < payload; ++next_payload_) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(next_payload_));
+      LC_RETURN_IF_ERROR(receiver_.Begin(next_payload_));
+      LC_RETURN_IF_ERROR(receiver_.End(next_payload_, 0));
+    }
+    return absl::OkStatus();
+  }
+
+  PayloadCopier& copier_;
+  std::span<const Payload> payloads_;
+  PayloadReceiver& receiver_;
+  const bool wants_sums_ = receiver_.wants_sums();
+  const Conversion copy_of_bytes_ = Conversion::Copy(DataType::kUInt8);
+
+  // Fixed before any thread starts.
+  std::vector<Extent> extents_;
+  std::uint64_t image_bytes_ = 0;
+  std::size_t threads_ = 1;
+  std::size_t chunk_bytes_ = 0;
+  std::size_t slot_count_ = 0;
+
+  // Only for the calling thread.
+  std::size_t next_payload_ = 0;
+  std::uint64_t overflows_ = 0;
+};
+
+absl::Status PayloadCopier::Copy(std::span<const Payload> payloads, PayloadReceiver& receiver) {
+  return Pass(*this, payloads, receiver).CopyAll();
 }
 
 }  // namespace loadcombine

@@ -68,6 +68,14 @@ absl::Status RecordWriter::Append(std::span<const std::byte> bytes) {
   return absl::OkStatus();
 }
 
+absl::Status RecordWriter::AppendWithSums(std::span<const std::byte> bytes,
+                                          std::span<const std::uint64_t> sums) {
+  if (!metadata_ || sums.empty()) return Append(bytes);
+  std::vector<std::uint64_t>& all = pending_.back().metadata.block_sums;
+  all.insert(all.end(), sums.begin(), sums.end());
+  return Write(bytes);
+}
+
 absl::Status RecordWriter::Write(std::span<const std::byte> bytes) {
   written_ += bytes.size();
   return sink_.Append(bytes);

@@ -18,6 +18,14 @@ class FormatWriter {
   // Adds to its payload. Every call but the last must bring a multiple of kChecksumBlockBytes.
   virtual absl::Status Append(std::span<const std::byte> bytes) = 0;
   virtual absl::Status Finish() = 0;
+
+  // For a format that stores the checksums of block_sums.h, which other threads can then take.
+  virtual bool stores_sums() const { return false; }
+  // Append, where `sums` are those of `bytes`, which no other thread can change. They may be empty.
+  virtual absl::Status AppendWithSums(std::span<const std::byte> bytes,
+                                      std::span<const std::uint64_t> /*sums*/) {
+    return Append(bytes);
+  }
 };
 
 // An indexed header holds the sums of the payload after it, and the first holds the record count.
@@ -32,6 +40,10 @@ class RecordWriter final : public FormatWriter {
   absl::Status Begin(const Record& header) override;
   absl::Status Append(std::span<const std::byte> bytes) override;
   absl::Status Finish() override;
+
+  bool stores_sums() const override { return metadata_.has_value(); }
+  absl::Status AppendWithSums(std::span<const std::byte> bytes,
+                              std::span<const std::uint64_t> sums) override;
 
  private:
   struct PendingHeader {

@@ -1,10 +1,17 @@
-// Expected bits are NumPy's. tests/core/test_cast.py compares far more inputs with it.
+// Expected bits are NumPy's, or follow from IEEE 754. tests/core/test_cast.py compares far more
+// inputs with NumPy and ml_dtypes.
 #include "core/cast/cast.h"
 
+#include <cfenv>
+#include <cmath>
 #include <cstdlib>
 
 #include "core/cast/numbers.h"
 #include "tests/support/support.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
 
 namespace loadcombine {
 namespace {
@@ -20,18 +27,19 @@ Halves Cast(DataType dtype, Fp16 rule, const std::vector<T>& values) {
   return halves;
 }
 
-TEST(HalfVariants, RoundToNearestEvenAtAnyAlignmentAndLength) {
+TEST(CastVariants, RoundToNearestEvenAtAnyAlignmentAndLength) {
   const std::vector<std::pair<std::uint32_t, std::uint16_t>> cases = {
       {0x3f801000, 0x3c00}, {0x3f803000, 0x3c02}, {0x3f801fff, 0x3c01}, {0x33000001, 0x0001},
       {0x33c00000, 0x0002}, {0x477fe001, 0x7bff}, {0x477ff000, 0x7c00}, {0x18800000, 0x0000},
       {0x80000000, 0x8000}, {0xff800000, 0xfc00}, {0x33000000, 0x0000}};
-  for (const auto& variant : HalfVariants().usable()) {
+  for (const auto& variant : CastVariants().usable()) {
     std::string from = "x";
     std::string expected = "x";
     for (std::size_t count = 0; count < 50; ++count) {
       std::string to(expected.size() + 1, 'x');
-      variant.run(reinterpret_cast<const std::byte*>(&from[1]),
-                  reinterpret_cast<std::byte*>(&to[1]), count);
+      RunCast(variant.run(DataType::kFloat32, DataType::kFloat16),
+              reinterpret_cast<const std::byte*>(&from[1]), reinterpret_cast<std::byte*>(&to[1]),
+              count);
       ASSERT_EQ(to, expected + "x") << variant.name;
       from += U32(cases[count % cases.size()].first);
       expected += BytesOf(Halves{cases[count % cases.size()].second});
@@ -59,23 +67,84 @@ TEST(Conversion, CastsIntegersOnlyUnderPaddlesRule) {
   }
 }
 
-TEST(Conversion, ToFloat16AgreesWithTheScalarCode) {
+// Random bytes have NaNs and overflows, and the count leaves a tail after the last vector.
+TEST(CastVariants, AgreeOnEveryPairAtAnyAlignment) {
   std::mt19937_64 random(3);
-  constexpr std::size_t kCount = 1 << 16;
-  const std::string input = RandomBytes(random, kCount * sizeof(double));
-  const auto* from = reinterpret_cast<const std::byte*>(input.data());
-  const auto is_nan = [](std::uint16_t bits) { return (bits & 0x7fff) > 0x7c00; };
-  for (const DataType dtype : AllDataTypes()) {
-    if (!IsFloating(dtype)) continue;
-    Halves fast(kCount);
-    Halves scalar(kCount);
-    EXPECT_EQ(Conversion::For(dtype, DataType::kFloat16)
-                  ->Apply(from, reinterpret_cast<std::byte*>(fast.data()), kCount),
-              CastFloats(dtype, from, DataType::kFloat16,
-                         reinterpret_cast<std::byte*>(scalar.data()), kCount));
-    for (std::size_t i = 0; i < kCount; ++i)
-      ASSERT_TRUE(fast[i] == scalar[i] || (is_nan(fast[i]) && is_nan(scalar[i]))) << NameOf(dtype);
+  constexpr std::size_t kCount = 4099;
+  const std::string input = RandomBytes(random, kCount * sizeof(double) + 1);
+  const auto run = [&](CastFunction cast) {
+    std::string output(input.size() + 1, 'x');
+    const std::size_t overflows = RunCast(cast, reinterpret_cast<const std::byte*>(&input[1]),
+                                          reinterpret_cast<std::byte*>(&output[1]), kCount);
+    return std::pair(output, overflows);
+  };
+  for (const DataType from : AllDataTypes()) {
+    for (const DataType to : AllDataTypes()) {
+      const CastFunction portable = CastVariants().usable().back().run(from, to);
+      ASSERT_EQ(portable != nullptr, from != to && IsFloating(from) && IsFloating(to));
+      if (portable == nullptr) continue;
+      for (const auto& variant : CastVariants().usable()) {
+        EXPECT_TRUE(run(variant.run(from, to)) == run(portable))
+            << NameOf(from) << " to " << NameOf(to) << " by " << variant.name;
+      }
+    }
   }
+}
+
+// Around each tie between two neighbouring values, by a step that a float32 would lose.
+TEST(Conversion, RoundsFloat64OnceToEachSmallType) {
+  struct Type {
+    DataType dtype;
+    int fraction, min_exponent, largest;
+  };
+  for (const Type type :
+       {Type{DataType::kBFloat16, 7, -126, 0x7f7f}, Type{DataType::kFloat16, 10, -14, 0x7bff},
+        Type{DataType::kFloat8E5M2, 2, -14, 0x7b}, Type{DataType::kFloat8E4M3FN, 3, -6, 0x7e}}) {
+    std::vector<double> values;
+    std::string expected;
+    for (int bits = 0; bits <= type.largest; ++bits) {
+      const int binade = std::max(bits >> type.fraction, 1) - 1;
+      const double tie = std::ldexp(bits - (binade << type.fraction) + 0.5,
+                                    binade + type.min_exponent - type.fraction);
+      values.insert(values.end(), {std::nextafter(tie, 0), tie, std::nextafter(tie, HUGE_VAL)});
+      for (const int result : {bits, bits + bits % 2, bits + 1})
+        expected += U32(result).substr(0, SizeOf(type.dtype));
+    }
+
+    std::string found(expected.size(), 'x');
+    const std::size_t overflows =
+        Conversion::For(DataType::kFloat64, type.dtype)
+            ->Apply(reinterpret_cast<const std::byte*>(values.data()),
+                    reinterpret_cast<std::byte*>(found.data()), values.size());
+    EXPECT_TRUE(found == expected) << NameOf(type.dtype);
+    EXPECT_EQ(overflows, 1 + type.largest % 2) << NameOf(type.dtype);
+  }
+}
+
+TEST(Conversion, NeitherUsesNorChangesTheFloatingPointMode) {
+  const std::vector<double> doubles = {1 + 0x1p-11 + 0x1p-30};
+  const std::vector<std::uint16_t> subnormal = {1};
+  double widened = 0;
+
+  std::fenv_t saved;
+  std::fegetenv(&saved);
+  std::fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+  constexpr unsigned kFlushes = 0x8040;
+  _mm_setcsr(_mm_getcsr() | kFlushes);
+#endif
+  const Halves halves = Cast(DataType::kFloat64, Fp16::kLikePaddle, doubles);
+  Conversion::For(DataType::kBFloat16, DataType::kFloat64)
+      ->Apply(reinterpret_cast<const std::byte*>(subnormal.data()),
+              reinterpret_cast<std::byte*>(&widened), 1);
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+#if defined(__x86_64__)
+  EXPECT_EQ(_mm_getcsr() & kFlushes, kFlushes);
+#endif
+  std::fesetenv(&saved);
+
+  EXPECT_EQ(halves, Halves{0x3c00});
+  EXPECT_EQ(widened, 0x1p-133);
 }
 
 TEST(Conversion, BetweenTwoTypesNeedsBothToBeFloating) {

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, Literal
@@ -16,8 +15,6 @@ from loadcombine._errors import LoadWarning
 from loadcombine._values import LoDArray
 
 Framework = Literal["numpy", "paddle", "torch", "dlpack"]
-
-_DLPACK_CUDA = 2
 
 
 @functools.cache
@@ -83,33 +80,3 @@ CONVERTERS: dict[str, Callable[[_native.Tensor], Any]] = {
     "torch": _to_torch,
     "dlpack": _to_dlpack,
 }
-
-
-def _is_tensor_of(framework: str, value: object) -> bool:
-    return framework in sys.modules and isinstance(value, sys.modules[framework].Tensor)
-
-
-def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
-    native = array.astype(array.dtype.newbyteorder("="), copy=False)
-    return np.ascontiguousarray(native).reshape(-1).view(np.uint8)
-
-
-def from_any(value: Any) -> _native.Tensor:
-    """Wraps an array or tensor for saving. A contiguous NumPy or PyTorch one is not copied."""
-    if _is_tensor_of("paddle", value):
-        dtype, lod = str(value.dtype).rpartition(".")[2].lower(), value.get_tensor().lod()
-        return _native.wrap(_bytes_of(value.numpy()), dtype, list(value.shape), lod)
-    lod = getattr(value, "lod", [])
-    if _is_tensor_of("torch", value):
-        flat = value.detach().cpu().resolve_conj().resolve_neg().contiguous().reshape(-1)
-        # A tensor of at most one element counts as contiguous whatever its stride.
-        data = flat.as_strided(flat.shape, [1]).view(sys.modules["torch"].uint8).numpy()
-        return _native.wrap(data, str(value.dtype).removeprefix("torch."), value.shape, lod)
-    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA:
-        # The producer orders its work before the default stream, which the writer's stream follows.
-        return _native.wrap_on_gpu(value.__dlpack__(stream=1))
-    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-    array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
-    if array.dtype.hasobject:
-        raise TypeError(f"a {type(value).__name__} of Python objects is not a tensor")
-    return _native.wrap(_bytes_of(array), array.dtype.name, array.shape, lod)

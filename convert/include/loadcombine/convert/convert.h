@@ -67,10 +67,11 @@ struct Converted {
   std::uint64_t overflows = 0;  // How many values were too large.
 };
 
-// Reads the model a megabyte at a time, and checks its checksums. `path` gives the format; it is
-// replaced as by Save. It may be the model's only file, unless that is a pickle or an archive, but
-// no other file that is read, nor any program or index of shards. A model that cannot seek is first
-// read into memory if it is renamed, arranged for a program, or written as safetensors.
+// Reads a few megabytes at a time, on several threads, and verifies checksums. `path` gives the
+// format; it is replaced as by Save. It may be the model's only file, unless that is a pickle or an
+// archive, but no other file that is read, nor any program or index of shards. A model that cannot
+// seek is first read into memory if it is renamed, arranged for a program, or written as
+// safetensors.
 //
 // Fails as a load of the model or a Save would, and with InvalidArgument for what the format cannot
 // hold or a program cannot use, FailedPrecondition if `options` would spoil a fit that is required,

@@ -48,11 +48,18 @@ struct SaveOptions {
   // ends the save with Cancelled, and keeps the old file. `done` reaches `total` in the last call,
   // when only the rename is left.
   std::function<bool(const Progress&)> progress;
-  // Without one, warnings are dropped, and a cast's overflows are not looked for.
+  // Without one, warnings are dropped, among them those of a cast's overflows.
   WarningHandler warn;
   // For SaveAnyFormat without `index`: the values' names, as in Index. They are not stored, but
   // show whether a Paddle program would pair the records with the right variables.
   std::vector<std::optional<std::string>> plain_names;
+  // A floating type for all floating tensors, in place of `fp16`. Values are rounded once, to
+  // nearest even.
+  std::optional<DataType> dtype;
+  // Patterns, as in selection.h, for the tensors that `dtype` or `fp16` leaves as they are, by
+  // their names in `index` or `plain_names`, or else their numbers. One that matches no value is
+  // NotFound.
+  std::vector<std::string> keep_dtype;
 };
 
 // `path` holds the old file or the new one at every moment, whatever fails. Missing folders are

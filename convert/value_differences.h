@@ -1,0 +1,43 @@
+// Measures how two lists of numbers differ, whatever their dtypes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "loadcombine/core/dtype.h"
+
+namespace loadcombine {
+
+// The figures of a Difference of kind kValues.
+class ValueDifferences {
+ public:
+  // Neither dtype is complex.
+  ValueDifferences(DataType first, DataType second) : first_(first), second_(second) {}
+
+  // Compares `count` more pairs, at any alignment.
+  void Add(const std::byte* first, const std::byte* second, std::size_t count);
+
+  std::uint64_t count() const { return count_; }
+  double largest() const { return largest_; }
+  // Meaningful only if the dtypes differ.
+  double relative() const;
+
+ private:
+  // Both blocks stay in the L1 cache.
+  static constexpr std::size_t kBlockNumbers = 1024;
+
+  // Wider than double where the platform has it, so that squares of float64 values do not overflow.
+  using Wide = long double;
+
+  bool TryAddOrdinaryFloats(const std::byte* first, const std::byte* second, std::size_t count);
+  void AddAnyNumbers(const std::byte* first, const std::byte* second, std::size_t count);
+
+  DataType first_;
+  DataType second_;
+  std::uint64_t count_ = 0;
+  double largest_ = 0;
+  Wide squares_of_first_ = 0;
+  Wide squares_of_error_ = 0;
+};
+
+}  // namespace loadcombine
