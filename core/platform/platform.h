@@ -84,6 +84,10 @@ std::size_t UsableCpus();
 // would grant such a request, and kill the process as it fills the pages. Optional: nothing.
 std::optional<std::uint64_t> MemoryLimitIfExceeded(std::uint64_t bytes);
 
+// The memory that could be had now without swapping, which includes the page cache. Honours a
+// container's limit. Optional: nothing.
+std::optional<std::uint64_t> AvailableMemory();
+
 // Paths and open files. Errors do not name the path.
 
 enum class PathKind : std::uint8_t { kAbsent, kFile, kFolder, kOther };
@@ -107,6 +111,17 @@ bool IsSafeForIoUring(int descriptor);
 
 // At how many of `offsets` the file is known not to be in the page cache. Optional: 0.
 std::size_t CountUncached(int descriptor, std::span<const std::uint64_t> offsets);
+
+// Drops the pages of a range that no process has mapped from the page cache. Optional.
+void DropFromCache(int descriptor, std::uint64_t offset, std::uint64_t bytes);
+
+// A mapping of the first `bytes` of a file, only for ReadHugePageIntoCache. `bytes` is a multiple
+// of kHugePageBytes, and may pass the file's end. Optional: nothing.
+std::optional<Buffer> MapForPrefetch(int descriptor, std::uint64_t bytes);
+
+// Reads the kHugePageBytes at `page` in such a mapping into the page cache, as one huge page if the
+// file system can, and waits for that. Any failure is left for a read to find.
+void ReadHugePageIntoCache(std::byte* page);
 
 // The process.
 

@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "loadcombine/serialize/load.h"
+#include "loadcombine/serialize/load_into.h"
+#include "serialize/load/mapped_views.h"
 #include "serialize/load/plan.h"
 #include "serialize/load/run_reader.h"
 #include "serialize/load/strategy.h"
@@ -39,10 +41,13 @@ class Destination {
   explicit Destination(const LoadOptions& options) : options_(options) {}
   virtual ~Destination() = default;
 
-  // For each tensor. True if it was taken as a view of a mapping, and so needs no reading.
-  virtual absl::StatusOr<bool> TakeMapped(const Record& /*record*/, Value& /*value*/) {
-    return false;
+  // For each tensor in LoadMode::kMap that is neither empty nor cast.
+  virtual MappedView Map(const Record& /*record*/) {
+    return {.refusal = "it goes to memory that cannot be a mapping"};
   }
+
+  // Whether the outputs are new host memory, which competes with the page cache.
+  virtual bool allocates_on_host() const { return false; }
 
   // How to lay out the other tensors.
   virtual absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const = 0;
@@ -87,9 +92,17 @@ class Destination {
 // New tensors from a context whose place is the CPU. Reads go straight into them.
 std::unique_ptr<Destination> MakeHostDestination(const LoadOptions& options);
 
-// New tensors on any other device. Reads go into a ring of staging slots, and are copied from
-// there.
-std::unique_ptr<Destination> MakeDeviceDestination(const LoadOptions& options);
+// One for each record of a load's only batch, with the dtype that it is cast to. They share no
+// memory.
+using Targets = std::span<const TargetTensor* const>;
+
+// Tensors on any other device: new ones, or else `targets`, which are row-major. Reads go into a
+// ring of staging slots, and are copied from there.
+std::unique_ptr<Destination> MakeDeviceDestination(const LoadOptions& options,
+                                                   Targets targets = {});
+
+// The caller's tensors in host memory, with any strides.
+std::unique_ptr<Destination> MakeTargetDestination(const LoadOptions& options, Targets targets);
 
 // No tensors, only Loaded::digest. `options` must verify checksums, and neither slice nor cast.
 std::unique_ptr<Destination> MakeChecksumDestination(const LoadOptions& options);

@@ -1,4 +1,4 @@
-// New tensors on a device, through a ring of staging slots. Each worker double-buffers: it reads
+// Tensors on a device, through a ring of staging slots. Each worker double-buffers: it reads
 // into one slot while the copy from the other is in flight. So host memory depends on the number of
 // workers, and not on the model.
 #include <atomic>
@@ -33,8 +33,8 @@ struct Upload {
 
 class DeviceDestination final : public Destination {
  public:
-  explicit DeviceDestination(const LoadOptions& options)
-      : Destination(options), device_(options.device) {}
+  DeviceDestination(const LoadOptions& options, Targets targets)
+      : Destination(options), device_(options.device), targets_(targets) {}
 
   absl::StatusOr<Layout> ChooseLayout(const Strategy& /*strategy*/) const override {
     // What cudaMalloc gives, and so what GPU libraries and DLPack rely on.
@@ -47,9 +47,10 @@ class DeviceDestination final : public Destination {
   // Bounds the staging memory, whatever the caller asks for.
   std::size_t max_workers() const override { return 32; }
 
-  // Groups neighbouring tensors into packs, greedily. Start allocates them.
+  // Groups neighbouring tensors into packs, greedily. Start allocates them. Each of the caller's
+  // tensors is a pack of its own.
   absl::Status Reserve(const Batch& batch, std::size_t workers) override {
-    const std::size_t pack_bytes = device_.GetUploadPolicy().pack_bytes;
+    const std::size_t pack_bytes = !targets_.empty() ? 0 : device_.GetUploadPolicy().pack_bytes;
     for (const Transfer& transfer : batch.plan.transfers()) {
       if (transfer.output_bytes > 0) {
         const std::uint64_t end = transfer.image_offset + transfer.output_bytes;
@@ -67,7 +68,7 @@ class DeviceDestination final : public Destination {
 
   // Allocating can take a large part of the time that copying does, so the two overlap.
   absl::Status Start(const Batch& batch) override {
-    absl::Status status = WithoutExceptions([&] { return AllocatePacks(batch.plan); });
+    absl::Status status = WithoutExceptions([&] { return AllocatePacks(batch); });
     if (!status.ok()) SetAllocated(kFailed);
     return status;
   }
@@ -127,13 +128,16 @@ class DeviceDestination final : public Destination {
     return device_.has_fences() ? std::unique_lock<std::mutex>() : std::unique_lock(mutex_);
   }
 
-  absl::Status AllocatePacks(const Plan& plan) {
+  absl::Status AllocatePacks(const Batch& batch) {
     for (Pack& pack : packs_) {
       const auto lock = LockDevice();
-      absl::StatusOr<Buffer> memory = device_.Allocate(pack.bytes);
+      absl::StatusOr<Buffer> memory =
+          targets_.empty()
+              ? device_.Allocate(pack.bytes)
+              : Buffer::Borrow(targets_[batch.IndexOf(*pack.first->record)]->data, pack.bytes);
       if (!memory.ok()) {
         return Annotate(Cat(Describe(*pack.first->record), ": the tensors take ",
-                            plan.image_bytes(), " bytes in all"),
+                            batch.plan.image_bytes(), " bytes in all"),
                         memory.status());
       }
       pack.memory = *std::move(memory);
@@ -188,6 +192,7 @@ class DeviceDestination final : public Destination {
   }
 
   Device device_;
+  Targets targets_;
   std::mutex mutex_;
   std::vector<Pack> packs_;
   std::vector<std::size_t> pack_of_;        // For each transfer.
@@ -197,8 +202,8 @@ class DeviceDestination final : public Destination {
 
 }  // namespace
 
-std::unique_ptr<Destination> MakeDeviceDestination(const LoadOptions& options) {
-  return std::make_unique<DeviceDestination>(options);
+std::unique_ptr<Destination> MakeDeviceDestination(const LoadOptions& options, Targets targets) {
+  return std::make_unique<DeviceDestination>(options, targets);
 }
 
 }  // namespace loadcombine

@@ -1,7 +1,8 @@
 // New tensors in host memory: parts of one arena, views of a mapped file, or a context's buffers.
+#include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <optional>
+#include <numeric>
 #include <utility>
 
 #include "core/interruption.h"
@@ -19,15 +20,16 @@ class HostDestination final : public Destination {
  public:
   using Destination::Destination;
 
-  absl::StatusOr<bool> TakeMapped(const Record& record, Value& value) override {
-    if (options().mode != LoadMode::kMap || !options().device.is_cpu_context()) return false;
-    const absl::StatusOr<Conversion> conversion = ConversionFor(record.dtype, options());
-    if (!conversion.ok() || !conversion->is_copy()) return false;
-    std::optional<Buffer> view = ViewOf(record);
-    if (!view) return false;
-    LC_RETURN_IF_ERROR(SetTensorValue(record, record.dtype, *std::move(view), Place(), value));
-    return true;
+  MappedView Map(const Record& record) override {
+    if (!options().device.is_cpu_context()) return Destination::Map(record);
+    const Runs runs(record);
+    if (!runs.is_contiguous()) return {.refusal = "it is a slice with gaps"};
+    return views_.Take(
+        record.source, record.offset + runs.OffsetOf(0), LoadedBytes(record),
+        std::lcm(std::max<std::size_t>(options().map_alignment, 1), SizeOf(record.dtype)));
   }
+
+  bool allocates_on_host() const override { return true; }
 
   absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const override {
     return Layout{.slot_bytes = strategy.chunk_bytes,
@@ -95,14 +97,6 @@ class HostDestination final : public Destination {
   }
 
  private:
-  // Nothing unless the bytes to load are contiguous, aligned, and in a source that can be mapped.
-  std::optional<Buffer> ViewOf(const Record& record) {
-    const std::uint64_t bytes = LoadedBytes(record);
-    const Runs runs(record);
-    if (bytes == 0 || !runs.is_contiguous()) return std::nullopt;
-    return views_.Take(record.source, record.offset + runs.OffsetOf(0), bytes);
-  }
-
   MappedViews views_;
   std::shared_ptr<Arena> arena_;  // Null if the context allocates the outputs.
   std::vector<Buffer> outputs_;   // One for each transfer.

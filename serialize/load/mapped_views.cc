@@ -5,6 +5,7 @@
 #include <iterator>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,9 @@ namespace {
 // A quarter of what Linux gives a process by default.
 constexpr std::size_t kMaxFileMappings = 16384;
 constexpr std::uint64_t kMaxFileMappingBytes = std::uint64_t{32} << 40;
+
+constexpr std::string_view kNotMappable =
+    "it is not stored as plain bytes in a file that can be mapped";
 
 constinit std::atomic<std::size_t> file_mappings = 0;
 constinit std::atomic<std::uint64_t> file_mapping_bytes = 0;
@@ -94,9 +98,10 @@ class SharedMapping : public std::enable_shared_from_this<SharedMapping> {
 
   const MappingRegistry::Key& key() const { return key_; }
 
-  // The same for every mapping of a source.
-  bool CanView(std::uint64_t offset, std::size_t bytes) const {
-    return offset + bytes <= memory_.size() && (address() + offset) % kBufferAlignment == 0;
+  // Why it has no such view, or else empty. The same for every mapping of a source.
+  std::string_view RefusalOf(std::uint64_t offset, std::size_t bytes, std::size_t alignment) const {
+    if (offset + bytes > memory_.size()) return kNotMappable;
+    return (address() + offset) % alignment == 0 ? "" : "it is not aligned in the file";
   }
 
   // Nothing if any of the bytes were given out before.
@@ -148,30 +153,37 @@ class SharedMapping : public std::enable_shared_from_this<SharedMapping> {
   ForkSafeMutex mutex_{&claimed_, &live_, &is_usable_};
 };
 
-std::optional<Buffer> MappedViews::Take(const std::shared_ptr<ByteSource>& source,
-                                        std::uint64_t offset, std::size_t bytes) {
+MappedView MappedViews::Take(const std::shared_ptr<ByteSource>& source, std::uint64_t offset,
+                             std::size_t bytes, std::size_t alignment) {
+  // Nothing if a further mapping could give the bytes.
+  const auto from_mapping = [&]() -> std::optional<MappedView> {
+    const std::string_view refusal = mapping_->RefusalOf(offset, bytes, alignment);
+    if (!refusal.empty()) return MappedView{.refusal = refusal};
+    if (std::optional<Buffer> view = mapping_->Claim(offset, bytes)) return {{*std::move(view)}};
+    return std::nullopt;
+  };
+
   if (source.get() == source_) {
-    if (mapping_ == nullptr || !mapping_->CanView(offset, bytes)) return std::nullopt;
-    if (std::optional<Buffer> view = mapping_->Claim(offset, bytes)) return view;
+    if (mapping_ == nullptr) return {.refusal = refusal_};
+    if (std::optional<MappedView> view = from_mapping()) return *std::move(view);
   }
   source_ = source.get();
 
   for (std::shared_ptr<SharedMapping>& mapping : LiveMappings().Find(source_)) {
     mapping_ = std::move(mapping);
-    if (!mapping_->CanView(offset, bytes)) return std::nullopt;
-    if (std::optional<Buffer> view = mapping_->Claim(offset, bytes)) return view;
+    if (std::optional<MappedView> view = from_mapping()) return *std::move(view);
   }
 
   mapping_ = nullptr;
-  if (file_mappings >= kMaxFileMappings || file_mapping_bytes >= kMaxFileMappingBytes)
-    return std::nullopt;
-  std::optional<Buffer> memory = source->Map();
-  if (!memory) return std::nullopt;
+  const bool has_budget =
+      file_mappings < kMaxFileMappings && file_mapping_bytes < kMaxFileMappingBytes;
+  std::optional<Buffer> memory = has_budget ? source->Map() : std::nullopt;
+  refusal_ = has_budget ? kNotMappable : "the process has too many mappings";
+  if (!memory) return {.refusal = refusal_};
   mapping_ = std::make_shared<SharedMapping>(*std::move(memory), *source);
 
   // No other load can find it until this has its view.
-  std::optional<Buffer> view;
-  if (mapping_->CanView(offset, bytes)) view = mapping_->Claim(offset, bytes);
+  MappedView view = from_mapping().value_or(MappedView{.refusal = refusal_});
   LiveMappings().Add(mapping_->key(), source, mapping_);
   return view;
 }

@@ -10,19 +10,32 @@
 #include "core/parallel.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
+#include "serialize/format/block_sums.h"
+#include "serialize/format/runs.h"
 #include "serialize/io/while_unchanged.h"
+#include "serialize/load/cast_rules.h"
 #include "serialize/load/selector.h"
 #include "serialize/model/index.h"
 
 namespace loadcombine {
 namespace {
 
+const DenseTensor& TensorOf(const Value& value) {
+  const auto* rows = std::get_if<SelectedRows>(&value);
+  return rows != nullptr ? rows->value : std::get<DenseTensor>(value);
+}
+
 // Plans batches of records, and moves their payloads to a destination on several threads.
 class Mover {
  public:
-  // Borrows all four, and adds to `loaded`.
-  Mover(const LoadOptions& options, const Limits& limits, Destination& destination, Loaded& loaded)
-      : options_(options), limits_(limits), destination_(destination), loaded_(loaded) {}
+  // Borrows all but `casts`, and adds to `loaded`.
+  Mover(const LoadOptions& options, CastRules casts, const Limits& limits, Destination& destination,
+        Loaded& loaded)
+      : options_(options),
+        casts_(std::move(casts)),
+        limits_(limits),
+        destination_(destination),
+        loaded_(loaded) {}
 
   // Moves the selected records as one batch.
   absl::Status MoveAll(std::vector<Record> records) {
@@ -43,7 +56,8 @@ class Mover {
       loaded_.records.push_back(*std::move(chosen));
       return MoveBatch(std::span(loaded_.records).last(1));
     };
-    LC_RETURN_IF_ERROR(WalkRecords(model, move).status());
+    LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WalkRecords(model, move));
+    LC_RETURN_IF_ERROR(CheckKeepDtype(options_.keep_dtype, records));
     LC_RETURN_IF_ERROR(selector.CheckEveryPatternMatched());
     return ReportProgress();
   }
@@ -53,11 +67,11 @@ class Mover {
     Stopwatch stopwatch;
     loaded_.values.resize(loaded_.values.size() + records.size());
     Batch batch{records, std::span(loaded_.values).last(records.size())};
-    LC_ASSIGN_OR_RETURN(const std::vector<const Record*> tensors, PartitionRecords(batch));
+    LC_ASSIGN_OR_RETURN(const Workload workload, PartitionRecords(batch));
 
-    const Strategy strategy = ChooseStrategy(tensors, batch.vocabs.size(), options_);
+    const Strategy strategy = ChooseStrategy(workload, options_);
     LC_ASSIGN_OR_RETURN(const Layout layout, destination_.ChooseLayout(strategy));
-    LC_ASSIGN_OR_RETURN(batch.plan, Plan::For(tensors, options_, layout));
+    LC_ASSIGN_OR_RETURN(batch.plan, Plan::For(workload.copied, layout));
     LC_RETURN_IF_ERROR(ClaimMemory(batch));
     loaded_.threads = ChooseWorkers(batch, strategy);
     LC_RETURN_IF_ERROR(destination_.Reserve(batch, loaded_.threads));
@@ -66,6 +80,7 @@ class Mover {
     report.reason = strategy.reason;
     report.plan_time += stopwatch.Lap();
 
+    LC_RETURN_IF_ERROR(ReadMapped(batch, workload.mapped, strategy));
     absl::Status status = RunWorkers(batch, strategy);
     status.Update(destination_.Wait());
     LC_RETURN_IF_ERROR(status);
@@ -74,27 +89,72 @@ class Mover {
     return absl::OkStatus();
   }
 
-  // Lists the batch's vocabularies, and returns the tensors that the destination does not map.
-  absl::StatusOr<std::vector<const Record*>> PartitionRecords(Batch& batch) {
-    std::vector<const Record*> tensors;
+  // Lists the batch's vocabularies, maps what can be mapped, and chooses the casts of the rest.
+  absl::StatusOr<Workload> PartitionRecords(Batch& batch) {
+    Workload workload{.allocates_on_host = destination_.allocates_on_host()};
+    workload.copied.reserve(batch.records.size());
     for (const Record& record : batch.records) {
       if (record.unsupported) return CheckSupported(record);
       LC_RETURN_IF_ERROR(CheckInterruptionAt(batch.IndexOf(record)));
+      bool is_mapped = false;
       if (record.kind == RecordKind::kVocab) {
         batch.vocabs.push_back(&record);
       } else {
-        LC_ASSIGN_OR_RETURN(const bool is_mapped,
-                            destination_.TakeMapped(record, batch.ValueOf(record)));
-        if (is_mapped) {
-          done_ += LoadedBytes(record);
-          loaded_.mapped_bytes += LoadedBytes(record);
-          continue;
+        const absl::StatusOr<Conversion> conversion = casts_.ConversionOf(record);
+        if (!conversion.ok()) return Annotate(Describe(record), conversion.status());
+        if (options_.mode == LoadMode::kMap && LoadedBytes(record) > 0) {
+          LC_ASSIGN_OR_RETURN(is_mapped, TryToMap(batch, record, *conversion));
         }
-        tensors.push_back(&record);
+        (is_mapped ? workload.mapped : workload.copied).push_back({&record, *conversion});
       }
-      if (record.seal && options_.check_sums) loaded_.checked_bytes += LoadedBytes(record);
+      if (record.seal && options_.check_sums && (!is_mapped || options_.verify_mapped))
+        loaded_.checked_bytes += LoadedBytes(record);
     }
-    return tensors;
+    workload.vocabs = batch.vocabs.size();
+    return workload;
+  }
+
+  absl::StatusOr<bool> TryToMap(const Batch& batch, const Record& record,
+                                const Conversion& conversion) {
+    MappedView view =
+        conversion.is_copy() ? destination_.Map(record) : MappedView{.refusal = "it is cast"};
+    if (!view.refusal.empty()) {
+      const auto index = static_cast<std::size_t>(&record - loaded_.records.data());
+      loaded_.copied.push_back({index, view.refusal});
+      return false;
+    }
+    LC_RETURN_IF_ERROR(SetTensorValue(record, record.dtype, std::move(view.bytes), Place(),
+                                      batch.ValueOf(record)));
+    loaded_.mapped_bytes += LoadedBytes(record);
+    return true;
+  }
+
+  // Mapped tensors are read only to bring a cold file into the cache, or to be verified.
+  absl::Status ReadMapped(const Batch& batch, std::span<const TensorRead> mapped,
+                          const Strategy& strategy) {
+    const bool verifies = options_.check_sums && options_.verify_mapped;
+    if (!verifies && strategy.prefetchers.empty()) {
+      for (const TensorRead& read : mapped) done_ += LoadedBytes(*read.record);
+      return absl::OkStatus();
+    }
+
+    LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(mapped, {.alignment = kChecksumBlockBytes}));
+    const auto read_chunk = [&](std::size_t index, std::size_t worker) {
+      for (const Piece& piece : plan.ChunkAt(index).pieces) {
+        const Record& record = *piece.transfer->record;
+        const std::uint64_t offset = Runs(record).OffsetOf(piece.source_offset);
+        strategy.Prefetch(record, record.offset + offset, piece.source_bytes);
+        if (verifies && record.seal) {
+          const std::byte* view = TensorOf(batch.ValueOf(record)).data();
+          LC_RETURN_IF_ERROR(
+              VerifyInPlace(record, offset, {view + piece.source_offset, piece.source_bytes}));
+        }
+        done_ += piece.source_bytes;
+      }
+      return worker == 0 ? ReportProgress() : absl::OkStatus();
+    };
+    return ParallelFor(plan.chunk_count(), std::min(plan.chunk_count(), strategy.max_threads),
+                       read_chunk);
   }
 
   absl::Status ClaimMemory(const Batch& batch) {
@@ -116,10 +176,8 @@ class Mover {
   // The tasks are the destination's Start, then the vocabularies, then the chunks. A vocabulary is
   // one long task, so it goes early, and the chunks even out the threads' loads.
   absl::Status RunWorkers(const Batch& batch, const Strategy& strategy) {
-    const bool use_io_uring = strategy.method == ReadMethod::kDirectByIoUring;
     std::vector<RunReader> readers;
-    while (readers.size() < loaded_.threads)
-      readers.emplace_back(options_.check_sums, &strategy.direct_files, use_io_uring);
+    while (readers.size() < loaded_.threads) readers.emplace_back(options_.check_sums, &strategy);
 
     const std::size_t first_chunk = 1 + batch.vocabs.size();
     const auto run = [&](std::size_t task, std::size_t worker) {
@@ -162,6 +220,7 @@ class Mover {
   }
 
   const LoadOptions& options_;
+  CastRules casts_;
   const Limits& limits_;
   Destination& destination_;
   Loaded& loaded_;
@@ -170,24 +229,17 @@ class Mover {
   std::uint64_t host_bytes_ = 0;  // Claimed by all the batches so far.
 };
 
-absl::Status CheckCastOptions(const LoadOptions& options) {
-  if (!options.dtype) return absl::OkStatus();
-  if (options.fp16 != Fp16::kOff) return InvalidArgument("dtype and fp16 cannot both be given");
-  if (IsFloating(*options.dtype)) return absl::OkStatus();
-  return InvalidArgument("tensors can be cast only to a floating type, not to ",
-                         NameOf(*options.dtype));
-}
-
 }  // namespace
 
 absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& options,
                                    Destination& destination) {
-  LC_RETURN_IF_ERROR(CheckCastOptions(options));
+  LC_ASSIGN_OR_RETURN(CastRules casts, CastRules::For(options));
   Stopwatch stopwatch;
   Loaded loaded;
-  Mover mover(options, model.limits, destination, loaded);
+  Mover mover(options, std::move(casts), model.limits, destination, loaded);
   if (CanSeek(model)) {
     LC_ASSIGN_OR_RETURN(std::vector<Record> records, BuildIndex(model));
+    LC_RETURN_IF_ERROR(CheckKeepDtype(options.keep_dtype, records));
     LC_RETURN_IF_ERROR(mover.MoveAll(std::move(records)));
   } else {
     LC_RETURN_IF_ERROR(mover.MoveWhileWalking(model));
@@ -201,9 +253,10 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
 
 absl::StatusOr<Loaded> RunPipeline(std::vector<Record> records, const LoadOptions& options,
                                    const Limits& limits, Destination& destination) {
-  LC_RETURN_IF_ERROR(CheckCastOptions(options));
+  LC_ASSIGN_OR_RETURN(CastRules casts, CastRules::For(options));
   Loaded loaded;
-  LC_RETURN_IF_ERROR(Mover(options, limits, destination, loaded).MoveAll(std::move(records)));
+  LC_RETURN_IF_ERROR(
+      Mover(options, std::move(casts), limits, destination, loaded).MoveAll(std::move(records)));
   destination.Commit(loaded);
   return loaded;
 }

@@ -22,38 +22,28 @@ std::size_t PaddingForDirectRead(const Record& record, std::uint64_t image_offse
 
 }  // namespace
 
-absl::StatusOr<Conversion> ConversionFor(DataType stored, const LoadOptions& options) {
-  if (options.dtype && IsFloating(stored)) return Conversion::For(stored, *options.dtype);
-  return Conversion::For(stored, options.fp16);
-}
-
-absl::StatusOr<Plan> Plan::For(std::span<const Record* const> records, const LoadOptions& options,
-                               const Layout& layout) {
+absl::StatusOr<Plan> Plan::For(std::span<const TensorRead> reads, const Layout& layout) {
   // Far beyond any address space, and far enough from overflow.
   constexpr std::uint64_t kMaxImageBytes = std::uint64_t{1} << 60;
   Plan plan;
-  plan.transfers_.reserve(records.size());
-  std::optional<DataType> stored;  // What `conversion` is for. Neighbours mostly share it.
-  absl::StatusOr<Conversion> conversion;
-  for (const Record* pointer : records) {
+  plan.transfers_.reserve(reads.size());
+  for (const TensorRead& read : reads) {
     LC_RETURN_IF_ERROR(CheckInterruptionAt(plan.transfers_.size()));
-    const Record& record = *pointer;
-    if (stored != record.dtype) conversion = ConversionFor(record.dtype, options);
-    stored = record.dtype;
-    if (!conversion.ok()) return Annotate(Describe(record), conversion.status());
+    const Record& record = *read.record;
+    const Conversion& conversion = read.conversion;
     if (record.bytes > kMaxImageBytes || plan.image_bytes_ > kMaxImageBytes) {
       return absl::ResourceExhaustedError(Cat(Describe(record), ": too large for any memory"));
     }
 
-    const std::uint64_t bytes = conversion->OutputBytes(LoadedBytes(record));
+    const std::uint64_t bytes = conversion.OutputBytes(LoadedBytes(record));
     const bool is_cast_on_device = layout.cast_on_device && record.dtype == DataType::kFloat32 &&
-                                   conversion->to() == DataType::kFloat16;
+                                   conversion.to() == DataType::kFloat16;
     if (is_cast_on_device) plan.slot_scale_ = 2;
-    if (layout.matches_disk_alignment && conversion->is_copy()) {
+    if (layout.matches_disk_alignment && conversion.is_copy()) {
       plan.image_bytes_ += PaddingForDirectRead(record, plan.image_bytes_, layout.alignment);
     }
-    plan.transfers_.push_back({&record, *conversion, plan.image_bytes_, bytes, is_cast_on_device,
-                               is_cast_on_device ? Conversion::Copy(record.dtype) : *conversion});
+    plan.transfers_.push_back({&record, conversion, plan.image_bytes_, bytes, is_cast_on_device,
+                               is_cast_on_device ? Conversion::Copy(record.dtype) : conversion});
     plan.image_bytes_ += (bytes + layout.alignment - 1) / layout.alignment * layout.alignment;
   }
 

@@ -21,12 +21,15 @@
 
 #include "core/cast/cast.h"
 #include "core/memory/arena.h"
-#include "loadcombine/serialize/load.h"
+#include "loadcombine/serialize/record.h"
 
 namespace loadcombine {
 
-// The cast that `options` ask for.
-absl::StatusOr<Conversion> ConversionFor(DataType stored, const LoadOptions& options);
+// A tensor to be read, and its cast.
+struct TensorRead {
+  const Record* record;
+  Conversion conversion;
+};
 
 // How one tensor gets from its source to its output.
 struct Transfer {
@@ -71,8 +74,7 @@ struct Layout {
 class Plan {
  public:
   // Borrows the records, which are not vocabularies.
-  static absl::StatusOr<Plan> For(std::span<const Record* const> records,
-                                  const LoadOptions& options, const Layout& layout);
+  static absl::StatusOr<Plan> For(std::span<const TensorRead> reads, const Layout& layout);
 
   std::span<const Transfer> transfers() const { return transfers_; }
   std::uint64_t image_bytes() const { return image_bytes_; }

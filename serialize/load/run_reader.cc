@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "serialize/format/block_sums.h"
 #include "serialize/io/cursor.h"
+#include "serialize/load/strategy.h"
 
 namespace loadcombine {
 namespace {
@@ -36,6 +37,24 @@ absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<s
   return CutShort("the payload", record.offset, record.bytes, offset + got - record.offset);
 }
 
+absl::Status VerifyInPlace(const Record& record, std::uint64_t offset,
+                           std::span<const std::byte> bytes) {
+  const std::uint64_t end = offset + bytes.size();
+  const std::uint64_t whole_begin = std::min(end, BlockCount(offset) * kChecksumBlockBytes);
+  const std::uint64_t whole_end =
+      end == record.bytes ? end : std::max(whole_begin, end - end % kChecksumBlockBytes);
+  if (whole_begin < whole_end) {
+    const auto blocks = bytes.subspan(whole_begin - offset, whole_end - whole_begin);
+    const absl::Status status = CheckBlocks(record, whole_begin, blocks);
+    if (!status.ok()) return Annotate(Describe(record), status);
+  }
+
+  std::vector<std::byte> edge(whole_begin - offset);
+  LC_RETURN_IF_ERROR(RunReader().Read(record, offset, edge));
+  edge.resize(end - whole_end);
+  return RunReader().Read(record, whole_end, edge);
+}
+
 absl::Status RunReader::Read(std::span<const Run> runs) {
   deferred_.clear();
   for (; !runs.empty(); runs = runs.subspan(1)) {
@@ -57,9 +76,9 @@ absl::Status RunReader::Read(const Record& record, std::uint64_t offset, std::sp
 }
 
 const DirectFile* RunReader::DirectFileOf(const Record& record) const {
-  if (direct_files_ == nullptr || direct_files_->empty()) return nullptr;
-  const auto found = direct_files_->find(record.source.get());
-  return found == direct_files_->end() ? nullptr : &found->second;
+  if (strategy_ == nullptr || strategy_->direct_files.empty()) return nullptr;
+  const auto found = strategy_->direct_files.find(record.source.get());
+  return found == strategy_->direct_files.end() ? nullptr : &found->second;
 }
 
 // What must be in memory to serve the first `bytes` of `run`: whole blocks, if they are verified.
@@ -117,9 +136,15 @@ absl::StatusOr<std::size_t> RunReader::ReadInPlace(const Run& run) {
   }
 
   if (Verifies(record)) out = out.first(std::min(kStepBytes, out.size()));
-  LC_RETURN_IF_ERROR(ReadExactly(record, record.offset + run.offset, out));
+  LC_RETURN_IF_ERROR(ReadBuffered(record, record.offset + run.offset, out));
   if (Verifies(record)) LC_RETURN_IF_ERROR(CheckBlocks(record, run.offset, out));
   return out.size();
+}
+
+absl::Status RunReader::ReadBuffered(const Record& record, std::uint64_t offset,
+                                     std::span<std::byte> out) {
+  if (strategy_ != nullptr) strategy_->Prefetch(record, offset, out.size());
+  return ReadExactly(record, offset, out);
 }
 
 absl::Status RunReader::ReadDeferred() {
@@ -144,7 +169,7 @@ absl::Status RunReader::ReadDeferred() {
 
 void RunReader::ReadDirect(std::span<DirectRead> reads) {
   if (reads.empty()) return;
-  if (!direct_) direct_.emplace(use_io_uring_);
+  if (!direct_) direct_.emplace(strategy_->method == ReadMethod::kDirectByIoUring);
   direct_->Read(reads);
 }
 
@@ -196,7 +221,7 @@ absl::Status RunReader::FillWindow(const Run& run, std::span<const Run> later) {
 
   DirectRead read{file, wanted.begin, {window_.data(), bytes}};
   if (file != nullptr && bytes >= kMinDirectReadBytes) ReadDirect({&read, 1});
-  if (!read.is_done) LC_RETURN_IF_ERROR(ReadExactly(*run.record, read.offset, read.out));
+  if (!read.is_done) LC_RETURN_IF_ERROR(ReadBuffered(*run.record, read.offset, read.out));
   in_window_ = wanted;
   return absl::OkStatus();
 }

@@ -16,6 +16,8 @@
 
 namespace loadcombine {
 
+struct Strategy;
+
 // When neighbouring runs share one read.
 struct ReadCoalescing {
   std::size_t window_bytes;  // The largest such read.
@@ -27,6 +29,11 @@ ReadCoalescing ReadCoalescingFor(const ByteSource& source, bool is_direct);
 // Fills `out` from `offset` in the record's source, without verifying checksums. Errors name
 // neither the source nor the record.
 absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<std::byte> out);
+
+// Verifies bytes that are at `offset` in the payload of a record with checksums. A block that lies
+// only partly in them is read from the source. Errors name the record.
+absl::Status VerifyInPlace(const Record& record, std::uint64_t offset,
+                           std::span<const std::byte> bytes);
 
 // A contiguous range of whole elements in a payload. Sizes are as stored.
 struct Run {
@@ -42,10 +49,9 @@ struct Run {
 // Runs in rising order never make it read backwards, so it can serve a stream.
 class RunReader {
  public:
-  // Borrows `direct_files`, the sources that are to be read around the page cache.
-  explicit RunReader(bool check_sums = true, const DirectFiles* direct_files = nullptr,
-                     bool use_io_uring = true)
-      : check_sums_(check_sums), use_io_uring_(use_io_uring), direct_files_(direct_files) {}
+  // Borrows `strategy`. Without one, all reads are ordinary ones.
+  explicit RunReader(bool check_sums = true, const Strategy* strategy = nullptr)
+      : check_sums_(check_sums), strategy_(strategy) {}
 
   // Errors name the record.
   absl::Status Read(std::span<const Run> runs);
@@ -80,13 +86,13 @@ class RunReader {
 
   absl::Status FillWindow(const Run& run, std::span<const Run> later);
 
+  absl::Status ReadBuffered(const Record& record, std::uint64_t offset, std::span<std::byte> out);
   absl::Status ReadDeferred();
   void ReadDirect(std::span<DirectRead> reads);
 
   bool check_sums_;
-  bool use_io_uring_;
   std::uint64_t overflows_ = 0;
-  const DirectFiles* direct_files_;
+  const Strategy* strategy_;
   std::optional<DirectReader> direct_;
   std::vector<Run> deferred_;  // Direct reads are collected, and then submitted together.
   Buffer window_;

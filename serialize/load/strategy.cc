@@ -20,122 +20,220 @@ constexpr std::size_t kDefaultMaxThreads = 16;
 constexpr std::size_t kMinBytesPerThread = 1 << 20;
 constexpr std::size_t kSmallChunkBytes = 512 << 10;
 
-// The ocr-cold cases: up to 11 MB the cache's read-ahead wins. The cold case: at 438 MB it loses.
-constexpr std::uint64_t kMinDirectBytes = 32 << 20;
+// The ocr-cold cases: up to 11 MB the kernel's read-ahead wins. The cold case: at 438 MB it loses.
+constexpr std::uint64_t kMinColdBytes = 32 << 20;
 
 // The cold case: the disk must stay busy while some threads fault pages or move bytes. With
 // io_uring a thread has all the tensors of its chunk in flight at once.
-constexpr std::size_t kMinDirectThreads = 8;
+constexpr std::size_t kMinColdThreads = 8;
 constexpr std::size_t kIoUringChunkBytes = 2 * Arena::kBlockBytes;
 
 std::size_t CpuBoundThreads() { return std::min(UsableCpus(), kDefaultMaxThreads); }
 
-// What the choice needs to know about the tensors and their sources.
-struct SourceSummary {
-  explicit SourceSummary(std::span<const Record* const> tensors) {
-    for (const Record* record : tensors) {
-      bytes += LoadedBytes(*record);
-      is_scattered = is_scattered || !Runs(*record).is_contiguous();
-      if (sources.empty() || sources.back() != record->source.get()) {
-        sources.push_back(record->source.get());
-      }
-    }
-    for (const ByteSource* source : sources) {
-      if (has_file && is_on_network) break;  // Each question costs such a mount a round trip.
-      const std::optional<FileRegion> region = source->file_region();
-      has_file |= region.has_value();
-      is_on_network |= source->is_remote() || (region && IsOnNetworkMount(region->descriptor));
-    }
-  }
+constexpr std::size_t kCacheSamples = 32;
 
-  std::vector<const ByteSource*> sources;
-  std::uint64_t bytes = 0;
-  bool is_scattered = false;
-  bool has_file = false;
-  bool is_on_network = false;
+// From the first to the last byte that is wanted of a source.
+struct SourceSpan {
+  const ByteSource* source;
+  std::uint64_t begin;
+  std::uint64_t end;
 };
 
-// Samples the page cache at points spread evenly over the bytes to be loaded.
-bool IsMostlyUncached(std::span<const Record* const> tensors, std::uint64_t bytes) {
-  constexpr std::size_t kSamples = 32;
-  const std::uint64_t step = bytes / kSamples;
-  std::unordered_map<int, std::vector<std::uint64_t>> samples;  // By descriptor.
-  std::uint64_t next = step / 2;
-  for (const Record* record : tensors) {
-    const std::uint64_t size = LoadedBytes(*record);
-    for (; next < size; next += step) {
-      if (const std::optional<FileRegion> region = record->source->file_region()) {
-        samples[region->descriptor].push_back(region->start + record->offset +
-                                              Runs(*record).OffsetOf(next));
-      }
+// What the choice needs to know about the tensors and their sources.
+class SourceSummary {
+ public:
+  void Add(const Record& record) {
+    const std::uint64_t size = LoadedBytes(record);
+    if (size == 0) return;
+    records_.push_back(&record);
+    bytes_ += size;
+
+    const Runs runs(record);
+    is_scattered_ |= !runs.is_contiguous();
+    const std::uint64_t begin = record.offset + runs.OffsetOf(0);
+    const std::uint64_t end = record.offset + runs.OffsetOf(size - 1) + 1;
+    if (spans_.empty() || spans_[current_].source != record.source.get()) {
+      current_ = span_of_.try_emplace(record.source.get(), spans_.size()).first->second;
+      if (current_ == spans_.size()) AddSource({record.source.get(), begin, end});
     }
-    next -= size;
+    SourceSpan& span = spans_[current_];
+    span.begin = std::min(span.begin, begin);
+    span.end = std::max(span.end, end);
   }
 
-  std::size_t uncached = 0;
-  for (const auto& [descriptor, offsets] : samples) uncached += CountUncached(descriptor, offsets);
-  return uncached > kSamples / 2;
-}
+  std::span<const SourceSpan> spans() const { return spans_; }
+  std::uint64_t bytes() const { return bytes_; }
+  bool is_scattered() const { return is_scattered_; }
+  bool has_file() const { return has_file_; }
+  bool is_on_network() const { return is_on_network_; }
+
+  // Whether reading the spans whole would waste little.
+  bool is_dense() const {
+    std::uint64_t spanned = 0;
+    for (const SourceSpan& span : spans_) spanned += span.end - span.begin;
+    return bytes_ >= spanned - spanned / 4;
+  }
+
+  // Samples the page cache at kCacheSamples points, spread evenly over the bytes to be loaded.
+  std::size_t CountUncachedSamples() const {
+    const std::uint64_t step = bytes_ / kCacheSamples;
+    std::unordered_map<int, std::vector<std::uint64_t>> samples;  // By descriptor.
+    std::uint64_t next = step / 2;
+    for (const Record* record : records_) {
+      const std::uint64_t size = LoadedBytes(*record);
+      for (; next < size; next += step) {
+        if (const std::optional<FileRegion> region = record->source->file_region()) {
+          samples[region->descriptor].push_back(region->start + record->offset +
+                                                Runs(*record).OffsetOf(next));
+        }
+      }
+      next -= size;
+    }
+
+    std::size_t uncached = 0;
+    for (const auto& [descriptor, offsets] : samples)
+      uncached += CountUncached(descriptor, offsets);
+    return uncached;
+  }
+
+ private:
+  void AddSource(const SourceSpan& span) {
+    spans_.push_back(span);
+    if (has_file_ && is_on_network_) return;  // Each question costs such a mount a round trip.
+    const std::optional<FileRegion> region = span.source->file_region();
+    has_file_ |= region.has_value();
+    is_on_network_ |= span.source->is_remote() || (region && IsOnNetworkMount(region->descriptor));
+  }
+
+  std::vector<const Record*> records_;
+  std::vector<SourceSpan> spans_;
+  std::unordered_map<const ByteSource*, std::size_t> span_of_;
+  std::size_t current_ = 0;  // The last record's span.
+  std::uint64_t bytes_ = 0;
+  bool is_scattered_ = false;
+  bool has_file_ = false;
+  bool is_on_network_ = false;
+};
+
+enum class Access : std::uint8_t { kBuffered, kPrefetched, kDirect };
 
 struct ReadChoice {
-  bool is_direct;
+  Access access;
   std::string_view reason;
+  bool is_wholly_cold = false;
 };
 
-ReadChoice ChooseDirectOrBuffered(std::span<const Record* const> tensors,
-                                  const SourceSummary& summary, LoadMode mode) {
-  if (tensors.empty()) return {false, "no tensor is copied"};
-  if (!summary.has_file) return {false, "the source is not one open file"};
-  if (mode == LoadMode::kDirect) return {true, "the mode is direct"};
-  if (mode == LoadMode::kCopy) return {false, "the mode is copy"};
-  if (mode == LoadMode::kMap) return {false, "the mode is map"};
-  if (summary.is_on_network) return {false, "the file is on a network mount"};
-  if (summary.bytes < kMinDirectBytes) return {false, "the load is small"};
+// `new_bytes` is the host memory that the load takes beside the page cache.
+ReadChoice ChooseAccess(const SourceSummary& summary, std::uint64_t new_bytes, LoadMode mode) {
+  using enum Access;
+  if (summary.bytes() == 0) return {kBuffered, "no tensor is copied"};
+  if (!summary.has_file()) return {kBuffered, "the source is not one open file"};
+  if (mode == LoadMode::kDirect) return {kDirect, "the mode is direct"};
+
+  const auto buffered = [&](Access access, std::string_view reason) {
+    if (mode == LoadMode::kAuto) return ReadChoice{access, reason};
+    return ReadChoice{access, mode == LoadMode::kCopy ? "the mode is copy" : "the mode is map"};
+  };
+  if (summary.is_on_network()) return buffered(kBuffered, "the file is on a network mount");
+  if (summary.bytes() < kMinColdBytes) return buffered(kBuffered, "the load is small");
   // Other ranks want the bytes in between, and the cache lets all of them share one read.
-  if (summary.is_scattered) return {false, "the slices are scattered"};
-  if (!IsMostlyUncached(tensors, summary.bytes)) return {false, "the file is cached"};
-  return {true, "the file is not cached"};
+  if (summary.is_scattered()) return buffered(kBuffered, "the slices are scattered");
+  const std::size_t uncached = summary.CountUncachedSamples();
+  if (uncached <= kCacheSamples / 8) return buffered(kBuffered, "the file is cached");
+
+  const bool has_room = summary.bytes() + new_bytes <= AvailableMemory().value_or(UINT64_MAX);
+  if (!has_room && mode == LoadMode::kMap) return buffered(kBuffered, "");
+  if (!has_room && mode == LoadMode::kAuto && uncached > kCacheSamples / 2)
+    return {kDirect, "the file is not cached, and memory has no room for it"};
+
+  ReadChoice choice = buffered(summary.is_dense() ? kPrefetched : kBuffered,
+                               "the file is not cached, and is read into the cache");
+  choice.is_wholly_cold = uncached >= kCacheSamples - 2;
+  return choice;
+}
+
+void UseDirectReads(const SourceSummary& summary, const LoadOptions& options, Strategy& strategy) {
+  bool is_safe = true;
+  for (const SourceSpan& span : summary.spans()) {
+    if (auto file = DirectFile::Open(*span.source)) {
+      is_safe &= IsSafeForIoUring(file->file.get());
+      strategy.direct_files.emplace(span.source, *std::move(file));
+    }
+  }
+  if (strategy.direct_files.empty()) {
+    strategy.reason = "direct reads are refused";
+    return;
+  }
+
+  if (ReadQueue(options.use_io_uring && is_safe).is_asynchronous()) {
+    strategy.method = ReadMethod::kDirectByIoUring;
+    strategy.chunk_bytes = kIoUringChunkBytes;
+    return;
+  }
+  strategy.method = ReadMethod::kDirectByThreads;
+  if (!is_safe) {
+    strategy.reason = "io_uring is not used on FUSE, or on a file system that is not known";
+  } else {
+    strategy.reason = options.mode == LoadMode::kDirect
+                          ? "the mode is direct; io_uring is off or not available"
+                          : "memory has no room for the file; io_uring is off or not available";
+  }
+}
+
+// Reading the headers has left small pages all over a cold file, and one of them keeps a huge page
+// from its place. So they are dropped, unless more than that would be lost.
+void UsePrefetching(const SourceSummary& summary, bool is_wholly_cold, Strategy& strategy) {
+  for (const SourceSpan& span : summary.spans()) {
+    const std::optional<FileRegion> region = span.source->file_region();
+    if (!region || span.end - span.begin < kHugePageBytes) continue;
+    std::optional<Prefetcher> prefetcher = Prefetcher::For(*span.source);
+    if (!prefetcher) continue;
+    if (is_wholly_cold)
+      DropFromCache(region->descriptor, region->start + span.begin, span.end - span.begin);
+    strategy.prefetchers.emplace(span.source, *std::move(prefetcher));
+  }
 }
 
 }  // namespace
 
-Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t vocabs,
-                        const LoadOptions& options) {
-  const SourceSummary summary(tensors);
-  const ReadChoice choice = ChooseDirectOrBuffered(tensors, summary, options.mode);
-  Strategy strategy{.reason = choice.reason, .chunk_bytes = Arena::kBlockBytes};
-  if (choice.is_direct) {
-    for (const ByteSource* source : summary.sources) {
-      if (auto file = DirectFile::Open(*source))
-        strategy.direct_files.emplace(source, *std::move(file));
-    }
-    if (strategy.direct_files.empty()) strategy.reason = "direct reads are refused";
+Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options) {
+  SourceSummary summary;
+  std::uint64_t new_bytes = 0;
+  for (const auto& [record, conversion] : workload.copied) {
+    summary.Add(*record);
+    if (workload.allocates_on_host) new_bytes += conversion.OutputBytes(LoadedBytes(*record));
   }
+  const std::uint64_t copied_bytes = summary.bytes();
+  for (const TensorRead& read : workload.mapped) summary.Add(*read.record);
 
-  if (!strategy.direct_files.empty()) {
-    const bool is_safe =
-        std::all_of(strategy.direct_files.begin(), strategy.direct_files.end(),
-                    [](const auto& entry) { return IsSafeForIoUring(entry.second.file.get()); });
-    const bool has_io_uring = ReadQueue(options.use_io_uring && is_safe).is_asynchronous();
-    strategy.method = has_io_uring ? ReadMethod::kDirectByIoUring : ReadMethod::kDirectByThreads;
-    strategy.max_threads = std::max(CpuBoundThreads(), kMinDirectThreads);
-    if (has_io_uring) {
-      strategy.chunk_bytes = kIoUringChunkBytes;
-    } else if (!is_safe) {
-      strategy.reason = "io_uring is not used on FUSE, or on a file system that is not known";
-    } else {
-      strategy.reason = options.mode == LoadMode::kDirect
-                            ? "the mode is direct; io_uring is off or not available"
-                            : "the file is not cached; io_uring is off or not available";
-    }
-  } else if (!summary.is_on_network) {
+  const ReadChoice choice = ChooseAccess(summary, new_bytes, options.mode);
+  Strategy strategy{.reason = choice.reason, .chunk_bytes = Arena::kBlockBytes};
+  if (choice.access == Access::kDirect) UseDirectReads(summary, options, strategy);
+  if (choice.access == Access::kPrefetched)
+    UsePrefetching(summary, choice.is_wholly_cold, strategy);
+
+  if (summary.is_on_network()) {
+    strategy.max_threads = kDefaultMaxThreads;
+  } else if (!strategy.direct_files.empty() || !strategy.prefetchers.empty()) {
+    strategy.max_threads = std::max(CpuBoundThreads(), kMinColdThreads);
+  } else {
     strategy.small_chunk_bytes = kSmallChunkBytes;
-    const std::size_t useful_threads = summary.bytes / kMinBytesPerThread + vocabs;
+    const std::uint64_t bytes = options.verify_mapped ? summary.bytes() : copied_bytes;
+    const std::size_t useful_threads = bytes / kMinBytesPerThread + workload.vocabs;
     strategy.max_threads = useful_threads <= 1 ? 1 : std::min(useful_threads, CpuBoundThreads());
   }
-  if (summary.is_on_network) strategy.max_threads = kDefaultMaxThreads;
   if (options.threads > 0) strategy.max_threads = options.threads;
   return strategy;
+}
+
+LoadMode ModeForBatches(std::span<const Record> records, std::uint64_t buffer_bytes) {
+  SourceSummary summary;
+  for (const Record& record : records) {
+    if (!record.unsupported) summary.Add(record);
+  }
+  const std::uint64_t new_bytes = std::min(buffer_bytes, summary.bytes());
+  const Access access = ChooseAccess(summary, new_bytes, LoadMode::kAuto).access;
+  return access == Access::kDirect ? LoadMode::kDirect : LoadMode::kCopy;
 }
 
 }  // namespace loadcombine

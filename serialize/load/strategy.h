@@ -2,27 +2,48 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "loadcombine/serialize/load.h"
 #include "serialize/io/direct_reader.h"
+#include "serialize/io/prefetcher.h"
+#include "serialize/load/plan.h"
 
 namespace loadcombine {
 
 struct Strategy {
+  // Call before an ordinary read of this range of the record's source.
+  void Prefetch(const Record& record, std::uint64_t offset, std::uint64_t bytes) const {
+    if (prefetchers.empty()) return;
+    const auto found = prefetchers.find(record.source.get());
+    if (found != prefetchers.end()) found->second.Fetch(offset, bytes);
+  }
+
   ReadMethod method = ReadMethod::kBuffered;
   std::string_view reason;
   DirectFiles direct_files;  // Empty for buffered reads.
+  Prefetchers prefetchers;   // For the files that buffered reads would find cold.
   std::size_t max_threads = 1;
   // The chunk sizes that suit reads straight into host memory. See Layout.
   std::size_t chunk_bytes = 0;
   std::optional<std::size_t> small_chunk_bytes;
 };
 
-// `tensors` are those that will be copied, and `vocabs` counts the vocabularies beside them.
-Strategy ChooseStrategy(std::span<const Record* const> tensors, std::size_t vocabs,
-                        const LoadOptions& options);
+// What a batch has to read.
+struct Workload {
+  std::vector<TensorRead> copied;
+  std::vector<TensorRead> mapped;
+  std::size_t vocabs = 0;
+  bool allocates_on_host = false;  // For the copied tensors.
+};
+
+Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options);
+
+// What LoadMode::kAuto comes to for a model that is loaded in many batches: kDirect or kCopy.
+LoadMode ModeForBatches(std::span<const Record> records, std::uint64_t buffer_bytes);
 
 }  // namespace loadcombine

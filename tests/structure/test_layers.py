@@ -46,15 +46,15 @@ USES = {
 SEAMS = {
     "core": "checksum cpu_dispatch interruption once parallel status stopwatch upload_policy",
     "core/platform": "file_descriptor fork_safe_mutex platform publisher read_queue",
-    "core/cast": "cast numbers",
+    "core/cast": "cast exact_cast numbers",
     "core/memory": "arena",
     "vocab": "utf8",
     "serialize/io": "atomic_file byte_sink cursor direct_reader file_type memory_source"
-    " sequential_source text while_unchanged write_progress",
+    " prefetcher sequential_source text while_unchanged write_progress",
     "serialize/format": "block_sums protobuf record_codec record_metadata runs tensor_desc",
     "serialize/diagnosis": "diagnosis",
     "serialize/program": "program_formats",
-    "serialize/model": "index model_files",
+    "serialize/model": "index model_files record_walker",
     "serialize/load": "run_reader selector",
     "serialize/save": "hub_cache payload_copier record_writer write_values",
     "kernels/c": "handles",

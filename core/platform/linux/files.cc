@@ -87,6 +87,28 @@ std::size_t CountUncached(int descriptor, std::span<const std::uint64_t> offsets
                        [&](std::uint64_t offset) { return WouldWait(descriptor, offset); });
 }
 
+void DropFromCache(int descriptor, std::uint64_t offset, std::uint64_t bytes) {
+  posix_fadvise(descriptor, static_cast<off_t>(offset), static_cast<off_t>(bytes),
+                POSIX_FADV_DONTNEED);
+}
+
+// Since Linux 5.18, a fault in such a mapping reads a whole huge page. MADV_RANDOM keeps it to one.
+std::optional<Buffer> MapForPrefetch(int descriptor, std::uint64_t bytes) {
+  void* mapping = mmap(nullptr, bytes, PROT_READ, FileMappingFlags(), descriptor, 0);
+  if (mapping == MAP_FAILED) return std::nullopt;
+  Buffer buffer(mapping, bytes, [bytes](void* data) { munmap(data, bytes); });
+  if (madvise(mapping, bytes, MADV_HUGEPAGE) != 0) return std::nullopt;
+  madvise(mapping, bytes, MADV_RANDOM);
+  return buffer;
+}
+
+// Unlike a touch, the call gives an error and not SIGBUS. The page is unmapped again, or it would
+// count as the process's memory.
+void ReadHugePageIntoCache(std::byte* page) {
+  constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older headers lack.
+  if (madvise(page, 1, kPopulateRead) == 0) madvise(page, kHugePageBytes, MADV_DONTNEED);
+}
+
 // No swap is reserved for the mapping.
 int FileMappingFlags() { return MAP_PRIVATE | MAP_NORESERVE; }
 

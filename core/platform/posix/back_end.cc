@@ -36,6 +36,9 @@ int FileMappingFlags() { return MAP_PRIVATE; }
 bool IsOnNetworkMount(int) { return false; }
 bool IsSafeForIoUring(int) { return false; }
 std::size_t CountUncached(int, std::span<const std::uint64_t>) { return 0; }
+void DropFromCache(int, std::uint64_t, std::uint64_t) {}
+std::optional<Buffer> MapForPrefetch(int, std::uint64_t) { return std::nullopt; }
+void ReadHugePageIntoCache(std::byte*) {}
 FileDescriptor FileDescriptor::OpenDirect(int) { return {}; }
 // Not posix_fallocate, which writes every block where the file system has no faster way.
 void FileDescriptor::Preallocate(std::uint64_t, std::uint64_t) const {}

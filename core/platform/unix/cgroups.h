@@ -13,4 +13,7 @@ std::optional<std::uint64_t> CgroupCpuQuota(const std::filesystem::path& root);
 std::optional<std::uint64_t> CgroupMemoryLimit(const std::filesystem::path& root);
 std::optional<std::uint64_t> CgroupSwapLimit(const std::filesystem::path& root);
 
+// AvailableMemory, for a test's own /proc and /sys.
+std::optional<std::uint64_t> AvailableMemoryUnder(const std::filesystem::path& root);
+
 }  // namespace loadcombine

@@ -49,6 +49,30 @@ std::optional<std::uint64_t> SwapLimitOf(const fs::path& group) {
   return bytes - std::min(bytes, MemoryLimitOf(group).value_or(0));
 }
 
+// The number after `key` in a file with a key and a number on each line.
+std::optional<std::uint64_t> NumberAfter(const std::string& key, const fs::path& file) {
+  std::ifstream lines(file);
+  for (std::string word; lines >> word;) {
+    if (std::uint64_t number = 0; word == key && lines >> number) return number;
+  }
+  return std::nullopt;
+}
+
+// The limit, less all that is charged to the group but its page cache.
+std::optional<std::uint64_t> AvailableMemoryOf(const fs::path& group) {
+  const std::optional<std::uint64_t> limit = MemoryLimitOf(group);
+  if (!limit) return std::nullopt;
+  std::uint64_t used = 0;
+  std::string prefix;
+  if (!(std::ifstream(group / "memory.current") >> used)) {
+    std::ifstream(group / "memory.usage_in_bytes") >> used;
+    prefix = "total_";
+  }
+  for (const char* list : {"active_file", "inactive_file"})
+    used -= std::min(used, NumberAfter(prefix + list, group / "memory.stat").value_or(0));
+  return *limit - std::min(*limit, used);
+}
+
 // The lowest `limit_of` over the process's groups for `controller`, and all their ancestors.
 std::optional<std::uint64_t> TightestLimit(const fs::path& root, const std::string& controller,
                                            decltype(&QuotaOf) limit_of) {
@@ -91,6 +115,15 @@ std::optional<std::uint64_t> CgroupMemoryLimit(const fs::path& root) {
 std::optional<std::uint64_t> CgroupSwapLimit(const fs::path& root) {
   return TightestLimit(root, "memory", SwapLimitOf);
 }
+
+std::optional<std::uint64_t> AvailableMemoryUnder(const fs::path& root) {
+  const std::optional<std::uint64_t> kib = NumberAfter("MemAvailable:", root / "proc/meminfo");
+  if (!kib) return std::nullopt;
+  return std::min(*kib << 10,
+                  TightestLimit(root, "memory", AvailableMemoryOf).value_or(UINT64_MAX));
+}
+
+std::optional<std::uint64_t> AvailableMemory() { return AvailableMemoryUnder("/"); }
 
 std::size_t UsableCpus() {
   if (known_cpu_quota == 0) known_cpu_quota = CgroupCpuQuota("/").value_or(UINT64_MAX);

@@ -10,6 +10,8 @@
 #include "loadcombine/kernels/registry.h"
 #include "loadcombine/kernels/save_combine.h"
 #include "loadcombine/serialize/load.h"
+#include "loadcombine/serialize/load_into.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/serialize/save.h"
+#include "loadcombine/serialize/stream.h"
 #include "loadcombine/vocab/unicode.h"

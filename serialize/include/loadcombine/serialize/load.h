@@ -29,11 +29,13 @@ struct Progress {
 };
 
 enum class LoadMode : std::uint8_t {
-  kAuto,  // As kDirect for a large local file that is not cached, and otherwise as kCopy.
+  // As kCopy, unless a large local file is not cached and memory has no room for it: then kDirect.
+  kAuto,
   kCopy,  // Reads through the page cache, and so leaves the file cached.
-  // Tensors are private, copy-on-write views of the file, and keep their mapping alive. Nothing is
-  // read, so no checksum is verified. If the file is rewritten in place while they live, they
-  // change or raise SIGBUS. Whatever cannot be mapped is copied: docs/partial-loads.md.
+  // Tensors are private, copy-on-write views of the file, and keep their mapping alive. If the file
+  // is rewritten in place while they live, they change or raise SIGBUS. A large file is brought
+  // into the page cache if there is room. Whatever cannot be mapped is copied, and is listed in
+  // Loaded::copied: docs/partial-loads.md.
   kMap,
   // Reads from the disk, and leaves the page cache as it was. Falls back to kCopy.
   kDirect,
@@ -63,6 +65,16 @@ struct LoadOptions {
   // be reloading, and gets huge pages even while they are slow to fault in. If false, this load
   // neither reads that history nor adds to it.
   bool use_reload_history = true;
+  // Tensors that `dtype` and `fp16` leave as stored, by patterns as in selection.h.
+  std::vector<std::string> keep_dtype;
+  // Gives a tensor a dtype of its own, or nothing to leave it to the options above. Unimplemented
+  // unless that is the stored one, or both are floating. Called on the loading thread.
+  std::function<std::optional<DataType>(const Record&)> dtype_for;
+  // kMap copies a tensor unless its address is a multiple of this, and of its element's size. NumPy
+  // and PyTorch need only the latter, so 1 maps most published files.
+  std::size_t map_alignment = kBufferAlignment;
+  // Whether `check_sums` applies to mapped tensors too, which are then read once, in place.
+  bool verify_mapped = false;
 };
 
 using Value = std::variant<DenseTensor, Vocab, SelectedRows>;
@@ -85,6 +97,12 @@ struct LoadReport {
   bool is_reload = false;  // See LoadOptions::use_reload_history.
 };
 
+// A tensor that LoadMode::kMap could not map.
+struct CopiedTensor {
+  std::size_t index;        // In Loaded::records.
+  std::string_view reason;  // For people, such as "it is cast". A static string.
+};
+
 // The values own their memory. The records keep their sources open.
 struct Loaded {
   // In file order, one value for each record. A record tells what was stored, before any cast.
@@ -100,6 +118,7 @@ struct Loaded {
   // Set only by Verify: a hash of the values and their order, as 32 hexadecimal digits. It is the
   // same for a plain and an indexed file of the same values. It detects damage, not forgery.
   std::string digest;
+  std::vector<CopiedTensor> copied;  // Only in LoadMode::kMap.
 };
 
 // Gives all that is selected, or an error. Any number of loads may run at once, and no thread
@@ -111,7 +130,8 @@ struct Loaded {
 //   ResourceExhausted   memory is short, or above Limits::memory
 absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options = {});
 
-// Loads only these records from BuildIndex or Slice. Their sources must be able to seek.
+// Loads only these records from BuildIndex or Slice. Their sources must be able to seek. A pattern
+// of `keep_dtype` need not match any of them.
 absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options = {},
                                    const Limits& limits = {});
 

@@ -1,0 +1,35 @@
+// Brings a cold file into the page cache at the disk's speed.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "loadcombine/serialize/byte_source.h"
+
+namespace loadcombine {
+
+// The kernel's read-ahead follows one reader. Threads that share a file defeat it, and the cache
+// then fills in small pages, which costs more than copying them. So each thread asks for whole huge
+// pages before it reads. Those are also faster to copy and to map in every later load.
+class Prefetcher {
+ public:
+  // Nothing if the source is not a file, or the system has no such reads.
+  static std::optional<Prefetcher> For(const ByteSource& source);
+
+  // Returns when the huge pages of a range are cached. It is only a hint, and is thread-safe.
+  void Fetch(std::uint64_t offset, std::uint64_t bytes) const;
+
+ private:
+  Prefetcher(Buffer mapping, std::uint64_t start);
+
+  Buffer mapping_;
+  std::uint64_t start_;  // Of the source, in the file.
+  mutable std::vector<std::atomic<bool>> is_fetched_;
+};
+
+using Prefetchers = std::unordered_map<const ByteSource*, Prefetcher>;
+
+}  // namespace loadcombine

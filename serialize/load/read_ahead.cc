@@ -1,0 +1,117 @@
+#include "serialize/load/read_ahead.h"
+
+#include <algorithm>
+#include <chrono>
+#include <system_error>
+#include <utility>
+
+#include "core/interruption.h"
+#include "core/status.h"
+
+namespace loadcombine {
+
+ReadAhead::ReadAhead(std::vector<Entry> entries, const LoadOptions& options, const Limits& limits,
+                     std::uint64_t buffer_bytes)
+    : entries_(std::move(entries)),
+      options_(options),
+      limits_(limits),
+      buffer_bytes_(buffer_bytes) {
+  try {
+    producer_ = std::thread([this] { Produce(); });
+  } catch (const std::system_error&) {
+    // Next does the work.
+  }
+}
+
+ReadAhead::~ReadAhead() {
+  if (!producer_.joinable()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+  }
+  has_changed_.notify_all();
+  producer_.join();
+}
+
+// With half of the buffer for a batch, one can be read while the one before is taken. A tensor that
+// cannot be loaded is a batch of its own, so that it fails no sooner than it must.
+ReadAhead::NextBatch ReadAhead::ChooseBatch() const {
+  constexpr std::uint64_t kMaxBatchBytes = 128 << 20;  // Bounds the wait for the first value.
+  constexpr std::size_t kMaxBatchRecords = 4096;
+  const std::uint64_t max_bytes = std::min(buffer_bytes_ / 2, kMaxBatchBytes);
+  const std::size_t max_end = std::min(entries_.size(), loaded_ + kMaxBatchRecords);
+
+  NextBatch batch{loaded_ + 1, entries_[loaded_].bytes};
+  for (; batch.end < max_end; ++batch.end) {
+    const Entry& next = entries_[batch.end];
+    if (next.record.unsupported || batch.bytes + next.bytes > max_bytes) break;
+    batch.bytes += next.bytes;
+  }
+  return batch;
+}
+
+absl::Status ReadAhead::LoadBatch(const NextBatch& batch) {
+  std::vector<Record> records;
+  records.reserve(batch.end - loaded_);
+  for (; loaded_ < batch.end; ++loaded_) records.push_back(std::move(entries_[loaded_].record));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadRecords(std::move(records), options_, limits_));
+  AddOverflows(loaded.overflows);
+
+  const std::lock_guard lock(mutex_);
+  queued_bytes_ += batch.bytes;
+  for (std::size_t i = 0; i < loaded.values.size(); ++i)
+    queue_.push_back({std::move(loaded.records[i]), std::move(loaded.values[i])});
+  return absl::OkStatus();
+}
+
+void ReadAhead::Produce() {
+  const auto should_stop = [this] { return is_stopping_.load(); };
+  const InterruptionScope scope(should_stop, std::chrono::milliseconds(1));
+  while (loaded_ < entries_.size()) {
+    const NextBatch batch = ChooseBatch();
+    {
+      std::unique_lock lock(mutex_);
+      has_changed_.wait(lock, [&] {
+        return is_stopping_ || queued_bytes_ + batch.bytes <= buffer_bytes_ ||
+               (is_consumer_waiting_ && queue_.empty());
+      });
+      if (is_stopping_) return;
+    }
+
+    absl::Status status = WithoutExceptions([&] { return LoadBatch(batch); });
+    if (!status.ok()) {
+      loaded_ = entries_.size();
+      const std::lock_guard lock(mutex_);
+      failure_ = std::move(status);
+    }
+    has_changed_.notify_all();
+  }
+}
+
+absl::StatusOr<std::optional<StreamedValue>> ReadAhead::Next() {
+  if (taken_ == entries_.size()) return std::nullopt;
+  if (!producer_.joinable() && queue_.empty()) LC_RETURN_IF_ERROR(LoadBatch(ChooseBatch()));
+
+  std::unique_lock lock(mutex_);
+  const auto is_ready = [&] { return !queue_.empty() || !failure_.ok(); };
+  if (!is_ready()) {
+    is_consumer_waiting_ = true;
+    has_changed_.notify_all();
+    // Only this thread can learn of its own interruption, so it polls.
+    while (!has_changed_.wait_for(lock, std::chrono::milliseconds(5), is_ready)) {
+      lock.unlock();
+      LC_RETURN_IF_ERROR(CheckInterruption());
+      lock.lock();
+    }
+    is_consumer_waiting_ = false;
+  }
+  if (queue_.empty()) return failure_;
+
+  StreamedValue value = std::move(queue_.front());
+  queue_.pop_front();
+  queued_bytes_ -= entries_[taken_++].bytes;
+  has_changed_.notify_all();
+  return value;
+}
+
+}  // namespace loadcombine
