@@ -261,6 +261,21 @@ struct Neon {
 
 #endif
 
+// For float16, which an instruction widens much faster than the scalar definition does.
+template <typename InstructionSet, typename From, typename To>
+std::size_t ThroughFloat32(const std::byte* from, std::byte* to, std::size_t count) {
+  constexpr std::size_t kBlock = 1024;  // Small enough to stay in the L1 cache.
+  alignas(64) std::array<std::byte, kBlock * kBytes<Float32>> block;
+  std::size_t overflows = 0;
+  for (std::size_t done = 0; done < count; done += kBlock) {
+    const std::size_t size = std::min(kBlock, count - done);
+    InstructionSet::template Run<From, Float32>(from + done * kBytes<From>, block.data(), size);
+    overflows +=
+        InstructionSet::template Run<Float32, To>(block.data(), to + done * kBytes<To>, size);
+  }
+  return overflows;
+}
+
 // Calls `use` with the format of `dtype`.
 template <typename Use>
 CastFunction WithFormat(DataType dtype, Use use) {
@@ -290,6 +305,8 @@ CastFunction Find(DataType from, DataType to) {
         return nullptr;
       } else if constexpr (kBytes<From> == 1 && kBytes<To> > 1) {
         return LookUp<From, To>;
+      } else if constexpr (std::is_same_v<From, Float16> && !kHasVectorCode<To>) {
+        return ThroughFloat32<InstructionSet, From, To>;
       } else {
         return InstructionSet::template Run<From, To>;
       }

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "tests/support/copying.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {
@@ -137,6 +138,47 @@ TEST_F(Concurrency, CancellingAtAnyPointLeavesNothingRunning) {
       EXPECT_EQ(OpenDescriptors(), descriptors);
     }
   }
+}
+
+TEST_F(Concurrency, WritesOnAnyNumberOfThreadsGiveTheSameFileAndCanBeCancelled) {
+  // Small integers are exact in float16, where 1024 + n has the bits 0x6400 + n.
+  std::string floats = FloatRecord({});
+  std::string halves = DenseRecord(DataType::kFloat16, {0}, "");
+  for (const std::int64_t size : {1, 8192, 100'001, 3, 16'385}) {
+    std::vector<float> values = {1e9};
+    std::vector<std::uint16_t> bits = {0x7c00};
+    for (int i = 1; i < size; ++i) {
+      values.push_back(static_cast<float>(1024 + i % 1021));
+      bits.push_back(0x6400 + i % 1021);
+    }
+    floats += FloatRecord(values);
+    halves += DenseRecord(DataType::kFloat16, {size}, BytesOf(bits));
+  }
+  const std::string rest = DenseRecord(DataType::kInt8, {70'001}, std::string(70'001, 'a')) +
+                           VocabRecord({{"one", 1}}) + DenseRecord(DataType::kInt8, {0}, "");
+  const auto in_memory = OwnMemory(floats + rest);
+  ASSERT_OK(Save(RefsTo(Load(Model{{{in_memory}}}).value().values), path_,
+                 {.sync = false, .index = Index()}));
+
+  OnThreads(4, [&](int thread) {
+    const std::vector<Record> records =
+        BuildIndex({{{thread % 2 == 0 ? in_memory : OpenFile(path_).value()}}}).value();
+    const std::thread::id caller = std::this_thread::get_id();
+    for (int point = 0, left = -1; left < 0; point += 3) {
+      left = point;
+      const auto go_on = [&](const Progress&) {
+        EXPECT_EQ(std::this_thread::get_id(), caller);
+        return left-- > 0;
+      };
+      StringSink sink;
+      ThreadedCopy copy(records, DataType::kFloat16, sink);
+      const absl::Status status = copy.Run(1 + thread, go_on);
+      ASSERT_EQ(status.code(), left < 0 ? Code::kCancelled : Code::kOk);
+      if (!status.ok()) continue;
+      EXPECT_TRUE(Stored(Load(Model{{{OpenMemory(sink.file)}}}).value()) == halves + rest);
+      EXPECT_THAT(copy.overflows(), testing::ElementsAre(0, 1, 1, 1, 1, 1, 0, 0, 0));
+    }
+  });
 }
 
 TEST_F(Concurrency, WhateverASourceThrowsOnAWorkerBecomesAnError) {

@@ -43,7 +43,7 @@ def bits_of(values):
 
 def reference(values, target):
     """The bits that `values` are cast to, and how many of them overflow."""
-    dtype = np.dtype(numpy_dtype(target))
+    dtype = numpy_dtype(target)
     values = values.astype(np.float32) if values.itemsize < 4 else values
     with np.errstate(all="ignore"):
         results = values.astype(dtype)
@@ -92,7 +92,7 @@ def test_a_variant_is_among_those_compared(variant, programs):
 
 @pytest.mark.parametrize(("source", "target"), PAIRS)
 def test_every_variant_equals_the_reference(source, target, programs, pytestconfig):
-    dtypes = [np.dtype(numpy_dtype(name)) for name in (source, target)]
+    dtypes = [numpy_dtype(name) for name in (source, target)]
     width = 8 * dtypes[0].itemsize
     if width <= 16 or (width == 32 and pytestconfig.getoption("all_floats")):
         step, count = 1, 1 << width
@@ -101,7 +101,7 @@ def test_every_variant_equals_the_reference(source, target, programs, pytestconf
     block = min(count, 1 << 17)
     expect = reference_of_neighbours if count == 1 << 32 else reference
 
-    types = [f"{CODES[name]}:{dtype.itemsize}" for name, dtype in zip((source, target), dtypes)]
+    types = [f"{CODES[dtype.name]}:{dtype.itemsize}" for dtype in dtypes]
     arguments = [*types, str(step), str(count), str(block)]
     unsigned = np.dtype(f"u{width // 8}").type
     patterns = np.arange(block, dtype=unsigned) * unsigned(step)

@@ -7,7 +7,9 @@
 
 #include "core/platform/platform.h"
 #include "loadcombine/convert/convert.h"
+#include "serialize/io/atomic_file.h"
 #include "tests/faults/fault_loop.h"
+#include "tests/support/copying.h"
 
 namespace loadcombine {
 namespace {
@@ -162,6 +164,39 @@ TEST_P(Saving, ConvertingToAnIndexedFile) {
                             [&](const std::string&) { return Convert(model, out, {}).status(); });
   RunFaultLoop(job, GetParam());
   if (GetParam().calls == kFailedWrite.calls) RunFaultLoop(job, kFailedRead);
+}
+
+class SavingOnThreads : public Saving {};
+
+INSTANTIATE_TEST_SUITE_P(Faults, SavingOnThreads,
+                         testing::Values(kFailedRead, kFailedWrite, kFailedAllocation,
+                                         kFailedThread, kShortTransfer, kInterruption));
+
+TEST_P(SavingOnThreads, WithACast) {
+  constexpr std::int64_t kCount = 70'000;
+  const TempFolder elsewhere;
+  const std::string vocab = VocabRecord({{"one", 1}});
+  const std::string in =
+      elsewhere.Write("in", FloatRecord(std::vector<float>(kCount, 1.5)) + vocab);
+  const std::vector<Record> records = BuildIndex({{{OpenFile(in).value()}}}).value();
+
+  const std::string halves = DenseRecord(DataType::kBFloat16, {kCount},
+                                         BytesOf(std::vector<std::uint16_t>(kCount, 0x3fc0)));
+  const DenseTensor expected = LoadDense(halves, 1).value()[0];
+  const std::vector<ValueRef> values = {&expected, &vocab_};
+
+  const fs::path out = folder_ / "link";
+  const std::function<bool(const Progress&)> no_callback;
+  const auto save = [&](const std::string&) {
+    return WithoutExceptions([&]() -> absl::Status {
+      WriteProgress progress(no_callback);
+      AtomicFile file(/*overwrite=*/true, /*sync=*/false, progress);
+      LC_RETURN_IF_ERROR(file.Open(out));
+      LC_RETURN_IF_ERROR(ThreadedCopy(records, DataType::kBFloat16, file).Run(/*threads=*/3));
+      return file.Commit();
+    });
+  };
+  RunFaultLoop(Replacing(SaveToMemory(values, {.index = Index()}).value(), save), GetParam());
 }
 
 class KilledWriter : public testing::Test, protected SaveSite {

@@ -46,7 +46,7 @@ USES = {
 SEAMS = {
     "core": "checksum cpu_dispatch interruption once parallel status stopwatch upload_policy",
     "core/platform": "file_descriptor fork_safe_mutex platform publisher read_queue",
-    "core/cast": "cast exact_cast numbers",
+    "core/cast": "cast exact_cast float_mode numbers",
     "core/memory": "arena",
     "vocab": "utf8",
     "serialize/io": "atomic_file byte_sink cursor direct_reader file_type memory_source"
@@ -55,8 +55,9 @@ SEAMS = {
     "serialize/diagnosis": "diagnosis",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker",
-    "serialize/load": "run_reader selector",
-    "serialize/save": "hub_cache payload_copier record_writer write_values",
+    "serialize/load": "cast_rules run_reader",
+    "serialize/save": "hub_cache payload_copier record_writer staged_source value_records"
+    " write_casts write_values",
     "kernels/c": "handles",
     "convert/archive": "archive_reader gzip_source zip_layout",
     "convert/json": "json json_reader",
@@ -64,7 +65,7 @@ SEAMS = {
     "convert/formats": "carried_metadata format omissions pickle/pickle shards/shards",
     "convert/transform": "layer_names reindex rename/presets",
     "convert/open": "archive_tree folder hub snapshot vocab_text",
-    "convert/write": "output_path",
+    "convert/write": "output_path save_records",
     "text": "bundle characters errors json_value lexicon text_input trie",
     "text/tokenizer": "import/file_names",
     "text/tagger": "export/pack_check",
