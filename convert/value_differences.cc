@@ -1,17 +1,97 @@
 #include "convert/value_differences.h"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstring>
 
 #include "core/cast/float_mode.h"
 #include "core/cast/numbers.h"
+#include "core/cpu_dispatch.h"
+#include "core/once.h"
 
 namespace loadcombine {
 namespace {
+
+struct BlockFigures {
+  std::uint64_t different = 0;
+  double largest = 0;
+  double squares_of_first = 0;
+  double squares_of_error = 0;
+};
+
+// Every variant keeps this many partial sums, so that all add in the same order.
+constexpr std::size_t kPartialSums = 8;
+
+// One pass over `count` pairs, a multiple of kPartialSums. It is inlined, so that it is compiled
+// for its caller's instruction set.
+template <typename Doubles, typename Words>
+[[gnu::always_inline]] inline BlockFigures MeasureInVectors(const double* first,
+                                                            const double* second,
+                                                            std::size_t count) {
+  constexpr std::size_t kLanes = sizeof(Doubles) / sizeof(double);
+  struct Partial {
+    Words different;
+    Doubles largest, squares_of_first, squares_of_error;
+  };
+  std::array<Partial, kPartialSums / kLanes> partials{};
+  for (std::size_t at = 0; at < count;) {
+#pragma GCC unroll 4
+    for (Partial& partial : partials) {
+      Doubles a;
+      Doubles b;
+      std::memcpy(&a, first + at, sizeof(a));
+      std::memcpy(&b, second + at, sizeof(b));
+      at += kLanes;
+
+      const Words changed = reinterpret_cast<Words>(a) ^ reinterpret_cast<Words>(b);
+      const auto error = reinterpret_cast<Doubles>(reinterpret_cast<Words>(a - b) << 1 >> 1);
+      partial.different += (changed | -changed) >> 63;  // SSE2 cannot compare 64-bit integers.
+      partial.largest = partial.largest > error ? partial.largest : error;
+      partial.squares_of_first += a * a;
+      partial.squares_of_error += error * error;
+    }
+  }
+
+  BlockFigures figures;
+  for (const Partial& partial : partials) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      figures.different += partial.different[lane];
+      figures.largest = std::max(figures.largest, double{partial.largest[lane]});
+      figures.squares_of_first += partial.squares_of_first[lane];
+      figures.squares_of_error += partial.squares_of_error[lane];
+    }
+  }
+  return figures;
+}
+
+BlockFigures MeasurePortable(const double* first, const double* second, std::size_t count) {
+  using Doubles = double __attribute__((vector_size(16)));
+  using Words = std::uint64_t __attribute__((vector_size(16)));
+  return MeasureInVectors<Doubles, Words>(first, second, count);
+}
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) BlockFigures MeasureAvx2(const double* first, const double* second,
+                                                         std::size_t count) {
+  using Doubles = double __attribute__((vector_size(32)));
+  using Words = std::uint64_t __attribute__((vector_size(32)));
+  return MeasureInVectors<Doubles, Words>(first, second, count);
+}
+#endif
+
+BlockFigures MeasureBlock(const double* first, const double* second, std::size_t count) {
+  // clang-format off
+  const auto& dispatch = Once([] {
+    return CpuDispatch<decltype(&MeasurePortable)>(/*variable=*/nullptr, {
+#if defined(__x86_64__)
+        {"avx2", MeasureAvx2, CpuFeature::kAvx2},
+#endif
+        {"portable", MeasurePortable}});
+  });
+  // clang-format on
+  return dispatch.chosen()->run(first, second, count);
+}
 
 // NaN equals NaN, and the two zeros differ.
 bool IsSameNumber(const Number& a, const Number& b) {
@@ -46,19 +126,9 @@ bool ValueDifferences::TryAddOrdinaryFloats(const std::byte* first, const std::b
   alignas(64) std::array<double, kBlockNumbers> b;
   CastFloats(first_, first, DataType::kFloat64, reinterpret_cast<std::byte*>(a.data()), count);
   CastFloats(second_, second, DataType::kFloat64, reinterpret_cast<std::byte*>(b.data()), count);
+  for (; count % kPartialSums != 0; ++count) a[count] = b[count] = 0;
+  const auto [different, largest, of_first, of_error] = MeasureBlock(a.data(), b.data(), count);
 
-  std::uint64_t different = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const auto bits = std::bit_cast<std::uint64_t>(a[i]) ^ std::bit_cast<std::uint64_t>(b[i]);
-    different += (bits | -bits) >> 63;  // SSE2 cannot compare 64-bit integers.
-    b[i] = std::abs(a[i] - b[i]);
-  }
-
-  using Doubles = Eigen::Map<const Eigen::ArrayXd, Eigen::Aligned64>;
-  const Doubles values(a.data(), static_cast<Eigen::Index>(count));
-  const Doubles errors(b.data(), static_cast<Eigen::Index>(count));
-  const double of_first = values.square().sum();
-  const double of_error = errors.square().sum();
   constexpr double kFarFromUnderflow = 1e-200;
   if (!std::isfinite(of_first + of_error) ||
       (different > 0 && std::min(of_first, of_error) < kFarFromUnderflow)) {
@@ -66,7 +136,7 @@ bool ValueDifferences::TryAddOrdinaryFloats(const std::byte* first, const std::b
   }
 
   count_ += different;
-  largest_ = std::max(largest_, errors.maxCoeff());
+  largest_ = std::max(largest_, largest);
   squares_of_first_ += of_first;
   squares_of_error_ += of_error;
   return true;

@@ -173,17 +173,16 @@ INSTANTIATE_TEST_SUITE_P(Faults, SavingOnThreads,
                                          kFailedThread, kShortTransfer, kInterruption));
 
 TEST_P(SavingOnThreads, WithACast) {
-  constexpr std::int64_t kCount = 70'000;
+  constexpr std::int64_t kCount = 40'000;
   const TempFolder elsewhere;
-  const std::string vocab = VocabRecord({{"one", 1}});
-  const std::string in =
-      elsewhere.Write("in", FloatRecord(std::vector<float>(kCount, 1.5)) + vocab);
+  const std::string floats = FloatRecord(std::vector<float>(kCount, 1.5));
+  const std::string in = elsewhere.Write("in", floats + floats);
   const std::vector<Record> records = BuildIndex({{{OpenFile(in).value()}}}).value();
 
   const std::string halves = DenseRecord(DataType::kBFloat16, {kCount},
                                          BytesOf(std::vector<std::uint16_t>(kCount, 0x3fc0)));
   const DenseTensor expected = LoadDense(halves, 1).value()[0];
-  const std::vector<ValueRef> values = {&expected, &vocab_};
+  const std::vector<ValueRef> values = {&expected, &expected};
 
   const fs::path out = folder_ / "link";
   const std::function<bool(const Progress&)> no_callback;

@@ -9,6 +9,7 @@ import pytest
 from support.records import CODES, Tensor, dense_record, numpy_dtype
 
 import loadcombine
+from loadcombine._adapters.exporting import from_any
 
 NOT_IN_PADDLE_2 = {"uint32", "uint64", "float8_e4m3fn", "float8_e5m2"}
 
@@ -99,6 +100,18 @@ def test_a_save_reads_the_tensors_own_memory_and_copies_a_strided_one_late(
     values[1, 0] = 7
     expected = [values, values[1:3], values.T]
     assert (tmp_path / "w").read_bytes() == b"".join(dense_record(Tensor.of(x)) for x in expected)
+
+
+def test_a_contiguous_tensor_is_wrapped_and_kept_alive(framework):
+    file = dense_record(Tensor.of(np.arange(1 << 16, dtype=np.float32)))
+    tensor = loadcombine.load(file, framework=framework.__name__)["0"] + 1
+    wrapped = np.frombuffer(from_any(tensor), np.float32)
+    assert wrapped.ctypes.data == address_of(tensor)
+    del tensor
+    gc.collect()
+    others = [framework.zeros([1 << 16]) for _ in range(4)]
+    assert wrapped.ctypes.data not in map(address_of, others)
+    assert np.array_equal(wrapped, np.arange(1 << 16) + 1)
 
 
 def test_a_save_casts_to_the_frameworks_dtype(framework, tmp_path):
