@@ -24,22 +24,6 @@ constexpr std::size_t kMaxCopyThreads = 8;
 // Far beyond any disk, and far enough from overflow. A stream's header can claim any size.
 constexpr std::uint64_t kMaxCopiedBytes = std::uint64_t{1} << 59;
 
-enum class PayloadRoute : std::uint8_t {
-  kNothing,
-  kInPlace,  // It is in host memory, with nothing to verify or cast.
-  kStaged,   // The calling thread fetches it, and casts it if need be, just before the write.
-  kSlot,
-};
-
-PayloadRoute RouteOf(const Payload& payload) {
-  if (payload.record == nullptr || payload.record->bytes == 0) return PayloadRoute::kNothing;
-  const Record& record = *payload.record;
-  if (record.source->memory() != nullptr && !record.seal && payload.conversion.is_copy())
-    return PayloadRoute::kInPlace;
-  const bool is_staged = dynamic_cast<StagedSource*>(record.source.get()) != nullptr;
-  return is_staged ? PayloadRoute::kStaged : PayloadRoute::kSlot;
-}
-
 }  // namespace
 
 // One call of Copy.
@@ -69,11 +53,27 @@ class PayloadCopier::Pass {
   }
 
  private:
+  enum class Route : std::uint8_t {
+    kNothing,
+    kInPlace,  // It is in host memory, with nothing to verify or cast.
+    kStaged,   // The calling thread fetches it, and casts it if need be, just before the write.
+    kSlot,
+  };
+
+  static Route RouteOf(const Payload& payload) {
+    if (payload.record == nullptr || payload.record->bytes == 0) return Route::kNothing;
+    const Record& record = *payload.record;
+    if (record.source->memory() != nullptr && !record.seal && payload.conversion.is_copy())
+      return Route::kInPlace;
+    const bool is_staged = dynamic_cast<StagedSource*>(record.source.get()) != nullptr;
+    return is_staged ? Route::kStaged : Route::kSlot;
+  }
+
   // A payload's place in the image. Each starts on a checksum block, and so does each piece.
   struct Extent {
     std::uint64_t begin;
     std::uint64_t end;
-    PayloadRoute route;
+    Route route;
   };
 
   Slot& SlotOf(std::size_t chunk) const { return copier_.slots_[chunk % slot_count_]; }
@@ -88,8 +88,8 @@ class PayloadCopier::Pass {
     extents_.reserve(payloads_.size());
     for (const Payload& payload : payloads_) {
       LC_RETURN_IF_ERROR(CheckInterruptionAt(extents_.size()));
-      const PayloadRoute route = RouteOf(payload);
-      const std::uint64_t stored = route == PayloadRoute::kNothing ? 0 : payload.record->bytes;
+      const Route route = RouteOf(payload);
+      const std::uint64_t stored = route == Route::kNothing ? 0 : payload.record->bytes;
       if (stored > 0 && std::max(stored, image_bytes_) > kMaxCopiedBytes)
         return absl::ResourceExhaustedError(Cat(Describe(*payload.record), ": too large to write"));
 
@@ -106,12 +106,12 @@ class PayloadCopier::Pass {
     bool is_remote = false;
     bool can_seek = true;
     for (std::size_t i = 0; i < payloads_.size(); ++i) {
-      const PayloadRoute route = extents_[i].route;
-      if (route == PayloadRoute::kNothing) continue;
+      const Route route = extents_[i].route;
+      if (route == Route::kNothing) continue;
       const Record& record = *payloads_[i].record;
-      if (route == PayloadRoute::kSlot || (route == PayloadRoute::kInPlace && wants_sums_))
+      if (route == Route::kSlot || (route == Route::kInPlace && wants_sums_))
         work_bytes += record.bytes;
-      uses_slots |= route == PayloadRoute::kSlot || !payloads_[i].conversion.is_copy();
+      uses_slots |= route == Route::kSlot || !payloads_[i].conversion.is_copy();
       is_remote |= record.source->is_remote();
       can_seek &= record.source->size().has_value();
     }
@@ -128,9 +128,8 @@ class PayloadCopier::Pass {
 
   // A checksum is of a copy, which the caller cannot change. On one thread, the sink's copy serves.
   bool IsFilledAhead(std::size_t payload) const {
-    const PayloadRoute route = extents_[payload].route;
-    return route == PayloadRoute::kSlot ||
-           (route == PayloadRoute::kInPlace && wants_sums_ && threads_ > 1);
+    const Route route = extents_[payload].route;
+    return route == Route::kSlot || (route == Route::kInPlace && wants_sums_ && threads_ > 1);
   }
 
   // Lists a chunk's pieces in its slot, and gives room there to those that need it.
@@ -142,7 +141,7 @@ class PayloadCopier::Pass {
     auto extent = std::partition_point(extents_.begin(), extents_.end(),
                                        [&](const Extent& each) { return each.end <= begin; });
     for (; extent != extents_.end() && extent->begin < end; ++extent) {
-      if (extent->route == PayloadRoute::kNothing) continue;
+      if (extent->route == Route::kNothing) continue;
       const auto payload = static_cast<std::size_t>(extent - extents_.begin());
       const Conversion& conversion = ConversionOf(payload);
       const std::uint64_t from = std::max(begin, extent->begin);
@@ -193,7 +192,7 @@ class PayloadCopier::Pass {
     if (IsFilledAhead(piece.payload)) return piece.output;
     const Record& record = *payloads_[piece.payload].record;
     const std::uint64_t position = record.offset + piece.offset;
-    if (extents_[piece.payload].route == PayloadRoute::kInPlace)
+    if (extents_[piece.payload].route == Route::kInPlace)
       return std::span(record.source->memory() + position, piece.stored_bytes);
 
     LC_ASSIGN_OR_RETURN(
