@@ -120,7 +120,7 @@ void DropFromCache(int descriptor, std::uint64_t offset, std::uint64_t bytes);
 std::optional<Buffer> MapForPrefetch(int descriptor, std::uint64_t bytes);
 
 // Reads the kHugePageBytes at `page` in such a mapping into the page cache, as one huge page if the
-// file system can, and waits for that. Any failure is left for a read to find.
+// file system can. It waits for at least the first page. Any failure is left for a read to find.
 void ReadHugePageIntoCache(std::byte* page);
 
 // The process.

@@ -19,7 +19,7 @@ class Prefetcher {
   // Nothing if the source is not a file, or the system has no such reads.
   static std::optional<Prefetcher> For(const ByteSource& source);
 
-  // Returns when the huge pages of a range are cached. It is only a hint, and is thread-safe.
+  // Reads the huge pages that a range touches, each once. It is only a hint, and is thread-safe.
   void Fetch(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:

@@ -188,8 +188,8 @@ void UsePrefetching(const SourceSummary& summary, bool is_wholly_cold, Strategy&
     if (!region || span.end - span.begin < kHugePageBytes) continue;
     std::optional<Prefetcher> prefetcher = Prefetcher::For(*span.source);
     if (!prefetcher) continue;
-    if (is_wholly_cold)
-      DropFromCache(region->descriptor, region->start + span.begin, span.end - span.begin);
+    const std::uint64_t begin = (region->start + span.begin) / kHugePageBytes * kHugePageBytes;
+    if (is_wholly_cold) DropFromCache(region->descriptor, begin, region->start + span.end - begin);
     strategy.prefetchers.emplace(span.source, *std::move(prefetcher));
   }
 }

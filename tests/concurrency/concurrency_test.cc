@@ -62,6 +62,22 @@ TEST_F(Concurrency, ManyLoadsInEveryModeShareAModelAndFreeEachOthersTensors) {
   });
 }
 
+TEST_F(Concurrency, StreamsShareAModelAndAreLeftAtAnyPoint) {
+  const Model model = OpenModel(path_).value();
+  OnThreads(4, [&](int taken) {
+    for (const std::uint64_t buffer : {0, 100, 16 << 20}) {
+      ValueStream stream = ValueStream::Open(model, {.threads = 2}, buffer).value();
+      std::vector<Value> values;
+      while (std::ssize(values) < taken) {
+        std::optional<StreamedValue> next = stream.Next().value();
+        if (!next) FAIL() << "the stream ended early";
+        values.push_back(std::move(next->value));
+      }
+      EXPECT_TRUE(taken == 0 || file_.starts_with(SaveToMemory(RefsTo(values)).value()));
+    }
+  });
+}
+
 TEST_F(Concurrency, ManyKernelsCastAtOnce) {
   const std::string ones = FloatRecord(std::vector<float>(1 << 20, 1));
   const std::string halves = BytesOf(std::vector<std::uint16_t>(1 << 20, 0x3c00));

@@ -77,5 +77,23 @@ TEST(UsableMemory, IsTheTightestLimitInEitherVersion) {
   EXPECT_EQ(CgroupSwapLimit(root.path()), 0);
 }
 
+TEST(UsableMemory, CountsAContainersPageCacheAsAvailable) {
+  const TempFolder root;
+  EXPECT_EQ(AvailableMemoryUnder(root.path()), std::nullopt);
+  root.Write("proc/meminfo", "MemTotal: 900 kB\nMemFree: 1 kB\nMemAvailable:    100 kB\n");
+  EXPECT_EQ(AvailableMemoryUnder(root.path()), 102400);
+
+  root.Write("proc/self/cgroup", "4:memory:/\n0::/pod\n");
+  root.Write("sys/fs/cgroup/pod/memory.max", "9000\n");
+  root.Write("sys/fs/cgroup/pod/memory.current", "8000\n");
+  root.Write("sys/fs/cgroup/pod/memory.stat", "file 7000\ninactive_file 3000\nactive_file 500\n");
+  EXPECT_EQ(AvailableMemoryUnder(root.path()), 4500);
+
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
+  root.Write("sys/fs/cgroup/memory/memory.usage_in_bytes", "6500\n");
+  root.Write("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 200\n");
+  EXPECT_EQ(AvailableMemoryUnder(root.path()), 700);
+}
+
 }  // namespace
 }  // namespace loadcombine

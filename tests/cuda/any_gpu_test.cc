@@ -45,6 +45,29 @@ TEST_F(AnyGpu, ServesTheDenseAndVocabKernelsAndTheRegistry) {
   EXPECT_EQ(vocab.Find("a"), 7);
 }
 
+TEST_F(AnyGpu, StreamsTensorsAndThenFillsThemAgain) {
+  const Sample sample(1);
+  const CUDAContext gpu = Context({.upload = kSmallRing});
+  ValueStream stream =
+      ValueStream::Open(Model{{{OpenMemory(sample.file)}}}, {.device = gpu}, 200 << 10).value();
+  std::vector<DenseTensor> tensors;
+  std::vector<TargetTensor> targets;
+  std::vector<std::string> reversed;
+  std::string other_file;
+  for (const std::string& payload : sample.payloads) {
+    std::optional<StreamedValue> next = stream.Next().value();
+    if (!next) FAIL() << "the stream ended early";
+    DenseTensor& tensor = tensors.emplace_back(std::get<DenseTensor>(next->value));
+    EXPECT_TRUE(Fetch(tensor) == payload);
+    targets.push_back(TargetTensor::Of(KeyOf(next->record), tensor, gpu));
+    other_file += DenseRecord(tensor.dtype(), tensor.shape(),
+                              reversed.emplace_back(payload.rbegin(), payload.rend()));
+  }
+
+  ASSERT_OK(LoadInto(Model{{{OpenMemory(other_file)}}}, targets));
+  for (std::size_t i = 0; i < tensors.size(); ++i) EXPECT_TRUE(Fetch(tensors[i]) == reversed[i]);
+}
+
 TEST_F(AnyGpu, IsRightForAnyRingThreadsAndTiming) {
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     if (Simulator() != nullptr) Simulator()->settings.seed = seed < 12 ? 0 : seed;

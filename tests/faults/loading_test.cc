@@ -116,6 +116,68 @@ TEST_P(Loading, TheKernelFromAFile) {
              [&] { return LoadCombineExtendedKernel<float>(kCpu, path, false, false, outputs_); });
 }
 
+TEST_P(Loading, IntoTheCallersTensors) {
+  const std::string large = RandomBytes(random_, 1'200'000);
+  const std::filesystem::path path =
+      folder_.Write("w", FloatRecord({1, -2}) + DenseRecord(DataType::kInt8, {2, 2}, "abcd") +
+                             DenseRecord(DataType::kInt8, {2}, "ef") +
+                             DenseRecord(DataType::kInt8, {1'200'000}, large));
+  const std::string expected =
+      BytesOf<std::uint16_t>({0x3c00, 0xc000}) + "acbd" + BytesOf<std::int16_t>({'e', 'f'}) + large;
+  std::string memory(expected.size(), '.');
+  const HeapDevice device;
+  const std::vector<TargetTensor> targets = {
+      {"0", DataType::kFloat16, {2}, &memory[0], {}, device},
+      {"1", DataType::kInt8, {2, 2}, &memory[4], {1, 2}, device},
+      {"2", DataType::kInt16, {2}, &memory[8]},
+      {"3", DataType::kInt8, {1'200'000}, &memory[12]}};
+
+  // Once writing has begun, a failure may leave anything.
+  bool may_hold_anything = false;
+  const LoadIntoOptions options{.before_writing = [&](const Filled&) { may_hold_anything = true; },
+                                .load = {.threads = 2}};
+  const auto run = [&]() -> absl::Status {
+    LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
+    LC_RETURN_IF_ERROR(LoadInto(model, targets, options).status());
+    may_hold_anything = false;
+    return absl::OkStatus();
+  };
+  const auto collect = [&] {
+    std::string held = std::exchange(may_hold_anything, false) ? "" : memory;
+    std::ranges::fill(memory, '.');
+    return held;
+  };
+  RunFaultLoop({run, collect, expected, {"", memory}}, GetParam());
+}
+
+TEST_P(Loading, AsAStream) {
+  const std::filesystem::path path = folder_.Write("w", Indexed(mixed_));
+  std::vector<Value> values;
+  values.reserve(3);
+  const auto run = [&]() -> absl::Status {
+    LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
+    LC_ASSIGN_OR_RETURN(ValueStream stream, ValueStream::Open(model, {}, 1000));
+    while (true) {
+      LC_ASSIGN_OR_RETURN(std::optional<StreamedValue> next, stream.Next());
+      if (!next) return absl::OkStatus();
+      values.push_back(std::move(next->value));
+    }
+  };
+  const auto collect = [&] {
+    std::string stored;
+    for (const Value& value : values)
+      stored += std::visit([](const auto& held) { return StoredFormOf(held); }, value);
+    values.clear();
+    return stored;
+  };
+  RunFaultLoop({run, collect, mixed_, {"", a_, a_ + vocab_}}, GetParam());
+}
+
+TEST_P(Loading, MappedAndVerified) {
+  LoopPath(mixed_, folder_.Write("w", Indexed(mixed_)),
+           {.mode = LoadMode::kMap, .verify_mapped = true});
+}
+
 TEST_P(Loading, TheKernelFromMemoryWithACast) {
   const std::string file = FloatRecord({1, -2}) + vocab_;
   LoopKernel(

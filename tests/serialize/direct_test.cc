@@ -6,12 +6,13 @@
 
 #include "core/platform/platform.h"
 #include "serialize/io/direct_reader.h"
+#include "serialize/load/strategy.h"
 #include "tests/support/support.h"
 
 namespace loadcombine {
 namespace {
 
-bool DropFromCache(const std::string& path) {
+bool MakeCold(const std::string& path) {
   const FileDescriptor file = FileDescriptor::OpenToRead(path).value();
   fsync(file.get());
   posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
@@ -25,7 +26,7 @@ class Direct : public testing::TestWithParam<bool> {
     if (!FeaturesOfPlatform().direct_reads) GTEST_SKIP() << "the platform has no direct reads";
     setenv("LOADCOMBINE_IO_URING", GetParam() ? "1" : "0", 1);
     const std::string path = folder.Write("trial", "x");
-    if (!DirectFile::Open(*OpenFile(path).value()) || !DropFromCache(path)) {
+    if (!DirectFile::Open(*OpenFile(path).value()) || !MakeCold(path)) {
       GTEST_SKIP() << "the temporary folder has no direct reads";
     }
     if (GetParam() && !ReadQueue().is_asynchronous())
@@ -155,23 +156,62 @@ TEST_P(Direct, LandsAnIndexedTensorInPlaceAndChecksIt) {
                     {"record 1", "checksum"}));
 }
 
-TEST_P(Direct, AutoGoesAroundTheCacheOnlyWhileALargeFileIsNotInIt) {
+std::size_t UncachedMegabytes(const std::string& path) {
+  std::vector<std::uint64_t> offsets;
+  for (std::uint64_t at = 1 << 19; at < std::filesystem::file_size(path); at += 1 << 20)
+    offsets.push_back(at);
+  return CountUncached(FileDescriptor::OpenToRead(path).value().get(), offsets);
+}
+
+constexpr std::string_view kReadIntoCache = "the file is not cached, and is read into the cache";
+
+TEST_P(Direct, OnlyTheDirectModeLeavesAFileCold) {
   const std::string path = WriteLarge();
-  ASSERT_TRUE(DropFromCache(path));
-  for (int load = 0; load < 2; ++load) {
-    const LoadReport report = Load(path).value().report;
-    EXPECT_EQ(report.method, Method());
-    EXPECT_EQ(report.reason, GetParam()
-                                 ? "the file is not cached"
-                                 : "the file is not cached; io_uring is off or not available");
-    EXPECT_EQ(report.direct_bytes, 40 << 20);
+  for (const LoadMode mode :
+       {LoadMode::kAuto, LoadMode::kCopy, LoadMode::kMap, LoadMode::kDirect}) {
+    ASSERT_TRUE(MakeCold(path));
+    const Loaded loaded = Load(path, {.mode = mode, .map_alignment = 1}).value();
+    EXPECT_EQ(UncachedMegabytes(path) > 30, mode == LoadMode::kDirect);
+    EXPECT_EQ(UncachedMegabytes(path) == 0, mode != LoadMode::kDirect);
+    EXPECT_EQ(loaded.report.method, mode == LoadMode::kDirect ? Method() : ReadMethod::kBuffered);
+    EXPECT_EQ(loaded.mapped_bytes, mode == LoadMode::kMap ? 40 << 20 : 0);
+    EXPECT_TRUE(PayloadOf(std::get<DenseTensor>(loaded.values[0])) == std::string(40 << 20, 7));
   }
-  EXPECT_EQ(Load(path, {.threads = 1}).value().threads, 1);
-  EXPECT_EQ(Load(path, {.mode = LoadMode::kCopy}).value().report.direct_bytes, 0);
+}
+
+TEST_P(Direct, AutoGoesAroundTheCacheIfMemoryHasNoRoomForTheFile) {
+  const std::optional<std::uint64_t> available = AvailableMemory();
+  if (!available) GTEST_SKIP() << "the available memory is not known";
+  const auto record_of = [&](std::uint64_t bytes) {
+    const std::string path = folder.Write("sparse", "");
+    std::filesystem::resize_file(path, bytes);
+    return Record{.source = OpenFile(path).value(), .bytes = bytes, .dtype = DataType::kInt8};
+  };
+  const Conversion copy = Conversion::Copy(DataType::kInt8);
+
+  // There is room for the file, but not for new tensors as well.
+  const Record large = record_of(available.value_or(0) / 10 * 7);
+  EXPECT_EQ(ChooseStrategy({.copied = {{&large, copy}}}, {}).reason, kReadIntoCache);
+  EXPECT_EQ(ChooseStrategy({.copied = {{&large, copy}}, .allocates_on_host = true}, {}).method,
+            Method());
+  EXPECT_EQ(ModeForBatches({&large, 1}, 1 << 20), LoadMode::kCopy);
+
+  const Record huge = record_of(2 * available.value_or(0));
+  EXPECT_EQ(ModeForBatches({&huge, 1}, 1 << 20), LoadMode::kDirect);
+  EXPECT_TRUE(
+      ChooseStrategy({.mapped = {{&huge, copy}}}, {.mode = LoadMode::kMap}).prefetchers.empty());
+}
+
+TEST_P(Direct, AutoSaysWhatItFound) {
+  const std::string path = WriteLarge();
+  ASSERT_TRUE(MakeCold(path));
+  EXPECT_EQ(Load(path).value().report.reason, kReadIntoCache);
   EXPECT_EQ(Load(path).value().report.reason, "the file is cached");
+  ASSERT_TRUE(MakeCold(path));
+  EXPECT_EQ(Load(path, {.threads = 1}).value().threads, 1);
 
   const std::string small = folder.Write("small", FloatRecord(std::vector<float>(1 << 20)));
-  ASSERT_TRUE(DropFromCache(small));
+  ASSERT_TRUE(MakeCold(small));
   EXPECT_EQ(Load(small).value().report.reason, "the load is small");
 }
 
@@ -179,12 +219,12 @@ TEST_P(Direct, AutoSeesThatAnotherUsersFileIsNotCached) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
   const std::string path = WriteLarge();
   const Model model = OpenModel(path).value();
-  ASSERT_TRUE(DropFromCache(path));
+  ASSERT_TRUE(MakeCold(path));
   constexpr uid_t kNobody = 65534;
   ASSERT_EQ(seteuid(kNobody), 0);
   const absl::StatusOr<Loaded> loaded = Load(model);
   ASSERT_EQ(seteuid(0), 0);
-  EXPECT_EQ(loaded.value().report.method, Method()) << loaded.value().report.reason;
+  EXPECT_EQ(loaded.value().report.reason, kReadIntoCache);
 }
 
 // A file behind a class of the caller's.
@@ -205,7 +245,7 @@ struct FileElsewhere final : ByteSource {
 
 TEST_P(Direct, AutoReadsOverANetworkWithManyThreadsAndTheCache) {
   const std::string path = WriteLarge();
-  ASSERT_TRUE(DropFromCache(path));
+  ASSERT_TRUE(MakeCold(path));
   const auto source = std::make_shared<FileElsewhere>(path);
   source->remote = true;
   const Loaded loaded = Load(Model{{{source}}}).value();

@@ -102,11 +102,14 @@ std::optional<Buffer> MapForPrefetch(int descriptor, std::uint64_t bytes) {
   return buffer;
 }
 
-// Unlike a touch, the call gives an error and not SIGBUS. The page is unmapped again, or it would
-// count as the process's memory.
+// Unlike a touch, populating gives an error and not SIGBUS. MADV_WILLNEED starts to read what that
+// left, as when the first page was cached. The page is unmapped again, or it would count as the
+// process's memory.
 void ReadHugePageIntoCache(std::byte* page) {
   constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older headers lack.
-  if (madvise(page, 1, kPopulateRead) == 0) madvise(page, kHugePageBytes, MADV_DONTNEED);
+  madvise(page, 1, kPopulateRead);
+  madvise(page, kHugePageBytes, MADV_WILLNEED);
+  madvise(page, kHugePageBytes, MADV_DONTNEED);
 }
 
 // No swap is reserved for the mapping.
