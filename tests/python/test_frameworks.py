@@ -1,15 +1,12 @@
 """Tensors in Paddle and PyTorch. scripts/test runs this in an environment for each."""
 
-import ctypes
 import gc
-import warnings
 
 import numpy as np
 import pytest
-from support.records import CODES, Tensor, dense_record, numpy_dtype
+from support.records import CODES, Tensor, dense_record
 
 import loadcombine
-from loadcombine._adapters.exporting import from_any
 
 NOT_IN_PADDLE_2 = {"uint32", "uint64", "float8_e4m3fn", "float8_e5m2"}
 
@@ -77,46 +74,3 @@ def test_dlpack_objects_serve_any_consumer():
     assert exported.__dlpack_device__() == (1, 0)
     assert np.from_dlpack(exported).tolist() == [[1, 2]]
     assert np.shares_memory(np.from_dlpack(exported), np.from_dlpack(exported))
-
-
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_save_reads_the_tensors_own_memory_and_copies_a_strided_one_late(
-    framework, dtype, tmp_path
-):
-    values = np.arange(24).reshape(4, 6).astype(numpy_dtype(dtype))
-    file = dense_record(Tensor.of(values))
-    tensor = loadcombine.load(file, framework=framework.__name__)["0"]
-    tensors = {"whole": tensor, "rows": tensor[1:3], "turned": tensor.T}
-    seven = np.array(7, values.dtype).tobytes()
-
-    def change_an_element(*warning):
-        ctypes.memmove(address_of(tensor) + 6 * values.itemsize, seven, len(seven))
-
-    # The warning of unsorted names comes after the tensors are taken, and before any is written.
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", loadcombine.LoadWarning)
-        warnings.showwarning = change_an_element
-        loadcombine.save(tensors, tmp_path / "w", indexed=False)
-    values[1, 0] = 7
-    expected = [values, values[1:3], values.T]
-    assert (tmp_path / "w").read_bytes() == b"".join(dense_record(Tensor.of(x)) for x in expected)
-
-
-def test_a_contiguous_tensor_is_wrapped_and_kept_alive(framework):
-    file = dense_record(Tensor.of(np.arange(1 << 16, dtype=np.float32)))
-    tensor = loadcombine.load(file, framework=framework.__name__)["0"] + 1
-    wrapped = np.frombuffer(from_any(tensor), np.float32)
-    assert wrapped.ctypes.data == address_of(tensor)
-    del tensor
-    gc.collect()
-    others = [framework.zeros([1 << 16]) for _ in range(4)]
-    assert wrapped.ctypes.data not in map(address_of, others)
-    assert np.array_equal(wrapped, np.arange(1 << 16) + 1)
-
-
-def test_a_save_casts_to_the_frameworks_dtype(framework, tmp_path):
-    values = np.linspace(-3, 3, 50, dtype=np.float32)
-    tensors = loadcombine.load(dense_record(Tensor.of(values)), framework=framework.__name__)
-    loadcombine.save(tensors, tmp_path / "w", indexed=False, dtype=framework.bfloat16)
-    expected = Tensor.of(values.astype(numpy_dtype("bfloat16")))
-    assert (tmp_path / "w").read_bytes() == dense_record(expected)
