@@ -1,7 +1,8 @@
 """Fast, strict loading of PaddlePaddle's combined parameter files, and of other checkpoints.
 
-`load`, `open`, `save` and `convert` need only NumPy. `loadcombine.paddle.enable()` makes Paddle
-itself load through this library, and `loadcombine.onnxruntime` serves ONNX Runtime.
+`load`, `load_into`, `stream`, `open`, `save` and `convert` need only NumPy.
+`loadcombine.paddle.enable()` makes Paddle itself load through this library, and
+`loadcombine.onnxruntime` serves ONNX Runtime.
 
 What a module lists in `__all__` is public, and nothing else. Any call may raise TypeError or
 ValueError for a wrong argument, and MemoryError.
@@ -13,10 +14,13 @@ from loadcombine._converting import Change, Converted, convert, export_tagger
 from loadcombine._devices import CudaDevice, DLPackTensor
 from loadcombine._encoding import Batch, Padding, Truncation
 from loadcombine._errors import Error, LengthWarning, LoadWarning, NotFoundError
+from loadcombine._filling import Filled, load_into
 from loadcombine._loading import load
 from loadcombine._options import Shard
 from loadcombine._reader import Reader, TensorSlice, open
+from loadcombine._report import Report
 from loadcombine._saving import save
+from loadcombine._streaming import Stream, stream
 from loadcombine._tagger import MorphToken, Span, SyntaxToken, Tagger, split_words
 from loadcombine._tokenizer import Tokenizer
 from loadcombine._values import LoDArray, SelectedRows
@@ -30,6 +34,7 @@ __all__ = [
     "CudaDevice",
     "DLPackTensor",
     "Error",
+    "Filled",
     "LengthWarning",
     "LoDArray",
     "LoadWarning",
@@ -37,9 +42,11 @@ __all__ = [
     "NotFoundError",
     "Padding",
     "Reader",
+    "Report",
     "SelectedRows",
     "Shard",
     "Span",
+    "Stream",
     "SyntaxToken",
     "Tagger",
     "TensorSlice",
@@ -48,12 +55,14 @@ __all__ = [
     "convert",
     "export_tagger",
     "load",
+    "load_into",
     "onnxruntime",
     "open",
     "paddle",
     "registry",
     "save",
     "split_words",
+    "stream",
 ]
 
 # So that tracebacks and pickles name no private module.

@@ -12,8 +12,8 @@ class CudaDevice:
     """A GPU, with the stream and the memory that a load is to use. "cuda:1" is `CudaDevice(1)`.
 
     A load raises loadcombine.Error if the GPU cannot be used, and has finished there when it
-    returns. The stream must outlive the load, or the reader. The allocator is called on the loading
-    thread, and what it raises ends the load.
+    returns. The stream must outlive the load, the reader or the `Stream`. The allocator is called
+    on the loading thread, which for a `Stream` is its own, and what it raises ends the load.
 
     Attributes:
         index: CUDA's own index.

@@ -46,7 +46,10 @@ def from_status(code: str, message: str, kind: str) -> Exception:
     return error
 
 
-def warn_about_overflows(source: str, count: int) -> None:
+def warn_about_overflows(source: str, count: int, dtypes: list[str]) -> None:
     """Called from native code, which has no stack frame of its own."""
-    message = f"{source}: {count} of its values overflowed float16 and became infinity"
+    types = " or ".join(sorted(set(dtypes)))
+    results = {"NaN" if dtype == "float8_e4m3fn" else "infinity" for dtype in dtypes}
+    result = " or ".join(sorted(results))
+    message = f"{source}: {count} of its values overflowed {types} and became {result}"
     warnings.warn(message, LoadWarning, stacklevel=3)

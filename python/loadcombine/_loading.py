@@ -5,13 +5,25 @@ from typing import Any
 
 from loadcombine._adapters.tensors import Framework
 from loadcombine._devices import CudaDevice
-from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
+from loadcombine._options import (
+    Limits,
+    Mode,
+    Options,
+    Settings,
+    Shard,
+    Verify,
+    VocabMode,
+    selection_of,
+)
+from loadcombine._report import Report
 from loadcombine._sources import Opening, Program, Source, opened
 
 
 def load(
     path: Source,
     *,
+    dtype: Any = None,
+    keep_dtype: str | Iterable[str] = (),
     fp16: bool = False,
     device: str | CudaDevice = "cpu",
     mode: Mode = "auto",
@@ -22,9 +34,10 @@ def load(
     entry: str | None = None,
     layer_names: bool = False,
     vocab: VocabMode = "auto",
-    verify: bool = True,
+    verify: Verify = True,
     threads: int = 0,
     progress: Callable[[int, int | None], object] | None = None,
+    report: Callable[[Report], object] | None = None,
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
     use_io_uring: bool = True,
@@ -40,13 +53,15 @@ def load(
             Hugging Face name such as "org/name", which is downloaded if it is not cached and
             huggingface_hub is installed; "-" for standard input; a bytes-like object; or a binary
             file object, which is read from its position to its end.
-        fp16: Cast floating-point tensors to float16.
+        dtype: Cast floating-point tensors to this floating type as they are read. It is a name such
+            as "bfloat16", or a dtype of NumPy, PyTorch or Paddle. An overflow gives a warning.
+        keep_dtype: Names or patterns of the tensors that are not cast. Each must match one.
+        fp16: As `dtype="float16"`.
         device: "cpu", "cuda:N", or a `CudaDevice` with a stream and an allocator of your own. A GPU
             needs a framework other than NumPy. Vocabularies stay on the host.
         mode: "copy" reads through the page cache, "direct" around it, and "auto" chooses; with all
             three the tensors own their memory. "map" gives copy-on-write views of the file where it
-            can: nothing is read or verified, and the process can crash if the file is rewritten in
-            place while they live.
+            can, and the process can crash if the file is rewritten in place while they live.
         framework: What tensors come back as. "dlpack" gives objects that any `from_dlpack` takes.
         only: Names, or patterns with *, ? and [...], of the values to load. Each must match one.
         shard: Load only this rank's part of each tensor.
@@ -57,11 +72,13 @@ def load(
         layer_names: Name an exported model's tensors by its .pdiparams.info, where it has one.
         vocab: "nfd" normalises tokens as Paddle does, and "exact" keeps them as stored. "auto"
             does as an indexed file says, and otherwise as Paddle.
-        verify: Verify what is copied from an indexed file against its checksums.
+        verify: Verify what is copied from an indexed file against its checksums. "all" also
+            verifies what is mapped, which reads it once.
         threads: At most this many; 0 chooses by the source and the CPUs that the process may use.
         progress: Called as `progress(done, total)` with bytes, about every 50 ms and at the end.
             For a stream, `total` is None until then. It runs on the calling thread, and what it
             raises ends the load.
+        report: Called once, after the reading, with a `Report` of how that was done.
         limits: Changes to what a file may ask for, such as `{"memory": "8G", "records": 5000}`.
         storage_options: For fsspec, such as credentials.
         use_io_uring: False makes direct reads with threads alone.
@@ -77,16 +94,30 @@ def load(
         ImportError: A URL, a framework or a dtype needs a package that is not installed.
         MemoryError: It does not fit.
     """
-    options = Options(
-        fp16, device, mode, framework, vocab, verify, threads, use_io_uring, use_reload_history
+    settings = Settings(
+        dtype=dtype,
+        keep_dtype=keep_dtype,
+        fp16=fp16,
+        device=device,
+        mode=mode,
+        framework=framework,
+        vocab=vocab,
+        verify=verify,
+        threads=threads,
+        use_io_uring=use_io_uring,
+        use_reload_history=use_reload_history,
     )
+    options = Options(settings)
     selection = selection_of(only, shard)
     opening = Opening(program, entry, layer_names, limits, storage_options, framework)
     with opened(path, opening) as model:
-        pairs = model.load(options.native, selection, progress)
+        pairs, fields = model.load(options.native, selection, progress)
     if progress is not None:
         total = sum(record.nbytes for record, _ in pairs)
         progress(total, total)
+    if report is not None:
+        report(Report(*fields))
+
     # Each record is freed in turn, since Ctrl-C would have to wait for all of them at once.
     values = {}
     pairs.reverse()

@@ -12,6 +12,7 @@ from loadcombine._remote import RemoteTree
 _Path = str | PathLike[str]
 _Change = tuple[str, str | None, list[int], list[int], list[str]]
 _Converted = tuple[Path, list[Record], list[_Change]]
+_Report = tuple[str, str, int, int, int, dict[str, str]]
 _Progress = Callable[[int, int | None], object] | None
 
 VERSION: str
@@ -27,6 +28,7 @@ def checkpoints_among(names: list[str], /) -> list[str]: ...
 def has_parameter_name(name: str, /) -> bool: ...
 def stays_in_folder(name: str, /) -> bool: ...
 def parse_place(text: str, /) -> tuple[str, int] | None: ...
+def parse_size(text: str, /) -> int | None: ...
 
 class Device:
     def __init__(
@@ -50,18 +52,18 @@ class Tensor:
     def reshaped(self, shape: Sequence[int], /) -> Tensor: ...
 
 class Options:
-    def __init__(
-        self,
-        device: Device | None,
-        fp16: bool,
-        mode: int,
-        verify: bool,
-        exact: bool | None,
-        threads: int,
-        use_io_uring: bool,
-        use_reload_history: bool,
-        /,
-    ) -> None: ...
+    check_sums: bool
+    verify_mapped: bool
+    map_alignment: int
+    threads: int
+    use_io_uring: bool
+    use_reload_history: bool
+    def set_device(self, device: Device, /) -> None: ...
+    def set_mode(self, mode: int, /) -> None: ...
+    def set_fp16(self) -> None: ...
+    def set_dtype(self, name: str, /) -> None: ...
+    def keep_dtype(self, pattern: bytes, /) -> None: ...
+    def set_exact_vocab(self, is_exact: bool, /) -> None: ...
 
 class Selection:
     def __init__(
@@ -151,10 +153,54 @@ class Model:
     def from_stream(fill: Callable[[memoryview], int], options: OpenOptions, /) -> Model: ...
     def load_record(self, record: Record, options: Options, /) -> Any: ...
     def expect_from_memory(self, program: NDArray[np.uint8], /) -> None: ...
-    def contents(self, selection: Selection, /) -> tuple[list[Record], dict[str, str], int]: ...
+    def contents(self, options: Options, selection: Selection, /) -> tuple[list[Record], dict[str, str], int]: ...
     def load(
         self, options: Options, selection: Selection, progress: _Progress, /
-    ) -> list[tuple[Record, Any]]: ...
+    ) -> tuple[list[tuple[Record, Any]], _Report]: ...
+    def renamed(self, table: _Path, keep_heads: bool | None, /) -> Model: ...
+    def selected(self, selection: Selection, /) -> list[Record]: ...
+    def allocate(self, specs: Sequence[tuple[str, Sequence[int]]], /) -> list[Tensor]: ...
+    def load_into(
+        self,
+        targets: TargetList,
+        strict: bool,
+        options: Options,
+        selection: Selection,
+        progress: _Progress,
+        before_writing: Callable[[list[str]], object],
+        /,
+    ) -> tuple[list[str], list[str], _Report, int]: ...
+
+class TargetList:
+    def add(
+        self,
+        name: bytes,
+        dtype: str,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        address: int,
+        device: Device | None,
+        /,
+    ) -> None: ...
+
+def target_of_capsule(
+    capsule: object, /
+) -> tuple[str, list[int], list[int], int, int | None, object]: ...
+
+class Stream:
+    def __init__(
+        self,
+        model: Model,
+        options: Options,
+        selection: Selection,
+        buffer_bytes: int,
+        device: Device | None,
+        borrowed: object,
+        /,
+    ) -> None: ...
+    def next(self) -> tuple[Record, Any] | None: ...
+    def close(self) -> None: ...
+    def progress(self) -> tuple[int, int | None]: ...
 
 def wrap(
     data: NDArray[np.uint8], dtype: str, shape: Sequence[int], lod: Sequence[Sequence[int]], /

@@ -1,4 +1,4 @@
-"""What `load` and `open` share: their options, and turning native values into the caller's."""
+"""What the ways of loading share: their options, and turning native values into the caller's."""
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
@@ -8,11 +8,13 @@ from typing import Any, Literal
 from loadcombine import _native
 from loadcombine._adapters.tensors import CONVERTERS, Framework
 from loadcombine._devices import CudaDevice, open_device
+from loadcombine._dtypes import dtype_name
 from loadcombine._errors import LoadWarning
 from loadcombine._values import SelectedRows, to_bytes
 
 Mode = Literal["auto", "copy", "direct", "map"]
 VocabMode = Literal["auto", "nfd", "exact"]
+Verify = bool | Literal["all"]
 Limits = Mapping[str, int | str]
 
 # In the order of the C++ enum LoadMode.
@@ -66,40 +68,70 @@ def selection_of(only: str | Iterable[str] | None, shard: Shard | None) -> _nati
     )
 
 
+@dataclass(kw_only=True)
+class Settings:
+    """The arguments of `load` that say how values are read. Once checked, they can be pickled."""
+
+    dtype: Any = None
+    keep_dtype: str | Iterable[str] = ()
+    fp16: bool = False
+    device: str | CudaDevice = "cpu"
+    mode: Mode = "auto"
+    framework: Framework = "numpy"
+    vocab: VocabMode = "auto"
+    verify: Verify = True
+    threads: int = 0
+    use_io_uring: bool = True
+    use_reload_history: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("mode", self.mode, MODES)
+        check_choice("framework", self.framework, CONVERTERS)
+        check_choice("vocab", self.vocab, ("auto", "nfd", "exact"))
+        self.threads = checked_count("threads", self.threads)
+        if self.dtype is not None:
+            if self.fp16:
+                raise ValueError("dtype and fp16 cannot both be given")
+            self.dtype = dtype_name(self.dtype)
+        patterns = self.keep_dtype
+        self.keep_dtype = (patterns,) if isinstance(patterns, str) else tuple(patterns)
+
+    def native(self) -> _native.Options:
+        """Leaves out the device."""
+        native = _native.Options()
+        if self.dtype is not None:
+            native.set_dtype(self.dtype)
+        if self.fp16:
+            native.set_fp16()
+        for pattern in self.keep_dtype:
+            native.keep_dtype(to_bytes(pattern))
+        if self.vocab != "auto":
+            native.set_exact_vocab(self.vocab == "exact")
+
+        native.set_mode(MODES.index(self.mode))
+        if self.framework in ("numpy", "torch"):
+            native.map_alignment = 1  # They need only the alignment of an element.
+        native.check_sums = bool(self.verify)
+        native.verify_mapped = self.verify == "all"
+        native.threads = self.threads
+        native.use_io_uring = bool(self.use_io_uring)
+        native.use_reload_history = bool(self.use_reload_history)
+        return native
+
+
 class Options:
-    def __init__(
-        self,
-        fp16: bool,
-        device: str | CudaDevice,
-        mode: Mode,
-        framework: Framework,
-        vocab: VocabMode,
-        verify: bool,
-        threads: int,
-        use_io_uring: bool,
-        use_reload_history: bool,
-    ) -> None:
-        check_choice("mode", mode, MODES)
-        check_choice("framework", framework, CONVERTERS)
-        check_choice("vocab", vocab, ("auto", "nfd", "exact"))
-        threads = checked_count("threads", threads)
-        self._device = open_device(device)  # The native options borrow it.
-        if self._device is not None and framework == "numpy":
-            raise ValueError(
-                'NumPy cannot hold GPU memory: pass framework="torch", "paddle" or "dlpack"'
-            )
-        exact = None if vocab == "auto" else vocab == "exact"
-        self.native = _native.Options(
-            self._device,
-            bool(fp16),
-            MODES.index(mode),
-            bool(verify),
-            exact,
-            threads,
-            bool(use_io_uring),
-            bool(use_reload_history),
-        )
-        self.convert = CONVERTERS[framework]
+    """Settings that are ready for use, with their device open."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.native = settings.native()
+        self.device = open_device(settings.device)  # The native options borrow it.
+        if self.device is not None:
+            if settings.framework == "numpy":
+                raise ValueError(
+                    'NumPy cannot hold GPU memory: pass framework="torch", "paddle" or "dlpack"'
+                )
+            self.native.set_device(self.device)
+        self.convert = CONVERTERS[settings.framework]
 
     def finish(self, record: _native.Record, value: Any) -> Any:
         """Turns a native value into what the caller gets."""

@@ -12,7 +12,16 @@ from loadcombine import _native
 from loadcombine._adapters.tensors import Framework
 from loadcombine._devices import CudaDevice
 from loadcombine._errors import error_of
-from loadcombine._options import Limits, Mode, Options, Shard, VocabMode, selection_of
+from loadcombine._options import (
+    Limits,
+    Mode,
+    Options,
+    Settings,
+    Shard,
+    Verify,
+    VocabMode,
+    selection_of,
+)
 from loadcombine._reopening import Recipe
 from loadcombine._slicing import IndexPlan
 from loadcombine._sources import Opening, Program, Source, open_model, opened
@@ -25,7 +34,7 @@ class _OpenModel:
         self, model: _native.Model, selection: _native.Selection, options: Options
     ) -> None:
         self._model = model  # Keeps a caller's buffer alive.
-        records, self.metadata, self.fingerprint = model.contents(selection)
+        records, self.metadata, self.fingerprint = model.contents(options.native, selection)
         self.records = {record.key: record for record in records}
         self.options = options
         # Threads share a compressed file's position. A forked child may inherit the lock while it
@@ -37,7 +46,7 @@ class _OpenModel:
         """It does not repeat the model's warnings."""
         with ExitStack() as cleanup:
             model = open_model(recipe.source, recipe.opening, cleanup)
-            self = cls(model, selection_of(recipe.only, recipe.shard), Options(*recipe.options))
+            self = cls(model, selection_of(recipe.only, recipe.shard), Options(recipe.settings))
         if self.fingerprint != recipe.fingerprint:
             message = f"{model.first_file}: the model has changed since the reader was first opened"
             raise error_of("changed", message, "UNAVAILABLE")
@@ -167,6 +176,8 @@ class TensorSlice:
 def open(
     path: Source,
     *,
+    dtype: Any = None,
+    keep_dtype: str | Iterable[str] = (),
     fp16: bool = False,
     device: str | CudaDevice = "cpu",
     mode: Mode = "auto",
@@ -177,7 +188,7 @@ def open(
     entry: str | None = None,
     layer_names: bool = False,
     vocab: VocabMode = "auto",
-    verify: bool = True,
+    verify: Verify = True,
     threads: int = 0,
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -189,14 +200,24 @@ def open(
     The arguments and errors are those of `load`, but values cannot be read from a pipe or another
     stream. The reader holds the file or buffer, which must not change, until it is closed or freed.
     """
-    arguments = (
-        fp16, device, mode, framework, vocab, verify, threads, use_io_uring, use_reload_history
-    )  # fmt: skip
-    options = Options(*arguments)
+    settings = Settings(
+        dtype=dtype,
+        keep_dtype=keep_dtype,
+        fp16=fp16,
+        device=device,
+        mode=mode,
+        framework=framework,
+        vocab=vocab,
+        verify=verify,
+        threads=threads,
+        use_io_uring=use_io_uring,
+        use_reload_history=use_reload_history,
+    )
+    options = Options(settings)
     only = only if only is None or isinstance(only, str) else list(only)
     selection = selection_of(only, shard)
     opening = Opening(program, entry, layer_names, limits, storage_options, framework)
     with opened(path, opening) as native:
         model = _OpenModel(native, selection, options)
-    recipe = Recipe(path, opening, arguments, only, shard).pinned_to(native, model.fingerprint)
+    recipe = Recipe(path, opening, settings, only, shard).pinned_to(native, model.fingerprint)
     return Reader(model, recipe, model.metadata)

@@ -6,7 +6,7 @@ from typing import Any
 
 from loadcombine import _native
 from loadcombine._devices import CudaDevice
-from loadcombine._options import Shard
+from loadcombine._options import Settings, Shard
 from loadcombine._remote import is_url
 from loadcombine._sources import Opening, Source
 
@@ -35,13 +35,12 @@ class Recipe:
 
     Attributes:
         source: None for a file object or a stream, which another process cannot open.
-        options: The arguments of `Options`.
         fingerprint: Of the model as it was first opened.
     """
 
     source: Source
     opening: Opening
-    options: tuple[Any, ...]
+    settings: Settings
     only: str | list[str] | None
     shard: Shard | None
     fingerprint: int | None = None
@@ -66,7 +65,7 @@ class Recipe:
             raise TypeError(
                 "cannot pickle a reader of a file object or stream: open it by its path"
             )
-        if any(isinstance(each, CudaDevice) and each.stream for each in self.options):
+        if isinstance(device := self.settings.device, CudaDevice) and device.stream:
             raise TypeError("cannot pickle a reader that has a CUDA stream")
 
         if not isinstance(source, str | os.PathLike | bytes):

@@ -161,10 +161,12 @@ def open_model(source: Source, opening: Opening, cleanup: ExitStack) -> _native.
 
 
 @contextmanager
-def opened(source: Source, opening: Opening) -> Iterator[_native.Model]:
-    """A model that can seek stays usable after the block."""
-    with ExitStack() as cleanup:
-        model = open_model(source, opening, cleanup)
+def opened(
+    source: Source, opening: Opening, cleanup: ExitStack | None = None
+) -> Iterator[_native.Model]:
+    """A model that can seek stays usable after the block. A pipe does until `cleanup` is closed."""
+    with ExitStack() as own:
+        model = open_model(source, opening, own if cleanup is None else cleanup)
         for message in model.warnings:
             warnings.warn(message, LoadWarning, stacklevel=4)
         yield model

@@ -21,6 +21,8 @@ using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::dev
 
 nb::class_<Model> BindOpening(nb::module_& module);
 void BindLoading(nb::module_& module, nb::class_<Model> model);
+void BindFilling(nb::module_& module, nb::class_<Model> model);
+void BindStreaming(nb::module_& module);
 void BindConverting(nb::module_& module);
 void BindSaving(nb::module_& module);
 void BindTagging(nb::module_& module);
@@ -44,7 +46,7 @@ T ValueOrRaise(absl::StatusOr<T> result) {
 bool IsFinalizing();
 
 // The exception that a Python callback raised during a load, for Run to rethrow. Progress, streams
-// and allocators are called on the loading thread only.
+// and allocators are called on the loading thread only. For a stream's thread, see PythonDevice.
 inline thread_local std::exception_ptr callback_error;
 
 // Set on the thread that shuts the interpreter down, the only one that may then enter it.

@@ -1,4 +1,6 @@
 // Loading, with the GIL released.
+#include "python/native/loading.h"
+
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -21,7 +23,8 @@ namespace {
 // DLPack's device type for memory that a Python allocator may return.
 using DeviceArray = nb::ndarray<nb::c_contig, nb::device::cuda>;
 
-absl::StatusOr<Buffer> AllocateWith(nb::handle allocator, const Place& place, std::size_t bytes) {
+absl::StatusOr<Buffer> AllocateWith(nb::handle allocator, const Place& place,
+                                    std::exception_ptr* error, std::size_t bytes) {
   DeviceArray array;
   const bool succeeded = CallPython([&] {
     if (!nb::try_cast(allocator(bytes), array, /*convert=*/false) ||
@@ -31,31 +34,52 @@ absl::StatusOr<Buffer> AllocateWith(nb::handle allocator, const Place& place, st
                                .c_str());
     }
   });
-  if (!succeeded) return absl::CancelledError("the allocator raised an exception");
-  return Buffer(array.data(), bytes, [array](void*) {});
+  if (succeeded) return Buffer(array.data(), bytes, [array](void*) {});
+
+  const bool is_python_thread = PyGILState_GetThisThreadState() != nullptr;
+  if (!is_python_thread) *error = std::exchange(callback_error, nullptr);
+  return absl::CancelledError("the allocator raised an exception");
 }
 
-void MakeDevice(OwnedDevice* self, const std::string& backend, int index,
+void MakeDevice(PythonDevice* self, const std::string& backend, int index,
                 std::optional<std::uintptr_t> stream, nb::handle allocator) {
   const Place place{backend, index};
+  auto error = std::make_shared<std::exception_ptr>();
   DeviceOptions options;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream as a number.
   if (stream) options.stream = reinterpret_cast<void*>(*stream);
-  if (!allocator.is_none()) options.allocator = std::bind_front(AllocateWith, allocator, place);
-  new (self) OwnedDevice(Run([&] { return OpenDevice(place, options); }));
+  if (!allocator.is_none())
+    options.allocator = std::bind_front(AllocateWith, allocator, place, error.get());
+  new (self) PythonDevice{Run([&] { return OpenDevice(place, options); }), std::move(error)};
 }
 
-void MakeOptions(LoadOptions* self, const OwnedDevice* target, bool fp16, int mode, bool verify,
-                 std::optional<bool> exact_vocab, std::size_t threads, bool use_io_uring,
-                 bool use_reload_history) {
-  new (self) LoadOptions{.device = target != nullptr ? target->device() : Device(),
-                         .fp16 = fp16 ? Fp16::kFloating : Fp16::kOff,
-                         .mode = static_cast<LoadMode>(mode),
-                         .check_sums = verify,
-                         .threads = threads,
-                         .use_io_uring = use_io_uring,
-                         .use_reload_history = use_reload_history};
-  if (exact_vocab) self->vocab_mode = *exact_vocab ? VocabMode::kByteExact : VocabMode::kNfd;
+// Python sets the fields that it needs, by name.
+void BindLoadOptions(nb::module_& module) {
+  nb::class_<LoadOptions>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("check_sums", &LoadOptions::check_sums)
+      .def_rw("verify_mapped", &LoadOptions::verify_mapped)
+      .def_rw("map_alignment", &LoadOptions::map_alignment)
+      .def_rw("threads", &LoadOptions::threads)
+      .def_rw("use_io_uring", &LoadOptions::use_io_uring)
+      .def_rw("use_reload_history", &LoadOptions::use_reload_history)
+      .def("set_device", [](LoadOptions& self,
+                            const PythonDevice& device) { self.device = device.owned.device(); })
+      .def("set_mode", [](LoadOptions& self, int mode) { self.mode = static_cast<LoadMode>(mode); })
+      .def("set_fp16", [](LoadOptions& self) { self.fp16 = Fp16::kFloating; })
+      .def("set_dtype",
+           [](LoadOptions& self, std::string_view name) {
+             self.dtype = DataTypeFromName(name);
+             if (!self.dtype || !IsFloating(*self.dtype))
+               throw nb::value_error(Cat("dtype must name a floating type, not ", name).c_str());
+           })
+      .def("keep_dtype",
+           [](LoadOptions& self, const nb::bytes& pattern) {
+             self.keep_dtype.push_back(FromBytes(pattern));
+           })
+      .def("set_exact_vocab", [](LoadOptions& self, bool is_exact) {
+        self.vocab_mode = is_exact ? VocabMode::kByteExact : VocabMode::kNfd;
+      });
 }
 
 void MakeSelection(Selection* self, const std::optional<std::vector<nb::bytes>>& only, int rank,
@@ -69,22 +93,28 @@ void MakeSelection(Selection* self, const std::optional<std::vector<nb::bytes>>&
     self->sharding.rules.push_back({FromBytes(pattern), axis});
 }
 
-void WarnAboutOverflows(const Loaded& loaded) {
-  if (loaded.overflows == 0) return;
-  nb::module_::import_("loadcombine._errors")
-      .attr("warn_about_overflows")(ToStr(loaded.records[0].source->name()), loaded.overflows);
+void WarnAboutOverflowsIn(const Loaded& loaded, const LoadOptions& options) {
+  if (loaded.overflows > 0)
+    WarnAboutOverflows(loaded.records[0], loaded.overflows, {CastTypeOf(options)});
 }
 
-nb::list LoadModel(const Model& model, LoadOptions options, const Selection& selection,
-                   nb::handle progress) {
+// The records with their values, and the report.
+nb::tuple LoadModel(const Model& model, LoadOptions options, const Selection& selection,
+                    nb::handle progress) {
   options.selection = selection;
   options.progress = ProgressReporter(progress);
   Loaded loaded = Run([&] { return Load(model, options); });
-  WarnAboutOverflows(loaded);
-  return ListOfEach(loaded.records, [&](Record& record) {
+  WarnAboutOverflowsIn(loaded, options);
+
+  nb::dict copied;
+  for (const auto& [index, reason] : loaded.copied)
+    copied[ToStr(KeyOf(loaded.records[index]))] = ToStr(reason);
+  const nb::list pairs = ListOfEach(loaded.records, [&](Record& record) {
     Value& value = loaded.values[&record - loaded.records.data()];
     return nb::make_tuple(std::move(record), ToPython(std::move(value)));
   });
+  return nb::make_tuple(pairs,
+                        ReportOf(loaded.report, loaded.checked_bytes, loaded.mapped_bytes, copied));
 }
 
 // The modification time of a local source's file, or of the archive that it lies in. Otherwise 0.
@@ -126,7 +156,7 @@ absl::StatusOr<std::uint64_t> FingerprintOf(const Model& model, std::span<const 
 }
 
 // What a Reader keeps: the selected records, the metadata and the fingerprint.
-nb::tuple ContentsOf(const Model& model, const Selection& selection) {
+nb::tuple ContentsOf(const Model& model, const LoadOptions& options, const Selection& selection) {
   Metadata metadata;
   std::uint64_t fingerprint = 0;
   std::vector<Record> records = Run([&] {
@@ -134,6 +164,9 @@ nb::tuple ContentsOf(const Model& model, const Selection& selection) {
       LC_ASSIGN_OR_RETURN(std::vector<Record> all, BuildIndex(model));
       metadata = MetadataOf(model, all);
       LC_ASSIGN_OR_RETURN(fingerprint, FingerprintOf(model, all));
+      // A lookup cannot tell whether a pattern matches any of the other records.
+      if (!options.keep_dtype.empty())
+        LC_RETURN_IF_ERROR(Select(all, {.only = options.keep_dtype}).status());
       return Select(std::move(all), selection);
     });
   });
@@ -147,7 +180,7 @@ nb::tuple ContentsOf(const Model& model, const Selection& selection) {
 
 nb::object LoadRecord(const Model& model, const Record& record, const LoadOptions& options) {
   Loaded loaded = Run([&] { return LoadRecords({record}, options, model.limits); });
-  WarnAboutOverflows(loaded);
+  WarnAboutOverflowsIn(loaded, options);
   return ToPython(std::move(loaded.values[0]));
 }
 
@@ -160,18 +193,30 @@ Record Sliced(const Record& record,
 
 }  // namespace
 
+void WarnAboutOverflows(const Record& first, std::uint64_t count,
+                        const std::vector<DataType>& dtypes) {
+  const nb::list names = ListOfEach(dtypes, [](DataType dtype) { return ToStr(NameOf(dtype)); });
+  nb::module_::import_("loadcombine._errors")
+      .attr("warn_about_overflows")(ToStr(first.source->name()), count, names);
+}
+
+nb::tuple ReportOf(const LoadReport& report, std::uint64_t checked_bytes,
+                   std::uint64_t mapped_bytes, const nb::dict& copied) {
+  constexpr std::array kMethods = {"buffered", "direct_by_threads", "direct_by_io_uring"};
+  return nb::make_tuple(kMethods.at(static_cast<std::size_t>(report.method)), ToStr(report.reason),
+                        report.direct_bytes, mapped_bytes, checked_bytes, copied);
+}
+
 void BindLoading(nb::module_& module, nb::class_<Model> model) {
   using nb::arg;
   module.def("parse_place", [](std::string_view text) {
     const std::optional<Place> place = ParsePlace(text);
     return place ? std::optional(std::pair(place->backend, place->device)) : std::nullopt;
   });
-  nb::class_<OwnedDevice>(module, "Device")
+  nb::class_<PythonDevice>(module, "Device")
       .def("__init__", MakeDevice, arg(), arg(), arg().none(), arg().none(),
            nb::keep_alive<1, 5>());
-  nb::class_<LoadOptions>(module, "Options")
-      .def("__init__", MakeOptions, arg().none(), arg(), arg(), arg(), arg().none(), arg(), arg(),
-           arg());
+  BindLoadOptions(module);
   nb::class_<Selection>(module, "Selection")
       .def("__init__", MakeSelection, arg().none(), arg(), arg(), arg());
   model.def("load", LoadModel, arg(), arg(), arg().none())

@@ -23,7 +23,10 @@ NB_MODULE(_native, module) {
   // Tensors may outlive the interpreter's last collection, inside another framework.
   nanobind::set_leak_warnings(false);
   loadcombine::python::BindValues(module);
-  loadcombine::python::BindLoading(module, loadcombine::python::BindOpening(module));
+  const auto model = loadcombine::python::BindOpening(module);
+  loadcombine::python::BindLoading(module, model);
+  loadcombine::python::BindFilling(module, model);
+  loadcombine::python::BindStreaming(module);
   loadcombine::python::BindConverting(module);
   loadcombine::python::BindSaving(module);
   loadcombine::python::BindTagging(module);

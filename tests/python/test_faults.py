@@ -28,8 +28,19 @@ def descriptors():
 def test_any_fault_gives_the_values_or_its_cause(model, request):
     if not faults.is_preloaded():
         return faults.run_preloaded(request)
+
+    def fill():
+        target = {name: np.zeros_like(value) for name, value in VALUES.items()}
+        loadcombine.load_into(target, model)
+        return target
+
     before = descriptors()
-    for work in (lambda: loadcombine.load(model), lambda: dict(loadcombine.open(model))):
+    for work in (
+        lambda: loadcombine.load(model),
+        lambda: dict(loadcombine.open(model)),
+        lambda: dict(loadcombine.stream(model, buffer="1M")),
+        fill,
+    ):
         for calls, effect, cause in faults.READS:
             for outcome in faults.outcomes(work, calls, effect):
                 if isinstance(outcome, loadcombine.Error):

@@ -111,6 +111,36 @@ def test_the_caller_supplies_stream_and_memory(run):
     assert np.array_equal(saved["0"], WEIGHTS)
 
 
+def test_tensors_on_two_gpus_and_the_host_are_filled(run):
+    saved = run("""
+        import numpy as np
+        weights = np.from_dlpack(load()["0"])
+        loadcombine.save({"a": weights, "b": weights, "c": weights}, "three")
+        loadcombine.save({"0": np.zeros_like(weights)}, "zeros")
+        zeros = functools.partial(loadcombine.load, "zeros", framework="dlpack")
+        target = {
+            "a": zeros(device="cuda:0")["0"],
+            "b": zeros(device="cuda:1", fp16=True)["0"],
+            "c": np.zeros_like(weights),
+        }
+        assert loadcombine.load_into(target, "three").missing == []
+        loadcombine.save({"a": target.pop("a")}, "first")
+        loadcombine.save(loadcombine.load("first") | target, "out")
+    """)
+    expected = {"a": WEIGHTS, "b": WEIGHTS.astype(np.float16), "c": WEIGHTS}
+    assert tensors_of(saved) == tensors_of(expected)
+
+
+def test_a_stream_goes_to_the_gpu_and_raises_what_its_allocator_does(run):
+    saved = run("""
+        stream = functools.partial(loadcombine.stream, "in", framework="dlpack")
+        loadcombine.save(dict(stream(device="cuda:1")), "out")
+        with pytest.raises(ZeroDivisionError):
+            list(stream(device=loadcombine.CudaDevice(allocator=lambda size: size / 0)))
+    """)
+    assert np.array_equal(saved["0"], WEIGHTS)
+
+
 def test_what_cannot_work_is_explained(run):
     too_small = simulated_gpu(SIMULATED_CUDA_BYTES="1000")
     run(

@@ -19,7 +19,7 @@ MODULES = [
     for suffix in ("", ".onnxruntime", ".paddle", ".registry")
 ]
 # Only the package makes these, so their constructors are free to change.
-NOT_CONSTRUCTED = {"DLPackTensor", "Reader", "Tagger", "TensorSlice", "Tokenizer"}
+NOT_CONSTRUCTED = {"DLPackTensor", "Reader", "Stream", "Tagger", "TensorSlice", "Tokenizer"}
 # Python and NumPy call these, and users do not.
 HOOKS = {"__array_finalize__", "__getstate__", "__init_subclass__", "__reduce__", "__setstate__"}
 

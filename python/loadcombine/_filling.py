@@ -1,0 +1,165 @@
+"""Loading a model into tensors that exist."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from loadcombine import _native
+from loadcombine._adapters.paddle_targets import PaddleLayer, PaddleTensors
+from loadcombine._adapters.targets import StoredModel, Target, Targets, gpu_of, refusal
+from loadcombine._adapters.torch_targets import TorchModule, TorchTensors
+from loadcombine._errors import LoadWarning
+from loadcombine._options import Limits, Mode, Options, Settings, Shard, selection_of
+from loadcombine._report import Report
+from loadcombine._sources import Opening, Path, Program, Source, opened
+from loadcombine._values import to_bytes
+
+
+@dataclass(frozen=True)
+class Filled:
+    """What `load_into` did.
+
+    Attributes:
+        missing: The target's names that nothing filled, in their order.
+        unexpected: The model's names that the target lacks, in file order.
+        uninitialized: The meta and lazy tensors that still have no memory. They are the missing
+            ones, and a PyTorch module's buffers that no checkpoint holds.
+        report: How the model was read.
+    """
+
+    missing: list[str]
+    unexpected: list[str]
+    uninitialized: list[str]
+    report: Report
+
+
+def _split(target: Any) -> list[Targets]:
+    """The target's tensors, by framework. One that is not imported can have made none."""
+    torch, paddle = sys.modules.get("torch"), sys.modules.get("paddle")
+    if torch and isinstance(target, torch.nn.Module):
+        return [TorchModule(target)]
+    if paddle and isinstance(target, paddle.nn.Layer):
+        return [PaddleLayer(target)]
+    if not isinstance(target, Mapping):
+        kind = type(target).__name__
+        raise TypeError(f"expected a dict of tensors, a torch Module or a paddle Layer, not {kind}")
+
+    groups: dict[type[Targets], dict[str, Any]] = {}
+    for name, value in target.items():
+        group = Targets
+        if torch and isinstance(value, torch.Tensor):
+            group = TorchTensors
+        elif paddle and isinstance(value, paddle.Tensor):
+            group = PaddleTensors
+        groups.setdefault(group, {})[name] = value
+    return [group(values) for group, values in groups.items()]
+
+
+class _NativeTargets:
+    """Keeps alive all that the native list borrows."""
+
+    def __init__(self, targets: Mapping[str, Target]) -> None:
+        self._targets = targets
+        gpus = {target.gpu for target in targets.values()}
+        self._devices: dict[int | None, _native.Device] = {
+            gpu: _native.Device("cuda", gpu, None, None) for gpu in gpus if gpu is not None
+        }
+        self.list = _native.TargetList()
+        for name, (dtype, shape, strides, address, gpu, _) in targets.items():
+            try:
+                device = self._devices.get(gpu)
+                self.list.add(to_bytes(name), dtype, shape, strides, address, device)
+            except TypeError as error:
+                raise refusal(name, error) from None
+
+
+def load_into(
+    target: Any,
+    path: Source,
+    *,
+    strict: bool = True,
+    rename: Path | None = None,
+    keep_heads: bool | None = None,
+    shard: Shard | None = None,
+    only: str | Iterable[str] | None = None,
+    device: str | None = None,
+    mode: Mode = "auto",
+    program: Program = None,
+    entry: str | None = None,
+    layer_names: bool | None = None,
+    verify: bool = True,
+    threads: int = 0,
+    progress: Callable[[int, int | None], object] | None = None,
+    limits: Limits | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    use_io_uring: bool = True,
+) -> Filled:
+    """Reads a model straight into the target's tensors. Arguments not listed are those of `load`.
+
+    Floating values are rounded to each tensor's dtype, and any other cast must keep every value.
+    Tied tensors need only one of their names in the model. Nothing else may use the tensors
+    meanwhile.
+
+    Every header, name, shape and dtype is checked first, and a failure there changes nothing. After
+    a later one, such as a failed read or checksum or Ctrl-C, the tensors that were to be filled may
+    hold anything. Meta and lazy ones get their memory only on success.
+
+    Args:
+        target: A torch Module, a paddle Layer, or a mapping from names to writable arrays or
+            tensors of NumPy, PyTorch, Paddle or any library with DLPack, on the CPU or on GPUs.
+        strict: Whether a missing or an unexpected name is an error.
+        rename: A preset's name, "auto" for the preset of the model's config, or a file of rules.
+            `only` and `shard` go by the new names and shapes.
+        keep_heads: Keeps or drops the pre-training heads, whatever the rules say.
+        device: "cpu" or "cuda:N", for the tensors that have no memory yet. By default that is the
+            CPU for a meta tensor, its own device for a lazy one, and the current one in Paddle.
+        mode: "map" reads as "auto" does.
+        layer_names: By default true for a module or a layer. A Paddle parameter that the model
+            lacks by that name is also looked for by its own, such as "linear_0.w_0".
+
+    Raises:
+        loadcombine.Error: As for `load`. Its kind is "mismatched" if the model does not fit.
+        TypeError, ValueError: A tensor or a module cannot be filled in place. The message names it.
+    """
+    if keep_heads is not None and rename is None:
+        raise ValueError("keep_heads goes with rename")
+    if device is not None:
+        gpu_of(device)  # A mistake shows even if every tensor has memory.
+    options = Options(
+        Settings(mode=mode, verify=verify, threads=threads, use_io_uring=use_io_uring)
+    )
+    selection = selection_of(only, shard)
+    groups = _split(target)
+    if layer_names is None:
+        layer_names = any(group.has_layer_names for group in groups)
+    framework = "paddle" if any(group.framework == "paddle" for group in groups) else "numpy"
+
+    def mark_written(missing: list[str]) -> None:
+        for group in groups:
+            group.mark_written(set(missing))
+
+    opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+    with opened(path, opening) as model:
+        if rename is not None:
+            known = len(model.warnings)
+            model = model.renamed(rename, keep_heads)
+            for message in model.warnings[known:]:
+                warnings.warn(message, LoadWarning, stacklevel=2)
+
+        stored = StoredModel(model, selection)
+        located: dict[str, Target] = {}
+        for group in groups:
+            located |= group.locate(stored, device)
+        if len(groups) > 1:
+            located = {name: located[name] for name in target}
+        targets = _NativeTargets(located)
+        missing, unexpected, report, total = model.load_into(
+            targets.list, bool(strict), options.native, selection, progress, mark_written
+        )
+
+    if progress is not None:
+        progress(total, total)
+    uninitialized = [name for group in groups for name in group.finish(missing, unexpected)]
+    return Filled(missing, unexpected, uninitialized, Report(*report))

@@ -1,0 +1,25 @@
+"""What a load tells of itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a model was read.
+
+    Attributes:
+        method: "buffered" through the page cache, or "direct_by_threads" or "direct_by_io_uring".
+        reason: Why, for people, such as "the file is cached".
+        direct_bytes: Read around the page cache.
+        mapped_bytes: Of the tensors that are views of the file.
+        verified_bytes: Verified against checksums.
+        copied: With mode="map", why each tensor that could not be mapped was copied, by its name.
+    """
+
+    method: str
+    reason: str
+    direct_bytes: int
+    mapped_bytes: int
+    verified_bytes: int
+    copied: Mapping[str, str]

@@ -1,0 +1,32 @@
+// What loading, filling and streaming share.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "loadcombine/core/device_registry.h"
+#include "python/native/bindings.h"
+
+namespace loadcombine::python {
+
+struct PythonDevice {
+  OwnedDevice owned;
+  // What its allocator raised on a stream's thread, where no Run would find it in callback_error.
+  std::shared_ptr<std::exception_ptr> allocator_error;
+};
+
+// The dtype that `options` cast floating tensors to, if they cast any.
+inline DataType CastTypeOf(const LoadOptions& options) {
+  return options.dtype.value_or(DataType::kFloat16);
+}
+
+// Warns the caller of the Python function that called the module. `dtypes` are the casts' results.
+void WarnAboutOverflows(const Record& first, std::uint64_t count,
+                        const std::vector<DataType>& dtypes);
+
+// The fields of Python's Report, in their order.
+nb::tuple ReportOf(const LoadReport& report, std::uint64_t checked_bytes,
+                   std::uint64_t mapped_bytes = 0, const nb::dict& copied = {});
+
+}  // namespace loadcombine::python
