@@ -60,8 +60,10 @@ class Stream(Iterator[tuple[str, Any]]):
             self._report_progress(has_ended=pair is None)
             if pair is not None:
                 return pair[0].key, self._options.finish(*pair)
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, StopIteration):  # It would pass for the model's end.
+                raise RuntimeError("a callback raised StopIteration") from error
             raise
         raise StopIteration
 

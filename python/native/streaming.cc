@@ -16,8 +16,8 @@ namespace loadcombine::python {
 namespace {
 
 // A stream, and the Python objects that its thread borrows. It is destroyed without the GIL.
-struct OpenStream {
-  ~OpenStream() {
+struct LiveStream {
+  ~LiveStream() {
     values.reset();
     if (IsFinalizing()) {
       borrowed.release();  // This thread may not be allowed into the interpreter.
@@ -35,9 +35,9 @@ struct OpenStream {
 // Needs the GIL, and releases it. The garbage collector can call this on the stream's own thread,
 // or on one that the stream waits for, such as fsspec's. So another thread does the joining, and
 // the wait for that one is bounded.
-void StopStream(std::unique_ptr<OpenStream> stream) noexcept {
+void StopStream(std::unique_ptr<LiveStream> stream) noexcept {
   constexpr std::chrono::seconds kMaxWait{1};
-  OpenStream* const owned = stream.release();
+  LiveStream* const owned = stream.release();
   if (owned == nullptr || IsFinalizing()) return;  // Its thread may never run again.
 
   const nb::gil_scoped_release released;
@@ -61,7 +61,7 @@ class StreamOfValues {
                  std::uint64_t buffer_bytes, const PythonDevice* device, nb::object borrowed)
       : cast_type_(CastTypeOf(options)),
         allocator_error_(device != nullptr ? device->allocator_error : nullptr) {
-    auto stream = std::make_unique<OpenStream>();
+    auto stream = std::make_unique<LiveStream>();
     stream->borrowed = std::move(borrowed);
     options.selection = selection;
     options.progress = [last = &stream->progress](const Progress& progress) {
@@ -94,7 +94,7 @@ class StreamOfValues {
     if (stream_ == nullptr) throw nb::value_error("the stream is already being read");
 
     // The call owns the stream, so a Close from another thread or a signal handler leaves it alone.
-    std::unique_ptr<OpenStream> stream = std::move(stream_);
+    std::unique_ptr<LiveStream> stream = std::move(stream_);
     try {
       nb::object next = NextOf(*stream);
       has_ended_ = next.is_none();
@@ -118,7 +118,7 @@ class StreamOfValues {
   }
 
  private:
-  nb::object NextOf(OpenStream& stream) {
+  nb::object NextOf(LiveStream& stream) {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor has set it.
     ValueStream& values = *stream.values;
     auto next = WithoutGil([&] { return values.Next(); });
@@ -137,7 +137,7 @@ class StreamOfValues {
 
   DataType cast_type_;
   std::shared_ptr<std::exception_ptr> allocator_error_;
-  std::unique_ptr<OpenStream> stream_;  // Null during Next, and once it is closed or has ended.
+  std::unique_ptr<LiveStream> stream_;  // Null during Next, and once it is closed or has ended.
   Progress progress_;
   std::uint64_t overflows_ = 0;  // Those that have been warned about.
   bool is_closed_ = false;

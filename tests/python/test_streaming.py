@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -127,17 +128,32 @@ def test_every_way_out_stops_the_thread(path):
 
 
 def test_ctrl_c_ends_a_wait_for_a_remote_read(url):
-    before = threads()
-    Store.on_read = lambda: (os.kill(os.getpid(), 2), time.sleep(0.1))
+    before, first = threads(), threading.Lock()
+
+    def interrupt():
+        if first.acquire(blocking=False):
+            signal.raise_signal(signal.SIGUSR1)
+        time.sleep(0.1)
+
+    Store.on_read = interrupt
     values = loadcombine.stream(url, buffer=0)
-    with pytest.raises(KeyboardInterrupt):
-        list(values)
+    handler = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            next(values)
+    finally:
+        signal.signal(signal.SIGUSR1, handler)
     wait_until(lambda: threads() <= before)
+
+
+def test_a_callback_cannot_pass_for_the_end(path):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(loadcombine.stream(path, progress=lambda *_: next(iter(()))))
 
 
 def test_its_own_thread_may_collect_it(url):
     before, is_dropped = threads(), threading.Event()
-    Store.on_read = lambda: (is_dropped.wait(), gc.collect())
+    Store.on_read = lambda: (is_dropped.wait(60), gc.collect())
     gc.disable()
     try:
         cycle = [loadcombine.stream(url, buffer="2M")]

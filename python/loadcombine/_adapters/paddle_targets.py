@@ -56,6 +56,8 @@ class PaddleTensors(Targets):
 class PaddleLayer(PaddleTensors):
     """Takes the tensors that `set_state_dict` would write to."""
 
+    has_layer_names = True
+
     def __init__(self, layer: Any) -> None:
         import paddle
 
@@ -69,7 +71,6 @@ class PaddleLayer(PaddleTensors):
             )
         # The hooks may give copies, as those of mixed precision do.
         super().__init__(layer._state_dict_impl(use_hook=False))
-        self.has_layer_names = not isinstance(layer, paddle.jit.TranslatedLayer)
 
     def locate(self, stored: StoredModel, device: object) -> dict[str, Target]:
         # An export names a tensor as its parameter is named, such as "linear_0.w_0".
