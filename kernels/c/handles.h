@@ -11,9 +11,15 @@ namespace loadcombine::c {
 struct Free {
   void operator()(loadcombine_error* error) const { loadcombine_error_free(error); }
   void operator()(loadcombine_value* value) const { loadcombine_value_free(value); }
+  void operator()(loadcombine_model* model) const { loadcombine_model_free(model); }
+  void operator()(loadcombine_unmatched* names) const { loadcombine_unmatched_free(names); }
+  void operator()(loadcombine_stream* stream) const { loadcombine_stream_close(stream); }
 };
 using Error = std::unique_ptr<loadcombine_error, Free>;
 using Value = std::unique_ptr<loadcombine_value, Free>;
+using Model = std::unique_ptr<loadcombine_model, Free>;
+using Unmatched = std::unique_ptr<loadcombine_unmatched, Free>;
+using Stream = std::unique_ptr<loadcombine_stream, Free>;
 
 // `request` gives the source and the cast. Returns null on success.
 inline Error Load(loadcombine_request request, const std::vector<loadcombine_spec>& specs,

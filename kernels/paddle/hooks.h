@@ -17,12 +17,16 @@ void HookKernels(Undo& undo);
 // Replaces the function that loads the parameters of .json programs, where Paddle has it.
 void HookPirLoader(Undo& undo);
 
+// Only the predictor gives that function tensors with the program's dtypes. This marks its calls.
+// The plugin can work without it.
+void HookPirPredictor(Undo& undo);
+
 // Sorted by name, as a file's records are.
-using DeclaredShapes = std::map<std::string, std::optional<std::vector<std::int64_t>>>;
+using DeclaredVariables = std::map<std::string, Expectation>;
 
 // The variables that Python says this thread is about to load, on the routes where Paddle does not
-// show them. While it is set, even to an empty map, no shape is taken from anywhere else.
-inline thread_local std::optional<DeclaredShapes> declared_shapes;
+// show them. While it is set, even to an empty map, nothing is taken from anywhere else.
+inline thread_local std::optional<DeclaredVariables> declared_variables;
 
 // A kernel is not told what its outputs are called or how they are declared. This records both when
 // Paddle creates a load_combine operator from a program. The plugin can work without it.

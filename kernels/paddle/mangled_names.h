@@ -23,6 +23,7 @@ inline constexpr char kBlockFindVar[] =
     "_ZNK6paddle9framework9BlockDesc16FindVarRecursiveERK" LC_MANGLED_STRING;
 inline constexpr char kVarDescType[] = "_ZNK6paddle9framework7VarDesc7GetTypeEv";
 inline constexpr char kVarDescShape[] = "_ZNK6paddle9framework7VarDesc8GetShapeEv";
+inline constexpr char kVarDescDataType[] = "_ZNK6paddle9framework7VarDesc11GetDataTypeEv";
 
 // Paddle 2.6, whose kernel gets an ExecutionContext, for execution_context.cc.
 inline constexpr char kContextVtable[] = "_ZTVN6paddle9framework16ExecutionContextE";
@@ -43,6 +44,9 @@ inline constexpr char kVariableAsPhiVocab[] =
 inline constexpr char kPirLoadCombine[] =
     "_ZN3pir19LoadCombineFunctionERK" LC_MANGLED_STRING
     "RKSt6vectorIS5_SaIS5_EEPS8_IPN3phi11DenseTensorESaISF_EEbNSD_5PlaceE";
+// Optional: without it, the predictor does not cast to a .json program's dtypes.
+inline constexpr char kPredictorPirParameters[] =
+    "_ZN6paddle17AnalysisPredictor23SaveOrLoadPirParametersEb";
 
 // The GPU wheels of both, for gpu.cc. Optional: without them, GPU loads are left to Paddle.
 inline constexpr char kGpuContextStream[] = "_ZNK3phi10GPUContext6streamEv";

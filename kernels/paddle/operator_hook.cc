@@ -30,6 +30,7 @@ struct {
   const void* (*find_variable)(const void* block, const std::string& name);
   int (*kind_of)(const void* var_desc);
   std::vector<std::int64_t> (*shape_of)(const void* var_desc);
+  int (*dtype_of)(const void* var_desc);
   std::size_t block_offset;
 } program_calls;
 
@@ -98,6 +99,7 @@ std::vector<Expectation> ExpectationsOf(const void* op_desc) {
     expected.push_back({name, std::nullopt});
     const void* variable = block != nullptr ? program_calls.find_variable(block, name) : nullptr;
     if (variable == nullptr || program_calls.kind_of(variable) != kDenseTensor) continue;
+    expected.back().dtype = program_calls.dtype_of(variable);
     // A variable that was declared with no shape cannot be told from a scalar.
     if (auto shape = program_calls.shape_of(variable); !shape.empty())
       expected.back().shape = std::move(shape);
@@ -138,6 +140,7 @@ void HookOperatorCreation(Undo& undo) {
   Bind(program_calls.find_variable, mangled::kBlockFindVar);
   Bind(program_calls.kind_of, mangled::kVarDescType);
   Bind(program_calls.shape_of, mangled::kVarDescShape);
+  Bind(program_calls.dtype_of, mangled::kVarDescDataType);
   program_calls.block_offset = FindBlockOffset();
   Redirect(mangled::kCreateOp, reinterpret_cast<void*>(CreateAndRecord), undo);
   Redirect(mangled::kCreateAllOps, reinterpret_cast<void*>(CreateAllAndRecord), undo);
@@ -145,9 +148,9 @@ void HookOperatorCreation(Undo& undo) {
 
 std::vector<Expectation> ExpectationsFor(const std::string& file_path,
                                          const std::vector<Output>& outputs) {
-  if (declared_shapes) {
+  if (declared_variables) {
     std::vector<Expectation> declared;
-    for (const auto& [name, shape] : *declared_shapes) declared.push_back({name, shape});
+    for (const auto& entry : *declared_variables) declared.push_back(entry.second);
     return declared;
   }
 

@@ -11,6 +11,25 @@ using Tensors = std::vector<phi::DenseTensor*>;
 void (*original_pir_loader)(const std::string&, const std::vector<std::string>&, Tensors*, bool,
                             phi::Place);
 
+bool (*original_predictor_parameters)(void* predictor, bool for_save);
+
+thread_local bool is_in_predictor = false;
+
+// Replaces AnalysisPredictor::SaveOrLoadPirParameters.
+bool MarkAsPredictor(void* predictor, bool for_save) {
+  struct Mark {
+    Mark() { is_in_predictor = true; }
+    ~Mark() { is_in_predictor = false; }
+  } const mark;
+  return original_predictor_parameters(predictor, for_save);
+}
+
+// Only the dtypes that a load may cast to.
+std::int32_t WideDtypeOf(const phi::DenseTensor& tensor) {
+  if (tensor.dtype() == phi::DataType::FLOAT32) return LOADCOMBINE_FLOAT32;
+  return tensor.dtype() == phi::DataType::FLOAT64 ? LOADCOMBINE_FLOAT64 : LOADCOMBINE_ANY;
+}
+
 // Paddle uses the first tensor's place, or else the argument. With neither, a GPU wheel has
 // a default of its own.
 std::optional<phi::Place> PlaceFor(const Tensors& tensors, const phi::Place& asked) {
@@ -47,11 +66,13 @@ void LoadForPir(const std::string& file_path, const std::vector<std::string>& na
   for (phi::DenseTensor* tensor : *out) {
     Expectation& expectation = expected.emplace_back();
     expectation.name = names[outputs.size()];
-    if (declared_shapes) {
-      const auto found = declared_shapes->find(expectation.name);
-      if (found != declared_shapes->end()) expectation.shape = found->second;
-    } else if (shapes_are_known && tensor != nullptr && tensor->numel() > 0) {
-      expectation.shape = common::vectorize(tensor->dims());
+    if (declared_variables) {
+      const auto found = declared_variables->find(expectation.name);
+      if (found != declared_variables->end()) expectation = found->second;
+    } else if (tensor != nullptr) {
+      if (shapes_are_known && tensor->numel() > 0)
+        expectation.shape = common::vectorize(tensor->dims());
+      if (is_in_predictor) expectation.dtype = WideDtypeOf(*tensor);
     }
     outputs.push_back({tensor});
   }
@@ -65,6 +86,12 @@ void HookPirLoader(Undo& undo) {
   Bind(original_pir_loader, mangled::kPirLoadCombine);
   Redirect(mangled::kPirLoadCombine, reinterpret_cast<void*>(LoadForPir), undo);
 #endif
+}
+
+void HookPirPredictor(Undo& undo) {
+  if (original_pir_loader == nullptr) return;
+  Bind(original_predictor_parameters, mangled::kPredictorPirParameters);
+  Redirect(mangled::kPredictorPirParameters, reinterpret_cast<void*>(MarkAsPredictor), undo);
 }
 
 }  // namespace loadcombine::plugin

@@ -32,19 +32,17 @@ void RemoveHooks() {
   RollBack(0);
 }
 
-// Loads work without this hook, so its failure is only a warning, once in a process.
-void TryHookOperatorCreation() {
+// Loads work without such a hook, so its failure is only a warning, once in a process.
+template <void (*kHook)(Undo&)>
+void TryOptionalHook(const char* loss) {
   const std::size_t installed = Installed().size();
   try {
-    HookOperatorCreation(Installed());
+    kHook(Installed());
   } catch (const std::exception& error) {
     RollBack(installed);
     static bool has_warned = false;
     if (std::exchange(has_warned, true)) return;
-    std::fprintf(stderr,
-                 "loadcombine: warning: the shapes of .pdmodel programs may go unchecked with this "
-                 "Paddle, as %s\n",
-                 error.what());
+    std::fprintf(stderr, "loadcombine: warning: %s with this Paddle, as %s\n", loss, error.what());
   }
 }
 
@@ -54,7 +52,8 @@ void InstallHooks() {
   }
   HookKernels(Installed());
   HookPirLoader(Installed());
-  TryHookOperatorCreation();
+  TryOptionalHook<HookOperatorCreation>("the shapes of .pdmodel programs may go unchecked");
+  TryOptionalHook<HookPirPredictor>("the predictor cannot cast to a .json program's dtypes");
   state.enabled = true;
 }
 
@@ -78,6 +77,7 @@ struct Declaration {
   const char* name;
   const std::int64_t* shape;
   std::int32_t rank;
+  std::int32_t dtype;
 };
 
 }  // namespace loadcombine::plugin
@@ -109,7 +109,8 @@ int64_t loadcombine_paddle_count(const char* name) {
   const std::map<std::string, std::int64_t> counts = {
       {"loads", state.loads},         {"tensors", state.tensors},
       {"bytes", state.bytes},         {"errors", state.errors},
-      {"delegated", state.delegated}, {"dropped_tokens", state.dropped_tokens}};
+      {"delegated", state.delegated}, {"dropped_tokens", state.dropped_tokens},
+      {"in_place", state.in_place}};
   const auto found = counts.find(name);
   return found == counts.end() ? -1 : found->second;
 }
@@ -117,16 +118,16 @@ int64_t loadcombine_paddle_count(const char* name) {
 // Only for shapes.py. Replaces this thread's declarations; a negative count ends them.
 extern "C" __attribute__((visibility("default"))) void loadcombine_paddle_declare(
     const plugin::Declaration* variables, int count) {
-  if (count < 0) return plugin::declared_shapes.reset();
+  if (count < 0) return plugin::declared_variables.reset();
 
-  plugin::DeclaredShapes& declared = plugin::declared_shapes.emplace();
+  plugin::DeclaredVariables& declared = plugin::declared_variables.emplace();
   try {
     for (int i = 0; i < count; ++i) {
-      const auto& [name, shape, rank] = variables[i];
-      auto& expected = declared[name];
-      if (rank >= 0) expected.emplace(shape, shape + rank);
+      const auto& [name, shape, rank, dtype] = variables[i];
+      plugin::Expectation& expected = declared[name] = {name, std::nullopt, dtype};
+      if (rank >= 0) expected.shape.emplace(shape, shape + rank);
     }
   } catch (const std::bad_alloc&) {
-    declared.clear();  // The load goes on without its shape check.
+    declared.clear();  // The load goes on without its declarations.
   }
 }

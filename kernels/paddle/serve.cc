@@ -1,7 +1,9 @@
 #include "kernels/paddle/serve.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -11,6 +13,7 @@
 
 #include "kernels/c/handles.h"
 #include "kernels/paddle/gpu.h"
+#include "kernels/paddle/widening.h"
 #include "paddle/phi/core/enforce.h"
 
 namespace loadcombine::plugin {
@@ -83,27 +86,30 @@ phi::DenseTensorMeta MetaFor(const loadcombine_value& value, const phi::DenseTen
   return {DataTypeOf(value.dtype), dims, replaced.layout(), lod};
 }
 
+// Paddle's loader writes into an output's memory if that is large enough, and other tensors that
+// share it see the new values. Gives that memory, or null if replacing it would go unnoticed.
+void* SharedMemoryOf(phi::DenseTensor& tensor, const phi::Place& place, std::size_t bytes) {
+  const std::shared_ptr<phi::Allocation>& holder = TensorParts::HolderOf(tensor);
+  const std::size_t offset = tensor.meta().offset;
+  const bool is_shared = holder.use_count() > 1 && holder->ptr() != nullptr;
+  if (!is_shared || holder->place() != place || holder->size() < offset + bytes) return nullptr;
+  return static_cast<char*>(holder->ptr()) + offset;
+}
+
 // `gpu` is null for a load onto the CPU.
 void Assign(c::Value value, phi::DenseTensorMeta meta, const phi::Place& place, const GpuLoad* gpu,
             phi::DenseTensor& tensor) {
-  ++state.tensors;
-  state.bytes += static_cast<std::int64_t>(value->bytes);
-  std::shared_ptr<phi::Allocation>& holder = TensorParts::HolderOf(tensor);
-  // Paddle's loader writes into memory that is large enough, and other tensors that share it see
-  // the new values. That is the one case that needs a copy.
-  const bool is_shared = holder.use_count() > 1 && holder->ptr() != nullptr;
-  if (is_shared && holder->place() == place &&
-      holder->size() >= tensor.meta().offset + value->bytes) {
+  if (void* to = SharedMemoryOf(tensor, place, value->bytes)) {
     meta.offset = tensor.meta().offset;
-    void* to = static_cast<char*>(holder->ptr()) + meta.offset;
     if (gpu != nullptr) {
       gpu->Copy(to, *value);
     } else {
       std::memcpy(to, value->data, value->bytes);
     }
   } else {
-    holder = gpu != nullptr ? gpu->AllocationOf(*value)
-                            : std::make_shared<LoadedAllocation>(std::move(value));
+    TensorParts::HolderOf(tensor) = gpu != nullptr
+                                        ? gpu->AllocationOf(*value)
+                                        : std::make_shared<LoadedAllocation>(std::move(value));
   }
   TensorParts::MetaOf(tensor) = std::move(meta);
 }
@@ -133,13 +139,9 @@ void LogIfEnabled(std::size_t records, std::size_t bytes,
                getpid(), records, static_cast<double>(bytes) / 1e6, time.count());
 }
 
-}  // namespace
-
-bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
-           const std::vector<Expectation>& expected) {
-  if (outputs.empty()) return false;
-
-  const auto start = std::chrono::steady_clock::now();
+// The specs borrow `expected`.
+std::vector<loadcombine_spec> SpecsFor(const std::vector<Output>& outputs,
+                                       const std::vector<Expectation>& expected) {
   std::vector<loadcombine_spec> specs;
   for (const Output& output : outputs) {
     if (output.tensor == nullptr && output.vocab == nullptr) {
@@ -149,50 +151,152 @@ bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
     specs.push_back({nullptr, output.vocab != nullptr ? LOADCOMBINE_VOCAB : LOADCOMBINE_DENSE,
                      LOADCOMBINE_ANY, nullptr});
   }
-  for (std::size_t i = 0; expected.size() == specs.size() && i < specs.size(); ++i) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
     specs[i].name = expected[i].name.c_str();
     if (const auto& shape = expected[i].shape; shape && ShouldCheckShape(expected[i].name)) {
       specs[i].rank = static_cast<std::int32_t>(shape->size());
       specs[i].shape = shape->data();
     }
   }
+  return specs;
+}
 
-  loadcombine_request request{};
-  request.fp16 = attributes.load_as_fp16 ? LOADCOMBINE_FP16_LIKE_PADDLE : LOADCOMBINE_FP16_OFF;
-  request.mode = state.mode;
-  if (attributes.model_from_memory) {
-    request.data = attributes.file_path.data();
-    request.size = attributes.file_path.size();
-  } else {
-    request.path = attributes.file_path.c_str();
-  }
-  std::unique_ptr<GpuLoad> gpu;
-  if (attributes.place.GetType() == phi::AllocationType::GPU) {
-    gpu = std::make_unique<GpuLoad>(attributes.place);
-    request.cuda = gpu->request();
-  }
-  std::vector<c::Value> values;
-  if (const c::Error error = c::Load(request, specs, values)) {
-    if (gpu && error->code == LOADCOMBINE_RESOURCE_EXHAUSTED) return false;
-    Throw(error->code, error->message);
-  }
+bool CanBeReadTwice(const loadcombine_request& request) {
+  struct stat status {};
+  return request.path == nullptr || (stat(request.path, &status) == 0 && S_ISREG(status.st_mode));
+}
 
-  // MetaFor can throw, so it runs for every output before the first one is assigned.
-  std::vector<phi::DenseTensorMeta> metas(outputs.size());
-  std::size_t bytes = 0;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    bytes += values[i]->bytes;
-    if (outputs[i].tensor != nullptr) metas[i] = MetaFor(*values[i], *outputs[i].tensor);
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].tensor != nullptr) {
-      Assign(std::move(values[i]), metas[i], attributes.place, gpu.get(), *outputs[i].tensor);
+// One load, by either of two methods. Each returns the bytes that it loaded, or nothing if it has
+// changed nothing and the next method should be tried.
+class Loader {
+ public:
+  // Borrows all three. `expected` is empty, or has one entry for each output.
+  Loader(const Attributes& attributes, const std::vector<Output>& outputs,
+         const std::vector<Expectation>& expected)
+      : place_(attributes.place),
+        outputs_(outputs),
+        specs_(SpecsFor(outputs, expected)),
+        widening_(expected) {
+    request_.struct_size = sizeof(request_);
+    request_.specs = specs_.data();
+    request_.count = specs_.size();
+    request_.fp16 = attributes.load_as_fp16 ? LOADCOMBINE_FP16_LIKE_PADDLE : LOADCOMBINE_FP16_OFF;
+    request_.mode = state.mode;
+    if (attributes.model_from_memory) {
+      request_.data = attributes.file_path.data();
+      request_.size = attributes.file_path.size();
     } else {
-      Assign(*values[i], *outputs[i].vocab);
+      request_.path = attributes.file_path.c_str();
+    }
+    if (place_.GetType() == phi::AllocationType::GPU) {
+      gpu_ = std::make_unique<GpuLoad>(place_);
+      request_.cuda = gpu_->request();
     }
   }
+
+  // For outputs that all share their memory, so that each new tensor would have to be copied there.
+  // An indexed file is left out: a failed checksum must not cost the old values.
+  std::optional<std::size_t> FillInPlace() {
+    const auto is_shared = [&](const Output& output) {
+      return output.tensor != nullptr && SharedMemoryOf(*output.tensor, place_, 0) != nullptr;
+    };
+    if (!std::all_of(outputs_.begin(), outputs_.end(), is_shared) ||
+        request_.fp16 != LOADCOMBINE_FP16_OFF || !CanBeReadTwice(request_)) {
+      return std::nullopt;
+    }
+
+    loadcombine_model* listed = nullptr;
+    if (const c::Error error{loadcombine_list(&request_, &listed)})
+      Throw(error->code, error->message);
+    const c::Model headers(listed);
+
+    // Targets go by number, since Paddle may give one name to several outputs.
+    std::vector<std::string> names(outputs_.size());
+    std::vector<loadcombine_tensor> targets;
+    std::vector<phi::DenseTensorMeta> metas;
+    std::size_t bytes = 0;
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const loadcombine_value& stored = *headers->values[i];
+      phi::DenseTensor& tensor = *outputs_[i].tensor;
+      void* const data = SharedMemoryOf(tensor, place_, stored.bytes);
+      if (data == nullptr || stored.is_indexed != 0 || widening_.DtypeOf(i, stored) != stored.dtype)
+        return std::nullopt;
+
+      names[i] = std::to_string(i);
+      targets.push_back({names[i].c_str(), stored.dtype, stored.rank, stored.shape, nullptr, data,
+                         request_.cuda});
+      metas.emplace_back(MetaFor(stored, tensor)).offset = tensor.meta().offset;
+      bytes += stored.bytes;
+    }
+
+    const std::vector<loadcombine_spec> unnamed = SpecsFor(outputs_, {});
+    loadcombine_request request = request_;
+    request.specs = unnamed.data();
+    if (const c::Error error{
+            loadcombine_load_into(&request, targets.data(), targets.size(), nullptr)}) {
+      Throw(error->code, error->message);
+    }
+
+    for (std::size_t i = 0; i < outputs_.size(); ++i)
+      TensorParts::MetaOf(*outputs_[i].tensor) = std::move(metas[i]);
+    ++state.in_place;
+    return bytes;
+  }
+
+  // Loads into new memory, which the outputs take over.
+  std::optional<std::size_t> HandOver() {
+    loadcombine_request request = request_;
+    if (request.fp16 == LOADCOMBINE_FP16_OFF) widening_.ApplyTo(request);
+    std::vector<c::Value> values;
+    if (const c::Error error = c::Load(request, specs_, values)) {
+      if (gpu_ && error->code == LOADCOMBINE_RESOURCE_EXHAUSTED) return std::nullopt;
+      Throw(error->code, error->message);
+    }
+
+    // MetaFor can throw, so it runs for every output before the first one is assigned.
+    std::vector<phi::DenseTensorMeta> metas(outputs_.size());
+    std::size_t bytes = 0;
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      bytes += values[i]->bytes;
+      if (outputs_[i].tensor != nullptr) metas[i] = MetaFor(*values[i], *outputs_[i].tensor);
+    }
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (outputs_[i].tensor != nullptr) {
+        Assign(std::move(values[i]), metas[i], place_, gpu_.get(), *outputs_[i].tensor);
+      } else {
+        Assign(*values[i], *outputs_[i].vocab);
+      }
+    }
+    return bytes;
+  }
+
+ private:
+  phi::Place place_;
+  const std::vector<Output>& outputs_;
+  std::vector<loadcombine_spec> specs_;
+  Widening widening_;
+  std::unique_ptr<GpuLoad> gpu_;  // Null for a load onto the CPU.
+  loadcombine_request request_{};
+};
+
+}  // namespace
+
+bool Serve(const Attributes& attributes, const std::vector<Output>& outputs,
+           const std::vector<Expectation>& expected) {
+  if (outputs.empty()) return false;
+
+  const auto start = std::chrono::steady_clock::now();
+  const std::vector<Expectation> none;
+  Loader loader(attributes, outputs, expected.size() == outputs.size() ? expected : none);
+  std::optional<std::size_t> bytes = loader.FillInPlace();
+  if (!bytes) bytes = loader.HandOver();
+  if (!bytes) return false;
+
   ++state.loads;
-  LogIfEnabled(outputs.size(), bytes, std::chrono::steady_clock::now() - start);
+  state.tensors += std::count_if(outputs.begin(), outputs.end(),
+                                 [](const Output& output) { return output.tensor != nullptr; });
+  state.bytes += static_cast<std::int64_t>(*bytes);
+  LogIfEnabled(outputs.size(), *bytes, std::chrono::steady_clock::now() - start);
   return true;
 }
 

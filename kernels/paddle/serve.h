@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "loadcombine/loadcombine_c.h"
+
 // Paddle 2's wheel lacks dense_tensor.inl. This macro stops dense_tensor.h from including it.
 #if !__has_include("paddle/phi/core/dense_tensor.inl")
 #define PADDLE_WITH_CUSTOM_KERNEL
@@ -51,6 +53,7 @@ struct TensorParts : phi::DenseTensor {
 struct Expectation {
   std::string name;
   std::optional<std::vector<std::int64_t>> shape;
+  std::int32_t dtype = LOADCOMBINE_ANY;
 };
 
 // Exactly one of the two is set.
@@ -66,8 +69,9 @@ struct Attributes {
   phi::Place place;  // CanServe must be true for it.
 };
 
-// Fills every output, or throws Paddle's own exception and fills none. `expected` is ignored unless
-// it has one entry for each output.
+// Fills every output, or throws Paddle's own exception and fills none. Only a load in place can
+// fail halfway, and its message then says so. `expected` is ignored unless it has one entry for
+// each output.
 //
 // Returns false, with nothing changed, to leave the load to Paddle's own loader:
 // - if the GPU has no room for new tensors beside the old ones, since Paddle writes over them;
@@ -79,7 +83,7 @@ struct State {
   // Executors keep copies of the kernels that they use, so a hook can outlive its removal.
   std::atomic<bool> enabled;
   std::atomic<std::int32_t> mode;
-  std::atomic<std::int64_t> loads, tensors, bytes, errors, delegated, dropped_tokens;
+  std::atomic<std::int64_t> loads, tensors, bytes, errors, delegated, dropped_tokens, in_place;
 };
 inline State state;
 

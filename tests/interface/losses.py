@@ -11,7 +11,10 @@ from collections import defaultdict
 from itertools import zip_longest
 
 # Callers allocate these or index arrays of them, so their size is part of the ABI.
-FIXED_SIZE = {f"struct loadcombine_{name}" for name in ("spec", "cuda", "lod_level", "token")}
+FIXED_SIZE = {
+    f"struct loadcombine_{name}"
+    for name in ("spec", "cuda", "lod_level", "token", "shard_rule", "tensor")
+}
 
 
 def losses(list_name, old_lines, new_lines):

@@ -24,7 +24,7 @@ USES = {
     "serialize/load": ["serialize/model", "core/cast", "core/memory"],
     "serialize/save": ["serialize/load"],
     "kernels": ["serialize/save"],
-    "kernels/c": ["kernels"],
+    "kernels/c": ["kernels", "convert"],
     "kernels/paddle": ["kernels/c"],
     "kernels/onnxruntime": ["kernels/c"],
     "convert": ["serialize/save"],
@@ -55,7 +55,7 @@ SEAMS = {
     "serialize/diagnosis": "diagnosis",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker",
-    "serialize/load": "run_reader selector",
+    "serialize/load": "run_reader selector strided_layout",
     "serialize/save": "hub_cache payload_copier record_writer write_values",
     "kernels/c": "handles",
     "convert/archive": "archive_reader gzip_source zip_layout",
@@ -175,6 +175,16 @@ def test_an_adapter_sees_only_the_c_interface(adapter):
     for path in sources(adapter):
         for header in own_includes(path):
             assert header.parent == path.parent or header.name in allowed, path
+
+
+def test_the_c_interface_builds_without_convert():
+    users = {
+        path.name
+        for path in sources("kernels/c")
+        for header in own_includes(path)
+        if folder_of(header).startswith("convert")
+    }
+    assert users == {"formats.cc"}
 
 
 def test_the_manual_describes_every_folder():

@@ -2,7 +2,11 @@
  * libloadcombine_c, exports these functions and nothing else, so no C++ ABI crosses over.
  *
  * Within one ABI version, functions are only added and structs only grow at their end, so a program
- * keeps working with every later library. All functions are thread-safe. */
+ * keeps working with every later library. All functions are thread-safe, but one stream is for one
+ * thread at a time.
+ *
+ * A function that can fail returns null on success, and otherwise an error for the caller to free.
+ * A list of strings ends with a null pointer. */
 #ifndef LOADCOMBINE_LOADCOMBINE_C_H_
 #define LOADCOMBINE_LOADCOMBINE_C_H_
 
@@ -63,6 +67,27 @@ enum {
 };
 enum { LOADCOMBINE_ANY = -1 };
 
+/* The dtypes, by Paddle's codes. */
+enum {
+  LOADCOMBINE_BOOL = 0,
+  LOADCOMBINE_INT16 = 1,
+  LOADCOMBINE_INT32 = 2,
+  LOADCOMBINE_INT64 = 3,
+  LOADCOMBINE_FLOAT16 = 4,
+  LOADCOMBINE_FLOAT32 = 5,
+  LOADCOMBINE_FLOAT64 = 6,
+  LOADCOMBINE_UINT8 = 20,
+  LOADCOMBINE_INT8 = 21,
+  LOADCOMBINE_BFLOAT16 = 22,
+  LOADCOMBINE_COMPLEX64 = 23,
+  LOADCOMBINE_COMPLEX128 = 24,
+  LOADCOMBINE_FLOAT8_E4M3FN = 32,
+  LOADCOMBINE_FLOAT8_E5M2 = 33,
+  LOADCOMBINE_UINT16 = 36,
+  LOADCOMBINE_UINT32 = 37,
+  LOADCOMBINE_UINT64 = 38
+};
+
 /* What one record must be. This struct is used in arrays, and so never grows. */
 typedef struct loadcombine_spec {
   const char* name; /* Or null. For messages, and to detect an indexed file in another order. */
@@ -85,13 +110,25 @@ typedef struct loadcombine_cuda {
 /* Nonzero if the library has CUDA, and the machine a driver and this device. */
 int loadcombine_can_use_cuda(int32_t device);
 
+/* Tensors that match `pattern` are cut along `axis`, as by numpy.array_split. A negative axis
+ * counts from the last. This struct never grows. */
+typedef struct loadcombine_shard_rule {
+  const char* pattern;
+  int32_t axis; /* Or LOADCOMBINE_WHOLE, to give every rank all of the tensor. */
+} loadcombine_shard_rule;
+enum { LOADCOMBINE_WHOLE = INT32_MIN };
+
+struct loadcombine_value;
+
 /* Zero it, set `struct_size` to its sizeof, and fill in the rest. All of it is borrowed for the
  * call only. The library accepts the size of every earlier header, and takes the missing fields as
  * zero. It accepts the size of a later header too, provided that the fields it does not know are
  * zero. */
 typedef struct loadcombine_request {
   size_t struct_size;
-  const char* path; /* A combined file; if null, `data` holds its `size` bytes. */
+  /* With specs, a combined file. Without, a model in any format that the library was built with:
+   * its file, program, prefix or folder. If null, `data` holds the file's `size` bytes. */
+  const char* path;
   const void* data;
   size_t size;
   const loadcombine_spec* specs; /* One for each record that the file must hold. */
@@ -99,6 +136,29 @@ typedef struct loadcombine_request {
   int32_t fp16;
   int32_t mode;                 /* docs/partial-loads.md has the hazards of mapping. */
   const loadcombine_cuda* cuda; /* Null for the host. Vocabularies always stay there. */
+
+  /* The first release lacks the rest. Patterns are names or shell globs, and each must match. */
+
+  const char* rename;      /* A preset, or a file of rules. It comes before all the patterns. */
+  const char* const* only; /* Patterns of the records to load. Null means all. */
+  int32_t shard_rank;      /* This process's shard, of `shard_ranks`. The first rule that */
+  int32_t shard_ranks;     /* matches applies. 0 ranks count as 1. */
+  const loadcombine_shard_rule* shard_rules;
+  size_t shard_rule_count;
+
+  int32_t dtype;                 /* A floating type for all floating tensors. 0 casts none. */
+  int32_t verify_mapped;         /* Nonzero verifies the checksums of mapped tensors too. */
+  size_t map_alignment;          /* A tensor is mapped only at a multiple of this. 0 means 64. */
+  const char* const* keep_dtype; /* Patterns of the tensors that `dtype` and `fp16` leave alone. */
+
+  /* Optional, and only for loadcombine_load. Gets the header of the tensor for specs[index],
+   * perhaps more than once. Returns a dtype for it, or LOADCOMBINE_ANY to leave it to the fields
+   * above. Only floating types can be cast. */
+  int32_t (*dtype_for)(void* user, size_t index, const struct loadcombine_value* stored);
+  /* Optional. Gets each warning, such as what a checkpoint leaves out, or that a cast overflowed.
+   */
+  void (*warn)(void* user, const char* message);
+  void* user; /* For both, which are called on the caller's thread. */
 } loadcombine_request;
 
 typedef struct loadcombine_lod_level {
@@ -122,18 +182,26 @@ typedef struct loadcombine_value {
   const int64_t* shape;
   size_t lod_levels;
   const loadcombine_lod_level* lod;
-  void* data; /* Writable, on the host or the GPU, aligned to 64 bytes. Never null for a tensor. */
+  /* Writable, on the host or the GPU, and aligned to 64 bytes or `map_alignment`. Never null for a
+   * tensor that is loaded. */
+  void* data;
   size_t bytes;
 
   size_t token_count;
   const loadcombine_token* tokens;
   size_t dropped_tokens;
+
+  /* A library has the rest if and only if it exports loadcombine_load_into. */
+  const char* name;        /* Its number, such as "0", where nothing names it. */
+  const char* copy_reason; /* Why LOADCOMBINE_MODE_MAP had to copy it, or else null. */
+  int32_t is_indexed;      /* Nonzero if it is stored in an indexed file, with checksums. */
 } loadcombine_value;
 
 void loadcombine_value_free(loadcombine_value* value);
 
 /* On success returns null and sets values[0] to values[count - 1], each for the caller to free. On
- * failure returns an error for the caller to free, and leaves `values` alone. */
+ * failure returns an error for the caller to free, and leaves `values` alone. The request cannot
+ * have `rename` or `only`. */
 loadcombine_error* loadcombine_load(const loadcombine_request* request, loadcombine_value** values);
 
 /* All of a model's records, in file order. It owns all that it points to. */
@@ -146,11 +214,69 @@ typedef struct loadcombine_model {
 /* Does nothing with null, like the other functions that free. */
 void loadcombine_model_free(loadcombine_model* model);
 
-/* Loads whatever a model holds, so the request has no specs. Its path may also be the program, the
- * common prefix or the folder. On success returns null and sets *model, for the caller to free. On
- * failure returns an error for the caller to free. A SelectedRows is LOADCOMBINE_UNIMPLEMENTED. */
+/* Loads whatever a model holds, so the request has no specs. On success sets *model, for the caller
+ * to free. A SelectedRows is LOADCOMBINE_UNIMPLEMENTED, here and below. */
 loadcombine_error* loadcombine_load_model(const loadcombine_request* request,
                                           loadcombine_model** model);
+
+/* The same, but reads only headers, and takes specs too. Each value has its stored dtype, or
+ * LOADCOMBINE_ANY if it cannot be loaded, and neither data nor tokens. This uses up a pipe. */
+loadcombine_error* loadcombine_list(const loadcombine_request* request, loadcombine_model** model);
+
+/* A tensor in the caller's memory, borrowed for the call. This struct never grows. */
+typedef struct loadcombine_tensor {
+  const char* name;
+  int32_t dtype;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides; /* In elements. Null means row-major. */
+  void* data;             /* The first element. May be null if there is none. */
+  /* Null for the host. Tensors on one GPU must have the same stream. `allocate` is not used. */
+  const loadcombine_cuda* cuda;
+} loadcombine_tensor;
+
+/* Lists of names. It owns all that it points to. */
+typedef struct loadcombine_unmatched {
+  const char* const* missing;    /* Targets that nothing filled. */
+  const char* const* unexpected; /* Records that no target took. */
+} loadcombine_unmatched;
+
+void loadcombine_unmatched_free(loadcombine_unmatched* unmatched);
+
+/* Fills each target in place from the record of its name, cast to the target's dtype. So the
+ * request has no cast, and its `cuda` is not used. Targets may share memory.
+ *
+ * If `unmatched` is null the load is strict: a missing or an unexpected name is an error. Otherwise
+ * *unmatched is set on success, for the caller to free.
+ *
+ * Every header, name, shape and dtype is checked first, and a failure there changes nothing. A
+ * later one, such as a failed read, leaves any bytes in the targets, and its message says so. */
+loadcombine_error* loadcombine_load_into(const loadcombine_request* request,
+                                         const loadcombine_tensor* targets, size_t count,
+                                         loadcombine_unmatched** unmatched);
+
+/* Gives a model's values in file order, while a thread reads ahead. */
+typedef struct loadcombine_stream loadcombine_stream;
+
+/* Values that are not yet taken use at most `buffer_bytes`, where 0 means 512 MiB. The request's
+ * `data`, its callbacks and its CUDA stream must stay valid until the stream is closed, and
+ * `allocate` may be called on the reading thread. */
+loadcombine_error* loadcombine_stream_open(const loadcombine_request* request, size_t buffer_bytes,
+                                           loadcombine_stream** stream);
+
+/* Sets *value, for the caller to free, or to null after the last. A value may outlive the stream.
+ * An error ends the stream, and every later call repeats it. */
+loadcombine_error* loadcombine_stream_next(loadcombine_stream* stream, loadcombine_value** value);
+
+/* Stops the reading, waits for that, and frees the stream. */
+void loadcombine_stream_close(loadcombine_stream* stream);
+
+/* Replaces the file at the request's `path`, atomically. The suffix gives the format: .safetensors,
+ * .pdparams, or any other for a combined file. That is indexed if the tensors have names, and plain
+ * if none has. They must be row-major, and on the host or one GPU. Of the request's other fields,
+ * only `fp16`, `dtype`, `keep_dtype` and `warn` are used. */
+loadcombine_error* loadcombine_save(const loadcombine_request* request,
+                                    const loadcombine_tensor* tensors, size_t count);
 
 #ifdef __cplusplus
 }

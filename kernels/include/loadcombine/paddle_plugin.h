@@ -28,6 +28,7 @@ void loadcombine_paddle_set_mode(int32_t mode);
 
 /* A count since the plugin was loaded, or -1 for an unknown name:
  *   "loads", "tensors", "bytes"   what the plugin served
+ *   "in_place"                    those loads that read straight into the outputs' own memory
  *   "errors"                      loads that it refused
  *   "delegated"                   loads left to Paddle: of no variables, or for a device not served
  *   "dropped_tokens"              tokens that NFD dropped from vocabularies */

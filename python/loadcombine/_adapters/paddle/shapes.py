@@ -1,26 +1,30 @@
-"""Declares the program's variables on the two routes that hide them from the native hooks.
+"""Declares the program's variables on the routes that hide them from the native hooks.
 
 The wrappers only watch. Paddle's function decides what is accepted, returned and raised, and
-whatever fails here costs only the shape check.
+whatever fails here costs only the shape check and the cast to the program's dtypes.
 """
 
 import ctypes
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from loadcombine._adapters.paddle import wrapping
+from loadcombine._adapters.paddle import round_trip, wrapping
 
-# Each variable's name in the file, and its shape if the program declares one.
-Variables = Iterable[tuple[str, Sequence[int] | None]]
+# Each variable's name in the file, and its shape and Paddle dtype if the program declares them.
+Variable = tuple[str, Sequence[int] | None, Any]
+Variables = Iterable[Variable]
 Declare = Callable[[Variables], None]
 # Arranges for a call's variables to be declared before its load, and may replace its arguments.
 Watcher = Callable[[dict[str, Any], Declare], None]
 
 _DENSE_TENSOR = 7  # In Paddle's VarType, whose name for it differs between versions.
+# The codes of the dtypes that a load may cast to, by their names in VarType and in DataType.
+_WIDE_DTYPES = {"FP32": 5, "FLOAT32": 5, "FP64": 6, "FLOAT64": 6}
 
 _reverts: list[Callable[[], None]] = []
 _warned: set[str] = set()
@@ -33,20 +37,22 @@ class _Declaration(ctypes.Structure):
         ("name", ctypes.c_char_p),
         ("shape", ctypes.POINTER(ctypes.c_int64)),
         ("rank", ctypes.c_int32),
+        ("dtype", ctypes.c_int32),
     )
 
 
-def _declaration_of(name: str, shape: Sequence[int] | None) -> _Declaration:
+def _declaration_of(name: str, shape: Sequence[int] | None, dtype: Any) -> _Declaration:
+    code = _WIDE_DTYPES.get(getattr(dtype, "name", ""), -1)
     if shape is None:
-        return _Declaration(name.encode(), None, -1)
-    return _Declaration(name.encode(), (ctypes.c_int64 * len(shape))(*shape), len(shape))
+        return _Declaration(name.encode(), None, -1, code)
+    return _Declaration(name.encode(), (ctypes.c_int64 * len(shape))(*shape), len(shape), code)
 
 
 def _declare(plugin: ctypes.CDLL, variables: Variables) -> None:
     """Declares all of the variables, or none if one cannot be read."""
     with suppress(Exception):
         plugin.loadcombine_paddle_declare(None, 0)
-        found = [_declaration_of(name, shape) for name, shape in variables]
+        found = [_declaration_of(*variable) for variable in variables]
         plugin.loadcombine_paddle_declare((_Declaration * len(found))(*found), len(found))
 
 
@@ -55,9 +61,23 @@ def _variables_of_holder(holder: Any) -> Variables:
     for block in map(program.block, range(program.num_blocks())):
         for variable in block.all_vars():
             if variable.persistable() and variable.name() in stored_names:
-                shape = variable.shape() if int(variable.type()) == _DENSE_TENSOR else None
-                # A variable that was declared with no shape cannot be told from a scalar.
-                yield stored_names[variable.name()], shape or None
+                name = stored_names[variable.name()]
+                if int(variable.type()) == _DENSE_TENSOR:
+                    # A variable that was declared with no shape cannot be told from a scalar.
+                    yield name, variable.shape() or None, variable.dtype()
+                else:
+                    yield name, None, None
+
+
+def _variables_of_pir_holder(holder: Any) -> Variables:
+    """Leaves out the shapes that kernels/paddle/pir_hook.cc would not check."""
+    sizes = [math.prod(variable.shape) for variable in holder.persistable_vars]
+    has_shapes = any(size > 1 for size in sizes)
+    for name, variable, size in zip(
+        holder.persistable_names, holder.persistable_vars, sizes, strict=True
+    ):
+        shape = variable.shape if has_shapes and size > 0 else None
+        yield holder._suffix_varname_dict[name], shape, variable.dtype
 
 
 def _watch_jit_load(arguments: dict[str, Any], declare: Declare) -> None:
@@ -65,17 +85,21 @@ def _watch_jit_load(arguments: dict[str, Any], declare: Declare) -> None:
     declare(_variables_of_holder(arguments.get("program_holder")))
 
 
+def _watch_pir_jit_load(arguments: dict[str, Any], declare: Declare) -> None:
+    """jit.load of a .json makes float32 tensors, whatever the program declares."""
+    declare(_variables_of_pir_holder(arguments.get("program_holder")))
+
+
 def _watch_load_vars(arguments: dict[str, Any], declare: Declare) -> None:
     """The tensors that load_vars fills may still have the shapes of an earlier model."""
 
     def pass_on(variables: Iterable[Any]) -> Iterator[Any]:
-        shapes = {}
+        found: list[Variable] = []
         for variable in variables:
             with suppress(Exception):  # Read now: a generator may free the program as it ends.
-                name = variable.name
-                shapes[name] = variable.shape
+                found.append((variable.name, variable.shape, getattr(variable, "dtype", None)))
             yield variable
-        declare(shapes.items())
+        declare(found)
 
     variables: Any = arguments.get("vars")
     if type(variables) in (list, tuple):
@@ -97,7 +121,7 @@ def _call(
             bound = inspect.signature(original).bind(*arguments, **named)
             watch(bound.arguments, functools.partial(_declare, plugin))
             arguments, named = bound.args, bound.kwargs
-        return original(*arguments, **named)
+        return round_trip.removed_from(original)(*arguments, **named)
     finally:
         with suppress(Exception):
             plugin.loadcombine_paddle_declare(None, -1)
@@ -106,6 +130,7 @@ def _call(
 _LOADERS = [
     ("paddle.jit.translated_layer", "_load_persistable_vars", _watch_jit_load),
     ("paddle.jit.translated_layer", "_load_persistable_vars_by_program", _watch_jit_load),
+    ("paddle.jit.pir_translated_layer", "_load_pir_parameter_vars", _watch_pir_jit_load),
     ("paddle.static.pir_io", "load_vars_pir", _watch_load_vars),
 ]
 

@@ -1,0 +1,168 @@
+#include "kernels/c/request.h"
+
+#include <algorithm>
+#include <array>
+#include <cinttypes>
+#include <cstddef>
+#include <cstdio>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "core/status.h"
+#include "kernels/c/formats.h"
+
+namespace loadcombine::c_api {
+namespace {
+
+static_assert(LOADCOMBINE_FP16_FLOATING == static_cast<int>(Fp16::kFloating) &&
+              LOADCOMBINE_FP16_LIKE_PADDLE == static_cast<int>(Fp16::kLikePaddle));
+
+static_assert(LOADCOMBINE_MODE_COPY == static_cast<int>(LoadMode::kCopy) &&
+              LOADCOMBINE_MODE_MAP == static_cast<int>(LoadMode::kMap) &&
+              LOADCOMBINE_MODE_DIRECT == static_cast<int>(LoadMode::kDirect));
+
+// The first release's request ended with `cuda`. Old binaries pass this size, so it never changes.
+constexpr std::size_t kFirstRequestBytes = offsetof(loadcombine_request, cuda) + sizeof(void*);
+// A larger size is taken for an uninitialised one, and is not read.
+constexpr std::size_t kMaxRequestBytes = 4096;
+
+// The caller's struct may come from an older or a newer header. This follows the rules of Linux's
+// copy_struct_from_user: missing fields are zero, and unknown fields must be zero.
+absl::StatusOr<loadcombine_request> CopyRequest(const loadcombine_request* given) {
+  if (given == nullptr) return InvalidArgument("the request is null");
+  const std::size_t size = given->struct_size;
+  if (size < kFirstRequestBytes || size > kMaxRequestBytes)
+    return InvalidArgument("struct_size is ", size, "; set it to sizeof(loadcombine_request)");
+
+  loadcombine_request request{};
+  const std::span bytes(reinterpret_cast<const char*>(given), size);
+  const std::size_t known = std::min(size, sizeof(request));
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
+    return WithErrorKind(
+        ErrorKind::kUnsupported,
+        InvalidArgument("the request sets a field that this library is too old to "
+                        "know: its struct_size is ",
+                        size, ", and only the first ", known, " bytes may be nonzero"));
+  }
+  std::memcpy(&request, given, known);
+  return request;
+}
+
+absl::StatusOr<RecordSpec> SpecOf(const loadcombine_spec& given) {
+  if ((given.kind != LOADCOMBINE_DENSE && given.kind != LOADCOMBINE_VOCAB) ||
+      (given.rank > 0 && given.shape == nullptr)) {
+    return InvalidArgument("a spec has an unknown kind, or a rank and no shape");
+  }
+  RecordSpec spec{given.kind == LOADCOMBINE_VOCAB ? RecordKind::kVocab : RecordKind::kDense};
+  if (given.name != nullptr) spec.name = given.name;
+  if (given.rank >= 0) spec.shape.emplace(given.shape, given.shape + given.rank);
+  return spec;
+}
+
+std::shared_ptr<ByteSource> MemoryOf(const loadcombine_request& request) {
+  return OpenMemory({static_cast<const char*>(request.data), request.size});
+}
+
+std::vector<std::string> StringsOf(const char* const* list) {
+  std::vector<std::string> strings;
+  while (list != nullptr && *list != nullptr) strings.emplace_back(*list++);
+  return strings;
+}
+
+absl::StatusOr<Selection> SelectionOf(const loadcombine_request& request) {
+  Selection selection;
+  if (request.only != nullptr) selection.only = StringsOf(request.only);
+
+  Sharding& sharding = selection.sharding;
+  sharding.rank = request.shard_rank;
+  sharding.ranks = request.shard_ranks == 0 ? 1 : request.shard_ranks;
+  if (request.shard_rule_count > 0 && request.shard_rules == nullptr)
+    return InvalidArgument("the request lacks its shard rules");
+  for (const auto& [pattern, axis] : std::span(request.shard_rules, request.shard_rule_count)) {
+    if (pattern == nullptr) return InvalidArgument("a shard rule has no pattern");
+    sharding.rules.push_back({pattern});
+    if (axis != LOADCOMBINE_WHOLE) sharding.rules.back().axis = axis;
+  }
+  return selection;
+}
+
+}  // namespace
+
+absl::StatusOr<loadcombine_request> ReadRequest(const loadcombine_request* given) {
+  LC_ASSIGN_OR_RETURN(const loadcombine_request request, CopyRequest(given));
+  if ((request.count > 0 && request.specs == nullptr) ||
+      (request.path == nullptr && request.data == nullptr && request.size > 0)) {
+    return InvalidArgument("the request lacks its source or its specs");
+  }
+  if (request.fp16 < LOADCOMBINE_FP16_OFF || request.fp16 > LOADCOMBINE_FP16_LIKE_PADDLE)
+    return InvalidArgument("fp16 is ", request.fp16, ", which is not a LOADCOMBINE_FP16 value");
+  if (request.mode < LOADCOMBINE_MODE_AUTO || request.mode > LOADCOMBINE_MODE_DIRECT)
+    return InvalidArgument("mode is ", request.mode, ", which is not a LOADCOMBINE_MODE value");
+  return request;
+}
+
+absl::StatusOr<Model> OpenWithSpecs(const loadcombine_request& request) {
+  std::vector<RecordSpec> specs;
+  for (const loadcombine_spec& spec : std::span(request.specs, request.count)) {
+    LC_ASSIGN_OR_RETURN(specs.emplace_back(), SpecOf(spec));
+  }
+  LC_ASSIGN_OR_RETURN(std::shared_ptr<ByteSource> source,
+                      request.path != nullptr ? OpenFile(request.path) : MemoryOf(request));
+  Model model;
+  model.parts.push_back({std::move(source), std::move(specs)});
+  return model;
+}
+
+absl::StatusOr<Model> OpenRequested(const loadcombine_request& request) {
+  if (request.dtype_for != nullptr) return InvalidArgument("only loadcombine_load takes dtype_for");
+  const auto open = [&] {
+    if (request.count > 0) return OpenWithSpecs(request);
+    return request.path != nullptr ? OpenInKnownFormat(request.path)
+                                   : OpenInKnownFormat(MemoryOf(request));
+  };
+  LC_ASSIGN_OR_RETURN(Model model, open());
+  if (request.rename != nullptr) {
+    LC_ASSIGN_OR_RETURN(model, RenamedBy(request.rename, model));
+  }
+  for (const std::string& warning : model.warnings) Warn(request, warning);
+  return model;
+}
+
+absl::StatusOr<LoadOptions> LoadOptionsOf(const loadcombine_request& request,
+                                          const Device& device) {
+  LoadOptions options{.device = device,
+                      .fp16 = static_cast<Fp16>(request.fp16),
+                      .mode = static_cast<LoadMode>(request.mode),
+                      .vocab_mode = VocabMode::kNfd,
+                      .keep_dtype = StringsOf(request.keep_dtype),
+                      .verify_mapped = request.verify_mapped != 0};
+  LC_ASSIGN_OR_RETURN(options.selection, SelectionOf(request));
+  if (request.map_alignment != 0) options.map_alignment = request.map_alignment;
+  // 0 is also the code of bool, to which nothing is cast.
+  if (request.dtype != 0) {
+    LC_ASSIGN_OR_RETURN(options.dtype, DataTypeOf(request.dtype));
+  }
+  return options;
+}
+
+absl::StatusOr<DataType> DataTypeOf(std::int32_t code) {
+  if (const std::optional<DataType> dtype = DataTypeFromCode(code)) return *dtype;
+  return InvalidArgument("no dtype has the code ", code);
+}
+
+void Warn(const loadcombine_request& request, const std::string& message) {
+  if (request.warn != nullptr) request.warn(request.user, message.c_str());
+}
+
+void WarnOfOverflows(const loadcombine_request& request, std::uint64_t count) {
+  if (count == 0 || request.warn == nullptr) return;
+  std::array<char, 80> message{};
+  std::snprintf(message.data(), message.size(), "%" PRIu64 " value%s overflowed in a cast", count,
+                count == 1 ? "" : "s");
+  request.warn(request.user, message.data());
+}
+
+extern "C" uint32_t loadcombine_abi_version() { return LOADCOMBINE_ABI_VERSION; }
+
+}  // namespace loadcombine::c_api
