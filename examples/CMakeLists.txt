@@ -10,6 +10,12 @@ foreach(example list_tensors load_encrypted own_device)
   target_link_libraries(${example} PRIVATE loadcombine::kernels)
 endforeach()
 
+enable_language(C)
+add_executable(fill_tensor fill_tensor.c)
+target_link_libraries(fill_tensor PRIVATE loadcombine::c)
+# Only the C++ driver links the sanitizers' C++ runtime, which a sanitized library needs.
+set_target_properties(fill_tensor PROPERTIES C_STANDARD 99 LINKER_LANGUAGE CXX UNITY_BUILD OFF)
+
 add_executable(encode_text encode_text.cc)
 target_link_libraries(encode_text PRIVATE loadcombine::tokenizer)
 

@@ -9,7 +9,7 @@ foreach(target faults faults_preloaded)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
-add_executable(fault_tests checkpoints_test.cc fault_loop.cc loading_test.cc saving_test.cc
+add_executable(fault_tests c_interface_test.cc checkpoints_test.cc fault_loop.cc loading_test.cc saving_test.cc
   text_test.cc)
 target_link_libraries(fault_tests PRIVATE faults loadcombine::c loadcombine::tagger loadcombine::tokenizer
   test_archives test_support)

@@ -26,6 +26,7 @@ NAMES = [
 ]
 if paddle.__version__ >= "3":
     NAMES += [(paddle.static.pir_io, "load_vars_pir"), (paddle.static.io, "load_vars_pir")]
+    NAMES += [(paddle.jit.pir_translated_layer, "_load_pir_parameter_vars")]
 
 STORED = {"b": [7.0, 8.0], "w": [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]}
 

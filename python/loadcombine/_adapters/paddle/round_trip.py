@@ -12,10 +12,8 @@ from typing import Any
 
 # The versions of Paddle whose function is known to use `np` and `set_var` for nothing else.
 _VERSIONS = ("3.3.1",)
-# The dtypes that come back from NumPy as they were. A float8 tensor, for one, returns as int8.
-_UNCHANGED = frozenset(
-    ["BOOL", "UINT8", "INT8", "INT16", "INT32", "INT64", "FP16", "BF16", "FP32", "FP64", "FLOAT16", "BFLOAT16", "FLOAT32", "FLOAT64", "COMPLEX64", "COMPLEX128"]
-)
+# The usual dtypes, which come back from NumPy as they were. Not all do: float8 returns as int8.
+_UNCHANGED = {"FP16", "BF16", "FP32", "FP64", "INT8", "INT32", "INT64", "UINT8", "BOOL"}
 
 
 def _without_round_trip(function: FunctionType) -> FunctionType:
