@@ -11,7 +11,12 @@ target_link_libraries(cuda_tests PRIVATE test_support)
 target_include_directories(cuda_tests SYSTEM PRIVATE ${LOADCOMBINE_CUDA_INCLUDE_DIR})
 add_dependencies(cuda_tests simulated_cuda)
 
+add_executable(cuda_c_tests c_interface_test.cc)
+target_link_libraries(cuda_c_tests PRIVATE loadcombine::c test_support)
+add_dependencies(cuda_c_tests simulated_cuda)
+
 add_test(NAME cuda.simulated COMMAND cuda_tests)
-set_tests_properties(cuda.simulated PROPERTIES
+add_test(NAME cuda.simulated_c COMMAND cuda_c_tests)
+set_tests_properties(cuda.simulated cuda.simulated_c PROPERTIES
   ENVIRONMENT "LD_LIBRARY_PATH=${simulator_folder};LOADCOMBINE_REQUIRE_GPU=1")
 gtest_discover_tests(cuda_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX cuda.real. TEST_FILTER AnyGpu.*)

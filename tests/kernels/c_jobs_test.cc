@@ -55,7 +55,7 @@ class CJobs : public testing::Test {
 
   std::string LoadError() const {
     loadcombine_model* model = nullptr;
-    const std::string message = MessageOf(loadcombine_load_model(&request_, &model));
+    std::string message = MessageOf(loadcombine_load_model(&request_, &model));
     loadcombine_model_free(model);
     return message;
   }

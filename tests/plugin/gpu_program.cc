@@ -115,6 +115,13 @@ int main(int /*argc*/, char** argv) {
   Show("kernel", second);
   Show("alias", alias);
 
+  {
+    const phi::DenseTensor second_alias = second;
+    pir::LoadCombineFunction(argv[1], {"a", "b"}, &out, false, phi::GPUPlace(kDevice));
+    Show("in place", second_alias);
+    std::cout << loadcombine_paddle_count("in_place") << " in place\n";
+  }
+
   // As the predictor does it: tensors on the host decide, whatever the argument says.
   std::array<float, 2> memory{};
   phi::DenseTensor on_host(std::make_shared<phi::Allocation>(memory.data(), 8, phi::CPUPlace()),

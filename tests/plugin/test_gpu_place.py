@@ -25,7 +25,9 @@ def test_both_hooks_load_into_paddles_pool_on_its_stream(tmp_path):
         "json: Place(gpu:1) pooled 3",
         "kernel: Place(gpu:1) pooled 6",
         "alias: Place(gpu:1) pooled 4 5",
+        "in place: Place(gpu:1) pooled 3",
+        "1 in place",
         "staged: Place(cpu) 3",
         "left to Paddle",
-        "3 served, 1 delegated",
+        "4 served, 1 delegated",
     ]

@@ -55,7 +55,7 @@ SEAMS = {
     "serialize/diagnosis": "diagnosis",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker",
-    "serialize/load": "cast_rules run_reader",
+    "serialize/load": "cast_rules run_reader strided_layout",
     "serialize/save": "hub_cache payload_copier record_writer staged_source value_records"
     " write_casts write_values",
     "kernels/c": "handles",
