@@ -24,7 +24,7 @@ USES = {
     "serialize/load": ["serialize/model", "core/cast", "core/memory"],
     "serialize/save": ["serialize/load"],
     "kernels": ["serialize/save"],
-    "kernels/c": ["kernels"],
+    "kernels/c": ["kernels", "convert"],
     "kernels/paddle": ["kernels/c"],
     "kernels/onnxruntime": ["kernels/c"],
     "convert": ["serialize/save"],
@@ -46,7 +46,7 @@ USES = {
 SEAMS = {
     "core": "checksum cpu_dispatch interruption once parallel status stopwatch upload_policy",
     "core/platform": "file_descriptor fork_safe_mutex platform publisher read_queue",
-    "core/cast": "cast exact_cast numbers",
+    "core/cast": "cast exact_cast float_mode numbers",
     "core/memory": "arena",
     "vocab": "utf8",
     "serialize/io": "atomic_file byte_sink cursor direct_reader file_type memory_source"
@@ -55,8 +55,9 @@ SEAMS = {
     "serialize/diagnosis": "diagnosis",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker",
-    "serialize/load": "run_reader selector",
-    "serialize/save": "hub_cache payload_copier record_writer write_values",
+    "serialize/load": "cast_rules run_reader strided_layout",
+    "serialize/save": "hub_cache payload_copier record_writer staged_source value_records"
+    " write_casts write_values",
     "kernels/c": "handles",
     "convert/archive": "archive_reader gzip_source zip_layout",
     "convert/json": "json json_reader",
@@ -64,7 +65,7 @@ SEAMS = {
     "convert/formats": "carried_metadata format omissions pickle/pickle shards/shards",
     "convert/transform": "layer_names reindex rename/presets",
     "convert/open": "archive_tree folder hub snapshot vocab_text",
-    "convert/write": "output_path",
+    "convert/write": "output_path save_records",
     "text": "bundle characters errors json_value lexicon text_input trie",
     "text/tokenizer": "import/file_names",
     "text/tagger": "export/pack_check",
@@ -175,6 +176,16 @@ def test_an_adapter_sees_only_the_c_interface(adapter):
     for path in sources(adapter):
         for header in own_includes(path):
             assert header.parent == path.parent or header.name in allowed, path
+
+
+def test_the_c_interface_builds_without_convert():
+    users = {
+        path.name
+        for path in sources("kernels/c")
+        for header in own_includes(path)
+        if folder_of(header).startswith("convert")
+    }
+    assert users == {"formats.cc"}
 
 
 def test_the_manual_describes_every_folder():
