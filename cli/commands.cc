@@ -10,6 +10,7 @@
 #include "frontend/advice.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/core/device_registry.h"
+#include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine::cli {
 namespace {
@@ -129,8 +130,26 @@ absl::StatusOr<Outcome> RunInspect(const Arguments& arguments) {
   return Outcome{arguments.json ? IndexAsJson(model, records) : IndexAsText(model, records)};
 }
 
+// A halved file passes its program's checks, though Paddle alone cannot run it.
+void WarnIfHalved(const Run& run) {
+  if (!run.model.program) return;
+  std::size_t halved = 0;
+  auto record = run.loaded.records.begin();
+  for (const ModelPart& part : run.model.parts) {
+    for (const RecordSpec& spec : part.expected.value_or(std::vector<RecordSpec>())) {
+      if (record == run.loaded.records.end()) break;
+      if (record->kind != RecordKind::kVocab && spec.dtype && record->dtype != spec.dtype) ++halved;
+      ++record;
+    }
+  }
+  if (halved == 0) return;
+  Warn(Cat(Printable(run.model.program->native()), " declares a wider dtype for ",
+           Counted(halved, "tensor"), ", so Paddle runs this model only with the plugin"));
+}
+
 absl::StatusOr<Outcome> RunVerify(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Run run, RunPipeline(Verify, arguments));
+  WarnIfHalved(run);
   return Outcome{arguments.json ? VerifyAsJson(run) : VerifyAsText(run)};
 }
 

@@ -7,6 +7,17 @@
 #include "serialize/model/index.h"
 
 namespace loadcombine {
+namespace {
+
+// What `convert --dtype` makes of a variable, and the Paddle plugin casts back. In a plain file,
+// which has no names, another dtype more likely means another model.
+bool IsHalved(const Record& record, const RecordSpec& spec) {
+  return record.seal != nullptr &&
+         (record.dtype == DataType::kFloat16 || record.dtype == DataType::kBFloat16) &&
+         (spec.dtype == DataType::kFloat32 || spec.dtype == DataType::kFloat64);
+}
+
+}  // namespace
 
 RecordWalker::RecordWalker(const Model& model, const ModelPart& part, bool diagnoses)
     : model_(model), part_(part), diagnoses_(diagnoses), cursor_(*part.source) {}
@@ -122,7 +133,8 @@ std::optional<WalkFailure::Problem> RecordWalker::Compare(const RecordSpec& spec
                                                           const Record& record) {
   if (record.kind != RecordKind::kVocab) {
     if (spec.shape && !Fits(record.shape, *spec.shape)) return Problem::kWrongShape;
-    if (!Fits(record.dtype, spec)) return Problem::kWrongDtype;
+    if (!Fits(record.dtype, spec) && !(model_.program && IsHalved(record, spec)))
+      return Problem::kWrongDtype;
   }
   return IsMisnamed(record, spec) ? std::optional(Problem::kWrongName) : std::nullopt;
 }
