@@ -17,15 +17,9 @@
 namespace loadcombine::cli {
 namespace {
 
-// Nothing for an unsupported tensor whose size is not known.
-std::optional<std::uint64_t> StoredBytes(const Record& record) {
-  if (!record.unsupported) return record.bytes;
-  return record.unsupported->stored ? record.unsupported->stored->size() : std::nullopt;
-}
-
 std::uint64_t PayloadBytes(std::span<const Record> records) {
   std::uint64_t bytes = 0;
-  for (const Record& record : records) bytes += StoredBytes(record).value_or(0);
+  for (const Record& record : records) bytes += StoredSizeOf(record).value_or(0);
   return bytes;
 }
 
@@ -69,7 +63,7 @@ using Files = std::set<const ByteSource*>;
 
 // A payload has an offset only if it is stored verbatim in one of `files`.
 Json EntryOf(const Record& record, const Files& files, bool names_file) {
-  const std::optional<std::uint64_t> bytes = StoredBytes(record);
+  const std::optional<std::uint64_t> bytes = StoredSizeOf(record);
   Json::Members entry = {
       {"name", record.name},
       {"kind", NameOf(record.kind)},
@@ -110,14 +104,9 @@ std::vector<Json> OmissionsOf(const Model& model) {
 
 // The names of all that verify has not read: what is left out, and tensors with no stored bytes.
 std::vector<std::string> UnverifiedNames(const Model& model) {
-  std::vector<std::string> names;
-  if (model.index) {
-    for (const Record& record : OrThrow(BuildIndex(model))) {
-      if (!StoredBytes(record)) names.push_back(KeyOf(record));
-    }
-  }
+  std::vector<std::string> names = UnverifiableNames(model);
   for (const Omission& each : model.omitted) {
-    if (!each.is_harmless) names.push_back(each.name);
+    if (!each.is_harmless || each.reason == kOneOfSeveralShards) names.push_back(each.name);
   }
   return names;
 }
@@ -160,7 +149,7 @@ std::string TableOf(std::span<const Record> records) {
                {"name", Align::kLeft}});
   for (std::size_t i = 0; i < records.size(); ++i) {
     const Record& record = records[i];
-    const std::optional<std::uint64_t> bytes = StoredBytes(record);
+    const std::optional<std::uint64_t> bytes = StoredSizeOf(record);
     table.Add({Cat(i),
                Cat(record.kind == RecordKind::kVocab ? NameOf(record.kind) : TypeNameOf(record)),
                ShapeCell(record), bytes ? ReadableSize(*bytes) : "?",

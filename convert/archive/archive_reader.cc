@@ -46,8 +46,9 @@ absl::Status CheckCanUnpack(archive* reader, archive_entry* entry, ArchiveFormat
 
 std::shared_ptr<ByteSource> BytesOfArchive(const Archive& packed) {
   if (packed.format == ArchiveFormat::kTarGz) return Gunzip(packed.file, packed.limits);
-  if (!packed.extent) return packed.file;
-  return OpenRange(packed.file, packed.extent->offset, packed.extent->bytes, packed.file->name());
+  if (!packed.zip || packed.zip->extent.bytes == packed.file->size()) return packed.file;
+  const ByteRange extent = packed.zip->extent;
+  return OpenRange(packed.file, extent.offset, extent.bytes, packed.file->name());
 }
 
 absl::Status ReadEveryMember(const Archive& archive) {
@@ -85,7 +86,7 @@ ArchiveReader::ArchiveReader(const Archive& packed)
       buffer_(format_ == ArchiveFormat::kTar || packed.is_headers_only
                   ? 16 << 10
                   : StreamingBytesFor(*bytes_)),
-      start_(packed.extent.value_or(ByteRange()).offset),
+      zip_(packed.zip),
       archive_(archive_read_new()) {}
 
 ArchiveReader::~ArchiveReader() { archive_read_free(archive_); }
@@ -154,9 +155,15 @@ absl::Status ArchiveReader::Failure(bool is_truncated) const {
 // A tar is padded with zeros. Anything else after its end, such as a second tar, is noted.
 absl::Status ArchiveReader::Finish() {
   LC_RETURN_IF_ERROR(read_failure_);
+  if (zip_ != nullptr) {
+    unused_.insert(unused_.end(), zip_->unused.begin(), zip_->unused.end());
+    std::ranges::sort(unused_, {}, [](const UnusedBytes& each) { return each.range.offset; });
+    return absl::OkStatus();
+  }
+
   std::optional<std::uint64_t> first_unread;
   const auto end = static_cast<std::uint64_t>(archive_filter_bytes(archive_, 0));
-  while (format_ != ArchiveFormat::kZip && buffered_.bytes > 0 && !first_unread) {
+  while (buffered_.bytes > 0 && !first_unread) {
     const std::string_view bytes(reinterpret_cast<const char*>(buffer_.data()), buffered_.bytes);
     const std::size_t at = bytes.find_first_not_of('\0', end - std::min(end, buffered_.offset));
     const void* next = nullptr;
@@ -167,10 +174,31 @@ absl::Status ArchiveReader::Finish() {
     }
   }
 
-  LC_ASSIGN_OR_RETURN(const std::uint64_t size,
-                      bytes_->SkipTo(std::numeric_limits<std::int64_t>::max()));
-  if (first_unread) trailing_ = {*first_unread, size - *first_unread};
+  LC_ASSIGN_OR_RETURN(tar_.size, bytes_->SkipTo(std::numeric_limits<std::int64_t>::max()));
+  tar_.zeros_end = first_unread.value_or(tar_.size);
+  if (first_unread) {
+    unused_.push_back(
+        {{*first_unread, tar_.size - *first_unread}, "the tar archive ends before these bytes"});
+  }
   return absl::OkStatus();
+}
+
+// Notes where the entry before the header that was just read ends. A sparse one takes less room
+// than its size.
+void ArchiveReader::EndTarEntry() {
+  tar_.end_mark = archive_read_header_position(archive_);
+  if (tar_.payloads.empty()) return;
+  ByteRange& last = tar_.payloads.back();
+  last.bytes = std::min(last.bytes, tar_.end_mark - last.offset);
+}
+
+absl::StatusOr<std::map<std::size_t, absl::Status>> ArchiveReader::UntrustedMembers() {
+  // The smaller a tar, the likelier that a second one ends where the first would have.
+  constexpr std::uint64_t kMaxAlwaysSearchedBytes = 1 << 20;
+  const bool is_cheap = format_ == ArchiveFormat::kTar && tar_.size <= kMaxAlwaysSearchedBytes;
+  if (zip_ != nullptr || (tar_.EndsAsUsual() && !is_cheap))
+    return std::map<std::size_t, absl::Status>();
+  return FindSplicedMembers(*bytes_, tar_);
 }
 
 absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
@@ -178,6 +206,7 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
   const Utf8LocaleScope locale;
   archive_entry* entry = nullptr;
   const int result = archive_read_next_header(archive_, &entry);
+  if (zip_ == nullptr) EndTarEntry();
   if (result == ARCHIVE_EOF) {
     LC_RETURN_IF_ERROR(Finish());
     return std::nullopt;
@@ -196,10 +225,17 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
   found.is_file = archive_entry_filetype(entry) == AE_IFREG && found.link.empty();
   found.is_folder = archive_entry_filetype(entry) == AE_IFDIR;
 
+  const auto data_offset = static_cast<std::uint64_t>(archive_filter_bytes(archive_, 0));
+  if (zip_ == nullptr) {
+    tar_.payloads.push_back({data_offset, found.size});
+  } else if (const std::optional<UnusedBytes> gap = zip_->GapAfter(data_offset)) {
+    unused_.push_back(*gap);
+  }
+
   unread_ = found.size;
   unreadable_ = CheckCanUnpack(archive_, entry, format_);
   if (unreadable_.ok() && IsStored(archive_, entry, format_))
-    found.offset = start_ + archive_filter_bytes(archive_, 0);
+    found.offset = (zip_ != nullptr ? zip_->extent.offset : 0) + data_offset;
   return found;
 }
 
@@ -241,6 +277,11 @@ absl::StatusOr<const ArchiveEntry*> ZipListing::At(std::size_t position) {
     LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, entries_.size()));
   }
   return position < entries_.size() ? &entries_[position] : nullptr;
+}
+
+absl::StatusOr<const ArchiveReader*> ZipListing::ReaderAtEnd() {
+  LC_RETURN_IF_ERROR(At(SIZE_MAX).status());
+  return reader_.get();
 }
 
 std::function<absl::Status()> ZipListing::CrcVerifier() const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "convert/archive/tar_layout.h"
 #include "convert/archive/zip_layout.h"
 #include "loadcombine/core/limits.h"
 #include "serialize/io/sequential_source.h"
@@ -19,8 +20,8 @@ struct Archive {
   std::shared_ptr<ByteSource> file;  // It can seek.
   ArchiveFormat format;
   Limits limits;
-  bool is_headers_only = false;     // Little but its headers is read, so reads are short.
-  std::optional<ByteRange> extent;  // Where a zip lies in the file, if it does not fill it.
+  bool is_headers_only = false;          // Little but its headers is read, so reads are short.
+  std::shared_ptr<const ZipLayout> zip;  // Set for a zip.
 };
 
 struct ArchiveEntry {
@@ -56,14 +57,21 @@ class ArchiveReader {
   // All of those, in memory.
   absl::StatusOr<std::string> ReadRest(const Limits& limits, Limit limit);
 
-  // Once Next has given nothing: what follows the end of a tar, unless that is all zeros.
-  const std::optional<ByteRange>& trailing() const { return trailing_; }
+  // These three are for when Next has given nothing.
+  // The bytes that belong to no member, but for the zeros that pad a tar.
+  const std::vector<UnusedBytes>& unused() const { return unused_; }
+  // Null for a zip.
+  const TarLayout* tar_layout() const { return zip_ == nullptr ? &tar_ : nullptr; }
+  // As FindSplicedMembers. That reads the archive again, so it is asked only of a tar that ends
+  // oddly or is small.
+  absl::StatusOr<std::map<std::size_t, absl::Status>> UntrustedMembers();
 
  private:
   explicit ArchiveReader(const Archive& packed);
 
   absl::Status Start();
   absl::Status Finish();
+  void EndTarEntry();
   absl::Status Failure(bool is_truncated = false) const;
   // libarchive's callbacks.
   std::int64_t Feed(const void** buffer);
@@ -72,10 +80,11 @@ class ArchiveReader {
   std::shared_ptr<ByteSource> bytes_;
   ArchiveFormat format_;
   std::vector<std::byte> buffer_;
-  std::uint64_t start_;  // Of `bytes_` in the archive's file.
+  std::shared_ptr<const ZipLayout> zip_;
+  TarLayout tar_;
   std::uint64_t offset_ = 0;
   ByteRange buffered_;  // What `buffer_` holds.
-  std::optional<ByteRange> trailing_;
+  std::vector<UnusedBytes> unused_;
   absl::Status read_failure_;  // libarchive would lose its code and wording.
   // Of the current entry.
   absl::Status unreadable_;  // Why its bytes cannot be read.
@@ -101,21 +110,20 @@ class ZipListing {
  public:
   ZipListing(std::shared_ptr<ByteSource> file, ZipLayout layout, const Limits& limits)
       : archive_{std::move(file), ArchiveFormat::kZip, limits, /*is_headers_only=*/true,
-                 layout.extent},
-        layout_(std::move(layout)) {}
+                 std::make_shared<const ZipLayout>(std::move(layout))} {}
 
   const Archive& archive() const { return archive_; }
-  const ZipLayout& layout() const { return layout_; }
 
   // Null past the last entry. The pointer lasts as long as the listing.
   absl::StatusOr<const ArchiveEntry*> At(std::size_t position);
+  // Lists the rest first.
+  absl::StatusOr<const ArchiveReader*> ReaderAtEnd();
 
   // For ModelInfo::verify_checksums: verifies every member's CRC. Its errors name the zip.
   std::function<absl::Status()> CrcVerifier() const;
 
  private:
   Archive archive_;
-  ZipLayout layout_;
   std::unique_ptr<ArchiveReader> reader_;
   std::deque<ArchiveEntry> entries_;
   bool is_complete_ = false;

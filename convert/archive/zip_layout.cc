@@ -13,10 +13,10 @@ constexpr std::string_view kZipMemberMagic = "PK\3\4";
 constexpr std::string_view kZipEntryMagic = "PK\1\2";
 constexpr std::string_view kZipEndMagic = "PK\5\6";
 constexpr std::string_view kZip64EndMagic = "PK\6\6";
-constexpr std::size_t kZipMemberHeaderBytes = 30;
 constexpr std::size_t kZipEntryBytes = 46;
 constexpr std::size_t kZipEndBytes = 22;
 constexpr std::size_t kZip64EndBytes = 56 + 20;  // With its locator.
+constexpr const char* kNotInDirectory = "the zip's directory does not account for these bytes";
 
 // Zero beyond the end of `bytes`.
 template <typename Integer>
@@ -60,13 +60,6 @@ std::optional<ZipEnd> FindZipEnd(std::string_view tail, std::uint64_t offset) {
   return ZipEnd{{start, offset + std::min(end, tail.size()) - start}, directory};
 }
 
-struct ZipMemberSpan {
-  std::uint64_t offset;      // Of its local header, in the archive.
-  std::uint64_t name_bytes;  // As the directory has it.
-  std::uint64_t packed_bytes;
-  bool has_descriptor;
-};
-
 // A field of all ones has its value in the zip64 extra field, in a fixed order.
 ZipMemberSpan ParseZipEntry(std::string_view entry, std::string_view extra) {
   while (extra.size() >= 4 && ZipField<std::uint16_t>(extra, 0) != 1)
@@ -79,8 +72,7 @@ ZipMemberSpan ParseZipEntry(std::string_view entry, std::string_view extra) {
   };
   widened(24);
   const std::uint64_t packed_bytes = widened(20);
-  return {widened(42), ZipField<std::uint16_t>(entry, 28), packed_bytes,
-          (ZipField<std::uint16_t>(entry, 8) & 8) != 0};
+  return {widened(42), packed_bytes, (ZipField<std::uint16_t>(entry, 8) & 8) != 0};
 }
 
 // In the order of their offsets. Empty if the directory is damaged.
@@ -105,36 +97,22 @@ absl::StatusOr<std::vector<ZipMemberSpan>> ReadZipDirectory(ByteSource& file, co
   return members;
 }
 
-// Only a local header gives the size of its extra fields. It is read only where the room up to the
-// next member is more than those usually take.
-absl::Status FindZipGaps(ByteSource& file, const ZipEnd& end, std::vector<ByteRange>& gaps) {
-  constexpr std::uint64_t kUsualExtraBytes = 128;
-  constexpr std::uint64_t kDescriptorBytes = 16;
-  constexpr std::uint64_t kMaxDescriptorBytes = 24;
-  LC_ASSIGN_OR_RETURN(const std::vector<ZipMemberSpan> members, ReadZipDirectory(file, end));
-  const std::uint64_t start = end.extent.offset;
-  if (!members.empty() && members[0].offset > 0) gaps.push_back({start, members[0].offset});
-
-  for (std::size_t i = 0; i < members.size(); ++i) {
-    const ZipMemberSpan& member = members[i];
-    const std::uint64_t next =
-        i + 1 < members.size() ? members[i + 1].offset : end.directory.offset;
-    std::uint64_t room = next - member.offset;
-    room -= std::min(room, member.packed_bytes);
-    room -= std::min(room, kZipMemberHeaderBytes + member.name_bytes);
-    if (room <= kUsualExtraBytes) continue;
-
-    LC_ASSIGN_OR_RETURN(const std::string header,
-                        ZipBytesAt(file, start + member.offset, kZipMemberHeaderBytes));
-    room -= std::min(room, ZipField<std::uint16_t>(header, 28));
-    if (room <= (member.has_descriptor ? kMaxDescriptorBytes : 0)) continue;
-    if (member.has_descriptor) room -= kDescriptorBytes;
-    gaps.push_back({start + next - room, room});
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
+
+std::optional<UnusedBytes> ZipLayout::GapAfter(std::uint64_t data_offset) const {
+  constexpr std::uint64_t kUsualDescriptorBytes = 16;
+  constexpr std::uint64_t kMaxDescriptorBytes = 24;  // Less than the smallest member.
+  const auto next = std::ranges::lower_bound(members, data_offset, {}, &ZipMemberSpan::offset);
+  if (next == members.begin()) return std::nullopt;
+  const ZipMemberSpan& member = next[-1];
+  const std::uint64_t end = next != members.end() ? next->offset : directory_offset;
+
+  std::uint64_t room = end - std::min(end, data_offset);
+  room -= std::min(room, member.packed_bytes);
+  if (room <= (member.has_descriptor ? kMaxDescriptorBytes : 0)) return std::nullopt;
+  if (member.has_descriptor) room -= kUsualDescriptorBytes;
+  return UnusedBytes{{extent.offset + end - room, room}, kNotInDirectory};
+}
 
 absl::StatusOr<ZipLayout> ReadZipLayout(ByteSource& file) {
   // The end record is last, unless a comment of up to 64 KiB or something foreign follows it.
@@ -147,11 +125,10 @@ absl::StatusOr<ZipLayout> ReadZipLayout(ByteSource& file) {
     LC_ASSIGN_OR_RETURN(tail, ZipBytesAt(file, tail_start, size - tail_start));
   }
   const std::optional<ZipEnd> end = FindZipEnd(tail, tail_start);
-  if (!end) return ZipLayout();
+  if (!end) return ZipLayout{.extent = {0, size}};
 
-  ZipLayout layout;
   const ByteRange extent = end->extent;
-  if (extent.bytes < size) layout.extent = extent;
+  ZipLayout layout{.extent = extent, .directory_offset = end->directory.offset};
   if (extent.offset > 0) {
     // With bytes on both sides, it is a member of an archive that has lost its own end.
     if (extent.end() < size) {
@@ -164,11 +141,16 @@ absl::StatusOr<ZipLayout> ReadZipLayout(ByteSource& file) {
       return DataLoss("the zip archive has ", Counted(extent.offset, "byte"),
                       " more than its directory accounts for; it is damaged");
     }
-    layout.unused.push_back({0, extent.offset});
+    layout.unused.push_back(
+        {{0, extent.offset},
+         "the file has several zip archives end to end, and only the last is read"});
   }
 
-  LC_RETURN_IF_ERROR(FindZipGaps(file, *end, layout.unused));
-  if (extent.end() < size) layout.unused.push_back({extent.end(), size - extent.end()});
+  LC_ASSIGN_OR_RETURN(layout.members, ReadZipDirectory(file, *end));
+  if (!layout.members.empty() && layout.members[0].offset > 0)
+    layout.unused.push_back({{extent.offset, layout.members[0].offset}, kNotInDirectory});
+  if (extent.end() < size)
+    layout.unused.push_back({{extent.end(), size - extent.end()}, kNotInDirectory});
   return layout;
 }
 

@@ -4,22 +4,30 @@
 #include <optional>
 #include <vector>
 
+#include "convert/archive/byte_range.h"
 #include "loadcombine/serialize/byte_source.h"
 
 namespace loadcombine {
 
-struct ByteRange {
-  std::uint64_t offset = 0;
-  std::uint64_t bytes = 0;
-
-  std::uint64_t end() const { return offset + bytes; }
+// As the directory has it.
+struct ZipMemberSpan {
+  std::uint64_t offset;  // Of its local header, in the archive.
+  std::uint64_t packed_bytes;
+  bool has_descriptor;
 };
 
 struct ZipLayout {
-  // Set unless the archive fills the file. Of several archives end to end, this is the last.
-  std::optional<ByteRange> extent;
-  // What lies before it, between its members and after it.
-  std::vector<ByteRange> unused;
+  // Of the archive in the file. Of several archives end to end, this is the last.
+  ByteRange extent;
+  // What lies before its first member, and after its end.
+  std::vector<UnusedBytes> unused;
+
+  std::vector<ZipMemberSpan> members;  // In the order of their offsets.
+  std::uint64_t directory_offset = 0;
+
+  // What lies between the member whose data starts at `data_offset` of the archive and the next.
+  // Only a local header gives that start, and libarchive reads them all.
+  std::optional<UnusedBytes> GapAfter(std::uint64_t data_offset) const;
 };
 
 // `file` can seek. Reads the zip's directory, and leaves it to ArchiveReader to report a missing or

@@ -74,8 +74,10 @@ absl::StatusOr<Checkpoint> ReadAndCheck(const Format& format, const InputFile& f
   LC_RETURN_IF_ERROR(CheckEntry(format, options));
 
   if (read->format.empty()) read->format = format.name;
-  if (file.zip)
-    std::ranges::move(OmittedFromZip(file.zip->layout()), std::back_inserter(read->omitted));
+  if (file.zip) {
+    LC_ASSIGN_OR_RETURN(const ArchiveReader* listed, file.zip->ReaderAtEnd());
+    std::ranges::move(OmittedFromArchive(*listed), std::back_inserter(read->omitted));
+  }
   for (Omission& omission : read->omitted) {
     if (omission.file.empty()) omission.file = file.source->name();
   }
@@ -137,11 +139,10 @@ bool HasCheckpointName(const std::filesystem::path& path) {
 }
 
 bool HasKnownSuffix(const std::filesystem::path& path) {
-  constexpr std::string_view kOthers[] = {".gguf",       ".gz",      ".h5",    ".json",
-                                          ".onnx",       ".pdmodel", ".pdopt", ".pkl",
-                                          ".safetensor", ".tar",     ".tgz",   ".zip"};
-  const auto is_of = [&](const Format& format) { return HasAnySuffix(path, format.suffixes); };
-  return std::ranges::any_of(AllFormats(), is_of) || HasAnySuffix(path, kOthers);
+  const ForeignSuffix* foreign = ForeignSuffixOf(path);
+  if (foreign != nullptr) return foreign->as_output == ForeignSuffix::AsOutput::kRefused;
+  return std::ranges::any_of(
+      AllFormats(), [&](const Format& format) { return HasAnySuffix(path, format.suffixes); });
 }
 
 absl::Status CheckEndsAt(ByteSource& file, std::uint64_t offset) {

@@ -80,6 +80,19 @@ struct Format {
   bool has_paddle_layout = false;    // Its readers take linear layers' weights as in by out.
 };
 
+// A kind of file that is found among models, and that has no row in the table.
+struct ForeignSuffix {
+  // What a combined file with this suffix gets from ConvertOptions::must_match_format.
+  enum class AsOutput : std::uint8_t { kRefused, kWarned, kAllowed };
+
+  std::string_view suffix;
+  AsOutput as_output;
+  std::string_view weights;  // What it is, if it shows that a folder has weights that are not read.
+};
+
+// Null for any other name.
+const ForeignSuffix* ForeignSuffixOf(const std::filesystem::path& path);
+
 // The table. Its last row is the combined format, which recognises any file.
 std::span<const Format> AllFormats();
 inline const Format& CombinedFormat() { return AllFormats().back(); }
@@ -95,7 +108,7 @@ const Format& OutputFormatOf(const std::filesystem::path& path);
 // Whether the suffix is that of a format which is_found_in_folders.
 bool HasCheckpointName(const std::filesystem::path& path);
 
-// Whether it is that of any row, or of another kind of file that is found among models.
+// Whether it is that of any row, or a foreign one that is refused as output.
 bool HasKnownSuffix(const std::filesystem::path& path);
 
 // For readers: fails if the file goes on after its last tensor, which ends at `offset`.

@@ -3,41 +3,27 @@
 #include <algorithm>
 
 #include "core/status.h"
-#include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine {
 namespace {
 
-constexpr std::size_t kMaxNamesShown = 32;
 constexpr std::size_t kMaxOmissionWarnings = 16;
 constexpr std::string_view kWhereAllAreListed = "`loadcombine inspect` lists all";
 
 }  // namespace
-
-std::string ListOfNames(std::span<const std::string> names) {
-  constexpr std::size_t kMaxNameBytes = 256;
-  std::string list;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (i == kMaxNamesShown) return Cat(list, " and ", names.size() - i, " more");
-    if (i > 0) list += i + 1 == names.size() ? " and " : ", ";
-    list += names[i].empty() ? "\"\"" : Printable(names[i].substr(0, kMaxNameBytes));
-    if (names[i].size() > kMaxNameBytes) list += "...";
-  }
-  return list;
-}
 
 Omission OmittedBytes(const ByteRange& range, std::string reason) {
   return {Cat("the range of ", Counted(range.bytes, "byte"), " at offset ", range.offset),
           std::move(reason)};
 }
 
-std::vector<Omission> OmittedFromZip(const ZipLayout& layout) {
+std::vector<Omission> OmittedFromArchive(const ArchiveReader& reader) {
   std::vector<Omission> omitted;
-  for (const ByteRange& range : layout.unused) {
-    const bool is_before = layout.extent && range.end() == layout.extent->offset;
-    omitted.push_back(OmittedBytes(
-        range, is_before ? "the file has several zip archives end to end, and only the last is read"
-                         : "the zip's directory does not account for these bytes"));
+  for (const auto& [range, reason] : reader.unused())
+    omitted.push_back(OmittedBytes(range, reason));
+  if (const TarLayout* tar = reader.tar_layout(); tar != nullptr && tar->IsCut()) {
+    omitted.push_back({Cat("whatever followed offset ", tar->size),
+                       "the tar archive does not end as one does, and may be cut short"});
   }
   return omitted;
 }

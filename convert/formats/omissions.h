@@ -5,19 +5,29 @@
 #include <string>
 #include <vector>
 
-#include "convert/archive/zip_layout.h"
+#include "convert/archive/archive_reader.h"
 #include "loadcombine/serialize/model.h"
+#include "serialize/diagnosis/names.h"
 
 namespace loadcombine {
 
-// "a, b and c", or "a, b and 7 more" if there are very many. Safe to print.
-std::string ListOfNames(std::span<const std::string> names);
+// Of a checkpoint that is one shard. Verify names the others even where they are harmless.
+inline constexpr std::string_view kOneOfSeveralShards =
+    "this is one shard of several; name their folder or their index to read all";
+
+inline constexpr std::string_view kOneOfSeveralRanks =
+    "this is one rank's shard of a distributed checkpoint, and its tensors may be only slices of "
+    "the model's";
+
+inline Omission OmittedRanks() {
+  return {"what other ranks saved", std::string(kOneOfSeveralRanks)};
+}
 
 // Named "the range of 14 bytes at offset 96".
 Omission OmittedBytes(const ByteRange& range, std::string reason);
 
-// The bytes of a file that belong to no member of the zip in it.
-std::vector<Omission> OmittedFromZip(const ZipLayout& layout);
+// The bytes of a file that belong to no member of the archive in it, by a reader at its end.
+std::vector<Omission> OmittedFromArchive(const ArchiveReader& reader);
 
 // One warning for each file and reason, which names all that is not harmless. Their number and
 // length are bounded; what is beyond is counted.

@@ -65,7 +65,43 @@ constexpr Format kFormats[] = {
      .holds_metadata = true},
 };
 
+constexpr auto kRefused = ForeignSuffix::AsOutput::kRefused;
+constexpr auto kWarned = ForeignSuffix::AsOutput::kWarned;
+constexpr auto kAllowed = ForeignSuffix::AsOutput::kAllowed;
+constexpr std::string_view kUnfinishedDownload = "an unfinished download";
+
+// The first that matches counts.
+constexpr ForeignSuffix kForeignSuffixes[] = {
+    {"model_index.json", kRefused, "a diffusers pipeline, with its models in subfolders"},
+    {"saved_model.pb", kWarned, "TensorFlow"},
+    {".gguf", kRefused, "GGUF"},
+    {".h5", kRefused, "HDF5"},
+    {".onnx", kRefused, "ONNX"},
+    {".distcp", kWarned, "part of a distributed checkpoint"},
+    {".keras", kWarned, "Keras"},
+    {".msgpack", kWarned, "Flax"},
+    {".aria2", kAllowed, kUnfinishedDownload},
+    {".crdownload", kAllowed, kUnfinishedDownload},
+    {".incomplete", kAllowed, kUnfinishedDownload},
+    {".part", kAllowed, kUnfinishedDownload},
+    // clang-format off
+    {".gz", kRefused}, {".json", kRefused}, {".pdmodel", kRefused}, {".pdopt", kRefused},
+    {".pkl", kRefused}, {".safetensor", kRefused}, {".tar", kRefused}, {".tgz", kRefused},
+    {".zip", kRefused},
+    {".7z", kWarned}, {".bz2", kWarned}, {".engine", kWarned}, {".ggml", kWarned},
+    {".hdf5", kWarned}, {".joblib", kWarned}, {".pb", kWarned}, {".pickle", kWarned},
+    {".pte", kWarned}, {".tflite", kWarned}, {".xz", kWarned}, {".zst", kWarned},
+    // clang-format on
+};
+
 }  // namespace
+
+const ForeignSuffix* ForeignSuffixOf(const std::filesystem::path& path) {
+  for (const ForeignSuffix& each : kForeignSuffixes) {
+    if (path.native().ends_with(each.suffix)) return &each;
+  }
+  return nullptr;
+}
 
 std::span<const Format> AllFormats() { return kFormats; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <iterator>
 
 #include "convert/formats/format.h"
 #include "convert/formats/omissions.h"
@@ -95,15 +96,7 @@ absl::StatusOr<ArchiveTree> ArchiveTree::Mount(const fs::path& root, Archive pac
   return tree;
 }
 
-absl::Status ArchiveTree::FindZipExtent() {
-  LC_ASSIGN_OR_RETURN(const ZipLayout layout, ReadZipLayout(*archive_.file));
-  archive_.extent = layout.extent;
-  unlisted_ = OmittedFromZip(layout);
-  return absl::OkStatus();
-}
-
 absl::Status ArchiveTree::ListMembers() {
-  if (archive_.format == ArchiveFormat::kZip) LC_RETURN_IF_ERROR(FindZipExtent());
   LC_ASSIGN_OR_RETURN(const auto reader, ArchiveReader::Open(archive_));
   const std::uint64_t memory = archive_.limits.Get(Limit::kMemory);
   std::uint64_t room = memory == 0 ? kMaxKeptBytes : std::min(kMaxKeptBytes, memory / 2);
@@ -160,8 +153,8 @@ absl::Status ArchiveTree::ListMembers() {
       unlisted_.push_back({name, kNotAFile});
     }
   }
-  if (const std::optional<ByteRange>& rest = reader->trailing())
-    unlisted_.push_back(OmittedBytes(*rest, "the tar archive ends before these bytes"));
+  std::ranges::move(OmittedFromArchive(*reader), std::back_inserter(unlisted_));
+  LC_ASSIGN_OR_RETURN(untrusted_, reader->UntrustedMembers());
   return absl::OkStatus();
 }
 
@@ -274,6 +267,8 @@ absl::StatusOr<std::shared_ptr<ByteSource>> ArchiveTree::Open(const fs::path& pa
   const auto found = members_.find(name);
   if (found == members_.end()) return Annotate(LabelOf(name), SystemError(ENOENT, "cannot open"));
   const auto& [position, entry] = found->second;
+  if (const auto doubt = untrusted_.find(position); doubt != untrusted_.end())
+    return Annotate(LabelOf(name), doubt->second);
 
   // Links can give one member any number of names.
   const bool is_new = opened_.insert(name).second;

@@ -38,7 +38,6 @@ class ArchiveTree final : public FileTree {
       : root_(std::move(root)), archive_(std::move(packed)) {}
 
   absl::Status ListMembers();
-  absl::Status FindZipExtent();
   absl::Status KeepAll() const;
   absl::Status Keep(ArchiveReader& reader, std::size_t position, const ArchiveEntry& entry) const;
   std::string NameIn(const std::filesystem::path& path) const;
@@ -48,6 +47,7 @@ class ArchiveTree final : public FileTree {
   Archive archive_;
   std::map<std::string, Member> members_;
   std::vector<Omission> unlisted_;  // Entries that are not among the members, and unused bytes.
+  std::map<std::size_t, absl::Status> untrusted_;  // Why a member is not opened, by position.
   mutable std::map<std::size_t, std::shared_ptr<ByteSource>> kept_;  // In memory, by position.
   mutable std::set<std::string> opened_;
   mutable std::uint64_t opened_bytes_ = 0;

@@ -10,6 +10,7 @@
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/names.h"
 #include "serialize/model/model_files.h"
 
 namespace loadcombine {
@@ -30,9 +31,9 @@ bool IsTrainerState(const std::string& name) {
 }
 
 bool IsComponent(const std::string& name) {
-  return MatchesAnyGlob({"vae.*", "ae.*", "text_encoder.*", "text_encoder_[0-9].*",
-                         "image_encoder.*", "safety_checker.*"},
-                        name);
+  return MatchesAnyGlob(
+      {"vae.*", "text_encoder.*", "text_encoder_[0-9].*", "image_encoder.*", "safety_checker.*"},
+      name);
 }
 
 // A name that Hugging Face's libraries give to weights: STEM[.VARIANT].SUFFIX, or its index's.
@@ -68,28 +69,6 @@ struct WeightsName {
     return std::nullopt;
   }
 };
-
-// What a file is, if it shows that the folder has weights which no reader takes from a folder.
-std::optional<std::string_view> UnreadWeightsKindOf(const std::string& name) {
-  constexpr auto kKinds = std::to_array<std::pair<const char*, std::string_view>>({
-      {"*.distcp", "part of a distributed checkpoint"},
-      {"*.gguf", "GGUF"},
-      {"*.h5", "HDF5"},
-      {"*.keras", "Keras"},
-      {"*.msgpack", "Flax"},
-      {"*.onnx", "ONNX"},
-      {"saved_model.pb", "TensorFlow"},
-      {"model_index.json", "a diffusers pipeline, with its models in subfolders"},
-      {"*.aria2", "an unfinished download"},
-      {"*.crdownload", "an unfinished download"},
-      {"*.incomplete", "an unfinished download"},
-      {"*.part", "an unfinished download"},
-  });
-  for (const auto& [pattern, kind] : kKinds) {
-    if (MatchesGlob(pattern, name)) return kind;
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -146,17 +125,16 @@ std::string ListPassedOver(const std::vector<std::string>& names, const std::str
   constexpr std::size_t kMaxListed = 4;
   if (IsUsualCheckpoint(chosen)) return "";
   const std::filesystem::path stem = std::filesystem::path(chosen).stem();
-  std::string list;
-  std::size_t count = 0;
+  std::vector<std::string> passed_over;
   for (const std::string& name : names) {
-    std::optional<std::string_view> kind = UnreadWeightsKindOf(name);
+    const ForeignSuffix* foreign = ForeignSuffixOf(name);
+    std::string_view kind = foreign != nullptr ? foreign->weights : "";
     if (chosen.empty() && HasCheckpointName(name) && IsTrainerState(name))
       kind = "a trainer's state";
-    if (!kind || name.starts_with('.') || std::filesystem::path(name).stem() == stem) continue;
-    if (++count <= kMaxListed)
-      list += Cat(count > 1 ? ", " : "", Printable(name), " (", *kind, ")");
+    if (!kind.empty() && !name.starts_with('.') && std::filesystem::path(name).stem() != stem)
+      passed_over.push_back(Cat(name, " (", kind, ")"));
   }
-  return count > kMaxListed ? Cat(list, " and ", count - kMaxListed, " more") : list;
+  return ListOfNames(passed_over, kMaxListed);
 }
 
 absl::StatusOr<FolderCheckpoint> FindCheckpointIn(const std::filesystem::path& folder,

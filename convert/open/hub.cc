@@ -41,6 +41,12 @@ std::string ShellWord(const std::string& word) {
   return Cat("'", absl::StrReplaceAll(Printable(word), {{"'", R"('\'')"}}), "'");
 }
 
+std::string DownloadCommand(const HubName& name) {
+  const bool stands_alone = HasCheckpointName(name.file) && !name.file.ends_with(".json");
+  return Cat("hf download ", name.repository, stands_alone ? " " + ShellWord(name.file) : "",
+             name.revision == "main" ? "" : " --revision " + ShellWord(name.revision));
+}
+
 bool IsValid(const HubName& name) {
   const std::string& repository = name.repository;
   return IsPlainPath(repository) && std::count(repository.begin(), repository.end(), '/') <= 1 &&
@@ -145,12 +151,6 @@ absl::StatusOr<HubCacheEntry> FindInHubCache(const HubName& name) {
     return Missing("the Hugging Face cache has no ", Printable(path.native()),
                    "; to download it, run `", DownloadCommand(name), "`");
   });
-}
-
-std::string DownloadCommand(const HubName& name) {
-  const bool stands_alone = HasCheckpointName(name.file) && !name.file.ends_with(".json");
-  return Cat("hf download ", name.repository, stands_alone ? " " + ShellWord(name.file) : "",
-             name.revision == "main" ? "" : " --revision " + ShellWord(name.revision));
 }
 
 std::string DownloadAdvice(const HubName& name) {

@@ -35,8 +35,7 @@ struct HubCacheEntry {
 // An error says where it was looked for and how to download it.
 absl::StatusOr<HubCacheEntry> FindInHubCache(const HubName& name);
 
-// The shell command that would download it, and "to download the rest, run `...`".
-std::string DownloadCommand(const HubName& name);
+// "to download the rest, run `...`".
 std::string DownloadAdvice(const HubName& name);
 
 // Adds that advice to the error for a missing file. Any other status stays as it is.

@@ -7,10 +7,9 @@
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/omissions.h"
 #include "convert/json/json_reader.h"
-#include "convert/open/archive_tree.h"
+#include "convert/open/other_parts.h"
 #include "convert/open/resolve.h"
 #include "convert/transform/layer_names.h"
-#include "core/platform/platform.h"
 #include "loadcombine/serialize/program.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
@@ -37,35 +36,6 @@ absl::Status AddConfig(const Directory& directory, const Limits& limits, ModelIn
   return absl::OkStatus();
 }
 
-// Each rank of a distributed checkpoint writes a whole file of its own. Only its name, and
-// another rank's file or Paddle's "0.metadata" beside it, show that its tensors may be slices.
-absl::StatusOr<bool> IsFileOfOneRank(const InputFile& file) {
-  const std::filesystem::path path = file.source->name();
-  if (path.extension() == ".distcp") return true;
-  const std::string name = path.filename();
-  for (const std::string_view marker : {".tp", "_tp", "mp_rank_", "consolidated."}) {
-    const std::size_t at = name.find(marker);
-    if (!file.directory || at == name.npos) continue;
-    const std::size_t digits = at + marker.size();
-    if (!MatchesGlob("[0-9][0-9]*", name.substr(digits))) continue;
-    std::string sibling = name;
-    sibling.replace(digits, 2, name.compare(digits, 2, "00") == 0 ? "01" : "00");
-    LC_ASSIGN_OR_RETURN(const FileTree::Kind kind,
-                        file.directory->tree->KindOf(file.directory->path / sibling));
-    if (kind == FileTree::Kind::kFile) return true;
-  }
-
-  const std::string stem = path.stem();
-  const std::size_t separator = stem.find('_');
-  if (!file.directory || separator == stem.npos ||
-      stem.find_first_not_of("0123456789_") != stem.npos)
-    return false;
-  LC_ASSIGN_OR_RETURN(const FileTree::Kind kind,
-                      file.directory->tree->KindOf(file.directory->path /
-                                                   (stem.substr(separator + 1) + ".metadata")));
-  return kind == FileTree::Kind::kFile;
-}
-
 // Paddle's predictor takes a file of this name for a combined file, whatever it holds.
 absl::Status CheckNameFitsFormat(const ByteSource& file, std::string_view format) {
   const std::filesystem::path path = file.name();
@@ -88,13 +58,7 @@ absl::StatusOr<Model> OpenCheckpoint(const ModelLocation& location, const OpenOp
     model.warnings.emplace_back(name.message());
     checkpoint.defect.Update(name);
   }
-  LC_ASSIGN_OR_RETURN(const bool is_of_one_rank, IsFileOfOneRank(location.file));
-  if (is_of_one_rank) {
-    model.omitted.push_back({.name = "what other ranks saved",
-                             .reason = "this is one rank's shard of a distributed checkpoint, and "
-                                       "its tensors may be only slices of the model's",
-                             .file = file.name()});
-  }
+  LC_RETURN_IF_ERROR(OmitOtherParts(location.file, model.omitted));
 
   if (location.file.directory && options.find_program) {
     const absl::Status config = AddConfig(*location.file.directory, options.limits, checkpoint);
@@ -133,8 +97,9 @@ absl::StatusOr<Model> OpenLocation(const ModelLocation& location, OpenOptions op
     return location.hub ? WithDownloadAdvice(*location.hub, model.status()) : model.status();
   model->warnings.insert(model->warnings.end(), location.warnings.begin(), location.warnings.end());
 
-  if (const auto* archive = dynamic_cast<const ArchiveTree*>(location.archive.get()))
-    std::ranges::move(archive->OmittedFrom(*model, named), std::back_inserter(model->omitted));
+  if (location.archive)
+    std::ranges::move(location.archive->OmittedFrom(*model, named),
+                      std::back_inserter(model->omitted));
   std::ranges::move(WarningsAbout(model->omitted), std::back_inserter(model->warnings));
   return model;
 }

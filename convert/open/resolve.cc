@@ -1,7 +1,6 @@
 #include "convert/open/resolve.h"
 
 #include "convert/archive/gzip_source.h"
-#include "convert/open/archive_tree.h"
 #include "convert/open/folder.h"
 #include "convert/open/snapshot.h"
 #include "loadcombine/vocab/unicode.h"
@@ -100,8 +99,8 @@ class Resolver {
       if (format != &CombinedFormat()) return At(*format, file);
     }
 
-    if (unpacks_ && packing == Packing::kZip)
-      return FromArchive(file.source, ArchiveFormat::kZip, root, path);
+    if (unpacks_ && file.zip)
+      return FromArchive(file.source, ArchiveFormat::kZip, root, path, file.zip->archive().zip);
     if (unpacks_ && packing == Packing::kTar)
       return FromArchive(file.source, ArchiveFormat::kTar, root, path);
     if (unpacks_ && packing == Packing::kGzip) return FromGzip(file.source, root, path);
@@ -139,10 +138,12 @@ class Resolver {
 
   absl::StatusOr<ModelLocation> FromArchive(const std::shared_ptr<ByteSource>& source,
                                             ArchiveFormat format, const fs::path& root,
-                                            const fs::path& path) const {
+                                            const fs::path& path,
+                                            std::shared_ptr<const ZipLayout> zip = nullptr) const {
     LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> file, Seekable(source, options_.limits));
-    LC_ASSIGN_OR_RETURN(ArchiveTree mounted,
-                        ArchiveTree::Mount(root, {file, format, options_.limits}));
+    const Archive packed{
+        .file = file, .format = format, .limits = options_.limits, .zip = std::move(zip)};
+    LC_ASSIGN_OR_RETURN(ArchiveTree mounted, ArchiveTree::Mount(root, packed));
     const auto archive = std::make_shared<const ArchiveTree>(std::move(mounted));
 
     LC_ASSIGN_OR_RETURN(const fs::path model,

@@ -3,14 +3,15 @@
 #pragma once
 
 #include "convert/formats/format.h"
+#include "convert/open/archive_tree.h"
 #include "convert/open/hub.h"
 #include "serialize/model/model_files.h"
 
 namespace loadcombine {
 
 struct ModelLocation {
-  const FileTree* tree = nullptr;           // The caller's, or `archive`.
-  std::shared_ptr<const FileTree> archive;  // Set if the model is packed in one.
+  const FileTree* tree = nullptr;              // The caller's, or `archive`.
+  std::shared_ptr<const ArchiveTree> archive;  // Set if the model is packed in one.
   const Format* format = nullptr;
   InputFile file;  // It has no source for a Paddle model with a file for each variable.
 

@@ -6,6 +6,7 @@
 #include "convert/json/json_reader.h"
 #include "convert/open/folder.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/names.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/model_files.h"
 
@@ -14,6 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using FileNames = std::vector<std::string>;
+
+constexpr std::string_view kOnlyPartCached = " only part of this repository, and lacks ";
 
 // The files directly in `inside`. Like huggingface_hub, it ignores a listing that is malformed or
 // of another version.
@@ -105,11 +108,13 @@ absl::StatusOr<FileNames> SnapshotFolder::Unfetched(const FileNames& names) cons
 }
 
 std::string SnapshotFolder::DescribeUnfetched(const FileNames& names) const {
-  constexpr std::ptrdiff_t kMaxNamed = 3;
-  const std::ptrdiff_t named = std::min(std::ssize(names), kMaxNamed);
-  return Cat(Printable(cached_.native()), ": ", listing_ ? kPartialSnapshot : kUnlistedSnapshot,
-             ", and lacks ", ListOf({names.begin(), names.begin() + named}),
-             named < std::ssize(names) ? Cat(" and ", std::ssize(names) - named, " more") : "");
+  constexpr std::size_t kMaxNamed = 3;
+  return Cat(Printable(cached_.native()), ": the cache ", listing_ ? "holds" : "may hold",
+             kOnlyPartCached, ListOfNames(names, kMaxNamed));
+}
+
+bool IsAboutUnfetchedFiles(std::string_view warning) {
+  return warning.find(kOnlyPartCached) != warning.npos;
 }
 
 absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry& entry,
@@ -150,9 +155,14 @@ absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry&
   }
 
   // A file that may well be the model is read with a warning, since the hub may be out of reach.
+  // Only a download of the whole repository fetches its .gitattributes.
+  LC_ASSIGN_OR_RETURN(
+      const FileTree::Kind attributes,
+      LocalFiles().KindOf(entry.repository / "snapshots" / entry.commit / ".gitattributes"));
+  const bool is_likely = !IsVariantOrComponent(chosen) || attributes == FileTree::Kind::kFile;
   const bool is_same = rivals.size() == 1 && AreSameWeights(chosen, rivals[0]);
   const bool is_ruled_out = folder.listing() && std::ranges::count(rivals, chosen) == 0;
-  if (found.size() == 1 && (is_same || (!is_ruled_out && !IsVariantOrComponent(chosen))))
+  if (found.size() == 1 && (is_same || (!is_ruled_out && is_likely)))
     return warn(unfetched, chosen);
   return Missing(folder.DescribeUnfetched(unfetched), "; name ", Printable(chosen),
                  " after a colon if that is the file you want");

@@ -10,9 +10,8 @@
 
 namespace loadcombine {
 
-// In every message about files that were not fetched. Python downloads them when it sees this.
-inline constexpr const char* kPartialSnapshot = "the cache holds only part of this repository";
-inline constexpr const char* kUnlistedSnapshot = "the cache may hold only part of this repository";
+// Whether a warning came from DescribeUnfetched. Python then downloads the files.
+bool IsAboutUnfetchedFiles(std::string_view warning);
 
 // The folder that a hub name stands for, or that holds the file which it stands for.
 class SnapshotFolder {
@@ -25,7 +24,7 @@ class SnapshotFolder {
   // Those of `names` that are not in the cache, and that the repository has or may have.
   absl::StatusOr<std::vector<std::string>> Unfetched(const std::vector<std::string>& names) const;
 
-  // For a warning or an error. It has one of the two phrases above.
+  // For a warning or an error.
   std::string DescribeUnfetched(const std::vector<std::string>& names) const;
 
  private:

@@ -3,7 +3,6 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
-#include <array>
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/format.h"
@@ -13,6 +12,7 @@
 #include "core/platform/file_descriptor.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/names.h"
 #include "serialize/io/atomic_file.h"
 #include "serialize/io/file_type.h"
 #include "serialize/save/hub_cache.h"
@@ -36,11 +36,10 @@ absl::StatusOr<std::string> HeadOfOldFile(const fs::path& path) {
 
 // Also in capitals, and for formats that are not met among the models that we read.
 bool SuggestsOtherFormat(const fs::path& path) {
-  constexpr std::array kSuffixes = {".7z",     ".bz2",    ".distcp", ".engine",  ".ggml",
-                                    ".hdf5",   ".joblib", ".keras",  ".msgpack", ".pb",
-                                    ".pickle", ".pte",    ".tflite", ".xz",      ".zst"};
   const fs::path name = absl::AsciiStrToLower(path.filename().native());
-  return HasKnownSuffix(name) || std::ranges::count(kSuffixes, name.extension().native()) > 0;
+  const ForeignSuffix* foreign = ForeignSuffixOf(name);
+  return foreign != nullptr ? foreign->as_output != ForeignSuffix::AsOutput::kAllowed
+                            : HasKnownSuffix(name);
 }
 
 // A source that holds no descriptor is named after its file.
@@ -48,13 +47,13 @@ bool IsReadFrom(const ModelPart& part, const fs::path& path) {
   if (part.source == nullptr) return false;
   const std::optional<FileRegion> file = part.source->file_region();
   if (file) return IsSameFile(file->descriptor, path);
-  return IsSameFile(part.source->name(), path);
+  return IsSameFile(PathInNameOf(*part.source), path);
 }
 
 // A member is named as if its archive were a folder.
 bool IsMemberOf(const ModelPart& part, const fs::path& archive) {
   if (part.source == nullptr) return false;
-  fs::path folder = fs::path(part.source->name()).parent_path();
+  fs::path folder = PathInNameOf(*part.source).parent_path();
   for (; folder.has_relative_path(); folder = folder.parent_path()) {
     if (IsSameFile(folder, archive)) return true;
   }
@@ -182,7 +181,7 @@ class OutputGuard {
       if (program) files.push_back(fs::path(*program).replace_extension(".pdiparams.info"));
     }
     if (info.context.contains(kConfigKey) && !input_.parts.empty() && input_.parts[0].source)
-      files.push_back(fs::path(input_.parts[0].source->name()).replace_filename("config.json"));
+      files.push_back(PathInNameOf(*input_.parts[0].source).replace_filename("config.json"));
     return files;
   }
 

@@ -215,16 +215,13 @@ def _fetch(path: str, parts: tuple[str, str, str], wanted: Wanted, needs_owner: 
 def _at_cached_commit(parts: tuple[str, str, str]) -> tuple[str, str, str]:
     """Fetching a branch would move it in the cache, and so change the weights that others load."""
     name, revision, inside = parts
-    repository = Path(_native.hub_cache_folder(), "--".join(["models", *name.split("/")]))
-    with suppress(OSError):
-        revision = (repository / "refs" / revision).read_text().strip() or revision
-    return name, revision, inside
+    return name, _native.cached_commit(name, revision) or revision, inside
 
 
 def _is_from_partial_snapshot(loaded: T) -> bool:
     first = loaded[0] if isinstance(loaded, tuple) else loaded
     messages = first.warnings if isinstance(first, _native.Model) else first.warnings()
-    return any(phrase in each for each in messages for phrase in _native.PARTIAL_SNAPSHOT_PHRASES)
+    return any(map(_native.is_about_unfetched_files, messages))
 
 
 def with_download(

@@ -2,6 +2,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "convert/open/folder.h"
@@ -95,6 +96,12 @@ nb::object PartsOfHubName(const fs::path& text) {
   return nb::make_tuple(name->repository, name->revision, name->file);
 }
 
+std::optional<std::string> CachedCommit(const std::string& repository,
+                                        const std::string& revision) {
+  const absl::StatusOr<HubCacheEntry> entry = FindInHubCache({repository, revision});
+  return entry.ok() ? std::optional(entry->commit) : std::nullopt;
+}
+
 }  // namespace
 
 nb::class_<Model> BindOpening(nb::module_& module) {
@@ -103,11 +110,10 @@ nb::class_<Model> BindOpening(nb::module_& module) {
   nb::class_<OpenOptions>(module, "OpenOptions")
       .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg(), arg());
   module.def("parse_hub_name", PartsOfHubName).def("stays_in_folder", StaysInFolder);
-  module.def("hub_cache_folder", HubCacheFolder);
+  module.def("hub_cache_folder", HubCacheFolder).def("cached_commit", CachedCommit);
+  module.def("is_about_unfetched_files", IsAboutUnfetchedFiles);
   module.def("checkpoints_among", CheckpointsAmong).def("has_parameter_name", HasParameterName);
   module.attr("USUAL_CHECKPOINT_FILES") = UsualCheckpointFiles();
-  module.attr("PARTIAL_SNAPSHOT_PHRASES") =
-      std::vector<std::string>{kPartialSnapshot, kUnlistedSnapshot};
   module.attr("TOKENIZER_FILE_NAMES") = text::TokenizerFileNames(/*prefers_sentencepiece=*/false);
   module.attr("TOKENIZER_CONFIG_NAMES") = std::vector<std::string>(
       text::kTokenizerConfigNames.begin(), text::kTokenizerConfigNames.end());

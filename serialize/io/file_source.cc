@@ -63,9 +63,12 @@ class FileSource final : public ByteSource {
         now.modified == info_.modified && !WasRewrittenWithSameMtime(info_, now, path_)) {
       return absl::OkStatus();
     }
+    const bool may_be_touched = now.identity == info_.identity && now.size == info_.size;
     return WithErrorKind(
         ErrorKind::kChanged,
-        Unavailable("the file changed while it was being read; try again once it is written"));
+        Unavailable("the file changed while it was being read",
+                    may_be_touched ? ", or was touched, which cannot be told from a rewrite" : "",
+                    "; open it again once it is written"));
   }
 
  private:

@@ -11,6 +11,8 @@ namespace loadcombine {
 namespace {
 
 absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding) {
+  // An unsupported tensor stays listed, and fails when it is read.
+  if (record.unsupported && !record.unsupported->has_shape) return record;
   const auto rank = static_cast<int>(record.shape.size());
   if (record.kind != RecordKind::kDense || axis < -rank || axis >= rank) {
     const std::string what = record.kind == RecordKind::kDense
@@ -30,7 +32,9 @@ absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding
     return share * (size / sharding.ranks) + std::min(share, size % sharding.ranks);
   };
   cut = {start_of(sharding.rank), start_of(sharding.rank + 1)};
-  return Slice(std::move(record), ranges);
+  if (!record.unsupported) return Slice(std::move(record), ranges);
+  record.shape[&cut - ranges.data()] = cut.end - cut.begin;
+  return record;
 }
 
 }  // namespace

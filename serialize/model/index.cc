@@ -153,9 +153,23 @@ absl::StatusOr<Model> VerifiablePartOf(const Model& model) {
   return WithRecords(std::move(list), model);
 }
 
+std::vector<std::string> UnverifiableNames(const Model& model) {
+  std::vector<std::string> names;
+  if (!model.index) return names;
+  for (const Record& record : model.index->records) {
+    if (!StoredSizeOf(record)) names.push_back(KeyOf(record));
+  }
+  return names;
+}
+
+std::optional<std::uint64_t> StoredSizeOf(const Record& record) {
+  if (!record.unsupported) return record.bytes;
+  return record.unsupported->stored ? record.unsupported->stored->size() : std::nullopt;
+}
+
 std::optional<Record> StoredBytesOf(const Record& record) {
   if (!record.unsupported || !record.unsupported->stored) return std::nullopt;
-  const std::uint64_t bytes = record.unsupported->stored->size().value_or(0);
+  const std::uint64_t bytes = StoredSizeOf(record).value_or(0);
   return Record{.source = record.unsupported->stored,
                 .number = record.number,
                 .header_offset = record.header_offset,

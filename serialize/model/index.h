@@ -61,6 +61,12 @@ absl::Status VerifyFormatChecksums(const Model& model);
 // none. Fails with ModelInfo::defect.
 absl::StatusOr<Model> VerifiablePartOf(const Model& model);
 
+// The names of the tensors that Verify passes over.
+std::vector<std::string> UnverifiableNames(const Model& model);
+
+// The size of the payload, or of an unsupported tensor's stored bytes. Nothing if it has none.
+std::optional<std::uint64_t> StoredSizeOf(const Record& record);
+
 // An unsupported tensor's stored bytes, as a vector of uint8. Nothing if it has none.
 std::optional<Record> StoredBytesOf(const Record& record);
 

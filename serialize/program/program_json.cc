@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "serialize/diagnosis/json_errors.h"
 #include "serialize/io/text.h"
 #include "serialize/program/program_formats.h"
 
@@ -106,8 +107,10 @@ absl::StatusOr<std::vector<RecordSpec>> ParseJsonProgram(std::string_view text, 
   const Json root = Parse(parser, text, spare);
   if (root.error() == simdjson::DEPTH_ERROR) return limits.Check(Limit::kNesting, too_deep);
   if (root.error() != simdjson::SUCCESS) {
-    return InvalidArgument("the program is not valid JSON; it is cut short or damaged (",
-                           simdjson::error_message(root.error()), ")");
+    const std::optional<std::size_t> offset = FindJsonError(text);
+    return InvalidArgument(
+        "the program is not valid JSON, so it is incomplete or damaged: ",
+        offset ? DescribeJsonErrorAt(text, *offset) : simdjson::error_message(root.error()));
   }
   if (!IsPir(root)) return Mismatched("this is JSON but not a Paddle program");
   constexpr std::string_view kOps = "/program/regions/0/blocks/0/ops";

@@ -47,6 +47,32 @@ absl::StatusOr<bool> IsBlobByNeighbours(const fs::path& file, bool is_linked_to)
          });
 }
 
+absl::StatusOr<bool> HoldsSymbolicLink(const fs::path& folder) {
+  LC_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder));
+  for (const std::string& name : names) {
+    LC_ASSIGN_OR_RETURN(const std::vector<fs::path> chain, LinkChain(folder / name));
+    if (chain.size() > 1) return true;
+    LC_ASSIGN_OR_RETURN(const PathKind kind, KindOfPath(folder / name));
+    if (kind != PathKind::kFolder) continue;
+    LC_ASSIGN_OR_RETURN(const bool holds_link, HoldsSymbolicLink(folder / name));
+    if (holds_link) return true;
+  }
+  return false;
+}
+
+// The hub's files in a snapshot are all links or, where links cannot be made, all copies. So a file
+// among links is the user's own.
+absl::StatusOr<bool> IsAmongSnapshotLinks(const fs::path& file) {
+  for (fs::path folder = file.parent_path(); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    const fs::path above = folder.parent_path();
+    if (above.filename() == "snapshots" &&
+        IsRepositoryFolder(above.parent_path().filename().native()))
+      return HoldsSymbolicLink(folder);
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::Status CheckOutsideHubCache(const fs::path& path, const WarningHandler& warn) {
@@ -67,7 +93,12 @@ absl::Status CheckOutsideHubCache(const fs::path& path, const WarningHandler& wa
   if (!passes_through && !is_blob && last == CachePart::kNone) return absl::OkStatus();
 
   LC_ASSIGN_OR_RETURN(const PathKind kind, KindOfPath(file));
-  if (passes_through || last == CachePart::kBlobs || kind != PathKind::kAbsent) {
+  bool is_refused = passes_through || last == CachePart::kBlobs;
+  if (!is_refused && kind != PathKind::kAbsent) {
+    LC_ASSIGN_OR_RETURN(const bool is_own, IsAmongSnapshotLinks(file));
+    is_refused = !is_own;
+  }
+  if (is_refused) {
     return InvalidArgument(
         "this leads into a Hugging Face cache, whose files must not change; write elsewhere");
   }

@@ -11,7 +11,8 @@
 namespace loadcombine {
 
 // InvalidArgument if writing `path` would change a file of any such cache, through whatever links.
-// A new file in a snapshot is only a warning. A cache is told by its layout, wherever it lies.
+// A new file in a snapshot is only a warning, and so is one that was added to it earlier.
+// A cache is told by its layout, wherever it lies.
 // Errors do not name the path.
 absl::Status CheckOutsideHubCache(const std::filesystem::path& path, const WarningHandler& warn);
 

@@ -119,8 +119,7 @@ def test_files_that_are_appended_to_doubled_and_spliced(convert, run, tmp_path, 
         if payloads is None:
             assert "loadcombine: " in said, change
         elif sorted(payloads) != sorted(held):
-            # A tar has no checksums, so the second may fill up a tensor where the first was cut.
-            assert set(payloads) <= set(held) or (kind, change) == ("tar", "restarted"), change
+            assert set(payloads) <= {*held, *of_one}, change
             assert re.search(r"\d+ bytes? at offset \d+|a later member has the same", said), change
             assert b"Not verified: " in run("verify", name).stdout, change
 
@@ -131,7 +130,8 @@ UNKNOWN_VALUES = [
     None,
     "text",
     b"bytes",
-    np.float32(2.5),
+    np.str_("word"),
+    np.datetime64("2020-01-02"),
     np.array(["word"]),
     {"last_lr": 0.1},
     [1, [2]],
@@ -221,15 +221,20 @@ def test_a_tensor_that_only_a_containers_class_takes_is_named_by_its_offset(run)
     assert b"the tensor at offset" in run("inspect", "-", input=zip_file(holder)).stderr
 
 
-def test_a_member_that_a_zips_directory_has_lost(run):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as file:
-        for name in "abc":
-            file.writestr(f"{name}.npy", npy({name: np.ones(4)}))
-        lost = file.filelist.pop(1)
-        size = file.filelist[1].header_offset - lost.header_offset
+@pytest.mark.parametrize("size", [0, 40, 4000])
+@pytest.mark.parametrize("position", [1, 2])
+@pytest.mark.parametrize("kind", ["npz", "torch zip", "zip"])
+def test_a_member_that_a_zips_directory_has_lost(run, kind, position, size):
+    whole = zipfile.ZipFile(io.BytesIO(WRITERS[kind]({"a": np.ones(4), "b": np.ones(4)})))
+    members = [(name, whole.read(name)) for name in whole.namelist()]
+    members.insert(position, ("x", bytes(size)))
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as file:
+        for name, data in members:
+            file.writestr(name, data)
+        lost = file.getinfo("x")
+        file.filelist.remove(lost)
     said = run("load", "-", input=out.getvalue()).stderr.decode()
-    assert f"{size} bytes at offset {lost.header_offset} is left out" in said
+    assert f"{len(lost.FileHeader()) + size} bytes at offset {lost.header_offset} is left" in said
 
 
 def test_an_archives_side_file_does_not_pass_for_the_model_in_silence(run, tmp_path):

@@ -122,6 +122,7 @@ def test_a_variants_index(choice, tmp_path, index):
         ("best.pt", {"listed": ["best.pt", "last.pt"]}, "lacks last.pt"),
         ("best.pt", {"listed": ["best.pt", "inference.pdiparams"]}, "lacks inference.pdiparams"),
         ("model.fp16.safetensors", {"absent": USUAL}, "that of a variant"),
+        ("ae.safetensors", {}, "so ae.safetensors is read"),
     ],
 )
 def test_a_snapshot_that_is_read(choice, cache, file, records, warning):
@@ -145,6 +146,13 @@ def test_a_snapshot_without_its_model(choice, refusal, cache, file, records):
     assert "lacks model.safetensors" in message
     assert "`hf download o/m`" in message
     assert choice(f"o/m:{file}", env=env) == (file, "")
+
+
+@pytest.mark.parametrize("file", ["vae.safetensors", "model.fp16.safetensors"])
+def test_a_repository_that_was_downloaded_whole_may_hold_only_a_component(choice, cache, file):
+    chosen, printed = choice("o/m", env=cache([file, ".gitattributes"]))
+    assert chosen == file
+    assert "may hold only part" in printed
 
 
 def test_names_of_any_script_are_found_and_quoted(choice, refusal, cache):

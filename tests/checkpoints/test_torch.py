@@ -93,7 +93,7 @@ def test_entries_of_a_training_checkpoint(read_file, run, refusal, container):
     assert read_file(file, "--entry", "optimizer.state") == tensors_of({"0.average": V})
     everything = ["state_dict.w", "state_dict.p", "optimizer.state.0.average"]
     assert list(read_file(file, "--entry", ".")) == everything
-    assert "only under optimizer, state_dict" in refusal("in", "--entry", "ema")
+    assert "only under optimizer and state_dict" in refusal("in", "--entry", "ema")
 
 
 def test_tensors_with_no_name_are_pointed_out(run):

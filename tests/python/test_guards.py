@@ -59,9 +59,10 @@ def snapshot(tmp_path):
     """As huggingface_hub lays it out. The files are empty, so that no other guard applies."""
     repository = tmp_path / "hub/models--org--name"
     folder = repository / "snapshots" / ("a" * 40)
-    for path in (repository / "blobs/1", tmp_path / "hub/blobs/ab/shared", folder / "copied"):
+    for path in (repository / "blobs/1", tmp_path / "hub/blobs/ab/shared"):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
+    folder.mkdir(parents=True)
     (folder / "linked").symlink_to("../../blobs/1")
     (folder / "dangling").symlink_to("../../blobs/2")
     return folder
@@ -72,8 +73,15 @@ def test_no_writer_changes_the_hub_cache_by_any_route(writers, snapshot, tmp_pat
     (tmp_path / "two").symlink_to("one")
     (tmp_path / "folder").symlink_to(snapshot)
     (tmp_path / "store").symlink_to(snapshot / "../../blobs")
-    routes = ["one", "two", "folder/linked", "folder/copied", "folder/dangling", "store/1"]
-    routes += [snapshot / "linked", "hub/models--org--name/blobs/1", "hub/blobs/ab/shared"]
+    routes = ["one", "two", "folder/linked", "folder/dangling", "store/1"]
+    (copies := snapshot.with_name("b" * 40)).mkdir()  # As where links cannot be made.
+    (copies / "copied").touch()
+    routes += [
+        copies / "copied",
+        snapshot / "linked",
+        "hub/models--org--name/blobs/1",
+        "hub/blobs/ab/shared",
+    ]
     before = contents(tmp_path)
     for write in writers:
         for route in routes:
@@ -85,10 +93,11 @@ def test_no_writer_changes_the_hub_cache_by_any_route(writers, snapshot, tmp_pat
 def test_the_hub_cache_is_known_from_inside_it(snapshot, monkeypatch):
     monkeypatch.chdir(snapshot)
     with pytest.raises(loadcombine.Error, match="Hugging Face cache"):
-        loadcombine.save({"a": A}, "copied")
-    with pytest.warns(loadcombine.LoadWarning, match="adds a file to a Hugging Face cache"):
-        loadcombine.save({"a": A}, "new/mine.safetensors")
-    assert load_file("new/mine.safetensors")["a"].tolist() == [1, 2]
+        loadcombine.save({"a": A}, "linked")
+    for array in (A, B):
+        with pytest.warns(loadcombine.LoadWarning, match="adds a file to a Hugging Face cache"):
+            loadcombine.save({"a": array}, "new/mine.safetensors")
+        assert load_file("new/mine.safetensors")["a"].tolist() == array.tolist()
 
 
 def test_a_folder_that_only_resembles_the_cache_is_written(tmp_path):
@@ -212,9 +221,10 @@ def test_a_conversion_names_the_tensors_that_a_program_leaves_out(export):
 
 @pytest.mark.parametrize("count", [2, 300])
 def test_a_conversion_keeps_its_inputs_shards(command, tmp_path, count):
+    (tmp_path := tmp_path / "a\\x41\t\u200b\udcff").mkdir()  # Messages escape each of these.
     names = {f"w{i}": f"{i}.safetensors" for i in range(count)}
     for name, file in names.items():
-        save_file({name: A}, tmp_path / file)
+        (tmp_path / file).write_bytes(save({name: A}))
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": names}))
     (tmp_path / "link.safetensors").symlink_to("1.safetensors")
     before = contents(tmp_path)

@@ -29,6 +29,16 @@ def test_an_unsupported_tensor_fails_only_when_it_is_asked_for():
         assert np.array_equal(reader["w"], W)
 
 
+def test_an_unsupported_tensor_does_not_stop_a_rank_from_opening_its_shards():
+    file = io.BytesIO()
+    np.savez(file, w=W, s=np.zeros((4, 3), "V2"))
+    with loadcombine.open(file.getvalue(), shard=loadcombine.Shard(1, 2, {"*": 0})) as reader:
+        assert np.array_equal(reader["w"], W[1:])
+        assert reader.slice("s").shape == (2, 3)
+        with pytest.raises(loadcombine.Error, match=r"\(s\).*is not supported"):
+            reader["s"]
+
+
 def test_what_a_training_checkpoint_loses_in_a_conversion_is_named(tmp_path):
     paddle = pytest.importorskip("paddle")
     layer = paddle.nn.Linear(2, 2)

@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "core/once.h"
 
@@ -13,7 +14,7 @@ const Pickled& Pickled::None() {
 }
 
 const Pickled& Pickled::operator[](std::size_t position) const {
-  return position < items_.size() ? *items_[position] : None();
+  return position < items().size() ? *items_[position] : None();
 }
 
 std::string_view Pickled::callee() const {
@@ -22,7 +23,7 @@ std::string_view Pickled::callee() const {
 }
 
 const Pickled& Pickled::Find(std::string_view key) const {
-  for (std::size_t i = 0; kind_ == Kind::kMap && i < items_.size(); i += 2) {
+  for (std::size_t i = 0; kind_ == Kind::kMap && i < size_; i += 2) {
     if (items_[i]->text() == key) return (*this)[i + 1];
   }
   return None();
@@ -205,16 +206,38 @@ class PickleParser {
 
   // Making objects.
 
-  Pickled* Make(Kind kind, Objects items = {}) {
+  Pickled* Make(Kind kind, const Objects& items = {}) {
     Pickled& object = pickle_.objects_.emplace_back();
     object.kind_ = kind;
     object.offset_ = offset_;
-    object.items_ = std::move(items);
+    Append(object, items);
     return &object;
   }
 
-  absl::Status Push(Kind kind, absl::StatusOr<Objects> items) {
-    return items.ok() ? Push(Make(kind, *std::move(items))) : items.status();
+  // The arena takes nothing back, so the capacity at least doubles each time that it grows.
+  void Append(Pickled& container, const Objects& items) {
+    const std::size_t size = container.size_ + items.size();
+    if (const auto capacity = static_cast<std::size_t>(container.value_); size > capacity) {
+      const std::size_t grown = std::max(size, 2 * capacity);
+      Pickled** const moved = allocator_.allocate_object<Pickled*>(grown);
+      std::copy_n(container.items_, container.size_, moved);
+      container.items_ = moved;
+      container.value_ = static_cast<std::int64_t>(grown);
+    }
+    std::ranges::copy(items, container.items_ + container.size_);
+    container.size_ = size;
+  }
+
+  void SetText(Pickled& object, std::string_view text) {
+    char* const copy = allocator_.allocate_object<char>(text.size() + 1);  // Never null.
+    std::ranges::copy(text, copy);
+    object.has_text_ = true;
+    object.text_ = copy;
+    object.size_ = text.size();
+  }
+
+  absl::Status Push(Kind kind, const absl::StatusOr<Objects>& items) {
+    return items.ok() ? Push(Make(kind, *items)) : items.status();
   }
 
   absl::Status PushInteger(const absl::StatusOr<std::int64_t>& value) {
@@ -256,7 +279,7 @@ class PickleParser {
     } else {
       LC_ASSIGN_OR_RETURN(const std::string_view bytes,
                           cursor_.Take(count, "a string in the pickle"));
-      string->text_ = &pickle_.texts_.emplace_back(bytes);
+      SetText(*string, bytes);
     }
     return Push(string);
   }
@@ -267,8 +290,7 @@ class PickleParser {
     constexpr std::size_t kMaxPartBytes = 80;
     if (module == "__builtin__") module = "builtins";
     Pickled* global = Make(Kind::kGlobal);
-    global->text_ = &pickle_.texts_.emplace_back(
-        Cat(module.substr(0, kMaxPartBytes), ".", name.substr(0, kMaxPartBytes)));
+    SetText(*global, Cat(module.substr(0, kMaxPartBytes), ".", name.substr(0, kMaxPartBytes)));
     return Push(global);
   }
 
@@ -317,13 +339,14 @@ class PickleParser {
     }
     if (container->kind_ != kind || (kind == Kind::kMap && items->size() % 2 != 0))
       return Damaged("puts items where they cannot go");
-    container->items_.insert(container->items_.end(), items->begin(), items->end());
+    Append(*container, *items);
     return absl::OkStatus();
   }
 
   Cursor& cursor_;
   const Limits& limits_;
   Pickle& pickle_;
+  std::pmr::polymorphic_allocator<> allocator_{&pickle_.arena_};
   std::uint64_t offset_ = 0;  // Of the current operation.
   Pickled* none_;
   Objects stack_;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <deque>
-#include <vector>
+#include <memory_resource>
+#include <span>
 
 #include "loadcombine/core/limits.h"
 #include "serialize/io/cursor.h"
@@ -39,10 +40,12 @@ class Pickled {
     return kind_ == Kind::kInteger ? std::optional(value_) : std::nullopt;
   }
   std::optional<std::string_view> text() const {
-    return text_ != nullptr ? std::optional<std::string_view>(*text_) : std::nullopt;
+    return has_text_ ? std::optional(std::string_view(text_, size_)) : std::nullopt;
   }
 
-  std::span<const Pickled* const> items() const { return items_; }
+  std::span<const Pickled* const> items() const {
+    return has_text_ ? std::span<Pickled*>() : std::span(items_, size_);
+  }
   const Pickled& operator[](std::size_t position) const;
 
   // Of a call. The name is empty unless a global is called.
@@ -65,10 +68,14 @@ class Pickled {
   }
 
   Kind kind_ = Kind::kNone;
-  std::int64_t value_ = 0;
+  bool has_text_ = false;
+  std::int64_t value_ = 0;  // An integer, the length of a string, or the capacity for items.
   std::uint64_t offset_ = 0;
-  const std::string* text_ = nullptr;
-  std::vector<Pickled*> items_;
+  std::size_t size_ = 0;  // Of the text or the items, which lie in the pickle's arena.
+  union {
+    Pickled** items_ = nullptr;
+    const char* text_;
+  };
 };
 
 class Pickle {
@@ -77,14 +84,15 @@ class Pickle {
   static absl::StatusOr<std::unique_ptr<Pickle>> Read(Cursor& cursor, const Limits& limits);
 
   const Pickled& top() const { return *top_; }
-  const std::deque<Pickled>& objects() const { return objects_; }
+  const std::pmr::deque<Pickled>& objects() const { return objects_; }
   std::uint64_t operations() const { return operations_; }
 
  private:
   friend class PickleParser;
 
-  std::deque<Pickled> objects_;
-  std::deque<std::string> texts_;
+  // Millions of objects are then freed at once, which Ctrl-C has to wait for.
+  std::pmr::monotonic_buffer_resource arena_{std::pmr::new_delete_resource()};
+  std::pmr::deque<Pickled> objects_{&arena_};
   const Pickled* top_ = nullptr;
   std::uint64_t operations_ = 0;
 };

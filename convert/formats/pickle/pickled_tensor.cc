@@ -118,6 +118,7 @@ struct NumpyArray {
   const Pickled& data;
   bool is_column_major;
   bool has_other_order = false;
+  bool is_scalar = false;  // It then has no shape.
 
   std::string_view code() const { return dtype.arguments()[0].text().value_or("?"); }
 };
@@ -136,6 +137,17 @@ std::optional<NumpyArray> NumpyArrayOf(const RebuildCall& call) {
   return std::nullopt;
 }
 
+std::optional<NumpyArray> NumpyScalarOf(const Pickled& object) {
+  if (object.callee() != "numpy.core.multiarray.scalar" &&
+      object.callee() != "numpy._core.multiarray.scalar")
+    return std::nullopt;
+  return NumpyArray{.shape = object,
+                    .dtype = object.arguments()[0],
+                    .data = object.arguments()[1],
+                    .is_column_major = false,
+                    .is_scalar = true};
+}
+
 absl::StatusOr<DataType> DataTypeOf(const NumpyArray& array) {
   const std::optional<DataType> dtype = DataTypeOfNumpyCode(array.code());
   if (!dtype) {
@@ -152,7 +164,9 @@ absl::StatusOr<Record> ReadNumpyArray(const NumpyArray& array, const PickledFile
     return Unsupported("the array's axes are permuted; save it with protocol 4");
   Record record{.source = file.pickle};
   LC_ASSIGN_OR_RETURN(record.dtype, DataTypeOf(array));
-  LC_ASSIGN_OR_RETURN(record.shape, ReadPickledShape(array.shape, limits));
+  if (!array.is_scalar) {
+    LC_ASSIGN_OR_RETURN(record.shape, ReadPickledShape(array.shape, limits));
+  }
   LC_ASSIGN_OR_RETURN(const std::uint64_t bytes, ByteSize(record.dtype, record.shape));
 
   // Protocol 2 has no bytes, so they are text to be encoded, or a call with no argument if empty.
@@ -215,11 +229,15 @@ absl::StatusOr<Record> ReadTorchTensor(const RebuildCall& call, const PickledFil
     return Unsupported("this was written by pickle.dump; use torch.save instead");
 
   LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(arguments[0]));
-  if (!file.storages || !file.storages->contains(id.key)) {
+  const StorageBytes* storage = file.find_storage ? file.find_storage(id.key) : nullptr;
+  if (storage == nullptr) {
     return DataLoss("its storage \"", Printable(id.key),
                     "\" is not in the file, which is incomplete or damaged");
   }
-  Record record = file.storages->find(id.key)->second;
+  Record record{.source = storage->source,
+                .header_offset = storage->offset,
+                .offset = storage->offset,
+                .bytes = storage->bytes};
   if (record.bytes != id.bytes) {
     return DataLoss("its storage has ", Counted(record.bytes, "byte"), " where ", id.bytes,
                     " are expected; the file is damaged");
@@ -358,6 +376,11 @@ bool IsPickledTensor(const Pickled& object) {
   return IsTorchRebuild(call) || NumpyArrayOf(call);
 }
 
+bool IsNumpyNumber(const Pickled& object) {
+  const std::optional<NumpyArray> scalar = NumpyScalarOf(object);
+  return scalar && DataTypeOf(*scalar).ok();
+}
+
 bool IsNonNumericArray(const Pickled& object) {
   const std::optional<NumpyArray> array = NumpyArrayOf(Unwrapped(object));
   return array && array->code().find_first_of("OSU") == 0;
@@ -365,7 +388,7 @@ bool IsNonNumericArray(const Pickled& object) {
 
 bool IsDenseTensor(const Pickled& object) {
   const RebuildCall call = Unwrapped(object);
-  return IsDenseRebuild(call) || NumpyArrayOf(call);
+  return IsDenseRebuild(call) || NumpyArrayOf(call) || IsNumpyNumber(object);
 }
 
 bool IsPaddleTensor(const Pickled& object) {
@@ -387,13 +410,11 @@ std::vector<const Pickled*> AttributesOf(const Pickled& object) {
 }
 
 std::optional<std::string> TextOfNumpyScalar(const Pickled& object) {
-  if (object.callee() != "numpy.core.multiarray.scalar" &&
-      object.callee() != "numpy._core.multiarray.scalar")
-    return std::nullopt;
-  const Pickled& dtype = object.arguments()[0];
-  const std::string_view code = dtype.arguments()[0].text().value_or("");
-  const std::string bytes = ShortBytesOf(object.arguments()[1]);
-  if (dtype.state()[1].text() == ">" || bytes.empty()) return std::nullopt;
+  const std::optional<NumpyArray> scalar = NumpyScalarOf(object);
+  if (!scalar) return std::nullopt;
+  const std::string_view code = scalar->code();
+  const std::string bytes = ShortBytesOf(scalar->data);
+  if (scalar->dtype.state()[1].text() == ">" || bytes.empty()) return std::nullopt;
 
   if (code.starts_with('S')) return bytes;
   if (code.starts_with('U')) {
@@ -417,6 +438,9 @@ const Pickled* IdentityOfTensor(const Pickled& object) {
 
 absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFile& file,
                                          const Limits& limits) {
+  if (const std::optional<NumpyArray> scalar = NumpyScalarOf(object))
+    return ReadNumpyArray(*scalar, file, limits);
+
   std::string reason;
   if (IsDenseTensor(object)) {
     const RebuildCall call = Unwrapped(object);

@@ -1,7 +1,7 @@
 // Recognises the calls by which PyTorch, NumPy and Paddle would rebuild one tensor.
 #pragma once
 
-#include <map>
+#include <functional>
 
 #include "convert/formats/pickle/pickle.h"
 #include "loadcombine/serialize/record.h"
@@ -20,20 +20,30 @@ struct StorageId {
 bool IsStorageId(const Pickled& object);
 absl::StatusOr<StorageId> ParseStorageId(const Pickled& id);
 
+struct StorageBytes {
+  std::shared_ptr<ByteSource> source;
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+};
+
 // Where the bytes are that a pickle refers to.
 struct PickledFile {
   std::shared_ptr<ByteSource> pickle;
-  // By key. Of each, the source, the offset and the bytes are set. Only PyTorch's files have a map.
-  std::optional<std::map<std::string, Record, std::less<>>> storages;
+  // Set only for PyTorch's files. Gives null for an unknown key.
+  std::function<const StorageBytes*(std::string_view key)> find_storage;
 };
 
 // Whether the object is a tensor of any kind, even one that cannot be read.
 bool IsPickledTensor(const Pickled& object);
 
+// Whether it is a NumPy scalar that reads as a tensor with no axes. It also serves as a key or a
+// setting, so it does not count for IsPickledTensor.
+bool IsNumpyNumber(const Pickled& object);
+
 // Whether it is a NumPy array of strings or of Python objects.
 bool IsNonNumericArray(const Pickled& object);
 
-// Whether it is a NumPy array, or a tensor of PyTorch's that is one view of one storage.
+// Whether it is a NumPy array or number, or a tensor of PyTorch's that is one view of one storage.
 bool IsDenseTensor(const Pickled& object);
 
 // Whether it is wrapped as only paddle.save wraps an array.

@@ -1,7 +1,5 @@
 #include "convert/formats/pickle/state_dict.h"
 
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
 #include <set>
 #include <unordered_set>
@@ -120,6 +118,7 @@ class TensorSearch {
   absl::Status Visit(const Pickled& object) {
     LC_RETURN_IF_ERROR(Spend(1));
     if (IsPickledTensor(object)) return IsNonNumericArray(object) ? PassOver() : AddMatch(object);
+    if (IsNumpyNumber(object)) return AddMatch(object);
     if (const std::optional<Entries> entries = Entries::Of(object)) {
       if (!skipped_.insert(&object).second) return PassOver();
       path_.push_back({&object, *entries, found_.tensors.size()});
@@ -232,16 +231,12 @@ class TensorSearch {
   std::size_t other_bytes_ = 0;
 };
 
-// "ema, optimizer", safe to print.
+// "ema and optimizer", safe to print.
 std::string TopKeysOf(std::span<const Match> matches) {
   constexpr std::size_t kMaxShown = 8;
-  constexpr std::size_t kMaxKeyBytes = 80;
-  std::set<std::string> keys;
-  for (const Match& match : matches) {
-    if (keys.size() == kMaxShown) return Cat(absl::StrJoin(keys, ", "), " and more");
-    keys.insert(Printable(match.top_key().substr(0, kMaxKeyBytes)));
-  }
-  return absl::StrJoin(keys, ", ");
+  std::set<std::string_view> keys;
+  for (const Match& match : matches) keys.insert(match.top_key());
+  return ListOfNames(std::vector<std::string>(keys.begin(), keys.end()), kMaxShown);
 }
 
 // Moves the matches that `is_inside` to the result, without `entry` in their names.
@@ -295,10 +290,16 @@ absl::Status ChooseEntry(SearchResult& found, const std::optional<std::string>& 
   }
 
   for (const std::string_view entry : {"state_dict", "model_state_dict", "model"}) {
-    std::vector<Match> taken = TakeEntry(matches, entry, [&](const Match& match) {
+    const auto is_inside = [&](const Match& match) {
       return match.top_key() == entry && (match.name != entry || !IsPickledTensor(*match.object));
-    });
-    if (taken.empty()) continue;
+    };
+    // Numbers alone are a model's settings.
+    const auto is_weight = [&](const Match& match) {
+      return is_inside(match) && !IsNumpyNumber(*match.object);
+    };
+    if (std::ranges::none_of(matches, is_weight)) continue;
+
+    std::vector<Match> taken = TakeEntry(matches, entry, is_inside);
     const std::string reason =
         Cat("only the entry ", entry, " is read, and there are also tensors under ",
             TopKeysOf(matches), "; name an entry to choose, or \".\" for all");
@@ -347,6 +348,15 @@ absl::Status OmitUnreached(const Pickle& pickle, const SearchResult& found,
   return absl::OkStatus();
 }
 
+// DeepSpeed and Megatron record how many ranks share the model.
+bool SaysItIsOfOneRank(const Pickled& top) {
+  const Pickled& state = top.kind() == Pickled::Kind::kCall ? top.contents() : top;
+  const Pickled& arguments = state.Find("args").state();
+  return state.Find("mp_world_size").integer() > 1 ||
+         arguments.Find("tensor_model_parallel_size").integer() > 1 ||
+         arguments.Find("pipeline_model_parallel_size").integer() > 1;
+}
+
 }  // namespace
 
 absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile& file,
@@ -361,6 +371,7 @@ absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile&
                          InvalidArgument("this Python pickle holds no tensor"));
   }
 
+  if (SaysItIsOfOneRank(pickle.top())) state.omitted.push_back(OmittedRanks());
   LC_RETURN_IF_ERROR(OmitUnreached(pickle, found, state.omitted));
   LC_RETURN_IF_ERROR(ChooseEntry(found, options.entry, state));
   for (Match& other : found.others)

@@ -190,6 +190,7 @@ absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& input, const OpenOpt
   }
   LC_RETURN_IF_ERROR(Annotate("the header", options.limits.Check(Limit::kProgram, header_bytes)));
   LC_ASSIGN_OR_RETURN(const std::string_view text, cursor.Take(header_bytes, "the header"));
+  const bool is_own = text.ends_with(kOwnHeaderPadding) && cursor.offset() % kBufferAlignment == 0;
   simdjson::dom::parser parser;
   LC_ASSIGN_OR_RETURN(const simdjson::dom::object header,
                       ParseJsonObject(parser, text, "the safetensors header"));
@@ -211,7 +212,9 @@ absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& input, const OpenOpt
   const auto found = checkpoint.metadata.find("format");
   const std::string framework = found != checkpoint.metadata.end() ? found->second : "";
   if (framework == "pt") checkpoint.context[kLayoutKey] = kTorchLayout;
-  checkpoint.uint16 = UInt16OfFramework(framework);
+  // The caller of our writer may still have had its arrays from Paddle.
+  if (!is_own || !framework.empty() || options.uint16_as_bfloat16)
+    checkpoint.uint16 = UInt16OfFramework(framework);
   return checkpoint;
 }
 

@@ -12,6 +12,10 @@ namespace loadcombine {
 inline constexpr std::uint64_t kMaxSafetensorsHeaderBytes = 100'000'000;
 inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
 
+// The safetensors library pads a header with fewer spaces than this. A file of ours with a uint16
+// tensor has at least so many, which shows that Paddle did not write it, and adds no metadata.
+inline constexpr std::string_view kOwnHeaderPadding = "        ";
+
 inline constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_view, DataType>>({
     {"F32", DataType::kFloat32},
     {"F16", DataType::kFloat16},

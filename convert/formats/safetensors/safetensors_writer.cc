@@ -71,6 +71,8 @@ absl::StatusOr<std::unique_ptr<FormatWriter>> WriteSafetensors(ByteSink& sink,
     offset += records[i].bytes;
   }
   std::string header = Json::Object(members).text();
+  if (std::ranges::count(records, DataType::kUInt16, &Record::dtype) > 0)
+    header += kOwnHeaderPadding;
   std::uint64_t length = header.size();
   length += -(sizeof(length) + length) % kBufferAlignment;  // So that the data can be mapped.
   if (length > kMaxSafetensorsHeaderBytes) {

@@ -1,5 +1,6 @@
 #include "convert/formats/shards/shards.h"
 
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -247,6 +248,18 @@ class ShardJoiner {
 };
 
 }  // namespace
+
+std::vector<std::string> NeighbouringShards(const std::string& name) {
+  const std::optional<ShardSet> set = ShardSetOf(name);
+  if (!set || set->count < 2 || !set->prefix.ends_with('-')) return {};
+  std::uint64_t number = 0;
+  const char* const digits = name.data() + set->prefix.size();
+  const char* const rest = std::from_chars(digits, name.data() + name.size(), number).ptr;
+  const auto numbered = [&](std::uint64_t other) {
+    return absl::StrFormat("%s%0*d%s", set->prefix, static_cast<int>(rest - digits), other, rest);
+  };
+  return {numbered(number + 1), numbered(number - 1)};
+}
 
 // Any amount of metadata may come before the weight_map.
 absl::StatusOr<bool> IsShardIndex(const InputFile& file) {

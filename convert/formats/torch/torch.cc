@@ -1,7 +1,7 @@
 // Both containers hold a pickle, and the storages that it refers to.
 #include "convert/formats/torch/torch.h"
 
-#include <set>
+#include <map>
 
 #include "convert/archive/archive_reader.h"
 #include "convert/formats/carried_metadata.h"
@@ -18,10 +18,6 @@ namespace {
 
 absl::Status BigEndian() {
   return Unsupported("this was saved on a big-endian machine, which is not supported");
-}
-
-Record StorageAt(std::shared_ptr<ByteSource> source, std::uint64_t offset, std::uint64_t bytes) {
-  return {.source = std::move(source), .header_offset = offset, .offset = offset, .bytes = bytes};
 }
 
 absl::StatusOr<Checkpoint> TorchCheckpoint(const Pickle& pickle, const PickledFile& file,
@@ -69,12 +65,11 @@ class TorchZip {
       if (text != "little") return BigEndian();
     }
     LC_ASSIGN_OR_RETURN(std::string text, TextOf(members_.at("data.pkl")));
-    PickledFile file{OwnMemory(std::move(text), archive_.file->name())};
-    file.storages.emplace();
-    for (const auto& [name, member] : members_) {
-      LC_RETURN_IF_ERROR(CheckInterruptionAt(member.position));
-      if (name.starts_with("data/")) file.storages->emplace(name.substr(5), member.bytes);
-    }
+    const auto find_storage = [&](std::string_view key) -> const StorageBytes* {
+      const auto member = members_.find(Cat("data/", key));
+      return member != members_.end() ? &member->second.bytes : nullptr;
+    };
+    const PickledFile file{OwnMemory(std::move(text), archive_.file->name()), find_storage};
     Cursor cursor(*file.pickle);
     const absl::StatusOr<std::unique_ptr<Pickle>> pickle = Pickle::Read(cursor, archive_.limits);
     LC_RETURN_IF_ERROR(Annotate("data.pkl", pickle.status()));
@@ -92,24 +87,30 @@ class TorchZip {
  private:
   struct Member {
     std::size_t position;
-    ArchiveEntry entry;
-    Record bytes;
+    const ArchiveEntry& entry;  // In the listing.
+    StorageBytes bytes;
+    bool is_used = false;
   };
 
   static constexpr const char* kForeignMember = "not a member that the checkpoint refers to";
 
   absl::Status OmitUnusedMembers(const Pickle& pickle) {
-    std::set<std::string> used = {"data.pkl",           "byteorder",
-                                  VersionName(),        ".format_version",
-                                  ".storage_alignment", ".data/serialization_id"};
+    const auto use = [&](const std::string& name) {
+      if (const auto member = members_.find(name); member != members_.end())
+        member->second.is_used = true;
+    };
+    use(VersionName());
+    for (const char* name : {"data.pkl", "byteorder", ".format_version", ".storage_alignment",
+                             ".data/serialization_id"})
+      use(name);
     for (const Pickled& object : pickle.objects()) {
       if (!IsStorageId(object)) continue;
       LC_RETURN_IF_ERROR(CheckInterruption());
-      used.insert(Cat("data/", object[0][2].text().value_or("")));
+      use(Cat("data/", object[0][2].text().value_or("")));
     }
     for (const auto& [name, member] : members_) {
       LC_RETURN_IF_ERROR(CheckInterruptionAt(member.position));
-      if (!used.contains(name)) omitted_.push_back({member.entry.name, kForeignMember});
+      if (!member.is_used) omitted_.push_back({member.entry.name, kForeignMember});
     }
     return absl::OkStatus();
   }
@@ -146,7 +147,7 @@ class TorchZip {
       const std::uint64_t rest = size - std::min(*entry.offset, size);
       if (entry.size > rest)
         return CutShort(Printable(entry.name), *entry.offset, entry.size, rest);
-      member.bytes = StorageAt(archive_.file, *entry.offset, entry.size);
+      member.bytes = {archive_.file, *entry.offset, entry.size};
     }
     LC_RETURN_IF_ERROR(CheckExpansion(archive_.limits, size, unpacked));
     LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kMemory, unpacked));
@@ -160,7 +161,7 @@ class TorchZip {
       absl::Status status = Annotate(Printable(member->entry.name), bytes.status());
       if (status.ok()) {
         const std::size_t count = bytes->size();
-        member->bytes = StorageAt(OwnMemory(*std::move(bytes), archive_.file->name()), 0, count);
+        member->bytes = {OwnMemory(*std::move(bytes), archive_.file->name()), 0, count};
       } else if (!member->entry.offset || !absl::IsDataLoss(status)) {
         return status;
       } else if (member == version) {
@@ -199,8 +200,7 @@ absl::StatusOr<Checkpoint> ReadLegacyTorch(const std::shared_ptr<ByteSource>& fi
     LC_ASSIGN_OR_RETURN(const StorageId id, ParseStorageId(object));
     ids.emplace(id.key, id);
   }
-  PickledFile pickled{file};
-  pickled.storages.emplace();
+  std::map<std::string_view, StorageBytes> storages;
   for (const Pickled* key : keys->top().items()) {
     const auto id = ids.extract(key->text().value_or(""));
     const std::uint64_t offset = cursor.offset();
@@ -209,11 +209,16 @@ absl::StatusOr<Checkpoint> ReadLegacyTorch(const std::shared_ptr<ByteSource>& fi
       return DataLoss("the storage at offset ", offset,
                       " is not as the pickle describes it; the file is damaged");
     }
-    pickled.storages->emplace(id.key(), StorageAt(file, cursor.offset(), id.mapped().bytes));
+    storages[id.key()] = {file, cursor.offset(), id.mapped().bytes};
     LC_RETURN_IF_ERROR(cursor.Skip(id.mapped().bytes, "a storage"));
   }
   LC_RETURN_IF_ERROR(CheckEndsAt(*file, cursor.offset()));
-  return TorchCheckpoint(*objects, pickled, options);
+
+  const auto find_storage = [&](std::string_view key) -> const StorageBytes* {
+    const auto storage = storages.find(key);
+    return storage != storages.end() ? &storage->second : nullptr;
+  };
+  return TorchCheckpoint(*objects, {file, find_storage}, options);
 }
 
 }  // namespace
@@ -227,7 +232,7 @@ absl::StatusOr<Checkpoint> ReadTorch(const InputFile& file, const OpenOptions& o
   TorchZip zip(*file.zip);
   LC_RETURN_IF_ERROR(zip.List().status());
   absl::StatusOr<Checkpoint> read = zip.Read(options);
-  if (file.zip->layout().extent.value_or(ByteRange()).offset == 0) return read;
+  if (file.zip->archive().zip->extent.offset == 0) return read;
 
   // A distributed checkpoint has a zip for each tensor or other value, end to end and unnamed.
   const bool is_bare = read.ok() ? read->records.size() == 1 && !read->records[0].name

@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import re
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from loadcombine._adapters.paddle import build, plugin
@@ -12,7 +14,19 @@ from loadcombine._errors import Error
 from loadcombine._options import MODES, check_choice
 
 
-def _check_plugin() -> None:
+def _plainly_uses_paddle(name: str, is_module: bool) -> bool:
+    """By the program's name, or the imports in its first file. It may use Paddle all the same."""
+    if os.path.basename(name).startswith("paddle"):
+        return True
+    stem = name.replace(".", os.sep)
+    files = [f"{stem}.py", f"{stem}/__main__.py"] if is_module else [name, shutil.which(name) or ""]
+    for path in filter(os.path.isfile, files):  # Reading a pipe would use the script up.
+        with suppress(OSError), open(path, "rb") as file:
+            return bool(re.search(rb"\b(from|import)\s+([\w. ]+,\s*)*paddle", file.read(1 << 20)))
+    return False
+
+
+def _check_plugin(name: str, is_module: bool) -> None:
     """Builds and loads the plugin before the program starts, while it is still safe to exit."""
     wheel = build.find_paddle()
     if wheel is None:  # The program may extend sys.path, or run in another environment.
@@ -25,7 +39,10 @@ def _check_plugin() -> None:
         check_choice("LOADCOMBINE_PADDLE_MODE", mode, MODES)
         build.check(build.build(wheel))
     except (Error, ValueError) as error:
-        raise SystemExit(f"loadcombine: {error}") from None
+        if _plainly_uses_paddle(name, is_module):
+            raise SystemExit(f"loadcombine: {error}") from None
+        message = f"if the program imports Paddle, it may not get the plugin: {error}"
+        print(f"loadcombine: warning: {message}", file=sys.stderr)
 
 
 def _execute(file: str, arguments: list[str]) -> None:
@@ -66,7 +83,8 @@ def main() -> None:
 
     if arguments.mode:
         os.environ["LOADCOMBINE_PADDLE_MODE"] = arguments.mode
-    _check_plugin()
+    name = arguments.program[0]
+    _check_plugin(name, arguments.m)
 
     # A fresh interpreter runs the program exactly as `python` would.
     folders = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
@@ -74,7 +92,6 @@ def main() -> None:
     os.environ["LOADCOMBINE_PADDLE"] = "stats" if arguments.stats else "on"
     if arguments.stats:
         os.environ["LOADCOMBINE_PADDLE_LOG"] = "1"
-    name = arguments.program[0]
     if not arguments.m and not os.path.exists(name) and (command := shutil.which(name)):
         _execute(command, arguments.program)
     _execute(sys.executable, [sys.executable, *(["-m"] if arguments.m else []), *arguments.program])
