@@ -5,6 +5,7 @@
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/safetensors/safetensors.h"
 #include "convert/json/json.h"
+#include "core/interruption.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -57,20 +58,25 @@ absl::StatusOr<Json> MetadataEntry(Metadata metadata) {
 absl::StatusOr<std::unique_ptr<FormatWriter>> WriteSafetensors(ByteSink& sink,
                                                                const WriteRequest& request) {
   const std::span<const Record> records = request.headers;
-  Json::Members members;
+  // Joined one entry at a time, so that a long header can be interrupted.
+  std::string header = "{";
+  const auto add = [&](std::string_view key, const Json& entry) {
+    if (header.size() > 1) header += ", ";
+    header.append(Json(key).text()).append(": ").append(entry.text());
+  };
   if (!request.metadata.empty()) {
-    LC_ASSIGN_OR_RETURN(Json entry, MetadataEntry(request.metadata));
-    members.emplace_back(kSafetensorsMetadataKey, std::move(entry));
+    LC_ASSIGN_OR_RETURN(const Json entry, MetadataEntry(request.metadata));
+    add(kSafetensorsMetadataKey, entry);
   }
-  std::vector<std::string> keys(records.size());
   std::uint64_t offset = 0;
-  for (std::size_t i = 0; i < records.size(); ++i) {
-    LC_ASSIGN_OR_RETURN(Json entry, EntryFor(records[i], offset));
-    keys[i] = KeyOf(records[i]);
-    members.emplace_back(keys[i], std::move(entry));
-    offset += records[i].bytes;
+  for (const Record& record : records) {
+    LC_RETURN_IF_ERROR(CheckInterruptionAt(&record - records.data()));
+    LC_ASSIGN_OR_RETURN(const Json entry, EntryFor(record, offset));
+    add(KeyOf(record), entry);
+    offset += record.bytes;
   }
-  std::string header = Json::Object(members).text();
+  header += '}';
+
   if (std::ranges::count(records, DataType::kUInt16, &Record::dtype) > 0)
     header += kOwnHeaderPadding;
   std::uint64_t length = header.size();

@@ -2,6 +2,7 @@
 
 #include "convert/views/gatherer.h"
 #include "convert/views/payloads.h"
+#include "core/interruption.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -72,12 +73,16 @@ absl::StatusOr<std::optional<Record>> WithNewValues(const Rule& rule, const Reco
 
 class Renamer {
  public:
-  Renamer(std::vector<Record> records, bool keeps_heads, const Limits& limits)
-      : keeps_heads_(keeps_heads), limits_(limits) {
+  Renamer(bool keeps_heads, const Limits& limits) : keeps_heads_(keeps_heads), limits_(limits) {}
+
+  absl::Status Take(std::vector<Record> records) {
+    pending_.reserve(records.size());
     for (Record& record : records) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(pending_.size()));
       Change change{KeyOf(record), KeyOf(record), record.shape};
       pending_.push_back({std::move(record), std::move(change)});
     }
+    return absl::OkStatus();
   }
 
   // Whether the rule matched any name.
@@ -85,6 +90,7 @@ class Renamer {
     std::vector<std::pair<std::size_t, Pending>> copies;
     bool has_matched = false;
     for (Pending& each : pending_) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(&each - pending_.data()));
       std::optional<std::string>& name = each.change.to;
       const auto captures = name ? rule.pattern.Match(*name) : std::nullopt;
       if (!name || !captures) continue;
@@ -112,7 +118,10 @@ class Renamer {
     const std::map<std::string, std::string> variables = std::exchange(index.variables, {});
     std::map<std::string, std::string> origins;
     std::vector<Change> changes;
+    index.records.reserve(pending_.size());
+    std::size_t steps = 0;
     for (auto& [record, change, is_copy] : pending_) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(steps++));
       change.after = record.shape;
       if (change.to != change.from || !change.steps.empty()) changes.push_back(change);
       if (!change.to) continue;
@@ -161,7 +170,8 @@ class Renamer {
 absl::StatusOr<std::vector<Change>> ApplyRules(const RuleTable& table, const Limits& limits,
                                                RecordList& index,
                                                std::vector<std::string>& warnings) {
-  Renamer renamer(std::exchange(index.records, {}), table.keeps_heads, limits);
+  Renamer renamer(table.keeps_heads, limits);
+  LC_RETURN_IF_ERROR(renamer.Take(std::exchange(index.records, {})));
   for (const Rule& rule : table.rules) {
     const absl::StatusOr<bool> has_matched = renamer.Apply(rule);
     LC_RETURN_IF_ERROR(Annotate(rule.place, has_matched.status()));
