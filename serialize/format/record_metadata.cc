@@ -136,7 +136,8 @@ absl::Status IndexChecker::Accept(const std::optional<HeaderExtension>& extensio
     return DataLoss("the payload has ", Counted(record.bytes, "byte"),
                     ", which is not what the index says; the file is damaged");
   }
-  if (!keys_.insert(metadata.name.value_or(Cat(record.number))).second) {
+  if (!keys_.emplace(metadata.name ? std::string_view(*metadata.name) : Cat(record.number))
+           .second) {
     return InvalidArgument("the index gives two records the same name");
   }
   if (!record.vocab_mode) record.vocab_mode = metadata.vocab_mode;

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <memory_resource>
 #include <unordered_set>
 
 #include "loadcombine/serialize/record.h"
@@ -46,7 +47,9 @@ class IndexChecker {
   std::optional<std::uint64_t> record_count_;
   std::uint64_t previous_sum_ = 0;
   std::shared_ptr<const Metadata> file_metadata_;
-  std::unordered_set<std::string> keys_;
+  // In an arena, since Ctrl-C has to wait for them to be freed.
+  std::pmr::monotonic_buffer_resource arena_{std::pmr::new_delete_resource()};
+  std::pmr::unordered_set<std::pmr::string> keys_{&arena_};
 };
 
 }  // namespace loadcombine

@@ -20,6 +20,7 @@ def script(tmp_path):
 
 
 def refusal(script, **variables):
+    script.write_text("print('started', flush=True)\nimport os, paddle\n")
     result = python(*LAUNCHER, script, status=1, **variables)
     assert not result.stdout
     assert result.stderr.startswith("loadcombine: ")
@@ -42,6 +43,13 @@ def test_the_program_does_not_start_if_the_plugin_cannot_be_built(
 ):
     failing = compiler(tmp_path, "echo 'no such header' >&2; exit 1")
     assert reason in refusal(script, **failing | variables)
+
+
+def test_a_program_that_does_not_import_paddle_starts_without_a_compiler(tmp_path, script):
+    result = python(*LAUNCHER, script, CXX="/absent", LOADCOMBINE_CACHE=str(tmp_path))
+    assert result.stdout == "started\n"
+    assert result.stderr.startswith("loadcombine: warning: ")
+    assert "install g++" in result.stderr
 
 
 def test_the_program_does_not_start_if_the_cached_plugin_cannot_be_enabled(tmp_path, script):

@@ -77,7 +77,7 @@ def test_a_training_checkpoint():
     file = saved({"model": net.state_dict(), "optimizer": state, "best": np.float64(1)})
     with pytest.warns(loadcombine.LoadWarning, match="left out") as caught:
         assert ours(file) == plain(net.state_dict())
-    assert all(f"{name} is left" in str([*map(str, caught)]) for name in ("optimizer", "best"))
+    assert "optimizer and best are left out" in str(caught[0].message)
     assert ours(file, entry="optimizer.state.1") == plain(state["state"][1])
 
 

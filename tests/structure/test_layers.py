@@ -52,14 +52,14 @@ SEAMS = {
     "serialize/io": "atomic_file byte_sink cursor direct_reader file_type memory_source"
     " prefetcher sequential_source text while_unchanged write_progress",
     "serialize/format": "block_sums protobuf record_codec record_metadata runs tensor_desc",
-    "serialize/diagnosis": "diagnosis",
+    "serialize/diagnosis": "diagnosis json_errors names",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker",
     "serialize/load": "cast_rules run_reader strided_layout",
     "serialize/save": "hub_cache payload_copier record_writer staged_source value_records"
     " write_casts write_values",
     "kernels/c": "handles",
-    "convert/archive": "archive_reader gzip_source zip_layout",
+    "convert/archive": "archive_reader gzip_source",
     "convert/json": "json json_reader",
     "convert/views": "gatherer payloads",
     "convert/formats": "carried_metadata format omissions pickle/pickle shards/shards",
