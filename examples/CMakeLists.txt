@@ -5,7 +5,7 @@ if(NOT TARGET loadcombine::kernels)
   find_package(loadcombine REQUIRED)
 endif()
 
-foreach(example list_tensors load_encrypted own_device)
+foreach(example list_tensors load_encrypted own_device stream_and_fill)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE loadcombine::kernels)
 endforeach()

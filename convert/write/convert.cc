@@ -7,6 +7,7 @@
 #include "convert/write/guards.h"
 #include "convert/write/program_fit.h"
 #include "convert/write/rewrite.h"
+#include "core/interruption.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -38,14 +39,23 @@ absl::Status CheckFormatCanHold(const Format& format, const ModelInfo& info,
 absl::StatusOr<Model> WithWiderElementsFirst(Model model, const ConvertOptions& options) {
   LC_ASSIGN_OR_RETURN(CastRules rules, CastRulesOf(options));
   return Reindexed(std::move(model), [&](RecordList& index) -> absl::Status {
-    std::map<std::size_t, std::vector<Record>, std::greater<>> by_width;
+    std::map<std::size_t, std::vector<Record*>, std::greater<>> by_width;
     for (Record& record : index.records) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(&record - index.records.data()));
       LC_ASSIGN_OR_RETURN(const Conversion conversion, ConversionForWriting(rules, record));
-      by_width[conversion.to_size()].push_back(std::move(record));
+      by_width[conversion.to_size()].push_back(&record);
     }
+    if (by_width.size() < 2) return absl::OkStatus();
 
-    auto next = index.records.begin();
-    for (auto& [width, records] : by_width) next = std::move(records.begin(), records.end(), next);
+    std::vector<Record> sorted;
+    sorted.reserve(index.records.size());
+    for (const auto& [width, records] : by_width) {
+      for (Record* record : records) {
+        LC_RETURN_IF_ERROR(CheckInterruptionAt(sorted.size()));
+        sorted.push_back(std::move(*record));
+      }
+    }
+    index.records = std::move(sorted);
     return absl::OkStatus();
   });
 }

@@ -6,6 +6,7 @@
 #include "convert/formats/format.h"
 #include "convert/write/guards.h"
 #include "core/cast/cast.h"
+#include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/atomic_file.h"
@@ -74,6 +75,7 @@ class Rewriter final : private PayloadReceiver {
     std::uint64_t stored_bytes = 0;
     std::uint64_t tensor_bytes = 0;  // After the casts.
     for (const Record& record : records) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(&record - records.data()));
       LC_RETURN_IF_ERROR(CheckSupported(record));
       new_vocabs_.erase(KeyOf(record));
       stored_bytes += record.bytes;
@@ -83,6 +85,7 @@ class Rewriter final : private PayloadReceiver {
     }
     LC_RETURN_IF_ERROR(CheckKeepDtype(options_.keep_dtype, records));
     progress_.set_total(stored_bytes);
+    converted_.records.reserve(records.size() + new_vocabs_.size());
     LC_RETURN_IF_ERROR(StartWriter(records));
     if (options_.dry_run) return absl::OkStatus();
 
@@ -97,7 +100,9 @@ class Rewriter final : private PayloadReceiver {
     metadata_.merge(MetadataToCarry(info));
     std::vector<Record> headers;
     if (format_.lists_records_first) {
+      headers.reserve(records.size());
       for (const Record& record : records) {
+        LC_RETURN_IF_ERROR(CheckInterruptionAt(headers.size()));
         LC_ASSIGN_OR_RETURN(const Conversion conversion, ConversionForWriting(rules_, record));
         headers.push_back(HeaderFor(record, conversion));
       }

@@ -68,7 +68,10 @@ nb::tuple RunRequest(decltype(&frontend::ConvertFiles) convert, ConvertRequest& 
                                   std::vector(before.begin(), before.end()),
                                   std::vector(after.begin(), after.end()), steps));
   }
-  return nb::make_tuple(outcome->output.path, outcome->converted.records, changes);
+  return nb::make_tuple(outcome->output.path,
+                        ListOfEach(outcome->converted.records,
+                                   [](auto& record) { return nb::cast(std::move(record)); }),
+                        changes);
 }
 
 nb::tuple ConvertWith(ConvertRequest request, nb::handle open_model, nb::handle pack_tokenizer,

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "core/memory/arena.h"
+#include "core/parallel.h"
 #include "core/status.h"
 #include "loadcombine/convert/rename.h"
 #include "loadcombine/serialize/load_into.h"
@@ -82,7 +83,15 @@ nb::list SelectedRecords(Model& model, const Selection& selection) {
   return ListOfEach(records, [](Record& record) { return nb::cast(std::move(record)); });
 }
 
-// Host tensors in one arena, whose pages are not touched.
+// The arena chooses the size of its pages by timing them, so it must fault them in itself.
+absl::Status FaultIn(Arena& arena, std::size_t bytes) {
+  const std::size_t blocks = (bytes + Arena::kBlockBytes - 1) / Arena::kBlockBytes;
+  return ParallelFor(blocks, std::min(blocks, UsableCpus()), [&](std::size_t block, std::size_t) {
+    return arena.Prepare(block * Arena::kBlockBytes, Arena::kBlockBytes);
+  });
+}
+
+// Host tensors in one arena.
 std::vector<DenseTensor> AllocateTensors(
     const Model& model, const std::vector<std::pair<std::string_view, Dimensions>>& specs) {
   constexpr std::size_t kMaxBytes = std::size_t{1} << 62;
@@ -108,6 +117,7 @@ std::vector<DenseTensor> AllocateTensors(
     tensors.push_back(ValueOrRaise(DenseTensor::FromBuffer(
         TargetTypeNamed(dtype), Shape(shape.begin(), shape.end()), buffer, Place())));
   }
+  RaiseIfError(WithoutGil([&] { return FaultIn(*arena, total); }));
   return tensors;
 }
 

@@ -15,6 +15,7 @@
 #include "core/status.h"
 #include "loadcombine/core/device_registry.h"
 #include "python/native/bindings.h"
+#include "serialize/diagnosis/names.h"
 #include "serialize/format/block_sums.h"
 
 namespace loadcombine::python {
@@ -125,7 +126,7 @@ std::int64_t ModificationTimeOf(const ByteSource& source) {
     if (const auto file = FileDescriptor::Duplicate(region->descriptor); file.ok())
       info = file->Info("");
   }
-  for (std::filesystem::path path = source.name(); !info.ok() && path.has_relative_path();
+  for (std::filesystem::path path = PathInNameOf(source); !info.ok() && path.has_relative_path();
        path = path.parent_path()) {
     info = InfoOfPath(path, "");
   }

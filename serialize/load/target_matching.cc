@@ -11,6 +11,7 @@
 #include "core/interruption.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/names.h"
 
 namespace loadcombine {
 namespace {
@@ -93,22 +94,14 @@ absl::Status FindSharedMemory(std::span<TargetState> states) {
   return absl::OkStatus();
 }
 
-// `2 names are missing ("a", "b")`.
-std::string DescribeNames(std::span<const std::string> names, std::string_view what) {
-  constexpr std::size_t kMaxShown = 5;
-  std::string text = Cat(Counted(names.size(), "name"), names.size() == 1 ? " is " : " are ", what);
-  for (std::size_t i = 0; i < std::min(names.size(), kMaxShown); ++i)
-    text += Cat(i == 0 ? " (\"" : ", \"", Printable(names[i]), "\"");
-  return Cat(text, names.size() > kMaxShown ? ", ...)" : ")");
-}
-
 absl::Status CheckNamesAgree(const Matching& matching) {
-  const std::string missing = DescribeNames(matching.missing, "missing from the model");
-  const std::string unexpected = DescribeNames(matching.unexpected, "only in the model");
+  constexpr std::size_t kMaxShown = 5;
+  const std::string missing = Cat("the model lacks ", ListOfNames(matching.missing, kMaxShown));
+  const std::string unexpected =
+      Cat("no target takes ", ListOfNames(matching.unexpected, kMaxShown));
   if (matching.unexpected.empty())
     return matching.missing.empty() ? absl::OkStatus() : Mismatched(missing);
-  return matching.missing.empty() ? Mismatched(unexpected)
-                                  : Mismatched(missing, ", and ", unexpected);
+  return matching.missing.empty() ? Mismatched(unexpected) : Mismatched(missing, "; ", unexpected);
 }
 
 }  // namespace

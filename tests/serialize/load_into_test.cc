@@ -80,11 +80,8 @@ TEST_F(Filling, AWrongModelChangesNothing) {
     return TargetTensor{"b", DataType::kFloat32, shape, b_.data(), strides};
   };
 
-  EXPECT_EQ(
-      refuses(
-          model_, TargetOver("c", b_),
-          R"(model: 1 name is missing from the model ("c"), and 1 name is only in the model ("b"))"),
-      ErrorKind::kMismatched);
+  EXPECT_EQ(refuses(model_, TargetOver("c", b_), "model: the model lacks c; no target takes b"),
+            ErrorKind::kMismatched);
   EXPECT_EQ(refuses(model_, as({1, 3}), "its shape is [3], but the target's is [1, 3]"),
             ErrorKind::kMismatched);
   EXPECT_EQ(refuses(ModelInMemory(file_.substr(0, file_.size() - 1)), as({3}), "record 1"),

@@ -56,7 +56,7 @@ class StoredModel:
         return {record.key: record for record in self._model.selected(self._selection)}
 
     def allocate(self, specs: Sequence[tuple[str, Sequence[int]]]) -> list[_native.Tensor]:
-        """Host tensors of these dtypes and shapes. They take no memory until they are written."""
+        """Host tensors of these dtypes and shapes."""
         return self._model.allocate(specs)
 
 
