@@ -180,7 +180,7 @@ def test_extra_state_and_hooks(save):
 
     state = random_state(Scaled()) | {"_extra_state": torch.arange(4)}
     assert assert_as_stock(Scaled, state, save).loads == [([], [])]
-    with pytest.raises(loadcombine.Error, match='missing from the model \\("_extra_state'):
+    with pytest.raises(loadcombine.Error, match="the model lacks _extra_state"):
         loadcombine.load_into(Scaled(), save(state | {"_extra_state": {"n": torch.ones(1)}}))
 
 
