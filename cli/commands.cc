@@ -23,19 +23,19 @@ OpenOptions OpeningOf(const Arguments& arguments) {
   return options;
 }
 
-absl::StatusOr<Model> OpenUnlessUrl(const std::string& path, const OpenOptions& options) {
+absl::StatusOr<Model> OpenUnlessUrl(const std::string& path, const FileTree* files,
+                                    const OpenOptions& options) {
   if (path.find("://") != std::string::npos &&
       LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) == FileTree::Kind::kAbsent) {
     return WithErrorKind(ErrorKind::kUnsupported,
                          InvalidArgument("the command reads no URLs; pipe the download into -, or "
                                          "use Python's loadcombine.load"));
   }
-  return OpenAnyModel(path, options);
+  return OpenAnyModel(path, options, *files);
 }
 
 absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(Model model, frontend::OpenInput(path, OpeningOf(arguments),
-                                                       std::bind_front(OpenUnlessUrl, path)));
+  LC_ASSIGN_OR_RETURN(Model model, OpenArgument(path, arguments));
   std::ranges::for_each(model.warnings, Warn);
   return model;
 }
@@ -67,15 +67,8 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(Model model, Open(arguments.model, arguments));
   LC_ASSIGN_OR_RETURN(const OwnedDevice target, OpenDevice(arguments.place));
   ProgressBar bar;
-  LoadOptions options{.device = target.device(),
-                      .fp16 = arguments.fp16 ? Fp16::kFloating : Fp16::kOff,
-                      .mode = arguments.mode,
-                      .check_sums = !arguments.no_verify,
-                      .vocab_mode = VocabModeOf(arguments),
-                      .threads = arguments.threads,
-                      .progress = bar.Callback(),
-                      .use_io_uring = !arguments.no_io_uring};
-  if (!arguments.only.empty()) options.selection.only = arguments.only;
+  LoadOptions options = LoadOptionsOf(arguments, arguments.mode, target.device());
+  options.progress = bar.Callback();
 
   const auto start = std::chrono::steady_clock::now();
   LC_ASSIGN_OR_RETURN(Loaded loaded, WithAdvice(model, pipeline(model, options)));
@@ -88,8 +81,11 @@ absl::StatusOr<Run> RunPipeline(Pipeline pipeline, const Arguments& arguments) {
     if (auto warning = frontend::DroppedTokenWarning(Describe(loaded.records[i]), *vocab))
       Warn(*warning);
   }
-  if (loaded.overflows > 0)
-    Warn(Cat(Counted(loaded.overflows, "value"), " overflowed float16 and became infinity"));
+  if (loaded.overflows > 0) {
+    const DataType dtype = options.dtype.value_or(DataType::kFloat16);
+    Warn(Cat(Counted(loaded.overflows, "value"), " overflowed ", NameOf(dtype), " and became ",
+             dtype == DataType::kFloat8E4M3FN ? "NaN" : "infinity"));
+  }
   return Run{std::move(model), std::move(loaded), arguments.place, elapsed.count()};
 }
 
@@ -105,7 +101,7 @@ absl::StatusOr<Outcome> RunConversion(decltype(&frontend::ConvertFiles) convert,
   request.options.vocab_mode = VocabModeOf(arguments);
   request.options.progress = bar.Callback();
   if (arguments.rename) request.options.rename = {*arguments.rename, arguments.keep_heads};
-  request.open_model = std::bind_front(OpenUnlessUrl, arguments.model);
+  request.open_model = std::bind_front(OpenUnlessUrl, arguments.model, &LocalFiles());
   request.warn = [&bar](const std::string& warning) {
     bar.Erase();
     Warn(warning);
@@ -122,6 +118,28 @@ absl::StatusOr<Outcome> RunConversion(decltype(&frontend::ConvertFiles) convert,
 }  // namespace
 
 void Warn(const std::string& warning) { std::cerr << "loadcombine: warning: " << warning << '\n'; }
+
+absl::StatusOr<Model> OpenArgument(const std::string& path, const Arguments& arguments,
+                                   const FileTree& files) {
+  return frontend::OpenInput(path, OpeningOf(arguments),
+                             std::bind_front(OpenUnlessUrl, path, &files));
+}
+
+LoadOptions LoadOptionsOf(const Arguments& arguments, LoadMode mode, Device device) {
+  LoadOptions options{.device = device,
+                      .fp16 = arguments.fp16 ? Fp16::kFloating : Fp16::kOff,
+                      .mode = mode,
+                      .check_sums = !arguments.no_verify,
+                      .vocab_mode = VocabModeOf(arguments),
+                      .threads = arguments.threads,
+                      .dtype = arguments.convert.options.dtype,
+                      .use_io_uring = !arguments.no_io_uring,
+                      .keep_dtype = arguments.convert.options.keep_dtype,
+                      .map_alignment = 1,
+                      .verify_mapped = arguments.verify_mapped};
+  if (!arguments.only.empty()) options.selection.only = arguments.only;
+  return options;
+}
 
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments) {
   LC_ASSIGN_OR_RETURN(const Model model, OpenInAnyFloatingType(arguments.model, arguments));

@@ -58,9 +58,15 @@ struct Arguments {
   bool fp16 = false;
   bool no_verify = false;
   bool no_io_uring = false;
+  bool verify_mapped = false;
   std::vector<std::string> only;
 
-  frontend::ConvertRequest convert;  // The options that only convert and export-tagger have.
+  std::size_t runs = 3;
+  double rest_seconds = 2.2;
+  std::vector<std::string> command_line;  // As it was typed, for bench to run again.
+  std::vector<std::string> trial;         // Set in such a run: see bench/trial.h.
+
+  frontend::ConvertRequest convert;  // For convert and export-tagger, and any --dtype.
   std::optional<std::string> rename;
   std::optional<bool> keep_heads;
   bool plain = false;
@@ -71,9 +77,15 @@ struct Arguments {
 
 void Warn(const std::string& warning);
 
+// Opens a model that the command line names. The caller prints its warnings.
+absl::StatusOr<Model> OpenArgument(const std::string& path, const Arguments& arguments,
+                                   const FileTree& files = LocalFiles());
+LoadOptions LoadOptionsOf(const Arguments& arguments, LoadMode mode, Device device);
+
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments);
 absl::StatusOr<Outcome> RunVerify(const Arguments& arguments);
 absl::StatusOr<Outcome> RunLoad(const Arguments& arguments);
+absl::StatusOr<Outcome> RunBench(const Arguments& arguments);
 absl::StatusOr<Outcome> RunConvert(const Arguments& arguments);
 absl::StatusOr<Outcome> RunExportTagger(const Arguments& arguments);
 absl::StatusOr<Outcome> RunDiff(const Arguments& arguments);

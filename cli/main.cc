@@ -3,6 +3,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "cli/bench/trial.h"
 #include "cli/completion.h"
 #include "cli/options.h"
 #include "core/status.h"
@@ -21,9 +22,17 @@ ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
   return status.ok() && !outcome->found_differences ? kSuccess : kBadInput;
 }
 
-ExitStatus Main(const std::vector<std::string>& words) {
+ExitStatus Main(const std::vector<std::string>& command_line) {
   std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
+  if (command_line.empty()) return kWrongUsage;
+  std::vector<std::string> words(command_line.begin() + 1, command_line.end());
   Arguments arguments;
+  arguments.command_line = command_line;
+  if (words.size() > 3 && words[0] == kTrialWord) {
+    arguments.trial = {words[1], words[2]};
+    words.erase(words.begin(), words.begin() + 3);
+  }
+
   CLI::App app(
       "Loads, checks and converts PaddlePaddle's combined parameter files and other checkpoints.",
       "loadcombine");
@@ -47,4 +56,4 @@ ExitStatus Main(const std::vector<std::string>& words) {
 }  // namespace loadcombine::cli
 
 // NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws if its options are declared wrongly.
-int main(int argc, char** argv) { return loadcombine::cli::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) { return loadcombine::cli::Main({argv, argv + argc}); }

@@ -58,25 +58,7 @@ void DescribeDiff(const Command& diff, Arguments& arguments) {
   diff.AddExamples({"model/ half.pdiparams", "old.safetensors new.safetensors --json"});
 }
 
-void DescribeLoad(const Command& load, Arguments& arguments) {
-  load.AddOpeningOptions();
-  load.AddReadingOptions();
-  load->add_flag("--fp16", arguments.fp16, "Cast floating-point tensors to float16");
-  load.AddChoice("--device", "cpu|cuda:N", arguments.place, ParsePlace, "Where the tensors go");
-  load.AddChoice(
-      "--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
-      "copy reads through the page cache, and direct around it; map gives views of the file");
-  load->add_flag("--no-verify", arguments.no_verify, "Skip an indexed file's payload checksums");
-  load->add_option("--only", arguments.only,
-                   "Load only the records whose names match; may be repeated")
-      ->type_name("PATTERN")
-      ->allow_extra_args(false);
-  load.AddExamples({"model/inference", "model/ --fp16 --device cuda:0 --json",
-                    "model/ --mode map --only 'conv2d_*'"});
-}
-
-// The options that convert and export-tagger share.
-void DescribeWriting(const Command& command, Arguments& arguments) {
+void DescribeCast(const Command& command, Arguments& arguments) {
   ConvertOptions& options = arguments.convert.options;
   command.AddChoice("--dtype", "float64|float32|float16|bfloat16|float8_e4m3fn|float8_e5m2",
                     options.dtype, ParseFloatingType, "Cast floating-point tensors");
@@ -86,6 +68,53 @@ void DescribeWriting(const Command& command, Arguments& arguments) {
       ->type_name("PATTERN")
       ->allow_extra_args(false)
       ->needs("--dtype");
+}
+
+void DescribeLoad(const Command& load, Arguments& arguments) {
+  load.AddOpeningOptions();
+  load.AddReadingOptions();
+  DescribeCast(load, arguments);
+  load->add_flag("--fp16", arguments.fp16, "Cast floating-point tensors to float16")
+      ->excludes("--dtype");
+  load.AddChoice("--device", "cpu|cuda:N", arguments.place, ParsePlace, "Where the tensors go");
+  load.AddChoice(
+      "--mode", "auto|copy|direct|map", arguments.mode, ParseMode,
+      "copy reads through the page cache, and direct around it; map gives views of the file");
+  load->add_flag("--no-verify", arguments.no_verify, "Skip an indexed file's payload checksums");
+  load->add_flag("--verify-mapped", arguments.verify_mapped,
+                 "With --mode map, read the mapped payloads to verify their checksums")
+      ->excludes("--no-verify");
+  load->add_option("--only", arguments.only,
+                   "Load only the records whose names match; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+  load.AddExamples({"model/inference", "model/ --dtype bfloat16 --device cuda:0 --json",
+                    "model/ --mode map --only 'conv2d_*'"});
+}
+
+void DescribeBench(const Command& bench, Arguments& arguments) {
+  constexpr int kMaxRuns = 1000;
+  constexpr double kMaxRestSeconds = 600;
+  bench.AddOpeningOptions();
+  bench.AddReadingOptions();
+  DescribeCast(bench, arguments);
+  bench.AddChoice("--device", "cpu|cuda:N", arguments.place, ParsePlace, "Where the tensors go");
+  bench->add_option("--runs", arguments.runs, "Time each load N times (default: 3)")
+      ->type_name("N")
+      ->check(CLI::Range(1, kMaxRuns).description(""));
+  bench
+      ->add_option("--rest", arguments.rest_seconds,
+                   "Let freed memory lie idle this long before each first load (default: 2.2)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, kMaxRestSeconds).description(""));
+  bench.AddExamples({"model/   # drops the model's files from the page cache, for cold loads",
+                     "model.safetensors --dtype bfloat16 --runs 5 --json"});
+}
+
+// The options that convert and export-tagger share.
+void DescribeWriting(const Command& command, Arguments& arguments) {
+  ConvertOptions& options = arguments.convert.options;
+  DescribeCast(command, arguments);
   command.AddPairs("--metadata", "KEY=VALUE", options.metadata, "Store a string");
   command->add_flag("--dry-run", options.dry_run, "Print what would happen, and write nothing");
 }
@@ -252,6 +281,8 @@ constexpr Subcommand kSubcommands[] = {
     {"inspect", "List the records of a model", DescribeInspect, RunInspect},
     {"verify", "Read and check a model, and print its digest", DescribeVerify, RunVerify},
     {"load", "Load a model into memory and time it", DescribeLoad, RunLoad},
+    {"bench", "Time cold, first and repeated loads in each mode, and choose one", DescribeBench,
+     RunBench},
     {"convert", "Write a model as a combined, safetensors or .pdparams file", DescribeConvert,
      RunConvert},
     {"diff", "Compare two models", DescribeDiff, RunDiff},

@@ -40,7 +40,11 @@ void ProgressBar::Update(const Progress& progress) {
   const Clock::time_point now = Clock::now();
   if (now < next_draw_) return;
   next_draw_ = now + kRedraw;
-  std::string line = Line(progress);
+  Show(Line(progress));
+}
+
+void ProgressBar::Show(std::string line) {
+  if (next_draw_ == Clock::time_point::max()) return;  // Not a terminal.
   drawn_width_ = std::max(drawn_width_, line.size());
   line.resize(drawn_width_, ' ');
   std::cerr << '\r' << line;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <string>
 
 #include "loadcombine/serialize/load.h"
 
@@ -16,6 +17,8 @@ class ProgressBar {
 
   // The bar must outlive the load or conversion that gets this.
   std::function<bool(const Progress&)> Callback();
+  // Shows a line of text in place of the bar.
+  void Show(std::string line);
   void Erase();
 
  private:

@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "cli/table.h"
@@ -152,6 +153,34 @@ double BytesPerSecond(const Run& run) {
   return static_cast<double>(PayloadBytes(run.loaded.records)) / std::max(run.seconds, 1e-9);
 }
 
+// What map mode had to copy: a line for each reason.
+std::string CopiedLines(const Loaded& loaded) {
+  std::map<std::string_view, std::vector<std::size_t>> by_reason;
+  for (const CopiedTensor& each : loaded.copied) by_reason[each.reason].push_back(each.index);
+
+  std::string text;
+  for (const auto& [reason, indices] : by_reason) {
+    std::uint64_t bytes = 0;
+    for (const std::size_t index : indices) bytes += loaded.records[index].bytes;
+    const std::string first = Printable(KeyOf(loaded.records[indices[0]]));
+    text += Cat("Copied ", Counted(indices.size(), "tensor"), ", ", ReadableSize(bytes), "; ",
+                indices.size() > 1 ? "such as " : "", first, ": ", reason, "\n");
+  }
+  return text;
+}
+
+std::vector<Json> CopiedEntries(const Loaded& loaded) {
+  std::vector<Json> entries;
+  entries.reserve(loaded.copied.size());
+  for (const CopiedTensor& each : loaded.copied) {
+    const Record& record = loaded.records[each.index];
+    entries.push_back(Json::Object({{"name", std::string_view(KeyOf(record))},
+                                    {"bytes", record.bytes},
+                                    {"reason", each.reason}}));
+  }
+  return entries;
+}
+
 std::string TableOf(std::span<const Record> records) {
   Table table({{"#", Align::kRight},
                {"type", Align::kLeft},
@@ -248,17 +277,21 @@ std::string VerifyAsJson(const Run& run) {
 
 std::string LoadAsText(const Run& run) {
   if (const std::uint64_t mapped = run.loaded.mapped_bytes; mapped > 0) {
-    return absl::StrFormat("Loaded %s in %.1f ms: %s mapped without being read, and %s copied\n",
+    return absl::StrFormat("Loaded %s in %.1f ms: %s mapped, and %s copied%s\n%s",
                            Contents(run.loaded.records), run.seconds * 1e3, ReadableSize(mapped),
-                           ReadableSize(PayloadBytes(run.loaded.records) - mapped));
+                           ReadableSize(PayloadBytes(run.loaded.records) - mapped),
+                           run.loaded.checked_bytes > 0
+                               ? Cat("; ", ReadableSize(run.loaded.checked_bytes), " verified")
+                               : "",
+                           CopiedLines(run.loaded));
   }
   return absl::StrFormat(
-      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s%s%s\n", Contents(run.loaded.records),
+      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s%s%s\n%s", Contents(run.loaded.records),
       run.seconds * 1e3, ReadableSize(static_cast<std::uint64_t>(BytesPerSecond(run))),
       Counted(run.loaded.threads, "thread"), ReadableSize(TensorBytes(run.loaded.values)),
       run.place.is_cpu() ? "in memory" : Cat("on ", ToString(run.place)),
       run.loaded.report.direct_bytes > 0 ? ", read around the page cache" : "",
-      run.loaded.checked_bytes > 0 ? ", checksums verified" : "");
+      run.loaded.checked_bytes > 0 ? ", checksums verified" : "", CopiedLines(run.loaded));
 }
 
 std::string LoadAsJson(const Run& run) {
@@ -281,7 +314,8 @@ std::string LoadAsJson(const Run& run) {
                   {"step_seconds", steps},
                   {"page_seconds", Seconds(report.page_time)},
                   {"bytes_per_second", BytesPerSecond(run)},
-                  {"is_reload", Json::Bool(report.is_reload)}});
+                  {"is_reload", Json::Bool(report.is_reload)},
+                  {"copied", CopiedEntries(run.loaded)}});
 }
 
 std::string ConvertedAsText(const Converted& converted, const std::filesystem::path& out,
