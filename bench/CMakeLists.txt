@@ -2,6 +2,7 @@ find_package(benchmark CONFIG REQUIRED)
 
 add_library(bench_workloads STATIC workloads.cc)
 target_include_directories(bench_workloads PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(bench_workloads SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
 target_link_libraries(bench_workloads PUBLIC loadcombine::kernels)
 
 add_executable(loadcombine_bench cast_bench.cc kernel_bench.cc staging_bench.cc)
@@ -13,7 +14,7 @@ target_link_libraries(make_model PRIVATE bench_workloads)
 add_executable(bench_worker worker.cc)
 target_link_libraries(bench_worker PRIVATE bench_workloads loadcombine::convert)
 
-add_executable(bench_limits limits.cc)
+add_executable(bench_limits limits.cc ../cli/bench/plain_read.cc)
 target_link_libraries(bench_limits PRIVATE bench_workloads)
 
 add_executable(gpu_bench gpu/main.cc gpu/methods.cc)

@@ -1,5 +1,5 @@
-// What the machine can do with a file's bytes when no format is in the way, and nothing of the
-// library's but its cast: bench_limits JOB FILE. The environment sets HUGE_PAGES and DEPTH.
+// What the machine can do with a model's bytes when no format is in the way: bench_limits JOB FILE.
+// The environment sets HUGE_PAGES and DEPTH. Plain reads are those of `loadcombine bench`.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,8 +16,10 @@
 
 #include "bench/scratch_file.h"
 #include "bench/serve.h"
+#include "cli/bench/plain_read.h"
 #include "core/cast/half_variants.h"
 #include "core/platform/platform.h"
+#include "core/status.h"
 
 namespace loadcombine::bench {
 namespace {
@@ -26,6 +28,7 @@ constexpr std::size_t kChunk = 2 << 20;
 constexpr std::size_t kSmallChunk = 512 << 10;
 constexpr int kPopulateWrite = 23;
 
+using Way = cli::PlainReader::Way;
 using Memory = std::shared_ptr<std::byte>;
 
 std::size_t Setting(const char* name, std::size_t otherwise) {
@@ -45,12 +48,11 @@ Memory Fresh(std::size_t bytes) {
 
 using Step = std::function<void(std::size_t at, std::size_t bytes, std::size_t thread)>;
 
-void InChunks(std::size_t bytes, std::size_t threads, const Step& step,
-              std::size_t chunk = kChunk) {
+void InChunks(std::size_t bytes, std::size_t threads, const Step& step) {
   std::atomic<std::size_t> next = 0;
   const auto work = [&](std::size_t thread) {
-    for (std::size_t at = 0; (at = next.fetch_add(chunk)) < bytes;) {
-      step(at, std::min(chunk, bytes - at), thread);
+    for (std::size_t at = 0; (at = next.fetch_add(kChunk)) < bytes;) {
+      step(at, std::min(kChunk, bytes - at), thread);
     }
   };
   std::vector<std::jthread> others;
@@ -85,8 +87,61 @@ void ServeWrites(const Memory& from, std::size_t size, bool sync) {
   });
 }
 
+// One file, or the shards in a folder.
+cli::PlainReader ReaderOf(const std::filesystem::path& path) {
+  if (!is_directory(path)) return cli::PlainReader::For({path}).value();
+  std::vector<std::filesystem::path> shards;
+  for (const auto& entry : std::filesystem::directory_iterator(path)) {
+    if (entry.path().extension() == ".safetensors") shards.push_back(entry.path());
+  }
+  return cli::PlainReader::For(shards).value();
+}
+
+Memory ReadIntoFresh(const cli::PlainReader& reader, cli::PlainReader::Options options) {
+  Memory memory = Fresh(reader.output_bytes());
+  options.prepare = [&](std::size_t at, std::size_t bytes) {
+    madvise(memory.get() + at, bytes, kPopulateWrite);
+    return absl::OkStatus();
+  };
+  OrThrow(reader.ReadInto(memory.get(), options));
+  TouchPages(memory.get(), reader.output_bytes());
+  return memory;
+}
+
+// Into pages that exist: a module's, or those that the heap gives a small model.
+void ServeRereads(const cli::PlainReader& reader) {
+  constexpr std::size_t kMinLargeBytes = 16 << 20;
+  const std::size_t size = reader.output_bytes();
+  const cli::PlainReader::Options options{
+      .threads = size < kChunk ? 1 : UsableCpus(),
+      .chunk_bytes = size < kMinLargeBytes ? kSmallChunk : kChunk};
+  const Memory to = ReadIntoFresh(reader, {.threads = options.threads});
+  Serve([&] {
+    OrThrow(reader.ReadInto(to.get(), options));
+    return true;
+  });
+}
+
+// Returns whether `job` is a plain read.
+bool RunPlainRead(const std::string& job, const char* path) {
+  const cli::PlainReader reader = ReaderOf(path);
+  if (job == "read") {
+    Serve([&] { return ReadIntoFresh(reader, {.threads = UsableCpus()}); });
+  } else if (job == "direct" || job == "cache") {
+    const Way way = job == "direct" ? Way::kDirect : Way::kIntoCache;
+    Serve([&] { return ReadIntoFresh(reader, {.threads = Setting("DEPTH", 8), .way = way}); });
+  } else if (job == "reread") {
+    ServeRereads(reader);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 void Run(const std::string& job, const char* path) {
-  const bool is_direct = job == "direct" || job == "device";
+  if (RunPlainRead(job, path)) return;
+
+  const bool is_direct = job == "device";
   const int file = open(path, O_RDONLY | (is_direct ? O_DIRECT : 0));
   if (file < 0) throw std::system_error(errno, std::generic_category(), path);
   const std::size_t size = std::filesystem::file_size(path) / 8192 * 8192;
@@ -103,10 +158,7 @@ void Run(const std::string& job, const char* path) {
       HalfVariants().chosen()->run(floats.data(), to + done, halves / 2);
     }
   };
-  const auto serve_reads = [&] { Serve([&] { return Fill(size, threads, read); }); };
   const std::map<std::string, std::function<void()>> jobs = {
-      {"read", serve_reads},
-      {"direct", serve_reads},
       {"cast", [&] { Serve([&] { return Fill(size / 2, threads, read_and_cast); }); }},
       {"memcpy",
        [&] {
@@ -116,16 +168,6 @@ void Run(const std::string& job, const char* path) {
              std::memcpy(to, from.get() + at, bytes);
            });
          });
-       }},
-      // For a model small enough to get warm memory from the heap.
-      {"reread",
-       [&] {
-         const Memory to = Fill(size, 1, read);
-         const Step step = [&](std::size_t at, std::size_t bytes, std::size_t) {
-           read(to.get() + at, at, bytes);
-         };
-         Serve(
-             [&] { return InChunks(size, size < kChunk ? 1 : threads, step, kSmallChunk), true; });
        }},
       {"write", [&] { ServeWrites(Fill(size, threads, read), size, false); }},
       {"write_synced", [&] { ServeWrites(Fill(size, threads, read), size, true); }},
@@ -150,6 +192,9 @@ void Run(const std::string& job, const char* path) {
 int main(int argc, char** argv) try {
   if (argc < 3) throw std::invalid_argument("usage: bench_limits JOB FILE");
   loadcombine::bench::Run(argv[1], argv[2]);
+} catch (const loadcombine::StatusError& error) {
+  std::cerr << error.status() << '\n';
+  return 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

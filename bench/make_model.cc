@@ -8,12 +8,9 @@
 int main(int argc, char** argv) {
   namespace bench = loadcombine::bench;
   const std::map<std::string, bench::Workload (*)()> workloads = {
-      {"bert", bench::BertBase},
-      {"bert-x10", bench::TenBerts},
-      {"tiny", bench::TinyTensors},
-      {"vocab", bench::MultilingualVocab}};
+      {"bert", bench::BertBase}, {"tiny", bench::TinyTensors}, {"vocab", bench::MultilingualVocab}};
   if (argc != 3 || !workloads.contains(argv[1])) {
-    std::cerr << "usage: make_model bert|bert-x10|tiny|vocab OUT.pdiparams\n";
+    std::cerr << "usage: make_model bert|tiny|vocab OUT.pdiparams\n";
     return 2;
   }
   const bench::Workload model = workloads.find(argv[1])->second();

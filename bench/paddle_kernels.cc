@@ -1,10 +1,9 @@
 // Paddle's side of the comparison: its own kernels, with no Python between them and the clock.
-// bench/compare/workers/in_paddle.py compiles this against the installed wheel, and calls it.
+// bench/compare/inputs.py compiles this against the installed wheel.
 #include "tests/differential/paddle_kernels.h"
 
 #include <fcntl.h>
 
-#include <fstream>
 #include <map>
 
 #include "bench/scratch_file.h"
@@ -13,6 +12,18 @@
 
 namespace loadcombine::bench {
 namespace {
+
+std::uint64_t DigestOf(const phi::DenseTensor& tensor) {
+  const std::size_t bytes = tensor.numel() * phi::SizeOf(tensor.dtype());
+  return HashOf(bytes == 0 ? "" : tensor.data(), bytes);
+}
+
+// Without the ids: where tokens share a key, Paddle keeps any one's.
+std::uint64_t DigestOf(const phi::Vocab& vocab) {
+  std::uint64_t sum = 0;
+  for (const auto& [token, id] : vocab) sum += HashOf(token.data(), token.size() * sizeof(wchar_t));
+  return sum;
+}
 
 template <typename Output>
 struct Outputs {
@@ -25,6 +36,11 @@ struct Outputs {
               for (Output& value : values) value = Output();
             }};
   }
+  std::uint64_t Digest() const {
+    std::uint64_t sum = 0;
+    for (const Output& value : values) sum += DigestOf(value);
+    return sum;
+  }
 
   std::vector<Output> values;
   std::vector<Output*> pointers;
@@ -32,22 +48,26 @@ struct Outputs {
 
 void ServeDense(const std::string& from, std::size_t count, bool fp16, bool from_memory) {
   Outputs<phi::DenseTensor> out(count);
-  Serve([&] {
-    phi::LoadCombineKernel<float>(PaddleCpu(), from, fp16, from_memory, out.pointers);
-    for (const phi::DenseTensor& tensor : out.values) {
-      if (tensor.numel() == 0) continue;
-      TouchPages(tensor.data(), tensor.numel() * phi::SizeOf(tensor.dtype()));
-    }
-    return out.Lease();
-  });
+  Serve(
+      [&] {
+        phi::LoadCombineKernel<float>(PaddleCpu(), from, fp16, from_memory, out.pointers);
+        for (const phi::DenseTensor& tensor : out.values) {
+          if (tensor.numel() == 0) continue;
+          TouchPages(tensor.data(), tensor.numel() * phi::SizeOf(tensor.dtype()));
+        }
+        return out.Lease();
+      },
+      [&](const auto&) { return out.Digest(); });
 }
 
 void ServeVocab(const std::string& path, std::size_t count) {
   Outputs<phi::Vocab> out(count);
-  Serve([&] {
-    phi::LoadCombineVocabKernel<float>(PaddleCpu(), path, false, false, out.pointers);
-    return out.Lease();
-  });
+  Serve(
+      [&] {
+        phi::LoadCombineVocabKernel<float>(PaddleCpu(), path, false, false, out.pointers);
+        return out.Lease();
+      },
+      [&](const auto&) { return out.Digest(); });
 }
 
 void Sync(const std::filesystem::path& path) {
@@ -61,22 +81,19 @@ void ServeSave(const std::string& path, std::size_t count, bool sync) {
   Outputs<phi::DenseTensor> model(count);
   phi::LoadCombineKernel<float>(PaddleCpu(), path, false, false, model.pointers);
   const std::vector<const phi::DenseTensor*> in(model.pointers.begin(), model.pointers.end());
-  Serve([&] {
-    auto file = std::make_unique<ScratchFile>();
-    phi::RawTensor unused;
-    phi::SaveCombineTensorKernel<float>(PaddleCpu(), in, file->path, true, false, false, &unused);
-    if (sync) {
-      Sync(file->path);
-      Sync(file->path.parent_path());
-    }
-    return file;
-  });
-}
-
-std::string BytesOf(const std::string& path) {
-  std::string bytes(std::filesystem::file_size(path), '\0');
-  std::ifstream(path).read(bytes.data(), static_cast<std::streamsize>(bytes.size()));
-  return bytes;
+  Serve(
+      [&] {
+        auto file = std::make_unique<ScratchFile>();
+        phi::RawTensor unused;
+        phi::SaveCombineTensorKernel<float>(PaddleCpu(), in, file->path, true, false, false,
+                                            &unused);
+        if (sync) {
+          Sync(file->path);
+          Sync(file->path.parent_path());
+        }
+        return file;
+      },
+      [](const auto& file) { return HashOfFile(file->path); });
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
-// loadcombine's side of the comparison: bench_worker JOB FILE RECORDS.
-#include <fstream>
+// loadcombine's side of the comparison: bench_worker JOB FILE RECORDS [SECOND FILE].
 #include <map>
 #include <stdexcept>
 
 #include "bench/scratch_file.h"
 #include "bench/serve.h"
+#include "loadcombine/convert/diff.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/loadcombine.h"
 
@@ -16,6 +16,25 @@ void Check(const absl::Status& status) {
 }
 
 void Touch(const DenseTensor& tensor) { TouchPages(tensor.data(), tensor.nbytes()); }
+
+std::uint64_t DigestOf(const DenseTensor& tensor) { return HashOf(tensor.data(), tensor.nbytes()); }
+
+std::uint64_t DigestOf(const Vocab& vocab) {
+  std::uint64_t sum = 0;
+  for (const auto& [token, id] : vocab) sum += HashOf(token.data(), token.size() * sizeof(wchar_t));
+  return sum;
+}
+
+template <typename Work>
+void ServeLoad(Work load) {
+  Serve(load, [](const Loaded& loaded) {
+    std::uint64_t sum = 0;
+    for (const Value& value : loaded.values) {
+      if (const auto* tensor = std::get_if<DenseTensor>(&value)) sum += DigestOf(*tensor);
+    }
+    return sum;
+  });
+}
 
 Loaded Touched(absl::StatusOr<Loaded> loaded) {
   Check(loaded.status());
@@ -44,10 +63,16 @@ template <typename Output, typename Kernel>
 void ServeKernel(std::size_t count, Kernel kernel) {
   std::vector<Output> outputs(count);
   const std::vector<Output*> out = PointersTo(outputs);
-  Serve([&] {
-    Check(kernel(out));
-    return std::shared_ptr<void>(nullptr, [&](void*) { outputs.assign(count, Output()); });
-  });
+  Serve(
+      [&] {
+        Check(kernel(out));
+        return std::shared_ptr<void>(nullptr, [&](void*) { outputs.assign(count, Output()); });
+      },
+      [&](const auto&) {
+        std::uint64_t sum = 0;
+        for (const Output& output : outputs) sum += DigestOf(output);
+        return sum;
+      });
 }
 
 void ServeDense(const std::string& from, std::size_t count, bool fp16, bool from_memory) {
@@ -60,22 +85,38 @@ void ServeDense(const std::string& from, std::size_t count, bool fp16, bool from
 
 void ServeSave(const std::string& path, const SaveOptions& options) {
   const Loaded loaded = Touched(LoadAlone(path, {}));
-  Serve([&] {
-    auto file = std::make_unique<ScratchFile>();
-    Check(Save(RefsTo(loaded.values), file->path, options));
-    return file;
-  });
+  Serve(
+      [&] {
+        auto file = std::make_unique<ScratchFile>();
+        Check(Save(RefsTo(loaded.values), file->path, options));
+        return file;
+      },
+      [](const auto& file) { return HashOfFile(file->path); });
 }
 
-std::string BytesOf(const std::string& path) {
-  std::string bytes(std::filesystem::file_size(path), '\0');
-  std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes));
-  return bytes;
+// The second model is the first, or with `is_cast` its rounding to bfloat16.
+void ServeDiff(const std::string& first, const std::string& second, std::size_t count,
+               bool is_cast) {
+  const auto check = [&](const Comparison& comparison) {
+    constexpr double kMaxRounding = 1.0 / 256;
+    bool is_right = comparison.pairs == count;
+    bool has_rounding = false;
+    for (const Difference& each : comparison.differences) {
+      const bool is_rounding = each.relative.value_or(1) <= kMaxRounding;
+      has_rounding |= is_rounding;
+      is_right &= is_cast && (is_rounding || each.kind == Difference::Kind::kDtype);
+    }
+    if (!is_right || has_rounding != is_cast) throw std::runtime_error("wrong differences");
+    return "none";
+  };
+  Serve([&] { return Compare(OpenAnyModel(first).value(), OpenAnyModel(second).value()).value(); },
+        check);
 }
 
-void Run(const std::string& job, const std::string& path, std::size_t count) {
+void Run(const std::string& job, const std::string& path, std::size_t count,
+         const std::string& second) {
   const auto load = [&](const LoadOptions& options) {
-    return [&path, options] { Serve([&] { return Touched(LoadAlone(path, options)); }); };
+    return [&path, options] { ServeLoad([&] { return Touched(LoadAlone(path, options)); }); };
   };
   const std::map<std::string, std::function<void()>> jobs = {
       {"kernel", [&] { ServeDense(path, count, false, false); }},
@@ -94,10 +135,12 @@ void Run(const std::string& job, const std::string& path, std::size_t count) {
       {"direct", load({.mode = LoadMode::kDirect})},
       {"map", load({.mode = LoadMode::kMap})},
       {"unverified", load({.check_sums = false})},
-      {"with_program", [&] { Serve([&] { return Touched(Load(path)); }); }},
-      {"checkpoint", [&] { Serve([&] { return Touched(Load(OpenAnyModel(path).value())); }); }},
+      {"with_program", [&] { ServeLoad([&] { return Touched(Load(path)); }); }},
+      {"checkpoint", [&] { ServeLoad([&] { return Touched(Load(OpenAnyModel(path).value())); }); }},
+      {"diff", [&] { ServeDiff(path, second, count, false); }},
+      {"diff_cast", [&] { ServeDiff(path, second, count, true); }},
       {"map_untouched",
-       [&] { Serve([&] { return LoadAlone(path, {.mode = LoadMode::kMap}).value(); }); }},
+       [&] { ServeLoad([&] { return LoadAlone(path, {.mode = LoadMode::kMap}).value(); }); }},
   };
   jobs.at(job)();
 }
@@ -106,8 +149,8 @@ void Run(const std::string& job, const std::string& path, std::size_t count) {
 }  // namespace loadcombine::bench
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw std::invalid_argument("usage: bench_worker JOB FILE RECORDS");
-  loadcombine::bench::Run(argv[1], argv[2], std::stoul(argv[3]));
+  if (argc < 4) throw std::invalid_argument("usage: bench_worker JOB FILE RECORDS [SECOND]");
+  loadcombine::bench::Run(argv[1], argv[2], std::stoul(argv[3]), argc > 4 ? argv[4] : "");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

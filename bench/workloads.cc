@@ -41,13 +41,6 @@ Workload BertBase() {
   return RandomTensors(shapes);
 }
 
-Workload TenBerts() {
-  LC_ASSIGN_OR_RETURN(const std::vector<Value> bert, BertBase());
-  std::vector<Value> tensors;
-  for (int copy = 0; copy < 10; ++copy) tensors.insert(tensors.end(), bert.begin(), bert.end());
-  return tensors;
-}
-
 Workload Decoder(std::uint64_t bytes) {
   const Shape norm = {2048};
   const Shape attention = {2048, 2048};

@@ -13,8 +13,6 @@ using Workload = absl::StatusOr<std::vector<Value>>;
 
 // BERT-base's 199 tensors: 438 MB.
 Workload BertBase();
-// Ten times those tensors, sharing their memory.
-Workload TenBerts();
 
 // A decoder's layers, with matrices of 17 and 46 MB, up to about `bytes`. Layers share their
 // memory.

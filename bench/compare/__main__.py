@@ -5,15 +5,20 @@ import json
 import os
 import subprocess
 import tempfile
+import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from compare import report, sharing
-from compare.cases import CASES, QUICK
+from compare.cases import CASES, GROUPS, QUICK, Case, current_name
+from compare.contenders import Contender
 from compare.inputs import Inputs
-from compare.measure import measure
+from compare.measure import Entry, measure
+from compare.states import REPEATED, REST_SECONDS, Machine
 
 SHARING = "eight-processes"
+ROUNDS = 5
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -21,16 +26,22 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     for name in ("--bin", "--cache", "--peers-python", "--bert"):
         add(name, type=Path, required=True, help=argparse.SUPPRESS)
+    add("--print-needs", action="store_true", help=argparse.SUPPRESS)
     add("--model", type=Path, help="your own parameter file, in place of BERT")
     add("--full", action="store_true", help="every case, five rounds, and every peer's settings")
-    add("--cases", nargs="+", choices=[*CASES, SHARING], metavar="CASE", help="%(choices)s")
+    names = [*GROUPS, *CASES, SHARING]
+    add("--cases", nargs="+", type=current_name, choices=names, metavar="CASE", help="%(choices)s")
     add("--tune", action="store_true", help="try every peer's settings, as --full does")
-    add("--rounds", type=int, help="processes for each figure (default: 1, or 5 with --full)")
+    add("--rounds", type=int, help="processes for each figure (default: 5; 1 for repeated loads)")
+    add("--rest", type=float, default=REST_SECONDS, help="idle seconds before a first load (4)")
     add("--no-peers", action="store_true", help="only Paddle and the limit; installs no PyTorch")
+    add("--skip", nargs="+", default=[], metavar="LABEL", help="leave these contenders out")
     add("--beside", type=Path, metavar="BUILD", help="compare only with another build folder")
+    add("--prepare", action="store_true", help="build, install and write the inputs; time nothing")
+    add("--no-build", action="store_true", help="use what --prepare has built and installed")
     add("--scratch", type=Path, help="where copies of the model go; choose the model's own disk")
     add("--json", type=Path, help="where every sample goes (default: .cache/bench/results.json)")
-    add("--chart", type=Path, help="also draw the main cases, as .svg or .png")
+    add("--chart", type=Path, help="also draw the cases of the group chart, as .svg or .png")
     arguments = parser.parse_args()
     if arguments.model and not arguments.model.is_file():
         parser.error(f"--model takes a parameter file, and {arguments.model} is not one")
@@ -39,44 +50,102 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def chosen_cases(arguments: argparse.Namespace) -> list[str]:
-    if arguments.cases:
-        return list(arguments.cases)
-    cases = CASES if arguments.full else QUICK
-    names = [n for n, case in cases.items() if not arguments.model or case.workload == "model"]
-    if arguments.no_peers:  # Only a peer can write its own format.
-        names = [name for name in names if cases[name].contenders[0].form in ("plain", "indexed")]
-    return [*names, SHARING] if arguments.full else names
-
-
-def main() -> None:
-    arguments = parse_arguments()
-    rounds = arguments.rounds or (5 if arguments.full else 1)
-    out = arguments.json or arguments.cache / "results.json"
-    run: dict[str, Any] = {"cpus": len(os.sched_getaffinity(0)), "rounds": rounds, "cases": {}}
-    arguments.cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=arguments.scratch or arguments.cache) as scratch:
-        model = arguments.model or arguments.bert
-        inputs = Inputs(
-            arguments.bin, arguments.peers_python, model, arguments.cache, Path(scratch)
+def chosen_cases(arguments: argparse.Namespace) -> dict[str, Case]:
+    def is_wanted(contender: Contender) -> bool:
+        return contender.label not in arguments.skip and not (
+            arguments.no_peers and contender.needs_peers
         )
-        for name in chosen_cases(arguments):
-            if name == SHARING:
-                indexed = inputs.get("model", "indexed").path
-                held = run[name] = {m: sharing.bytes_held(indexed, m) for m in ("map", "copy")}
-                print(f"## {name}\n", *(f"- {m}: {held[m] / 1e6:.1f} MB" for m in held), sep="\n")
-            else:
-                case = CASES[name].beside(arguments.beside) if arguments.beside else CASES[name]
-                tunes = arguments.full or arguments.tune
-                results = measure(case, inputs, rounds, tunes, not arguments.no_peers)
-                print(report.as_markdown(name, results, case.goals), flush=True)
-                run["cases"][name] = report.as_json(results)
-            out.write_text(json.dumps(run, indent=2) + "\n")
+
+    if arguments.cases:
+        names = [n for name in arguments.cases for n in GROUPS.get(name, [name]) if n != SHARING]
+    else:
+        names = [*(CASES if arguments.full else QUICK)]
+        if arguments.model:
+            names = [name for name in names if CASES[name].workload in ("model", "large")]
+
+    cases = {}
+    for name in names:
+        case = CASES[name].beside(arguments.beside) if arguments.beside else CASES[name]
+        if kept := case.keeping(is_wanted):
+            cases[name] = kept
+        elif name in (arguments.cases or []):
+            raise SystemExit(f"{name} needs a contender that --no-peers or --skip leaves out")
+    return cases
+
+
+def measures_sharing(arguments: argparse.Namespace) -> bool:
+    return bool(SHARING in arguments.cases if arguments.cases else arguments.full)
+
+
+def needs_of(arguments: argparse.Namespace, cases: dict[str, Case]) -> list[str]:
+    """What scripts/bench must install."""
+    contenders = [contender for case in cases.values() for contender in case.contenders]
+    needs = {
+        "bert": not arguments.model,
+        "peers": arguments.chart or any(contender.needs_peers for contender in contenders),
+        "wheel": measures_sharing(arguments) or any(c.needs_wheel for c in contenders),
+    }
+    return [name for name in needs if needs[name]]
+
+
+def run_cases(arguments: argparse.Namespace, cases: dict[str, Case], inputs: Inputs) -> None:
+    machine = Machine(arguments.rest)
+    for case in cases.values():  # First, so that no file is being written while another is read.
+        for contender in case.contenders:
+            Entry(contender, case, inputs, machine)
+    os.sync()
+    if arguments.prepare:
+        return
+
+    out = arguments.json or arguments.cache / "results.json"
+    run: dict[str, Any] = {"cpus": len(os.sched_getaffinity(0)), "rest": arguments.rest}
+    run |= {"cases": {}, "goals": {}, "wall_seconds": {}}
+    verdicts = {}
+    for name, case in cases.items():
+        start = time.monotonic()
+        rounds = arguments.rounds or (
+            1 if case.state is REPEATED and not arguments.full else ROUNDS
+        )
+        results = measure(case, inputs, machine, rounds, arguments.full or arguments.tune)
+        print(report.as_markdown(name, case, results), flush=True)
+
+        verdicts[name] = report.verdicts_of(case, results)
+        run["cases"][name] = report.as_json(results)
+        run["goals"][name] = [*map(asdict, verdicts[name])]
+        run["wall_seconds"][name] = time.monotonic() - start
+        out.write_text(json.dumps(run, indent=2) + "\n")
+
+    if measures_sharing(arguments):
+        indexed = inputs.get("model", "indexed").path
+        held = run[SHARING] = {m: sharing.bytes_held(indexed, m) for m in ("map", "copy")}
+        print(f"## {SHARING}\n", *(f"- {m}: {held[m] / 1e6:.1f} MB" for m in held), "", sep="\n")
+        out.write_text(json.dumps(run, indent=2) + "\n")
+    if any(verdicts.values()):
+        print(report.goals_as_markdown(verdicts), flush=True)
+
     if arguments.chart:
         chart = [arguments.peers_python, "-m", "compare.chart", out, arguments.chart]
         subprocess.run(chart, check=True)
     if any(r["failure"] and not r["is_peer"] for case in run["cases"].values() for r in case):
         raise SystemExit("Some figures could not be measured; see above.")
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    cases = chosen_cases(arguments)
+    if arguments.print_needs:
+        print(*needs_of(arguments, cases))
+        return
+
+    cache = arguments.cache
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=arguments.scratch or cache) as folder:
+        scratch, model = Path(folder), arguments.model or arguments.bert
+        # Copies of BERT are kept for the next run, and those of the user's model are not.
+        is_kept = not (arguments.model or arguments.scratch)
+        copies = cache / f"bert-{model.stat().st_mtime_ns}" if is_kept else scratch
+        inputs = Inputs(arguments.bin, arguments.peers_python, model, cache, copies, scratch)
+        run_cases(arguments, cases, inputs)
 
 
 if __name__ == "__main__":

@@ -1,34 +1,57 @@
 """What is compared with what, and the goals that the project sets itself."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from compare import states
 from compare.contenders import (
     AS_USUALLY_CALLED,
+    LIMIT,
     MAPPING_PEERS,
     Contender,
     Runner,
+    in_torch,
     limit,
     ours,
     own_readers,
     owning_peers,
     paddle,
+    safetensors,
+)
+from compare.goals import (
+    EVERY_PEER,
+    Goal,
+    leaves_the_files_cached,
+    memory_share,
+    memory_within,
+    restarts_read_nothing,
+    speedup,
 )
 from compare.inputs import OCR_MODELS
+from compare.states import (
+    COLD,
+    COLD_AND_IDLE,
+    FIRST,
+    FIRST_IN_PLACE,
+    REPEATED,
+    RESTARTS,
+    SECOND,
+    State,
+)
 
-EVERY_PEER = "every peer"
-LIMIT = "the machine's limit"
-DEVICE = "the disk alone"
+PADDLE = "Paddle"
+SAFETENSORS = "safetensors"
 
 
 @dataclass(frozen=True)
 class Case:
-    state: states.State
+    state: State
     contenders: tuple[Contender, ...]  # All are compared with the first.
-    goals: Mapping[str, float] = field(default_factory=dict)  # The least speedup over a label.
+    goals: tuple[Goal, ...] = ()
     workload: str = "model"
+    # The contender whose result all must have. By default they must have the stored tensors.
+    reference: str | None = None
+    casts_to_float16: bool = False
     # The processes stay up and alternate, for a difference smaller than the machine's drift.
     alternates: bool = False
 
@@ -38,61 +61,118 @@ class Case:
         if first.runner is not Runner.OURS and first.job != "inspect":
             raise SystemExit(f"--beside cannot time {first.label}, which runs in the wheel")
         other = replace(first, label="the other build", binaries=build.resolve() / "bin")
-        return Case(self.state, (first, other), {}, self.workload, self.state is states.steady)
+        reference = self.reference and other.label
+        alternates = self.state is REPEATED
+        return replace(
+            self, contenders=(first, other), goals=(), reference=reference, alternates=alternates
+        )
+
+    def keeping(self, is_wanted: Callable[[Contender], bool]) -> "Case | None":
+        """Nothing if the first contender or the reference is not wanted."""
+        kept = tuple(filter(is_wanted, self.contenders))
+        has_reference = self.reference in (None, *(contender.label for contender in kept))
+        is_whole = has_reference and self.contenders[0] in kept
+        return replace(self, contenders=kept) if is_whole else None
 
 
 def _kernels(job: str, workload: str, goal: float, *more: Contender) -> Case:
-    return Case(states.steady, (ours(job), paddle(job), *more), {"Paddle": goal}, workload)
+    reference = None if job in ("kernel", "memory") else PADDLE
+    contenders = ours(job), paddle(job), *more
+    return Case(REPEATED, contenders, (speedup(PADDLE, goal),), workload, reference)
 
 
-def _rested(job: str, workload: str, goal: float) -> Case:
-    return replace(_kernels(job, workload, goal), state=states.rested)
+def _first(job: str, workload: str, goal: float) -> Case:
+    return replace(_kernels(job, workload, goal), state=FIRST)
 
 
-def _predictor(state: states.State) -> Case:
+def _predictor(state: State) -> Case:
     plugin, stock = paddle("predictor_plugin", "with the plugin"), paddle("predictor")
-    return Case(state, (plugin, stock, paddle("predictor_map", "with the plugin, map", "indexed")))
+    mapping = paddle("predictor_map", "with the plugin, map", "indexed")
+    return Case(state, (plugin, stock, mapping), reference=PADDLE)
 
 
 def _inspect(workload: str) -> Case:
     contenders = paddle("inspect", "loadcombine inspect"), paddle("parse_program")
-    return Case(states.steady, contenders, {"Paddle": 10}, workload)
+    return Case(REPEATED, contenders, (speedup(PADDLE, 10),), workload)
 
 
-def _checkpoint(form: str, goal: float, state: states.State) -> Case:
-    rested = state is states.rested
-    contenders = ours("checkpoint", form=form), limit("read", rested), *own_readers(form, rested)
-    return Case(state, contenders, {AS_USUALLY_CALLED: goal, EVERY_PEER: goal})
+def _checkpoint(form: str, goal: float, state: State) -> Case:
+    idle = state is FIRST
+    contenders = ours("checkpoint", form=form), limit("read", idle), *own_readers(form, idle)
+    return Case(state, contenders, (speedup(AS_USUALLY_CALLED, goal), speedup(EVERY_PEER, goal)))
 
 
 _KERNELS = ours("kernel"), paddle("kernel")
 _INDEXED = ours("auto", "loadcombine, indexed", "indexed")
 
-QUICK = {
-    "steady": Case(
-        states.steady,
-        (*_KERNELS, limit("read"), *owning_peers()),
-        {"Paddle": 5, LIMIT: 0.9, EVERY_PEER: 1},
-    ),
-    "rested": Case(
-        states.rested,
-        (*_KERNELS, limit("read", rested=True), *owning_peers(rested=True)),
-        {"Paddle": 1.5, EVERY_PEER: 1},
-    ),
-    "cold": Case(
-        states.cold,
-        (
-            *_KERNELS,
-            limit("direct"),
-            limit("device", label=DEVICE),
-            _INDEXED,
-            ours("copy", "loadcombine, mode copy"),
-            *owning_peers(cold=True),
+
+def _jobs(is_large: bool) -> dict[str, Case]:
+    """What users run. Paddle reads no shards, so it gets the large model as one file."""
+    load = ours("checkpoint", form="safetensors") if is_large else ours("kernel")
+    peers = [p for p in owning_peers(cold=True) if p.form == "safetensors" or not is_large]
+    limits = limit("cache"), limit("direct", label="the limit, around the cache")
+    buffer_mib = 512 if is_large else 64
+    stream = replace(in_torch("stream"), knobs={"BUFFER": (f"{buffer_mib}M",)})
+    # PyTorch's allocator gives a module small pages.
+    reread = replace(limit("reread"), form="safetensors", knobs={"HUGE_PAGES": ("0",)})
+    equal = replace(ours("diff", "equal dtypes"), second_form="safetensors")
+    across = replace(ours("diff_cast", "across dtypes"), second_form="bfloat16.safetensors")
+
+    def beside_safetensors(state: State, job: str, ratio: float, *more: Goal) -> Case:
+        goals = speedup(SAFETENSORS, ratio), *more
+        reference = SAFETENSORS if job in ("cast", "convert") else None
+        return Case(state, (in_torch(job), safetensors(job)), goals, reference=reference)
+
+    cases = {
+        "fill": beside_safetensors(FIRST_IN_PLACE, "fill", 1.5, memory_within(64_000_000)),
+        "fill-again": Case(SECOND, (in_torch("fill"), reread), (speedup(LIMIT, 0.9),)),
+        "bfloat16": beside_safetensors(FIRST, "cast", 1.4, memory_share(SAFETENSORS, 1 / 3)),
+        # A loop still holds one tensor while it is given the next.
+        "stream": Case(
+            FIRST,
+            (stream, in_torch("load", "load")),
+            (speedup("load", 1 / 1.15), memory_within(buffer_mib << 20, tensors=2)),
         ),
-        {"Paddle": 2.8, DEVICE: 0.9},
+        "map-cached": beside_safetensors(FIRST_IN_PLACE, "map", 1),
+        "map-cold": beside_safetensors(COLD, "map", 1.5),
+        "restarts": Case(
+            RESTARTS, (load, paddle("kernel")), (speedup(PADDLE, 2), restarts_read_nothing)
+        ),
+        "cold": Case(
+            COLD,
+            (load, paddle("kernel"), *limits, *peers),
+            (speedup(PADDLE, 2.5), speedup(EVERY_PEER, 1), leaves_the_files_cached),
+        ),
+        "convert": beside_safetensors(FIRST, "convert", 1),
+        "diff": Case(FIRST_IN_PLACE, (across, equal), (speedup(equal.label, 0.5),)),
+    }
+    if is_large:
+        return {f"{name}-large": replace(case, workload="large") for name, case in cases.items()}
+    return cases
+
+
+JOBS, LARGE_JOBS = _jobs(is_large=False), _jobs(is_large=True)
+
+QUICK = {
+    "first": Case(
+        FIRST,
+        (*_KERNELS, limit("read", idle=True), *owning_peers(idle=True)),
+        (speedup(PADDLE, 1.5), speedup(EVERY_PEER, 1)),
     ),
-    "map": Case(states.steady, (ours("map", form="indexed"), *MAPPING_PEERS)),
-    "fp16": _kernels("fp16", "model", 20, limit("cast")),
+    "repeated": Case(
+        REPEATED,
+        (*_KERNELS, limit("read"), *owning_peers()),
+        (speedup(PADDLE, 5), speedup(LIMIT, 0.9), speedup(EVERY_PEER, 1)),
+    ),
+    "cold": JOBS["cold"],
+    "map": Case(REPEATED, (ours("map", form="indexed"), *MAPPING_PEERS)),
+    # Paddle's cast is wrong for some tiny values: see docs/paddle.md.
+    "fp16": Case(
+        REPEATED,
+        (ours("fp16"), replace(paddle("fp16"), is_exact=False), limit("cast")),
+        (speedup(PADDLE, 20),),
+        casts_to_float16=True,
+    ),
     "memory": _kernels("memory", "model", 5, limit("memcpy")),
     **{
         name: replace(_kernels("kernel", name, 2, limit("reread")), alternates=True)
@@ -105,42 +185,60 @@ QUICK = {
 
 CASES = {
     **QUICK,
-    "steady-alternating": Case(
-        states.steady, (ours("kernel"), limit("read")), {LIMIT: 0.9}, alternates=True
+    **JOBS,
+    **LARGE_JOBS,
+    "repeated-alternating": Case(
+        REPEATED, (ours("kernel"), limit("read")), (speedup(LIMIT, 0.9),), alternates=True
     ),
-    "safetensors": _checkpoint("safetensors", 4, states.steady),
-    "safetensors-rested": _checkpoint("safetensors", 4, states.rested),
-    "torch": _checkpoint("pt", 3, states.steady),
-    "torch-rested": _checkpoint("pt", 3, states.rested),
+    "safetensors": _checkpoint("safetensors", 4, REPEATED),
+    "safetensors-first": _checkpoint("safetensors", 4, FIRST),
+    "torch": _checkpoint("pt", 3, REPEATED),
+    "torch-first": _checkpoint("pt", 3, FIRST),
     "save-synced": _kernels("save_synced", "model", 2, limit("write_synced")),
-    "save-rested": _rested("save", "model", 2),
-    **{f"{name}-rested": _rested("kernel", name, 2) for name in OCR_MODELS},
+    "save-first": _first("save", "model", 2),
+    **{f"{name}-first": _first("kernel", name, 2) for name in OCR_MODELS},
     **{
         f"{name}-cold": Case(
-            states.cold, (ours("direct", "mode direct"), ours("copy", "mode copy")), workload=name
+            COLD, (ours("direct", "mode direct"), ours("copy", "mode copy")), workload=name
         )
         for name in OCR_MODELS
     },
-    "cold-rested": Case(states.cold_and_rested, (*_KERNELS, limit("direct", rested=True))),
+    "cold-modes": Case(
+        COLD,
+        (
+            ours("auto"),
+            _INDEXED,
+            *(ours(mode, f"mode {mode}") for mode in ("copy", "direct")),
+            limit("device", label="the disk alone"),
+        ),
+    ),
+    "cold-first": Case(COLD_AND_IDLE, (*_KERNELS, limit("cache", idle=True))),
     "ten-times": Case(
-        states.steady,
-        (ours("kernel"), replace(ours("kernel", "BERT, for each byte"), workload="bert")),
-        {"BERT, for each byte": 1 / 1.15},
-        "bert-x10",
+        REPEATED,
+        (ours("kernel"), replace(ours("kernel", "a tenth, for each byte"), workload="model")),
+        (speedup("a tenth, for each byte", 1 / 1.15),),
+        "large",
     ),
     "inspect-json": _inspect("deep-json"),
     "inspect-protobuf": _inspect("deep-protobuf"),
     "verified": Case(
-        states.steady, (_INDEXED, ours("unverified", "unverified", "indexed")), alternates=True
+        REPEATED, (_INDEXED, ours("unverified", "unverified", "indexed")), alternates=True
     ),
     "map-untouched": Case(
-        states.steady, (ours("map_untouched", form="indexed"), paddle("kernel", form="indexed"))
+        REPEATED, (ours("map_untouched", form="indexed"), paddle("kernel", form="indexed"))
     ),
     "python": Case(
-        states.steady,
+        REPEATED,
         (paddle("python_load", "loadcombine.load"), ours("with_program", "our C++")),
         alternates=True,
     ),
-    "predictor": _predictor(states.steady),
-    "predictor-rested": _predictor(states.rested),
+    "predictor": _predictor(REPEATED),
+    "predictor-first": _predictor(FIRST),
 }
+
+GROUPS = {"chart": ["first", "repeated", "cold"], "jobs": [*JOBS], "jobs-large": [*LARGE_JOBS]}
+
+
+def current_name(name: str) -> str:
+    """Repeated loads were once called steady, and first loads rested."""
+    return name.replace("steady", "repeated").replace("rested", "first")

@@ -1,4 +1,4 @@
-"""Draws the JSON of a run: python -m compare.chart RESULTS.json OUT.svg (or .png)."""
+"""Draws the JSON of runs: python -m compare.chart RESULTS.json... OUT.svg (or .png)."""
 
 import json
 import sys
@@ -9,9 +9,9 @@ import matplotlib
 from matplotlib.figure import Figure
 
 TITLES = {
-    "steady": "Cached, loads back to back",
-    "rested": "Cached, first load after idling",
-    "cold": "From the disk",
+    "first": "First load of a process",
+    "repeated": "Repeated loads",
+    "cold": "First load, from the disk",
 }
 OURS, OTHERS, LIMIT = "#0b6e4f", "#9aa5b1", "#c2410c"
 
@@ -33,8 +33,9 @@ def draw(axes: Any, title: str, labels: list[str], results: list[dict[str, Any]]
 
 
 def main() -> None:
-    run = json.loads(Path(sys.argv[1]).read_text())
-    cases = {title: run["cases"][name] for name, title in TITLES.items() if name in run["cases"]}
+    runs = [json.loads(Path(name).read_text()) for name in sys.argv[1:-1]]
+    found = {name: results for run in runs for name, results in run["cases"].items()}
+    cases = {title: found[name] for name, title in TITLES.items() if name in found}
     if not cases:
         raise SystemExit(f"a chart needs one of the cases {', '.join(TITLES)}")
     first = next(iter(cases.values()))
@@ -49,11 +50,11 @@ def main() -> None:
     panels[0].set_yticks(range(len(labels)), labels)
     panels[0].invert_yaxis()
     figure.supxlabel(
-        f"Median milliseconds to load {first[0]['bytes'] / 1e6:.0f} MB on {run['cpus']} cores."
+        f"Median milliseconds to load {first[0]['bytes'] / 1e6:.0f} MB on {runs[0]['cpus']} cores."
         " The dotted line is the machine's limit.",
         fontsize=9,
     )
-    figure.savefig(sys.argv[2], metadata={"Date": None, "Creator": None})
+    figure.savefig(sys.argv[-1], metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
 """Who takes part, and the settings that each can be run with."""
 
 import itertools
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
+from compare.inputs import OWN_FORMS
+
 AS_USUALLY_CALLED = "its library, defaults"
+LIMIT = "the machine's limit"
 
 Settings = Mapping[str, str]  # Environment variables.
 
@@ -16,6 +20,12 @@ class Runner(Enum):
     LIMITS = "bench_limits"
     PADDLE = "compare.workers.in_paddle"
     PEERS = "compare.workers.peers"
+    TORCH = "compare.workers.torch_jobs"
+
+    def command(self, binaries: Path, peers_python: Path) -> list[str]:
+        if self in (Runner.OURS, Runner.LIMITS):
+            return [str(binaries / self.value)]
+        return [sys.executable if self is Runner.PADDLE else str(peers_python), "-m", self.value]
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,18 @@ class Contender:
     knobs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     workload: str | None = None  # In place of the case's.
     binaries: Path | None = None  # In place of this build's.
+    second_form: str | None = None  # For a job that takes two models.
+    is_peer: bool = False
+    is_exact: bool = True  # If not, its result is not checked.
+
+    @property
+    def needs_peers(self) -> bool:
+        return self.form not in OWN_FORMS or self.second_form is not None
+
+    @property
+    def needs_wheel(self) -> bool:
+        in_paddle = self.job in ("predictor_plugin", "predictor_map", "python_load")
+        return in_paddle or self.runner is Runner.TORCH
 
     def all_settings(self) -> list[Settings]:
         choices = itertools.product(*self.knobs.values())
@@ -42,27 +64,36 @@ def paddle(job: str, label: str = "Paddle", form: str = "plain") -> Contender:
     return Contender(label, Runner.PADDLE, job, form)
 
 
-def _huge_pages(rested: bool) -> tuple[str, ...]:
-    return ("0", "1") if rested else ("1", "0")
+def in_torch(job: str, label: str = "loadcombine") -> Contender:
+    return Contender(label, Runner.TORCH, job, "safetensors")
 
 
-def limit(job: str, rested: bool = False, label: str = "the machine's limit") -> Contender:
-    knobs = {"HUGE_PAGES": _huge_pages(rested)}
-    if job in ("direct", "device"):
+def safetensors(job: str) -> Contender:
+    """The same job as its users write it, with no settings."""
+    return Contender("safetensors", Runner.TORCH, f"{job}_safetensors", "safetensors", is_peer=True)
+
+
+def _huge_pages(idle: bool) -> tuple[str, ...]:
+    return ("0", "1") if idle else ("1", "0")
+
+
+def limit(job: str, idle: bool = False, label: str = LIMIT) -> Contender:
+    knobs = {"HUGE_PAGES": _huge_pages(idle)}
+    if job in ("cache", "direct", "device"):
         knobs["DEPTH"] = ("8", "4", "16")
     return Contender(label, Runner.LIMITS, job, knobs=knobs)
 
 
 def _peer(label: str, job: str, form: str, **knobs: tuple[str, ...]) -> Contender:
-    return Contender(label, Runner.PEERS, job, form, knobs)
+    return Contender(label, Runner.PEERS, job, form, knobs, is_peer=True)
 
 
-def owning_peers(rested: bool = False, cold: bool = False) -> tuple[Contender, ...]:
+def owning_peers(idle: bool = False, cold: bool = False) -> tuple[Contender, ...]:
     """The loaders whose tensors own their memory."""
     numpy = {"NUMPY_MADVISE_HUGEPAGE": ("0", "1")}
-    torch = {"THP_MEM_ALLOC_ENABLE": _huge_pages(rested)}
+    torch = {"THP_MEM_ALLOC_ENABLE": _huge_pages(idle)}
     # fastsafetensors and MLX allocate with malloc, so only glibc can give them huge pages.
-    glibc = {"GLIBC_TUNABLES": tuple(f"glibc.malloc.hugetlb={on}" for on in _huge_pages(rested))}
+    glibc = {"GLIBC_TUNABLES": tuple(f"glibc.malloc.hugetlb={on}" for on in _huge_pages(idle))}
     st, backends = "safetensors", ("mmap", "pread")
     return (
         _peer("safetensors, NumPy", "safetensors_numpy", st, BACKEND=backends, **numpy, **glibc),
@@ -84,14 +115,14 @@ def owning_peers(rested: bool = False, cold: bool = False) -> tuple[Contender, .
     )
 
 
-def own_readers(form: str, rested: bool) -> tuple[Contender, ...]:
+def own_readers(form: str, idle: bool) -> tuple[Contender, ...]:
     """A format's own library, first as it is usually called, and then at its best settings."""
     usual = {
         "safetensors": _peer(AS_USUALLY_CALLED, "safetensors_numpy", form, BACKEND=("mmap",)),
         "pt": _peer(AS_USUALLY_CALLED, "torch", form, BACKEND=("read",)),
     }
     jobs = "safetensors_numpy", "safetensors_torch", "torch"
-    return usual[form], *(p for p in owning_peers(rested) if p.form == form and p.job in jobs)
+    return usual[form], *(p for p in owning_peers(idle) if p.form == form and p.job in jobs)
 
 
 MAPPING_PEERS = (

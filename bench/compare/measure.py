@@ -1,111 +1,177 @@
 """Has the contenders of a case take turns."""
 
 import os
-import statistics
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 
-from compare import states
 from compare.cases import Case
 from compare.contenders import Contender, Runner, Settings
-from compare.inputs import Input, Inputs
-from compare.worker import NotMeasurableError, Worker, started
+from compare.inputs import Inputs
+from compare.results import Result
+from compare.states import Machine, cached_share
+from compare.worker import NotMeasurableError, Worker
 
 ALTERNATIONS_PER_ROUND = 20
-
-
-@dataclass
-class Result:
-    label: str
-    is_peer: bool
-    bytes: int
-    settings: Settings
-    seconds: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
-    failure: str | None = None
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
-
-    def add(self, seconds: list[float], worker: Worker) -> None:
-        self.seconds += seconds
-        self.peak_bytes = max(self.peak_bytes, worker.peak_bytes())
+SETTLING_SECONDS = 0.3  # A framework's threads spin for a while after their last work.
 
 
 class Entry:
-    """One contender in one case."""
+    """One contender in one case. Making it makes its inputs."""
 
-    def __init__(self, contender: Contender, case: Case, inputs: Inputs) -> None:
-        self._contender, self._state, self._inputs = contender, case.state, inputs
-        self._input: Input = inputs.get(contender.workload or case.workload, contender.form)
-        # How a file is cached depends on how it got there, so all get there by being read.
-        states.drop_from_cache(self._input.path)
-        self.result = self._blank(contender.all_settings()[0])
+    def __init__(self, contender: Contender, case: Case, inputs: Inputs, machine: Machine) -> None:
+        self.contender, self._state, self._machine = contender, case.state, machine
+        self.workload = contender.workload or case.workload
+        self._input = inputs.get(self.workload, contender.form)
+        self.files = self._input.files
 
-    def _blank(self, settings: Settings) -> Result:
-        is_peer = self._contender.runner is Runner.PEERS
-        return Result(self._contender.label, is_peer, self._input.bytes, settings)
+        binaries = contender.binaries or inputs.binaries
+        self._command = contender.runner.command(binaries, inputs.peers_python)
+        self._command += [contender.job, str(self._input.path), str(self._input.records)]
+        if contender.second_form:
+            second = inputs.get(self.workload, contender.second_form)
+            self._command.append(str(second.path))
+            self.files += second.files
+
+        path = f"{binaries}{os.pathsep}{os.environ['PATH']}"
+        self._variables = {"TMPDIR": str(inputs.scratch), "PATH": path}
+        if contender.runner is Runner.PADDLE:
+            self._variables["PADDLE_KERNELS"] = str(inputs.paddle_kernels())
+        self.reset(contender.all_settings()[0])
+
+    def reset(self, settings: Settings) -> None:
+        label, is_peer, model = self.contender.label, self.contender.is_peer, self._input
+        self.result = Result(label, is_peer, model.bytes, model.largest_bytes, settings)
 
     @contextmanager
-    def process(self, settings: Settings) -> Iterator[Worker]:
-        runner, inputs = self._contender.runner, self._inputs
-        pythons = {Runner.PADDLE: sys.executable, Runner.PEERS: str(inputs.peers_python)}
-        binaries = self._contender.binaries or inputs.binaries
-        program = [str(binaries / runner.value)]
-        if runner in pythons:
-            program = [pythons[runner], "-m", runner.value]
-        job = [self._contender.job, str(self._input.path), str(self._input.records)]
-        places = {
-            "TMPDIR": str(inputs.scratch),
-            "PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}",
-        }
-        with started([*program, *job], {**places, **settings}) as worker:
-            yield worker
-
-    def run(self, worker: Worker) -> list[float]:
-        return self._state(worker, self._input.path)
-
-    def take_turn(self, result: Result) -> None:
-        if result.failure:
-            return
+    def recording_failure(self) -> Iterator[None]:
         try:
-            with self.process(result.settings) as worker:
-                result.add(self.run(worker), worker)
+            yield
         except NotMeasurableError as reason:
-            result.failure = str(reason)
+            self.result.failure = self.result.failure or str(reason)
 
-    def choose_settings(self) -> None:
-        """Tries each combination once. These times are not kept, as the best is partly luck."""
-        trials = [self._blank(settings) for settings in self._contender.all_settings()]
-        for trial in trials if len(trials) > 1 else []:
-            self.take_turn(trial)
-        if timed := [trial for trial in trials if trial.seconds]:
-            self.result = self._blank(min(timed, key=lambda trial: trial.median).settings)
+    def start(self, stack: ExitStack) -> list[Worker]:
+        """The processes for one round."""
+        variables = {**self._variables, **self.result.settings}
+        return [
+            stack.enter_context(closing(Worker(self._command, variables)))
+            for _ in self._state.starts
+        ]
+
+    def time_loads(self, worker: Worker, start: int = 0) -> list[float]:
+        state = self._state
+        for step in state.starts[start]:
+            step(self._machine, self.files)
+        for _ in range(state.warm_up_loads):
+            worker.run()
+
+        seconds: list[float] = []
+        while len(seconds) < state.loads or sum(seconds) < state.min_seconds:
+            seconds.append(worker.run())
+        return seconds
+
+    def finish(self, worker: Worker) -> None:
+        """Reads the peak before the check, which takes memory of its own."""
+        self.result.peak_bytes = max(self.result.peak_bytes, worker.peak_bytes())
+        if (digest := worker.digest()) is not None:
+            self.result.digests.append(digest)
+        worker.close()
+        self._machine.note_freed_memory()
+
+    def take_turn(self, workers: list[Worker]) -> None:
+        seconds, disk_bytes = [], []
+        for start, worker in enumerate(workers):
+            seconds.append(self.time_loads(worker, start))
+            disk_bytes.append(worker.disk_bytes())
+            share = cached_share(self.files)
+            self.result.cached_share = min(self.result.cached_share, share)
+            self.finish(worker)
+
+        self.result.seconds += map(sum, zip(*seconds, strict=True))
+        self.result.start_seconds.append([loads[0] for loads in seconds])
+        self.result.disk_bytes.append(disk_bytes)
+
+
+@contextmanager
+def _started(entries: list[Entry]) -> Iterator[dict[Entry, list[Worker]]]:
+    """All start together and then wait, so that no load runs beside an import."""
+    with ExitStack() as stack:
+        workers = {entry: entry.start(stack) for entry in entries if not entry.result.failure}
+        for entry, own in workers.items():
+            with entry.recording_failure():
+                for worker in own:
+                    worker.wait_until_ready()
+        time.sleep(SETTLING_SECONDS)
+        yield {entry: own for entry, own in workers.items() if not entry.result.failure}
+
+
+def _take_turns(entries: list[Entry]) -> None:
+    with _started(entries) as workers:
+        for entry, own in workers.items():
+            with entry.recording_failure():
+                entry.take_turn(own)
 
 
 def _alternate(entries: list[Entry], rounds: int) -> None:
-    with ExitStack() as stack:
-        workers = [stack.enter_context(e.process(e.result.settings)) for e in entries]
-        for entry, worker in zip(entries, workers, strict=True):
-            entry.run(worker)
+    with _started(entries) as workers:
+
+        def for_each(action: Callable[[Entry, Worker], object]) -> None:
+            for entry, [worker] in workers.items():
+                with entry.recording_failure():
+                    if not entry.result.failure:
+                        action(entry, worker)
+
+        for_each(Entry.time_loads)
         for _ in range(ALTERNATIONS_PER_ROUND * rounds):
-            for entry, worker in zip(entries, workers, strict=True):
-                entry.result.add([worker.run()], worker)
+            for_each(lambda entry, worker: entry.result.seconds.append(worker.run()))
+        for_each(Entry.finish)
 
 
-def measure(case: Case, inputs: Inputs, rounds: int, sweep: bool, peers: bool) -> list[Result]:
-    """Unless the case alternates, one process lives at a time. Each round reverses the order."""
-    contenders = [c for c in case.contenders if peers or c.runner is not Runner.PEERS]
-    entries = [Entry(contender, case, inputs) for contender in contenders]
-    for entry in entries if sweep else []:
-        entry.choose_settings()
+def choose_settings(entry: Entry) -> None:
+    """Tries each combination once. These times are not kept, as the best is partly luck."""
+    choices = entry.contender.all_settings()
+    timed = []
+    for settings in choices if len(choices) > 1 else []:
+        entry.reset(settings)
+        _take_turns([entry])
+        if not entry.result.failure:
+            timed.append(entry.result)
+    entry.reset(min(timed, key=lambda trial: trial.median).settings if timed else choices[0])
+
+
+def _check(case: Case, entries: list[Entry], inputs: Inputs) -> None:
+    """A contender whose result is wrong gets no time."""
+    checked = [entry for entry in entries if entry.result.digests and entry.contender.is_exact]
+    references = [entry for entry in checked if entry.contender.label == case.reference]
+    for entry in checked:
+        if not case.reference:
+            expected, origin = inputs.digest(entry.workload, case.casts_to_float16), "that of NumPy"
+        elif references:
+            expected, origin = references[0].result.digests[0], f"that of {case.reference}"
+        else:
+            entry.result.failure = f"there is no result of {case.reference} to check it against"
+            continue
+        if set(entry.result.digests) != {expected}:
+            entry.result.failure = f"its result differs from {origin}"
+
+
+def measure(case: Case, inputs: Inputs, machine: Machine, rounds: int, tune: bool) -> list[Result]:
+    """Each round has new processes, and reverses the order."""
+    entries = [Entry(contender, case, inputs, machine) for contender in case.contenders]
+    files = sorted({path for entry in entries for path in entry.files})
+    # How a file is cached depends on how it got there, so all get there by being read.
+    machine.drop(files)
+    for entry in entries if tune else []:
+        choose_settings(entry)
+
     if case.alternates:
         _alternate(entries, rounds)
-    else:
-        for number in range(rounds):
-            for entry in entries[:: -1 if number % 2 else 1]:
-                entry.take_turn(entry.result)
+    for number in range(0 if case.alternates else rounds):
+        if sys.stderr.isatty():
+            print(f"round {number + 1} of {rounds}", end="\r", file=sys.stderr)
+        _take_turns(entries[:: -1 if number % 2 else 1])
+
+    _check(case, entries, inputs)
+    machine.drop(files)  # The next case may need the room.
     return [entry.result for entry in entries]

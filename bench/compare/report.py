@@ -1,58 +1,75 @@
 """Results as Markdown and as JSON."""
 
-from collections.abc import Iterator, Mapping
+import statistics
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from compare.cases import EVERY_PEER
-from compare.measure import Result
+from compare.cases import Case
+from compare.goals import Verdict, megabytes
+from compare.results import Result
 
-COLUMNS = {"": -24, "ms": 8, "range": 16, "time, ours = 1": 14, "peak MB": 8, "settings": -8}
+# A negative width aligns a column to the left.
+TIME_COLUMNS = {
+    "": -28,
+    "ms": 8,
+    "range": 16,
+    "time, ours = 1": 14,
+    "peak MB": 8,
+    "disk MB": 8,
+    "settings": -8,
+}
+GOAL_COLUMNS = {"case": -20, "measured": -40, "goal": -34, "": -6}
 
 
-def _row(*cells: str) -> str:
-    widths = COLUMNS.values()
-    padded = (c.rjust(w) if w > 0 else c.ljust(-w) for c, w in zip(cells, widths, strict=True))
-    return "| " + " | ".join(padded) + " |"
+def _table(columns: Mapping[str, int], rows: Iterable[Iterable[str]]) -> list[str]:
+    def line(cells: Iterable[str]) -> str:
+        pairs = zip(cells, columns.values(), strict=True)
+        return "| " + " | ".join(c.rjust(w) if w > 0 else c.ljust(-w) for c, w in pairs) + " |"
+
+    rule = ("---:" if width > 0 else "---" for width in columns.values())
+    return [line(columns), line(rule), *map(line, rows)]
 
 
 def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.{0 if seconds >= 0.1 else 1 if seconds >= 0.01 else 2}f}"
 
 
-def speedup(ours: Result, other: Result) -> float:
-    """For each byte, which matters only where the two load different models."""
-    return other.median / max(other.bytes, 1) / (ours.median / max(ours.bytes, 1))
+def verdicts_of(case: Case, results: list[Result]) -> list[Verdict]:
+    ours, *others = results
+    timed = [result for result in others if not result.failure]
+    return [] if ours.failure else [v for goal in case.goals for v in goal(ours, timed)]
 
 
-def _verdicts(results: list[Result], goals: Mapping[str, float]) -> Iterator[str]:
-    for label, goal in goals.items():
-        rivals = [r for r in results if r.label == label or (label == EVERY_PEER and r.is_peer)]
-        if rivals:
-            reached = min(speedup(results[0], rival) for rival in rivals)
-            verdict = "met" if reached >= goal else "MISSED"
-            yield f"{reached:.2f}x {label} (goal {goal:.3g}x, {verdict})"
+def _outcome(verdict: Verdict) -> str:
+    return "met" if verdict.is_met else "MISSED"
 
 
-def as_markdown(name: str, results: list[Result], goals: Mapping[str, float]) -> str:
-    lines = [f"## {name}: {results[0].bytes / 1e6:.1f} MB", ""]
-    if results[0].failure:
-        return "\n".join([*lines, f"Not measured: {results[0].failure}", ""])
-    lines += [_row(*COLUMNS), _row(*("---:" if w > 0 else "---" for w in COLUMNS.values()))]
-    timed = [result for result in results if not result.failure]
-    for result in timed:
-        lines.append(
-            _row(
-                result.label,
-                milliseconds(result.median),
-                f"{milliseconds(min(result.seconds))} to {milliseconds(max(result.seconds))}",
-                f"{speedup(results[0], result):.2f}",
-                f"{result.peak_bytes / 1e6:.1f}",
-                " ".join(f"{knob}={value}" for knob, value in result.settings.items()),
-            )
-        )
-    notes = [f"{r.label} was not measured: {r.failure}" for r in results if r.failure]
-    return "\n".join([*lines, "", *(f"- {n}" for n in (*_verdicts(timed, goals), *notes)), ""])
+def _cells(result: Result, ours: Result) -> list[str]:
+    disk_bytes = [*map(sum, result.disk_bytes)]
+    return [
+        result.label,
+        milliseconds(result.median),
+        f"{milliseconds(min(result.seconds))} to {milliseconds(max(result.seconds))}",
+        "" if ours.failure else f"{ours.speedup_over(result):.2f}",
+        f"{result.peak_bytes / 1e6:.1f}",
+        f"{statistics.median(disk_bytes) / 1e6:.1f}" if disk_bytes else "",
+        " ".join(f"{knob}={value}" for knob, value in result.settings.items()),
+    ]
+
+
+def as_markdown(name: str, case: Case, results: list[Result]) -> str:
+    ours = results[0]
+    table = _table(TIME_COLUMNS, (_cells(r, ours) for r in results if not r.failure))
+    notes = [f"{v.measured} (goal {v.goal}, {_outcome(v)})" for v in verdicts_of(case, results)]
+    notes += [f"{r.label} was not measured: {r.failure}" for r in results if r.failure]
+    title = f"## {name}: {case.state.name}, {megabytes(ours.bytes)}"
+    return "\n".join([title, "", *table, "", *(f"- {note}" for note in notes), ""])
+
+
+def goals_as_markdown(verdicts: Mapping[str, list[Verdict]]) -> str:
+    rows = ([name, v.measured, v.goal, _outcome(v)] for name in verdicts for v in verdicts[name])
+    return "\n".join(["## Goals", "", *_table(GOAL_COLUMNS, rows)])
 
 
 def as_json(results: list[Result]) -> list[dict[str, Any]]:

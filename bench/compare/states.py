@@ -1,69 +1,92 @@
-"""The states that a machine can be in when a load starts. Each returns the times of its loads."""
+"""The states that a machine can be in when a load starts."""
 
+import mmap
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from compare.worker import NotMeasurableError, Worker
+from compare.worker import NotMeasurableError
 
-State = Callable[[Worker, Path], list[float]]
+Files = Sequence[Path]
 
 # Longer than a virtual machine waits before it gives free memory back to its host.
-REST_SECONDS = 4
-WARM_UP_LOADS = 3
-STEADY_LOADS = 5
-STEADY_SECONDS = 0.1  # Short loads are repeated until they add up to this.
+REST_SECONDS = 4.0
 
 
-def _cache(path: Path) -> None:
-    with path.open("rb", buffering=0) as file:
+def _size(files: Files) -> int:
+    return sum(path.stat().st_size for path in files)
+
+
+def cached_share(files: Files) -> float:
+    query = ["fincore", "--bytes", "--noheadings", "--output=RES", *map(str, files)]
+    return min(1, sum(map(int, subprocess.check_output(query).split())) / max(_size(files), 1))
+
+
+class Machine:
+    """Its page cache, and how long its free memory has been idle."""
+
+    def __init__(self, rest_seconds: float) -> None:
+        self._rest_seconds = rest_seconds
+        self.note_freed_memory()
+
+    def note_freed_memory(self) -> None:
+        self._idle_since = time.monotonic()
+
+    def rest(self, _files: Files) -> None:
+        time.sleep(max(0, self._idle_since + self._rest_seconds - time.monotonic()))
+
+    def warm_memory(self, files: Files) -> None:
+        """Uses and frees enough for the files' cache and their tensors. Otherwise a contender's
+        time would depend on what the one before it has freed, and when."""
+        with mmap.mmap(-1, 2 * _size(files) + 1, mmap.MAP_PRIVATE) as memory:
+            memory.madvise(mmap.MADV_HUGEPAGE)
+            memory[:: mmap.PAGESIZE] = bytes(len(range(0, len(memory), mmap.PAGESIZE)))
+
+    def cache(self, files: Files) -> None:
+        if cached_share(files) == 1:
+            return
         block = bytearray(1 << 20)
-        while file.readinto(block):
-            pass
+        for path in files:
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(block):
+                    pass
+
+    def drop(self, files: Files) -> None:
+        for path in files:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self.note_freed_memory()
+
+    def evict(self, files: Files) -> None:
+        self.drop(files)
+        if cached_share(files) > 0.01:
+            raise NotMeasurableError("the file stays in the page cache")
 
 
-def drop_from_cache(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+Steps = tuple[Callable[[Machine, Files], None], ...]
 
 
-def _evict(path: Path) -> None:
-    _cache(path)  # So that all contenders find the same, however the one before them read.
-    drop_from_cache(path)
-    query = ["fincore", "--bytes", "--noheadings", "--output=RES", str(path)]
-    if int(subprocess.check_output(query)) > path.stat().st_size // 100:
-        raise NotMeasurableError("the file stays in the page cache")
+@dataclass(frozen=True)
+class State:
+    name: str
+    # A new process for each, after these steps. With several, their times are added up.
+    starts: tuple[Steps, ...]
+    warm_up_loads: int = 0
+    loads: int = 1
+    min_seconds: float = 0  # Short loads are repeated until they add up to this.
 
 
-def steady(worker: Worker, path: Path) -> list[float]:
-    """The file is cached, and loads run back to back."""
-    _cache(path)
-    for _ in range(WARM_UP_LOADS):
-        worker.run()
-    seconds: list[float] = []
-    while len(seconds) < STEADY_LOADS or sum(seconds) < STEADY_SECONDS:
-        seconds.append(worker.run())
-    return seconds
+_COLD: Steps = Machine.evict, Machine.warm_memory
 
-
-def rested(worker: Worker, path: Path) -> list[float]:
-    """The file is cached, and this is the first load of a process on an idle machine."""
-    _cache(path)
-    time.sleep(REST_SECONDS)
-    return [worker.run()]
-
-
-def cold(worker: Worker, path: Path) -> list[float]:
-    """The first load of a process, with the file just dropped from the page cache."""
-    _evict(path)
-    return [worker.run()]
-
-
-def cold_and_rested(worker: Worker, path: Path) -> list[float]:
-    """Both at once, as after a reboot."""
-    _evict(path)
-    time.sleep(REST_SECONDS)
-    return [worker.run()]
+FIRST = State("first load", ((Machine.cache, Machine.rest),))
+# For a job that takes next to no new memory, and so has no need to rest.
+FIRST_IN_PLACE = State("first load", ((Machine.cache,),))
+SECOND = State("second load", ((Machine.cache,),), warm_up_loads=1)
+REPEATED = State("repeated load", ((Machine.cache,),), warm_up_loads=3, loads=5, min_seconds=0.1)
+COLD = State("cold load", (_COLD,))
+COLD_AND_IDLE = State("cold load on an idle machine", ((Machine.evict, Machine.rest),))
+RESTARTS = State("a cold start and four restarts", (_COLD, *[(Machine.rest,)] * 4))

@@ -1,17 +1,18 @@
 """Drives one contender in a process of its own.
 
-A worker prints "ready" once it has started up. For each line that it then reads, it does the work
-once, frees the result, and prints the seconds that the work took.
+A worker prints "ready" once it has started up, and then answers each line that it reads:
+
+    run      frees the last result, does the work once, and prints the seconds that the work took
+    check    prints the digest of the last result, or "none" if that has no tensors
 """
 
+import contextlib
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO
 
 
 class NotMeasurableError(Exception):
@@ -19,48 +20,61 @@ class NotMeasurableError(Exception):
 
 
 class Worker:
-    def __init__(self, process: "subprocess.Popen[str]", log: IO[str]) -> None:
-        self._process = process
-        self._log = log
-        self._reply()
-        # Start-up may have used more than it kept. This sets the peak back to the present.
-        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
-        self._idle_bytes = self._memory("VmRSS")
-
-    def run(self) -> float:
-        assert self._process.stdin
-        print(file=self._process.stdin, flush=True)
-        return float(self._reply())
-
-    def peak_bytes(self) -> int:
-        """How far resident memory has risen since start-up."""
-        return self._memory("VmHWM") - self._idle_bytes
-
-    def _memory(self, field: str) -> int:
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024
-
-    def _reply(self) -> str:
-        assert self._process.stdout
-        line = self._process.stdout.readline()
-        if not line:
-            self._log.seek(0)
-            last_words = self._log.read().strip().rpartition("\n")[2]
-            raise NotMeasurableError(last_words or f"exit status {self._process.wait()}")
-        return line
-
-
-@contextmanager
-def started(command: Sequence[str], variables: Mapping[str, str]) -> Iterator[Worker]:
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(
+    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        """Returns while the process is still starting up."""
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=log,
+            stderr=self._log,
             text=True,
             env={**os.environ, **variables},
-        ) as process,
-    ):
-        yield Worker(process, log)
+        )
+        self._idle_bytes = self._idle_disk_bytes = 0
+
+    def wait_until_ready(self) -> None:
+        self._reply()
+        # Start-up may have used more than it kept. This sets the peak back to the present.
+        Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")
+        self._idle_bytes = self._count("status", "VmRSS") * 1024
+        self._idle_disk_bytes = self._count("io", "read_bytes")
+
+    def run(self) -> float:
+        return float(self._reply("run"))
+
+    def digest(self) -> int | None:
+        reply = self._reply("check")
+        return None if reply == "none" else int(reply)
+
+    def peak_bytes(self) -> int:
+        """How far resident memory has risen since start-up."""
+        return self._count("status", "VmHWM") * 1024 - self._idle_bytes
+
+    def disk_bytes(self) -> int:
+        """How much has been read from the disk, and not from the page cache, since start-up."""
+        return self._count("io", "read_bytes") - self._idle_disk_bytes
+
+    def close(self) -> None:
+        """Returns once the process has ended. It may be called again."""
+        with contextlib.suppress(BrokenPipeError), self._process:
+            self._log.close()
+
+    def _count(self, file: str, field: str) -> int:
+        text = Path(f"/proc/{self._process.pid}/{file}").read_text()
+        return int(re.findall(rf"^{field}:\s*(\d+)", text, re.MULTILINE)[0])
+
+    def _reply(self, request: str | None = None) -> str:
+        assert self._process.stdin
+        assert self._process.stdout
+        if request:
+            with contextlib.suppress(BrokenPipeError):
+                print(request, file=self._process.stdin, flush=True)
+
+        line: str = self._process.stdout.readline()
+        if not line:
+            status = self._process.wait()
+            self._log.seek(0)
+            error = self._log.read().strip().rpartition("\n")[2]
+            raise NotMeasurableError(error or f"exit status {status}")
+        return line.strip()

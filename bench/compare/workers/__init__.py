@@ -1,32 +1,79 @@
 """The contenders that start in Python: JOB FILE RECORDS. worker.py describes the protocol."""
 
+import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import xxhash
 
 PAGE_BYTES = 4096
+SHARD_INDEX = "model.safetensors.index.json"
+
+Result = TypeVar("Result")
 
 
-def touch_pages(tensors: Iterable[Any], count: int) -> None:
-    """Reads a byte of every page of `count` arrays, or of tensors that NumPy can view."""
-    arrays = [np.asarray(tensor) for tensor in tensors]
-    if len(arrays) != count:
-        raise SystemExit(f"got {len(arrays)} tensors of {count}")
-    for array in arrays:
-        array.reshape(-1).view(np.uint8)[::PAGE_BYTES].tobytes()
+def shards_of(path: str) -> list[str]:
+    """The files that a folder's index names, or else the one file."""
+    if not os.path.isdir(path):
+        return [path]
+    with open(os.path.join(path, SHARD_INDEX)) as index:
+        names = set(json.load(index)["weight_map"].values())
+    return [os.path.join(path, name) for name in sorted(names)]
 
 
-def _timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    _result = work()  # Freed only after the clock is read.
-    return time.perf_counter() - start
+def bytes_of(tensor: Any) -> "np.ndarray[Any, Any]":
+    """A view of an array, or of a tensor that NumPy can view."""
+    torch = sys.modules.get("torch")
+    if torch and tensor.dtype is torch.bfloat16:
+        tensor = tensor.view(torch.int16)
+    return np.asarray(tensor).reshape(-1).view(np.uint8)
 
 
-def serve(prepare: Callable[[], Callable[[], object]]) -> None:
+def touch_pages(tensor: Any) -> bytes:
+    """Reads a byte of every page. A load has done its work only once they are all in reach."""
+    return bytes_of(tensor)[::PAGE_BYTES].tobytes()
+
+
+def digest_of(tensors: Iterable[Any]) -> int:
+    """Of every byte, but not of the tensors' order. bench/serve.h gives the same."""
+    return sum(xxhash.xxh3_64_intdigest(bytes_of(tensor).data) for tensor in tensors) % 2**64
+
+
+def serve(
+    prepare: Callable[[], Callable[[], Result]],
+    digest: Callable[[Result], int | None] = lambda _: None,
+) -> None:
     """`prepare` does what is not to be timed, and returns the call that is."""
     print("ready", flush=True)
-    for _request in sys.stdin:
-        print(_timed(prepare()), flush=True)
+    results: list[Result] = []
+    for request in sys.stdin:
+        if request == "check\n":
+            print(str(digest(results[0])).lower(), flush=True)
+            continue
+
+        results.clear()
+        work = prepare()
+        start = time.perf_counter()
+        results.append(work())
+        print(time.perf_counter() - start, flush=True)
+
+    results.clear()
+    os._exit(0)  # A framework's own clean-up takes longer than a load.
+
+
+def serve_loads(load: Callable[[], list[Any]], count: int) -> None:
+    """Times a load of `count` tensors, and a touch of their every page."""
+
+    def load_and_touch() -> list[Any]:
+        tensors = load()
+        if len(tensors) != count:
+            raise SystemExit(f"got {len(tensors)} tensors of {count}")
+        for tensor in tensors:
+            touch_pages(tensor)
+        return tensors
+
+    serve(lambda: load_and_touch, digest_of)

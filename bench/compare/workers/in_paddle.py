@@ -4,35 +4,36 @@ import ctypes
 import os
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from compare.workers import serve, touch_pages
+import numpy as np
 
-ROOT = Path(__file__).parents[3]
+from compare.workers import digest_of, serve, serve_loads
 
 
 def paddle_kernel(job: str, path: Path, count: int) -> None:
-    import paddle
+    import paddle  # noqa: F401
 
-    wheel = Path(paddle.__file__).parent
-    source = ROOT / "bench/paddle_kernels.cc"
-    library = ROOT / f".cache/bench/paddle-{paddle.__version__}-{source.stat().st_mtime_ns}.so"
-    if not library.exists():
-        headers = wheel / "include"
-        includes = [ROOT, headers, headers / "third_party", sysconfig.get_path("include")]
-        flags = ["-std=c++17", "-O2", "-shared", "-fPIC", "-w", *(f"-I{i}" for i in includes)]
-        link = [f"-L{wheel}/libs", "-lphi_core", "-lcommon", f"-Wl,-rpath,{wheel}/libs"]
-        subprocess.run(["c++", *flags, source, "-o", library, *link], check=True)
     arguments = job.encode(), os.fsencode(path), ctypes.c_size_t(count)
-    sys.exit(ctypes.CDLL(str(library)).serve_paddle_kernel(*arguments))
+    os._exit(ctypes.CDLL(os.environ["PADDLE_KERNELS"]).serve_paddle_kernel(*arguments))
 
 
 def program_of(path: Path) -> Path:
     return next(p for p in map(path.with_suffix, (".json", ".pdmodel")) if p.exists())
+
+
+def digest_of_answer(predictor: Any) -> int | None:
+    """Only for BERT, since another model's inputs are not known."""
+    if predictor.get_input_names() != ["ids"]:
+        return None
+    predictor.get_input_handle("ids").copy_from_cpu(np.arange(16).reshape(1, 16))
+    predictor.run()
+    return digest_of(
+        predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()
+    )
 
 
 def predictor(path: Path, _count: int, mode: Literal["auto", "map"] | None) -> None:
@@ -49,7 +50,7 @@ def predictor(path: Path, _count: int, mode: Literal["auto", "map"] | None) -> N
         config.disable_glog_info()
         return partial(inference.create_predictor, config)
 
-    serve(prepare)
+    serve(prepare, digest_of_answer)
 
 
 def parse_program(path: Path, _count: int) -> None:
@@ -77,12 +78,7 @@ def inspect(path: Path, _count: int) -> None:
 def python_load(path: Path, count: int) -> None:
     import loadcombine
 
-    def load() -> object:
-        tensors = loadcombine.load(path)
-        touch_pages(tensors.values(), count)
-        return tensors
-
-    serve(lambda: load)
+    serve_loads(lambda: [*loadcombine.load(path).values()], count)
 
 
 JOBS: dict[str, Callable[[Path, int], None]] = {

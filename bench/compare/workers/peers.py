@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from compare.workers import serve, touch_pages
+from compare.workers import serve_loads, shards_of
 
 Loader = Callable[[], list[Any]]
 
@@ -23,9 +23,12 @@ def with_safetensors(path: str, framework: str, views: bool = False) -> Loader:
     must_clone = framework == "torch" and backend == "mmap" and not views
 
     def load() -> list[Any]:
-        with safe_open(path, framework, backend=backend) as file:
-            tensors = [*map(file.get_tensor, file.offset_keys())]
-        return [tensor.clone() for tensor in tensors] if must_clone else tensors
+        tensors = []
+        for shard in shards_of(path):
+            with safe_open(shard, framework, backend=backend) as file:
+                found = [*map(file.get_tensor, file.offset_keys())]
+            tensors += [tensor.clone() for tensor in found] if must_clone else found
+        return tensors
 
     return load
 
@@ -36,7 +39,7 @@ def with_fastsafetensors(path: str) -> Loader:
 
     def load() -> list[Any]:
         loader = SafeTensorsFileLoader(None, "cpu", nogds=True)
-        loader.add_filenames({0: [path]})
+        loader.add_filenames({0: shards_of(path)})
         # A thread reads one block, and by default the whole file is one.
         files = loader.copy_files_to_device(max_copy_block_size=int(os.environ["BLOCK_MB"]) << 20)
         tensors = [*map(files.get_tensor, loader.get_keys())]
@@ -52,7 +55,7 @@ def with_runai(path: str) -> Loader:
 
     def load() -> list[Any]:
         with SafetensorsStreamer() as streamer:
-            streamer.stream_file(path)
+            streamer.stream_files(shards_of(path))
             return [tensor for _, tensor in streamer.get_tensors()]
 
     return load
@@ -85,7 +88,7 @@ def with_mlx(path: str) -> Loader:
     import mlx.core as mx
 
     def load() -> list[Any]:
-        tensors = [*mx.load(path).values()]
+        tensors = [tensor for shard in shards_of(path) for tensor in mx.load(shard).values()]
         mx.eval(tensors)
         return tensors
 
@@ -107,14 +110,7 @@ JOBS: dict[str, Callable[[str], Loader]] = {
 
 def main() -> None:
     job, path, count = sys.argv[1:]
-    load = JOBS[job](path)
-
-    def load_and_touch() -> object:
-        tensors = load()
-        touch_pages(tensors, int(count))
-        return tensors
-
-    serve(lambda: load_and_touch)
+    serve_loads(JOBS[job](path), int(count))
 
 
 if __name__ == "__main__":
