@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "cli/table.h"
@@ -17,15 +18,9 @@
 namespace loadcombine::cli {
 namespace {
 
-// Nothing for an unsupported tensor whose size is not known.
-std::optional<std::uint64_t> StoredBytes(const Record& record) {
-  if (!record.unsupported) return record.bytes;
-  return record.unsupported->stored ? record.unsupported->stored->size() : std::nullopt;
-}
-
 std::uint64_t PayloadBytes(std::span<const Record> records) {
   std::uint64_t bytes = 0;
-  for (const Record& record : records) bytes += StoredBytes(record).value_or(0);
+  for (const Record& record : records) bytes += StoredSizeOf(record).value_or(0);
   return bytes;
 }
 
@@ -69,7 +64,7 @@ using Files = std::set<const ByteSource*>;
 
 // A payload has an offset only if it is stored verbatim in one of `files`.
 Json EntryOf(const Record& record, const Files& files, bool names_file) {
-  const std::optional<std::uint64_t> bytes = StoredBytes(record);
+  const std::optional<std::uint64_t> bytes = StoredSizeOf(record);
   Json::Members entry = {
       {"name", record.name},
       {"kind", NameOf(record.kind)},
@@ -110,14 +105,9 @@ std::vector<Json> OmissionsOf(const Model& model) {
 
 // The names of all that verify has not read: what is left out, and tensors with no stored bytes.
 std::vector<std::string> UnverifiedNames(const Model& model) {
-  std::vector<std::string> names;
-  if (model.index) {
-    for (const Record& record : OrThrow(BuildIndex(model))) {
-      if (!StoredBytes(record)) names.push_back(KeyOf(record));
-    }
-  }
+  std::vector<std::string> names = UnverifiableNames(model);
   for (const Omission& each : model.omitted) {
-    if (!each.is_harmless) names.push_back(each.name);
+    if (!each.is_harmless || each.reason == kOneOfSeveralShards) names.push_back(each.name);
   }
   return names;
 }
@@ -152,6 +142,34 @@ double BytesPerSecond(const Run& run) {
   return static_cast<double>(PayloadBytes(run.loaded.records)) / std::max(run.seconds, 1e-9);
 }
 
+// What map mode had to copy: a line for each reason.
+std::string CopiedLines(const Loaded& loaded) {
+  std::map<std::string_view, std::vector<std::size_t>> by_reason;
+  for (const CopiedTensor& each : loaded.copied) by_reason[each.reason].push_back(each.index);
+
+  std::string text;
+  for (const auto& [reason, indices] : by_reason) {
+    std::uint64_t bytes = 0;
+    for (const std::size_t index : indices) bytes += loaded.records[index].bytes;
+    const std::string first = Printable(KeyOf(loaded.records[indices[0]]));
+    text += Cat("Copied ", Counted(indices.size(), "tensor"), ", ", ReadableSize(bytes), "; ",
+                indices.size() > 1 ? "such as " : "", first, ": ", reason, "\n");
+  }
+  return text;
+}
+
+std::vector<Json> CopiedEntries(const Loaded& loaded) {
+  std::vector<Json> entries;
+  entries.reserve(loaded.copied.size());
+  for (const CopiedTensor& each : loaded.copied) {
+    const Record& record = loaded.records[each.index];
+    entries.push_back(Json::Object({{"name", std::string_view(KeyOf(record))},
+                                    {"bytes", record.bytes},
+                                    {"reason", each.reason}}));
+  }
+  return entries;
+}
+
 std::string TableOf(std::span<const Record> records) {
   Table table({{"#", Align::kRight},
                {"type", Align::kLeft},
@@ -160,7 +178,7 @@ std::string TableOf(std::span<const Record> records) {
                {"name", Align::kLeft}});
   for (std::size_t i = 0; i < records.size(); ++i) {
     const Record& record = records[i];
-    const std::optional<std::uint64_t> bytes = StoredBytes(record);
+    const std::optional<std::uint64_t> bytes = StoredSizeOf(record);
     table.Add({Cat(i),
                Cat(record.kind == RecordKind::kVocab ? NameOf(record.kind) : TypeNameOf(record)),
                ShapeCell(record), bytes ? ReadableSize(*bytes) : "?",
@@ -248,17 +266,21 @@ std::string VerifyAsJson(const Run& run) {
 
 std::string LoadAsText(const Run& run) {
   if (const std::uint64_t mapped = run.loaded.mapped_bytes; mapped > 0) {
-    return absl::StrFormat("Loaded %s in %.1f ms: %s mapped without being read, and %s copied\n",
+    return absl::StrFormat("Loaded %s in %.1f ms: %s mapped, and %s copied%s\n%s",
                            Contents(run.loaded.records), run.seconds * 1e3, ReadableSize(mapped),
-                           ReadableSize(PayloadBytes(run.loaded.records) - mapped));
+                           ReadableSize(PayloadBytes(run.loaded.records) - mapped),
+                           run.loaded.checked_bytes > 0
+                               ? Cat("; ", ReadableSize(run.loaded.checked_bytes), " verified")
+                               : "",
+                           CopiedLines(run.loaded));
   }
   return absl::StrFormat(
-      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s%s%s\n", Contents(run.loaded.records),
+      "Loaded %s in %.1f ms: %s/s on %s, %s of tensors %s%s%s\n%s", Contents(run.loaded.records),
       run.seconds * 1e3, ReadableSize(static_cast<std::uint64_t>(BytesPerSecond(run))),
       Counted(run.loaded.threads, "thread"), ReadableSize(TensorBytes(run.loaded.values)),
       run.place.is_cpu() ? "in memory" : Cat("on ", ToString(run.place)),
       run.loaded.report.direct_bytes > 0 ? ", read around the page cache" : "",
-      run.loaded.checked_bytes > 0 ? ", checksums verified" : "");
+      run.loaded.checked_bytes > 0 ? ", checksums verified" : "", CopiedLines(run.loaded));
 }
 
 std::string LoadAsJson(const Run& run) {
@@ -281,7 +303,8 @@ std::string LoadAsJson(const Run& run) {
                   {"step_seconds", steps},
                   {"page_seconds", Seconds(report.page_time)},
                   {"bytes_per_second", BytesPerSecond(run)},
-                  {"is_reload", Json::Bool(report.is_reload)}});
+                  {"is_reload", Json::Bool(report.is_reload)},
+                  {"copied", CopiedEntries(run.loaded)}});
 }
 
 std::string ConvertedAsText(const Converted& converted, const std::filesystem::path& out,

@@ -24,7 +24,7 @@ USES = {
     "serialize/load": ["serialize/model", "core/cast", "core/memory"],
     "serialize/save": ["serialize/load"],
     "kernels": ["serialize/save"],
-    "kernels/c": ["kernels"],
+    "kernels/c": ["kernels", "convert"],
     "kernels/paddle": ["kernels/c"],
     "kernels/onnxruntime": ["kernels/c"],
     "convert": ["serialize/save"],
@@ -52,14 +52,14 @@ SEAMS = {
     "serialize/io": "atomic_file byte_sink cursor direct_reader file_type memory_source"
     " prefetcher sequential_source text while_unchanged write_progress",
     "serialize/format": "block_sums protobuf record_codec record_metadata runs tensor_desc",
-    "serialize/diagnosis": "diagnosis",
+    "serialize/diagnosis": "diagnosis json_errors names",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker",
-    "serialize/load": "cast_rules run_reader",
+    "serialize/load": "cast_rules run_reader strided_layout",
     "serialize/save": "hub_cache payload_copier record_writer staged_source value_records"
     " write_casts write_values",
     "kernels/c": "handles",
-    "convert/archive": "archive_reader gzip_source zip_layout",
+    "convert/archive": "archive_reader gzip_source",
     "convert/json": "json json_reader",
     "convert/views": "gatherer payloads",
     "convert/formats": "carried_metadata format omissions pickle/pickle shards/shards",
@@ -176,6 +176,16 @@ def test_an_adapter_sees_only_the_c_interface(adapter):
     for path in sources(adapter):
         for header in own_includes(path):
             assert header.parent == path.parent or header.name in allowed, path
+
+
+def test_the_c_interface_builds_without_convert():
+    users = {
+        path.name
+        for path in sources("kernels/c")
+        for header in own_includes(path)
+        if folder_of(header).startswith("convert")
+    }
+    assert users == {"formats.cc"}
 
 
 def test_the_manual_describes_every_folder():
