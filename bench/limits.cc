@@ -17,7 +17,7 @@
 #include "bench/scratch_file.h"
 #include "bench/serve.h"
 #include "cli/bench/plain_read.h"
-#include "core/cast/half_variants.h"
+#include "core/cast/numbers.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 
@@ -155,7 +155,7 @@ void Run(const std::string& job, const char* path) {
     for (std::size_t done = 0; done < bytes; done += kStep) {
       const std::size_t halves = std::min(kStep, bytes - done);
       read(floats.data(), 2 * (at + done), 2 * halves);
-      HalfVariants().chosen()->run(floats.data(), to + done, halves / 2);
+      CastFloats(DataType::kFloat32, floats.data(), DataType::kFloat16, to + done, halves / 2);
     }
   };
   const std::map<std::string, std::function<void()>> jobs = {

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/interruption.h"
+#include "core/status.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::python {
@@ -170,6 +171,15 @@ inline std::vector<std::string_view> Utf8OfEach(const nb::tuple& texts) {
 }
 
 inline std::string FromBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// ValueError unless it is None or a floating type's name.
+inline std::optional<DataType> FloatingDtype(std::optional<std::string_view> name) {
+  if (!name) return std::nullopt;
+  const std::optional<DataType> dtype = DataTypeFromName(*name);
+  if (!dtype || !IsFloating(*dtype))
+    throw nb::value_error(Cat("dtype must name a floating type, not ", *name).c_str());
+  return dtype;
+}
 
 using BytePairs = std::vector<std::pair<nb::bytes, nb::bytes>>;
 

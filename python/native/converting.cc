@@ -31,11 +31,7 @@ void MakeRequest(ConvertRequest* self, const fs::path& in, const fs::path& out,
   for (const auto& [name, file] : vocab_files) request.vocab_files[FromBytes(name)] = file;
   ConvertOptions& options = request.options;
   for (const nb::bytes& pattern : keep_dtype) options.keep_dtype.push_back(FromBytes(pattern));
-  if (dtype) {
-    options.dtype = DataTypeFromName(*dtype);
-    if (!options.dtype || !IsFloating(*options.dtype))
-      throw nb::value_error(Cat("dtype must name a floating type, not ", *dtype).c_str());
-  }
+  options.dtype = FloatingDtype(dtype);
   new (self) ConvertRequest(std::move(request));
 }
 

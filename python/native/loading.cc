@@ -69,11 +69,7 @@ void BindLoadOptions(nb::module_& module) {
       .def("set_mode", [](LoadOptions& self, int mode) { self.mode = static_cast<LoadMode>(mode); })
       .def("set_fp16", [](LoadOptions& self) { self.fp16 = Fp16::kFloating; })
       .def("set_dtype",
-           [](LoadOptions& self, std::string_view name) {
-             self.dtype = DataTypeFromName(name);
-             if (!self.dtype || !IsFloating(*self.dtype))
-               throw nb::value_error(Cat("dtype must name a floating type, not ", name).c_str());
-           })
+           [](LoadOptions& self, std::string_view name) { self.dtype = FloatingDtype(name); })
       .def("keep_dtype",
            [](LoadOptions& self, const nb::bytes& pattern) {
              self.keep_dtype.push_back(FromBytes(pattern));

@@ -28,15 +28,6 @@ inline absl::Status WarnCaller(const std::string& message) {
   return goes_on ? absl::OkStatus() : absl::CancelledError("a warning was raised as an exception");
 }
 
-// ValueError unless it is None or a floating type's name.
-inline std::optional<DataType> FloatingDtype(std::optional<std::string_view> name) {
-  if (!name) return std::nullopt;
-  const std::optional<DataType> dtype = DataTypeFromName(*name);
-  if (!dtype || !IsFloating(*dtype))
-    throw nb::value_error(Cat("dtype must name a floating type, not ", *name).c_str());
-  return dtype;
-}
-
 // Run, for a write that gives only a status.
 template <typename Write>
 void RunWrite(Write write) {
