@@ -5,8 +5,7 @@
 // Each format has:
 //   Widen           The float32 of a stored value. A NaN keeps its sign.
 //   Narrow          The nearest stored value, ties to even. A NaN becomes the quiet one that has
-//   its
-//                   sign and no payload.
+//                   its sign and no payload.
 //   kFirstOverflow  The least float32 magnitude that does not round to a finite value.
 //   kLastOverflow   The greatest that counts as an overflow.
 #pragma once

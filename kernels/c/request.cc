@@ -136,7 +136,8 @@ absl::StatusOr<LoadOptions> LoadOptionsOf(const loadcombine_request& request,
                       .mode = static_cast<LoadMode>(request.mode),
                       .vocab_mode = VocabMode::kNfd,
                       .keep_dtype = StringsOf(request.keep_dtype),
-                      .verify_mapped = request.verify_mapped != 0};
+                      .verify_mapped = request.verify_mapped != 0,
+                      .map_lazily = request.map_lazily != 0};
   LC_ASSIGN_OR_RETURN(options.selection, SelectionOf(request));
   if (request.map_alignment != 0) options.map_alignment = request.map_alignment;
   // 0 is also the code of bool, to which nothing is cast.

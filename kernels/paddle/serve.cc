@@ -161,13 +161,16 @@ std::vector<loadcombine_spec> SpecsFor(const std::vector<Output>& outputs,
   return specs;
 }
 
-bool CanBeReadTwice(const loadcombine_request& request) {
+// Tells one file from another that has taken its path. Nothing if it cannot be read twice.
+std::optional<std::pair<dev_t, ino_t>> IdentityOfSource(const loadcombine_request& request) {
   struct stat status {};
-  return request.path == nullptr || (stat(request.path, &status) == 0 && S_ISREG(status.st_mode));
+  if (request.path != nullptr && (stat(request.path, &status) != 0 || !S_ISREG(status.st_mode)))
+    return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
 }
 
-// One load, by either of two methods. Each returns the bytes that it loaded, or nothing if it has
-// changed nothing and the next method should be tried.
+// One load, by either of two methods. Each returns the bytes that it loaded, or nothing if the
+// next method should be tried.
 class Loader {
  public:
   // Borrows all three. `expected` is empty, or has one entry for each output.
@@ -201,9 +204,11 @@ class Loader {
       return output.tensor != nullptr && SharedMemoryOf(*output.tensor, place_, 0) != nullptr;
     };
     if (!std::all_of(outputs_.begin(), outputs_.end(), is_shared) ||
-        request_.fp16 != LOADCOMBINE_FP16_OFF || !CanBeReadTwice(request_)) {
+        request_.fp16 != LOADCOMBINE_FP16_OFF) {
       return std::nullopt;
     }
+    const auto identity = IdentityOfSource(request_);
+    if (!identity) return std::nullopt;
 
     loadcombine_model* listed = nullptr;
     if (const c::Error error{loadcombine_list(&request_, &listed)})
@@ -232,10 +237,9 @@ class Loader {
     const std::vector<loadcombine_spec> unnamed = SpecsFor(outputs_, {});
     loadcombine_request request = request_;
     request.specs = unnamed.data();
-    if (const c::Error error{
-            loadcombine_load_into(&request, targets.data(), targets.size(), nullptr)}) {
-      Throw(error->code, error->message);
-    }
+    const c::Error error{loadcombine_load_into(&request, targets.data(), targets.size(), nullptr)};
+    if (IdentityOfSource(request_) != identity) return std::nullopt;  // The headers were another's.
+    if (error) Throw(error->code, error->message);
 
     for (std::size_t i = 0; i < outputs_.size(); ++i)
       TensorParts::MetaOf(*outputs_[i].tensor) = std::move(metas[i]);

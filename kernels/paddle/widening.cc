@@ -17,14 +17,15 @@ bool IsHalved(const loadcombine_value& stored, const Expectation& declared) {
          (declared.dtype == LOADCOMBINE_FLOAT32 || declared.dtype == LOADCOMBINE_FLOAT64);
 }
 
-void WarnOnceOfPlainFile() {
-  static std::atomic<bool> has_warned;
-  if (has_warned.exchange(true)) return;
-  std::fputs(
-      "loadcombine: warning: a plain file has 16-bit floats where its program declares wider ones, "
-      "and they are loaded as stored; set LOADCOMBINE_PADDLE_WIDEN to 1 to cast them, or to 0 to "
-      "keep them with no warning\n",
-      stderr);
+// Either choice can surprise, since the file does not say which its program needs.
+void WarnOfDefaultOnce(bool is_cast) {
+  static std::atomic<bool> has_warned[2];
+  if (has_warned[is_cast ? 1 : 0].exchange(true)) return;
+  std::fprintf(stderr,
+               "loadcombine: warning: %s file has 16-bit floats where its program declares wider "
+               "ones, and they are %s; set LOADCOMBINE_PADDLE_WIDEN to 1 to cast them, or to 0 to "
+               "keep them, with no warning\n",
+               is_cast ? "an indexed" : "a plain", is_cast ? "cast" : "loaded as stored");
 }
 
 }  // namespace
@@ -38,9 +39,9 @@ Widening::Widening(const std::vector<Expectation>& expected) : expected_(expecte
 std::int32_t Widening::DtypeOf(std::size_t index, const loadcombine_value& stored) const {
   if (files_ == Files::kNone || index >= expected_.size() || !IsHalved(stored, expected_[index]))
     return stored.dtype;
-  if (files_ == Files::kAll || stored.is_indexed != 0) return expected_[index].dtype;
-  WarnOnceOfPlainFile();
-  return stored.dtype;
+  const bool is_cast = files_ == Files::kAll || stored.is_indexed != 0;
+  if (files_ != Files::kAll) WarnOfDefaultOnce(is_cast);
+  return is_cast ? expected_[index].dtype : stored.dtype;
 }
 
 void Widening::ApplyTo(loadcombine_request& request) {

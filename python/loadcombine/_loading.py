@@ -42,6 +42,7 @@ def load(
     storage_options: Mapping[str, Any] | None = None,
     use_io_uring: bool = True,
     use_reload_history: bool = True,
+    map_lazily: bool = False,
 ) -> dict[str, Any]:
     """Loads all that is asked for, or raises. Other threads run meanwhile, and Ctrl-C stops it.
 
@@ -82,6 +83,7 @@ def load(
         limits: Changes to what a file may ask for, such as `{"memory": "8G", "records": 5000}`.
         storage_options: For fsspec, such as credentials.
         use_io_uring: False makes direct reads with threads alone.
+        map_lazily: Leave a mapped file that is not cached to page faults, and do not read it in.
         use_reload_history: A load soon after large tensors were freed counts as a reload, and keeps
             huge pages even if they are slow to get. False neither reads nor adds to that history.
 
@@ -106,6 +108,7 @@ def load(
         threads=threads,
         use_io_uring=use_io_uring,
         use_reload_history=use_reload_history,
+        map_lazily=map_lazily,
     )
     options = Options(settings)
     selection = selection_of(only, shard)

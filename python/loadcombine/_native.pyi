@@ -55,6 +55,7 @@ class Tensor:
 class Options:
     check_sums: bool
     verify_mapped: bool
+    map_lazily: bool
     map_alignment: int
     threads: int
     use_io_uring: bool

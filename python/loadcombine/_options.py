@@ -83,6 +83,7 @@ class Settings:
     threads: int = 0
     use_io_uring: bool = True
     use_reload_history: bool = True
+    map_lazily: bool = False
 
     def __post_init__(self) -> None:
         check_choice("mode", self.mode, MODES)
@@ -113,6 +114,7 @@ class Settings:
             native.map_alignment = 1  # They need only the alignment of an element.
         native.check_sums = bool(self.verify)
         native.verify_mapped = self.verify == "all"
+        native.map_lazily = bool(self.map_lazily)
         native.threads = self.threads
         native.use_io_uring = bool(self.use_io_uring)
         native.use_reload_history = bool(self.use_reload_history)

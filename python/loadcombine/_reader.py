@@ -194,6 +194,7 @@ def open(
     storage_options: Mapping[str, Any] | None = None,
     use_io_uring: bool = True,
     use_reload_history: bool = True,
+    map_lazily: bool = False,
 ) -> Reader:
     """Checks a model's headers, and gives a mapping that reads values on demand.
 
@@ -212,6 +213,7 @@ def open(
         threads=threads,
         use_io_uring=use_io_uring,
         use_reload_history=use_reload_history,
+        map_lazily=map_lazily,
     )
     options = Options(settings)
     only = only if only is None or isinstance(only, str) else list(only)

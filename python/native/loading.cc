@@ -60,6 +60,7 @@ void BindLoadOptions(nb::module_& module) {
       .def(nb::init<>())
       .def_rw("check_sums", &LoadOptions::check_sums)
       .def_rw("verify_mapped", &LoadOptions::verify_mapped)
+      .def_rw("map_lazily", &LoadOptions::map_lazily)
       .def_rw("map_alignment", &LoadOptions::map_alignment)
       .def_rw("threads", &LoadOptions::threads)
       .def_rw("use_io_uring", &LoadOptions::use_io_uring)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <string_view>
 #include <tuple>
 #include <unordered_map>
@@ -10,6 +11,7 @@
 
 #include "core/cast/exact_cast.h"
 #include "core/interruption.h"
+#include "core/platform/fork_safe_mutex.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
 #include "serialize/io/while_unchanged.h"
@@ -20,6 +22,9 @@
 
 namespace loadcombine {
 namespace {
+
+// One target's gaps may hold another's elements, which another thread is filling.
+constinit ForkSafeMutex device_gaps_mutex;
 
 class Filler {
  public:
@@ -106,8 +111,11 @@ class Filler {
       status.Update(device.Wait());
       return status;
     };
-    if (layout.has_gaps())
+    std::unique_lock lock(device_gaps_mutex, std::defer_lock);
+    if (layout.has_gaps()) {
+      lock.lock();
       LC_RETURN_IF_ERROR(finished([&] { return device.CopyToHost(copy.data(), range, bytes); }));
+    }
 
     TargetTensor on_host = *assignment.target;
     on_host.data = copy.data() - layout.begin();

@@ -133,7 +133,7 @@ class Mover {
   absl::Status ReadMapped(const Batch& batch, std::span<const TensorRead> mapped,
                           const Strategy& strategy) {
     const bool verifies = options_.check_sums && options_.verify_mapped;
-    if (!verifies && strategy.prefetchers.empty()) {
+    if (!verifies && (options_.map_lazily || strategy.prefetchers.empty())) {
       for (const TensorRead& read : mapped) done_ += LoadedBytes(*read.record);
       return absl::OkStatus();
     }

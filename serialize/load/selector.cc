@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/interruption.h"
-#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -38,10 +37,6 @@ absl::StatusOr<Record> ShardOf(Record record, int axis, const Sharding& sharding
 }
 
 }  // namespace
-
-bool MatchesPattern(const std::string& pattern, const std::string& key) {
-  return pattern == key || MatchesGlob(pattern, key);
-}
 
 Selector::Selector(const Selection& selection) : selection_(selection) {
   if (selection.only) {

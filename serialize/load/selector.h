@@ -11,9 +11,6 @@
 
 namespace loadcombine {
 
-// True if `pattern` equals `key`, or matches it as a glob.
-bool MatchesPattern(const std::string& pattern, const std::string& key);
-
 class Selector {
  public:
   // Borrows `selection`.

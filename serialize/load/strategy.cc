@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "core/memory/arena.h"
@@ -21,7 +23,9 @@ constexpr std::size_t kMinBytesPerThread = 1 << 20;
 constexpr std::size_t kSmallChunkBytes = 512 << 10;
 
 // The ocr-cold cases: up to 11 MB the kernel's read-ahead wins. The cold case: at 438 MB it loses.
-constexpr std::uint64_t kMinColdBytes = 32 << 20;
+// A part of a larger file, such as a stream's batch, has no read-ahead to count on.
+constexpr std::uint64_t kMinColdFileBytes = 32 << 20;
+constexpr std::uint64_t kMinColdBytes = 2 * kHugePageBytes;
 
 // The cold case: the disk must stay busy while some threads fault pages or move bytes. With
 // io_uring a thread has all the tensors of its chunk in flight at once.
@@ -37,6 +41,13 @@ struct SourceSpan {
   const ByteSource* source;
   std::uint64_t begin;
   std::uint64_t end;
+};
+
+// What the page cache holds of the bytes that lie unchanged in files.
+struct CacheSample {
+  std::size_t points = 0;
+  std::size_t uncached = 0;
+  std::unordered_set<int> cold_files;  // The descriptors of those with next to nothing cached.
 };
 
 // What the choice needs to know about the tensors and their sources.
@@ -63,6 +74,7 @@ class SourceSummary {
 
   std::span<const SourceSpan> spans() const { return spans_; }
   std::uint64_t bytes() const { return bytes_; }
+  std::uint64_t source_bytes() const { return source_bytes_; }
   bool is_scattered() const { return is_scattered_; }
   bool has_file() const { return has_file_; }
   bool is_on_network() const { return is_on_network_; }
@@ -75,7 +87,7 @@ class SourceSummary {
   }
 
   // Samples the page cache at kCacheSamples points, spread evenly over the bytes to be loaded.
-  std::size_t CountUncachedSamples() const {
+  CacheSample SampleCache() const {
     const std::uint64_t step = bytes_ / kCacheSamples;
     std::unordered_map<int, std::vector<std::uint64_t>> samples;  // By descriptor.
     std::uint64_t next = step / 2;
@@ -90,15 +102,20 @@ class SourceSummary {
       next -= size;
     }
 
-    std::size_t uncached = 0;
-    for (const auto& [descriptor, offsets] : samples)
-      uncached += CountUncached(descriptor, offsets);
-    return uncached;
+    CacheSample sample;
+    for (const auto& [descriptor, offsets] : samples) {
+      const std::size_t uncached = CountUncached(descriptor, offsets);
+      sample.points += offsets.size();
+      sample.uncached += uncached;
+      if (uncached >= offsets.size() - offsets.size() / 16) sample.cold_files.insert(descriptor);
+    }
+    return sample;
   }
 
  private:
   void AddSource(const SourceSpan& span) {
     spans_.push_back(span);
+    source_bytes_ += span.source->size().value_or(0);
     if (has_file_ && is_on_network_) return;  // Each question costs such a mount a round trip.
     const std::optional<FileRegion> region = span.source->file_region();
     has_file_ |= region.has_value();
@@ -110,6 +127,7 @@ class SourceSummary {
   std::unordered_map<const ByteSource*, std::size_t> span_of_;
   std::size_t current_ = 0;  // The last record's span.
   std::uint64_t bytes_ = 0;
+  std::uint64_t source_bytes_ = 0;
   bool is_scattered_ = false;
   bool has_file_ = false;
   bool is_on_network_ = false;
@@ -120,7 +138,7 @@ enum class Access : std::uint8_t { kBuffered, kPrefetched, kDirect };
 struct ReadChoice {
   Access access;
   std::string_view reason;
-  bool is_wholly_cold = false;
+  std::unordered_set<int> cold_files;
 };
 
 // `new_bytes` is the host memory that the load takes beside the page cache.
@@ -135,20 +153,23 @@ ReadChoice ChooseAccess(const SourceSummary& summary, std::uint64_t new_bytes, L
     return ReadChoice{access, mode == LoadMode::kCopy ? "the mode is copy" : "the mode is map"};
   };
   if (summary.is_on_network()) return buffered(kBuffered, "the file is on a network mount");
-  if (summary.bytes() < kMinColdBytes) return buffered(kBuffered, "the load is small");
+  if (summary.bytes() < kMinColdBytes || summary.source_bytes() < kMinColdFileBytes)
+    return buffered(kBuffered, "the load is small");
   // Other ranks want the bytes in between, and the cache lets all of them share one read.
   if (summary.is_scattered()) return buffered(kBuffered, "the slices are scattered");
-  const std::size_t uncached = summary.CountUncachedSamples();
-  if (uncached <= kCacheSamples / 8) return buffered(kBuffered, "the file is cached");
+  CacheSample sample = summary.SampleCache();
+  if (sample.points == 0)
+    return buffered(kBuffered, "the tensors are not stored as they are loaded");
+  if (sample.uncached <= sample.points / 8) return buffered(kBuffered, "the file is cached");
 
   const bool has_room = summary.bytes() + new_bytes <= AvailableMemory().value_or(UINT64_MAX);
   if (!has_room && mode == LoadMode::kMap) return buffered(kBuffered, "");
-  if (!has_room && mode == LoadMode::kAuto && uncached > kCacheSamples / 2)
+  if (!has_room && mode == LoadMode::kAuto && sample.uncached > sample.points / 2)
     return {kDirect, "the file is not cached, and memory has no room for it"};
 
   ReadChoice choice = buffered(summary.is_dense() ? kPrefetched : kBuffered,
                                "the file is not cached, and is read into the cache");
-  choice.is_wholly_cold = uncached >= kCacheSamples - 2;
+  choice.cold_files = std::move(sample.cold_files);
   return choice;
 }
 
@@ -182,14 +203,16 @@ void UseDirectReads(const SourceSummary& summary, const LoadOptions& options, St
 
 // Reading the headers has left small pages all over a cold file, and one of them keeps a huge page
 // from its place. So they are dropped, unless more than that would be lost.
-void UsePrefetching(const SourceSummary& summary, bool is_wholly_cold, Strategy& strategy) {
+void UsePrefetching(const SourceSummary& summary, const std::unordered_set<int>& cold_files,
+                    Strategy& strategy) {
   for (const SourceSpan& span : summary.spans()) {
     const std::optional<FileRegion> region = span.source->file_region();
     if (!region || span.end - span.begin < kHugePageBytes) continue;
     std::optional<Prefetcher> prefetcher = Prefetcher::For(*span.source);
     if (!prefetcher) continue;
     const std::uint64_t begin = (region->start + span.begin) / kHugePageBytes * kHugePageBytes;
-    if (is_wholly_cold) DropFromCache(region->descriptor, begin, region->start + span.end - begin);
+    if (cold_files.contains(region->descriptor))
+      DropFromCache(region->descriptor, begin, region->start + span.end - begin);
     strategy.prefetchers.emplace(span.source, *std::move(prefetcher));
   }
 }
@@ -204,13 +227,14 @@ Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options) {
     if (workload.allocates_on_host) new_bytes += conversion.OutputBytes(LoadedBytes(*record));
   }
   const std::uint64_t copied_bytes = summary.bytes();
-  for (const TensorRead& read : workload.mapped) summary.Add(*read.record);
+  if (!options.map_lazily || options.verify_mapped) {
+    for (const TensorRead& read : workload.mapped) summary.Add(*read.record);
+  }
 
   const ReadChoice choice = ChooseAccess(summary, new_bytes, options.mode);
   Strategy strategy{.reason = choice.reason, .chunk_bytes = Arena::kBlockBytes};
   if (choice.access == Access::kDirect) UseDirectReads(summary, options, strategy);
-  if (choice.access == Access::kPrefetched)
-    UsePrefetching(summary, choice.is_wholly_cold, strategy);
+  if (choice.access == Access::kPrefetched) UsePrefetching(summary, choice.cold_files, strategy);
 
   if (summary.is_on_network()) {
     strategy.max_threads = kDefaultMaxThreads;

@@ -23,6 +23,7 @@ class StridedLayout {
   std::int64_t begin() const { return begin_; }
   std::int64_t end() const { return end_; }
 
+  bool operator==(const StridedLayout&) const = default;
   bool has_gaps() const { return static_cast<std::uint64_t>(end_ - begin_) != element_bytes_; }
   bool is_row_major() const {
     return axes_.empty() || (axes_.size() == 1 && axes_[0].stride == item_size_);
@@ -35,6 +36,8 @@ class StridedLayout {
   struct Axis {
     std::int64_t size;
     std::int64_t stride;  // In bytes.
+
+    bool operator==(const Axis&) const = default;
   };
 
   std::int64_t OffsetOf(std::int64_t element) const;

@@ -19,7 +19,8 @@ namespace {
 // What is known of one target.
 struct TargetState {
   bool Contains(const TargetState& other) const {
-    return !layout.has_gaps() && begin <= other.begin && other.end <= end;
+    if (layout.has_gaps()) return begin == other.begin && layout == other.layout;
+    return begin <= other.begin && other.end <= end;
   }
 
   StridedLayout layout;

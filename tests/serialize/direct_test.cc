@@ -179,6 +179,17 @@ TEST_P(Direct, OnlyTheDirectModeLeavesAFileCold) {
   }
 }
 
+TEST_P(Direct, ALazyMappingLeavesAFileColdAndABatchOfItIsPrefetched) {
+  const std::string path = WriteLarge();
+  ASSERT_TRUE(MakeCold(path));
+  ASSERT_OK(Load(path, {.mode = LoadMode::kMap, .map_alignment = 1, .map_lazily = true}));
+  EXPECT_GT(UncachedMegabytes(path), 30);
+
+  const Record whole = BuildIndex(OpenModel(path).value()).value().at(0);
+  const Record batch = Slice(whole, std::array{Range{20 << 20, 28 << 20}}).value();
+  EXPECT_EQ(LoadRecords({batch}).value().report.reason, kReadIntoCache);
+}
+
 TEST_P(Direct, AutoGoesAroundTheCacheIfMemoryHasNoRoomForTheFile) {
   const std::optional<std::uint64_t> available = AvailableMemory();
   if (!available) GTEST_SKIP() << "the available memory is not known";

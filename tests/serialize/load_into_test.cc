@@ -176,6 +176,7 @@ TEST_F(Filling, TiedTargetsNeedOneNameAndAreWrittenOnce) {
 
 TEST_F(Filling, ATargetInTheGapsOfAnotherIsStillMissing) {
   const std::vector<TargetTensor> targets = {{"a", DataType::kFloat32, {2}, b_.data(), {2}},
+                                             {"tied", DataType::kFloat32, {2}, b_.data(), {2}},
                                              {"gap", DataType::kFloat32, {1}, &b_[1]}};
   EXPECT_THAT(LoadInto(model_, targets, {.strict = false}).value().missing, ElementsAre("gap"));
 }

@@ -1,6 +1,7 @@
 // The Linux back end's files.
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
@@ -94,6 +95,9 @@ void DropFromCache(int descriptor, std::uint64_t offset, std::uint64_t bytes) {
 
 // Since Linux 5.18, a fault in such a mapping reads a whole huge page. MADV_RANDOM keeps it to one.
 std::optional<Buffer> MapForPrefetch(int descriptor, std::uint64_t bytes) {
+  // Under `ulimit -v`, the tensors may need the address space.
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
+    return std::nullopt;
   void* mapping = mmap(nullptr, bytes, PROT_READ, FileMappingFlags(), descriptor, 0);
   if (mapping == MAP_FAILED) return std::nullopt;
   Buffer buffer(mapping, bytes, [bytes](void* data) { munmap(data, bytes); });

@@ -148,6 +148,7 @@ typedef struct loadcombine_request {
 
   int32_t dtype;                 /* A floating type for all floating tensors. 0 casts none. */
   int32_t verify_mapped;         /* Nonzero verifies the checksums of mapped tensors too. */
+  int32_t map_lazily;            /* Nonzero leaves a file that is not cached to page faults. */
   size_t map_alignment;          /* A tensor is mapped only at a multiple of this. 0 means 64. */
   const char* const* keep_dtype; /* Patterns of the tensors that `dtype` and `fp16` leave alone. */
 

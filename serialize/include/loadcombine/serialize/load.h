@@ -75,6 +75,8 @@ struct LoadOptions {
   std::size_t map_alignment = kBufferAlignment;
   // Whether `check_sums` applies to mapped tensors too, which are then read once, in place.
   bool verify_mapped = false;
+  // Leaves a file that is not cached to page faults, for tensors of which little will be touched.
+  bool map_lazily = false;
 };
 
 using Value = std::variant<DenseTensor, Vocab, SelectedRows>;

@@ -59,7 +59,8 @@ struct LoadIntoOptions {
 // Every header, name, shape and dtype is checked first, and a failure there changes nothing. For
 // that, a model that cannot seek is first read into memory. A later failure, such as a failed read
 // or checksum or a cancellation, leaves any bytes in the targets that were to be filled, and its
-// message says so. No other byte is ever changed, and no write outlasts the call.
+// message says so. No other byte is ever changed, and no write outlasts the call. On a device, the
+// gaps of a strided target are read and written back, so only LoadInto may write to them meanwhile.
 //
 // The errors are those of Load. ErrorKind::kMismatched means that the model does not fit.
 absl::StatusOr<Filled> LoadInto(const Model& model, std::span<const TargetTensor> targets,

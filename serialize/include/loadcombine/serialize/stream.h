@@ -35,12 +35,13 @@ class ValueStream {
   ValueStream& operator=(ValueStream&& other) noexcept;
   ~ValueStream();
 
-  // Nothing after the last value. Each value is whole, is verified if the file has checksums, and
-  // was read before any change to its file.
+  // Nothing after the last value. Each value is whole, and was read before any change to its file.
+  // One from an indexed file is verified. A gzip file has a single checksum at its end, so damage
+  // inside one shows only after the last value.
   //
-  // The errors are those of Load. One comes no later than the value that it concerns, and may come
-  // up to half a buffer sooner. It ends the stream, and every later call repeats it. In a forked
-  // child this is FailedPrecondition.
+  // The errors are those of Load. Any other comes no later than the value that it concerns, and may
+  // come up to half a buffer sooner. It ends the stream, and every later call repeats it. In a
+  // forked child this is FailedPrecondition.
   absl::StatusOr<std::optional<StreamedValue>> Next();
 
   // As in Loaded. It counts at least the values given so far, and is exact after the last.
