@@ -92,7 +92,7 @@ def run_cases(arguments: argparse.Namespace, cases: dict[str, Case], inputs: Inp
     machine = Machine(arguments.rest)
     for case in cases.values():  # First, so that no file is being written while another is read.
         for contender in case.contenders:
-            Entry(contender, case, inputs, machine)
+            machine.drop(Entry(contender, case, inputs, machine).files)
     os.sync()
     if arguments.prepare:
         return

@@ -14,6 +14,7 @@ Files = Sequence[Path]
 
 # Longer than a virtual machine waits before it gives free memory back to its host.
 REST_SECONDS = 4.0
+MAX_CACHING_PASSES = 3
 
 
 def _size(files: Files) -> int:
@@ -46,13 +47,17 @@ class Machine:
             memory[:: mmap.PAGESIZE] = bytes(len(range(0, len(memory), mmap.PAGESIZE)))
 
     def cache(self, files: Files) -> None:
-        if cached_share(files) == 1:
-            return
+        """A full cache may give up pages that were read only once, so this checks and repeats."""
         block = bytearray(1 << 20)
-        for path in files:
-            with path.open("rb", buffering=0) as file:
-                while file.readinto(block):
-                    pass
+        for _ in range(MAX_CACHING_PASSES):
+            if cached_share(files) == 1:
+                return
+            for path in files:
+                with path.open("rb", buffering=0) as file:
+                    while file.readinto(block):
+                        pass
+        if cached_share(files) < 0.99:
+            raise NotMeasurableError("the file does not stay in the page cache")
 
     def drop(self, files: Files) -> None:
         for path in files:

@@ -119,7 +119,7 @@ class Benchmark {
 
     constexpr double kMaxCachedShare = 0.02;
     double cached = 0;
-    const absl::Status status = TakeTurns(State::kCold, arguments_.runs, [&]() -> absl::Status {
+    absl::Status status = TakeTurns(State::kCold, arguments_.runs, [&]() -> absl::Status {
       LC_ASSIGN_OR_RETURN(cached, cache_.Drop());
       return cached > kMaxCachedShare ? absl::AbortedError("still cached") : absl::OkStatus();
     });
