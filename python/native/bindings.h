@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/interruption.h"
+#include "core/status.h"
 #include "loadcombine/serialize/load.h"
 
 namespace loadcombine::python {
@@ -21,6 +22,8 @@ using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::dev
 
 nb::class_<Model> BindOpening(nb::module_& module);
 void BindLoading(nb::module_& module, nb::class_<Model> model);
+void BindFilling(nb::module_& module, nb::class_<Model> model);
+void BindStreaming(nb::module_& module);
 void BindConverting(nb::module_& module);
 void BindSaving(nb::module_& module);
 void BindTagging(nb::module_& module);
@@ -44,7 +47,7 @@ T ValueOrRaise(absl::StatusOr<T> result) {
 bool IsFinalizing();
 
 // The exception that a Python callback raised during a load, for Run to rethrow. Progress, streams
-// and allocators are called on the loading thread only.
+// and allocators are called on the loading thread only. For a stream's thread, see PythonDevice.
 inline thread_local std::exception_ptr callback_error;
 
 // Set on the thread that shuts the interpreter down, the only one that may then enter it.
@@ -168,6 +171,15 @@ inline std::vector<std::string_view> Utf8OfEach(const nb::tuple& texts) {
 }
 
 inline std::string FromBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// ValueError unless it is None or a floating type's name.
+inline std::optional<DataType> FloatingDtype(std::optional<std::string_view> name) {
+  if (!name) return std::nullopt;
+  const std::optional<DataType> dtype = DataTypeFromName(*name);
+  if (!dtype || !IsFloating(*dtype))
+    throw nb::value_error(Cat("dtype must name a floating type, not ", *name).c_str());
+  return dtype;
+}
 
 using BytePairs = std::vector<std::pair<nb::bytes, nb::bytes>>;
 

@@ -31,11 +31,7 @@ void MakeRequest(ConvertRequest* self, const fs::path& in, const fs::path& out,
   for (const auto& [name, file] : vocab_files) request.vocab_files[FromBytes(name)] = file;
   ConvertOptions& options = request.options;
   for (const nb::bytes& pattern : keep_dtype) options.keep_dtype.push_back(FromBytes(pattern));
-  if (dtype) {
-    options.dtype = DataTypeFromName(*dtype);
-    if (!options.dtype || !IsFloating(*options.dtype))
-      throw nb::value_error(Cat("dtype must name a floating type, not ", *dtype).c_str());
-  }
+  options.dtype = FloatingDtype(dtype);
   new (self) ConvertRequest(std::move(request));
 }
 
@@ -68,7 +64,10 @@ nb::tuple RunRequest(decltype(&frontend::ConvertFiles) convert, ConvertRequest& 
                                   std::vector(before.begin(), before.end()),
                                   std::vector(after.begin(), after.end()), steps));
   }
-  return nb::make_tuple(outcome->output.path, outcome->converted.records, changes);
+  return nb::make_tuple(outcome->output.path,
+                        ListOfEach(outcome->converted.records,
+                                   [](auto& record) { return nb::cast(std::move(record)); }),
+                        changes);
 }
 
 nb::tuple ConvertWith(ConvertRequest request, nb::handle open_model, nb::handle pack_tokenizer,

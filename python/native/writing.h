@@ -1,6 +1,7 @@
-// The callbacks that saves and conversions share.
+// What saves and conversions share.
 #pragma once
 
+#include "core/status.h"
 #include "loadcombine/serialize/save.h"
 #include "python/native/bindings.h"
 
