@@ -25,13 +25,13 @@ constexpr std::size_t kPartialSums = 8;
 
 // One pass over `count` pairs, a multiple of kPartialSums. It is inlined, so that it is compiled
 // for its caller's instruction set.
-template <typename Doubles, typename Words>
+template <typename Doubles, typename Integers>
 [[gnu::always_inline]] inline BlockFigures MeasureInVectors(const double* first,
                                                             const double* second,
                                                             std::size_t count) {
   constexpr std::size_t kLanes = sizeof(Doubles) / sizeof(double);
   struct Partial {
-    Words different;
+    Integers different;
     Doubles largest, squares_of_first, squares_of_error;
   };
   std::array<Partial, kPartialSums / kLanes> partials{};
@@ -44,8 +44,8 @@ template <typename Doubles, typename Words>
       std::memcpy(&b, second + at, sizeof(b));
       at += kLanes;
 
-      const Words changed = reinterpret_cast<Words>(a) ^ reinterpret_cast<Words>(b);
-      const auto error = reinterpret_cast<Doubles>(reinterpret_cast<Words>(a - b) << 1 >> 1);
+      const Integers changed = reinterpret_cast<Integers>(a) ^ reinterpret_cast<Integers>(b);
+      const auto error = reinterpret_cast<Doubles>(reinterpret_cast<Integers>(a - b) << 1 >> 1);
       partial.different += (changed | -changed) >> 63;  // SSE2 cannot compare 64-bit integers.
       partial.largest = partial.largest > error ? partial.largest : error;
       partial.squares_of_first += a * a;
@@ -67,16 +67,16 @@ template <typename Doubles, typename Words>
 
 BlockFigures MeasurePortable(const double* first, const double* second, std::size_t count) {
   using Doubles = double __attribute__((vector_size(16)));
-  using Words = std::uint64_t __attribute__((vector_size(16)));
-  return MeasureInVectors<Doubles, Words>(first, second, count);
+  using Integers = std::uint64_t __attribute__((vector_size(16)));
+  return MeasureInVectors<Doubles, Integers>(first, second, count);
 }
 
 #if defined(__x86_64__)
 __attribute__((target("avx2"))) BlockFigures MeasureAvx2(const double* first, const double* second,
                                                          std::size_t count) {
   using Doubles = double __attribute__((vector_size(32)));
-  using Words = std::uint64_t __attribute__((vector_size(32)));
-  return MeasureInVectors<Doubles, Words>(first, second, count);
+  using Integers = std::uint64_t __attribute__((vector_size(32)));
+  return MeasureInVectors<Doubles, Integers>(first, second, count);
 }
 #endif
 

@@ -38,7 +38,11 @@ def milliseconds(seconds: float) -> str:
 def verdicts_of(case: Case, results: list[Result]) -> list[Verdict]:
     ours, *others = results
     timed = [result for result in others if not result.failure]
-    return [] if ours.failure else [v for goal in case.goals for v in goal(ours, timed)]
+    if ours.failure:
+        return []
+    verdicts = [v for goal in case.goals for v in goal(ours, timed)]
+    failed = [result.label for result in others if result.failure]
+    return verdicts + [Verdict(f"{label} failed", "a comparison", False) for label in failed]
 
 
 def _outcome(verdict: Verdict) -> str:

@@ -148,13 +148,13 @@ class Benchmark {
     return absl::OkStatus();
   }
 
-  // Each round starts one method later, so that none always follows the same one.
+  // Each round reverses the order, so that none always follows the same one.
   absl::Status TakeTurns(State state, std::size_t rounds,
                          absl::FunctionRef<absl::Status()> prepare) {
     const std::size_t count = results_.methods.size();
     for (std::size_t round = 0; round < rounds; ++round) {
       for (std::size_t turn = 0; turn < count; ++turn) {
-        MethodResult& result = results_.methods[(round + turn) % count];
+        MethodResult& result = results_.methods[round % 2 == 0 ? turn : count - 1 - turn];
         const Method& method = result.method;
         if (method.is_limit && method.mode == LoadMode::kDirect && state != State::kCold) continue;
 

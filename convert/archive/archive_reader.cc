@@ -198,7 +198,7 @@ absl::StatusOr<std::map<std::size_t, absl::Status>> ArchiveReader::UntrustedMemb
   const bool is_cheap = format_ == ArchiveFormat::kTar && tar_.size <= kMaxAlwaysSearchedBytes;
   if (zip_ != nullptr || (tar_.EndsAsUsual() && !is_cheap))
     return std::map<std::size_t, absl::Status>();
-  return FindSplicedMembers(*bytes_, tar_);
+  return FindSplicedMembers(*bytes_, tar_, unused_);
 }
 
 absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {

@@ -63,7 +63,7 @@ class ArchiveReader {
   // Null for a zip.
   const TarLayout* tar_layout() const { return zip_ == nullptr ? &tar_ : nullptr; }
   // As FindSplicedMembers. That reads the archive again, so it is asked only of a tar that ends
-  // oddly or is small.
+  // oddly or is small. It can add to unused().
   absl::StatusOr<std::map<std::size_t, absl::Status>> UntrustedMembers();
 
  private:

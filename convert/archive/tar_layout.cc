@@ -82,6 +82,12 @@ std::optional<std::string_view> DoubtAboutEndMark(const TarLayout& layout, std::
   return "it ends in a run of zeros that does not stop where an end mark would";
 }
 
+// A writer may pad with any number of blocks of zeros.
+bool MayBeWhole(const TarLayout& layout, std::string_view padding) {
+  return layout.zeros_end == layout.size && layout.size % kTarBlockBytes == 0 &&
+         padding.find_first_not_of('\0') == padding.npos;
+}
+
 absl::Status SplicedMemberError(std::string_view evidence) {
   return WithErrorKind(ErrorKind::kDamaged,
                        DataLoss("this member cannot be trusted, as ", evidence,
@@ -100,8 +106,8 @@ bool TarLayout::IsCut() const {
   return zeros_end == size && (size < end_mark + kTarEndMarkBytes || size % kTarBlockBytes != 0);
 }
 
-absl::StatusOr<std::map<std::size_t, absl::Status>> FindSplicedMembers(ByteSource& tar,
-                                                                       const TarLayout& layout) {
+absl::StatusOr<std::map<std::size_t, absl::Status>> FindSplicedMembers(
+    ByteSource& tar, const TarLayout& layout, std::vector<UnusedBytes>& unused) {
   constexpr std::uint64_t kWindowBytes = 256 << 10;
   constexpr std::string_view kWhat = "a member of the tar archive";
   // A second tar that starts inside a block cannot end as usual. Such a header is a member's data.
@@ -125,8 +131,15 @@ absl::StatusOr<std::map<std::size_t, absl::Status>> FindSplicedMembers(ByteSourc
             SplicedMemberError(Cat("another tar's header lies inside it, at offset ", *header));
       } else if (count == rest && position + 1 == layout.payloads.size()) {
         const std::string_view padding = bytes.substr(count, layout.end_mark - payload.end());
-        if (const auto doubt = DoubtAboutEndMark(layout, bytes.substr(0, count), padding))
+        const auto doubt = DoubtAboutEndMark(layout, bytes.substr(0, count), padding);
+        if (doubt && MayBeWhole(layout, padding)) {
+          unused.push_back(
+              {{layout.end_mark, layout.size - layout.end_mark},
+               "the last member ends in a run of zeros that goes on through these bytes, and "
+               "cannot be trusted if a download stopped in it"});
+        } else if (doubt) {
           spliced[position] = SplicedMemberError(*doubt);
+        }
       }
       LC_RETURN_IF_ERROR(cursor.Skip(count, kWhat));
     }

@@ -23,8 +23,9 @@ struct TarLayout {
 };
 
 // For each member that cannot be trusted, by its position among the entries, the error that says
-// why. Reads all the payloads of `tar` once, in order. Errors do not name the file.
-absl::StatusOr<std::map<std::size_t, absl::Status>> FindSplicedMembers(ByteSource& tar,
-                                                                       const TarLayout& layout);
+// why. Zeros that a whole tar could also end in are added to `unused` instead, for a warning. Reads
+// all the payloads of `tar` once, in order. Errors do not name the file.
+absl::StatusOr<std::map<std::size_t, absl::Status>> FindSplicedMembers(
+    ByteSource& tar, const TarLayout& layout, std::vector<UnusedBytes>& unused);
 
 }  // namespace loadcombine

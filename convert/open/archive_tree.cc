@@ -153,8 +153,8 @@ absl::Status ArchiveTree::ListMembers() {
       unlisted_.push_back({name, kNotAFile});
     }
   }
-  std::ranges::move(OmittedFromArchive(*reader), std::back_inserter(unlisted_));
   LC_ASSIGN_OR_RETURN(untrusted_, reader->UntrustedMembers());
+  std::ranges::move(OmittedFromArchive(*reader), std::back_inserter(unlisted_));
   return absl::OkStatus();
 }
 

@@ -35,13 +35,13 @@ class Filled:
     report: Report
 
 
-def _split(target: Any) -> list[Targets]:
+def _split(target: Any, ignore_loaders: bool) -> list[Targets]:
     """The target's tensors, by framework. One that is not imported can have made none."""
     torch, paddle = sys.modules.get("torch"), sys.modules.get("paddle")
     if torch and isinstance(target, torch.nn.Module):
-        return [TorchModule(target)]
+        return [TorchModule(target, ignore_loaders)]
     if paddle and isinstance(target, paddle.nn.Layer):
-        return [PaddleLayer(target)]
+        return [PaddleLayer(target, ignore_loaders)]
     if not isinstance(target, Mapping):
         kind = type(target).__name__
         raise TypeError(f"expected a dict of tensors, a torch Module or a paddle Layer, not {kind}")
@@ -85,6 +85,7 @@ def load_into(
     shard: Shard | None = None,
     only: str | Iterable[str] | None = None,
     device: str | None = None,
+    ignore_loaders: bool = False,
     mode: Mode = "auto",
     program: Program = None,
     entry: str | None = None,
@@ -115,6 +116,8 @@ def load_into(
         keep_heads: Keeps or drops the pre-training heads, whatever the rules say.
         device: "cpu" or "cuda:N", for the tensors that have no memory yet. By default that is the
             CPU for a meta tensor, its own device for a lazy one, and the current one in Paddle.
+        ignore_loaders: Fill a module or a layer that has loading code or load pre-hooks of its own,
+            without running them. Most only rename or drop the keys of old checkpoints.
         mode: "map" reads as "auto" does.
         layer_names: By default true for a module or a layer. A Paddle parameter that the model
             lacks by that name is also looked for by its own, such as "linear_0.w_0".
@@ -131,7 +134,7 @@ def load_into(
         Settings(mode=mode, verify=verify, threads=threads, use_io_uring=use_io_uring)
     )
     selection = selection_of(only, shard)
-    groups = _split(target)
+    groups = _split(target, ignore_loaders)
     if layer_names is None:
         layer_names = any(group.has_layer_names for group in groups)
     framework = "paddle" if any(group.framework == "paddle" for group in groups) else "numpy"

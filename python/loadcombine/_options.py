@@ -89,6 +89,11 @@ class Settings:
         check_choice("mode", self.mode, MODES)
         check_choice("framework", self.framework, CONVERTERS)
         check_choice("vocab", self.vocab, ("auto", "nfd", "exact"))
+        if isinstance(self.verify, str) and self.verify != "all":
+            message = (
+                f"verify={self.verify!r} counts as {bool(self.verify)}; the only word is 'all'"
+            )
+            warnings.warn(message, LoadWarning, stacklevel=4)
         self.threads = checked_count("threads", self.threads)
         if self.dtype is not None:
             if self.fp16:
@@ -96,6 +101,8 @@ class Settings:
             self.dtype = dtype_name(self.dtype)
         patterns = self.keep_dtype
         self.keep_dtype = (patterns,) if isinstance(patterns, str) else tuple(patterns)
+        if self.keep_dtype and self.dtype is None and not self.fp16:
+            raise ValueError("keep_dtype needs a dtype")
 
     def native(self) -> _native.Options:
         """Leaves out the device."""

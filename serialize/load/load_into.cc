@@ -47,6 +47,11 @@ class Filler {
       return Conversion::For(record.dtype, dtype).status();
     }
 
+    if (record.dtype == DataType::kUInt16 && IsFloating(dtype)) {
+      return Mismatched(Describe(record), ": uint16 is not cast to ", NameOf(dtype),
+                        ", since Paddle stores the bits of bfloat16 so");
+    }
+
     cast_bytes_ += assignment.layout.element_bytes();
     LC_RETURN_IF_ERROR(Annotate(Describe(record), limits_.Check(Limit::kMemory, cast_bytes_)));
     LC_ASSIGN_OR_RETURN(const Loaded loaded, LoadRecords({record}, options_, limits_));

@@ -84,6 +84,12 @@ def test_whole_tars_are_read_however_they_are_padded(data):
         assert f"11 bytes at offset {size} is left out" in said
 
 
+@pytest.mark.parametrize("blocks", [7, 8, 22, 40, 60])
+def test_a_whole_tar_whose_tensor_ends_in_zeros_is_never_refused(blocks):
+    data = b"\1" + bytes(2999)
+    assert outcome(tar_of(data)[:3584].ljust(512 * blocks, b"\0"))[0] == data
+
+
 @pytest.mark.parametrize("size", [3584, 3584 + 512, 10_000])
 def test_a_tar_that_is_cut_after_a_member_is_read_with_a_warning(size):
     loaded, said = outcome(tar_of(b"\1" * 3000)[:size])

@@ -184,6 +184,21 @@ def test_extra_state_and_hooks(save):
         loadcombine.load_into(Scaled(), save(state | {"_extra_state": {"n": torch.ones(1)}}))
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_an_old_checkpoint_of_weight_norm_and_batch_norm_into_a_meta_module(save):
+    def build(weight_norm=nn.utils.parametrizations.weight_norm):
+        return nn.Sequential(weight_norm(nn.Conv1d(2, 3, 2)), nn.BatchNorm1d(3))
+
+    state = dict(random_state(build(nn.utils.weight_norm)))
+    del state["1.num_batches_tracked"]
+    expected = build()
+    expected.load_state_dict(state)
+    with torch.device("meta"):
+        module = build()
+    assert loadcombine.load_into(module, save(state)).uninitialized == []
+    torch.testing.assert_close(module.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+
 def test_a_module_that_loads_in_its_own_way_is_refused(save):
     class Doubling(nn.Linear):
         def _load_from_state_dict(self, state, *rest):
@@ -196,7 +211,7 @@ def test_a_module_that_loads_in_its_own_way_is_refused(save):
         module = nn.Sequential(child)
         with pytest.raises(TypeError, match="'0': it loads through"):
             loadcombine.load_into(module, save(state))
-        loadcombine.load_into(module.state_dict(keep_vars=True), save(state))
+        loadcombine.load_into(module, save(state), ignore_loaders=True)
         assert torch.equal(child.weight, state["0.weight"])
 
 

@@ -156,6 +156,7 @@ TEST_F(Filling, OtherCastsMustKeepEveryValue) {
   EXPECT_TRUE(cast(U64s{INT64_MAX}, I64{INT64_MAX}));
   EXPECT_TRUE(cast(std::vector<double>{-0x1p63}, I64{INT64_MIN}));
   EXPECT_FALSE(cast(I64{(1 << 24) + 1}, std::vector<float>{1 << 24}));
+  EXPECT_FALSE(cast(std::vector<std::uint16_t>{0x3f80}, std::vector<float>{0x3f80}));
   EXPECT_FALSE(cast(I64{-1}, U64s{UINT64_MAX}));
   EXPECT_FALSE(cast(std::vector<float>{0.5}, I64{0}));
   EXPECT_FALSE(cast(std::vector<float>{NAN}, I64{0}));

@@ -58,15 +58,15 @@ class PaddleLayer(PaddleTensors):
 
     has_layer_names = True
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, ignore_loaders: bool) -> None:
         import paddle
 
         while isinstance(layer, paddle.DataParallel):
             layer = layer._layers
-        if type(layer).set_state_dict is not paddle.nn.Layer.set_state_dict:
+        if type(layer).set_state_dict is not paddle.nn.Layer.set_state_dict and not ignore_loaders:
             raise refusal(
                 type(layer).__name__,
-                "it has a set_state_dict of its own; use that, or pass state_dict() as the target "
+                "it has a set_state_dict of its own; use that, or pass ignore_loaders=True "
                 "to go without it",
             )
         # The hooks may give copies, as those of mixed precision do.

@@ -1,6 +1,7 @@
 """PyTorch's tensors and modules as the targets of `load_into`."""
 
 import functools
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,8 +13,10 @@ _dtype_name = functools.cache(dtype_name)
 # Activation checkpointing's wrapper leaves this out of its names.
 _WRAPPED_MODULE = "_checkpoint_wrapped_module"
 # The loading code in these only gives lazy parameters their shapes, skips the name above, or
-# accepts the names of old checkpoints, which are reported as unexpected here.
+# accepts the names of old checkpoints.
 _KNOWN_LOADERS = ("torch.nn.", "torch.distributed.algorithms._checkpoint.")
+
+_WEIGHT_NORM = re.compile(r"(.*)parametrizations\.(\w+)\.original([01])")
 
 
 class TorchTensors(Targets):
@@ -73,16 +76,19 @@ class TorchModule(TorchTensors):
 
     has_layer_names = True
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, ignore_loaders: bool) -> None:
+        self._ignore_loaders = ignore_loaders
         self._tensors: dict[str, Any] = {}
         self._unsaved: dict[str, Any] = {}  # The buffers that are not persistent.
         self._with_extra_state: dict[str, Any] = {}
         self._extra_state: dict[str, Any] = {}
         self._batch_counters: list[str] = []
+        self._device: object = "cpu"  # For a counter that has no memory and no record.
         self._with_post_hooks: list[Any] = []  # Children first, as their hooks run.
         super().__init__(self._tensors)
 
-        _check_loader(root, "", type(root).load_state_dict)
+        if not ignore_loaders:
+            _check_loader(root, "", type(root).load_state_dict)
         self._add_module(root, "")
 
     def locate(self, stored: StoredModel, device: object) -> dict[str, Target]:
@@ -92,6 +98,11 @@ class TorchModule(TorchTensors):
         for name in self._batch_counters:
             if name in self._tensors and name not in stored.records:
                 self._unsaved[name] = self._tensors.pop(name)
+
+        self.values = self._tensors = {
+            _stored_name(name, stored): tensor for name, tensor in self._tensors.items()
+        }
+        self._device = "cpu" if device is None else device
 
         targets = super().locate(stored, device)
         for name in self._with_extra_state:
@@ -106,6 +117,9 @@ class TorchModule(TorchTensors):
         import torch
 
         empty = super().finish(missing, unexpected)
+        for name in self._batch_counters:
+            if name in self._unsaved and (counter := self._unsaved[name]).is_meta:
+                _adopt(counter, torch.zeros_like(counter, device=self._device))
         for name, state in self._extra_state.items():
             self._with_extra_state[name].set_extra_state(state)
         keys = torch.nn.modules.module._IncompatibleKeys(missing, unexpected)
@@ -117,9 +131,10 @@ class TorchModule(TorchTensors):
     def _add_module(self, module: Any, prefix: str) -> None:
         import torch
 
-        _check_loader(module, prefix, module._load_from_state_dict)
-        for hook in module._load_state_dict_pre_hooks.values():
-            _check_loader(module, prefix, getattr(hook, "hook", hook))
+        if not self._ignore_loaders:
+            _check_loader(module, prefix, module._load_from_state_dict)
+            for hook in module._load_state_dict_pre_hooks.values():
+                _check_loader(module, prefix, getattr(hook, "hook", hook))
 
         self._add_tensors_of(module, prefix)
         if type(module).set_extra_state is not torch.nn.Module.set_extra_state:
@@ -146,13 +161,22 @@ class TorchModule(TorchTensors):
         """A module's own tensors always can be."""
 
 
+def _stored_name(name: str, stored: StoredModel) -> str:
+    """Older checkpoints hold a parametrization by weight_norm as "weight_g" and "weight_v"."""
+    if ".original" in name and (match := _WEIGHT_NORM.fullmatch(name)):
+        old = f"{match[1]}{match[2]}_{'gv'[int(match[3])]}"
+        if old in stored.records and name not in stored.records:
+            return old
+    return name
+
+
 def _check_loader(module: Any, prefix: str, loader: Any) -> None:
     if not (getattr(loader, "__module__", None) or "").startswith(_KNOWN_LOADERS):
         what = getattr(loader, "__qualname__", type(loader).__name__)
         raise refusal(
             prefix.removesuffix(".") or type(module).__name__,
             f"it loads through {what}, which needs the values beforehand; use load_state_dict, "
-            "or pass state_dict(keep_vars=True) as the target to go without that",
+            "or pass ignore_loaders=True to go without that",
         )
 
 
