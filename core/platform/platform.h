@@ -1,8 +1,8 @@
 // The platform seam: all that the libraries need from an operating system. Outside this folder
 // they reach it only through the C++ standard library. Files are in file_descriptor.h, publisher.h
-// and read_queue.h, and a lock is in fork_safe_mutex.h.
+// and read_queue.h, a lock is in fork_safe_mutex.h, and new processes are in child_process.h.
 //
-// A back end implements these five headers. unix/ is shared by the two that exist: linux/, and
+// A back end implements these six headers. unix/ is shared by the two that exist: linux/, and
 // posix/, which needs only POSIX.1-2008, MAP_ANON and flock.
 //
 // A function marked "Optional" serves speed or an early error. A back end may give the stated

@@ -45,7 +45,7 @@ USES = {
 # The private headers that other folders may include. All others are private to their folder.
 SEAMS = {
     "core": "checksum cpu_dispatch interruption once parallel status stopwatch upload_policy",
-    "core/platform": "file_descriptor fork_safe_mutex platform publisher read_queue",
+    "core/platform": "child_process file_descriptor fork_safe_mutex platform publisher read_queue",
     "core/cast": "cast exact_cast float_mode numbers",
     "core/memory": "arena",
     "vocab": "utf8",
