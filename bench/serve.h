@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <optional>
 #include <string>
+#include <vector>
 
 namespace loadcombine::bench {
 
@@ -44,16 +44,17 @@ inline std::uint64_t HashOfFile(const std::filesystem::path& path) {
 template <typename Work, typename Digest>
 void Serve(Work work, Digest digest) {
   std::cout << "ready" << std::endl;
-  std::optional<decltype(work())> result;
+  std::vector<decltype(work())> results;  // The last one, or none.
+  results.reserve(1);
   for (std::string request; std::getline(std::cin, request);) {
-    if (request == "check" && result) {
-      std::cout << digest(*result) << std::endl;
+    if (request == "check" && !results.empty()) {
+      std::cout << digest(results[0]) << std::endl;
       continue;
     }
 
-    result.reset();
+    results.clear();
     const auto start = std::chrono::steady_clock::now();
-    result.emplace(work());
+    results.push_back(work());
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     std::cout << elapsed.count() << std::endl;
   }
