@@ -24,14 +24,17 @@ Arena::~Arena() {
   if (history_ != nullptr) history_->Freed(users_.size(), std::chrono::steady_clock::now());
 }
 
-absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes, bool use_reload_history) {
+absl::StatusOr<std::shared_ptr<Arena>> Arena::Create(std::size_t bytes, bool use_reload_history,
+                                                     std::weak_ptr<BlockPool> pool) {
   if (bytes < kMinMappedBytes) {
     LC_ASSIGN_OR_RETURN(Buffer memory, AllocateSmallArena(bytes));
     return std::shared_ptr<Arena>(new Arena(std::move(memory), 0, nullptr));
   }
   LC_ASSIGN_OR_RETURN(Buffer memory, MapHugePages(bytes));
-  return std::shared_ptr<Arena>(new Arena(std::move(memory), (bytes - 1) / kBlockBytes + 1,
-                                          use_reload_history ? &process_history : nullptr));
+  std::shared_ptr<Arena> arena(new Arena(std::move(memory), (bytes - 1) / kBlockBytes + 1,
+                                         use_reload_history ? &process_history : nullptr));
+  arena->pool_ = std::move(pool);
+  return arena;
 }
 
 Buffer Arena::Take(std::size_t offset, std::size_t bytes) {
@@ -54,7 +57,9 @@ absl::Status Arena::Prepare(std::size_t offset, std::size_t bytes) {
   }
 
   // Each block is timed, and the policy picks the page size of the blocks after it.
+  const std::shared_ptr<BlockPool> pool = pool_.lock();
   for (; offset < end; offset += kBlockBytes) {
+    if (pool && end - offset >= kBlockBytes && pool->MoveTo(base + offset)) continue;
     const std::size_t block = offset / kBlockBytes;
     Stopwatch stopwatch;
     LC_RETURN_IF_ERROR(PopulatePages({base + offset, std::min(kBlockBytes, end - offset)}));
@@ -71,15 +76,27 @@ void Arena::ApplyToBlocks(void (*action)(std::span<std::byte>), std::size_t firs
   action({memory_.data() + offset, std::min(blocks * kBlockBytes, memory_.size() - offset)});
 }
 
-// Drops one user from each block, and discards each run of blocks that have none left.
+// What the pool does not take goes back to the system.
+void Arena::Recycle(std::size_t first_block, std::size_t end_block) {
+  if (const std::shared_ptr<BlockPool> pool = pool_.lock()) {
+    const std::size_t whole_end = std::min(end_block, memory_.size() / kBlockBytes);
+    while (first_block < whole_end &&
+           pool->Keep(memory_.Share(memory_.data() + first_block * kBlockBytes, kBlockBytes))) {
+      ++first_block;
+    }
+  }
+  ApplyToBlocks(DiscardPages, first_block, end_block - first_block);
+}
+
+// Drops one user from each block, and recycles each run of blocks that have none left.
 void Arena::Release(std::size_t first_block, std::size_t end_block) {
   std::size_t unused_from = first_block;
   for (std::size_t block = first_block; block < end_block; ++block) {
     if (--users_[block] == 0) continue;
-    ApplyToBlocks(DiscardPages, unused_from, block - unused_from);
+    Recycle(unused_from, block);
     unused_from = block + 1;
   }
-  ApplyToBlocks(DiscardPages, unused_from, end_block - unused_from);
+  Recycle(unused_from, end_block);
 }
 
 }  // namespace loadcombine

@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "core/memory/block_pool.h"
 #include "core/memory/page_policy.h"
 #include "core/platform/platform.h"
 #include "loadcombine/core/buffer.h"
@@ -31,9 +32,11 @@ class Arena : public std::enable_shared_from_this<Arena> {
   static constexpr std::size_t kMinMappedBytes = std::size_t{16} << 20;
 
   // Starts on a page, unless it is tiny. Reserves address space; no page is touched yet.
-  // Without `use_reload_history`, it neither reads nor adds to the process's ReloadHistory.
+  // Without `use_reload_history`, it neither reads nor adds to the process's ReloadHistory. While
+  // `pool` lives, unused blocks go there, and new ones come from there.
   static absl::StatusOr<std::shared_ptr<Arena>> Create(std::size_t bytes,
-                                                       bool use_reload_history = true);
+                                                       bool use_reload_history = true,
+                                                       std::weak_ptr<BlockPool> pool = {});
 
   // Whether the history counts this as a repeated load, which keeps huge pages whatever they cost.
   bool is_reload() const { return policy_.always_huge() > 0; }
@@ -56,6 +59,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
 
   void ApplyToBlocks(void (*action)(std::span<std::byte>), std::size_t first_block,
                      std::size_t blocks);
+  void Recycle(std::size_t first_block, std::size_t end_block);
   void Release(std::size_t first_block, std::size_t end_block);
 
   Buffer memory_;
@@ -63,6 +67,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
   std::vector<std::atomic<std::uint32_t>> users_;
   ReloadHistory* history_;  // Or null.
   PagePolicy policy_;
+  std::weak_ptr<BlockPool> pool_;
 };
 
 }  // namespace loadcombine

@@ -62,6 +62,10 @@ void ReleaseWholePages(std::span<std::byte> bytes);
 // Returns part of a MapHugePages mapping to the system. It must not be used again.
 void DiscardPages(std::span<std::byte> pages);
 
+// Moves the memory of `from` to `to`, both in MapHugePages mappings, without copying or zeroing it.
+// `from` is then as if discarded. Optional: false, with nothing changed.
+bool MovePages(std::span<std::byte> from, std::byte* to);
+
 // Faults in pages that are about to be overwritten. Optional.
 absl::Status PopulatePages(std::span<std::byte> pages);
 

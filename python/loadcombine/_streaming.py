@@ -129,7 +129,6 @@ def stream(
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
     use_io_uring: bool = True,
-    use_reload_history: bool = True,
 ) -> Stream:
     """Gives the names and values that `load` would, one at a time, while a thread reads ahead.
 
@@ -156,7 +155,6 @@ def stream(
         verify=verify,
         threads=threads,
         use_io_uring=use_io_uring,
-        use_reload_history=use_reload_history,
     )
     options = Options(settings)
     selection = selection_of(only, shard)

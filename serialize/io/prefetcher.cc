@@ -1,6 +1,7 @@
 #include "serialize/io/prefetcher.h"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
 
 #include "core/platform/platform.h"
@@ -35,6 +36,35 @@ void Prefetcher::Fetch(std::uint64_t offset, std::uint64_t bytes) const {
     ReadHugePageIntoCache(mapping_.data() + page * kHugePageBytes);
     is_fetched_[page] = true;
   }
+}
+
+// The cold case of scripts/bench: four threads with stripes of 8 MiB reach the disk's limit.
+PrefetchThreads::PrefetchThreads(std::span<const Range> ranges) {
+  constexpr std::size_t kThreads = 4;
+  constexpr std::uint64_t kStripeBytes = 4 * kHugePageBytes;
+  for (const Range& range : ranges) {
+    for (std::uint64_t at = range.begin; at < range.end; at += kStripeBytes)
+      stripes_.push_back({range.prefetcher, at, std::min(range.end, at + kStripeBytes)});
+  }
+
+  const auto fetch = [this](const std::stop_token& stop) {
+    for (std::size_t i = next_++; i < stripes_.size(); i = next_++) {
+      const Range& stripe = stripes_[i];
+      for (auto at = stripe.begin; at < stripe.end; at += kHugePageBytes) {
+        if (stop.stop_requested()) return;
+        stripe.prefetcher->Fetch(at, 1);
+      }
+    }
+  };
+  try {
+    while (threads_.size() < std::min(kThreads, stripes_.size())) threads_.emplace_back(fetch);
+  } catch (const std::exception&) {
+    // The threads that did start take all the stripes.
+  }
+}
+
+PrefetchThreads::~PrefetchThreads() {
+  for (std::jthread& thread : threads_) thread.request_stop();
 }
 
 }  // namespace loadcombine

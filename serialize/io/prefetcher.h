@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <thread>
 #include <unordered_map>
 #include <vector>
 
@@ -31,5 +33,25 @@ class Prefetcher {
 };
 
 using Prefetchers = std::unordered_map<const ByteSource*, Prefetcher>;
+
+// Keeps the disk busy while a load's workers fault in pages and copy. Its threads fetch the ranges
+// in order, and stop when it dies. If none can be started, the workers' own Fetch does the work.
+class PrefetchThreads {
+ public:
+  struct Range {
+    const Prefetcher* prefetcher;
+    std::uint64_t begin;
+    std::uint64_t end;
+  };
+
+  // Borrows the prefetchers.
+  explicit PrefetchThreads(std::span<const Range> ranges);
+  ~PrefetchThreads();
+
+ private:
+  std::vector<Range> stripes_;
+  std::atomic<std::size_t> next_ = 0;
+  std::vector<std::jthread> threads_;
+};
 
 }  // namespace loadcombine

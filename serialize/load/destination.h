@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/memory/arena.h"
 #include "loadcombine/serialize/load.h"
 #include "loadcombine/serialize/load_into.h"
 #include "serialize/load/mapped_views.h"
@@ -90,7 +91,8 @@ class Destination {
 };
 
 // New tensors from a context whose place is the CPU. Reads go straight into them.
-std::unique_ptr<Destination> MakeHostDestination(const LoadOptions& options);
+std::unique_ptr<Destination> MakeHostDestination(const LoadOptions& options,
+                                                 std::weak_ptr<BlockPool> pool = {});
 
 // One for each record of a load's only batch, with the dtype that it is cast to. They share no
 // memory.

@@ -18,7 +18,8 @@ namespace {
 
 class HostDestination final : public Destination {
  public:
-  using Destination::Destination;
+  HostDestination(const LoadOptions& options, std::weak_ptr<BlockPool> pool)
+      : Destination(options), pool_(std::move(pool)) {}
 
   MappedView Map(const Record& record) override {
     if (!options().device.is_cpu_context()) return Destination::Map(record);
@@ -44,7 +45,7 @@ class HostDestination final : public Destination {
   absl::Status Reserve(const Batch& batch, std::size_t /*workers*/) override {
     const Plan& plan = batch.plan;
     if (options().device.is_cpu_context() && plan.image_bytes() > 0) {
-      auto created = Arena::Create(plan.image_bytes(), options().use_reload_history);
+      auto created = Arena::Create(plan.image_bytes(), options().use_reload_history, pool_);
       if (!created.ok())
         return Annotate(plan.transfers()[0].record->source->name(), created.status());
       arena_ = *std::move(created);
@@ -97,6 +98,7 @@ class HostDestination final : public Destination {
   }
 
  private:
+  std::weak_ptr<BlockPool> pool_;
   MappedViews views_;
   std::shared_ptr<Arena> arena_;  // Null if the context allocates the outputs.
   std::vector<Buffer> outputs_;   // One for each transfer.
@@ -106,8 +108,9 @@ class HostDestination final : public Destination {
 
 }  // namespace
 
-std::unique_ptr<Destination> MakeHostDestination(const LoadOptions& options) {
-  return std::make_unique<HostDestination>(options);
+std::unique_ptr<Destination> MakeHostDestination(const LoadOptions& options,
+                                                 std::weak_ptr<BlockPool> pool) {
+  return std::make_unique<HostDestination>(options, std::move(pool));
 }
 
 }  // namespace loadcombine

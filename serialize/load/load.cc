@@ -14,8 +14,9 @@
 namespace loadcombine {
 namespace {
 
-std::unique_ptr<Destination> NewTensorsDestination(const LoadOptions& options) {
-  return options.device.GetPlace().is_cpu() ? MakeHostDestination(options)
+std::unique_ptr<Destination> NewTensorsDestination(const LoadOptions& options,
+                                                   const std::weak_ptr<BlockPool>& pool = {}) {
+  return options.device.GetPlace().is_cpu() ? MakeHostDestination(options, pool)
                                             : MakeDeviceDestination(options);
 }
 
@@ -41,6 +42,12 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
                   [](const Record& record) { return !record.source; })) {
     return InvalidArgument("a record has no source");
   }
+  return LoadRecordsWithPool(std::move(records), options, limits, {});
+}
+
+absl::StatusOr<Loaded> LoadRecordsWithPool(std::vector<Record> records, const LoadOptions& options,
+                                           const Limits& limits,
+                                           const std::weak_ptr<BlockPool>& pool) {
   return WithoutExceptions([&]() -> absl::StatusOr<Loaded> {
     const Sources sources = SourcesOf(records);
     const bool has_checksums =
@@ -48,7 +55,7 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
           return record.seal != nullptr;
         });
     absl::StatusOr<Loaded> loaded = WithoutExceptions([&] {
-      const auto destination = NewTensorsDestination(options);
+      const auto destination = NewTensorsDestination(options, pool);
       return RunPipeline(std::move(records), options, limits, *destination);
     });
 

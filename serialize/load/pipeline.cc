@@ -80,6 +80,7 @@ class Mover {
     report.reason = strategy.reason;
     report.plan_time += stopwatch.Lap();
 
+    const PrefetchThreads prefetch_threads(strategy.ahead);
     LC_RETURN_IF_ERROR(ReadMapped(batch, workload.mapped, strategy));
     absl::Status status = RunWorkers(batch, strategy);
     status.Update(destination_.Wait());

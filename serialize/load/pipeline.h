@@ -19,4 +19,10 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
 absl::StatusOr<Loaded> RunPipeline(std::vector<Record> records, const LoadOptions& options,
                                    const Limits& limits, Destination& destination);
 
+// LoadRecords, whose host tensors recycle their memory through `pool`. It does its own check for
+// changes.
+absl::StatusOr<Loaded> LoadRecordsWithPool(std::vector<Record> records, const LoadOptions& options,
+                                           const Limits& limits,
+                                           const std::weak_ptr<BlockPool>& pool);
+
 }  // namespace loadcombine

@@ -7,15 +7,29 @@
 
 #include "core/interruption.h"
 #include "core/status.h"
+#include "serialize/load/pipeline.h"
 
 namespace loadcombine {
+namespace {
+
+constexpr std::uint64_t kMaxBatchBytes = 128 << 20;  // Bounds the wait for the first value.
+
+// A third of the buffer, if batches of that size would be large enough to have blocks.
+std::uint64_t PoolBytesOf(std::uint64_t buffer_bytes, const LoadOptions& options) {
+  const bool has_blocks =
+      options.device.is_cpu_context() && buffer_bytes / 3 >= Arena::kMinMappedBytes;
+  return has_blocks ? std::min(buffer_bytes / 3, kMaxBatchBytes) : 0;
+}
+
+}  // namespace
 
 ReadAhead::ReadAhead(std::vector<Entry> entries, const LoadOptions& options, const Limits& limits,
                      std::uint64_t buffer_bytes)
     : entries_(std::move(entries)),
       options_(options),
       limits_(limits),
-      buffer_bytes_(buffer_bytes) {
+      max_queued_bytes_(buffer_bytes - PoolBytesOf(buffer_bytes, options)),
+      pool_(std::make_shared<BlockPool>((buffer_bytes - max_queued_bytes_) / Arena::kBlockBytes)) {
   try {
     producer_ = std::thread([this] { Produce(); });
   } catch (const std::system_error&) {
@@ -33,12 +47,11 @@ ReadAhead::~ReadAhead() {
   producer_.join();
 }
 
-// With half of the buffer for a batch, one can be read while the one before is taken. A tensor that
+// With half of the queue for a batch, one can be read while the one before is taken. A tensor that
 // cannot be loaded is a batch of its own, so that it fails no sooner than it must.
 ReadAhead::NextBatch ReadAhead::ChooseBatch() const {
-  constexpr std::uint64_t kMaxBatchBytes = 128 << 20;  // Bounds the wait for the first value.
   constexpr std::size_t kMaxBatchRecords = 4096;
-  const std::uint64_t max_bytes = std::min(buffer_bytes_ / 2, kMaxBatchBytes);
+  const std::uint64_t max_bytes = std::min(max_queued_bytes_ / 2, kMaxBatchBytes);
   const std::size_t max_end = std::min(entries_.size(), loaded_ + kMaxBatchRecords);
 
   NextBatch batch{loaded_ + 1, entries_[loaded_].bytes};
@@ -54,7 +67,8 @@ absl::Status ReadAhead::LoadBatch(const NextBatch& batch) {
   std::vector<Record> records;
   records.reserve(batch.end - loaded_);
   for (; loaded_ < batch.end; ++loaded_) records.push_back(std::move(entries_[loaded_].record));
-  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadRecords(std::move(records), options_, limits_));
+  LC_ASSIGN_OR_RETURN(Loaded loaded,
+                      LoadRecordsWithPool(std::move(records), options_, limits_, pool_));
   AddOverflows(loaded.overflows);
 
   const std::lock_guard lock(mutex_);
@@ -72,7 +86,7 @@ void ReadAhead::Produce() {
     {
       std::unique_lock lock(mutex_);
       has_changed_.wait(lock, [&] {
-        return is_stopping_ || queued_bytes_ + batch.bytes <= buffer_bytes_ ||
+        return is_stopping_ || queued_bytes_ + batch.bytes <= max_queued_bytes_ ||
                (is_consumer_waiting_ && queue_.empty());
       });
       if (is_stopping_) return;

@@ -7,11 +7,13 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
+#include "core/memory/arena.h"
 #include "loadcombine/serialize/stream.h"
 
 namespace loadcombine {
@@ -61,7 +63,8 @@ class ReadAhead final : public ValueFeed {
   std::vector<Entry> entries_;
   const LoadOptions& options_;
   const Limits& limits_;
-  std::uint64_t buffer_bytes_;
+  std::uint64_t max_queued_bytes_;  // The rest of the buffer is for the pool.
+  std::shared_ptr<BlockPool> pool_;
   std::size_t loaded_ = 0;  // Only the producer uses it.
   std::size_t taken_ = 0;   // Only the consumer uses it.
   std::atomic<bool> is_stopping_ = false;

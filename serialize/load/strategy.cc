@@ -139,6 +139,7 @@ struct ReadChoice {
   Access access;
   std::string_view reason;
   std::unordered_set<int> cold_files;
+  bool has_room = false;
 };
 
 // `new_bytes` is the host memory that the load takes beside the page cache.
@@ -169,6 +170,7 @@ ReadChoice ChooseAccess(const SourceSummary& summary, std::uint64_t new_bytes, L
 
   ReadChoice choice = buffered(summary.is_dense() ? kPrefetched : kBuffered,
                                "the file is not cached, and is read into the cache");
+  choice.has_room = has_room;
   choice.cold_files = std::move(sample.cold_files);
   return choice;
 }
@@ -213,7 +215,8 @@ void UsePrefetching(const SourceSummary& summary, const std::unordered_set<int>&
     const std::uint64_t begin = (region->start + span.begin) / kHugePageBytes * kHugePageBytes;
     if (cold_files.contains(region->descriptor))
       DropFromCache(region->descriptor, begin, region->start + span.end - begin);
-    strategy.prefetchers.emplace(span.source, *std::move(prefetcher));
+    const auto entry = strategy.prefetchers.emplace(span.source, *std::move(prefetcher)).first;
+    strategy.ahead.push_back({&entry->second, span.begin, span.end});
   }
 }
 
@@ -235,9 +238,13 @@ Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options) {
   Strategy strategy{.reason = choice.reason, .chunk_bytes = Arena::kBlockBytes};
   if (choice.access == Access::kDirect) UseDirectReads(summary, options, strategy);
   if (choice.access == Access::kPrefetched) UsePrefetching(summary, choice.cold_files, strategy);
+  // Without room, pages that were fetched far ahead could be dropped before they are used.
+  if (!choice.has_room || options.threads > 0 || options.map_lazily) strategy.ahead.clear();
 
   if (summary.is_on_network()) {
     strategy.max_threads = kDefaultMaxThreads;
+  } else if (!strategy.ahead.empty()) {
+    strategy.max_threads = CpuBoundThreads();
   } else if (!strategy.direct_files.empty() || !strategy.prefetchers.empty()) {
     strategy.max_threads = std::max(CpuBoundThreads(), kMinColdThreads);
   } else {

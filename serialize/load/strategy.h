@@ -25,8 +25,9 @@ struct Strategy {
 
   ReadMethod method = ReadMethod::kBuffered;
   std::string_view reason;
-  DirectFiles direct_files;  // Empty for buffered reads.
-  Prefetchers prefetchers;   // For the files that buffered reads would find cold.
+  DirectFiles direct_files;                   // Empty for buffered reads.
+  Prefetchers prefetchers;                    // For the files that buffered reads would find cold.
+  std::vector<PrefetchThreads::Range> ahead;  // What to fetch of those ahead of the workers.
   std::size_t max_threads = 1;
   // The chunk sizes that suit reads straight into host memory. See Layout.
   std::size_t chunk_bytes = 0;

@@ -99,6 +99,8 @@ class ValueStream::Impl {
     LC_ASSIGN_OR_RETURN(records, Select(std::move(records), selection_));
     if (options_.mode == LoadMode::kAuto) options_.mode = ModeForBatches(records, buffer_bytes);
 
+    options_.use_reload_history = false;  // Its batches would pass for reloads.
+
     std::vector<ReadAhead::Entry> entries;
     entries.reserve(records.size());
     std::uint64_t total = 0;

@@ -86,6 +86,25 @@ TEST_F(Streaming, ReadsAheadAndNoFurtherThanTheBuffer) {
   EXPECT_EQ(allocated, taken);
 }
 
+TEST_F(Streaming, RecycledMemoryNeverShowsInATensorThatIsKept) {
+  constexpr std::int64_t kBytes = (17 << 19) + 1;
+  const auto payload_of = [](int i) { return std::string(kBytes, static_cast<char>('a' + i)); };
+  std::string file;
+  for (int i = 0; i < 12; ++i) file += DenseRecord(DataType::kInt8, {kBytes}, payload_of(i));
+
+  std::vector<DenseTensor> kept;
+  ValueStream stream = ValueStream::Open(Model{{{OpenMemory(file)}}}, {}, 54 << 20).value();
+  for (int i = 0; i < 12; ++i) {
+    const std::optional<StreamedValue> next = stream.Next().value();
+    if (!next) FAIL() << "the stream ended early";
+    const auto& tensor = std::get<DenseTensor>(next->value);
+    EXPECT_TRUE(PayloadOf(tensor) == payload_of(i));
+    if (i % 3 == 1) kept.push_back(tensor);
+  }
+  ASSERT_OK(stream.Next());
+  for (int i = 0; i < 4; ++i) EXPECT_TRUE(PayloadOf(kept[i]) == payload_of(3 * i + 1));
+}
+
 TEST_F(Streaming, SelectsCastsAndReportsProgress) {
   const std::string file = FloatRecord({1}) + FloatRecord({2}) + FloatRecord({3, 1e9});
   for (const Model& model : {Model{{{OpenMemory(file)}}}, Piped(file)}) {

@@ -93,7 +93,8 @@ void DropFromCache(int descriptor, std::uint64_t offset, std::uint64_t bytes) {
                 POSIX_FADV_DONTNEED);
 }
 
-// Since Linux 5.18, a fault in such a mapping reads a whole huge page. MADV_RANDOM keeps it to one.
+// Since Linux 5.18, a fault in such a mapping reads a whole huge page, and the next one ahead. With
+// MADV_RANDOM, ordinary reads of it would read ahead in small pages, and take a third longer.
 std::optional<Buffer> MapForPrefetch(int descriptor, std::uint64_t bytes) {
   // Under `ulimit -v`, the tensors may need the address space.
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
@@ -102,7 +103,6 @@ std::optional<Buffer> MapForPrefetch(int descriptor, std::uint64_t bytes) {
   if (mapping == MAP_FAILED) return std::nullopt;
   Buffer buffer(mapping, bytes, [bytes](void* data) { munmap(data, bytes); });
   if (madvise(mapping, bytes, MADV_HUGEPAGE) != 0) return std::nullopt;
-  madvise(mapping, bytes, MADV_RANDOM);
   return buffer;
 }
 

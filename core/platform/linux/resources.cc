@@ -28,6 +28,13 @@ void AvoidHugePages(std::span<std::byte> pages) {
   madvise(pages.data(), pages.size(), MADV_NOHUGEPAGE);
 }
 
+// The old range stays mapped, so no other mapping can take its place. That needs Linux 5.7.
+bool MovePages(std::span<std::byte> from, std::byte* to) {
+  constexpr int kDontUnmap = 4;  // MREMAP_DONTUNMAP, which older headers lack.
+  return mremap(from.data(), from.size(), from.size(), MREMAP_MAYMOVE | MREMAP_FIXED | kDontUnmap,
+                to) != MAP_FAILED;
+}
+
 void ReleaseWholePages(std::span<std::byte> bytes) {
   const std::size_t page = PageBytes();
   const std::size_t gap = -reinterpret_cast<std::uintptr_t>(bytes.data()) % page;

@@ -21,6 +21,7 @@ void DiscardPages(std::span<std::byte> pages) {
 }
 
 absl::Status PopulatePages(std::span<std::byte>) { return absl::OkStatus(); }
+bool MovePages(std::span<std::byte>, std::byte*) { return false; }
 void ReleaseWholePages(std::span<std::byte>) {}
 void PreferHugePages(std::span<std::byte>) {}
 void AvoidHugePages(std::span<std::byte>) {}

@@ -25,11 +25,12 @@ class TorchTensors(Targets):
     def __init__(self, values: Mapping[str, Any]) -> None:
         super().__init__(values)
         self._fresh: dict[str, Any] = {}  # New memory for the meta and lazy tensors.
+        self._empty: dict[str, Any] = {}  # Those tensors.
 
     def locate(self, stored: StoredModel, device: object) -> dict[str, Target]:
         import torch
 
-        targets, empty = {}, {}
+        targets, empty = {}, self._empty
         for name, tensor in self.values.items():
             _check_is_plain(name, tensor)
             if _has_no_memory(tensor):
@@ -48,9 +49,10 @@ class TorchTensors(Targets):
     def mark_written(self, missing: Collection[str]) -> None:
         import torch
 
+        increment_version = torch.autograd.graph.increment_version
         for name, tensor in self.values.items():
-            if name not in missing and not _has_no_memory(tensor) and not tensor.is_inference():
-                torch.autograd.graph.increment_version(tensor)
+            if name not in missing and name not in self._empty and not tensor.is_inference():
+                increment_version(tensor)
 
     def finish(self, missing: list[str], unexpected: list[str]) -> list[str]:
         unfilled = set(missing)
@@ -58,7 +60,7 @@ class TorchTensors(Targets):
             # A tied tensor comes up under each of its names.
             if name not in unfilled and _has_no_memory(self.values[name]):
                 _adopt(self.values[name], fresh)
-        return [name for name, tensor in self.values.items() if _has_no_memory(tensor)]
+        return [name for name, tensor in self._empty.items() if _has_no_memory(tensor)]
 
     def _check_can_replace(self, name: str, tensor: Any) -> None:
         import torch
