@@ -1,6 +1,7 @@
 // The platform seam's contract, which every back end must keep.
 #include "core/platform/platform.h"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,6 +10,8 @@
 #include <cwchar>
 #include <fstream>
 
+#include "core/interruption.h"
+#include "core/platform/child_process.h"
 #include "core/platform/file_descriptor.h"
 #include "core/platform/read_queue.h"
 #include "loadcombine/core/error.h"
@@ -92,6 +95,35 @@ TEST(Platform, DecodesUtf8OnlyInsideTheScope) {
     EXPECT_EQ(length(), 2);
   }
   EXPECT_NE(length(), 2);
+}
+
+TEST(ChildProcess, GivesItsOutputOrIsInterrupted) {
+  const std::vector<std::string> words = {"unit_tests", "--gtest_list_tests",
+                                          "--gtest_filter=ChildProcess.*"};
+  const ProcessResult result = RunThisProgram(words).value();
+  EXPECT_THAT(result.output, testing::HasSubstr("GivesItsOutputOrIsInterrupted"));
+  EXPECT_EQ(result.exit_status, 0);
+
+  const auto should_stop = [] { return true; };
+  const InterruptionScope scope(should_stop);
+  EXPECT_TRUE(Fails(RunThisProgram(words), Code::kCancelled));
+  EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1);
+}
+
+TEST(ChildProcess, ReportsThatItCouldNotStart) {
+  const std::vector<std::string> words = {"unit_tests", std::string(8 << 20, 'x')};
+  EXPECT_FALSE(RunThisProgram(words).ok());
+}
+
+TEST(Prefetching, LeavesALimitedAddressSpaceToTheTensors) {
+  rlimit before{};
+  getrlimit(RLIMIT_AS, &before);
+  const TempFolder folder;
+  const FileDescriptor file = FileDescriptor::OpenToRead(folder.Write("f", "x")).value();
+  const rlimit limited{std::min(rlim_t{1} << 60, before.rlim_max), before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &limited), 0);
+  EXPECT_FALSE(MapForPrefetch(file.get(), kHugePageBytes).has_value());
+  setrlimit(RLIMIT_AS, &before);
 }
 
 TEST(ForkWatch, SeesOnlyForksInItsTime) {

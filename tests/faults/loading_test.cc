@@ -2,11 +2,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "kernels/c/handles.h"
 #include "loadcombine/convert/diff.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/convert/vocab_file.h"
+#include "serialize/io/prefetcher.h"
 #include "tests/faults/fault_loop.h"
 #include "tests/support/archives.h"
 #include "tests/support/program_builder.h"
@@ -171,6 +173,25 @@ TEST_P(Loading, AsAStream) {
     return stored;
   };
   RunFaultLoop({run, collect, mixed_, {"", a_, a_ + vocab_}}, GetParam());
+}
+
+// A whole cold load is too large for the loop, so these are the steps that only it takes.
+TEST_P(Loading, TheStepsOfAColdLoad) {
+  const std::shared_ptr<ByteSource> source = OpenFile(folder_.Write("w", b_)).value();
+  const int descriptor = source->file_region().value_or(FileRegion{}).descriptor;
+  std::string bytes(b_.size(), '.');
+  const auto run = [&] {
+    return WithoutExceptions([&] {
+      CountUncached(descriptor, std::array<std::uint64_t, 1>{0});
+      const std::optional<Prefetcher> prefetcher = Prefetcher::For(*source);
+      std::vector<PrefetchThreads::Range> ranges;
+      if (prefetcher) ranges.push_back({&*prefetcher, 0, bytes.size()});
+      const PrefetchThreads threads(ranges);
+      return source->Read(0, std::as_writable_bytes(std::span(bytes))).status();
+    });
+  };
+  const std::string blank = bytes;
+  RunFaultLoop({run, [&] { return std::exchange(bytes, blank); }, b_, {blank}}, GetParam());
 }
 
 TEST_P(Loading, MappedAndVerified) {

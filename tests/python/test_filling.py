@@ -75,7 +75,7 @@ def test_any_library_with_dlpack(path):
 def test_names_that_differ(path):
     target = blank() | {"extra": np.zeros(2)}
     del target["steps"]
-    with pytest.raises(loadcombine.Error, match=r'"extra".*"steps"') as caught:
+    with pytest.raises(loadcombine.Error, match="lacks extra; no target takes steps") as caught:
         loadcombine.load_into(target, path)
     assert caught.value.kind == "mismatched"
     assert not target["a.weight"].any()

@@ -59,7 +59,7 @@ def test_a_layer_is_filled_in_place_whatever_its_hooks(path):
 def test_the_version_changes_only_with_the_values(path):
     layer = Net()
     version = layer.first.weight.inplace_version
-    with pytest.raises(loadcombine.Error, match="missing"):
+    with pytest.raises(loadcombine.Error, match="the model lacks"):
         loadcombine.load_into(layer, path, only="first.*")
     assert layer.first.weight.inplace_version == version
     loadcombine.load_into(layer, path)
@@ -69,7 +69,7 @@ def test_the_version_changes_only_with_the_values(path):
 def test_lazy_parameters_get_memory_and_keep_it(path):
     with paddle.LazyGuard():
         layer = Net()
-    with pytest.raises(loadcombine.Error, match="missing"):
+    with pytest.raises(loadcombine.Error, match="the model lacks"):
         loadcombine.load_into(layer, path, only="first.*")
     assert not layer.first.weight._is_initialized()
 

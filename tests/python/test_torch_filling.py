@@ -142,7 +142,7 @@ def test_a_failure_before_writing_and_one_after(tmp_path):
     loadcombine.save({"weight": np.full((3, 2), 7, np.float32), "bias": np.ones(3, "f4")}, path)
     module, on_meta = nn.Linear(2, 3), nn.Linear(2, 3, device="meta")
     loss = module(torch.ones(2, requires_grad=True)).sum()
-    with pytest.raises(loadcombine.Error, match="missing"):
+    with pytest.raises(loadcombine.Error, match="the model lacks"):
         loadcombine.load_into(module, path, only="weight")
     loss.backward(retain_graph=True)
 

@@ -34,6 +34,14 @@ def write(request):
     return WRITERS[request.param]
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def is_kept(path):
     return path.read_bytes() == b"old" and os.listdir(path.parent) == [path.name]
 

@@ -157,6 +157,8 @@ TEST_F(Filling, OtherCastsMustKeepEveryValue) {
   EXPECT_TRUE(cast(std::vector<double>{-0x1p63}, I64{INT64_MIN}));
   EXPECT_FALSE(cast(I64{(1 << 24) + 1}, std::vector<float>{1 << 24}));
   EXPECT_FALSE(cast(std::vector<std::uint16_t>{0x3f80}, std::vector<float>{0x3f80}));
+  EXPECT_FALSE(cast(std::vector<std::complex<double>>{1}, std::vector<double>{1}));
+  EXPECT_FALSE(cast(I64{(std::int64_t{1} << 60) + 1}, std::vector<double>{0x1p60}));
   EXPECT_FALSE(cast(I64{-1}, U64s{UINT64_MAX}));
   EXPECT_FALSE(cast(std::vector<float>{0.5}, I64{0}));
   EXPECT_FALSE(cast(std::vector<float>{NAN}, I64{0}));

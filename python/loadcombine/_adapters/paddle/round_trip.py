@@ -12,7 +12,7 @@ from typing import Any
 
 # The versions of Paddle whose function is known to use `np` and `set_var` for nothing else.
 _VERSIONS = ("3.3.1",)
-# The usual dtypes, which come back from NumPy as they were. Not all do: float8 returns as int8.
+# The usual dtypes, which come back from NumPy as they were. Others, such as float8, do not.
 _UNCHANGED = {"FP16", "BF16", "FP32", "FP64", "INT8", "INT32", "INT64", "UINT8", "BOOL"}
 
 
