@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "core/interruption.h"
+#include "core/memory/block_pool.h"
 #include "core/platform/child_process.h"
 #include "core/platform/file_descriptor.h"
 #include "core/platform/read_queue.h"
@@ -113,6 +114,31 @@ TEST(ChildProcess, GivesItsOutputOrIsInterrupted) {
 TEST(ChildProcess, ReportsThatItCouldNotStart) {
   const std::vector<std::string> words = {"unit_tests", std::string(8 << 20, 'x')};
   EXPECT_FALSE(RunThisProgram(words).ok());
+
+  rlimit before{};
+  getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit none{0, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  const bool has_started = RunThisProgram(std::span(words).first(1)).ok();
+  setrlimit(RLIMIT_NOFILE, &before);
+  EXPECT_FALSE(has_started);
+}
+
+TEST(BlockPool, HandsOnABlocksMemoryWhereThePlatformCan) {
+  const Buffer memory = MapHugePages(2 * kHugePageBytes).value();
+  const Buffer first = memory.Share(memory.data(), kHugePageBytes);
+  std::byte* const second = memory.data() + kHugePageBytes;
+  BlockPool pool(1);
+  EXPECT_FALSE(pool.MoveTo(second));
+  EXPECT_TRUE(pool.Keep(first));
+  EXPECT_FALSE(pool.Keep(first));
+  EXPECT_FALSE(pool.MoveTo(second + 1));
+
+  first.data()[7] = std::byte{1};
+  EXPECT_TRUE(pool.Keep(first));
+  const bool is_moved = pool.MoveTo(second);
+  EXPECT_EQ(second[7], is_moved ? std::byte{1} : std::byte{0});
+  EXPECT_EQ(first.data()[7], std::byte{0});
 }
 
 TEST(Prefetching, LeavesALimitedAddressSpaceToTheTensors) {
