@@ -116,6 +116,7 @@ int main(int /*argc*/, char** argv) {
   Show("alias", alias);
 
   {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it shares the memory.
     const phi::DenseTensor second_alias = second;
     pir::LoadCombineFunction(argv[1], {"a", "b"}, &out, false, phi::GPUPlace(kDevice));
     Show("in place", second_alias);
