@@ -60,11 +60,12 @@ class Case:
         first = self.contenders[0]
         if first.runner is not Runner.OURS and first.job != "inspect":
             raise SystemExit(f"--beside cannot time {first.label}, which runs in the wheel")
+        if self.reference:  # The contender that it would be checked against is left out.
+            first = replace(first, is_exact=False)
         other = replace(first, label="the other build", binaries=build.resolve() / "bin")
-        reference = self.reference and other.label
         alternates = self.state is REPEATED
         return replace(
-            self, contenders=(first, other), goals=(), reference=reference, alternates=alternates
+            self, contenders=(first, other), goals=(), reference=None, alternates=alternates
         )
 
     def keeping(self, is_wanted: Callable[[Contender], bool]) -> "Case | None":

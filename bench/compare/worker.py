@@ -45,7 +45,8 @@ class Worker:
 
     def digest(self) -> int | None:
         reply = self._reply("check")
-        return None if reply == "none" else int(reply)
+        # The worker of an older build takes any request for a run, and answers with a time.
+        return int(reply) if reply.isdigit() else None
 
     def peak_bytes(self) -> int:
         """How far resident memory has risen since start-up."""
