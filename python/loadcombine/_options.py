@@ -32,6 +32,18 @@ def checked_count(name: str, value: Any) -> int:
     return int(value)
 
 
+def checked_cast(
+    fp16: bool, dtype: Any, keep_dtype: str | Iterable[str]
+) -> tuple[str | None, tuple[str, ...]]:
+    """The name of `dtype`, and the patterns of `keep_dtype`."""
+    patterns = (keep_dtype,) if isinstance(keep_dtype, str) else tuple(keep_dtype)
+    if fp16 and dtype is not None:
+        raise ValueError("dtype and fp16 cannot both be given")
+    if patterns and not fp16 and dtype is None:
+        raise ValueError("keep_dtype needs a dtype")
+    return None if dtype is None else dtype_name(dtype), patterns
+
+
 def limits_of(limits: Limits | None) -> _native.Limits:
     return _native.Limits(",".join(f"{name}={value}" for name, value in (limits or {}).items()))
 
@@ -95,14 +107,7 @@ class Settings:
             )
             warnings.warn(message, LoadWarning, stacklevel=4)
         self.threads = checked_count("threads", self.threads)
-        if self.dtype is not None:
-            if self.fp16:
-                raise ValueError("dtype and fp16 cannot both be given")
-            self.dtype = dtype_name(self.dtype)
-        patterns = self.keep_dtype
-        self.keep_dtype = (patterns,) if isinstance(patterns, str) else tuple(patterns)
-        if self.keep_dtype and self.dtype is None and not self.fp16:
-            raise ValueError("keep_dtype needs a dtype")
+        self.dtype, self.keep_dtype = checked_cast(self.fp16, self.dtype, self.keep_dtype)
 
     def native(self) -> _native.Options:
         """Leaves out the device."""

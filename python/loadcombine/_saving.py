@@ -7,9 +7,8 @@ from typing import Any
 
 from loadcombine import _native
 from loadcombine._adapters.exporting import DeferredTensor, from_any
-from loadcombine._dtypes import dtype_name
 from loadcombine._errors import Error
-from loadcombine._options import Limits, limits_of
+from loadcombine._options import Limits, checked_cast, limits_of
 from loadcombine._remote import is_url
 from loadcombine._sources import Path
 from loadcombine._values import SelectedRows, to_byte_pairs, to_bytes
@@ -92,14 +91,10 @@ def save(
         raise ValueError("a URL cannot be saved to: save to a file, and upload that")
     if not isinstance(tensors, Mapping):
         raise TypeError(f"expected a dict of tensors, not {type(tensors).__name__}")
-    patterns = [keep_dtype] if isinstance(keep_dtype, str) else list(keep_dtype)
-    if fp16 and dtype is not None:
-        raise ValueError("dtype and fp16 cannot both be given")
-    if patterns and not fp16 and dtype is None:
-        raise ValueError("keep_dtype needs a dtype")
+    dtype, patterns = checked_cast(fp16, dtype, keep_dtype)
 
     writer = _native.Writer()
-    writer.set_cast(None if dtype is None else dtype_name(dtype), [*map(to_bytes, patterns)])
+    writer.set_cast(dtype, [*map(to_bytes, patterns)])
     keys = []
     for key, value in tensors.items():
         keys.append(str(key))

@@ -8,7 +8,7 @@ import numpy as np
 import paddle
 import pytest
 from support.indexed import indexed_file, plain_file
-from support.inference import predict, predictor_for
+from support.inference import predict, predictor_for, run_inference_model
 from support.records import Tensor
 
 import loadcombine
@@ -79,14 +79,7 @@ def by_jit_load_without_info(prefix):
 
 
 def by_load_inference_model(prefix):
-    paddle.enable_static()
-    try:
-        with paddle.static.scope_guard(paddle.static.Scope()):
-            executor = paddle.static.Executor(paddle.CPUPlace())
-            program, feeds, fetches = paddle.static.load_inference_model(str(prefix), executor)
-            return executor.run(program, {feeds[0]: INPUT}, fetches)[0]
-    finally:
-        paddle.disable_static()
+    return run_inference_model(prefix, INPUT)
 
 
 ROUTES = [

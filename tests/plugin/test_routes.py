@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 import pytest
 from support import faults
-from support.inference import predict, predictor_for
+from support.inference import predict, predictor_for, run_inference_model
 
 import loadcombine.paddle as plugin
 
@@ -50,14 +50,7 @@ def by_jit_load(prefix):
 
 
 def by_load_inference_model(prefix):
-    paddle.enable_static()
-    try:
-        with paddle.static.scope_guard(paddle.static.Scope()):
-            executor = paddle.static.Executor(paddle.CPUPlace())
-            program, feeds, fetches = paddle.static.load_inference_model(str(prefix), executor)
-            return executor.run(program, {feeds[0]: INPUT}, fetches)[0]
-    finally:
-        paddle.disable_static()
+    return run_inference_model(prefix, INPUT)
 
 
 @pytest.fixture(
