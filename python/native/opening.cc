@@ -14,7 +14,7 @@
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/program.h"
 #include "python/native/bindings.h"
-#include "serialize/io/sequential_source.h"
+#include "python/native/callback_source.h"
 #include "serialize/model/model_files.h"
 #include "text/tokenizer/import/file_names.h"
 
@@ -22,27 +22,6 @@ namespace loadcombine::python {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Reads a Python stream directly into the outputs.
-class PythonStream final : public SequentialSource {
- public:
-  PythonStream(std::string name, nb::handle fill)
-      : SequentialSource(std::move(name)), fill_(fill) {}
-
- private:
-  absl::StatusOr<std::size_t> ReadNext(std::span<std::byte> out) override {
-    std::size_t count = 0;
-    const bool succeeded = !callback_error && CallPython([&] {
-      const nb::object view = Steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(out.data()),
-                                                            std::ssize(out), PyBUF_WRITE));
-      count = nb::cast<std::size_t>(fill_(view));
-    });
-    if (!succeeded) return absl::CancelledError("reading the stream raised an exception");
-    return std::min(count, out.size());
-  }
-
-  nb::handle fill_;  // The Python Model keeps it alive.
-};
 
 void MakeLimits(Limits* self, const std::string& settings) {
   Limits limits;
@@ -69,7 +48,7 @@ Model FromDescriptor(int descriptor, const fs::path& name, const OpenOptions& op
 }
 
 Model FromStream(nb::handle fill, const OpenOptions& options) {
-  return ModelOf(std::make_shared<PythonStream>("<stream>", fill), options);
+  return ModelOf(std::make_shared<CallbackSource>(fill), options);
 }
 
 void ExpectFromMemory(Model& model, const Bytes& program) {
