@@ -1,0 +1,160 @@
+"""SeaweedFS as S3 on the loopback address, behind the link of http_store.py.
+
+with s3_store(delay=0.03, rate=50e6) as store:
+    url = store.upload(folder_or_file, "bert")  # s3://models/bert
+    loadcombine.load(url, storage_options=store.options)
+
+It takes a few seconds to start, so share one. Raises UnavailableError without SeaweedFS or s3fs.
+"""
+
+import contextlib
+import importlib.util
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from support.network.http_store import http_store
+from support.network.link import Link, UnavailableError
+from support.paths import ROOT
+
+BUCKET, KEY, SECRET, REGION = "models", "dummy-key", "dummy-secret", "us-east-1"
+START_SECONDS = 60
+
+
+def _options(endpoint):
+    return {
+        "endpoint_url": endpoint,
+        "key": KEY,
+        "secret": SECRET,
+        "client_kwargs": {"region_name": REGION},
+    }
+
+
+def _environment(endpoint):
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ENDPOINT_URL_S3": endpoint,
+        "FSSPEC_S3_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": REGION,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    }
+
+
+@dataclass
+class S3Store:
+    """While it runs, this process's AWS variables lead to it, and to no real account.
+
+    Attributes:
+        url: The endpoint, which only reads.
+        direct: An s3fs file system that bypasses the link, and can write.
+    """
+
+    url: str
+    link: Link
+    direct: object
+
+    @property
+    def options(self):
+        """fsspec's `storage_options`."""
+        return _options(self.url)
+
+    def upload(self, path, key):
+        """Stores a file as `key`, or a folder's files under it. Returns the URL."""
+        path = Path(path)
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file():
+                self.direct.put_file(str(file), str(Path(BUCKET, key, file.relative_to(path))))
+        return f"s3://{BUCKET}/{key}"
+
+
+def _free_ports(count):
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]
+
+
+def _command(weed, folder):
+    """Returns the command line, and the port of its S3 gateway."""
+    identity = {
+        "name": "tests",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    parts = ("s3", "master", "volume", "filer")
+    names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+    ports = dict(zip(names, _free_ports(len(names)), strict=True))
+    flags = ports | {
+        "dir": folder,
+        "ip": "127.0.0.1",
+        "ip.bind": "127.0.0.1",
+        "master.telemetry": "false",
+        "master.peers": "none",  # One master needs no election.
+        "master.volumeSizeLimitMB": 4096,
+        "volume.max": 64,
+        "filer": "true",
+        "filer.localSocket": folder / "filer.sock",
+        "s3": "true",
+        "s3.config": folder / "s3.json",
+        "s3.localSocket": folder / "s3.sock",
+        "s3.port.iceberg": 0,
+    }
+    arguments = [f"-{name}={value}" for name, value in flags.items()]
+    # setpriv makes the kernel end the server if this process dies.
+    command = ["setpriv", "--pdeathsig", "KILL", weed, f"-logdir={folder}", "server", *arguments]
+    return command, ports["s3.port"]
+
+
+def _await_port(port, process, log):
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.05)
+    raise RuntimeError(f"SeaweedFS did not start:\n{log.read_text()[-2000:]}")
+
+
+@contextlib.contextmanager
+def s3_store(**settings):
+    """The settings are the fields of `Link`, and all are 0 unless given."""
+    weed = shutil.which("weed", path=ROOT / ".cache/seaweedfs/bin") or shutil.which("weed")
+    if not weed:
+        raise UnavailableError("SeaweedFS is not installed")
+    if not importlib.util.find_spec("s3fs"):
+        raise UnavailableError("s3fs is not installed")
+    import s3fs
+
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seaweedfs-")))
+        command, port = _command(weed, folder)
+        log = stack.enter_context((folder / "log").open("w"))
+        # With no environment, it finds none of the user's settings or credentials.
+        bare = {"PATH": os.environ["PATH"], "HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"}
+        process = subprocess.Popen(
+            command, cwd=folder, env=bare, stdout=log, stderr=log, start_new_session=True
+        )
+        stack.enter_context(process)
+        stack.callback(process.kill)
+        relay = stack.enter_context(http_store(port, **settings))
+
+        stack.enter_context(mock.patch.dict(os.environ))
+        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_S3"))]:
+            del os.environ[name]
+        os.environ.update(_environment(relay.url))
+
+        _await_port(port, process, folder / "log")
+        direct = s3fs.S3FileSystem(**_options(f"http://127.0.0.1:{port}"), use_listings_cache=False)
+        direct.mkdir(BUCKET)
+        yield S3Store(relay.url, relay.link, direct)
