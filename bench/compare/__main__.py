@@ -6,19 +6,24 @@ import os
 import subprocess
 import tempfile
 import time
-from dataclasses import asdict
+from contextlib import closing
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from compare import report, sharing
-from compare.cases import CASES, GROUPS, QUICK, Case, current_name
+from compare.case import Case
+from compare.cases import CASES, GROUPS, QUICK, current_name
 from compare.contenders import Contender
+from compare.goals import Verdict
 from compare.inputs import Inputs, Pythons
 from compare.measure import Entry, measure
 from compare.states import REPEATED, REST_SECONDS, Machine
+from compare.stores import Stores, UnavailableError
 
 SHARING = "eight-processes"
 ROUNDS = 5
+NETWORK_ROUNDS = 3
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,10 +37,11 @@ def parse_arguments() -> argparse.Namespace:
     names = [*GROUPS, *CASES, SHARING]
     add("--cases", nargs="+", type=current_name, choices=names, metavar="CASE", help="%(choices)s")
     add("--tune", action="store_true", help="try every peer's settings, as --full does")
-    add("--rounds", type=int, help="processes for each figure (default: 5; 1 for repeated loads)")
+    add("--rounds", type=int, help="processes for each figure (default: 5, 3 or 1, by the case)")
     add("--rest", type=float, default=REST_SECONDS, help="idle seconds before a first load (4)")
     add("--no-peers", action="store_true", help="only Paddle and the limit; installs no PyTorch")
     add("--skip", nargs="+", default=[], metavar="LABEL", help="leave these contenders out")
+    add("--only", nargs="+", metavar="LABEL", help="of a network case's rows, time only these")
     add("--beside", type=Path, metavar="BUILD", help="compare only with another build folder")
     add("--prepare", action="store_true", help="build, install and write the inputs; time nothing")
     add("--no-build", action="store_true", help="use what --prepare has built and installed")
@@ -66,6 +72,11 @@ def chosen_cases(arguments: argparse.Namespace) -> dict[str, Case]:
     cases = {}
     for name in names:
         case = CASES[name].beside(arguments.beside) if arguments.beside else CASES[name]
+        if arguments.only and case.store:
+            if not (narrowed := case.with_only(arguments.only)):
+                rows = ", ".join(c.label for c in case.contenders if not c.is_rival)
+                raise SystemExit(f"--only names no row of {name}, which has {rows}")
+            case = narrowed
         if kept := case.keeping(is_wanted):
             cases[name] = kept
         elif name in (arguments.cases or []):
@@ -84,16 +95,25 @@ def needs_of(arguments: argparse.Namespace, cases: dict[str, Case]) -> list[str]
         "bert": not arguments.model,
         "peers": arguments.chart or any(contender.needs_peers for contender in contenders),
         "hosts": any(contender.needs_hosts for contender in contenders),
+        "stores": any(case.store for case in cases.values()),
         "wheel": measures_sharing(arguments) or any(c.needs_wheel for c in contenders),
     }
     return [name for name in needs if needs[name]]
 
 
-def run_cases(arguments: argparse.Namespace, cases: dict[str, Case], inputs: Inputs) -> None:
+def rounds_of(case: Case, arguments: argparse.Namespace) -> int:
+    usual = 1 if case.state is REPEATED else NETWORK_ROUNDS if case.store else ROUNDS
+    return int(arguments.rounds or (ROUNDS if arguments.full else usual))
+
+
+def run_cases(
+    arguments: argparse.Namespace, cases: dict[str, Case], inputs: Inputs, stores: Stores
+) -> None:
     machine = Machine(arguments.rest)
     for case in cases.values():  # First, so that no file is being written while another is read.
         for contender in case.contenders:
-            machine.drop(Entry(contender, case, inputs, machine).files)
+            local = replace(case, store=None)
+            machine.drop(Entry(contender, local, inputs, machine, stores).files)
     os.sync()
     if arguments.prepare:
         return
@@ -104,13 +124,16 @@ def run_cases(arguments: argparse.Namespace, cases: dict[str, Case], inputs: Inp
     verdicts = {}
     for name, case in cases.items():
         start = time.monotonic()
-        rounds = arguments.rounds or (
-            1 if case.state is REPEATED and not arguments.full else ROUNDS
-        )
-        results = measure(case, inputs, machine, rounds, arguments.full or arguments.tune)
-        print(report.as_markdown(name, case, results), flush=True)
+        tune = arguments.full or arguments.tune or case.store is not None
+        try:
+            results = measure(case, inputs, machine, stores, rounds_of(case, arguments), tune)
+        except UnavailableError as reason:
+            print(f"## {name}: skipped, since {reason}\n", flush=True)
+            results, verdicts[name] = [], [Verdict(str(reason), "", None)]
+        else:
+            print(report.as_markdown(name, case, results), flush=True)
+            verdicts[name] = report.verdicts_of(case, results)
 
-        verdicts[name] = report.verdicts_of(case, results)
         run["cases"][name] = report.as_json(results)
         run["goals"][name] = [*map(asdict, verdicts[name])]
         run["wall_seconds"][name] = time.monotonic() - start
@@ -147,7 +170,8 @@ def main() -> None:
         copies = cache / f"bert-{model.stat().st_mtime_ns}" if is_kept else scratch
         pythons = Pythons(arguments.peers_python, arguments.hosts_python)
         inputs = Inputs(arguments.bin, pythons, model, cache, copies, scratch)
-        run_cases(arguments, cases, inputs)
+        with closing(Stores(scratch)) as stores:
+            run_cases(arguments, cases, inputs, stores)
 
 
 if __name__ == "__main__":

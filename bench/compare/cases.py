@@ -1,9 +1,8 @@
 """What is compared with what, and the goals that the project sets itself."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
+from compare.case import Case
 from compare.contenders import (
     AS_USUALLY_CALLED,
     LIMIT,
@@ -30,6 +29,7 @@ from compare.goals import (
     speedup,
 )
 from compare.inputs import OCR_MODELS, PRETRAINED
+from compare.network_cases import NETWORK
 from compare.states import (
     COLD,
     COLD_AND_IDLE,
@@ -43,39 +43,6 @@ from compare.states import (
 
 PADDLE = "Paddle"
 SAFETENSORS = "safetensors"
-
-
-@dataclass(frozen=True)
-class Case:
-    state: State
-    contenders: tuple[Contender, ...]  # All are compared with the first.
-    goals: tuple[Goal, ...] = ()
-    workload: str = "model"
-    # The contender whose result all must have. By default they must have the stored tensors.
-    reference: str | None = None
-    casts_to_float16: bool = False
-    # The processes stay up and alternate, for a difference smaller than the machine's drift.
-    alternates: bool = False
-
-    def beside(self, build: Path) -> "Case":
-        """This case's first contender against the same code in another build of loadcombine."""
-        first = self.contenders[0]
-        if first.runner is not Runner.OURS and first.job != "inspect":
-            raise SystemExit(f"--beside cannot time {first.label}, which runs in the wheel")
-        if self.reference:  # The contender that it would be checked against is left out.
-            first = replace(first, is_exact=False)
-        other = replace(first, label="the other build", binaries=build.resolve() / "bin")
-        alternates = self.state is REPEATED
-        return replace(
-            self, contenders=(first, other), goals=(), reference=None, alternates=alternates
-        )
-
-    def keeping(self, is_wanted: Callable[[Contender], bool]) -> "Case | None":
-        """Nothing if the first contender or the reference is not wanted."""
-        kept = tuple(filter(is_wanted, self.contenders))
-        has_reference = self.reference in (None, *(contender.label for contender in kept))
-        is_whole = has_reference and self.contenders[0] in kept
-        return replace(self, contenders=kept) if is_whole else None
 
 
 def _kernels(job: str, workload: str, goal: float, *more: Contender) -> Case:
@@ -236,6 +203,7 @@ CASES = {
     **JOBS,
     **LARGE_JOBS,
     **HOSTS,
+    **NETWORK,
     "repeated-alternating": Case(
         REPEATED, (ours("kernel"), limit("read")), (speedup(LIMIT, 0.9),), alternates=True
     ),
@@ -294,6 +262,7 @@ GROUPS = {
     "jobs": [*JOBS],
     "jobs-large": [*LARGE_JOBS],
     "hosts": [*HOSTS],
+    "network": [*NETWORK],
 }
 
 

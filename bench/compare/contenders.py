@@ -20,6 +20,7 @@ class Runner(Enum):
     OURS = "bench_worker"
     LIMITS = "bench_limits"
     PADDLE = "compare.workers.in_paddle"
+    NETWORK = "compare.workers.network_jobs"
     PEERS = "compare.workers.peers"
     TORCH = "compare.workers.torch_jobs"
     PADDLE_IO = "compare.workers.paddle_io_jobs"
@@ -30,7 +31,7 @@ class Runner(Enum):
     def command(self, binaries: Path, pythons: Pythons) -> list[str]:
         if self in (Runner.OURS, Runner.LIMITS):
             return [str(binaries / self.value)]
-        if self in (Runner.PADDLE, Runner.PADDLE_IO, Runner.VERIFY):
+        if self in (Runner.PADDLE, Runner.PADDLE_IO, Runner.VERIFY, Runner.NETWORK):
             return [sys.executable, "-m", self.value]
         is_host = self in (Runner.TRANSFORMERS, Runner.VLLM)
         return [str(pythons.hosts if is_host else pythons.peers), "-m", self.value]
@@ -49,6 +50,11 @@ class Contender:
     second_form: str | None = None  # For a job that takes two models.
     is_peer: bool = False
     is_exact: bool = True  # If not, its result is not checked.
+    failure_share: float = 0  # Of its requests to the case's store.
+
+    @property
+    def is_rival(self) -> bool:
+        return self.is_peer or self.label == LIMIT
 
     @property
     def needs_peers(self) -> bool:
@@ -61,7 +67,8 @@ class Contender:
     @property
     def needs_wheel(self) -> bool:
         in_paddle = self.job in ("predictor_plugin", "predictor_map", "python_load")
-        return in_paddle or self.runner in (Runner.TORCH, Runner.PADDLE_IO) or self.needs_hosts
+        in_python = self.runner in (Runner.TORCH, Runner.PADDLE_IO, Runner.NETWORK)
+        return in_paddle or in_python or self.needs_hosts
 
     def all_settings(self) -> list[Settings]:
         choices = itertools.product(*self.knobs.values())

@@ -1,8 +1,8 @@
 """The kinds of goal. Each takes the first contender's result and the others', and yields how it
 stands. It yields nothing if its rival was not measured."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 
 from compare.results import Result
 
@@ -13,7 +13,7 @@ EVERY_PEER = "every peer"
 class Verdict:
     measured: str
     goal: str
-    is_met: bool
+    is_met: bool | None  # None if the case was skipped.
 
 
 Goal = Callable[[Result, list[Result]], Iterator[Verdict]]
@@ -54,6 +54,30 @@ def memory_within(extra_bytes: int, tensors: int = 0) -> Goal:
         yield Verdict(measured, megabytes(limit), ours.peak_bytes <= limit)
 
     return verdicts
+
+
+def for_rows(labels: Collection[str], *goals: Goal) -> Goal:
+    """Applies the goals to each of these contenders, in place of the first."""
+
+    def verdicts(first: Result, others: list[Result]) -> Iterator[Verdict]:
+        results = [first, *others]
+        for row in (result for result in results if result.label in labels):
+            rest = [result for result in results if result is not row]
+            for verdict in (verdict for goal in goals for verdict in goal(row, rest)):
+                yield replace(verdict, measured=f"{row.label}: {verdict.measured}")
+
+    return verdicts
+
+
+def holds_half_of_the_model(ours: Result, _others: list[Result]) -> Iterator[Verdict]:
+    share = ours.peak_bytes / max(ours.bytes, 1)
+    yield Verdict(f"{share:.0%} of the model in memory", "50%", share <= 0.5)
+
+
+def meets_failures(ours: Result, _others: list[Result]) -> Iterator[Verdict]:
+    """Without a failure, the row would show nothing."""
+    failed = sum(ours.failed_requests)
+    yield Verdict(f"{failed} of {sum(ours.requests)} requests failed", "at least 1", failed > 0)
 
 
 def leaves_the_files_cached(ours: Result, _others: list[Result]) -> Iterator[Verdict]:

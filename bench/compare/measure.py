@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from compare.cases import Case
+from compare.case import Case
 from compare.contenders import Contender, Runner, Settings
 from compare.inputs import Inputs
 from compare.results import Result
 from compare.states import Machine, cached_share
+from compare.stores import Stores
 from compare.worker import NotMeasurableError, Worker
 
 ALTERNATIONS_PER_ROUND = 20
@@ -20,15 +21,19 @@ SETTLING_SECONDS = 0.3  # A framework's threads spin for a while after their las
 class Entry:
     """One contender in one case. Making it makes its inputs."""
 
-    def __init__(self, contender: Contender, case: Case, inputs: Inputs, machine: Machine) -> None:
+    def __init__(
+        self, contender: Contender, case: Case, inputs: Inputs, machine: Machine, stores: Stores
+    ) -> None:
         self.contender, self._state, self._machine = contender, case.state, machine
         self.workload = contender.workload or case.workload
         self._input = inputs.get(self.workload, contender.form)
         self.files = self._input.files
+        self._served = stores.serve(case.store, self._input.path) if case.store else None
+        location = self._served.location if self._served else str(self._input.path)
 
         binaries = contender.binaries or inputs.binaries
         self._command = contender.runner.command(binaries, inputs.pythons)
-        self._command += [contender.job, str(self._input.path), str(self._input.records)]
+        self._command += [contender.job, location, str(self._input.records)]
         if contender.second_form:
             second = inputs.get(self.workload, contender.second_form)
             self._command.append(str(second.path))
@@ -36,6 +41,8 @@ class Entry:
 
         path = f"{binaries}{os.pathsep}{os.environ['PATH']}"
         self._variables = {"TMPDIR": str(inputs.scratch), "PATH": path}
+        if self._served:
+            self._variables |= self._served.variables
         if contender.runner is Runner.PADDLE:
             self._variables["PADDLE_KERNELS"] = str(inputs.paddle_kernels())
         self.reset(contender.all_settings()[0])
@@ -68,8 +75,23 @@ class Entry:
 
         seconds: list[float] = []
         while len(seconds) < state.loads or sum(seconds) < state.min_seconds:
-            seconds.append(worker.run())
+            with self._using_the_store():
+                seconds.append(worker.run())
         return seconds
+
+    @contextmanager
+    def _using_the_store(self) -> Iterator[None]:
+        if not self._served:
+            yield
+            return
+        result = self.result
+        with self._served.slowed(self.contender.failure_share, seed=len(result.seconds)) as link:
+            yield
+        if link.bytes_sent < result.bytes:
+            raise NotMeasurableError(f"the store sent only {link.bytes_sent} bytes")
+        result.requests.append(link.requests)
+        result.failed_requests.append(link.failures)
+        result.bytes_sent.append(link.bytes_sent)
 
     def finish(self, worker: Worker) -> None:
         """Reads the peak before the check, which takes memory of its own."""
@@ -156,9 +178,11 @@ def _check(case: Case, entries: list[Entry], inputs: Inputs) -> None:
             entry.result.failure = f"its result differs from {origin}"
 
 
-def measure(case: Case, inputs: Inputs, machine: Machine, rounds: int, tune: bool) -> list[Result]:
+def measure(
+    case: Case, inputs: Inputs, machine: Machine, stores: Stores, rounds: int, tune: bool
+) -> list[Result]:
     """Each round has new processes, and reverses the order."""
-    entries = [Entry(contender, case, inputs, machine) for contender in case.contenders]
+    entries = [Entry(contender, case, inputs, machine, stores) for contender in case.contenders]
     files = sorted({path for entry in entries for path in entry.files})
     # How a file is cached depends on how it got there, so all get there by being read.
     machine.drop(files)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from compare.cases import Case
+from compare.case import Case
 from compare.goals import Verdict, megabytes
 from compare.results import Result
 
@@ -19,7 +19,13 @@ TIME_COLUMNS = {
     "disk MB": 8,
     "settings": -8,
 }
-GOAL_COLUMNS = {"case": -20, "measured": -40, "goal": -34, "": -6}
+NETWORK_COLUMNS = {
+    **{name: width for name, width in TIME_COLUMNS.items() if name not in ("disk MB", "settings")},
+    "requests": 8,
+    "sent MB": 8,
+    "settings": -8,
+}
+GOAL_COLUMNS = {"case": -20, "measured": -52, "goal": -34, "": -7}
 
 
 def _table(columns: Mapping[str, int], rows: Iterable[Iterable[str]]) -> list[str]:
@@ -46,28 +52,36 @@ def verdicts_of(case: Case, results: list[Result]) -> list[Verdict]:
 
 
 def _outcome(verdict: Verdict) -> str:
-    return "met" if verdict.is_met else "MISSED"
+    return {True: "met", False: "MISSED", None: "skipped"}[verdict.is_met]
+
+
+def _traffic_cells(result: Result) -> list[str]:
+    if result.requests:
+        sent = statistics.median(result.bytes_sent)
+        return [f"{statistics.median(result.requests):.0f}", f"{sent / 1e6:.1f}"]
+    disk_bytes = [*map(sum, result.disk_bytes)]
+    return [f"{statistics.median(disk_bytes) / 1e6:.1f}" if disk_bytes else ""]
 
 
 def _cells(result: Result, ours: Result) -> list[str]:
-    disk_bytes = [*map(sum, result.disk_bytes)]
     return [
         result.label,
         milliseconds(result.median),
         f"{milliseconds(min(result.seconds))} to {milliseconds(max(result.seconds))}",
         "" if ours.failure else f"{ours.speedup_over(result):.2f}",
         f"{result.peak_bytes / 1e6:.1f}",
-        f"{statistics.median(disk_bytes) / 1e6:.1f}" if disk_bytes else "",
+        *_traffic_cells(result),
         " ".join(f"{knob}={value}" for knob, value in result.settings.items()),
     ]
 
 
 def as_markdown(name: str, case: Case, results: list[Result]) -> str:
     ours = results[0]
-    table = _table(TIME_COLUMNS, (_cells(r, ours) for r in results if not r.failure))
+    columns = NETWORK_COLUMNS if case.store else TIME_COLUMNS
+    table = _table(columns, (_cells(r, ours) for r in results if not r.failure))
     notes = [f"{v.measured} (goal {v.goal}, {_outcome(v)})" for v in verdicts_of(case, results)]
     notes += [f"{r.label} was not measured: {r.failure}" for r in results if r.failure]
-    title = f"## {name}: {case.state.name}, {megabytes(ours.bytes)}"
+    title = f"## {name}: {case.store or case.state.name}, {megabytes(ours.bytes)}"
     return "\n".join([title, "", *table, "", *(f"- {note}" for note in notes), ""])
 
 

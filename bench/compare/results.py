@@ -16,6 +16,10 @@ class Result:
     # For each round and each start in it.
     start_seconds: list[list[float]] = field(default_factory=list)
     disk_bytes: list[list[int]] = field(default_factory=list)
+    # For each round, as the case's store counted them.
+    requests: list[int] = field(default_factory=list)
+    failed_requests: list[int] = field(default_factory=list)
+    bytes_sent: list[int] = field(default_factory=list)
     peak_bytes: int = 0  # The highest of any process.
     cached_share: float = 1  # Of the model's files after a round: the lowest.
     digests: list[int] = field(default_factory=list)

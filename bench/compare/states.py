@@ -94,4 +94,6 @@ SECOND = State("second load", ((Machine.cache,),), warm_up_loads=1)
 REPEATED = State("repeated load", ((Machine.cache,),), warm_up_loads=3, loads=5, min_seconds=0.1)
 COLD = State("cold load", (_COLD,))
 COLD_AND_IDLE = State("cold load on an idle machine", ((Machine.evict, Machine.rest),))
+# The store reads the cached file, and its client has none of it.
+REMOTE = State("first load from a store", ((Machine.cache, Machine.warm_memory),))
 RESTARTS = State("a cold start and four restarts", (_COLD, *[(Machine.rest,)] * 4))

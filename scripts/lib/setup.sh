@@ -139,6 +139,12 @@ need_conda() {
   touch "$prefix/installed"
 }
 
+# The S3 server and the FUSE library of tests/support/network. What lacks one of them is skipped.
+need_stores() {
+  need_packages fuse3 libfuse3-dev
+  need_conda seaweedfs seaweedfs
+}
+
 # Debian's fortunes in four languages. If the download fails, the tests that read them are skipped.
 need_prose() {
   local folder=$PWD/.cache/prose language

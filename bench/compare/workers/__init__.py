@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -73,6 +73,27 @@ def serve(
 
     results.clear()
     os._exit(0)  # A framework's own clean-up takes longer than a load.
+
+
+def warm_up(loader_of: Callable[[str], Callable[[], object]]) -> None:
+    """Loads a tiny file from the case's store, if it has one. A store's client imports much of
+    itself only when it is first used."""
+    if location := os.environ.get("WARM_UP"):
+        loader_of(location)()
+
+
+def serve_streams(tensors: Callable[[], Iterator[Any]]) -> None:
+    """The timed pass keeps only the bytes that it touched. A second one must have the same."""
+
+    def check(touched: list[bytes]) -> int:
+        digest = 0
+        for seen, tensor in zip(touched, tensors(), strict=True):
+            if seen != touch_pages(tensor):
+                raise SystemExit("two passes gave different tensors")
+            digest += digest_of([tensor])
+        return digest % 2**64
+
+    serve(lambda: lambda: [*map(touch_pages, tensors())], check)
 
 
 def serve_loads(load: Callable[[], list[Any]], count: int) -> None:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from compare.workers import serve_loads, shards_of
+from compare.workers import serve_loads, shards_of, warm_up
+from compare.workers.parallel_reads import read_into_cache
 
 Loader = Callable[[], list[Any]]
 
@@ -29,6 +30,17 @@ def with_safetensors(path: str, framework: str, views: bool = False) -> Loader:
                 found = [*map(file.get_tensor, file.offset_keys())]
             tensors += [tensor.clone() for tensor in found] if must_clone else found
         return tensors
+
+    return load
+
+
+def with_safetensors_after_reading(path: str) -> Loader:
+    """The usual cure for a slow mapping on a network mount."""
+    map_tensors = with_safetensors(path, "torch", views=True)
+
+    def load() -> list[Any]:
+        read_into_cache(path, int(os.environ["DEPTH"]))
+        return map_tensors()
 
     return load
 
@@ -99,6 +111,7 @@ JOBS: dict[str, Callable[[str], Loader]] = {
     "safetensors_numpy": partial(with_safetensors, framework="numpy"),
     "safetensors_torch": partial(with_safetensors, framework="torch"),
     "safetensors_views": partial(with_safetensors, framework="torch", views=True),
+    "safetensors_after_reading": with_safetensors_after_reading,
     "fastsafetensors": with_fastsafetensors,
     "runai": with_runai,
     "tensorizer": with_tensorizer,
@@ -110,6 +123,7 @@ JOBS: dict[str, Callable[[str], Loader]] = {
 
 def main() -> None:
     job, path, count = sys.argv[1:]
+    warm_up(JOBS[job])
     serve_loads(JOBS[job](path), int(count))
 
 

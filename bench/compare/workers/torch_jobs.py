@@ -16,7 +16,7 @@ import torch
 from safetensors.torch import load_file, load_model, save_file
 
 import loadcombine
-from compare.workers import bytes_of, digest_of, serve, serve_loads, shards_of, sync, touch_pages
+from compare.workers import bytes_of, digest_of, serve, serve_loads, serve_streams, shards_of, sync
 
 Tensors = dict[str, Any]
 
@@ -78,21 +78,12 @@ def loads_by(function: Callable[[str], list[Any]]) -> Callable[[str, int], None]
     return lambda path, count: serve_loads(partial(function, path), count)
 
 
-def serve_streams(path: str, _count: int) -> None:
+def serve_torch_streams(path: str, _count: int) -> None:
     def tensors() -> Iterator[Any]:
         pairs = loadcombine.stream(path, buffer=os.environ["BUFFER"], framework="torch")
         return (tensor for _, tensor in pairs)
 
-    # The timed pass keeps only the bytes that it touched. A second one must have the same.
-    def check(touched: list[bytes]) -> int:
-        digest = 0
-        for seen, tensor in zip(touched, tensors(), strict=True):
-            if seen != touch_pages(tensor):
-                raise SystemExit("two passes gave different tensors")
-            digest += digest_of([tensor])
-        return digest % 2**64
-
-    serve(lambda: lambda: [*map(touch_pages, tensors())], check)
+    serve_streams(tensors)
 
 
 def convert(path: str, folder: Path) -> None:
@@ -150,7 +141,7 @@ JOBS: dict[str, Callable[[str, int], None]] = {
     "cast_safetensors": loads_by(cast_with_safetensors),
     "map": loads_by(partial(load, mode="map")),
     "map_safetensors": loads_by(map_with_safetensors),
-    "stream": serve_streams,
+    "stream": serve_torch_streams,
     "convert": partial(serve_conversions, convert),
     "convert_safetensors": partial(serve_conversions, convert_with_safetensors),
     "merge": partial(serve_conversions, merge),

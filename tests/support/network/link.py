@@ -32,7 +32,7 @@ class Link(ctypes.Structure):
 
     @classmethod
     def in_file(cls, path):
-        with open(path, "r+b") as file:  # noqa: PTH123
+        with open(path, "r+b") as file:
             return cls.from_buffer(mmap.mmap(file.fileno(), ctypes.sizeof(cls)))
 
     def reset(self):

@@ -25,6 +25,7 @@ from support.network.link import Link, UnavailableError
 from support.paths import ROOT
 
 BUCKET, KEY, SECRET, REGION = "models", "dummy-key", "dummy-secret", "us-east-1"
+PARTS = ("s3", "master", "volume", "filer")
 START_SECONDS = 60
 
 
@@ -63,6 +64,7 @@ class S3Store:
     url: str
     link: Link
     direct: object
+    bucket_url = f"s3://{BUCKET}"
 
     @property
     def options(self):
@@ -75,33 +77,33 @@ class S3Store:
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if file.is_file():
                 self.direct.put_file(str(file), str(Path(BUCKET, key, file.relative_to(path))))
-        return f"s3://{BUCKET}/{key}"
+        return f"{self.bucket_url}/{key}"
 
 
-def _free_ports(count):
+def _free_ports():
+    """By the names of their flags."""
     with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
+        return {
+            name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for part in PARTS
+            for name in (f"{part}.port", f"{part}.port.grpc")
+        }
 
 
-def _command(weed, folder):
-    """Returns the command line, and the port of its S3 gateway."""
+def _command(weed, folder, ports):
     identity = {
         "name": "tests",
         "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
         "actions": ["Admin", "Read", "Write", "List"],
     }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    parts = ("s3", "master", "volume", "filer")
-    names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
-    ports = dict(zip(names, _free_ports(len(names)), strict=True))
     flags = ports | {
         "dir": folder,
         "ip": "127.0.0.1",
         "ip.bind": "127.0.0.1",
         "master.telemetry": "false",
         "master.peers": "none",  # One master needs no election.
-        "master.volumeSizeLimitMB": 4096,
+        "master.volumeSizeLimitMB": 30000,
         "volume.max": 64,
         "filer": "true",
         "filer.localSocket": folder / "filer.sock",
@@ -112,8 +114,15 @@ def _command(weed, folder):
     }
     arguments = [f"-{name}={value}" for name, value in flags.items()]
     # setpriv makes the kernel end the server if this process dies.
-    command = ["setpriv", "--pdeathsig", "KILL", weed, f"-logdir={folder}", "server", *arguments]
-    return command, ports["s3.port"]
+    return ["setpriv", "--pdeathsig", "KILL", weed, f"-logdir={folder}", "server", *arguments]
+
+
+def _remove_sockets(ports):
+    """No flag moves these."""
+    for part in PARTS:
+        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(
+            missing_ok=True
+        )
 
 
 def _await_port(port, process, log):
@@ -138,10 +147,17 @@ def s3_store(**settings):
 
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seaweedfs-")))
-        command, port = _command(weed, folder)
+        ports = _free_ports()
+        command, port = _command(weed, folder, ports), ports["s3.port"]
+        stack.callback(_remove_sockets, ports)
         log = stack.enter_context((folder / "log").open("w"))
-        # With no environment, it finds none of the user's settings or credentials.
-        bare = {"PATH": os.environ["PATH"], "HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"}
+        # With an environment of its own, it finds none of the user's settings or credentials.
+        bare = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1",  # A new master waits before a second volume.
+        }
         process = subprocess.Popen(
             command, cwd=folder, env=bare, stdout=log, stderr=log, start_new_session=True
         )
@@ -157,4 +173,6 @@ def s3_store(**settings):
         _await_port(port, process, folder / "log")
         direct = s3fs.S3FileSystem(**_options(f"http://127.0.0.1:{port}"), use_listings_cache=False)
         direct.mkdir(BUCKET)
+        # This makes the first volume. If a large upload does, its parallel parts stall for 15 s.
+        direct.pipe_file(f"{BUCKET}/first", bytes(1 << 16))
         yield S3Store(relay.url, relay.link, direct)

@@ -26,7 +26,7 @@ enum { kMaxRequestsInFlight = 256 };
 static volatile struct {
   double delay, rate, failure_share;
   int64_t seed, pause_after, paused, requests, bytes_sent, failures;
-}* shared;
+} * shared;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static double link_free_at;

@@ -48,7 +48,7 @@ class SlowHandler(SimpleHTTPRequestHandler):
         else:
             self.answer()
 
-    do_HEAD = do_GET  # noqa: N815
+    do_HEAD = do_GET
 
     def draw_fault(self):
         """Depends only on the seed and on how many requests came before."""

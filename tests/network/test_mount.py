@@ -1,0 +1,65 @@
+"""Models on a FUSE mount that behaves as a network file system."""
+
+import numpy as np
+import pytest
+from support.network.fuse_mount import fuse_mount
+from support.records import tensors_of
+
+import loadcombine
+
+safetensors = pytest.importorskip("safetensors.numpy")
+
+MODES = ["auto", "copy", "direct", "map"]
+
+
+@pytest.fixture(scope="module")
+def mount(start, models):
+    return start(fuse_mount(models[0]))
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A folder with a model that is large enough to be read as cold files are, and its arrays."""
+    folder = tmp_path_factory.mktemp("large")
+    arrays = {f"w{i}": np.arange(i, i + (1 << 20), dtype=np.int32) for i in range(10)}
+    safetensors.save_file(arrays, folder / "model.safetensors")
+    return folder, arrays
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_format_in_each_mode(mount, models, model_path, mode):
+    mount.drop_cache()
+    assert tensors_of(loadcombine.load(mount.path / model_path, mode=mode)) == tensors_of(models[1])
+    assert mount.link.bytes_sent >= sum(array.nbytes for array in models[1].values())
+
+
+def test_the_mount_is_recognised(mount, models):
+    reports = []
+    for folder in (mount.path, models[0]):
+        mount.drop_cache()
+        loadcombine.load(folder / "model.safetensors", report=reports.append)
+    assert ["network" in report.reason for report in reports] == [True, False]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_large_cold_file_crosses_the_link_about_once(start, large, mode):
+    folder, arrays = large
+    mount = start(fuse_mount(folder))
+    np.testing.assert_equal(loadcombine.load(mount.path / "model.safetensors", mode=mode), arrays)
+    assert 1 <= mount.link.bytes_sent / (folder / "model.safetensors").stat().st_size < 1.25
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("fault", ["fails", "dies"])
+def test_a_fault_of_the_server_in_mid_load_is_an_error(command, start, large, mode, fault):
+    mount = start(fuse_mount(large[0]))
+    path = mount.path / "model.safetensors"
+
+    def fail():
+        mount.link.failure_share = 1
+
+    # In a process of its own, where SIGBUS would show as the exit status.
+    with mount.link.midway(8 << 20, fail if fault == "fails" else mount.server.kill):
+        error = command("load", path, "--mode", mode, status=1, text=True, timeout=60).stderr
+    assert str(path) in error
+    assert ("Input/output error" if fault == "fails" else "onnect") in error
