@@ -70,14 +70,15 @@ def test_wrong_credentials_are_not_taken_for_a_missing_file(store, wrong, key):
     assert "hunter2" not in str(raised.value)
 
 
-def test_an_object_replaced_in_mid_load_never_gives_a_mixture(store):
-    old, new = ({f"w{i}": np.full(1 << 18, v + i, np.float32) for i in range(16)} for v in (0, 99))
-    store.direct.pipe_file("models/replaced", safetensors.save(old))
+def test_an_object_replaced_in_mid_load_never_gives_a_mixture(store, tmp_path):
+    old, new = ({f"w{i}": np.full(1 << 16, v + i, np.float32) for i in range(16)} for v in (0, 99))
 
-    def replace():
-        store.direct.pipe_file("models/replaced", safetensors.save(new))
+    def put(arrays):
+        safetensors.save_file(arrays, tmp_path / "model")
+        store.upload(tmp_path / "model", "replaced")
 
-    with store.link.midway(1 << 20, replace):
+    put(old)
+    with store.link.midway(1 << 20, lambda: put(new)):
         try:
             outcome = tensors_of(load(store, "replaced", threads=1))
         except loadcombine.Error as error:

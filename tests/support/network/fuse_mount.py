@@ -8,7 +8,9 @@ with fuse_mount(folder, delay=0.03, rate=500e6) as mount:
 Raises UnavailableError without libfuse, or where mounting is refused. See slow_mount.c.
 """
 
+import atexit
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -36,13 +38,18 @@ class Mount:
         self.link.reset()
 
 
-def _compile(program):
+@functools.cache
+def _program():
     query = ["pkg-config", "--cflags", "--libs", "fuse3 >= 3.12"]
     flags = subprocess.run(query, capture_output=True, text=True, check=False)
     if flags.returncode or not shutil.which("fusermount3"):
         raise UnavailableError("libfuse 3.12 or later is not installed")
     source = Path(__file__).with_name("slow_mount.c")
+    folder = tempfile.mkdtemp(prefix="slow-mount-")
+    atexit.register(shutil.rmtree, folder)
+    program = Path(folder, "slow_mount")
     subprocess.run(["cc", "-O1", source, "-o", program, *flags.stdout.split()], check=True)
+    return program
 
 
 @contextlib.contextmanager
@@ -52,15 +59,13 @@ def fuse_mount(folder, **settings):
     The mount is one connection, so `rate` caps all of its reads together. A read that fails gets
     EIO. Files that are added to the folder later appear in the mount.
     """
-    with tempfile.TemporaryDirectory(prefix="mount-") as scratch:
-        program, point = Path(scratch, "slow_mount"), Path(scratch, "point")
-        _compile(program)
-        point.mkdir()
-        with serving([program, Path(folder).resolve(), point], **settings) as (server, line, link):
+    with tempfile.TemporaryDirectory(prefix="mount-") as point:
+        command = [_program(), Path(folder).resolve(), point]
+        with serving(command, **settings) as (server, line, link):
             if line != "mounted":
                 raise UnavailableError("mounting a FUSE file system is refused")
             try:
-                yield Mount(point, link, server)
+                yield Mount(Path(point), link, server)
             finally:
                 # Lazily, since a file may still be mapped. This also works if the server is dead.
                 subprocess.run(["fusermount3", "-u", "-z", point], check=True)

@@ -4,10 +4,12 @@ with s3_store(delay=0.03, rate=50e6) as store:
     url = store.upload(folder_or_file, "bert")  # s3://models/bert
     loadcombine.load(url, storage_options=store.options)
 
-It takes a few seconds to start, so share one. Raises UnavailableError without SeaweedFS or s3fs.
+It takes 3 s to start, so share one. A file over 8 MiB may wait until it has run for 15 s.
+Raises UnavailableError without SeaweedFS or s3fs.
 """
 
 import contextlib
+import http.client
 import importlib.util
 import json
 import os
@@ -19,6 +21,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
+from urllib.parse import quote
 
 from support.network.http_store import http_store
 from support.network.link import Link, UnavailableError
@@ -26,6 +29,7 @@ from support.paths import ROOT
 
 BUCKET, KEY, SECRET, REGION = "models", "dummy-key", "dummy-secret", "us-east-1"
 PARTS = ("s3", "master", "volume", "filer")
+CHUNK_MIB = 8  # As its S3 gateway cuts objects.
 START_SECONDS = 60
 
 
@@ -64,6 +68,7 @@ class S3Store:
     url: str
     link: Link
     direct: object
+    _filer_port: int
     bucket_url = f"s3://{BUCKET}"
 
     @property
@@ -76,8 +81,19 @@ class S3Store:
         path = Path(path)
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if file.is_file():
-                self.direct.put_file(str(file), str(Path(BUCKET, key, file.relative_to(path))))
+                self._put(file, Path("/buckets", BUCKET, key, file.relative_to(path)))
         return f"{self.bucket_url}/{key}"
+
+    def _put(self, file, place):
+        """Through SeaweedFS's own interface, which keeps a small file in its index. By S3 each
+        needs a volume, and for its first 15 s a master assigns only one."""
+        connection = http.client.HTTPConnection("127.0.0.1", self._filer_port, blocksize=1 << 20)
+        with contextlib.closing(connection), file.open("rb") as body:
+            headers = {"Content-Length": file.stat().st_size}
+            connection.request("PUT", quote(str(place)), body, headers)
+            response = connection.getresponse()
+            if response.status != 201:
+                raise RuntimeError(f"cannot store {place}: {response.read()}")
 
 
 def _free_ports():
@@ -106,6 +122,8 @@ def _command(weed, folder, ports):
         "master.volumeSizeLimitMB": 30000,
         "volume.max": 64,
         "filer": "true",
+        "filer.maxMB": CHUNK_MIB,
+        "filer.saveToFilerLimit": CHUNK_MIB << 20,
         "filer.localSocket": folder / "filer.sock",
         "s3": "true",
         "s3.config": folder / "s3.json",
@@ -173,6 +191,4 @@ def s3_store(**settings):
         _await_port(port, process, folder / "log")
         direct = s3fs.S3FileSystem(**_options(f"http://127.0.0.1:{port}"), use_listings_cache=False)
         direct.mkdir(BUCKET)
-        # This makes the first volume. If a large upload does, its parallel parts stall for 15 s.
-        direct.pipe_file(f"{BUCKET}/first", bytes(1 << 16))
-        yield S3Store(relay.url, relay.link, direct)
+        yield S3Store(relay.url, relay.link, direct, ports["filer.port"])
