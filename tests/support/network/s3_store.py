@@ -4,7 +4,7 @@ with s3_store(delay=0.03, rate=50e6) as store:
     url = store.upload(folder_or_file, "bert")  # s3://models/bert
     loadcombine.load(url, storage_options=store.options)
 
-It takes 3 s to start, so share one. A file over 8 MiB may wait until it has run for 15 s.
+It takes 3 s to start, so share one. A file of 8 MiB waits until it has run for 15 s.
 Raises UnavailableError without SeaweedFS or s3fs.
 """
 
@@ -31,6 +31,7 @@ BUCKET, KEY, SECRET, REGION = "models", "dummy-key", "dummy-secret", "us-east-1"
 PARTS = ("s3", "master", "volume", "filer")
 CHUNK_MIB = 8  # As its S3 gateway cuts objects.
 START_SECONDS = 60
+WARM_UP_SECONDS = 15
 
 
 def _options(endpoint):
@@ -69,6 +70,7 @@ class S3Store:
     link: Link
     direct: object
     _filer_port: int
+    _warm_at: float
     bucket_url = f"s3://{BUCKET}"
 
     @property
@@ -86,10 +88,13 @@ class S3Store:
 
     def _put(self, file, place):
         """Through SeaweedFS's own interface, which keeps a small file in its index. By S3 each
-        needs a volume, and for its first 15 s a master assigns only one."""
+        needs a volume, which a master refuses while it warms up."""
+        size = file.stat().st_size
+        if size >= CHUNK_MIB << 20:
+            time.sleep(max(0, self._warm_at - time.monotonic()))
         connection = http.client.HTTPConnection("127.0.0.1", self._filer_port, blocksize=1 << 20)
         with contextlib.closing(connection), file.open("rb") as body:
-            headers = {"Content-Length": file.stat().st_size}
+            headers = {"Content-Length": size}
             connection.request("PUT", quote(str(place)), body, headers)
             response = connection.getresponse()
             if response.status != 201:
@@ -191,4 +196,5 @@ def s3_store(**settings):
         _await_port(port, process, folder / "log")
         direct = s3fs.S3FileSystem(**_options(f"http://127.0.0.1:{port}"), use_listings_cache=False)
         direct.mkdir(BUCKET)
-        yield S3Store(relay.url, relay.link, direct, ports["filer.port"])
+        warm_at = time.monotonic() + WARM_UP_SECONDS
+        yield S3Store(relay.url, relay.link, direct, ports["filer.port"], warm_at)
