@@ -23,7 +23,7 @@ from compare.stores import Stores, UnavailableError
 
 SHARING = "eight-processes"
 ROUNDS = 5
-NETWORK_ROUNDS = 3
+NETWORK_ROUNDS = 2
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     names = [*GROUPS, *CASES, SHARING]
     add("--cases", nargs="+", type=current_name, choices=names, metavar="CASE", help="%(choices)s")
     add("--tune", action="store_true", help="try every peer's settings, as --full does")
-    add("--rounds", type=int, help="processes for each figure (default: 5, 3 or 1, by the case)")
+    add("--rounds", type=int, help="processes for each figure (default: 5, 2 or 1, by the case)")
     add("--rest", type=float, default=REST_SECONDS, help="idle seconds before a first load (4)")
     add("--no-peers", action="store_true", help="only Paddle and the limit; installs no PyTorch")
     add("--skip", nargs="+", default=[], metavar="LABEL", help="leave these contenders out")

@@ -42,7 +42,7 @@ class Entry:
         path = f"{binaries}{os.pathsep}{os.environ['PATH']}"
         self._variables = {"TMPDIR": str(inputs.scratch), "PATH": path}
         if self._served:
-            self._variables |= self._served.variables
+            self._variables |= self._served.variables | {"MODEL_BYTES": str(self._input.bytes)}
         if contender.runner is Runner.PADDLE:
             self._variables["PADDLE_KERNELS"] = str(inputs.paddle_kernels())
         self.reset(contender.all_settings()[0])

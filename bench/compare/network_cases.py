@@ -39,8 +39,14 @@ _MAIN_ROWS = (
     _row("open", job="look_up"),
 )
 _OTHER_ROWS = tuple(_row(form, form) for form in (SHARDS, "pdparams", "npz", "onnx", "gguf"))
-_STREAM = replace(_row("stream", job="stream"), knobs={"BUFFER": ("96M",)})
+_STREAM = _row("stream", job="stream")
 _FAILING = replace(_row("failing"), failure_share=1 / 20)
+_RUNAI = _peer(
+    RUNAI,
+    "runai",
+    RUNAI_STREAMER_OBJ_CONCURRENCY=("8", "2", "32"),
+    GLIBC_TUNABLES=("glibc.malloc.hugetlb=1",),
+)
 _STREAM_GOAL = for_rows([_STREAM.label], speedup(SAFETENSORS, LEVEL), holds_half_of_the_model)
 
 
@@ -48,7 +54,7 @@ def _object_store(protocol: Protocol, delay_ms: int) -> Case:
     rows = *_MAIN_ROWS, *_OTHER_ROWS
     rivals = [_limit("ranges", DEPTH=("32", "16", "64"))]
     if protocol is Protocol.S3:  # It does not read plain HTTP.
-        rivals.append(_peer(RUNAI, "runai", RUNAI_STREAMER_CONCURRENCY=("8", "1", "32")))
+        rivals.append(_RUNAI)
     goals = (
         for_rows([row.label for row in rows], speedup(LIMIT, 1 / 1.5), speedup(RUNAI, 1)),
         _STREAM_GOAL,

@@ -26,7 +26,8 @@ def look_up(location: str) -> list[Any]:
 
 
 def stream(location: str) -> Iterator[Any]:
-    buffer = os.environ["BUFFER"]
+    # Half of the model's size is allowed, and the loop's own tensor needs room beside the buffer.
+    buffer = int(os.environ["MODEL_BYTES"]) // 5
     pairs = loadcombine.stream(location, buffer=buffer, storage_options=STORAGE_OPTIONS)
     return (tensor for _, tensor in pairs)
 
