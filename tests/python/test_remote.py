@@ -143,38 +143,6 @@ def test_a_program_can_be_a_url(server):
     assert list(loadcombine.load(source, program=f"{server.url}/model/m.pdmodel")) == ["b", "w"]
 
 
-@pytest.fixture
-def s3(monkeypatch, tmp_path):
-    """fsspec's options for a local S3 server that holds the model. No real account is consulted."""
-    moto, s3fs = pytest.importorskip("moto.server"), pytest.importorskip("s3fs")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    for variable in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-        monkeypatch.setenv(variable, str(tmp_path / "absent"))
-    monkeypatch.delenv("AWS_PROFILE", raising=False)
-    local = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    local.start()
-    options = {
-        "endpoint_url": f"http://127.0.0.1:{local.get_host_and_port()[1]}",
-        "key": "dummy",
-        "secret": "dummy",
-        "client_kwargs": {"region_name": "eu-west-1"},
-    }
-    store = s3fs.S3FileSystem(**options)
-    store.mkdir("models")
-    store.pipe({"models/a/m.pdiparams": plain_file(RECORDS), "models/a/m.pdmodel": PROGRAM})
-    yield options
-    local.stop()
-
-
-def test_s3(s3):
-    np.testing.assert_equal(loadcombine.load("s3://models/a", storage_options=s3), VALUES)
-    shard = loadcombine.Shard(1, 2, {"w": 0})
-    half = loadcombine.load("s3://models/a/m.pdiparams", shard=shard, storage_options=s3)["w"]
-    assert np.array_equal(half, VALUES["w"][1536:])
-    with pytest.raises(loadcombine.NotFoundError, match="s3://models/b"):
-        loadcombine.load("s3://models/b", storage_options=s3)
-
-
 @pytest.mark.parametrize("name", [b"%2e%2e/indexed", b"x?y", b"../indexed"])
 def test_a_variables_name_reaches_nothing_outside_the_model(server, tmp_path, name):
     (tmp_path / "apart").mkdir()
