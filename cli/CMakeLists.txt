@@ -3,7 +3,7 @@ find_package(CLI11 CONFIG REQUIRED)
 # All of the command but its main function, so that the Python module can run it too.
 add_library(loadcombine_cli STATIC
   commands.cc completion.cc devices.cc diff_report.cc lines.cc options.cc progress_bar.cc
-  report.cc run.cc table.cc tag_command.cc text_commands.cc verify_report.cc totals.cc
+  report.cc run.cc table.cc tag_command.cc text_commands.cc urls.cc verify_report.cc totals.cc
   bench/advice.cc bench/bench_command.cc bench/plain_read.cc bench/results.cc
   bench/stored_model.cc bench/trial.cc)
 set_target_properties(loadcombine_cli PROPERTIES

@@ -2,50 +2,57 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <iostream>
+#include <tuple>
 
 #include "cli/progress_bar.h"
 #include "cli/report.h"
 #include "cli/totals.h"
 #include "cli/verify_report.h"
+#include "convert/transform/layer_names.h"
 #include "core/status.h"
 #include "frontend/advice.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/core/device_registry.h"
+#include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine::cli {
 namespace {
 
 OpenOptions OpeningOf(const Arguments& arguments) {
-  OpenOptions options{.find_program = !arguments.no_program,
+  OpenOptions options{.find_program = !arguments.no_program && !arguments.program_tree,
                       .limits = arguments.limits,
                       .entry = arguments.entry,
                       .layer_names = arguments.layer_names.value_or(false)};
-  if (!arguments.program.empty()) options.program = arguments.program;
+  if (!arguments.program.empty() && !arguments.program_tree) options.program = arguments.program;
   return options;
 }
 
-absl::Status CheckNotAUrl(const std::string& path) {
-  if (path.find("://") != std::string::npos &&
-      LocalFiles().KindOf(path).value_or(FileTree::Kind::kOther) == FileTree::Kind::kAbsent) {
-    return WithErrorKind(ErrorKind::kUnsupported,
-                         InvalidArgument("the command reads no URLs; pipe the download into -, or "
-                                         "use Python's loadcombine.load"));
-  }
-  return absl::OkStatus();
+const FileTree& TreeOrLocal(const std::shared_ptr<const FileTree>& tree) {
+  return tree != nullptr ? *tree : LocalFiles();
 }
 
-absl::StatusOr<Model> OpenUnlessUrl(const std::string& path, const FileTree* files,
-                                    const OpenOptions& options) {
-  LC_RETURN_IF_ERROR(CheckNotAUrl(path));
-  return OpenAnyModel(path, options, *files);
+// OpenOptions can name only a local program, so one at a URL is applied to the opened model.
+absl::StatusOr<Model> WithProgramAtUrl(absl::StatusOr<Model> model, const Arguments& arguments) {
+  if (!model.ok() || arguments.program_tree == nullptr) return model;
+  LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> variables,
+                      ReadProgram(arguments.program, *arguments.program_tree, arguments.limits));
+  return WithProgram(*std::move(model), std::move(variables), arguments.program);
+}
+
+frontend::ModelOpener OpenerOf(const std::string& path, const FileTree& files,
+                               const Arguments& arguments) {
+  return [path, &files, &arguments](const OpenOptions& options) {
+    return WithProgramAtUrl(OpenAnyModel(path, options, files), arguments);
+  };
 }
 
 absl::StatusOr<Model> OpenForHashing(HashChecker& checker, const Arguments& arguments) {
-  LC_RETURN_IF_ERROR(CheckNotAUrl(arguments.model));
   const auto open = [&](const OpenOptions& options) {
-    return checker.Open(arguments.model, options);
+    return WithProgramAtUrl(
+        checker.Open(arguments.model, options, TreeOrLocal(arguments.model_tree)), arguments);
   };
   LC_ASSIGN_OR_RETURN(Model model,
                       frontend::OpenInput(arguments.model, OpeningOf(arguments), open));
@@ -53,15 +60,11 @@ absl::StatusOr<Model> OpenForHashing(HashChecker& checker, const Arguments& argu
   return model;
 }
 
-absl::StatusOr<Model> Open(const std::string& path, const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(Model model, OpenArgument(path, arguments));
+absl::StatusOr<Model> OpenAndWarn(const std::string& path, const Arguments& arguments,
+                                  const FileTree& files) {
+  LC_ASSIGN_OR_RETURN(Model model, OpenArgument(path, arguments, files));
   std::ranges::for_each(model.warnings, Warn);
   return model;
-}
-
-absl::StatusOr<Model> OpenInAnyFloatingType(const std::string& path, const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(Model model, Open(path, arguments));
-  return frontend::InAnyFloatingType(std::move(model));
 }
 
 template <typename Result>
@@ -80,7 +83,7 @@ absl::StatusOr<Run> TimeLoad(const Arguments& arguments) {
   HashChecker checker(
       {.sums = arguments.sums, .covers_folder = false, .threads = arguments.threads});
   LC_ASSIGN_OR_RETURN(Model model, VerifiesHashes(arguments) ? OpenForHashing(checker, arguments)
-                                                             : Open(arguments.model, arguments));
+                                                             : OpenModelArgument(arguments));
   LC_ASSIGN_OR_RETURN(const OwnedDevice target, OpenDevice(arguments.place));
   ProgressBar bar;
   LoadOptions options = LoadOptionsOf(arguments, arguments.mode, target.device());
@@ -125,7 +128,7 @@ absl::StatusOr<Outcome> RunConversion(decltype(&frontend::ConvertFiles) convert,
   request.options.vocab_mode = VocabModeOf(arguments);
   request.options.progress = bar.Callback();
   if (arguments.rename) request.options.rename = {*arguments.rename, arguments.keep_heads};
-  request.open_model = std::bind_front(OpenUnlessUrl, arguments.model, &LocalFiles());
+  request.open_model = OpenerOf(arguments.model, TreeOrLocal(arguments.model_tree), arguments);
   request.warn = [&bar](const std::string& warning) {
     bar.Erase();
     Warn(warning);
@@ -146,7 +149,11 @@ void Warn(const std::string& warning) { std::cerr << "loadcombine: warning: " <<
 absl::StatusOr<Model> OpenArgument(const std::string& path, const Arguments& arguments,
                                    const FileTree& files) {
   return frontend::OpenInput(path, OpeningOf(arguments),
-                             std::bind_front(OpenUnlessUrl, path, &files));
+                             OpenerOf(path, files, arguments));
+}
+
+absl::StatusOr<Model> OpenModelArgument(const Arguments& arguments) {
+  return OpenAndWarn(arguments.model, arguments, TreeOrLocal(arguments.model_tree));
 }
 
 LoadOptions LoadOptionsOf(const Arguments& arguments, LoadMode mode, Device device) {
@@ -166,7 +173,8 @@ LoadOptions LoadOptionsOf(const Arguments& arguments, LoadMode mode, Device devi
 }
 
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(const Model model, OpenInAnyFloatingType(arguments.model, arguments));
+  LC_ASSIGN_OR_RETURN(Model opened, OpenModelArgument(arguments));
+  const Model model = frontend::InAnyFloatingType(std::move(opened));
   LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WithAdvice(model, BuildIndex(model)));
   if (!arguments.totals && !arguments.depth)
     return Outcome{arguments.json ? IndexAsJson(model, records) : IndexAsText(model, records)};
@@ -211,13 +219,13 @@ absl::StatusOr<Outcome> RunDiff(const Arguments& arguments) {
 
   frontend::DiffRequest request{.layer_names = arguments.layer_names, .options = arguments.compare};
   if (arguments.rename) request.options.rename = {*arguments.rename};
-  for (auto [input, path] :
-       {std::pair(&request.first, arguments.model), std::pair(&request.second, arguments.other)}) {
-    LC_ASSIGN_OR_RETURN(input->model, Open(path, arguments));
+  for (auto [input, path, files] :
+       {std::tuple(&request.first, arguments.model, &TreeOrLocal(arguments.model_tree)), std::tuple(&request.second, arguments.other, &TreeOrLocal(arguments.other_tree))}) {
+    LC_ASSIGN_OR_RETURN(input->model, OpenAndWarn(path, arguments, *files));
     OpenOptions options = OpeningOf(arguments);
     options.layer_names = true;
     if (path != "-")
-      input->open_by_layer = std::bind_front(OpenUnlessUrl, path, &LocalFiles(), options);
+      input->open_by_layer = std::bind_front(OpenerOf(path, *files, arguments), options);
   }
 
   LC_ASSIGN_OR_RETURN(const frontend::DiffResult result, frontend::DiffModels(request));

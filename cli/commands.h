@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -46,6 +47,8 @@ struct Arguments {
   std::string model;
   std::string other;  // convert's OUT, and diff's B.
   std::string program;
+  // Each is set if that argument was a URL, which has become a path in the tree.
+  std::shared_ptr<const FileTree> model_tree, other_tree, program_tree;
   std::optional<std::string> entry;
   bool no_program = false;
   std::optional<bool> layer_names;
@@ -72,8 +75,8 @@ struct Arguments {
 
   std::size_t runs = 3;
   double rest_seconds = 2.2;
-  std::vector<std::string> command_line;  // As it was typed, for bench to run again.
-  std::vector<std::string> trial;         // Set in such a run: see bench/trial.h.
+  std::vector<std::string> launcher, words;  // The command line, for another process to run.
+  std::vector<std::string> trial;            // Set in such a run by bench: see bench/trial.h.
 
   frontend::ConvertRequest convert;  // For convert and export-tagger, and any --dtype.
   std::optional<std::string> rename;
@@ -92,6 +95,8 @@ void Warn(const std::string& warning);
 // Opens a model that the command line names. The caller prints its warnings.
 absl::StatusOr<Model> OpenArgument(const std::string& path, const Arguments& arguments,
                                    const FileTree& files = LocalFiles());
+// Opens `arguments.model`, wherever it is, and prints its warnings.
+absl::StatusOr<Model> OpenModelArgument(const Arguments& arguments);
 LoadOptions LoadOptionsOf(const Arguments& arguments, LoadMode mode, Device device);
 
 absl::StatusOr<Outcome> RunInspect(const Arguments& arguments);

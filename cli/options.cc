@@ -17,7 +17,7 @@ namespace {
 constexpr const char* kOverview =
     R"(A model is its parameter file, its program file, their common prefix, their folder,
 a safetensors, PyTorch, .pdparams, ONNX, GGUF, .npy or .npz file, a tar, tar.gz or zip
-archive, a name in the Hugging Face cache, or - for standard input.
+archive, a name in the Hugging Face cache, a URL, or - for standard input.
 
 Examples:
   loadcombine inspect ch_PP-OCRv4_det_infer.tar

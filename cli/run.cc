@@ -7,6 +7,7 @@
 #include "cli/bench/trial.h"
 #include "cli/completion.h"
 #include "cli/options.h"
+#include "cli/urls.h"
 #include "core/status.h"
 
 namespace loadcombine::cli {
@@ -25,15 +26,15 @@ ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
 
 }  // namespace
 
-int RunCommand(const std::vector<std::string>& command_line) {
+int RunCommand(const std::vector<std::string>& launcher, const std::vector<std::string>& words,
+               const UrlOpener& open_url) {
   std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
-  if (command_line.empty()) return kWrongUsage;
-  std::vector<std::string> words(command_line.begin() + 1, command_line.end());
   Arguments arguments;
-  arguments.command_line = command_line;
+  arguments.launcher = launcher;
+  arguments.words = words;
   if (words.size() > 3 && words[0] == kTrialWord) {
     arguments.trial = {words[1], words[2]};
-    words.erase(words.begin(), words.begin() + 3);
+    arguments.words.erase(arguments.words.begin(), arguments.words.begin() + 3);
   }
 
   CLI::App app(
@@ -44,7 +45,7 @@ int RunCommand(const std::vector<std::string>& command_line) {
     return Finish(Outcome{Completions(app, std::span(words).subspan(1))});
 
   try {
-    ParseLiterally(app, words);
+    ParseLiterally(app, arguments.words);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kWrongUsage;
   } catch (const StatusError& error) {
@@ -54,7 +55,10 @@ int RunCommand(const std::vector<std::string>& command_line) {
     std::cerr << app.help();
     return kWrongUsage;
   }
-  return Finish(WithoutExceptions([&] { return arguments.run(arguments); }));
+  return Finish(WithoutExceptions([&]() -> absl::StatusOr<Outcome> {
+    LC_RETURN_IF_ERROR(OpenUrls(arguments, open_url));
+    return arguments.run(arguments);
+  }));
 }
 
 }  // namespace loadcombine::cli

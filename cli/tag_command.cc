@@ -82,14 +82,17 @@ std::string TaggedAsConllu(const Tagged& tagged, std::string_view text, TaggerKi
   return lines.empty() ? "" : Cat("# text = ", sentence, "\n", lines, "\n");
 }
 
+absl::StatusOr<Tagger> LoadTaggerArgument(const Arguments& arguments) {
+  const LoadMode mode = arguments.mode == LoadMode::kAuto ? LoadMode::kCopy : arguments.mode;
+  if (arguments.model_tree == nullptr) return Tagger::Load(arguments.model, {mode, arguments.limits});
+  LC_ASSIGN_OR_RETURN(const Model model, OpenModelArgument(arguments));
+  return Tagger::Load(model, mode);
+}
+
 }  // namespace
 
 absl::StatusOr<Outcome> RunTag(const Arguments& arguments) {
-  LC_ASSIGN_OR_RETURN(
-      const Tagger tagger,
-      Tagger::Load(arguments.model,
-                   {arguments.mode == LoadMode::kAuto ? LoadMode::kCopy : arguments.mode,
-                    arguments.limits}));
+  LC_ASSIGN_OR_RETURN(const Tagger tagger, LoadTaggerArgument(arguments));
   if (arguments.text.conllu && tagger.kind() == TaggerKind::kEntities)
     return Mismatched("CoNLL-U is for morphology and syntax, and this model finds entities");
   const auto format = arguments.json          ? TaggedAsJson

@@ -162,6 +162,13 @@ absl::StatusOr<Outcome> RunWithTokenizer(const Tokenizer& tokenizer, const Argum
   return Outcome();
 }
 
+absl::StatusOr<Tokenizer> LoadTokenizerArgument(const Arguments& arguments,
+                                                const TokenizerOptions& options) {
+  if (arguments.model_tree == nullptr) return Tokenizer::Load(arguments.model, options);
+  LC_ASSIGN_OR_RETURN(const Model model, OpenModelArgument(arguments));
+  return Tokenizer::Load(model, options);
+}
+
 }  // namespace
 
 absl::StatusOr<Outcome> RunTokenize(const Arguments& arguments) {
@@ -171,7 +178,7 @@ absl::StatusOr<Outcome> RunTokenize(const Arguments& arguments) {
   }
   TokenizerOptions options = arguments.text.tokenizer;
   options.limits = arguments.limits;
-  LC_ASSIGN_OR_RETURN(const Tokenizer tokenizer, Tokenizer::Load(arguments.model, options));
+  LC_ASSIGN_OR_RETURN(const Tokenizer tokenizer, LoadTokenizerArgument(arguments, options));
   return RunWithTokenizer(tokenizer, arguments);
 }
 

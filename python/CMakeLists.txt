@@ -3,7 +3,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/comparing.cc
+  native/command.cc native/comparing.cc
   native/converting.cc native/files.cc native/filling.cc native/interpreter.cc native/loading.cc
   native/module.cc native/nested.cc native/opening.cc native/remote.cc native/safetensors.cc
   native/saving.cc native/streaming.cc native/tagging.cc native/tokenizing.cc native/values.cc

@@ -83,8 +83,9 @@ absl::StatusOr<Outcome> TimeInState(State state, std::size_t runs, Time time) {
 }  // namespace
 
 absl::StatusOr<Trial> RunTrial(const Arguments& arguments, const Method& method, State state) {
-  std::vector<std::string> words = arguments.command_line;
-  words.insert(words.begin() + 1, {Cat(kTrialWord), Cat(method.name), Cat(StateName(state))});
+  std::vector<std::string> words = arguments.launcher;
+  words.insert(words.end(), {Cat(kTrialWord), Cat(method.name), Cat(StateName(state))});
+  words.insert(words.end(), arguments.words.begin(), arguments.words.end());
   LC_ASSIGN_OR_RETURN(const ProcessResult child, RunThisProgram(words));
   LC_RETURN_IF_ERROR(CheckInterruptionAfterSignal());  // Ctrl-C reaches the child too.
   if (child.signal != 0) {

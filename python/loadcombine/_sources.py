@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,8 +18,11 @@ from loadcombine import _native
 from loadcombine._errors import LoadWarning
 from loadcombine._hub import with_download
 from loadcombine._options import Limits, limits_of
-from loadcombine._remote import RemoteTree, is_url
+from loadcombine._remote import is_url, open_tree
 from loadcombine._values import to_bytes
+
+if TYPE_CHECKING:
+    from loadcombine._remote.tree import RemoteTree
 
 Path: TypeAlias = str | os.PathLike[str]
 # A path, a URL, a bytes-like object or a binary file object.
@@ -38,7 +41,7 @@ class _Opener(Protocol[_Opened]):
     """A native class of models, or a HashChecker."""
 
     def from_path(
-        self, path: str, options: _native.OpenOptions, tree: RemoteTree | None, /
+        self, path: str, options: _native.OpenOptions, tree: "RemoteTree | None", /
     ) -> _Opened: ...
     def from_memory(self, data: Any, options: _native.OpenOptions, /) -> _Opened: ...
     def from_descriptor(
@@ -139,7 +142,7 @@ def _open(
     cleanup: ExitStack,
 ) -> _Opened:
     if is_url(source):
-        tree = RemoteTree(source, storage_options)
+        tree = open_tree(source, storage_options)
         return kind.from_path(tree.path, options, tree)
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
@@ -165,7 +168,7 @@ def _program_of(opening: Opening) -> Program:
     """One at a URL is fetched."""
     program = opening.program
     if isinstance(program, str) and is_url(program):
-        return RemoteTree(program, opening.storage_options).read_whole()
+        return open_tree(program, opening.storage_options).read_whole()
     if not (program is None or program is False or isinstance(program, _PROGRAM_TYPES)):
         raise TypeError(f"program must be a path, bytes or False, not {type(program).__name__}")
     return program

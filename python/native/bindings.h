@@ -27,6 +27,8 @@ void BindFiles(nb::module_& module);
 void BindStreaming(nb::module_& module);
 void BindConverting(nb::module_& module);
 void BindComparing(nb::module_& module);
+void BindCommand(nb::module_& module);
+void BindRemote(nb::module_& module);
 void BindSafetensors(nb::module_& module);
 void BindNested(nb::module_& module);
 void BindSaving(nb::module_& module);
@@ -215,7 +217,7 @@ nb::list ListOfEach(Items& items, Convert convert) {
 
 nb::object ToPython(Value value);
 
-// Borrows a RemoteTree of _remote.py.
+// Borrows a RemoteTree of _remote/tree.py.
 std::unique_ptr<FileTree> TreeOf(nb::handle tree);
 
 std::optional<DataType> DataTypeOf(nb::dlpack::dtype type);

@@ -30,6 +30,8 @@ NB_MODULE(_native, module) {
   loadcombine::python::BindStreaming(module);
   loadcombine::python::BindConverting(module);
   loadcombine::python::BindComparing(module);
+  loadcombine::python::BindCommand(module);
+  loadcombine::python::BindRemote(module);
   loadcombine::python::BindSafetensors(module);
   loadcombine::python::BindNested(module);
   loadcombine::python::BindVerifying(module);

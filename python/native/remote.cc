@@ -1,8 +1,10 @@
-// A Python file system as a tree of remote sources. _remote.py has the other side.
+// A Python file system as a tree of remote sources. _remote/ has the other side.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
+#include <string_view>
+#include <vector>
 
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -13,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// _remote.py raises a loadcombine.Error where it knows the kind of a failure.
+// _remote/ raises a loadcombine.Error where it knows the kind of a failure.
 absl::Status StatusOfException(const nb::python_error& error) {
   if (error.matches(PyExc_MemoryError)) return absl::ResourceExhaustedError("out of memory");
   absl::Status status = Unavailable(Printable(nb::str(error.value()).c_str()));
@@ -41,7 +43,26 @@ absl::Status CallRemote(Work work) {
   LC_RETURN_IF_ERROR(CheckInterruption());
   if (callback_error || !CallPython(guarded))
     return absl::CancelledError("the load was interrupted");
+  if (!status.ok()) LC_RETURN_IF_ERROR(CheckInterruption());  // That ends a wait with an Exception.
   return status;
+}
+
+// Copies a list of bytes objects to the start of `out`, and returns the rest of `out`. Needs the
+// GIL, and leaves it to the event loop during the copy and its page faults.
+std::span<std::byte> CopyChunks(nb::handle list, std::span<std::byte> out) {
+  std::vector<std::string_view> chunks;
+  for (const nb::handle item : list) {
+    const auto bytes = nb::cast<nb::bytes>(item);
+    chunks.emplace_back(bytes.c_str(), bytes.size());
+  }
+
+  const nb::gil_scoped_release released;
+  for (const std::string_view chunk : chunks) {
+    const std::size_t count = std::min(chunk.size(), out.size());
+    std::memcpy(out.data(), chunk.data(), count);
+    out = out.subspan(count);
+  }
+  return out;
 }
 
 class RemoteSource final : public ByteSource {
@@ -65,13 +86,15 @@ class RemoteSource final : public ByteSource {
 
   absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
     if (offset >= size_ || out.empty()) return 0;
-    std::size_t count = std::min<std::uint64_t>(out.size(), size_ - offset);
+    const std::size_t count = std::min<std::uint64_t>(out.size(), size_ - offset);
+
+    // Python never sees `out`, so a request that is given up cannot write to it later.
+    std::span<std::byte> rest = out.first(count);
     LC_RETURN_IF_ERROR(CallRemote([&] {
-      const nb::bytes bytes(file_.attr("read")(offset, count));
-      count = std::min(count, bytes.size());
-      std::memcpy(out.data(), bytes.data(), count);
+      const nb::object arrivals = file_.attr("read")(offset, count);
+      for (const nb::handle chunks : arrivals) rest = CopyChunks(chunks, rest);
     }));
-    return count;
+    return count - rest.size();
   }
 
   absl::Status CheckUnchanged() const override {
@@ -83,6 +106,7 @@ class RemoteSource final : public ByteSource {
   std::uint64_t size_;
 };
 
+// Unlike most trees, it may be used from several threads at once.
 class RemoteTree final : public FileTree {
  public:
   explicit RemoteTree(nb::handle tree) : tree_(tree) {}
@@ -121,5 +145,9 @@ class RemoteTree final : public FileTree {
 }  // namespace
 
 std::unique_ptr<FileTree> TreeOf(nb::handle tree) { return std::make_unique<RemoteTree>(tree); }
+
+void BindRemote(nb::module_& module) {
+  module.def("is_interrupted", [] { return !CheckInterruption().ok(); });
+}
 
 }  // namespace loadcombine::python

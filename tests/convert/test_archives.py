@@ -98,7 +98,6 @@ def test_links_lead_to_members_and_nowhere_else(command, tmp_path):
 def test_what_cannot_be_read_is_named(command, verify):
     for compress, name in ((lzma.compress, b"xz"), (bz2.compress, b"bzip2")):
         assert name in verify(compress(pack("tar", files_of(SMALL))), status=1)
-    assert b"no URLs" in command("inspect", "s3://bucket/model", status=1).stderr
 
 
 def test_what_is_no_model_is_passed_over(verify):

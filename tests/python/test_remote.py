@@ -23,6 +23,11 @@ RECORDS = [(name.encode(), Tensor.of(array)) for name, array in VALUES.items()]
 PROGRAM = program({name: tensor.shape for name, tensor in RECORDS})
 
 
+@pytest.fixture(autouse=True)
+def _few_retries(monkeypatch):
+    monkeypatch.setenv("LOADCOMBINE_RETRY_SECONDS", "0.05")
+
+
 class RangeHandler(SimpleHTTPRequestHandler):
     """Serves ranges, and calls the server's `on_range` before each. That may give an error code."""
 

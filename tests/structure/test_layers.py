@@ -44,13 +44,14 @@ USES = {
     "text/tagger": ["text"],
     "frontend": ["text/tokenizer", "text/tagger"],
     "cli": ["frontend"],
-    "python": ["frontend"],
+    "python": ["frontend", "cli"],
 }
 # The private headers that other folders may include. All others are private to their folder.
 SEAMS = {
     "core": "checksum cpu_dispatch device_backends interruption once parallel sized_struct status"
     " stopwatch upload_policy",
-    "core/platform": "child_process file_descriptor fork_safe_mutex platform publisher read_queue",
+    "core/platform": "child_process file_descriptor fork_safe_mutex hand_over platform publisher"
+    " read_queue",
     "core/cast": "cast exact_cast float_mode numbers",
     "core/memory": "arena",
     "vocab": "utf8",
@@ -77,6 +78,7 @@ SEAMS = {
     "text/tokenizer": "import/file_names import/tiktoken_encodings",
     "text/tagger": "export/pack_check",
     "frontend": "advice convert_files diff_files diff_summary",
+    "cli": "run",
 }
 # The only folders that may include these headers. The Paddle plugin patches its host's process, and
 # the command talks to a terminal.

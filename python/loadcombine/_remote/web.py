@@ -1,0 +1,196 @@
+"""HTTP and HTTPS, on the aiohttp session of fsspec's file system.
+
+fsspec's own calls hide the headers, which tell the version, and drop a body that breaks off.
+"""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import aiohttp
+from yarl import URL
+
+from loadcombine._remote import waiting
+from loadcombine._remote.faults import Fault, seconds_to_wait
+from loadcombine._remote.store import (
+    Accept,
+    AsyncStore,
+    Chunks,
+    Entry,
+    RangesRefused,
+    Store,
+    Version,
+    head_of,
+    pass_on,
+    size_in,
+)
+
+# aiohttp's default bounds the whole request, which is too long for a stall and too short for a file.
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=30)
+_PRIVATE_HEADERS = ("authorization", "cookie", "proxy-authorization")
+
+
+def _exact(url: str) -> URL:
+    """Keeps the escapes as they are written, since a signature covers them."""
+    if "%" not in url:
+        return URL(url)
+    parts = urlsplit(url)
+    target = parts.path + (f"?{parts.query}" if parts.query else "")
+    target = re.sub("%(?![0-9A-Fa-f]{2})", "%25", quote(target, safe="%/:?[]@!$&'()*+,;="))
+    return URL(f"{URL(f'{parts.scheme}://{parts.netloc}')}{target}", encoded=True)
+
+
+def _is_compressed(response: aiohttp.ClientResponse) -> bool:
+    return response.headers.get("Content-Encoding", "").lower() not in ("", "identity")
+
+
+def _version_of(response: aiohttp.ClientResponse, offset: int) -> Version:
+    headers = response.headers
+    if _is_compressed(response):
+        size = None
+    elif response.status == 206:
+        size = size_in(headers.get("Content-Range"), offset)
+    else:
+        size = response.content_length
+    return Version(size, _tag_of(headers.get("ETag")), headers.get("Last-Modified"))
+
+
+def _kind_of(content_type: str | None, url: URL) -> str:
+    """A folder shows as its index page."""
+    return "directory" if content_type == "text/html" and url.path.endswith("/") else "file"
+
+
+def _tag_of(etag: str | None) -> str | None:
+    """Without the marks that servers add when they compress."""
+    return re.sub(r'^W/|"|-(gzip|br|zstd)(?="?$)', "", etag) if etag else None
+
+
+class WebStore(AsyncStore):
+    may_have_replicas = True
+
+    def __init__(self, system: Any, rebuild: Callable[..., Any]) -> None:
+        """`rebuild` makes the file system again, with some of its options replaced."""
+        given, session = system.storage_options, system.client_kwargs
+        has_own_client = "get_client" in given
+        if not has_own_client:
+            defaults = {"timeout": _TIMEOUT, "requote_redirect_url": False}
+            system = rebuild(client_kwargs={**defaults, **session})
+        super().__init__(system)
+        self._url_of = system.encode_url if "encoded" in given else _exact
+        self._session_has_secrets = has_own_client or bool({"auth", "headers"} & set(session))
+
+    def stat(self, path: str, head_bytes: int) -> Entry:
+        return waiting.run(self.loop, self._stat(path, head_bytes))
+
+    def version_now(self, entry: Entry) -> Version | None:
+        """A server that has a file open may send bytes that were written after its headers."""
+        if entry.version.tag is None and entry.version.date is None:
+            return None
+        return waiting.run(self.loop, self._stat(entry.path, 1, entry.location)).version
+
+    def paths_in(self, folder: str) -> list[str]:
+        return [urlsplit(url).path for url in Store.paths_in(self, folder.rstrip("/") + "/")]
+
+    def read(self, entry: Entry, offset: int, count: int, accept: Accept) -> Iterator[Chunks]:
+        return waiting.stream(self.loop, partial(self._read, entry, offset, count, accept))
+
+    def read_whole(self, entry: Entry, accept: Accept) -> bytes:
+        return waiting.run(self.loop, self._read_whole(entry, accept))
+
+    async def _stat(self, path: str, head_bytes: int, location: URL | None = None) -> Entry:
+        """A GET, since a signed URL refuses HEAD, and since the first bytes are needed next."""
+        entry = Entry(path, "file", Version(), location=location)
+        try:
+            async with self._get(entry, (0, head_bytes)) as response:
+                entry.version = _version_of(response, 0)
+                entry.kind = _kind_of(response.content_type, response.url)
+                if _is_compressed(response):
+                    return entry
+                entry.head = await head_of(response.content.read, head_bytes)
+                if entry.version.size is not None or response.status != 206:
+                    return entry
+        except Fault as fault:
+            if fault.status != 416:
+                raise
+        except aiohttp.ServerDisconnectedError:
+            pass
+
+        # The file is empty, or the server has mishandled the range. fsspec asks without one.
+        info = await self.system._info(path)
+        version = Version(info["size"], _tag_of(info.get("ETag")), info.get("Last-Modified"))
+        return Entry(path, _kind_of(info.get("mimetype"), URL(info.get("url", path))), version)
+
+    async def _read(
+        self, entry: Entry, offset: int, count: int, accept: Accept, emit: Callable[[Chunks], None]
+    ) -> None:
+        async with self._get(entry, (offset, count)) as response:
+            is_whole_file = offset == 0 and count == entry.version.size
+            if _is_compressed(response) or (response.status != 206 and not is_whole_file):
+                raise RangesRefused
+            accept(_version_of(response, offset))
+            await pass_on(response.content.read, count, emit)
+
+    async def _read_whole(self, entry: Entry, accept: Accept) -> bytes:
+        async with self._get(entry, None) as response:
+            accept(_version_of(response, 0))
+            return await response.read()
+
+    @asynccontextmanager
+    async def _get(
+        self, entry: Entry, span: tuple[int, int] | None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful answer for an offset and a count, or for the whole file."""
+        response = await self._send(entry, span)
+        async with response:
+            if response.status not in (200, 203, 206):
+                raise Fault(
+                    f"HTTP {response.status} {response.reason or ''}".strip(),
+                    status=response.status,
+                    retry_after=seconds_to_wait(response.headers),
+                )
+            yield response
+
+    async def _send(self, entry: Entry, span: tuple[int, int] | None) -> aiohttp.ClientResponse:
+        session: aiohttp.ClientSession = await self.system.set_session()
+        options = dict(self.system.kwargs, raise_for_status=False)
+        options["headers"] = {"Accept-Encoding": "identity", **(options.get("headers") or {})}
+        if span is not None:
+            options["headers"]["Range"] = f"bytes={span[0]}-{span[0] + span[1] - 1}"
+            options["auto_decompress"] = False  # A range of a compressed body cannot be decoded.
+        url = self._url_of(entry.path)
+
+        # Going straight to where the redirect led saves a round trip, until that place fails.
+        location = entry.location
+        if location and (direct := self._options_after_redirect(url, location, options)):
+            try:
+                response = await session.get(location, **direct)
+                if response.ok or response.status in (429, 503):
+                    return response
+                response.release()
+            except aiohttp.ClientConnectorError:
+                pass
+            entry.location = None
+
+        response = await session.get(url, **options)
+        if response.ok and response.history:
+            entry.location = response.url
+        return response
+
+    def _options_after_redirect(
+        self, url: URL, location: URL, options: Mapping[str, Any]
+    ) -> dict[str, Any] | None:
+        """Those that aiohttp would keep. None if the request is better left to aiohttp."""
+        kept = {name: value for name, value in options.items() if name != "params"}
+        if location.origin() == url.origin():
+            return None if url.user else kept
+        if self._session_has_secrets:
+            return None
+        kept["headers"] = {
+            name: value
+            for name, value in kept["headers"].items()
+            if name.lower() not in _PRIVATE_HEADERS
+        }
+        return {name: value for name, value in kept.items() if name not in ("auth", "cookies")}
