@@ -148,8 +148,7 @@ void Warn(const std::string& warning) { std::cerr << "loadcombine: warning: " <<
 
 absl::StatusOr<Model> OpenArgument(const std::string& path, const Arguments& arguments,
                                    const FileTree& files) {
-  return frontend::OpenInput(path, OpeningOf(arguments),
-                             OpenerOf(path, files, arguments));
+  return frontend::OpenInput(path, OpeningOf(arguments), OpenerOf(path, files, arguments));
 }
 
 absl::StatusOr<Model> OpenModelArgument(const Arguments& arguments) {
@@ -220,7 +219,8 @@ absl::StatusOr<Outcome> RunDiff(const Arguments& arguments) {
   frontend::DiffRequest request{.layer_names = arguments.layer_names, .options = arguments.compare};
   if (arguments.rename) request.options.rename = {*arguments.rename};
   for (auto [input, path, files] :
-       {std::tuple(&request.first, arguments.model, &TreeOrLocal(arguments.model_tree)), std::tuple(&request.second, arguments.other, &TreeOrLocal(arguments.other_tree))}) {
+       {std::tuple(&request.first, arguments.model, &TreeOrLocal(arguments.model_tree)),
+        std::tuple(&request.second, arguments.other, &TreeOrLocal(arguments.other_tree))}) {
     LC_ASSIGN_OR_RETURN(input->model, OpenAndWarn(path, arguments, *files));
     OpenOptions options = OpeningOf(arguments);
     options.layer_names = true;

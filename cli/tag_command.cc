@@ -84,7 +84,8 @@ std::string TaggedAsConllu(const Tagged& tagged, std::string_view text, TaggerKi
 
 absl::StatusOr<Tagger> LoadTaggerArgument(const Arguments& arguments) {
   const LoadMode mode = arguments.mode == LoadMode::kAuto ? LoadMode::kCopy : arguments.mode;
-  if (arguments.model_tree == nullptr) return Tagger::Load(arguments.model, {mode, arguments.limits});
+  if (arguments.model_tree == nullptr)
+    return Tagger::Load(arguments.model, {mode, arguments.limits});
   LC_ASSIGN_OR_RETURN(const Model model, OpenModelArgument(arguments));
   return Tagger::Load(model, mode);
 }

@@ -209,6 +209,20 @@ def test_replicas_with_one_date_all_serve_the_file(server):
         np.testing.assert_equal(reader["c"], VALUES["c"])
 
 
+def test_a_connection_that_is_tied_to_another_replica_is_given_up(server):
+    replica_of = {}
+
+    def script(exchange):
+        connection = threading.current_thread()
+        if replica_of.setdefault(connection, len(replica_of) % 2) == 1:
+            exchange.headers |= {"ETag": '"two"', "Last-Modified": LATER}
+        elif len(replica_of) == 1:
+            exchange.headers["Connection"] = "close"
+
+    server.files[PATH], server.script = save({"a": VALUES["a"][:16400]}), script
+    assert loadcombine.load(server.url + PATH)["a"][-1] == 16399
+
+
 @pytest.mark.parametrize("way", ["whole", "each range", "stored", "large ranges", "if allowed"])
 def test_a_server_that_compresses(server, way):
     data = save({"a": VALUES["a"][:100_000]})
@@ -236,6 +250,7 @@ SIGNATURE = "Credential=key%2F2024%2Fs3&Signature=hunter2%2B%3D%7e&name=%22m%22%
 def test_a_signed_url_is_sent_as_it_is_written(server):
     target = f"/models/a%3Db%7E.safetensors?{SIGNATURE}"
     server.files[target.partition("?")[0]] = FILE
+    server.script = lambda exchange: setattr(exchange, "drops", len(server.log) <= 2)
     np.testing.assert_equal(loadcombine.load(server.url + target), VALUES)
     assert {exchange.target for exchange in server.log} == {target}
 
@@ -293,6 +308,22 @@ def test_a_redirect_that_has_expired_is_asked_for_again(server):
     with loadcombine.open(server.url + PATH) as reader:
         valid[0] = "/blob?2"
         np.testing.assert_equal(reader["c"], VALUES["c"])
+
+
+@pytest.mark.parametrize("link", ["s3"], indirect=True)
+def test_a_signature_is_reused_until_it_is_refused(link):
+    def invocation(exchange):
+        return exchange.request_headers["amz-sdk-invocation-id"]
+
+    link.load()
+    assert len({invocation(each) for each in link.log if each.target == PATH}) == 1
+    assert "range" not in link.log[0].request_headers["Authorization"]
+
+    link.log.clear()
+    link.script = lambda each: (
+        each.first and invocation(each) == invocation(link.log[0]) and each.refuse(403)
+    )
+    np.testing.assert_equal(link.load(), VALUES)
 
 
 def test_one_request_finds_a_small_file_and_reads_it(link):

@@ -1,7 +1,8 @@
 """fsspec's file systems, in the form that the native readers call from their threads.
 
-`tree` finds files, and `file` reads one version of one. Both repeat by `retries` the requests that a
-store makes once: `web` for HTTP, `s3`, and `store` for any other. `waiting` keeps Ctrl-C working.
+`tree` finds files, and `file` reads one. A store makes each request once: `web` for HTTP, `s3`, and
+`store` for any other. `retries` repeats them, `versions` checks their answers, and `waiting` keeps
+Ctrl-C working meanwhile.
 """
 
 from __future__ import annotations

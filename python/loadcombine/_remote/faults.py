@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
+from typing import Any
 
 from loadcombine._errors import Error, error_of
 from loadcombine._remote.urls import without_secrets
@@ -17,6 +18,7 @@ _BROKEN_OFF = {
     "ClientPayloadError", "HTTPClientError", "IncompleteReadError", "ResponseParserError",
     "Timeout", "ChunkedEncodingError", "TransportError",
 }  # fmt: skip
+_NO_RETRIES = " (reached max retries: 0)"  # botocore does not know of ours.
 
 
 class Fault(Exception):
@@ -51,10 +53,12 @@ class Fault(Exception):
 
 def _is_transient(status: int | None) -> bool:
     """501 and 505 say that the server will never understand the request."""
-    return status is not None and (status in (408, 429) or status >= 500) and status not in (501, 505)
+    return (
+        status is not None and (status in (408, 429) or status >= 500) and status not in (501, 505)
+    )
 
 
-def seconds_to_wait(headers: Mapping[str, str]) -> float:
+def _seconds_to_wait(headers: Mapping[str, str]) -> float:
     """Retry-After is a count of seconds or a date. A date is on the server's clock."""
     text = headers.get("retry-after", "").strip()
     if text.isascii() and text.replace(".", "", 1).isdigit():
@@ -64,6 +68,15 @@ def seconds_to_wait(headers: Mapping[str, str]) -> float:
         return max(0, mktime_tz(end) - (mktime_tz(now) if now else time.time())) if end else 0
     except (OverflowError, ValueError):
         return 0
+
+
+def refusal(response: Any) -> Fault:
+    """For a response of aiohttp that has no file in it."""
+    return Fault(
+        f"HTTP {response.status} {response.reason or ''}".strip(),
+        status=response.status,
+        retry_after=_seconds_to_wait(response.headers),
+    )
 
 
 def _answer_in(error: BaseException) -> tuple[int | None, Mapping[str, str]]:
@@ -94,9 +107,9 @@ def fault_of(error: Exception) -> Exception:
 
     bases = {base.__name__ for base in type(cause).__mro__}
     return Fault(
-        f"{type(cause).__name__}: {cause}".removesuffix(": "),
+        f"{type(cause).__name__}: {cause}".removesuffix(": ").replace(_NO_RETRIES, ""),
         status=status,
-        retry_after=seconds_to_wait(headers),
+        retry_after=_seconds_to_wait(headers),
         is_transient=not bases.isdisjoint(_BROKEN_OFF),
         cannot_connect=not bases.isdisjoint(_CANNOT_CONNECT),
     )

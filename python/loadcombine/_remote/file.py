@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from loadcombine._errors import Error, error_of
@@ -31,12 +32,12 @@ class RemoteFile:
         # The file's first bytes. They are all of it once the server has refused a range.
         self._held = entry.head
         self._downloading = threading.Lock()
-        # Each read over the link makes a new token, and a check covers the one that it started with.
+        # Each read over the link makes a new token, and a check covers the one at its start.
         self._last_read = self._last_checked = object()
 
         if not entry.version.size:
             try:
-                self._held = self._request(lambda accept: store.read_whole(entry, accept))
+                self._held = self._request(partial(store.read_whole, entry))
             except Fault as fault:
                 raise _error_of("cannot open", fault) from None
             self._last_read = object()
@@ -71,13 +72,8 @@ class RemoteFile:
         last_read = self._last_read
         if last_read is self._last_checked:
             return
-
-        def check(accept: Accept) -> None:
-            if version := self._store.version_now(self._entry):
-                accept(version)
-
         try:
-            self._request(check)
+            self._request(partial(self._store.check, self._entry))
         except Fault as fault:
             raise _error_of("cannot check the file", fault) from None
         self._last_checked = last_read
@@ -95,7 +91,7 @@ class RemoteFile:
         waiting.acquire(self._downloading)
         try:
             if len(self._held) < self.size:
-                whole = self._request(lambda accept: self._store.read_whole(self._entry, accept))
+                whole = self._request(partial(self._store.read_whole, self._entry))
                 if len(whole) != self.size:
                     text = f"asked for {self.size} bytes, and got {len(whole)}"
                     raise Fault(text, kind="truncated" if len(whole) < self.size else "changed")

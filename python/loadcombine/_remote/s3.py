@@ -1,15 +1,23 @@
 """S3, on the botocore client of s3fs.
 
 s3fs's own reads hide the ETag, and drop a body that breaks off.
+
+botocore spends ten times as long on building, signing and parsing a request as aiohttp does on
+sending it, all on the one thread of the event loop. S3 does not need the Range header to be signed.
+So botocore makes a file's first request, and its connection pool sends that again for other ranges.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterator
+import copy
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from loadcombine._remote import waiting
-from loadcombine._remote.faults import Fault
+from loadcombine._remote.faults import Fault, refusal
 from loadcombine._remote.store import (
     Accept,
     AsyncStore,
@@ -19,34 +27,62 @@ from loadcombine._remote.store import (
     Version,
     head_of,
     pass_on,
+    range_header,
     size_in,
+    widen_socket_reads,
 )
 
-# botocore allows 10 connections. Its first retry waits up to a second, it ignores Retry-After, and it
-# does not cover the body. So it makes one attempt, unless the caller configures its retries.
+# botocore allows 10 connections. Its first retry waits up to a second, it ignores Retry-After, and
+# it does not cover the body. So it makes one attempt, unless the caller configures its retries.
 _CONFIG = {"max_pool_connections": 128, "retries": {"total_max_attempts": 1}}
+_REUSE_SECONDS = 60  # A signature is good for 15 minutes.
+
+_Answer = tuple[Mapping[str, str], Callable[[int], Awaitable[bytes]]]  # Headers, and the body.
 
 
-def _version_of(answer: dict[str, Any], offset: int) -> Version:
-    content_range = answer.get("ContentRange")
-    size = size_in(content_range, offset) if content_range else answer.get("ContentLength")
-    return Version(size, answer.get("ETag") or answer.get("LastModified"))
+@dataclass
+class _Signed:
+    """A GetObject request as botocore sent it."""
+
+    first_range: str
+    expiry: float
+    request: Any = None
+
+
+_being_signed: ContextVar[_Signed | None] = ContextVar("being_signed", default=None)
+
+
+def _add_range_after_signing(request: Any, **_: Any) -> None:
+    if (signed := _being_signed.get()) is not None:
+        request.headers["Range"] = signed.first_range
+        signed.request = request
+
+
+def _version_of(headers: Mapping[str, str], offset: int) -> Version:
+    size = size_in(headers.get("content-range"), offset)
+    if "content-range" not in headers and "content-length" in headers:
+        size = int(headers["content-length"])
+    return Version(size, headers.get("etag"), headers.get("last-modified"))
 
 
 class S3Store(AsyncStore):
+    """An entry's `location` is its last signed request."""
+
     def __init__(self, system: Any, rebuild: Callable[..., Any]) -> None:
         """`rebuild` makes the file system again, with some of its options replaced."""
         own = rebuild(config_kwargs={**_CONFIG, **system.config_kwargs})
         if own is not system:
             own.retries = 1  # Each of our attempts would be five of its own.
         super().__init__(own)
+        # A request that is sent again passes by botocore's retries, and needs aiohttp's response.
+        self._reuses_requests = not {"retries", "http_session_cls"} & set(system.config_kwargs)
 
     def stat(self, path: str, head_bytes: int) -> Entry:
         if not self.system.split_path(path)[1].strip("/"):
             return super().stat(path, head_bytes)  # A bucket.
         try:
             entry = waiting.run(self.loop, self._stat(path, head_bytes))
-            if entry.version.size:
+            if entry.version.size != 0:
                 return entry
         except Fault as fault:
             if fault.status == 404 and waiting.run(self.loop, self._has_keys_under(path)):
@@ -57,7 +93,7 @@ class S3Store(AsyncStore):
         is_folder = waiting.run(self.loop, self._has_keys_under(path))
         return Entry(path, "directory" if is_folder else "file", Version(0))
 
-    def version_now(self, entry: Entry) -> None:
+    def check(self, entry: Entry, accept: Accept) -> None:
         """An object is replaced whole, and each answer has had the right ETag."""
 
     def read(self, entry: Entry, offset: int, count: int, accept: Accept) -> Iterator[Chunks]:
@@ -67,20 +103,16 @@ class S3Store(AsyncStore):
         return waiting.run(self.loop, self._read_whole(entry, accept))
 
     async def _stat(self, path: str, head_bytes: int) -> Entry:
-        async with self._get(path, Range=f"bytes=0-{head_bytes - 1}") as answer:
-            head = await head_of(answer["Body"].read, head_bytes)
-            return Entry(path, "file", _version_of(answer, 0), head)
+        entry = Entry(path, "file", Version())
+        async with self._get_range(entry, range_header(0, head_bytes)) as (headers, read):
+            entry.version, entry.head = _version_of(headers, 0), await head_of(read, head_bytes)
+        return entry
 
     async def _has_keys_under(self, path: str) -> bool:
         bucket, key, _ = self.system.split_path(path)
+        query = {"Prefix": key.rstrip("/") + "/", "Delimiter": "/", "MaxKeys": 1}
         try:
-            answer = await self.system._call_s3(
-                "list_objects_v2",
-                Bucket=bucket,
-                Prefix=key.rstrip("/") + "/",
-                Delimiter="/",
-                MaxKeys=1,
-            )
+            answer = await self.system._call_s3("list_objects_v2", Bucket=bucket, **query)
         except PermissionError:
             return False
         return bool(answer.get("Contents") or answer.get("CommonPrefixes"))
@@ -88,24 +120,52 @@ class S3Store(AsyncStore):
     async def _read(
         self, entry: Entry, offset: int, count: int, accept: Accept, emit: Callable[[Chunks], None]
     ) -> None:
-        async with self._get(entry.path, Range=f"bytes={offset}-{offset + count - 1}") as answer:
-            if offset > 0 and not answer.get("ContentRange"):
+        async with self._get_range(entry, range_header(offset, count)) as (headers, read):
+            if offset > 0 and "content-range" not in headers:
                 raise RangesRefused
-            accept(_version_of(answer, offset))
-            await pass_on(answer["Body"].read, count, emit)
+            accept(_version_of(headers, offset))
+            await pass_on(read, count, emit)
 
     async def _read_whole(self, entry: Entry, accept: Accept) -> bytes:
-        async with self._get(entry.path) as answer:
-            accept(_version_of(answer, 0))
-            return bytes(await answer["Body"].read())
-
-    @asynccontextmanager
-    async def _get(self, path: str, **options: str) -> AsyncIterator[dict[str, Any]]:
-        bucket, key, version_id = self.system.split_path(path)
-        if version_id:
-            options["VersionId"] = version_id
-        answer = await self.system._call_s3("get_object", Bucket=bucket, Key=key, **options)
+        answer = await self._get_object(entry.path)
         try:
-            yield answer
+            accept(_version_of(answer["ResponseMetadata"]["HTTPHeaders"], 0))
+            return bytes(await answer["Body"].read())
         finally:
             answer["Body"].close()
+
+    @asynccontextmanager
+    async def _get_range(self, entry: Entry, byte_range: str) -> AsyncIterator[_Answer]:
+        await self.system.set_session()
+        client = await self.system.get_s3(self.system.split_path(entry.path)[0])
+
+        if self._reuses_requests and entry.location and time.monotonic() < entry.location.expiry:
+            request = copy.copy(entry.location.request)
+            request.headers = request.headers.copy()
+            request.headers["Range"] = byte_range
+            response = await client._endpoint.http_session.send(request)
+            async with response.raw as raw:
+                if raw.status == 206:
+                    widen_socket_reads(raw)
+                    yield response.headers, raw.content.read
+                    return
+                if (fault := refusal(raw)).is_transient:
+                    raise fault
+            # botocore will renew the credentials, follow the redirect, or explain the refusal.
+
+        client.meta.events.register(
+            "before-send.s3.GetObject", _add_range_after_signing, unique_id=__name__
+        )
+        signed = _Signed(byte_range, time.monotonic() + _REUSE_SECONDS)
+        _being_signed.set(signed)  # For this task alone.
+        answer = await self._get_object(entry.path)
+        entry.location = signed
+        try:
+            yield answer["ResponseMetadata"]["HTTPHeaders"], answer["Body"].read
+        finally:
+            answer["Body"].close()
+
+    async def _get_object(self, path: str) -> Any:
+        bucket, key, version_id = self.system.split_path(path)
+        version = {"VersionId": version_id} if version_id else {}
+        return await self.system._call_s3("get_object", Bucket=bucket, Key=key, **version)

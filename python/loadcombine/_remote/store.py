@@ -37,7 +37,7 @@ class Entry:
     Attributes:
         kind: fsspec's "type", such as "file" or "directory".
         head: The file's first bytes, if they came with the answer.
-        location: Where a redirect led, for the store's own use.
+        location: What the store keeps to reach the file faster next time.
     """
 
     path: str
@@ -47,7 +47,8 @@ class Entry:
     location: Any = None
 
 
-# Called before a body is read. It raises a Fault to refuse the answer.
+# Called with an answer's version, before its body is read.
+# It raises a Fault to refuse the answer.
 Accept = Callable[[Version], None]
 
 
@@ -74,9 +75,9 @@ class Store:
         tag = [info.get(key) for key in _VERSION_KEYS]
         return Entry(path, str(info["type"]), Version(info.get("size"), tag))
 
-    def version_now(self, entry: Entry) -> Version | None:
-        """For the check after the last read. None if it could show nothing that the reads did not."""
-        return self.stat(entry.path, 1).version
+    def check(self, entry: Entry, accept: Accept) -> None:
+        """After the last read, looks for a change that the answers so far could not show."""
+        accept(self.stat(entry.path, 1).version)
 
     def paths_in(self, folder: str) -> list[str]:
         self.system.invalidate_cache()
@@ -106,6 +107,17 @@ class AsyncStore(Store):
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         return waiting.run(self.loop, getattr(self.system, f"_{method}")(*arguments, **options))
+
+
+def range_header(offset: int, count: int) -> str:
+    return f"bytes={offset}-{offset + count - 1}"
+
+
+def widen_socket_reads(response: Any) -> None:
+    """asyncio reads 256 KiB at a time, and aiohttp's cost is mostly for each read."""
+    transport = response.connection and response.connection.transport
+    if hasattr(transport, "max_size"):  # Not with TLS, nor on Windows.
+        transport.max_size = _HANDOVER_BYTES
 
 
 def size_in(content_range: str | None, offset: int) -> int | None:

@@ -14,8 +14,8 @@ from loadcombine._remote.retries import Retries
 from loadcombine._remote.store import Entry, Store
 from loadcombine._remote.urls import without_secrets
 
-# The first request for a file also fetches its header, or all of a small side file.
-_HEAD_BYTES = 64 << 10
+# The request that finds a file also fetches its header, or all of a small side file.
+_HEAD_BYTES, _HEAD_BYTES_OF_OTHERS = 64 << 10, 16 << 10
 _MAX_HEADS = 256
 # A store that may not be listed answers 403 for what it does not have.
 _ABSENT = (400, 401, 403, 404, 410)
@@ -123,7 +123,9 @@ class RemoteTree:
     def _find(self, target: str) -> Entry | Fault:
         """A Fault is returned if it says that nothing is there, and raised as an Error if not."""
         if target not in self._found:
-            head_bytes = _HEAD_BYTES if len(self._found) < _MAX_HEADS else 1
+            head_bytes = _HEAD_BYTES_OF_OTHERS if len(self._found) < _MAX_HEADS else 1
+            if target == self._target:
+                head_bytes = _HEAD_BYTES
             found: Entry | Fault
             try:
                 found = self._retries.run(lambda: self._store.stat(target, head_bytes))

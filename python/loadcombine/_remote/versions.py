@@ -31,7 +31,7 @@ class VersionGuard:
 
     A checkpoint that is saved again keeps its size and its header, so neither proves anything, and
     an answer with another tag is never used. If the first tag then answers again, the file was not
-    replaced, and the other is a replica's. That one is trusted from then on if it has the same date.
+    replaced, and the other is a replica's. It is trusted from then on if it has the same date.
     """
 
     def __init__(self, opened: Version, may_have_replicas: bool) -> None:

@@ -14,21 +14,22 @@ import aiohttp
 from yarl import URL
 
 from loadcombine._remote import waiting
-from loadcombine._remote.faults import Fault, seconds_to_wait
+from loadcombine._remote.faults import Fault, refusal
 from loadcombine._remote.store import (
     Accept,
     AsyncStore,
     Chunks,
     Entry,
     RangesRefused,
-    Store,
     Version,
     head_of,
     pass_on,
+    range_header,
     size_in,
+    widen_socket_reads,
 )
 
-# aiohttp's default bounds the whole request, which is too long for a stall and too short for a file.
+# aiohttp's default bounds the whole request, which is long for a stall and short for a file.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=30)
 _PRIVATE_HEADERS = ("authorization", "cookie", "proxy-authorization")
 
@@ -69,30 +70,32 @@ def _tag_of(etag: str | None) -> str | None:
 
 
 class WebStore(AsyncStore):
+    """An entry's `location` is the URL to which it was last redirected."""
+
     may_have_replicas = True
 
     def __init__(self, system: Any, rebuild: Callable[..., Any]) -> None:
         """`rebuild` makes the file system again, with some of its options replaced."""
         given, session = system.storage_options, system.client_kwargs
         has_own_client = "get_client" in given
-        if not has_own_client:
-            defaults = {"timeout": _TIMEOUT, "requote_redirect_url": False}
-            system = rebuild(client_kwargs={**defaults, **session})
-        super().__init__(system)
+        defaults = {} if has_own_client else {"timeout": _TIMEOUT, "requote_redirect_url": False}
+        super().__init__(rebuild(client_kwargs=defaults | session, encoded=True))
+        self._connections_to_close = 0
         self._url_of = system.encode_url if "encoded" in given else _exact
         self._session_has_secrets = has_own_client or bool({"auth", "headers"} & set(session))
 
     def stat(self, path: str, head_bytes: int) -> Entry:
         return waiting.run(self.loop, self._stat(path, head_bytes))
 
-    def version_now(self, entry: Entry) -> Version | None:
+    def check(self, entry: Entry, accept: Accept) -> None:
         """A server that has a file open may send bytes that were written after its headers."""
-        if entry.version.tag is None and entry.version.date is None:
-            return None
-        return waiting.run(self.loop, self._stat(entry.path, 1, entry.location)).version
+        if entry.version.tag is not None or entry.version.date is not None:
+            now = waiting.run(self.loop, self._stat(entry.path, 1, entry.location))
+            self._offer(now.version, accept)
 
     def paths_in(self, folder: str) -> list[str]:
-        return [urlsplit(url).path for url in Store.paths_in(self, folder.rstrip("/") + "/")]
+        page = str(self._url_of(folder.rstrip("/") + "/"))
+        return [urlsplit(url).path for url in super().paths_in(page)]
 
     def read(self, entry: Entry, offset: int, count: int, accept: Accept) -> Iterator[Chunks]:
         return waiting.stream(self.loop, partial(self._read, entry, offset, count, accept))
@@ -119,9 +122,14 @@ class WebStore(AsyncStore):
             pass
 
         # The file is empty, or the server has mishandled the range. fsspec asks without one.
-        info = await self.system._info(path)
+        info = await self.system._info(str(self._url_of(path)))
         version = Version(info["size"], _tag_of(info.get("ETag")), info.get("Last-Modified"))
-        return Entry(path, _kind_of(info.get("mimetype"), URL(info.get("url", path))), version)
+        kind = _kind_of(info.get("mimetype"), URL(info.get("url", path)))
+        is_same = entry.version.tag in (None, version.tag) and entry.version.date in (
+            None,
+            version.date,
+        )
+        return Entry(path, kind, version, entry.head if is_same else b"")
 
     async def _read(
         self, entry: Entry, offset: int, count: int, accept: Accept, emit: Callable[[Chunks], None]
@@ -130,13 +138,21 @@ class WebStore(AsyncStore):
             is_whole_file = offset == 0 and count == entry.version.size
             if _is_compressed(response) or (response.status != 206 and not is_whole_file):
                 raise RangesRefused
-            accept(_version_of(response, offset))
+            self._offer(_version_of(response, offset), accept)
             await pass_on(response.content.read, count, emit)
 
     async def _read_whole(self, entry: Entry, accept: Accept) -> bytes:
         async with self._get(entry, None) as response:
-            accept(_version_of(response, 0))
+            self._offer(_version_of(response, 0), accept)
             return await response.read()
+
+    def _offer(self, version: Version, accept: Accept) -> None:
+        """A load balancer may tie a connection to its replica, so each refusal ends one."""
+        try:
+            accept(version)
+        except Fault:
+            self._connections_to_close += 1
+            raise
 
     @asynccontextmanager
     async def _get(
@@ -146,11 +162,8 @@ class WebStore(AsyncStore):
         response = await self._send(entry, span)
         async with response:
             if response.status not in (200, 203, 206):
-                raise Fault(
-                    f"HTTP {response.status} {response.reason or ''}".strip(),
-                    status=response.status,
-                    retry_after=seconds_to_wait(response.headers),
-                )
+                raise refusal(response)
+            widen_socket_reads(response)
             yield response
 
     async def _send(self, entry: Entry, span: tuple[int, int] | None) -> aiohttp.ClientResponse:
@@ -158,8 +171,11 @@ class WebStore(AsyncStore):
         options = dict(self.system.kwargs, raise_for_status=False)
         options["headers"] = {"Accept-Encoding": "identity", **(options.get("headers") or {})}
         if span is not None:
-            options["headers"]["Range"] = f"bytes={span[0]}-{span[0] + span[1] - 1}"
+            options["headers"]["Range"] = range_header(*span)
             options["auto_decompress"] = False  # A range of a compressed body cannot be decoded.
+        if self._connections_to_close > 0:
+            self._connections_to_close -= 1
+            options["headers"]["Connection"] = "close"
         url = self._url_of(entry.path)
 
         # Going straight to where the redirect led saves a round trip, until that place fails.
