@@ -168,7 +168,7 @@ class WebStore(AsyncStore):
 
     async def _send(self, entry: Entry, span: tuple[int, int] | None) -> aiohttp.ClientResponse:
         session: aiohttp.ClientSession = await self.system.set_session()
-        options = dict(self.system.kwargs, raise_for_status=False)
+        options: dict[str, Any] = {**self.system.kwargs, "raise_for_status": False}
         options["headers"] = {"Accept-Encoding": "identity", **(options.get("headers") or {})}
         if span is not None:
             options["headers"]["Range"] = range_header(*span)
