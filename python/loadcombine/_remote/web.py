@@ -144,7 +144,7 @@ class WebStore(AsyncStore):
     async def _read_whole(self, entry: Entry, accept: Accept) -> bytes:
         async with self._get(entry, None) as response:
             self._offer(_version_of(response, 0), accept)
-            return await response.read()
+            return bytes(await response.read())
 
     def _offer(self, version: Version, accept: Accept) -> None:
         """A load balancer may tie a connection to its replica, so each refusal ends one."""
