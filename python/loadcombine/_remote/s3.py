@@ -2,7 +2,7 @@
 
 s3fs's own reads hide the ETag, and drop a body that breaks off.
 
-botocore spends ten times as long on building, signing and parsing a request as aiohttp does on
+botocore spends far longer on building, signing and parsing a request than aiohttp does on
 sending it, all on the one thread of the event loop. S3 does not need the Range header to be signed.
 So botocore makes a file's first request, and its connection pool sends that again for other ranges.
 """
