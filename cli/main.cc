@@ -1,61 +1,8 @@
-// The loadcombine command: from its arguments to its output and exit status.
-#include <cerrno>
-#include <csignal>
-#include <iostream>
-
-#include "cli/bench/trial.h"
-#include "cli/completion.h"
-#include "cli/options.h"
-#include "core/status.h"
-
-namespace loadcombine::cli {
-namespace {
-
-enum ExitStatus { kSuccess = 0, kBadInput = 1, kWrongUsage = 2 };
-
-ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
-  absl::Status status = outcome.status();
-  if (status.ok() && !(std::cout << outcome->text << std::flush)) {
-    status = SystemError(errno, "cannot write the result");
-  }
-  if (!status.ok()) std::cerr << "loadcombine: " << status.message() << '\n';
-  return status.ok() && !outcome->found_differences ? kSuccess : kBadInput;
-}
-
-ExitStatus Main(const std::vector<std::string>& command_line) {
-  std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
-  if (command_line.empty()) return kWrongUsage;
-  std::vector<std::string> words(command_line.begin() + 1, command_line.end());
-  Arguments arguments;
-  arguments.command_line = command_line;
-  if (words.size() > 3 && words[0] == kTrialWord) {
-    arguments.trial = {words[1], words[2]};
-    words.erase(words.begin(), words.begin() + 3);
-  }
-
-  CLI::App app(
-      "Loads, checks and converts PaddlePaddle's combined parameter files and other checkpoints.",
-      "loadcombine");
-  DescribeOptions(app, arguments);
-  if (!words.empty() && words[0] == kCompleteWord)
-    return Finish(Outcome{Completions(app, std::span(words).subspan(1))});
-
-  try {
-    ParseLiterally(app, words);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kSuccess : kWrongUsage;
-  } catch (const StatusError& error) {
-    return Finish(error.status());
-  }
-  if (arguments.run == nullptr) {
-    std::cerr << app.help();
-    return kWrongUsage;
-  }
-  return Finish(WithoutExceptions([&] { return arguments.run(arguments); }));
-}
-
-}  // namespace
-}  // namespace loadcombine::cli
+// The native loadcombine program.
+#include "cli/run.h"
 
 // NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws if its options are declared wrongly.
-int main(int argc, char** argv) { return loadcombine::cli::Main({argv, argv + argc}); }
+int main(int argc, char** argv) {
+  if (argc == 0) return loadcombine::cli::RunCommand({"loadcombine"}, {});
+  return loadcombine::cli::RunCommand({argv[0]}, {argv + 1, argv + argc});
+}

@@ -3,7 +3,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/comparing.cc
+  native/command.cc native/comparing.cc
   native/converting.cc native/files.cc native/filling.cc native/interpreter.cc native/loading.cc
   native/module.cc native/nested.cc native/opening.cc native/remote.cc native/safetensors.cc
   native/saving.cc native/streaming.cc native/tagging.cc native/tokenizing.cc native/values.cc
@@ -12,7 +12,7 @@ target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0) # See in
 target_link_options(_native PRIVATE LINKER:--exclude-libs,libcrypto.a) # Python has its own.
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_options(nanobind-static PRIVATE -w) # Our warnings are for our code.
-target_link_libraries(_native PRIVATE loadcombine::frontend)
+target_link_libraries(_native PRIVATE loadcombine::frontend loadcombine_cli)
 install(TARGETS _native RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION .)
 
 # The shared libarchive would bring libxml2 and 30 MB of ICU for formats that are not read. From the
