@@ -5,7 +5,8 @@ if(NOT TARGET loadcombine::kernels)
   find_package(loadcombine REQUIRED)
 endif()
 
-foreach(example list_tensors load_encrypted own_device stream_and_fill)
+foreach(example call_kernels engine_op list_tensors load_encrypted own_device stream_and_fill
+                time_load)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE loadcombine::kernels)
 endforeach()

@@ -12,7 +12,7 @@
 namespace loadcombine {
 
 // The units have the layout of darts-clone, as SentencePiece's character maps do, so this reads
-// those too. docs/stored-tokenizers.md specifies it.
+// those too. docs/internals/file-format.md specifies it.
 class Trie {
  public:
   struct Key {

@@ -214,7 +214,7 @@ QUICK = {
     ),
     "cold": JOBS["cold"],
     "map": Case(REPEATED, (ours("map", form="indexed"), *MAPPING_PEERS)),
-    # Paddle's cast is wrong for some tiny values: see docs/paddle.md.
+    # Paddle's cast is wrong for some tiny values: see docs/reference/paddle.md.
     "fp16": Case(
         REPEATED,
         (ours("fp16"), replace(paddle("fp16"), is_exact=False), limit("cast")),

@@ -7,8 +7,8 @@
 
 namespace loadcombine {
 
-// Fails, or returns warnings, as the table in docs/writing.md says. `input` is what the new file is
-// made from. Errors and warnings name the path.
+// Fails, or returns warnings, as the table in docs/guides/converting.md says. `input` is what the
+// new file is made from. Errors and warnings name the path.
 absl::StatusOr<std::vector<std::string>> GuardOutput(const std::filesystem::path& path,
                                                      const Model& input = {},
                                                      const ConvertOptions& options = {});

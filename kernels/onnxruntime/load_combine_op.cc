@@ -1,4 +1,4 @@
-// The LoadCombine op for ONNX Runtime, as docs/onnxruntime.md describes it.
+// The LoadCombine op for ONNX Runtime, as docs/guides/engine-op.md describes it.
 #include <onnxruntime_c_api.h>
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The bytes of a record, as docs/format.md lays them out.
+// The bytes of a record, as docs/internals/file-format.md lays them out.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -1,4 +1,4 @@
-// What an indexed file adds to a record, as a protobuf message: docs/indexed-format.md.
+// What an indexed file adds to a record, as a protobuf message: docs/internals/file-format.md.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -1,4 +1,4 @@
-"""docs/troubleshooting.md quotes what Paddle's kernels really say, and gives the right cause."""
+"""The troubleshooting guide quotes what Paddle's kernels really say, and gives the right cause."""
 
 import re
 import struct
@@ -9,7 +9,8 @@ from support.paths import ROOT
 from support.records import Tensor, dense_record, header
 
 RECORD = dense_record(Tensor.random("float32", [20]))
-ROWS = re.findall(r"^\| (`.*?) \| (.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+GUIDE = (ROOT / "docs/guides/troubleshooting.md").read_text()
+ROWS = re.findall(r"^\| (`.*?) \| (.*?) \|", GUIDE, re.M)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 sh        must succeed
 python    must succeed, in a process of its own, with loadcombine imported
 console   each `$ command` must print what follows it; `...` stands for any text
-cpp, c    must be a file of examples/, which the build compiles
+cpp, c    must be whole lines of a file in examples/, which the build compiles
 
 A block under `<!-- not run: REASON -->` shows as skipped.
 """
@@ -22,7 +22,8 @@ from support.opencl import opencl_plugin
 from support.paths import ROOT
 from support.samples import write_samples
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 FENCED = re.compile(r"(?:^<!-- not run: ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 
@@ -71,7 +72,8 @@ def check(block, folder):
     if block.language == "console":
         check_console(block.code, folder)
     elif block.language in ("cpp", "c"):
-        assert block.code in [path.read_text() for path in (ROOT / "examples").rglob("*.c*")]
+        sources = [f"\n{path.read_text()}" for path in (ROOT / "examples").rglob("*.c*")]
+        assert any(f"\n{block.code}" in source for source in sources), block.code
     else:
         command = {
             "sh": ["bash", "-e", "-o", "pipefail", "-c", block.code],
@@ -124,10 +126,19 @@ def anchors_of(page):
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for file, anchor in links_of(page):
-        assert file.exists()
-        assert not anchor or anchor in anchors_of(file), file
+        assert file.exists(), file
+        assert not anchor or anchor in anchors_of(file), f"{file}#{anchor}"
 
 
 def test_the_index_lists_every_page():
     index = ROOT / "docs/README.md"
-    assert set(PAGES[1:]) - {file for file, _ in links_of(index)} == {index}
+    assert set(MANUAL) - {file for file, _ in links_of(index)} == {index}
+
+
+def test_the_pages_that_the_source_mentions_exist():
+    # The copies of a release's files keep that release's paths.
+    search = ["git", "grep", "-ohE", r"docs/[a-z/-]+\.md", "--", ":!tests/release"]
+    found = subprocess.run(search, cwd=ROOT, capture_output=True, text=True)
+    if found.returncode != 0:
+        pytest.skip("the source is not a Git checkout")
+    assert [page for page in set(found.stdout.split()) if not (ROOT / page).exists()] == []

@@ -28,7 +28,7 @@ BITS = {torch.quint4x2: 4, torch.quint2x4: 2}
 
 
 def parts_of(value):
-    """By the methods that docs/pytorch.md names."""
+    """By the methods that docs/reference/formats.md names."""
     if value.is_quantized:
         names = PER_TENSOR if value.qscheme() == torch.per_tensor_affine else PER_CHANNEL
         packing = {"bits": BITS[value.dtype], "size": value.size()} if value.dtype in BITS else {}

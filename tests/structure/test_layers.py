@@ -1,4 +1,4 @@
-"""The folders' dependencies point one way, as docs/architecture.md draws them."""
+"""The folders' dependencies point one way, as docs/internals/architecture.md draws them."""
 
 import graphlib
 import re
@@ -206,10 +206,10 @@ def test_the_c_interface_builds_without_convert():
 
 
 def test_the_manual_describes_every_folder():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/internals/architecture.md").read_text()
     assert [folder for folder in USES if f"`{folder}/`" not in page] == []
 
 
 def test_the_manual_lists_every_public_header():
-    page = (ROOT / "docs/library.md").read_text()
+    page = (ROOT / "docs/reference/cpp.md").read_text()
     assert [name for name in PUBLIC if f"`{name.removeprefix('loadcombine/')}`" not in page] == []

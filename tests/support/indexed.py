@@ -1,4 +1,4 @@
-"""Indexed files assembled from docs/indexed-format.md, with Python's own binding of xxHash."""
+"""Indexed files assembled from docs/internals/file-format.md, with Python's binding of xxHash."""
 
 import base64
 import struct

@@ -1,4 +1,4 @@
-"""Tensors and vocabularies as plain data, and their records assembled from docs/format.md."""
+"""Tensors and vocabularies as plain data, and their records as in docs/internals/file-format.md."""
 
 import json
 import struct

@@ -1,5 +1,5 @@
-// What the C++ tests share. Records are assembled here by hand, from docs/format.md, so that no
-// expectation comes from the library's own writer.
+// What the C++ tests share. Records are assembled here by hand, from docs/internals/file-format.md,
+// so that no expectation comes from the library's own writer.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -5,7 +5,7 @@
 
 namespace loadcombine::tagging {
 
-// The metadata entry that describes the layers, and the three lexicons: docs/taggers.md.
+// The metadata entry that describes the layers, and the three lexicons: docs/guides/taggers.md.
 inline constexpr const char* kDescriptionKey = "tagger";
 inline constexpr int kTaggerVersion = 1;
 inline constexpr const char* kWordsRecord = "words";

@@ -1,4 +1,4 @@
-// A tokenizer's complete data, into which every source is imported: docs/stored-tokenizers.md.
+// A tokenizer's complete data, into which every source is imported: docs/internals/file-format.md.
 #pragma once
 
 #include <set>

@@ -1,1 +1,1 @@
-"""The three runs of the GPU bundle. docs/gpu-check.md describes them."""
+"""The three runs of the GPU bundle. docs/internals/gpu-check.md describes them."""

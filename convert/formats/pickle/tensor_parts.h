@@ -1,5 +1,6 @@
 // PyTorch's quantised, sparse and nested tensors, as the dense tensors and numbers that they
-// consist of. Each part is named after the method that gives it in PyTorch: docs/pytorch.md.
+// consist of. Each part is named after the method that gives it in PyTorch:
+// docs/reference/formats.md.
 #pragma once
 
 #include "convert/formats/pickle/pickled_tensor.h"

@@ -1,4 +1,4 @@
-// A table of renaming rules, and its text form: docs/renaming.md.
+// A table of renaming rules, and its text form: docs/guides/renaming.md.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -160,7 +160,7 @@ typedef struct loadcombine_request {
   const loadcombine_spec* specs; /* One for each record that the file must hold. */
   size_t count;
   int32_t fp16;
-  int32_t mode;                 /* docs/partial-loads.md has the hazards of mapping. */
+  int32_t mode;                 /* docs/guides/partial-loads.md has the hazards of mapping. */
   const loadcombine_cuda* cuda; /* Null for the host. Vocabularies always stay there. */
 
   /* The first release lacks the rest. Patterns are names or shell globs, and each must match. */

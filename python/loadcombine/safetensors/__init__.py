@@ -1,7 +1,7 @@
 """A stand-in for the Python interface of safetensors 0.8, which need not be installed.
 
 The modules `numpy`, `torch` and `paddle` in this package load and save whole files.
-docs/safetensors.md lists what differs from the original.
+docs/guides/existing-programs.md lists what differs from the original.
 """
 
 import contextlib

@@ -14,7 +14,7 @@
 
 namespace loadcombine::text {
 
-// The records that a model may read besides the lexicon: docs/stored-tokenizers.md.
+// The records that a model may read besides the lexicon: docs/internals/file-format.md.
 inline constexpr const char* kMergesRecord = "merges";
 inline constexpr const char* kScoresRecord = "scores";
 inline constexpr const char* kSentencePieceRecord = "sentencepiece";

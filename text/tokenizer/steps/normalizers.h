@@ -16,7 +16,7 @@ Text Strip(Text text, bool left = true, bool right = true);
 
 std::string_view NameOf(Cleaning mode);
 
-// The steps of one of OpenCLIP's cleaning modes: docs/tokenizer-registry.md.
+// The steps of one of OpenCLIP's cleaning modes: docs/reference/tokenizers.md.
 std::vector<TextStep> CleaningSteps(Cleaning mode);
 
 // Turns the content of pypinyin's pinyin_dict.json and phrases_dict.json into two records.

@@ -1,4 +1,4 @@
-// Writes Han characters as pinyin syllables with tone numbers: docs/conditioner.md.
+// Writes Han characters as pinyin syllables with tone numbers: docs/reference/tokenizers.md.
 #include <absl/strings/numbers.h>
 
 #include <deque>

@@ -1,4 +1,4 @@
-// Tells whether two models are the same, in bounded memory: docs/comparing.md.
+// Tells whether two models are the same, in bounded memory: docs/guides/comparing.md.
 #pragma once
 
 #include "loadcombine/convert/rename.h"

@@ -82,7 +82,8 @@ struct HashOptions {
   std::size_t threads = 0;
 };
 
-// Serves one model at a time, and one thread. docs/verifying.md says where hashes are looked for.
+// Serves one model at a time, and one thread. docs/guides/verifying.md says where hashes are looked
+// for.
 class HashChecker {
  public:
   explicit HashChecker(HashOptions options = {});

@@ -37,7 +37,7 @@ struct Node {
     // What a call would have made, such as an argparse.Namespace or a NumPy scalar. `text` names
     // the callee, and `items` are its arguments. It may have `contents` and `state`.
     // A sparse or quantised tensor is one too, with the two flags. Its `text` is then its kind,
-    // such as "torch.sparse_csr", and its `state` a dict of its parts: docs/pytorch.md.
+    // such as "torch.sparse_csr", and its `state` a dict of its parts: docs/reference/formats.md.
     kObject,
   };
 
@@ -90,7 +90,7 @@ absl::StatusOr<LoadedNested> LoadNested(const NestedModel& model, const LoadOpti
 // Writes what paddle.save would make of the tree, to a path that ends in .pdparams or .pdopt. The
 // file is replaced as by SaveAnyFormat. `values` are dense tensors, and `keep_dtype` goes by the
 // paths to them. InvalidArgument for `options.index`, for a cycle, for what paddle.load would not
-// give back, and for an object of another class than those in docs/writing.md.
+// give back, and for an object of another class than those in docs/guides/converting.md.
 absl::Status SaveNested(const Tree& tree, std::span<const ValueRef> values,
                         const std::filesystem::path& path, const SaveOptions& options = {});
 

@@ -1,4 +1,4 @@
-// Renames and reshapes a model's tensors by a table of rules: docs/renaming.md.
+// Renames and reshapes a model's tensors by a table of rules: docs/guides/renaming.md.
 #pragma once
 
 #include "loadcombine/serialize/model.h"

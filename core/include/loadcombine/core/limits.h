@@ -1,4 +1,4 @@
-// How much a file may ask for. docs/limits.md has the defaults and their reasons.
+// How much a file may ask for. docs/reference/limits.md has the defaults and their reasons.
 #pragma once
 
 #include <absl/status/status.h>

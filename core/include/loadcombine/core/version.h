@@ -6,6 +6,6 @@
 namespace loadcombine {
 
 // The build reads the version from this line.
-inline constexpr std::string_view kVersion = "0.1.0";
+inline constexpr std::string_view kVersion = "0.2.0";
 
 }  // namespace loadcombine

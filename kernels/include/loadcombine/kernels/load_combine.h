@@ -6,7 +6,7 @@
 //
 // Errors carry Paddle's codes: Unavailable for a source that will not open, ends early or has bytes
 // left over; InvalidArgument for a bad header or output. ErrorKindOf tells them apart, and
-// docs/paddle.md has the whole table.
+// docs/reference/paddle.md has the whole table.
 #pragma once
 
 #include <absl/status/status.h>

@@ -35,7 +35,7 @@ enum class LoadMode : std::uint8_t {
   // Tensors are private, copy-on-write views of the file, and keep their mapping alive. If the file
   // is rewritten in place while they live, they change or raise SIGBUS. A large file is brought
   // into the page cache if there is room. Whatever cannot be mapped is copied, and is listed in
-  // Loaded::copied: docs/partial-loads.md.
+  // Loaded::copied: docs/guides/partial-loads.md.
   kMap,
   // Reads from the disk, and leaves the page cache as it was. Falls back to kCopy.
   kDirect,
@@ -47,7 +47,7 @@ struct LoadOptions {
   Fp16 fp16 = Fp16::kOff;
   LoadMode mode = LoadMode::kAuto;
   // Whether to verify an indexed file's payload checksums, and the CRCs of the tensors in a zip.
-  // Headers are always verified. docs/checkpoints.md says what a CRC leaves out.
+  // Headers are always verified. docs/reference/checkpoints.md says what a CRC leaves out.
   bool check_sums = true;
   // Overrides the mode of every vocabulary. By default each has its record's mode, or else kNfd.
   std::optional<VocabMode> vocab_mode;
@@ -143,7 +143,7 @@ struct Loaded {
 
 // Gives all that is selected, or an error. Any number of loads may run at once, and no thread
 // outlives the call. ErrorKindOf tells apart the causes that share a code. The codes, which
-// docs/paddle.md compares with Paddle's:
+// docs/reference/paddle.md compares with Paddle's:
 //   Unavailable         a file is missing, truncated, too long, or changed during the load
 //   InvalidArgument     a header is bad, past a limit, or not what the program declares
 //   DataLoss            a checksum fails

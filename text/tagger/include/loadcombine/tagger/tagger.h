@@ -1,4 +1,4 @@
-// Runs an exported slovnet model: docs/taggers.md.
+// Runs an exported slovnet model: docs/guides/taggers.md.
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -1,4 +1,4 @@
-// Prepares lyrics and prompts for a Llama SentencePiece model: docs/conditioner.md.
+// Prepares lyrics and prompts for a Llama SentencePiece model: docs/reference/tokenizers.md.
 #pragma once
 
 #include <absl/status/statusor.h>

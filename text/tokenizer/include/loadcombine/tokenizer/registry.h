@@ -1,4 +1,4 @@
-// Builds tokenizers by class name from YAML settings: docs/tokenizer-registry.md.
+// Builds tokenizers by class name from YAML settings: docs/reference/tokenizers.md.
 #pragma once
 
 #include <absl/status/status.h>

@@ -1,4 +1,4 @@
-// Turns text into a model's ids, and back: docs/tokenizers.md.
+// Turns text into a model's ids, and back: docs/guides/tokenizers.md.
 #pragma once
 
 #include <absl/status/statusor.h>
