@@ -7,7 +7,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/converting.cc native/files.cc native/filling.cc native/interpreter.cc native/loading.cc
   native/module.cc native/nested.cc native/opening.cc native/remote.cc native/safetensors.cc
   native/saving.cc native/streaming.cc native/tagging.cc native/tokenizing.cc native/values.cc
-  native/verifying.cc)
+  native/sharing.cc native/verifying.cc)
 target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0) # See interpreter.cc.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,libcrypto.a) # Python has its own.
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)

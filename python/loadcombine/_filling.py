@@ -14,6 +14,8 @@ from loadcombine._devices import DeviceLike
 from loadcombine._errors import LoadWarning, error_of
 from loadcombine._hashes import HashCheck
 from loadcombine._options import Limits, Mode, Options, Settings, Shard, Verify, selection_of
+from loadcombine._ranks import ranks_of
+from loadcombine._ranks.alone import Request
 from loadcombine._raw import RAW_TYPES, RawTensor
 from loadcombine._report import Report
 from loadcombine._sources import Opening, Path, Program, Source, opened
@@ -118,6 +120,7 @@ def load_into(
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
     use_io_uring: bool = True,
+    group: Any = None,
 ) -> Filled:
     """Reads a model straight into the target's tensors. Arguments not listed are those of `load`.
 
@@ -149,45 +152,54 @@ def load_into(
         loadcombine.Error: As for `load`. Its kind is "mismatched" if the model does not fit.
         TypeError, ValueError: A tensor or a module cannot be filled in place. The message names it.
     """
-    if keep_heads is not None and rename is None:
-        raise ValueError("keep_heads goes with rename")
-    if device is not None:
-        gpu_of(device, "numpy")  # A mistake shows even if every tensor has memory.
-    settings = Settings(mode=mode, verify=verify, threads=threads, use_io_uring=use_io_uring)
-    options = Options(settings)
-    selection = selection_of(only, shard)
-    groups = _split(target, ignore_loaders)
-    if layer_names is None:
-        layer_names = any(group.has_layer_names for group in groups)
-    framework = "paddle" if any(group.framework == "paddle" for group in groups) else "numpy"
+    with ranks_of(group) as ranks:
+        if keep_heads is not None and rename is None:
+            raise ValueError("keep_heads goes with rename")
+        if device is not None:
+            gpu_of(device, "numpy")  # A mistake shows even if every tensor has memory.
+        settings = Settings(mode=mode, verify=verify, threads=threads, use_io_uring=use_io_uring)
+        options = Options(settings)
+        selection = selection_of(only, shard)
+        parts = _split(target, ignore_loaders)
+        if layer_names is None:
+            layer_names = any(part.has_layer_names for part in parts)
+        framework = "paddle" if any(part.framework == "paddle" for part in parts) else "numpy"
 
-    def mark_written(missing: list[str]) -> None:
-        for group in groups:
-            group.mark_written(set(missing))
+        def mark_written(missing: list[str]) -> None:
+            for part in parts:
+                part.mark_written(set(missing))
 
-    opening = Opening(program, entry, layer_names, limits, storage_options, framework)
-    hashes = HashCheck(settings)
-    with opened(path, opening, checker=hashes.checker) as model, hashes:
-        if rename is not None:
-            known = len(model.warnings)
-            is_whole = len(groups) == 1 and shard is None
-            wanted = groups[0].describe() if is_whole else None
-            model = model.renamed(rename, keep_heads, wanted)
-            for message in model.warnings[known:]:
-                warnings.warn(message, LoadWarning, stacklevel=2)
+        opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+        opening = ranks.opening(opening)
+        hashes = HashCheck(settings)
+        with opened(path, opening, checker=hashes.checker) as model, hashes:
+            if rename is not None:
+                known = len(model.warnings)
+                is_whole = len(parts) == 1 and shard is None
+                wanted = parts[0].describe() if is_whole else None
+                wanted = ranks.targets_for_renaming((rename, keep_heads), wanted)
+                model = model.renamed(rename, keep_heads, wanted)
+                for message in model.warnings[known:]:
+                    warnings.warn(message, LoadWarning, stacklevel=2)
 
-        stored = StoredModel(model, selection)
-        located: dict[str, Target] = {}
-        for group in groups:
-            located |= group.locate(stored, device)
-        if len(groups) > 1:
-            located = {name: located[name] for name in target}
-        targets = _NativeTargets(located, _raw_types_of(target, stored))
-        missing, unexpected, report, total = model.load_into(
-            targets.list, bool(strict), options.native, selection, progress, mark_written
-        )
+            stored = StoredModel(model, selection)
+            located: dict[str, Target] = {}
+            for part in parts:
+                located |= part.locate(stored, device)
+            if len(parts) > 1:
+                located = {name: located[name] for name in target}
+            targets = _NativeTargets(located, _raw_types_of(target, stored))
+            shared = ranks.share(
+                model, Request(options, selection, hashes, targets.list, bool(strict))
+            )
+            watch = ranks.watching(progress)
+            missing, unexpected, fields, total = shared.load_into(
+                targets.list, bool(strict), options.native, selection, watch, mark_written
+            )
+            ranks.finish_reading()
+        report = ranks.confirm(replace(Report(*fields), hashes=hashes.files))
 
-    if progress is not None:
-        progress(total, total)
-    uninitialized = [name for group in groups for name in group.finish(missing, unexpected)]
-    return Filled(missing, unexpected, uninitialized, replace(Report(*report), hashes=hashes.files))
+        if progress is not None:
+            progress(total, total)
+        uninitialized = [name for part in parts for name in part.finish(missing, unexpected)]
+        return Filled(missing, unexpected, uninitialized, report)

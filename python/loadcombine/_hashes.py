@@ -40,6 +40,7 @@ class HashCheck:
     Attributes:
         checker: What to open the model with, or None if they do not.
         files: The result.
+        is_delegated: Another rank of a group does the check.
     """
 
     def __init__(
@@ -48,13 +49,13 @@ class HashCheck:
         sums: str | os.PathLike[str] | None = None,
         keeps_structure: bool = False,
     ) -> None:
-        self.checker = None
+        self.checker, self.sums, self.is_delegated = None, sums, False
         self.files: tuple[FileHash, ...] = ()
         if settings.verify == "all":
             self.checker = _native.HashChecker(sums, False, settings.threads, bool(keeps_structure))
 
     def check(self, stacklevel: int) -> None:
-        if self.checker is None:
+        if self.checker is None or self.is_delegated:
             return
         files, messages = self.checker.check()
         self.files = tuple(FileHash(*fields) for fields in files)
@@ -65,7 +66,7 @@ class HashCheck:
         pass
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        if error is None:
+        if error is None or self.is_delegated:
             self.check(stacklevel=4)
         elif self.checker and isinstance(error, Error) and error.kind not in ("other", "changed"):
             self.checker.check()  # A damaged download is the cause that the caller should hear of.

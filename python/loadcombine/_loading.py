@@ -22,6 +22,8 @@ from loadcombine._options import (
     VocabMode,
     selection_of,
 )
+from loadcombine._ranks import ranks_of
+from loadcombine._ranks.alone import Request
 from loadcombine._report import Report
 from loadcombine._sources import Opening, Path, Program, Source, open_nested, opened
 
@@ -67,6 +69,7 @@ def load(
     map_lazily: bool = False,
     nested: bool = False,
     sums: Path | None = None,
+    group: Any = None,
 ) -> dict[str, Any]:
     """Loads all that is asked for, or raises. Other threads run meanwhile, and Ctrl-C stops it.
 
@@ -116,6 +119,9 @@ def load(
             warning. Patterns go by a tensor's path, such as "model.fc.weight". `entry` may choose
             a part, and `only` and `program` may not. Other formats load as without it.
         sums: As for `verify`. It implies `verify="all"`.
+        group: A process group of torch.distributed or paddle.distributed, all of whose ranks make
+            this call on the same model. Each reads a share of what several want, and gets the rest
+            by the group's collectives. If one rank fails, the others raise its error.
 
     Returns:
         The values in file order, under their names or else under "0", "1" and so on. Tensors are
@@ -128,57 +134,67 @@ def load(
         ImportError: A URL, a framework or a dtype needs a package that is not installed.
         MemoryError: It does not fit.
     """
-    if sums is not None and not verify:
-        raise ValueError("sums cannot go with verify=False")
-    settings = Settings(
-        dtype=dtype,
-        keep_dtype=keep_dtype,
-        fp16=fp16,
-        device=device,
-        mode=mode,
-        framework=framework,
-        vocab=vocab,
-        verify=verify if sums is None else "all",
-        threads=threads,
-        use_io_uring=use_io_uring,
-        use_reload_history=use_reload_history,
-        map_lazily=map_lazily,
-    )
-    options = Options(settings)
-    selection = selection_of(only, shard)
-    opening = Opening(program, entry, layer_names, limits, storage_options, framework)
-    hashes = HashCheck(settings, sums, keeps_structure=nested)
-    nodes = None
-    if not nested:
-        with opened(path, opening, checker=hashes.checker) as model, hashes:
-            pairs, fields = model.load(options.native, selection, progress)
-    else:
-        with ExitStack() as cleanup:
-            checkpoint = open_nested(path, opening, cleanup, hashes.checker)
-            model = checkpoint.model
-            for message in model.warnings:
-                warnings.warn(message, LoadWarning, stacklevel=2)
-            with hashes:
-                if checkpoint.has_tree:
-                    nodes, pairs, fields = checkpoint.load(options.native, selection, progress)
-                else:
-                    pairs, fields = model.load(options.native, selection, progress)
-    if progress is not None:
-        total = sum(record.nbytes for record, _ in pairs)
-        progress(total, total)
-    if report is not None:
-        report(replace(Report(*fields), hashes=hashes.files))
-
-    if nodes is not None:
-        structure: dict[str, Any] = _structure_of(
-            nodes, pairs, options, framework, model.first_file
+    with ranks_of(group) as ranks:
+        if sums is not None and not verify:
+            raise ValueError("sums cannot go with verify=False")
+        settings = Settings(
+            dtype=dtype,
+            keep_dtype=keep_dtype,
+            fp16=fp16,
+            device=device,
+            mode=mode,
+            framework=framework,
+            vocab=vocab,
+            verify=verify if sums is None else "all",
+            threads=threads,
+            use_io_uring=use_io_uring,
+            use_reload_history=use_reload_history,
+            map_lazily=map_lazily,
         )
-        return structure
+        ranks.check_mode(mode)
+        options = Options(settings)
+        selection = selection_of(only, shard)
+        opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+        opening = ranks.opening(opening)
+        hashes = HashCheck(settings, sums, keeps_structure=nested)
+        request, watch = Request(options, selection, hashes), ranks.watching(progress)
+        nodes = None
+        if not nested:
+            with opened(path, opening, checker=hashes.checker) as model, hashes:
+                pairs, fields = ranks.share(model, request).load(options.native, selection, watch)
+                ranks.finish_reading()
+        else:
+            with ExitStack() as cleanup:
+                checkpoint = open_nested(path, opening, cleanup, hashes.checker)
+                model = checkpoint.model
+                for message in model.warnings:
+                    warnings.warn(message, LoadWarning, stacklevel=2)
+                with hashes:
+                    if checkpoint.has_tree:
+                        shared = ranks.share_nested(checkpoint, request)
+                        nodes, pairs, fields = shared.load(options.native, selection, watch)
+                    else:
+                        pairs, fields = ranks.share(model, request).load(
+                            options.native, selection, watch
+                        )
+                    ranks.finish_reading()
+        summary = ranks.confirm(replace(Report(*fields), hashes=hashes.files))
+        if progress is not None:
+            total = sum(record.nbytes for record, _ in pairs)
+            progress(total, total)
+        if report is not None:
+            report(summary)
 
-    # Each record is freed in turn, since Ctrl-C would have to wait for all of them at once.
-    values = {}
-    pairs.reverse()
-    while pairs:
-        record, value = pairs.pop()
-        values[record.key] = options.finish(record, value)
-    return values
+        if nodes is not None:
+            structure: dict[str, Any] = _structure_of(
+                nodes, pairs, options, framework, model.first_file
+            )
+            return structure
+
+        # Each record is freed in turn, since Ctrl-C would have to wait for all of them at once.
+        values = {}
+        pairs.reverse()
+        while pairs:
+            record, value = pairs.pop()
+            values[record.key] = options.finish(record, value)
+        return values

@@ -109,6 +109,7 @@ class RemoteTree:
         self._has_secrets = self.path != full
         self._prefix = full[: full.index("://") + 3]
         self._is_web = "http" in self._prefix
+        self._versions: dict[str, list[Any]] = {}
 
     def _resolve(self, path: str) -> str | None:
         if path == self.path:
@@ -159,7 +160,17 @@ class RemoteTree:
             raise _unavailable(
                 "missing", "cannot open: this is not a file inside the model's folder"
             )
-        return RemoteFile(self._system, target)
+        file = RemoteFile(self._system, target)
+        is_dated = any(file._version[1:])
+        self._versions[path if is_dated else target] = file._version
+        return file
+
+    def versions(self) -> list[tuple[str, object]]:
+        """Equal for two trees that have opened the same versions of the same files.
+
+        A signature is left out, unless only the address tells a file. So it may hold a secret.
+        """
+        return sorted(self._versions.items())
 
     def read_whole(self) -> bytes:
         """The bytes of the file that the URL names."""

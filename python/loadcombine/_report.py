@@ -19,6 +19,7 @@ class Report:
         copied: With mode="map", why each tensor that could not be mapped was copied, by its name.
         pageable_bytes: Sent to a GPU from memory that is not pinned, which is slower.
         hashes: With verify="all", each file of the model and what it was verified against.
+        received_bytes: With `group=`, what other ranks have read and sent to this one.
     """
 
     method: str
@@ -29,3 +30,4 @@ class Report:
     copied: Mapping[str, str]
     pageable_bytes: int = 0
     hashes: tuple[FileHash, ...] = ()
+    received_bytes: int = 0

@@ -59,6 +59,7 @@ class Opening:
     limits: Limits | None = None
     storage_options: Mapping[str, Any] | None = None
     framework: str = "numpy"
+    on_remote_tree: Callable[[Any], object] | None = None  # Gets the RemoteTree of a URL.
 
     def native(self) -> _native.OpenOptions:
         """Leaves out a program that is not a local file."""
@@ -134,12 +135,14 @@ def _is_pipe(path: str) -> bool:
 def _open(
     kind: _Opener[_Opened],
     source: Source,
-    options: _native.OpenOptions,
-    storage_options: Mapping[str, Any] | None,
+    opening: Opening,
     cleanup: ExitStack,
 ) -> _Opened:
+    options = opening.native()
     if is_url(source):
-        tree = RemoteTree(source, storage_options)
+        tree = RemoteTree(source, opening.storage_options)
+        if opening.on_remote_tree is not None:
+            opening.on_remote_tree(tree)
         return kind.from_path(tree.path, options, tree)
     if isinstance(source, str | os.PathLike):
         path = os.fspath(source)
@@ -174,7 +177,7 @@ def _program_of(opening: Opening) -> Program:
 def open_model(source: Source, opening: Opening, cleanup: ExitStack) -> _native.Model:
     """`cleanup` closes the pipe, if one is opened. The caller reports the model's warnings."""
     program = _program_of(opening)
-    model = _open(_native.Model, source, opening.native(), opening.storage_options, cleanup)
+    model = _open(_native.Model, source, opening, cleanup)
     if isinstance(program, bytes | bytearray | memoryview):
         model.expect_from_memory(np.frombuffer(program, np.uint8))
     return model
@@ -186,7 +189,7 @@ def open_nested(
     """As `open_model`, with the checkpoint's structure unless a `checker` leaves that out."""
     program = _program_of(opening)
     kind: _Opener[_native.NestedModel] = _native.NestedModel if checker is None else checker
-    nested = _open(kind, source, opening.native(), opening.storage_options, cleanup)
+    nested = _open(kind, source, opening, cleanup)
     if isinstance(program, bytes | bytearray | memoryview):
         if nested.has_tree:
             raise ValueError("a checkpoint cannot both keep its structure and fit a program")

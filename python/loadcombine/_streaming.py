@@ -22,6 +22,8 @@ from loadcombine._options import (
     VocabMode,
     selection_of,
 )
+from loadcombine._ranks import ranks_of
+from loadcombine._ranks.alone import Request
 from loadcombine._sources import Opening, Program, Source, opened
 
 _PROGRESS_SECONDS = 0.05
@@ -130,6 +132,7 @@ def stream(
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
     use_io_uring: bool = True,
+    group: Any = None,
 ) -> Stream:
     """Gives the names and values that `load` would, one at a time, while a thread reads ahead.
 
@@ -142,31 +145,34 @@ def stream(
         buffer: The most bytes that the values not yet taken may use, as a number or as text such as
             "2G". A larger tensor is read when it is asked for, and so is each value of a source
             that cannot seek.
+        group: As for `load`. Every rank takes all of its values, or all close the stream at the
+            same one. The collectives run only in `next` and `close`.
     """
-    buffer_bytes = _native.parse_size(str(buffer))
-    if buffer_bytes is None:
-        raise ValueError(f"buffer must be a number of bytes, such as 4096 or '2G', not {buffer!r}")
-    settings = Settings(
-        dtype=dtype,
-        keep_dtype=keep_dtype,
-        fp16=fp16,
-        device=device,
-        mode=mode,
-        framework=framework,
-        vocab=vocab,
-        verify=verify,
-        threads=threads,
-        use_io_uring=use_io_uring,
-    )
-    options = Options(settings)
-    selection = selection_of(only, shard)
-    opening = Opening(program, entry, layer_names, limits, storage_options, framework)
-    cleanup = _ClosedWhenDropped()
-    hashes = HashCheck(settings)
-    with opened(path, opening, cleanup, hashes.checker) as model:
-        hashes.check(stacklevel=3)
-        borrowed = (model, options, cleanup)
-        native = _native.Stream(
-            model, options.native, selection, buffer_bytes, options.device, borrowed
+    with ranks_of(group) as ranks:
+        buffer_bytes = _native.parse_size(str(buffer))
+        if buffer_bytes is None:
+            raise ValueError(
+                f"buffer must be a number of bytes, such as 4096 or '2G', not {buffer!r}"
+            )
+        settings = Settings(
+            dtype=dtype,
+            keep_dtype=keep_dtype,
+            fp16=fp16,
+            device=device,
+            mode=mode,
+            framework=framework,
+            vocab=vocab,
+            verify=verify,
+            threads=threads,
+            use_io_uring=use_io_uring,
         )
-    return Stream(native, options, progress)
+        options = Options(settings)
+        selection = selection_of(only, shard)
+        opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+        cleanup = _ClosedWhenDropped()
+        hashes = HashCheck(settings)
+        ranks.check_mode(mode)
+        with opened(path, ranks.opening(opening), cleanup, hashes.checker) as model:
+            request = Request(options, selection, hashes)
+            native = ranks.stream(model, request, buffer_bytes, borrowed=(model, options, cleanup))
+        return Stream(native, options, progress)

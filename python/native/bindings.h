@@ -30,6 +30,7 @@ void BindComparing(nb::module_& module);
 void BindSafetensors(nb::module_& module);
 void BindNested(nb::module_& module);
 void BindSaving(nb::module_& module);
+void BindSharing(nb::module_& module);
 void BindTagging(nb::module_& module);
 void BindTokenizing(nb::module_& module);
 void BindValues(nb::module_& module);

@@ -26,10 +26,6 @@ namespace {
 
 using Dimensions = std::vector<std::int64_t>;
 
-struct TargetList {
-  std::vector<TargetTensor> tensors;
-};
-
 DataType TargetTypeNamed(std::string_view name) {
   const std::optional<DataType> dtype = DataTypeFromName(name);
   if (!dtype) RefuseUnpackedDtype(name);

@@ -11,12 +11,11 @@
 #include <array>
 
 #include "core/checksum.h"
-#include "core/platform/file_descriptor.h"
 #include "core/status.h"
 #include "loadcombine/core/device_registry.h"
 #include "python/native/bindings.h"
-#include "serialize/diagnosis/names.h"
 #include "serialize/format/block_sums.h"
+#include "serialize/model/local_file_info.h"
 
 namespace loadcombine::python {
 namespace {
@@ -118,17 +117,8 @@ nb::tuple LoadModel(const Model& model, LoadOptions options, const Selection& se
 
 // The modification time of a local source's file, or of the archive that it lies in. Otherwise 0.
 std::int64_t ModificationTimeOf(const ByteSource& source) {
-  if (source.is_remote()) return 0;
-  absl::StatusOr<FileInfo> info = absl::NotFoundError("");
-  if (const std::optional<FileRegion> region = source.file_region()) {
-    if (const auto file = FileDescriptor::Duplicate(region->descriptor); file.ok())
-      info = file->Info("");
-  }
-  for (std::filesystem::path path = PathInNameOf(source); !info.ok() && path.has_relative_path();
-       path = path.parent_path()) {
-    info = InfoOfPath(path, "");
-  }
-  return info.ok() && info->kind == PathKind::kFile ? info->modified.count() : 0;
+  const std::optional<FileInfo> info = LocalFileInfoOf(source);
+  return info ? info->modified.count() : 0;
 }
 
 // Tells versions of a model apart: by its checksums, or else by its files' sizes and times.

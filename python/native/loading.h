@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "loadcombine/core/device_registry.h"
+#include "loadcombine/serialize/load_into.h"
 #include "python/native/bindings.h"
 
 namespace loadcombine::python {
@@ -14,6 +15,10 @@ struct PythonDevice {
   OwnedDevice owned;
   // What its allocator raised on a stream's thread, where no Run would find it in callback_error.
   std::shared_ptr<std::exception_ptr> allocator_error;
+};
+
+struct TargetList {
+  std::vector<TargetTensor> tensors;
 };
 
 // The dtype that `options` cast floating tensors to, if they cast any.

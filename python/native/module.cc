@@ -32,6 +32,7 @@ NB_MODULE(_native, module) {
   loadcombine::python::BindComparing(module);
   loadcombine::python::BindSafetensors(module);
   loadcombine::python::BindNested(module);
+  loadcombine::python::BindSharing(module);
   loadcombine::python::BindVerifying(module);
   loadcombine::python::BindSaving(module);
   loadcombine::python::BindTagging(module);

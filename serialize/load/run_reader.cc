@@ -64,6 +64,11 @@ absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<s
   return CutShort("the payload", record.offset, record.bytes, offset + got - record.offset);
 }
 
+void AddToSumsOfReader(const Record& record, std::uint64_t offset,
+                       std::span<const std::byte> bytes) {
+  SummingScope::Add(record, offset, bytes);
+}
+
 absl::Status VerifyInPlace(const Record& record, std::uint64_t offset,
                            std::span<const std::byte> bytes) {
   const std::uint64_t end = offset + bytes.size();

@@ -33,6 +33,10 @@ ReadCoalescing ReadCoalescingFor(const ByteSource& source, bool is_direct);
 // towards that reader's sums of ranges.
 absl::Status ReadExactly(const Record& record, std::uint64_t offset, std::span<std::byte> out);
 
+// Counts `bytes` in the same way, for a source that has them from elsewhere than the record's.
+void AddToSumsOfReader(const Record& record, std::uint64_t offset,
+                       std::span<const std::byte> bytes);
+
 // Verifies bytes that are at `offset` in the payload of a record with checksums. A block that lies
 // only partly in them is read from the source. Errors name the record.
 absl::Status VerifyInPlace(const Record& record, std::uint64_t offset,

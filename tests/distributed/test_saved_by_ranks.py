@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.ranks import run_two_ranks
+from support.ranks import run_ranks
 
 import loadcombine
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::loadcombine.LoadWarning")
 
 def saved_by_two_ranks(framework, folder):
     script = Path(__file__).with_name(f"save_with_{framework}.py")
-    run_two_ranks(lambda rank: [sys.executable, script, str(rank), folder], folder, timeout=300)
+    run_ranks(2, lambda rank: [sys.executable, script, str(rank), folder], cwd=folder, timeout=300)
     return folder
 
 

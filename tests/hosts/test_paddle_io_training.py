@@ -8,7 +8,7 @@ import paddle
 import pytest
 from support.checkpoint_objects import digest
 from support.paths import ROOT
-from support.ranks import run_two_ranks
+from support.ranks import run_ranks
 from support.served_paddle import served
 
 needs_paddle_3 = pytest.mark.skipif(
@@ -118,7 +118,7 @@ distributed.barrier()
 @needs_paddle_3
 @pytest.mark.usefixtures("long")
 def test_two_ranks_save_and_load(tmp_path):
-    run_two_ranks(lambda _: [sys.executable, "-c", RANK, tmp_path], ROOT / "tests", timeout=120)
+    run_ranks(2, lambda _: [sys.executable, "-c", RANK, tmp_path], cwd=ROOT / "tests", timeout=120)
     assert files_in(tmp_path / "served") == files_in(tmp_path / "stock")
 
 
