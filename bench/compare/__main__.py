@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from compare import report, sharing
+from compare import ranks, report, sharing
 from compare.cases import CASES, GROUPS, QUICK, Case, current_name
 from compare.contenders import Contender
 from compare.inputs import Inputs, Pythons
@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--print-needs", action="store_true", help=argparse.SUPPRESS)
     add("--model", type=Path, help="your own parameter file, in place of BERT")
     add("--full", action="store_true", help="every case, five rounds, and every peer's settings")
-    names = [*GROUPS, *CASES, SHARING]
+    names = [*GROUPS, *CASES, SHARING, ranks.NAME]
     add("--cases", nargs="+", type=current_name, choices=names, metavar="CASE", help="%(choices)s")
     add("--tune", action="store_true", help="try every peer's settings, as --full does")
     add("--rounds", type=int, help="processes for each figure (default: 5; 1 for repeated loads)")
@@ -57,7 +57,7 @@ def chosen_cases(arguments: argparse.Namespace) -> dict[str, Case]:
         )
 
     if arguments.cases:
-        names = [n for name in arguments.cases for n in GROUPS.get(name, [name]) if n != SHARING]
+        names = [n for name in arguments.cases for n in GROUPS.get(name, [name]) if n in CASES]
     else:
         names = [*(CASES if arguments.full else QUICK)]
         if arguments.model:
@@ -77,6 +77,12 @@ def measures_sharing(arguments: argparse.Namespace) -> bool:
     return bool(SHARING in arguments.cases if arguments.cases else arguments.full)
 
 
+def measures_ranks(arguments: argparse.Namespace) -> bool:
+    if arguments.cases:
+        return ranks.NAME in arguments.cases
+    return bool(arguments.full and not arguments.no_peers)
+
+
 def needs_of(arguments: argparse.Namespace, cases: dict[str, Case]) -> list[str]:
     """What scripts/bench must install."""
     contenders = [contender for case in cases.values() for contender in case.contenders]
@@ -86,6 +92,8 @@ def needs_of(arguments: argparse.Namespace, cases: dict[str, Case]) -> list[str]
         "hosts": any(contender.needs_hosts for contender in contenders),
         "wheel": measures_sharing(arguments) or any(c.needs_wheel for c in contenders),
     }
+    if measures_ranks(arguments):
+        needs |= {"peers": True, "wheel": True}
     return [name for name in needs if needs[name]]
 
 
@@ -94,6 +102,7 @@ def run_cases(arguments: argparse.Namespace, cases: dict[str, Case], inputs: Inp
     for case in cases.values():  # First, so that no file is being written while another is read.
         for contender in case.contenders:
             machine.drop(Entry(contender, case, inputs, machine).files)
+    ranks_files = [inputs.get("model", f).path for f in ranks.FORMS if measures_ranks(arguments)]
     os.sync()
     if arguments.prepare:
         return
@@ -120,6 +129,14 @@ def run_cases(arguments: argparse.Namespace, cases: dict[str, Case], inputs: Inp
         indexed = inputs.get("model", "indexed").path
         held = run[SHARING] = {m: sharing.bytes_held(indexed, m) for m in ("map", "copy")}
         print(f"## {SHARING}\n", *(f"- {m}: {held[m] / 1e6:.1f} MB" for m in held), "", sep="\n")
+        out.write_text(json.dumps(run, indent=2) + "\n")
+    if ranks_files:
+        rows = run[ranks.NAME] = ranks.measure(
+            inputs.pythons.peers, ranks_files, arguments.rounds or 3
+        )
+        print(ranks.as_markdown(rows), flush=True)
+        verdicts[ranks.NAME] = ranks.verdicts_of(rows)
+        run["goals"][ranks.NAME] = [*map(asdict, verdicts[ranks.NAME])]
         out.write_text(json.dumps(run, indent=2) + "\n")
     if any(verdicts.values()):
         print(report.goals_as_markdown(verdicts), flush=True)

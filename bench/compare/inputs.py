@@ -5,18 +5,17 @@ import importlib.metadata
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from support.ranks import run_ranks
 
 from compare.workers import digest_of, shards_of
 
@@ -81,29 +80,6 @@ def _made(folder: Path, make: Callable[[Path], object]) -> Path:
         make(unfinished)
         unfinished.rename(folder)
     return folder
-
-
-def _run_two_ranks(command: Command) -> None:
-    """Each gets its rank as a last argument. They meet on the loopback address."""
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        endpoints = [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]
-    shared = {
-        **os.environ,
-        "GLOO_SOCKET_IFNAME": "lo",
-        "PADDLE_DISTRI_BACKEND": "gloo",
-        "PADDLE_TRAINERS_NUM": "2",
-        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
-    }
-    with ExitStack() as stack:
-        ranks = []
-        for rank, endpoint in enumerate(endpoints):
-            own = {"PADDLE_TRAINER_ID": str(rank), "PADDLE_CURRENT_ENDPOINT": endpoint}
-            process = subprocess.Popen([*command, str(rank)], env=shared | own, stdout=sys.stderr)
-            ranks.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        for process in ranks:
-            if process.wait() != 0:
-                raise subprocess.CalledProcessError(process.returncode, command)
 
 
 @dataclass(frozen=True)
@@ -208,7 +184,8 @@ class Inputs:
 
         def write(folder: Path) -> None:
             (folder / "listing.json").write_text(json.dumps(listing))
-            _run_two_ranks([*writer, self._plain(workload), folder])
+            command = [*writer, self._plain(workload), folder]
+            run_ranks(2, lambda rank: [*command, str(rank)], stdout=sys.stderr)
             (folder / "listing.json").unlink()
 
         return _made(self.copies / f"{workload}-{form}", write)

@@ -4,6 +4,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
 #include <cstring>
 #include <memory>
 
@@ -77,6 +78,11 @@ std::uint64_t ReadAndHashSegment(SharedRead& shared, std::size_t segment) {
   });
 }
 
+bool WaitForRoomWithoutGil(SharedRead& shared, std::size_t segment, double seconds) {
+  const std::chrono::duration<double> limit(seconds);
+  return WithoutGil([&] { return shared.WaitForRoom(segment, limit); });
+}
+
 // The view is valid until the segment is delivered.
 nb::object ReserveSegment(SharedRead& shared, std::size_t segment) {
   const std::span<std::byte> bytes = RunGuarded([&] { return shared.Reserve(segment); });
@@ -132,6 +138,7 @@ void BindSharing(nb::module_& module) {
            })
       .def("load_batch", LoadSharedBatch)
       .def("read_segment", ReadAndHashSegment)
+      .def("wait_for_room", WaitForRoomWithoutGil)
       .def("reserve", ReserveSegment)
       .def("deliver", &SharedRead::Deliver)
       .def("set_loading", &SharedRead::SetLoading)

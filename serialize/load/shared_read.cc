@@ -240,13 +240,14 @@ absl::Status SharedRead::Allocate(std::size_t segment) {
 }
 
 // A read that waits overrides the bound, so no order of reads can deadlock.
+bool SharedRead::WaitForRoom(std::size_t segment, std::chrono::duration<double> limit) {
+  std::unique_lock lock(mutex_);
+  return has_changed_.wait_for(lock, limit, [&] {
+    return is_stopped_ || !is_loading_ || held_ < kMaxHeldSegments || awaited_ > segment;
+  });
+}
+
 absl::StatusOr<std::span<std::byte>> SharedRead::Reserve(std::size_t segment) {
-  {
-    std::unique_lock lock(mutex_);
-    has_changed_.wait(lock, [&] {
-      return is_stopped_ || !is_loading_ || held_ < kMaxHeldSegments || awaited_ > segment;
-    });
-  }
   if (is_stopped_) return SharingStopped();
   LC_RETURN_IF_ERROR(Allocate(segment));
   return std::span(slots_[segment].memory.data(), plan_.segments[segment].bytes);

@@ -12,6 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -42,16 +43,18 @@ class SharedRead : public std::enable_shared_from_this<SharedRead> {
   // Reads a segment from this rank's files, and checks that they have not changed.
   absl::StatusOr<std::span<const std::byte>> ReadSegment(std::size_t segment);
 
-  // Waits until the load has room for the next segment, and gives its memory. That has its bytes
-  // already if this rank has read it.
+  // Waits for at most `limit` until the load has room for the next segment, and says whether it
+  // has.
+  bool WaitForRoom(std::size_t segment, std::chrono::duration<double> limit);
+  // That segment's memory, which has its bytes already if this rank has read it.
   absl::StatusOr<std::span<std::byte>> Reserve(std::size_t segment);
   // Hands the reserved segment to the load.
   void Deliver(std::size_t segment);
 
-  // Says whether a load is running. Without one nothing would be freed, so Reserve does not wait.
+  // Says whether a load is running. Without one nothing would be freed, so there is always room.
   void SetLoading(bool is_loading);
 
-  // Makes every wait and read fail with Cancelled, now and later.
+  // Ends every wait, and makes every read fail with Cancelled, now and later.
   void Stop();
 
  private:

@@ -9,9 +9,10 @@ from loadcombine._adapters.collectives import Bytes, Collectives, not_a_member
 class PaddleCollectives(Collectives):
     def __init__(self, group: Any) -> None:
         self._paddle, self._group = importlib.import_module("paddle"), group
-        if group.rank < 0:
+        self.job_ranks, own = list(group.ranks), self._paddle.distributed.get_rank()
+        if own not in self.job_ranks:  # `group.rank` is -1 even for the member of a group of one.
             raise not_a_member()
-        self.rank, self.job_ranks = group.rank, list(group.ranks)
+        self.rank = self.job_ranks.index(own)
         if len(self.job_ranks) == 1:  # It has no backend, and needs none.
             return
         if not self._paddle.in_dynamic_mode():

@@ -1,7 +1,7 @@
 """Moves a plan's segments: each is read by one rank, which broadcasts it to the others."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import partial
 
 import numpy as np
@@ -38,6 +38,8 @@ class Exchange:
         self._reads: dict[int, Future[int]] = {}
         self._reading_thread = JobThread()
         coordinator.on_failure = shared.stop
+        if coordinator.error is not None:  # It came while the plan was made.
+            shared.stop()
         for _ in range(_SEGMENTS_AHEAD):
             self._read_ahead()
 
@@ -75,7 +77,10 @@ class Exchange:
         content_hash = None
         try:
             if is_reader:
-                content_hash = self._reads.pop(segment).result()
+                read = self._reads.pop(segment)
+                self._coordinator.wait_until(lambda seconds: wait([read], seconds).done)
+                content_hash = read.result()
+            self._coordinator.wait_until(partial(self._shared.wait_for_room, segment))
             data = np.frombuffer(self._shared.reserve(segment), np.uint8)
             tensor = collectives.stage(data, collectives.rank == readers[0]) if is_sent else None
         except Exception as error:

@@ -71,13 +71,14 @@ class GroupOfRanks(Ranks):
         demand = _native.Demand.of_stream(model, request.options.native, request.selection)
         shared, exchange = self._plan(model, demand, request, buffer_bytes)
         request.hashes.check(stacklevel=4)
-        self._coordinator.gather("hashes", None)
+        self._coordinator.pause("hashes")
 
         def load_batch(batch: int, end: int) -> list[Any]:
+            self._coordinator.resume()
             exchange.start(end)
             pairs, _ = shared.load_batch(batch, request.options.native_now(), model)
             exchange.finish()
-            self._coordinator.gather("batch", None)
+            self._coordinator.pause("batch")
             return pairs
 
         stream = SharedStream(shared.batch_ends(), load_batch, self._leave, demand.stored_bytes())

@@ -22,16 +22,28 @@ def _run(job: Callable[[], Any], future: Future[Any]) -> None:
         future.set_exception(error)
 
 
-def _serve(jobs: queue.SimpleQueue[Any]) -> None:
-    while (entry := jobs.get()) is not None:
+def _serve(
+    jobs: queue.SimpleQueue[Any], seconds: float | None, when_idle: Callable[[], None]
+) -> None:
+    while True:
+        try:
+            entry = jobs.get(timeout=seconds)
+        except queue.Empty:
+            entry = when_idle, Future()
+        if entry is None:
+            return
         _run(*entry)
         del entry
 
 
 class JobThread:
-    def __init__(self) -> None:
+    def __init__(
+        self, idle_seconds: float | None = None, when_idle: Callable[[], None] = lambda: None
+    ) -> None:
+        """It calls `when_idle` each time that it has had no job for so long."""
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=_serve, args=[self._jobs], name=_NAME, daemon=True)
+        arguments = self._jobs, idle_seconds, when_idle
+        self._thread = threading.Thread(target=_serve, args=arguments, name=_NAME, daemon=True)
         self._thread.start()
         self._lock = threading.RLock()  # A stream may be closed by any thread.
         self._is_closed = False

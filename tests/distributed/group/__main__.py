@@ -9,12 +9,13 @@ from pathlib import Path
 from distributed.group.job import JOBS, scenarios
 
 from loadcombine import LoadWarning
-from loadcombine._ranks import group
+from loadcombine._ranks import coordinator, group
 
 
 def main(framework, rank, size, folder):
     warnings.filterwarnings("error", category=LoadWarning)
     group.SEGMENT_BYTES = 512 << 10  # So that a small model has many.
+    coordinator.HEARTBEAT_SECONDS = 0.02  # So that they come at every stage.
     outcomes = {}
     with JOBS[framework](rank, size, folder) as job:
         for name, scenario in scenarios(framework).items():

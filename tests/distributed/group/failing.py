@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -107,7 +106,7 @@ def different_tensors(job):
 
 def different_checksums(job):
     other = job.folder / "other.pdiparams"
-    job.once(lambda: loadcombine.save(weights() | {"ids": -weights()["ids"]}, other, index=True))
+    job.once(lambda: loadcombine.save(weights() | {"ids": -weights()["ids"]}, other))
     path = other if job.rank else job.folder / "model-indexed.pdiparams"
     with pytest.raises(loadcombine.Error, match="have different checksums"):
         loadcombine.load(path, group=job.group)
@@ -149,17 +148,23 @@ def a_file_that_changes_during_the_load(job):
 
 
 def ctrl_c(job):
+    """It reaches every rank while the store is still silent."""
+    all_have_raised = threading.Event()
+
     def interrupt():
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.2)
+        assert all_have_raised.wait(20)
 
     if job.rank == 0:
         expected = pytest.raises(KeyboardInterrupt)
     else:
         expected = pytest.raises(loadcombine.Error, match=r"^rank 0: KeyboardInterrupt$")
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with _midway(job, interrupt), expected:
-        loadcombine.load(f"{job.url}/model.safetensors", group=job.group)
+    with _midway(job, interrupt):
+        with expected:
+            loadcombine.load(f"{job.url}/model.safetensors", group=job.group)
+        job.check_group()
+        all_have_raised.set()
 
 
 def no_thread_is_left(job):

@@ -80,7 +80,7 @@ class Job(contextlib.ExitStack):
         folder = self.folder
         safetensors.numpy.save_file(weights(), folder / "model.safetensors")
         np.savez(folder / "model.npz", **weights())
-        loadcombine.save(weights(), folder / "model-indexed.pdiparams", index=True)
+        loadcombine.save(weights(), folder / "model-indexed.pdiparams")
         with tarfile.open(folder / "model.tar", "w") as archive:
             archive.add(folder / "model.safetensors", "model.safetensors")
 
@@ -89,9 +89,14 @@ class Job(contextlib.ExitStack):
         assert self.total(self.rank + 1) == self.size * (self.size + 1) // 2
 
     def once(self, action):
-        if self.rank == 0:
-            action()
-        self.check_group()
+        """On rank 0. All ranks fail if it does, and so stay in step."""
+        is_done = False
+        try:
+            if self.rank == 0:
+                action()
+            is_done = True
+        finally:
+            assert self.total(int(is_done)) == self.size
 
     @contextlib.contextmanager
     def reading(self, size, times=1.0, slack=0.15):
@@ -132,7 +137,7 @@ class TorchJob(Job):
     def total(self, number):
         tensor = self.torch.tensor([number])
         self.distributed.all_reduce(tensor)
-        return int(tensor)
+        return tensor.item()
 
 
 class PaddleJob(Job):
@@ -152,7 +157,7 @@ class PaddleJob(Job):
     def total(self, number):
         tensor = self.paddle.to_tensor([number])
         self.distributed.all_reduce(tensor)
-        return int(tensor)
+        return tensor.item()
 
 
 JOBS = {"torch": TorchJob, "paddle": PaddleJob}

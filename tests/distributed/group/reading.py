@@ -91,11 +91,8 @@ def each_rank_has_its_own_cast_and_framework(job):
 
 
 def checksums_are_verified_on_every_rank(job):
-    for name in {"model-indexed.pdiparams", "model.npz", "model-transposed.pt"} & {*job.formats}:
-        reports = []
-        loadcombine.load(job.folder / name, report=reports.append)
-        assert reports[0].verified_bytes == _bytes_of()
-    for name in sorted({"model-indexed.pdiparams", "model-transposed.pt"} & {*job.formats}):
+    reports = []
+    for name in (name for name in job.formats if name.endswith((".pdiparams", ".pt"))):
         loadcombine.load(job.folder / name, group=job.group, report=reports.append)
         assert reports[-1].verified_bytes == _bytes_of()
 
@@ -110,16 +107,23 @@ def one_rank_hashes_for_all(job):
     assert [(each.status, each.actual) for each in reports[0].hashes] == [("matched", digest)]
 
 
-def vocabularies_and_raw_types(job):
-    path = job.folder / "odd.pdiparams"
-    blocks = np.random.default_rng(1).integers(0, 256, (3000, 144), np.uint8)
-    saved = {"up": weights()["up"], "q": loadcombine.RawTensor("Q4_K", (3000, 256), blocks)}
-    job.once(lambda: loadcombine.save(saved | {"vocab": VOCAB}, path, index=True))
+def a_vocabulary(job):
+    path = job.folder / "vocab.pdiparams"
+    job.once(lambda: loadcombine.save({"up": weights()["up"], "vocab": VOCAB}, path))
     with job.reading(path.stat().st_size):
         values = loadcombine.load(path, group=job.group)
-    assert values["vocab"] == VOCAB
-    assert (values["q"].dtype, values["q"].shape) == ("Q4_K", (3000, 256))
-    assert np.array_equal(values["q"].data, blocks)
+    assert values.pop("vocab") == VOCAB
+    assert_equal(values, {"up": weights()["up"]})
+
+
+def a_raw_type(job):
+    path, pairs = job.folder / "raw.safetensors", weights()["up"].view(np.uint8)
+    raw = loadcombine.RawTensor("float4_e2m1fn", (len(pairs), 2 * pairs.shape[1]), pairs)
+    job.once(lambda: loadcombine.save({"q": raw}, path))
+    with job.reading(pairs.nbytes):
+        value = loadcombine.load(path, group=job.group)["q"]
+    assert (value.dtype, value.shape) == (raw.dtype, raw.shape)
+    assert np.array_equal(value.data, pairs)
 
 
 def targets_of_any_layout_and_dtype(job):
