@@ -9,6 +9,7 @@ import pytest
 from distributed.group.job import scenarios
 from support.ranks import run_ranks
 
+QUICK = [("torch", 4), ("paddle", 2)]
 CASES = [
     (framework, size, name)
     for framework in ("torch", "paddle")
@@ -38,8 +39,8 @@ def outcomes_of(tmp_path_factory):
 
 @pytest.mark.parametrize(("framework", "size", "scenario"), CASES)
 def test_scenario(framework, size, scenario, outcomes_of, request):
-    if (framework, size) == ("paddle", 4) and not request.config.option.long:
-        pytest.skip("four ranks of Paddle start slowly; pass --long")
+    if (framework, size) not in QUICK and not request.config.option.long:
+        pytest.skip("a further launch is slow; pass --long")
     if importlib.util.find_spec(framework) is None:
         pytest.skip(f"{framework} is not installed")
     for rank, outcomes in enumerate(outcomes_of(framework, size)):

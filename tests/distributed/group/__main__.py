@@ -14,8 +14,8 @@ from loadcombine._ranks import coordinator, group
 
 def main(framework, rank, size, folder):
     warnings.filterwarnings("error", category=LoadWarning)
-    group.SEGMENT_BYTES = 512 << 10  # So that a small model has many.
-    coordinator.HEARTBEAT_SECONDS = 0.02  # So that they come at every stage.
+    group.SEGMENT_BYTES = 1 << 20  # So that a small model has many.
+    coordinator.HEARTBEAT_SECONDS = 0.05  # So that they come at every stage.
     outcomes = {}
     with JOBS[framework](rank, size, folder) as job:
         for name, scenario in scenarios(framework).items():

@@ -1,7 +1,6 @@
 """When one rank fails, all raise. The group is checked after each scenario."""
 
 import contextlib
-import os
 import shutil
 import signal
 import threading
@@ -52,7 +51,7 @@ def a_missing_file(job):
 
 
 def a_truncated_file(job):
-    with _raises(job, loadcombine.Error, "") as raised:
+    with _raises(job, loadcombine.Error, "incomplete") as raised:
         _load_with(job, path=job.model.read_bytes()[:-5])
     assert raised.value.kind == "truncated"
 
@@ -141,10 +140,12 @@ def _midway(job, action):
 
 
 def a_file_that_changes_during_the_load(job):
-    path = job.folder / "changing.safetensors"
+    path, newer = job.folder / "changing.safetensors", job.folder / "newer.safetensors"
     job.once(lambda: shutil.copyfile(job.model, path))
-    with _midway(job, lambda: os.truncate(path, 1000)), pytest.raises(loadcombine.Error):
+    job.once(lambda: _with_flipped_bit(job.model, newer, weights()["up"]))
+    with _midway(job, lambda: newer.replace(path)), pytest.raises(loadcombine.Error) as raised:
         loadcombine.load(f"{job.url}/{path.name}", group=job.group)
+    assert raised.value.kind == "changed"
 
 
 def ctrl_c(job):
