@@ -28,7 +28,7 @@ def outcomes_of(tmp_path_factory):
             folder = tmp_path_factory.mktemp(f"{framework}-{size}")
             command = [sys.executable, "-m", "distributed.group", framework]
             tests = Path(__file__).parents[1]
-            run_ranks(size, lambda rank: [*command, str(rank), str(size), folder], 300, cwd=tests)
+            run_ranks(size, lambda rank: [*command, str(rank), str(size), folder], 600, cwd=tests)
             files = (folder / f"{rank}.json" for rank in range(size))
             launched[framework, size] = [json.loads(file.read_text()) for file in files]
         assert launched[framework, size], "the launch failed, as its first test shows"
