@@ -165,8 +165,11 @@ def bytes_in_memory(job):
 
 
 def subgroups(job):
-    """The members' positions differ from their ranks in the job. With two ranks, it has one."""
-    members = list(range(1, job.size))
+    """The members' positions differ from their ranks in the job.
+
+    With gloo, Paddle 3.3's `new_group` fails for three of four ranks, so its group has one.
+    """
+    members = list(range(1, job.size)) if job.framework == "torch" else [job.last]
     group = job.distributed.new_group(members)
     with job.reading(_bytes_of()):
         if job.rank in members:
