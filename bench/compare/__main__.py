@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from compare import report, sharing
+from compare import ranks, report, sharing
 from compare.case import Case
 from compare.cases import CASES, GROUPS, QUICK, current_name
 from compare.contenders import Contender
@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--print-needs", action="store_true", help=argparse.SUPPRESS)
     add("--model", type=Path, help="your own parameter file, in place of BERT")
     add("--full", action="store_true", help="every case, five rounds, and every peer's settings")
-    names = [*GROUPS, *CASES, SHARING]
+    names = [*GROUPS, *CASES, SHARING, ranks.NAME]
     add("--cases", nargs="+", type=current_name, choices=names, metavar="CASE", help="%(choices)s")
     add("--tune", action="store_true", help="try every peer's settings, as --full does")
     add("--rounds", type=int, help="processes for each figure (default: 5, 2 or 1, by the case)")
@@ -63,7 +63,7 @@ def chosen_cases(arguments: argparse.Namespace) -> dict[str, Case]:
         )
 
     if arguments.cases:
-        names = [n for name in arguments.cases for n in GROUPS.get(name, [name]) if n != SHARING]
+        names = [n for name in arguments.cases for n in GROUPS.get(name, [name]) if n in CASES]
     else:
         names = [*(CASES if arguments.full else QUICK)]
         if arguments.model:
@@ -88,6 +88,12 @@ def measures_sharing(arguments: argparse.Namespace) -> bool:
     return bool(SHARING in arguments.cases if arguments.cases else arguments.full)
 
 
+def measures_ranks(arguments: argparse.Namespace) -> bool:
+    if arguments.cases:
+        return ranks.NAME in arguments.cases
+    return bool(arguments.full and not arguments.no_peers)
+
+
 def needs_of(arguments: argparse.Namespace, cases: dict[str, Case]) -> list[str]:
     """What scripts/bench must install."""
     contenders = [contender for case in cases.values() for contender in case.contenders]
@@ -98,6 +104,8 @@ def needs_of(arguments: argparse.Namespace, cases: dict[str, Case]) -> list[str]
         "stores": any(case.store for case in cases.values()),
         "wheel": measures_sharing(arguments) or any(c.needs_wheel for c in contenders),
     }
+    if measures_ranks(arguments):
+        needs |= {"peers": True, "wheel": True}
     return [name for name in needs if needs[name]]
 
 
@@ -114,6 +122,7 @@ def run_cases(
         for contender in case.contenders:
             local = replace(case, store=None)
             machine.drop(Entry(contender, local, inputs, machine, stores).files)
+    ranks_files = [inputs.get("model", f).path for f in ranks.FORMS if measures_ranks(arguments)]
     os.sync()
     if arguments.prepare:
         return
@@ -143,6 +152,14 @@ def run_cases(
         indexed = inputs.get("model", "indexed").path
         held = run[SHARING] = {m: sharing.bytes_held(indexed, m) for m in ("map", "copy")}
         print(f"## {SHARING}\n", *(f"- {m}: {held[m] / 1e6:.1f} MB" for m in held), "", sep="\n")
+        out.write_text(json.dumps(run, indent=2) + "\n")
+    if ranks_files:
+        rows = run[ranks.NAME] = ranks.measure(
+            inputs.pythons.peers, ranks_files, arguments.rounds or 3
+        )
+        print(ranks.as_markdown(rows), flush=True)
+        verdicts[ranks.NAME] = ranks.verdicts_of(rows)
+        run["goals"][ranks.NAME] = [*map(asdict, verdicts[ranks.NAME])]
         out.write_text(json.dumps(run, indent=2) + "\n")
     if any(verdicts.values()):
         print(report.goals_as_markdown(verdicts), flush=True)

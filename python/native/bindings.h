@@ -32,6 +32,7 @@ void BindRemote(nb::module_& module);
 void BindSafetensors(nb::module_& module);
 void BindNested(nb::module_& module);
 void BindSaving(nb::module_& module);
+void BindSharing(nb::module_& module);
 void BindTagging(nb::module_& module);
 void BindTokenizing(nb::module_& module);
 void BindValues(nb::module_& module);

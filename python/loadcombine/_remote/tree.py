@@ -11,7 +11,7 @@ from loadcombine._errors import Error
 from loadcombine._remote.faults import Fault
 from loadcombine._remote.file import RemoteFile
 from loadcombine._remote.retries import Retries
-from loadcombine._remote.store import Entry, Store
+from loadcombine._remote.store import Entry, Store, Version
 from loadcombine._remote.urls import without_secrets
 
 # The request that finds a file also fetches its header, or all of a small side file.
@@ -51,6 +51,7 @@ class RemoteTree:
         system, self._target = fsspec.core.url_to_fs(url, **options)
         self._store, self._retries = _store_of(system, options), Retries()
         self._found: dict[str, Entry | Fault] = {}
+        self._opened: dict[str, Version] = {}
 
         full: str = system.unstrip_protocol(self._target)
         self._prefix = full[: full.index("://") + 3]
@@ -91,7 +92,16 @@ class RemoteTree:
         found = self._find(target)
         if isinstance(found, Fault):
             raise found.as_error("cannot open")
+        is_dated = found.version.tag or found.version.date
+        self._opened[path if is_dated else target] = found.version
         return RemoteFile(self._store, self._retries, found)
+
+    def versions(self) -> list[tuple[str, Version]]:
+        """Equal for two trees that have opened the same versions of the same files.
+
+        A signature is left out, unless only the address tells a file. So it may hold a secret.
+        """
+        return sorted(self._opened.items())
 
     def read_whole(self) -> bytes:
         """The bytes of the file that the URL names."""
