@@ -23,6 +23,9 @@ OpenOptions OpeningOf(const Arguments& arguments) {
                       .entry = arguments.entry,
                       .layer_names = arguments.layer_names.value_or(false)};
   if (!arguments.program.empty()) options.program = arguments.program;
+  const bool reads_payloads =
+      arguments.run == RunLoad || arguments.run == RunVerify || arguments.run == RunDiff;
+  if (reads_payloads && arguments.only.empty()) options.prefetch_bytes = kDefaultPrefetchBytes;
   return options;
 }
 

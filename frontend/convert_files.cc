@@ -24,6 +24,7 @@ constexpr const char* kConflictPayload = "loadcombine/conflicting-request";
 OpenOptions OpeningOf(const ConvertRequest& request, bool prefers_layer_names) {
   OpenOptions options = request.opening;
   options.layer_names = request.layer_names.value_or(prefers_layer_names);
+  options.prefetch_bytes = request.options.dry_run ? 0 : kDefaultPrefetchBytes;
   options.uint16_as_bfloat16 |=
       OutputFormatOf(request.out).has_paddle_layout || request.options.for_program.has_value();
   return options;

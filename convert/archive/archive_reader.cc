@@ -18,6 +18,9 @@
 namespace loadcombine {
 namespace {
 
+// What is read of a slow source after a seek, where there may be only a header.
+constexpr std::size_t kBytesAtMemberHeader = 4 << 10;
+
 // A name that is not in the locale's encoding is given as it is. Other warnings are of damage, such
 // as in a pax header, which may have held the size.
 bool IsNameEncodingWarning(archive* reader) {
@@ -95,7 +98,7 @@ ArchiveReader::ArchiveReader(const Archive& packed)
       // Of a plain tar only the headers are read here.
       buffer_(format_ == ArchiveFormat::kTar || packed.is_headers_only
                   ? 16 << 10
-                  : StreamingBytesFor(*bytes_)),
+                  : kStreamingBytes),
       zip_(packed.zip),
       archive_(archive_read_new()) {}
 
@@ -124,12 +127,28 @@ absl::Status ArchiveReader::Start() {
       return reader.MoveTo(count, SEEK_CUR) - before;
     });
   }
+  if (zip_ != nullptr && bytes_->reads_ahead()) ReadZipHeadersAhead();
   if (archive_read_open1(archive_) == ARCHIVE_OK) return absl::OkStatus();
   return Failure(/*is_truncated=*/format_ == ArchiveFormat::kZip);  // Its directory is at its end.
 }
 
+// libarchive visits each member's own header, and the directory tells where those are.
+void ArchiveReader::ReadZipHeadersAhead() {
+  headers_ahead_.emplace(ReadAheadOptions{.is_for_headers = true});
+  // It may take the start of a header from an earlier read, and then read on from within that.
+  for (const ZipMemberSpan& member : zip_->members)
+    headers_ahead_->Add(*bytes_, member.offset, kBytesAtMemberHeader + kBytesAtMemberHeader / 4);
+  headers_ahead_->Start();
+}
+
 std::int64_t ArchiveReader::Feed(const void** buffer) {
-  const auto got = WithoutExceptions([&] { return bytes_->Read(offset_, buffer_); });
+  std::span<std::byte> out = buffer_;
+  if (bytes_->reads_ahead() && bytes_->size()) {
+    // Reads grow with the run since the last seek, so that one at a header stays short.
+    if (offset_ != buffered_.end()) run_start_ = offset_;
+    out = out.first(std::clamp<std::uint64_t>((offset_ - run_start_) / 16, kBytesAtMemberHeader, out.size()));
+  }
+  const auto got = WithoutExceptions([&] { return bytes_->Read(offset_, out); });
   read_failure_.Update(got.status());
   if (!got.ok()) return ARCHIVE_FATAL;
   buffered_ = {offset_, *got};
@@ -164,6 +183,7 @@ absl::Status ArchiveReader::Failure(bool is_truncated) const {
 
 // A tar is padded with zeros. Anything else after its end, such as a second tar, is noted.
 absl::Status ArchiveReader::Finish() {
+  headers_ahead_.reset();
   LC_RETURN_IF_ERROR(read_failure_);
   if (zip_ != nullptr) {
     unused_.insert(unused_.end(), zip_->unused.begin(), zip_->unused.end());
@@ -242,6 +262,8 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
     unused_.push_back(*gap);
   }
 
+  if (const ZipMemberSpan* member = zip_ ? zip_->MemberAt(data_offset) : nullptr)
+    found.packed = {zip_->extent.offset + data_offset, member->packed_bytes};
   unread_ = found.size;
   unreadable_ = CheckCanUnpack(archive_, entry, format_);
   if (unreadable_.ok() && IsStored(archive_, entry, format_)) {

@@ -11,6 +11,7 @@
 #include "loadcombine/core/limits.h"
 #include "serialize/format/range_checksums.h"
 #include "serialize/io/sequential_source.h"
+#include "serialize/io/read_ahead.h"
 
 struct archive;
 
@@ -37,6 +38,7 @@ struct ArchiveEntry {
   bool is_folder = false;
   // Of a zip's member that has an offset: its CRC, as one range. For the records that lie in it.
   std::shared_ptr<const RangeChecksums> checksums;
+  ByteRange packed;  // Of a zip's member: its bytes as they are in the file.
 };
 
 // Applies the limit on how far compressed or repeated data may grow.
@@ -75,6 +77,7 @@ class ArchiveReader {
 
   absl::Status Start();
   absl::Status Finish();
+  void ReadZipHeadersAhead();
   void EndTarEntry();
   std::shared_ptr<const RangeChecksums> ChecksumsOf(const ArchiveEntry& entry,
                                                     std::uint64_t data_offset) const;
@@ -90,6 +93,8 @@ class ArchiveReader {
   std::shared_ptr<const ZipLayout> zip_;
   TarLayout tar_;
   std::uint64_t offset_ = 0;
+  std::uint64_t run_start_ = 0;  // Where the last seek led.
+  std::optional<ReadAhead> headers_ahead_;
   ByteRange buffered_;  // What `buffer_` holds.
   std::vector<UnusedBytes> unused_;
   absl::Status read_failure_;  // libarchive would lose its code and wording.

@@ -17,7 +17,7 @@ class GzipSource final : public SequentialSource {
   GzipSource(const std::shared_ptr<ByteSource>& file, Limits limits)
       : SequentialSource(file->name(), file),
         limits_(std::move(limits)),
-        input_(StreamingBytesFor(*file)) {
+        input_(kStreamingBytes) {
     constexpr int kGzipWrapper = 16;
     if (inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
   }

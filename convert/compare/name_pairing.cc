@@ -8,6 +8,8 @@
 #include "convert/views/payloads.h"
 #include "core/status.h"
 #include "serialize/model/index.h"
+#include "serialize/load/upcoming_records.h"
+#include "core/interruption.h"
 
 namespace loadcombine {
 namespace {
@@ -53,9 +55,7 @@ class NameWalker {
     ComparedRecord& taken = walked.emplace_back(ComparedRecord{record});
 
     const std::string key = KeyOf(record);
-    const auto named = positions_.find(key);
-    std::size_t other = named == positions_.end() ? listed().size() : named->second;
-    if (pairing_.by_position) other = position;
+    const std::size_t other = PartnerOf(record, position);
     const bool has_partner = other < listed().size();
     if (!taken.can_be_read() && !(has_partner && listed()[other].record.shape == record.shape))
       LC_RETURN_IF_ERROR(Keep(taken.record));
@@ -68,6 +68,33 @@ class NameWalker {
     if (walked_ == 1) std::swap(positions[0], positions[1]);
     return pairing_.CompareAndAdd(positions, pairing_.by_position ? Method::kPosition : by_name,
                                   comparer_);
+  }
+
+  // For a model that can seek. Each side has a window of its own, as the two are read in step.
+  absl::Status TakeAll(std::span<const Record> records) {
+    constexpr ReadAheadOptions kHalf{.window_bytes = ReadAheadOptions::kMaxWindowBytes / 2};
+    ReadAhead of_walked(kHalf), of_listed(kHalf);
+    for (const Record& record : records) {
+      const std::size_t other = PartnerOf(record, &record - records.data());
+      if (other >= listed().size()) continue;
+      AddPayload(record, of_walked);
+      AddPayload(listed()[other].record, of_listed);
+    }
+    of_walked.Start();
+    of_listed.Start();
+
+    for (const Record& record : records) {
+      LC_RETURN_IF_ERROR(CheckInterruptionAt(&record - records.data()));
+      LC_RETURN_IF_ERROR(Take(record));
+    }
+    return absl::OkStatus();
+  }
+
+  // Among the listed records. It is past their end if there is none.
+  std::size_t PartnerOf(const Record& record, std::size_t position) const {
+    if (pairing_.by_position) return position;
+    const auto named = positions_.find(KeyOf(record));
+    return named == positions_.end() ? SIZE_MAX : named->second;
   }
 
   std::size_t passed_over() const { return passed_over_; }
@@ -118,24 +145,27 @@ absl::StatusOr<Pairing> PairByName(const Model& first, const Model& second,
     pairing.models[side].is_export = models[side]->program.has_value();
   }
 
-  // A pipe's first record tells whether it has names.
-  std::optional<bool> walked_has_names;
+  std::vector<Record> upcoming;
   if (CanSeek(*models[walked])) {
-    LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(*models[walked]));
-    walked_has_names = HasNames(records);
+    LC_ASSIGN_OR_RETURN(upcoming, BuildIndex(*models[walked]));
   }
   LC_ASSIGN_OR_RETURN(std::vector<Record> listed, BuildIndex(*models[1 - walked]));
   const bool listed_has_names = HasNames(listed);
   for (Record& record : listed) pairing.models[1 - walked].records.push_back({std::move(record)});
 
   NameWalker walker(walked, pairing, comparer);
-  const auto take = [&](const Record& record) {
-    if (pairing.models[walked].records.empty())
-      pairing.by_position =
-          !listed_has_names || !walked_has_names.value_or(record.name.has_value());
-    return walker.Take(record);
-  };
-  LC_RETURN_IF_ERROR(WalkRecords(*models[walked], take).status());
+  if (!upcoming.empty()) {
+    pairing.by_position = !listed_has_names || !HasNames(upcoming);
+    LC_RETURN_IF_ERROR(walker.TakeAll(upcoming));
+  } else {
+    const auto take = [&](const Record& record) {
+      // A pipe's first record tells whether it has names.
+      if (pairing.models[walked].records.empty())
+        pairing.by_position = !listed_has_names || !record.name;
+      return walker.Take(record);
+    };
+    LC_RETURN_IF_ERROR(WalkRecords(*models[walked], take).status());
+  }
 
   if (walker.passed_over() > 0) {
     pairing.warnings.push_back(Cat(

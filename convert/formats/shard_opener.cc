@@ -4,6 +4,8 @@
 
 #include "core/platform/platform.h"
 #include "core/status.h"
+#include "serialize/io/read_ahead_tree.h"
+#include "convert/formats/format.h"
 
 namespace loadcombine {
 
@@ -31,6 +33,11 @@ ShardOpener::ShardOpener(const FileTree& tree, std::size_t shards) : tree_(tree)
   if (reservation->fits()) reservation_ = std::move(reservation);
 }
 
+void ShardOpener::WillOpen(const std::filesystem::path& folder, std::vector<std::string> names,
+                           HeaderReader read_headers) const {
+  tree_.WillOpen({folder, std::move(names), reservation_ == nullptr, std::move(read_headers)});
+}
+
 absl::StatusOr<std::shared_ptr<ByteSource>> ShardOpener::Open(
     const std::filesystem::path& path) const {
   if (reservation_ == nullptr) return tree_.OpenBriefly(path);
@@ -39,6 +46,16 @@ absl::StatusOr<std::shared_ptr<ByteSource>> ShardOpener::Open(
   // The result points to the file, and owns the reservation too.
   using Owner = std::pair<std::shared_ptr<const Reservation>, std::shared_ptr<ByteSource>>;
   return std::shared_ptr<ByteSource>(std::make_shared<Owner>(reservation_, file), file.get());
+}
+
+ShardOpener::HeaderReader HeaderReaderFor(const OpenOptions& options) {
+  return [options](const std::shared_ptr<ByteSource>& source) {
+    const absl::StatusOr<InputFile> file = InputFile::From(source, options.limits);
+    if (!file.ok()) return;
+    const absl::StatusOr<const Format*> format = RecognizeFormat(*file);
+    if (format.ok() && (*format)->read != nullptr)
+      ReadCheckpoint(**format, *file, options).IgnoreError();
+  };
 }
 
 }  // namespace loadcombine

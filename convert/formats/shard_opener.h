@@ -2,6 +2,10 @@
 #pragma once
 
 #include "loadcombine/serialize/file_tree.h"
+#include "loadcombine/serialize/model.h"
+#include <functional>
+#include <string>
+#include <vector>
 
 namespace loadcombine {
 
@@ -10,8 +14,14 @@ namespace loadcombine {
 // a shard anew for each read.
 class ShardOpener {
  public:
+  using HeaderReader = std::function<void(const std::shared_ptr<ByteSource>&)>;
+
   // Borrows `tree`.
   ShardOpener(const FileTree& tree, std::size_t shards);
+
+  // Lets a slow tree open the shards side by side: see UpcomingFiles.
+  void WillOpen(const std::filesystem::path& folder, std::vector<std::string> names,
+                HeaderReader read_headers = nullptr) const;
 
   absl::StatusOr<std::shared_ptr<ByteSource>> Open(const std::filesystem::path& path) const;
 
@@ -21,5 +31,8 @@ class ShardOpener {
   const FileTree& tree_;
   std::shared_ptr<const Reservation> reservation_;  // Null if the shards are not kept open.
 };
+
+// Parses a shard as whichever format it is, and discards the result.
+ShardOpener::HeaderReader HeaderReaderFor(const OpenOptions& options);
 
 }  // namespace loadcombine

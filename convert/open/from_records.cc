@@ -8,6 +8,7 @@
 #include "serialize/format/raw_types.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/model/index.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 namespace {
@@ -44,6 +45,7 @@ absl::StatusOr<Model> ModelFromRecords(std::vector<Record> records, Metadata met
                                        const Limits& limits) {
   return WithoutExceptions([&]() -> absl::StatusOr<Model> {
     LC_RETURN_IF_ERROR(limits.Check(Limit::kRecords, records.size()));
+    GiveReadAhead(records);
     Model model{.limits = limits};
     std::unordered_set<std::string> keys;
     std::unordered_set<const ByteSource*> sources;

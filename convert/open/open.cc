@@ -16,6 +16,7 @@
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/io/text.h"
+#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 namespace {
@@ -141,8 +142,10 @@ absl::StatusOr<NestedModel> OpenResolved(const ModelLocation& location, const Op
 
 absl::StatusOr<Model> OpenAnyModel(const std::filesystem::path& path, const OpenOptions& options,
                                    const FileTree& files) {
-  return WithoutExceptions(
-      [&] { return OpenLocation(OrThrow(ResolveModel(path, options, files)), options, path); });
+  return WithoutExceptions([&] {
+    const ReadAheadTree tree(files, options);
+    return OpenLocation(OrThrow(ResolveModel(path, options, tree)), options, path);
+  });
 }
 
 absl::StatusOr<Model> OpenAnyModel(const std::shared_ptr<ByteSource>& source,
@@ -153,8 +156,10 @@ absl::StatusOr<Model> OpenAnyModel(const std::shared_ptr<ByteSource>& source,
 
 absl::StatusOr<NestedModel> OpenNested(const std::filesystem::path& path,
                                        const OpenOptions& options, const FileTree& files) {
-  return WithoutExceptions(
-      [&] { return OpenNestedAt(OrThrow(ResolveModel(path, options, files)), options, path); });
+  return WithoutExceptions([&] {
+    const ReadAheadTree tree(files, options);
+    return OpenNestedAt(OrThrow(ResolveModel(path, options, tree)), options, path);
+  });
 }
 
 absl::StatusOr<NestedModel> OpenNested(const std::shared_ptr<ByteSource>& source,

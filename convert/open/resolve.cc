@@ -7,6 +7,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 namespace {
@@ -232,7 +233,7 @@ absl::StatusOr<ModelLocation> ResolveModel(const fs::path& path, const OpenOptio
 absl::StatusOr<ModelLocation> ResolveModel(const std::shared_ptr<ByteSource>& source,
                                            const OpenOptions& options) {
   if (source == nullptr) return InvalidArgument("the source is null");
-  return Resolver(options, LocalFiles()).FromSource(source);
+  return Resolver(options, LocalFiles()).FromSource(ReadAheadTree(LocalFiles(), options).Adopt(source));
 }
 
 }  // namespace loadcombine

@@ -15,7 +15,7 @@ namespace {
 // thread's chunk, while a walk over the headers does not hash the file ahead of the load.
 constexpr std::uint64_t kMaxGapPerByteRead = 64;
 
-constexpr std::size_t kMinHashingReadBytes = 1 << 20;
+constexpr std::size_t kHashingReadBytes = 1 << 20;
 
 class HashedFile final : public ByteSource {
  public:
@@ -120,9 +120,8 @@ absl::Status FileHasher::Advance() {
 
 absl::Status FileHasher::HashUpTo(std::uint64_t offset) {
   const std::uint64_t end = std::min(offset, file_->size().value_or(offset));
-  const std::size_t max_read = std::max(StreamingBytesFor(*file_), kMinHashingReadBytes);
   while (is_under_way_ && position_ < end) {
-    const std::size_t wanted = std::min<std::uint64_t>(end - position_, max_read);
+    const std::size_t wanted = std::min<std::uint64_t>(end - position_, kHashingReadBytes);
     if (scratch_.size() < wanted) scratch_.resize(wanted);
     const std::span<std::byte> bytes = std::span(scratch_).first(wanted);
     LC_ASSIGN_OR_RETURN(const std::size_t got, file_->Read(position_, bytes));

@@ -11,6 +11,7 @@
 #include "core/status.h"
 #include "loadcombine/convert/hashes.h"
 #include "serialize/model/index.h"
+#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 namespace {
@@ -78,9 +79,10 @@ class HashChecker::Impl {
     LC_RETURN_IF_ERROR(finder.ReadGivenSums());
 
     // Resolving a name examines files that turn out to be no part of the model.
-    HashingTree tree(files, options_.sums.has_value());
+    const ReadAheadTree read_ahead(files, options);
+    HashingTree tree(read_ahead, options_.sums.has_value());
     const absl::StatusOr<ModelLocation> location =
-        source ? ResolveModel(tree.Adopt(source), options) : ResolveModel(path, options, tree);
+        source ? ResolveModel(tree.Adopt(read_ahead.Adopt(source)), options) : ResolveModel(path, options, tree);
     if (location.ok()) tree.ForgetClosedFiles();
     absl::StatusOr<NestedModel> opened =
         location.ok() ? OpenResolved(*location, options, path, keeps_structure) : location.status();
@@ -172,6 +174,7 @@ class HashChecker::Impl {
     const std::vector<FileHasher*> hashers = Unfinished();
     const std::size_t wanted = std::max<std::size_t>(CountLongHashes(hashers), 1);
     const std::size_t allowed = options_.threads > 0 ? options_.threads : UsableCpus();
+    const std::size_t threads = std::min(wanted, allowed);
 
     std::atomic<bool> has_failed = false;
     const auto advance = [&](FileHasher& hasher, bool reports) -> absl::Status {
@@ -183,12 +186,18 @@ class HashChecker::Impl {
       FileHasher& hasher = *hashers[task];
       const bool reports =
           worker == 0 && (task == 0 || BytesLeftOf(&hasher) >= kMinBytesPerHashingThread);
+      ReadAhead ahead({.window_bytes = ReadAheadOptions::kMaxWindowBytes / threads,
+                       .threads = options_.threads,
+                       .is_needed = true});
+      ahead.Add(*hasher.file(), hasher.hashed_bytes(), BytesLeftOf(&hasher));
+      ahead.Start();
+
       absl::Status status;
       while (status.ok() && !has_failed && hasher.is_under_way()) status = advance(hasher, reports);
       if (!status.ok()) has_failed = true;
       return status;
     };
-    return ParallelFor(hashers.size(), std::min(wanted, allowed), run);
+    return ParallelFor(hashers.size(), threads, run);
   }
 
   absl::Status Explain(const absl::Status& failure,

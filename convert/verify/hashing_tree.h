@@ -48,6 +48,7 @@ class HashingTree final : public FileTree {
   absl::StatusOr<std::shared_ptr<ByteSource>> OpenBriefly(
       const std::filesystem::path& path) const override;
   bool is_local() const override { return tree_.is_local(); }
+  void WillOpen(const UpcomingFiles& files) const override { tree_.WillOpen(files); }
 
  private:
   std::shared_ptr<ByteSource> Add(const std::shared_ptr<ByteSource>& file,

@@ -77,6 +77,12 @@ absl::StatusOr<Verified> VerifyOpenModel(const Model& model, HashChecker& checke
   return verified;
 }
 
+OpenOptions OpeningForVerifying(const VerifyOptions& options) {
+  OpenOptions opening = options.opening;
+  if (opening.prefetch_bytes == 0) opening.prefetch_bytes = kDefaultPrefetchBytes;
+  return opening;
+}
+
 HashChecker CheckerFor(const VerifyOptions& options) {
   return HashChecker({.sums = options.sums, .threads = options.reading.threads});
 }
@@ -92,7 +98,7 @@ absl::StatusOr<Verified> VerifyModel(const std::filesystem::path& path,
                                      const VerifyOptions& options, const FileTree& files) {
   return WithoutExceptions([&] {
     HashChecker checker = CheckerFor(options);
-    return VerifyOpenModel(OrThrow(checker.Open(path, options.opening, files)), checker, options);
+    return VerifyOpenModel(OrThrow(checker.Open(path, OpeningForVerifying(options), files)), checker, options);
   });
 }
 
@@ -100,7 +106,7 @@ absl::StatusOr<Verified> VerifyModel(const std::shared_ptr<ByteSource>& source,
                                      const VerifyOptions& options) {
   return WithoutExceptions([&] {
     HashChecker checker = CheckerFor(options);
-    return VerifyOpenModel(OrThrow(checker.Open(source, options.opening)), checker, options);
+    return VerifyOpenModel(OrThrow(checker.Open(source, OpeningForVerifying(options))), checker, options);
   });
 }
 

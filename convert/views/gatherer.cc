@@ -10,6 +10,7 @@
 #include "core/platform/fork_safe_mutex.h"
 #include "serialize/format/runs.h"
 #include "serialize/load/run_reader.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 
@@ -108,7 +109,7 @@ class BoxReader {
   explicit BoxReader(const Record& record)
       : record_(record),
         element_bytes_(SizeOf(record.dtype)),
-        coalescing_(ReadCoalescingFor(*record.source, /*is_direct=*/false)) {}
+        coalescing_(ReadCoalescingFor(/*is_direct=*/false)) {}
 
   absl::Status Read(Box box) {
     std::uint64_t span = element_bytes_;
@@ -187,6 +188,14 @@ class GatheredSource final : public DerivedSource {
       if (stride <= tile_bytes_) cut_ = axis;
     }
     if (axes_.empty()) axes_.push_back({1, 0, stride});
+  }
+
+  // A tile can take elements from all over the view, so all of that is added unless it is sparse.
+  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/, ReadAhead& ahead) const override {
+    std::uint64_t span = SizeOf(record_.dtype);
+    for (const Axis& axis : axes_) span += ExtentOf(axis);
+    if (span <= 4 * size().value_or(0) + kMaxRequestGap && ahead.IsFirstRangeOf(*this))
+      ahead.Add(*record_.source, record_.offset + start_, span);
   }
 
  private:

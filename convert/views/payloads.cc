@@ -5,6 +5,7 @@
 #include "core/platform/fork_safe_mutex.h"
 #include "serialize/format/range_checksums.h"
 #include "serialize/load/run_reader.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 namespace {
@@ -13,6 +14,16 @@ class Latin1Source final : public DerivedSource {
  public:
   Latin1Source(const Record& text, std::uint64_t bytes)
       : DerivedSource(text.source, bytes), text_(text) {}
+
+  // All of the text is read to be checked, and then the part that is wanted.
+  void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
+    if (ahead.IsFirstRangeOf(*this)) AddPayload(text_, ahead);
+    const double scale = static_cast<double>(text_.bytes) / static_cast<double>(*size());
+    const auto in_text = [&](std::uint64_t at) {
+      return std::min(static_cast<std::uint64_t>(static_cast<double>(at) * scale) + 1, text_.bytes);
+    };
+    AddPayload(text_, {in_text(offset) - 1, in_text(offset + bytes)}, ahead);
+  }
 
  private:
   static constexpr std::size_t kTextBlockBytes = 64 << 10;
@@ -100,6 +111,11 @@ class CastSource final : public DerivedSource {
         stored_(stored),
         conversion_(conversion) {}
 
+  void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
+    ahead.Add(*stored_.source, stored_.offset + conversion_.InputBytes(offset),
+              conversion_.InputBytes(bytes));
+  }
+
  private:
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
     // A read can start or end inside an element.
@@ -124,6 +140,13 @@ class JoinedSource final : public DerivedSource {
       : DerivedSource(pieces.front().source, starts.back()),
         pieces_(std::move(pieces)),
         starts_(std::move(starts)) {}
+
+  void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
+    for (std::size_t i = 0; i < pieces_.size(); ++i) {
+      const Interval part = Interval{offset, offset + bytes}.ClippedTo({starts_[i], starts_[i + 1]});
+      AddPayload(pieces_[i], {part.begin - starts_[i], part.end - starts_[i]}, ahead);
+    }
+  }
 
  private:
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {

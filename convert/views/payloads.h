@@ -27,6 +27,10 @@ class DerivedSource : public ByteSource {
     return out.size();
   }
 
+  // Its offsets are not the file's. A subclass that knows what it will read there overrides this.
+  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/,
+                ReadAhead& /*ahead*/) const override {}
+
  protected:
   // `out` is not empty, and ends within the source.
   virtual absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) = 0;

@@ -176,6 +176,7 @@ def diff(
         inputs = []
         for source, its_program, its_entry in zip((a, b), programs, entries, strict=True):
             opening = Opening(its_program, its_entry, bool(by_layer), limits, storage_options)
+            opening = opening.for_reading()
             model = open_model(source, opening, cleanup)
             for message in model.warnings:
                 warnings.warn(message, LoadWarning, stacklevel=2)

@@ -133,7 +133,7 @@ def convert(
     """
     if keep_heads is not None and rename is None:
         raise ValueError("keep_heads goes with rename")
-    opening = Opening(program, entry, False, limits, storage_options)
+    opening = Opening(program, entry, False, limits, storage_options).for_reading(not dry_run)
     request = _request(path, out, opening, vocabs, dtype, keep_dtype, metadata, dry_run)
     request.set_conversion(
         bool(indexed),

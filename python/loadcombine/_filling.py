@@ -166,6 +166,7 @@ def load_into(
             group.mark_written(set(missing))
 
     opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+    opening = opening.for_reading(strict and shard is None)
     hashes = HashCheck(settings)
     with opened(path, opening, checker=hashes.checker) as model, hashes:
         if rename is not None:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from loadcombine import _native
 from loadcombine._adapters.tensors import Framework, to_numpy
 from loadcombine._devices import CudaDevice
 from loadcombine._errors import LoadWarning
@@ -146,7 +147,8 @@ def load(
     )
     options = Options(settings)
     selection = selection_of(only, shard)
-    opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+    prefetch = _native.prefetch_bytes_for(options.native, selection)
+    opening = Opening(program, entry, layer_names, limits, storage_options, framework, prefetch)
     hashes = HashCheck(settings, sums, keeps_structure=nested)
     nodes = None
     if not nested:

@@ -110,7 +110,17 @@ class Record:
 class Limits:
     def __init__(self, settings: str, /) -> None: ...
 
+DEFAULT_PREFETCH_BYTES: int
+
+class LookupPredictor:
+    @property
+    def is_active(self) -> bool: ...
+    def note_lookup(self, position: int, /) -> None: ...
+
+def prefetch_bytes_for(options: Options, selection: Selection, /) -> int: ...
+
 class OpenOptions:
+    prefetch_bytes: int
     def __init__(
         self,
         program: _Path | None,
@@ -209,7 +219,7 @@ class Model:
     def expect_from_memory(self, program: NDArray[np.uint8], /) -> None: ...
     def contents(
         self, options: Options, selection: Selection, /
-    ) -> tuple[list[Record], dict[str, str], int]: ...
+    ) -> tuple[list[Record], dict[str, str], int, LookupPredictor]: ...
     def load(
         self, options: Options, selection: Selection, progress: _Progress, /
     ) -> tuple[list[tuple[Record, Any]], _Report]: ...

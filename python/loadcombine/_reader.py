@@ -35,8 +35,12 @@ class _OpenModel:
         self, model: _native.Model, selection: _native.Selection, options: Options
     ) -> None:
         self._model = model  # Keeps a caller's buffer alive.
-        records, self.metadata, self.fingerprint = model.contents(options.native, selection)
+        contents = model.contents(options.native, selection)
+        records, self.metadata, self.fingerprint, self._predictor = contents
         self.records = {record.key: record for record in records}
+        # Empty unless the model is on a slow source, which is read ahead of lookups in order.
+        slow = records if self._predictor.is_active else []
+        self._positions = {record.key: position for position, record in enumerate(slow)}
         self.options = options
         # Threads share a compressed file's position. A forked child may inherit the lock while it
         # is held, so each process has its own.
@@ -53,6 +57,12 @@ class _OpenModel:
             raise error_of("changed", message, "UNAVAILABLE")
         return self
 
+    def look_up(self, key: str) -> Any:
+        record = self.records[key]
+        if self._positions:
+            self._predictor.note_lookup(self._positions[key])
+        return self.options.finish(record, self.read(record))
+
     def read(self, record: _native.Record) -> Any:
         with self._stream_lock() if record.is_in_stream else nullcontext():
             return self._model.load_record(record, self.options.native_now())
@@ -62,7 +72,9 @@ class _OpenModel:
 
 
 class Reader(Mapping[str, Any]):
-    """An open model, from `open`. Each lookup reads that value anew, and no other.
+    """An open model, from `open`. Each lookup reads that value anew.
+
+    Over a network, lookups that come in order also fetch the values after them.
 
     Threads and forked children may share it. A lookup raises KeyError for an unknown name,
     loadcombine.Error for a damaged value, and ValueError once the reader is closed. Values outlive
@@ -83,9 +95,7 @@ class Reader(Mapping[str, Any]):
         self.metadata = metadata
 
     def __getitem__(self, key: str, /) -> Any:
-        model = self._open_model()
-        record = model.records[key]
-        return model.options.finish(record, model.read(record))
+        return self._open_model().look_up(key)
 
     def __contains__(self, key: object, /) -> bool:
         return key in self._records()

@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
@@ -59,11 +59,17 @@ class Opening:
     limits: Limits | None = None
     storage_options: Mapping[str, Any] | None = None
     framework: str = "numpy"
+    prefetch_bytes: int = 0  # As in the native OpenOptions.
+
+    def for_reading(self, is_whole: bool = True, at_most: int = sys.maxsize) -> "Opening":
+        """For a call that goes on to read the model in bounded memory."""
+        size = min(_native.DEFAULT_PREFETCH_BYTES, at_most) if is_whole else 0
+        return replace(self, prefetch_bytes=size)
 
     def native(self) -> _native.OpenOptions:
         """Leaves out a program that is not a local file."""
         program = self.program
-        return _native.OpenOptions(
+        options = _native.OpenOptions(
             program if isinstance(program, str | os.PathLike) and not is_url(program) else None,
             program is None,
             limits_of(self.limits),
@@ -71,6 +77,8 @@ class Opening:
             bool(self.layer_names),
             self.framework == "paddle",
         )
+        options.prefetch_bytes = self.prefetch_bytes
+        return options
 
 
 def _fill(stream: Any, view: memoryview) -> int:

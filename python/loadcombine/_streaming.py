@@ -161,6 +161,7 @@ def stream(
     options = Options(settings)
     selection = selection_of(only, shard)
     opening = Opening(program, entry, layer_names, limits, storage_options, framework)
+    opening = opening.for_reading(only is None and shard is None, buffer_bytes // 2)
     cleanup = _ClosedWhenDropped()
     hashes = HashCheck(settings)
     with opened(path, opening, cleanup, hashes.checker) as model:

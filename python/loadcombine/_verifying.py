@@ -102,7 +102,7 @@ def verify(
     """
     settings = Settings(vocab=vocab, threads=threads, use_io_uring=use_io_uring)
     checker = _native.HashChecker(sums, True, settings.threads, False)
-    opening = Opening(program, entry, layer_names, limits, storage_options)
+    opening = Opening(program, entry, layer_names, limits, storage_options).for_reading()
     with opened(path, opening, checker=checker) as model:
         fields = checker.verify(model, settings.native(), bool(scan), progress)
     for message in fields["warnings"]:

@@ -17,6 +17,7 @@
 #include "python/native/bindings.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/format/block_sums.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine::python {
 namespace {
@@ -154,7 +155,7 @@ absl::StatusOr<std::uint64_t> FingerprintOf(const Model& model, std::span<const 
   return hash;
 }
 
-// What a Reader keeps: the selected records, the metadata and the fingerprint.
+// What a Reader keeps: the selected records, the metadata, the fingerprint and a LookupPredictor.
 nb::tuple ContentsOf(const Model& model, const LoadOptions& options, const Selection& selection) {
   Metadata metadata;
   std::uint64_t fingerprint = 0;
@@ -170,11 +171,12 @@ nb::tuple ContentsOf(const Model& model, const LoadOptions& options, const Selec
     });
   });
 
+  auto predictor = std::make_unique<LookupPredictor>(records, options);
   nb::dict strings;
   for (const auto& [key, value] : metadata) strings[ToStr(key)] = ToStr(value);
   return nb::make_tuple(
       ListOfEach(records, [](Record& record) { return nb::cast(std::move(record)); }), strings,
-      fingerprint);
+      fingerprint, nb::cast(predictor.release(), nb::rv_policy::take_ownership));
 }
 
 nb::object LoadRecord(const Model& model, const Record& record, const LoadOptions& options) {
@@ -231,6 +233,13 @@ void BindLoading(nb::module_& module, nb::class_<Model> model) {
       .def("__init__", MakeDevice, arg(), arg(), arg().none(), arg().none(),
            arg("one_allocation_per_tensor") = false, nb::keep_alive<1, 5>());
   BindLoadOptions(module);
+  module.def("prefetch_bytes_for", [](LoadOptions options, const Selection& selection) {
+    options.selection = selection;
+    return PrefetchBytesFor(options);
+  });
+  nb::class_<LookupPredictor>(module, "LookupPredictor")
+      .def_prop_ro("is_active", &LookupPredictor::is_active)
+      .def("note_lookup", &LookupPredictor::NoteLookup);
   nb::class_<Selection>(module, "Selection")
       .def("__init__", MakeSelection, arg().none(), arg(), arg(), arg());
   model.def("load", LoadModel, arg(), arg(), arg().none())

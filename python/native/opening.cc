@@ -116,7 +116,9 @@ nb::class_<Model> BindOpening(nb::module_& module) {
   using nb::arg;
   nb::class_<Limits>(module, "Limits").def("__init__", MakeLimits);
   nb::class_<OpenOptions>(module, "OpenOptions")
-      .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg(), arg());
+      .def("__init__", MakeOpenOptions, arg().none(), arg(), arg(), arg().none(), arg(), arg())
+      .def_rw("prefetch_bytes", &OpenOptions::prefetch_bytes);
+  module.attr("DEFAULT_PREFETCH_BYTES") = kDefaultPrefetchBytes;
   module.def("parse_hub_name", PartsOfHubName).def("stays_in_folder", StaysInFolder);
   module.def("hub_cache_folder", HubCacheFolder).def("cached_commit", CachedCommit);
   module.def("is_about_unfetched_files", IsAboutUnfetchedFiles);

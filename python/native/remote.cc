@@ -111,8 +111,10 @@ class RemoteTree final : public FileTree {
                                   source = std::make_shared<RemoteSource>(
                                       name, tree_.attr("open")(ToStr(path.native())));
                                 })));
-    return source;
+    return WithReadAhead(source);
   }
+
+  bool is_thread_safe() const override { return true; }
 
  private:
   nb::handle tree_;

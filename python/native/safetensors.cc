@@ -13,6 +13,7 @@
 #include "core/status.h"
 #include "python/native/bindings.h"
 #include "serialize/io/background_prefetcher.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine::python {
 namespace {
@@ -80,8 +81,13 @@ class SafetensorsFile {
     for (const auto& [first, last, step] : triples) ranges.push_back({first, last, step});
     if (!ranges.empty()) record = ValueOrRaise(SliceElements(record, ranges));
 
-    if (LoadedBytes(record) == header_.records[position].bytes)
-      prefetcher_.Request(end, NoteWholeRead(position), source_);
+    if (LoadedBytes(record) == header_.records[position].bytes) {
+      if (predictor_.is_active()) {
+        predictor_.NoteLookup(position);
+      } else {
+        prefetcher_.Request(end, NoteWholeRead(position), source_);
+      }
+    }
     Loaded loaded = Run([&] { return LoadRecords({record}, options); });
     return ToPython(std::move(loaded.values[0]));
   }
@@ -101,6 +107,7 @@ class SafetensorsFile {
         header_(Run([&] { return ReadSafetensorsHeader(source_); })),
         uint16_as_bfloat16_(uint16_as_bfloat16),
         prefetcher_(source_),
+        predictor_(header_.records, {}),
         run_bytes_(header_.records.size()) {}
 
   Record RecordAt(std::size_t position) const {
@@ -124,6 +131,7 @@ class SafetensorsFile {
   bool uint16_as_bfloat16_;
   std::optional<Buffer> mapping_;  // Made for the first view.
   BackgroundPrefetcher prefetcher_;
+  LookupPredictor predictor_;  // Takes its place for a file on a network mount.
   std::vector<std::uint64_t> run_bytes_;  // Of the tensors read in a row, up to each one.
 };
 

@@ -10,10 +10,6 @@ namespace {
 constexpr std::size_t kMinWindowBytes = 1 << 10;
 constexpr std::size_t kMaxWindowBytes = 256 << 10;
 
-// A request costs as much as many kilobytes, so a few small records come with each header.
-std::size_t FirstWindowOf(const ByteSource& source) {
-  return source.is_remote() ? 32 << 10 : kMinWindowBytes;
-}
 
 constexpr const char* kFromSource = "loadcombine/from-source";
 
@@ -43,7 +39,7 @@ absl::Status CutShort(std::string_view what, std::uint64_t offset, std::uint64_t
 }
 
 Cursor::Cursor(ByteSource& source)
-    : source_(source), size_(source.size()), window_(FirstWindowOf(source)) {
+    : source_(source), size_(source.size()), window_(kMinWindowBytes) {
   if (const std::byte* memory = source.memory()) {
     ahead_ = std::string_view(reinterpret_cast<const char*>(memory), size_.value_or(0));
   }
@@ -90,7 +86,7 @@ absl::Status Cursor::Skip(std::uint64_t count, std::string_view what) {
     if (!reached.ok()) return MarkedAsFromSource(reached.status());
     if (*reached - offset_ < count) return CutShort(what, offset_, count, *reached - offset_);
   }
-  if (count > ahead_.size() + 4 * kMinWindowBytes) window_ = FirstWindowOf(source_);
+  if (count > ahead_.size() + 4 * kMinWindowBytes) window_ = kMinWindowBytes;
   ahead_.remove_prefix(std::min<std::uint64_t>(count, ahead_.size()));
   offset_ += count;
   return absl::OkStatus();

@@ -108,11 +108,11 @@ absl::StatusOr<std::shared_ptr<ByteSource>> SourceFromFile(absl::StatusOr<FileDe
   if (!start) return std::make_shared<PipeSource>(std::move(name), *std::move(file));
 
   AwaitNextFileTime(info->changed);  // Or CheckUnchanged could miss a write.
-  if (!keep_open) {
-    return std::make_shared<FileSource>(std::move(name), fs::absolute(path), FileDescriptor(),
-                                        *info, *start);
-  }
-  return std::make_shared<FileSource>(std::move(name), path, *std::move(file), *info, *start);
+  const bool is_slow = IsOnNetworkMount(file->get());
+  const std::shared_ptr<ByteSource> source =
+      std::make_shared<FileSource>(std::move(name), keep_open ? path : fs::absolute(path),
+                                   keep_open ? *std::move(file) : FileDescriptor(), *info, *start);
+  return is_slow ? WithReadAhead(source) : source;
 }
 
 class LocalTree final : public FileTree {
@@ -140,6 +140,7 @@ class LocalTree final : public FileTree {
   }
 
   bool is_local() const override { return true; }
+  bool is_thread_safe() const override { return true; }
 };
 
 }  // namespace

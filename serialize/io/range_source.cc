@@ -4,6 +4,7 @@
 #include "core/platform/file_descriptor.h"
 #include "core/status.h"
 #include "loadcombine/serialize/byte_source.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 namespace {
@@ -58,6 +59,10 @@ class RangeSource final : public ByteSource {
     std::optional<FileRegion> region = IsInBounds() ? upstream().file_region() : std::nullopt;
     if (region) region->start += start_;
     return region;
+  }
+
+  void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
+    if (offset < size_) ahead.Add(upstream(), start_ + offset, std::min(bytes, size_ - offset));
   }
 
  private:

@@ -10,9 +10,7 @@
 namespace loadcombine {
 
 // How much to read at a time from a source that feeds a decompressor.
-inline std::size_t StreamingBytesFor(const ByteSource& source) {
-  return source.is_remote() ? 8 << 20 : 128 << 10;
-}
+inline constexpr std::size_t kStreamingBytes = 128 << 10;
 
 // Buffers only what was peeked at and not yet skipped. Payloads go straight to their destination.
 // A subclass that decodes another source passes that as the upstream.

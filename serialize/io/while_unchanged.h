@@ -25,13 +25,8 @@ Sources SourcesOf(const Users& users) {
   return sources;
 }
 
-inline absl::Status CheckAllUnchanged(const Sources& sources) {
-  for (const auto& source : sources) {
-    LC_RETURN_IF_ERROR(CheckInterruption());
-    LC_RETURN_IF_ERROR(Annotate(source->name(), source->CheckUnchanged()));
-  }
-  return absl::OkStatus();
-}
+// The error is that of the first source that has changed, and names it.
+absl::Status CheckAllUnchanged(const Sources& sources);
 
 // Runs `read`. If a source has changed by then, or the work was interrupted, that is the error,
 // whatever `read` gave.

@@ -51,6 +51,10 @@ class Destination {
   // Whether the outputs are new host memory, which competes with the page cache.
   virtual bool allocates_on_host() const { return false; }
 
+  // Whether Fill mostly reads straight into the outputs. It then takes chunks in any order, from
+  // any number of workers, and even before Start.
+  virtual bool fills_in_place() const { return false; }
+
   // How to lay out the other tensors.
   virtual absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const = 0;
 

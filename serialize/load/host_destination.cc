@@ -31,6 +31,7 @@ class HostDestination final : public Destination {
   }
 
   bool allocates_on_host() const override { return true; }
+  bool fills_in_place() const override { return true; }
 
   absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const override {
     return Layout{.slot_bytes = strategy.chunk_bytes,

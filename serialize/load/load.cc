@@ -11,6 +11,7 @@
 #include "serialize/load/pipeline.h"
 #include "serialize/load/value_scan.h"
 #include "serialize/model/index.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 namespace {
@@ -23,6 +24,14 @@ std::unique_ptr<Destination> NewTensorsDestination(const LoadOptions& options,
 
 }  // namespace
 
+// What is kept is freed as the tensors are filled, so it adds little unless they take less room.
+std::uint64_t PrefetchBytesFor(const LoadOptions& options) {
+  if (options.selection.only || options.selection.sharding.ranks > 1) return 0;
+  const bool is_as_large = options.device.GetPlace().is_cpu() && options.mode != LoadMode::kMap &&
+                           options.fp16 == Fp16::kOff && !options.dtype && !options.dtype_for;
+  return is_as_large ? UINT64_MAX : kDefaultPrefetchBytes;
+}
+
 absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options) {
   return WhileUnchanged(model.parts, [&] {
     const auto destination = NewTensorsDestination(options);
@@ -32,7 +41,7 @@ absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options) {
 
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options) {
   return WithoutExceptions([&]() -> absl::StatusOr<Loaded> {
-    LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path));
+    LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path, {.prefetch_bytes = PrefetchBytesFor(options)}));
     return Load(model, options);
   });
 }
@@ -48,8 +57,9 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
 
 absl::StatusOr<Loaded> LoadRecordsWithPool(std::vector<Record> records, const LoadOptions& options,
                                            const Limits& limits,
-                                           const std::weak_ptr<BlockPool>& pool) {
+                                           const std::weak_ptr<BlockPool>& pool, const ReadAhead* ahead) {
   return WithoutExceptions([&]() -> absl::StatusOr<Loaded> {
+    GiveReadAhead(records);
     const Sources sources = SourcesOf(records);
     const bool has_checksums =
         options.check_sums && std::all_of(records.begin(), records.end(), [](const Record& record) {
@@ -57,7 +67,7 @@ absl::StatusOr<Loaded> LoadRecordsWithPool(std::vector<Record> records, const Lo
         });
     absl::StatusOr<Loaded> loaded = WithoutExceptions([&] {
       const auto destination = NewTensorsDestination(options, pool);
-      return RunPipeline(std::move(records), options, limits, *destination);
+      return RunPipeline(std::move(records), options, limits, *destination, ahead);
     });
 
     // Bytes that match the index's checksums are the indexed ones, whatever the file's stamps say.

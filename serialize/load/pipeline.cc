@@ -18,6 +18,7 @@
 #include "serialize/load/range_verifier.h"
 #include "serialize/load/selector.h"
 #include "serialize/model/index.h"
+#include "serialize/load/slow_chunks.h"
 
 namespace loadcombine {
 namespace {
@@ -32,12 +33,13 @@ class Mover {
  public:
   // Borrows all but `casts`, and adds to `loaded`.
   Mover(const LoadOptions& options, CastRules casts, const Limits& limits, Destination& destination,
-        Loaded& loaded)
+        Loaded& loaded, const ReadAhead* ahead = nullptr)
       : options_(options),
         casts_(std::move(casts)),
         limits_(limits),
         destination_(destination),
-        loaded_(loaded) {}
+        loaded_(loaded),
+        ahead_(ahead) {}
 
   // Moves the selected records as one batch.
   absl::Status MoveAll(std::vector<Record> records) {
@@ -76,7 +78,15 @@ class Mover {
     LC_ASSIGN_OR_RETURN(const Layout layout, destination_.ChooseLayout(strategy));
     LC_ASSIGN_OR_RETURN(batch.plan, Plan::For(workload.copied, layout));
     LC_RETURN_IF_ERROR(ClaimMemory(batch));
-    loaded_.threads = ChooseWorkers(batch, strategy);
+    std::optional<SlowChunks> slow;
+    if (strategy.reads_ahead) {
+      slow.emplace(batch.plan, batch.vocabs,
+                   strategy.may_read_in_place && destination_.fills_in_place(),
+                   ReadAheadOptions{.threads = options_.threads, .is_needed = true});
+    }
+    const std::size_t workers = ChooseWorkers(batch, strategy);
+    const std::size_t in_place = slow ? slow->in_place().size() : 0;
+    loaded_.threads = std::max(workers, std::min(in_place, strategy.max_waiting_threads));
     LC_RETURN_IF_ERROR(destination_.Reserve(batch, loaded_.threads));
     LoadReport& report = loaded_.report;
     report.method = strategy.method;
@@ -85,7 +95,7 @@ class Mover {
 
     const PrefetchThreads prefetch_threads(strategy.ahead);
     LC_RETURN_IF_ERROR(ReadMapped(batch, workload.mapped, strategy, verifier));
-    absl::Status status = RunWorkers(batch, strategy, verifier);
+    absl::Status status = RunWorkers(batch, strategy, workers, slow ? &*slow : nullptr, verifier);
     status.Update(destination_.Wait());
     LC_RETURN_IF_ERROR(status);
     LC_RETURN_IF_ERROR(destination_.CommitBatch(batch));
@@ -95,7 +105,7 @@ class Mover {
 
   // Lists the batch's vocabularies, maps what can be mapped, and chooses the casts of the rest.
   absl::StatusOr<Workload> PartitionRecords(Batch& batch, RangeVerifier& verifier) {
-    Workload workload{.allocates_on_host = destination_.allocates_on_host()};
+    Workload workload{.allocates_on_host = destination_.allocates_on_host(), .ahead = ahead_};
     workload.copied.reserve(batch.records.size());
     for (const Record& record : batch.records) {
       if (record.unsupported) return CheckSupported(record);
@@ -151,7 +161,7 @@ class Mover {
     }
 
     LC_ASSIGN_OR_RETURN(const Plan plan, Plan::For(mapped, {.alignment = kChecksumBlockBytes}));
-    std::vector<PartialSums> sums(std::min(plan.chunk_count(), strategy.max_threads));
+    std::vector<PartialSums> sums(std::min(plan.chunk_count(), strategy.max_waiting_threads));
     const auto read_chunk = [&](std::size_t index, std::size_t worker) {
       for (const Piece& piece : plan.ChunkAt(index).pieces) {
         const Record& record = *piece.transfer->record;
@@ -188,22 +198,36 @@ class Mover {
   }
 
   // The tasks are the destination's Start, then the vocabularies, then the chunks. A vocabulary is
-  // one long task, so it goes early, and the chunks even out the threads' loads.
-  absl::Status RunWorkers(const Batch& batch, const Strategy& strategy, RangeVerifier& verifier) {
+  // one long task, so it goes early, and the chunks even out the threads' loads. Before all these
+  // come the chunks that are requests of their own, during which the read-ahead fills.
+  absl::Status RunWorkers(const Batch& batch, const Strategy& strategy, std::size_t workers,
+                          const SlowChunks* slow, RangeVerifier& verifier) {
     std::vector<RunReader> readers;
     while (readers.size() < loaded_.threads) readers.emplace_back(options_.check_sums, &strategy);
 
+    const std::span<const std::size_t> in_place =
+        slow != nullptr ? slow->in_place() : std::span<const std::size_t>();
+    const auto request = [&](std::size_t task, std::size_t worker) {
+      LC_RETURN_IF_ERROR(MoveChunk(batch, in_place[task], worker, readers[worker]));
+      return worker == 0 ? ReportProgress() : absl::OkStatus();
+    };
+    if (!in_place.empty())
+      LC_RETURN_IF_ERROR(ParallelFor(in_place.size(), readers.size(), request));
+
     const std::size_t first_chunk = 1 + batch.vocabs.size();
-    ChunkSchedule schedule(batch.plan, readers.size());
+    ChunkSchedule schedule(batch.plan, workers);
+    const auto chunk_for = [&](std::size_t task, std::size_t worker) {
+      return in_place.empty() ? schedule.Take(task, worker) : slow->read_ahead()[task];
+    };
     const auto run = [&](std::size_t task, std::size_t worker) {
       if (task == 0) return destination_.Start(batch);
       LC_RETURN_IF_ERROR(task < first_chunk
                              ? MoveVocab(batch, *batch.vocabs[task - 1], readers[worker])
-                             : MoveChunk(batch, schedule.Take(task - first_chunk, worker), worker,
+                             : MoveChunk(batch, chunk_for(task - first_chunk, worker), worker,
                                          readers[worker]));
       return worker == 0 ? ReportProgress() : absl::OkStatus();
     };
-    absl::Status status = ParallelFor(first_chunk + batch.plan.chunk_count(), readers.size(), run);
+    absl::Status status = ParallelFor(first_chunk + batch.plan.chunk_count() - in_place.size(), workers, run);
     if (status.ok()) status = verifier.Run(readers);
     loaded_.checked_bytes -= verifier.unverified_bytes();
 
@@ -243,6 +267,7 @@ class Mover {
   const Limits& limits_;
   Destination& destination_;
   Loaded& loaded_;
+  const ReadAhead* ahead_;  // The caller's, if it has one.
   std::atomic<std::uint64_t> done_ = 0;
   std::optional<std::uint64_t> total_;
   std::uint64_t host_bytes_ = 0;  // Claimed by all the batches so far.
@@ -271,11 +296,11 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
 }
 
 absl::StatusOr<Loaded> RunPipeline(std::vector<Record> records, const LoadOptions& options,
-                                   const Limits& limits, Destination& destination) {
+                                   const Limits& limits, Destination& destination, const ReadAhead* ahead) {
   LC_ASSIGN_OR_RETURN(CastRules casts, CastRules::For(options));
   Loaded loaded;
   LC_RETURN_IF_ERROR(
-      Mover(options, std::move(casts), limits, destination, loaded).MoveAll(std::move(records)));
+      Mover(options, std::move(casts), limits, destination, loaded, ahead).MoveAll(std::move(records)));
   destination.Commit(loaded);
   return loaded;
 }

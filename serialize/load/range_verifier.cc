@@ -9,6 +9,7 @@
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 namespace {
@@ -110,6 +111,13 @@ void RangeVerifier::CoverRange(Required& required, std::vector<Gap>& gaps) {
 }
 
 absl::Status RangeVerifier::SumGaps(std::span<const Gap> gaps, std::span<RunReader> readers) {
+  ReadAhead ahead;
+  for (const Gap& each : gaps) {
+    const PartialSum& gap = each.owner->sums[each.position];
+    ahead.Add(*gap.range->source, gap.begin, gap.end - gap.begin);
+  }
+  ahead.Start();
+
   std::vector<std::vector<std::byte>> buffers(readers.size());
   const auto sum_gap = [&](std::size_t task, std::size_t worker) {
     PartialSum& gap = gaps[task].owner->sums[gaps[task].position];

@@ -47,10 +47,9 @@ class SummingScope {
 
 }  // namespace
 
-// For a local file, a gap of less than a page cannot be skipped anyway. For a remote one, a chunk
-// should be one request. A direct read has no read-ahead, so it gets a larger window.
-ReadCoalescing ReadCoalescingFor(const ByteSource& source, bool is_direct) {
-  if (source.is_remote()) return {(8 << 20) + 2 * kChecksumBlockBytes, 64 << 10};
+// A gap of less than a page cannot be skipped anyway. A direct read has no read-ahead, so it gets a
+// larger window.
+ReadCoalescing ReadCoalescingFor(bool is_direct) {
   return {is_direct ? kHugePageBytes : kStepBytes, 4 << 10};
 }
 
@@ -130,8 +129,7 @@ RunReader::Extent RunReader::ExtentFor(const Run& run, std::size_t bytes) const 
 }
 
 bool RunReader::UsesWindow(const Run& run) const {
-  return !run.conversion->is_copy() || run.record->source->is_remote() ||
-         run.bytes < kShortRunBytes;
+  return !run.conversion->is_copy() || run.bytes < kShortRunBytes;
 }
 
 // How much of the start of `run` the window can serve, in whole elements or checksum blocks.
@@ -171,7 +169,8 @@ absl::StatusOr<std::size_t> RunReader::ReadInPlace(const Run& run) {
     return out.size();
   }
 
-  if (Verifies(record) || RangeToSum(record) != nullptr)
+  // From a slow source each step could be a request.
+  if ((Verifies(record) || RangeToSum(record) != nullptr) && !record.source->reads_ahead())
     out = out.first(std::min(kStepBytes, out.size()));
   LC_RETURN_IF_ERROR(ReadBuffered(record, record.offset + run.offset, out));
   LC_RETURN_IF_ERROR(CheckWhatWasRead(record, run.offset, out));
@@ -243,7 +242,7 @@ absl::StatusOr<std::size_t> RunReader::Deliver(const Run& run, std::size_t bytes
 // Read coalescing: one read covers the start of `run`, and as many close neighbours as fit.
 absl::Status RunReader::FillWindow(const Run& run, std::span<const Run> later) {
   const DirectFile* file = DirectFileOf(*run.record);
-  const auto [window_bytes, gap_bytes] = ReadCoalescingFor(*run.record->source, file != nullptr);
+  const auto [window_bytes, gap_bytes] = ReadCoalescingFor(file != nullptr);
   in_window_ = verified_ = {};
 
   // A long run gets here only for the rest of its first checksum block.

@@ -26,7 +26,7 @@ struct ReadCoalescing {
   std::size_t gap_bytes;     // A smaller gap between two runs is read through.
 };
 
-ReadCoalescing ReadCoalescingFor(const ByteSource& source, bool is_direct);
+ReadCoalescing ReadCoalescingFor(bool is_direct);
 
 // Fills `out` from `offset` in the record's source, without verifying checksums. Errors name
 // neither the source nor the record. Within a RunReader's read of a derived source, the bytes count

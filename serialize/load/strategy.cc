@@ -15,7 +15,7 @@ namespace loadcombine {
 namespace {
 
 // Calculated, not measured: beyond this, memory bandwidth is the limit and page faults only
-// contend. Reads over a network get this many whatever the CPUs, since their threads mostly wait.
+// contend.
 constexpr std::size_t kDefaultMaxThreads = 16;
 
 // The ocr cases: a second thread slows 0.5 MB down and speeds 4.7 MB up, if chunks are fine enough.
@@ -78,7 +78,7 @@ class SourceSummary {
   bool is_scattered() const { return is_scattered_; }
   bool has_file() const { return has_file_; }
   bool is_ordered() const { return is_ordered_; }
-  bool is_on_network() const { return is_on_network_; }
+  const ByteSource* slow_source() const { return slow_source_; }  // One of them, or null.
 
   // Whether reading the spans whole would waste little.
   bool is_dense() const {
@@ -118,10 +118,8 @@ class SourceSummary {
     spans_.push_back(span);
     source_bytes_ += span.source->size().value_or(0);
     is_ordered_ |= span.source->ordered_source() != nullptr;
-    if (has_file_ && is_on_network_) return;  // Each question costs such a mount a round trip.
-    const std::optional<FileRegion> region = span.source->file_region();
-    has_file_ |= region.has_value();
-    is_on_network_ |= span.source->is_remote() || (region && IsOnNetworkMount(region->descriptor));
+    has_file_ |= span.source->file_region().has_value();
+    if (span.source->reads_ahead()) slow_source_ = span.source;
   }
 
   std::vector<const Record*> records_;
@@ -133,7 +131,7 @@ class SourceSummary {
   bool is_scattered_ = false;
   bool has_file_ = false;
   bool is_ordered_ = false;
-  bool is_on_network_ = false;
+  const ByteSource* slow_source_ = nullptr;
 };
 
 enum class Access : std::uint8_t { kBuffered, kPrefetched, kDirect };
@@ -157,7 +155,7 @@ ReadChoice ChooseAccess(const SourceSummary& summary, std::uint64_t new_bytes, L
     return ReadChoice{access, mode == LoadMode::kCopy ? "the mode is copy" : "the mode is map"};
   };
   // A copy has many reads in flight. A mapping would wait for each page in turn, so it goes on.
-  if (summary.is_on_network() && mode != LoadMode::kMap)
+  if (summary.slow_source() != nullptr && mode != LoadMode::kMap)
     return buffered(kBuffered, "the file is on a network mount");
   if (summary.bytes() < kMinColdBytes || summary.source_bytes() < kMinColdFileBytes)
     return buffered(kBuffered, "the load is small");
@@ -227,6 +225,34 @@ void UsePrefetching(const SourceSummary& summary, const std::unordered_set<int>&
   }
 }
 
+// Workers that copy from the read-ahead must all stay inside its window. There are a few even on one
+// CPU, so that the others pass one whose request is being retried.
+void UseReadAhead(const SourceSummary& summary, const Workload& workload, Strategy& strategy) {
+  constexpr std::size_t kMinWorkers = 4;
+  constexpr std::uint64_t kWindowBytesPerWorker = 32 << 20;
+  strategy.max_waiting_threads = kMaxWaitingThreads;
+  strategy.max_threads = kDefaultMaxThreads;
+  if (!strategy.direct_files.empty() || workload.copied.empty()) return;
+
+  // A hash takes its file in order, and a second worker would make it read some parts twice.
+  const std::uint64_t window_bytes =
+      workload.ahead ? workload.ahead->window_bytes() : ReadAheadOptions::kMaxWindowBytes;
+  const std::size_t workers =
+      summary.is_scattered() ? kMinWorkers : std::max(CpuBoundThreads(), kMinWorkers);
+  strategy.max_threads =
+      summary.is_ordered()
+          ? 1
+          : std::clamp<std::uint64_t>(window_bytes / kWindowBytesPerWorker, 1, workers);
+
+  strategy.reads_ahead = workload.ahead == nullptr;
+  strategy.may_read_in_place =
+      strategy.reads_ahead && !summary.is_ordered() && !summary.is_scattered();
+  // A short load gets small chunks, so that it has many requests all the same.
+  const std::size_t request_bytes = RequestBytesFor(*summary.slow_source());
+  if (strategy.may_read_in_place && summary.bytes() / request_bytes >= kMaxWaitingThreads)
+    strategy.chunk_bytes = request_bytes;
+}
+
 }  // namespace
 
 Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options) {
@@ -248,8 +274,8 @@ Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options) {
   // Without room, pages that were fetched far ahead could be dropped before they are used.
   if (!choice.has_room || options.threads > 0 || options.map_lazily) strategy.ahead.clear();
 
-  if (summary.is_on_network()) {
-    strategy.max_threads = kDefaultMaxThreads;
+  if (summary.slow_source() != nullptr) {
+    UseReadAhead(summary, workload, strategy);
   } else if (!strategy.ahead.empty()) {
     strategy.max_threads = CpuBoundThreads();
   } else if (!strategy.direct_files.empty() || !strategy.prefetchers.empty()) {
@@ -260,7 +286,8 @@ Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options) {
     const std::size_t useful_threads = bytes / kMinBytesPerThread + workload.vocabs;
     strategy.max_threads = useful_threads <= 1 ? 1 : std::min(useful_threads, CpuBoundThreads());
   }
-  if (options.threads > 0) strategy.max_threads = options.threads;
+  strategy.max_waiting_threads = std::max(strategy.max_waiting_threads, strategy.max_threads);
+  if (options.threads > 0) strategy.max_threads = strategy.max_waiting_threads = options.threads;
   return strategy;
 }
 

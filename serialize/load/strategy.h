@@ -12,6 +12,7 @@
 #include "serialize/io/direct_reader.h"
 #include "serialize/io/prefetcher.h"
 #include "serialize/load/plan.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 
@@ -29,6 +30,11 @@ struct Strategy {
   Prefetchers prefetchers;                    // For the files that buffered reads would find cold.
   std::vector<PrefetchThreads::Range> ahead;  // What to fetch of those ahead of the workers.
   std::size_t max_threads = 1;
+
+  // Set if some tensors are copied from a slow source by ordinary reads: see slow_chunks.h.
+  bool reads_ahead = false;
+  std::size_t max_waiting_threads = 1;  // For work in which each thread waits for a request.
+  bool may_read_in_place = false;
   // The chunk sizes that suit reads straight into host memory. See Layout.
   std::size_t chunk_bytes = 0;
   std::optional<std::size_t> small_chunk_bytes;
@@ -40,6 +46,7 @@ struct Workload {
   std::vector<TensorRead> mapped;
   std::size_t vocabs = 0;
   bool allocates_on_host = false;  // For the copied tensors.
+  const ReadAhead* ahead = nullptr;  // The caller's, if that covers the batch.
 };
 
 Strategy ChooseStrategy(const Workload& workload, const LoadOptions& options);

@@ -9,11 +9,12 @@
 #include "core/status.h"
 #include "serialize/io/while_unchanged.h"
 #include "serialize/load/cast_rules.h"
-#include "serialize/load/read_ahead.h"
+#include "serialize/load/batch_feed.h"
 #include "serialize/load/selector.h"
 #include "serialize/load/strategy.h"
 #include "serialize/model/index.h"
 #include "serialize/model/record_walker.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 namespace {
@@ -67,6 +68,21 @@ class SequentialFeed final : public ValueFeed {
   std::vector<Record> seen_;
 };
 
+// One window spans the batches, so that the link stays busy between them. Null if none is needed.
+std::unique_ptr<ReadAhead> ReadAheadOfStream(std::span<const Record> records,
+                                             const LoadOptions& options,
+                                             std::uint64_t window_bytes) {
+  auto ahead = std::make_unique<ReadAhead>(
+      ReadAheadOptions{.window_bytes = window_bytes, .threads = options.threads});
+  for (const Record& record : records) {
+    const bool may_bypass_reads = options.mode != LoadMode::kCopy && record.source->file_region();
+    if (may_bypass_reads) return nullptr;
+    AddPayload(record, *ahead);
+  }
+  ahead->Start();
+  return ahead->empty() ? nullptr : std::move(ahead);
+}
+
 }  // namespace
 
 class ValueStream::Impl {
@@ -101,7 +117,10 @@ class ValueStream::Impl {
 
     options_.use_reload_history = false;  // Its batches would pass for reloads.
 
-    std::vector<ReadAhead::Entry> entries;
+    std::unique_ptr<ReadAhead> ahead = ReadAheadOfStream(records, options_, buffer_bytes / 2);
+    if (ahead) buffer_bytes -= std::min(ahead->window_bytes(), buffer_bytes / 2);
+
+    std::vector<BatchFeed::Entry> entries;
     entries.reserve(records.size());
     std::uint64_t total = 0;
     for (Record& record : records) {
@@ -116,7 +135,7 @@ class ValueStream::Impl {
       entries.push_back({std::move(record), bytes});
     }
     progress_.total = total;
-    feed_ = std::make_unique<ReadAhead>(std::move(entries), options_, model_.limits, buffer_bytes);
+    feed_ = std::make_unique<BatchFeed>(std::move(entries), options_, model_.limits, buffer_bytes, std::move(ahead));
     return absl::OkStatus();
   }
 

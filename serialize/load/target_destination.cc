@@ -27,6 +27,8 @@ class TargetDestination final : public Destination {
   TargetDestination(const LoadOptions& options, Targets targets)
       : Destination(options), targets_(targets) {}
 
+  bool fills_in_place() const override { return true; }
+
   absl::StatusOr<Layout> ChooseLayout(const Strategy& strategy) const override {
     return Layout{.slot_bytes = strategy.chunk_bytes,
                   .small_chunk_bytes = strategy.small_chunk_bytes};

@@ -7,6 +7,8 @@
 #include "serialize/io/memory_source.h"
 #include "serialize/io/while_unchanged.h"
 #include "serialize/model/record_walker.h"
+#include "serialize/io/read_ahead.h"
+#include "serialize/model/header_prediction.h"
 
 namespace loadcombine {
 
@@ -31,6 +33,7 @@ constexpr std::size_t kMaxRecordsUncounted = (1 << 17) - 1;
 
 absl::Status WalkPart(const Model& model, const ModelPart& part, RecordVisitor at_payload,
                       std::vector<Record>& records) {
+  HeaderPrediction prediction(part);
   for (RecordWalker walker(model, part);;) {
     if (records.size() == kMaxRecordsUncounted && !part.expected && part.source->size()) {
       LC_ASSIGN_OR_RETURN(const std::size_t count, CountRecords({model, part}));
@@ -40,6 +43,7 @@ absl::Status WalkPart(const Model& model, const ModelPart& part, RecordVisitor a
     Record& record = records.emplace_back();
     LC_ASSIGN_OR_RETURN(const bool is_record, walker.Next(record));
     if (!is_record) break;
+    prediction.Follow(record);
 
     // A stream's header can claim any size. Only its end tells damage from a lack of memory.
     const absl::Status status = at_payload(record);
@@ -80,11 +84,16 @@ absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model, RecordVisito
     }
     return listed;
   }
+  const std::unique_ptr<ReadAhead> first_headers = ReadFirstHeadersAhead(model.parts);
   std::vector<Record> records;
   for (const ModelPart& part : model.parts) {
     if (part.source == nullptr) return InvalidArgument("a part of the model has no source");
     if (part.expected && model.parts.size() == 1) records.reserve(part.expected->size() + 1);
-    LC_RETURN_IF_ERROR(WalkPart(model, part, at_payload, records));
+    if (const auto source = WithReadAheadIfRemote(part.source); source != part.source) {
+      LC_RETURN_IF_ERROR(WalkPart(model, {source, part.expected}, at_payload, records));
+    } else {
+      LC_RETURN_IF_ERROR(WalkPart(model, part, at_payload, records));
+    }
   }
   return records;
 }

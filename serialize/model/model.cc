@@ -12,6 +12,7 @@
 #include "serialize/model/model_files.h"
 #include "serialize/model/shared_parameters.h"
 #include "serialize/model/variable_files.h"
+#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 namespace {
@@ -45,6 +46,12 @@ absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree&
                                         const Limits& limits) {
   LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, program_tree, limits));
   const std::string program_name = Printable(program.native());
+  UpcomingFiles upcoming{.folder = folder, .are_opened_briefly = true};
+  for (const RecordSpec& spec : specs) {
+    if (spec.name && StaysInFolder(*spec.name)) upcoming.names.push_back(*spec.name);
+  }
+  tree.WillOpen(upcoming);
+
   Model model{.program = program, .limits = limits};
   for (RecordSpec& spec : specs) {
     const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), folder);
@@ -167,12 +174,13 @@ absl::StatusOr<Model> OpenModelFiles(const ModelFiles& files,
 absl::StatusOr<Model> OpenModel(const fs::path& path, const OpenOptions& options,
                                 const FileTree& files) {
   return WithoutExceptions([&] {
-    absl::StatusOr<ModelFiles> usual = FindModelFiles(path, files, options.limits);
+    const ReadAheadTree tree(files, options);
+    absl::StatusOr<ModelFiles> usual = FindModelFiles(path, tree, options.limits);
     const ModelFiles found =
         OrThrow(usual.ok() ? std::move(usual)
-                           : FindVariableFolder(path, usual.status(), files, options.limits));
-    const auto parameters = found.parameters ? OrThrow(files.Open(*found.parameters)) : nullptr;
-    Model model = OrThrow(OpenModelFiles(found, parameters, options, files));
+                           : FindVariableFolder(path, usual.status(), tree, options.limits));
+    const auto parameters = found.parameters ? OrThrow(tree.Open(*found.parameters)) : nullptr;
+    Model model = OrThrow(OpenModelFiles(found, parameters, options, tree));
     WarnAboutOmitted(model);
     return model;
   });
@@ -182,8 +190,9 @@ absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,
                                 const OpenOptions& options) {
   if (source == nullptr) return InvalidArgument("the source is null");
   return WithoutExceptions([&] {
-    return options.program ? Pair(source, *options.program, LocalFiles(), options.limits)
-                           : WithoutProgram(source, options.limits);
+    const std::shared_ptr<ByteSource> file = ReadAheadTree(LocalFiles(), options).Adopt(source);
+    return options.program ? Pair(file, *options.program, LocalFiles(), options.limits)
+                           : WithoutProgram(file, options.limits);
   });
 }
 

@@ -17,6 +17,7 @@
 #include "serialize/io/file_type.h"
 #include "serialize/model/index.h"
 #include "serialize/model/model_files.h"
+#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 namespace {
@@ -84,6 +85,7 @@ class VariableFolderReader {
                        kMaxVariableFolderDepth, " deep; a link may lead in a circle");
     }
     LC_ASSIGN_OR_RETURN(const std::vector<std::string> names, SortedNamesIn(folder, tree_));
+    tree_.WillOpen({.folder = folder, .names = names, .are_opened_briefly = true});
     for (const std::string& each : names) {
       LC_RETURN_IF_ERROR(
           Annotate(Printable(folder_.native()), model_.limits.Check(Limit::kRecords, ++entries_)));
@@ -175,6 +177,7 @@ absl::StatusOr<bool> HoldsVariableFiles(const fs::path& folder, const FileTree& 
   LC_ASSIGN_OR_RETURN(std::vector<std::string> names, SortedNamesIn(folder, tree));
   std::erase_if(names, HasSideFileName);
   names.resize(std::min(names.size(), kMaxFilesProbed));
+  tree.WillOpen({.folder = folder, .names = names, .are_opened_briefly = true});
   for (const std::string& name : names) {
     LC_ASSIGN_OR_RETURN(const bool is_variable, IsVariableFile(folder / name, tree, limits));
     if (is_variable) return true;

@@ -9,6 +9,7 @@
 #include "serialize/format/block_sums.h"
 #include "serialize/load/range_verifier.h"
 #include "serialize/save/staged_source.h"
+#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 namespace {
@@ -19,8 +20,7 @@ constexpr std::size_t kSlotChunkBytes = 1 << 20;
 constexpr std::size_t kInPlaceChunkBytes = 4 << 20;
 // Below this, faulting in another thread's slots costs more than the thread saves.
 constexpr std::uint64_t kMinCopyBytesPerThread = 8 << 20;
-// Only one thread writes, and it cannot keep up with more. A remote source gets this many whatever
-// the CPUs, since they mostly wait.
+// Only one thread writes, and it cannot keep up with more.
 constexpr std::size_t kMaxCopyThreads = 8;
 // Far beyond any disk, and far enough from overflow. A stream's header can claim any size.
 constexpr std::uint64_t kMaxCopiedBytes = std::uint64_t{1} << 59;
@@ -36,6 +36,11 @@ class PayloadCopier::Pass {
   absl::Status CopyAll() {
     LC_RETURN_IF_ERROR(LayOut());
     ChooseThreadsAndChunks();
+    ReadAhead ahead({.is_needed = true});
+    for (const Payload& payload : payloads_) {
+      if (RouteOf(payload) == Route::kSlot) AddPayload(*payload.record, ahead);
+    }
+    ahead.Start();
 
     // A slot for each thread to fill, one that is being written, and one that is ready.
     slot_count_ = threads_ == 1 ? 1 : threads_ + 2;
@@ -109,7 +114,6 @@ class PayloadCopier::Pass {
   void ChooseThreadsAndChunks() {
     std::uint64_t work_bytes = 0;  // Of what other threads could work on.
     bool uses_slots = false;
-    bool is_remote = false;
     bool can_seek = true;
     for (std::size_t i = 0; i < payloads_.size(); ++i) {
       const Route route = extents_[i].route;
@@ -118,13 +122,12 @@ class PayloadCopier::Pass {
       if (route == Route::kSlot || (route == Route::kInPlace && wants_sums_))
         work_bytes += record.bytes;
       uses_slots |= route == Route::kSlot || !payloads_[i].conversion.is_copy();
-      is_remote |= record.source->is_remote();
       can_seek &= record.source->size().has_value();
     }
 
     const std::size_t useful =
         std::min<std::uint64_t>(work_bytes / kMinCopyBytesPerThread, kMaxCopyThreads);
-    if (useful > 1) threads_ = is_remote ? useful : std::min(useful, UsableCpus());
+    if (useful > 1) threads_ = std::min(useful, UsableCpus());
     if (copier_.tuning_.threads > 0) threads_ = copier_.tuning_.threads;
     if (!can_seek) threads_ = 1;
 

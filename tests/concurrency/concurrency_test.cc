@@ -63,6 +63,34 @@ TEST_F(Concurrency, ManyLoadsInEveryModeShareAModelAndFreeEachOthersTensors) {
   });
 }
 
+TEST_F(Concurrency, LoadsAndStreamsShareTheReadAheadOfARemoteSourceThatFailsAtTimes) {
+  struct FlakySource final : ByteSource {
+    explicit FlakySource(const std::shared_ptr<ByteSource>& file) : ByteSource("flaky", file) {}
+    std::optional<std::uint64_t> size() const override { return upstream().size(); }
+    absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      if (out.size() > 1 << 20 && ++reads % 7 == 0) return absl::UnavailableError("no answer");
+      return upstream().Read(offset, out);
+    }
+    bool is_remote() const override { return true; }
+    std::atomic<int> reads = 0;
+  };
+  const Model model = OpenModel(std::make_shared<FlakySource>(OpenMemory(file_))).value();
+  std::atomic<int> whole = 0;
+  OnThreads(4, [&](int thread) {
+    for (int round = 0; round < 6; ++round) {
+      ValueStream left = ValueStream::Open(model, {}, thread << 22).value();
+      const absl::StatusOr<Loaded> loaded = Load(model);
+      if (loaded.ok()) {
+        whole += Stored(*loaded) == file_ ? 1 : -100;
+      } else {
+        EXPECT_TRUE(Fails(loaded, Code::kUnavailable, {"flaky", "no answer"}));
+      }
+    }
+  });
+  EXPECT_GT(whole, 0);
+}
+
 TEST_F(Concurrency, StreamsShareAModelAndAreLeftAtAnyPoint) {
   const Model model = OpenModel(path_).value();
   OnThreads(4, [&](int taken) {

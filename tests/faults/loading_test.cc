@@ -301,6 +301,21 @@ TEST_P(Loading, IntoHugePages) {
              [&] { return LoadCombineExtendedKernel<float>(kCpu, path, false, false, outputs_); });
 }
 
+// On one thread, since the calls of threads that fetch in the background come in no fixed order.
+TEST_P(Loading, FromARemoteSource) {
+  struct RemoteFile final : ByteSource {
+    explicit RemoteFile(const std::shared_ptr<ByteSource>& file) : ByteSource(file->name(), file) {}
+    std::optional<std::uint64_t> size() const override { return upstream().size(); }
+    absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
+      return upstream().Read(offset, out);
+    }
+    bool is_remote() const override { return true; }
+  };
+  const std::string file = mixed_ + RandomRecord(30'000);
+  const Model model{{{std::make_shared<RemoteFile>(OpenFile(folder_.Write("w", file)).value())}}};
+  LoopLoad(file, [&] { return Load(model, {.threads = 1}); });
+}
+
 TEST_P(Loading, OneRanksShard) {
   const std::string file = a_ + DenseRecord(DataType::kInt8, {2, 4}, "abcdefgh");
   const Selection selection{.only = {{"1"}}, .sharding = {1, 2, {{"[1]", 1}}}};

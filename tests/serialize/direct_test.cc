@@ -262,7 +262,7 @@ TEST_P(Direct, AutoReadsOverANetworkWithManyThreadsAndTheCache) {
   source->remote = true;
   const Loaded loaded = Load(Model{{{source}}}).value();
   EXPECT_EQ(loaded.report.method, ReadMethod::kBuffered);
-  EXPECT_EQ(loaded.threads, 16);
+  EXPECT_GE(loaded.threads, 16);
 }
 
 TEST_P(Direct, AMappingOverANetworkIsReadIn) {

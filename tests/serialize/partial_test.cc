@@ -176,7 +176,7 @@ TEST_F(PartOfAModel, ImpossibleShardsAreRefused) {
   EXPECT_EQ(ErrorKindOf(load({0, 2, {{"wise", 0}}}).status()), ErrorKind::kMismatched);
 }
 
-TEST_F(PartOfAModel, ARemoteSourceGetsFewLargeReadsOnManyThreads) {
+TEST_F(PartOfAModel, ARemoteSourceGetsFewLargeReads) {
   const auto source = std::make_shared<InvertedSource>(FileOf(values_, index_), true);
   EXPECT_EQ(Load(Model{{{source}}}).value().threads, 4) << "one for each chunk";
   EXPECT_LE(source->reads, 2 + 4) << "two for the headers, and one for each chunk";

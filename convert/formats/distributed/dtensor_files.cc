@@ -77,6 +77,7 @@ class DTensorJoiner {
     LC_ASSIGN_OR_RETURN(const RankFileSet set, ChooseSet());
     LC_RETURN_IF_ERROR(set.CheckComplete());
     for (const auto& [rank, name] : set.files) LC_RETURN_IF_ERROR(files_.Expect(name));
+    files_.WillReadEach(options_);
     for (const auto& [rank, name] : set.files) LC_RETURN_IF_ERROR(AddFile(name, rank == 0));
 
     const auto is_dtensor = [](const auto& each) { return each.second.is_dtensor; };

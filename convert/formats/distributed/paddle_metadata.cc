@@ -173,6 +173,7 @@ class PaddleMetadataReader {
   absl::StatusOr<DataFile*> ReadDataFile(std::string_view name) {
     if (const auto known = data_files_.find(name); known != data_files_.end())
       return &known->second;
+    files_.WillReadEach({.limits = options_.limits});
     LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, files_.Open(name));
     const OpenOptions all{.limits = options_.limits, .entry = ".", .uint16_as_bfloat16 = true};
     LC_ASSIGN_OR_RETURN(Checkpoint read, RankFiles::Read(source, {"pdparams", "safetensors"}, all));

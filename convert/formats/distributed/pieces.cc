@@ -10,6 +10,7 @@
 #include "serialize/format/raw_types.h"
 #include "serialize/format/runs.h"
 #include "serialize/load/run_reader.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 namespace {
@@ -35,7 +36,7 @@ class AssembledSource final : public DerivedSource {
       : DerivedSource(index, whole.bytes),
         pieces_(std::move(pieces)),
         blocks_(std::move(blocks)),
-        window_bytes_(ReadCoalescingFor(*index, /*is_direct=*/false).window_bytes) {
+        window_bytes_(ReadCoalescingFor(/*is_direct=*/false).window_bytes) {
     if (blocks_.empty()) return;
     const auto element_bytes = static_cast<std::int64_t>(SizeOf(whole.dtype));
     strides_.assign(whole.shape.size() + 1, 1);
@@ -55,6 +56,20 @@ class AssembledSource final : public DerivedSource {
     std::ranges::sort(blocks_, {}, &StoredBlock::first);
     for (std::size_t i = 1; i < blocks_.size(); ++i)
       blocks_[i].reach = std::max(blocks_[i].reach, blocks_[i - 1].reach);
+  }
+
+  void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
+    if (offset >= size().value_or(0)) return;
+    const std::uint64_t end = std::min(offset + bytes, size().value_or(0));
+    const Shape from = PositionOf(offset);
+    const Shape to = PositionOf(end);
+    auto each = std::ranges::upper_bound(blocks_, offset, {}, &StoredBlock::reach);
+    for (; each != blocks_.end() && each->first < end; ++each) {
+      const Record& stored = pieces_[each->piece].stored;
+      const std::uint64_t at = BytesBefore(from, each->block);
+      ahead.Add(*stored.source, stored.offset + each->offset_in_piece + at,
+                BytesBefore(to, each->block) - at);
+    }
   }
 
   absl::Status CheckUnchanged() const override {

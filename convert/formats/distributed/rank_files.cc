@@ -13,6 +13,7 @@
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/model_files.h"
+#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 
@@ -64,11 +65,22 @@ absl::Status RankFiles::Expect(std::string_view name) {
 absl::StatusOr<std::shared_ptr<ByteSource>> RankFiles::Open(std::string_view name) {
   std::shared_ptr<ByteSource>& file = files_.at(std::string(name));
   if (file != nullptr) return file;
-  if (!opener_) opener_.emplace(*directory_.tree, files_.size());
+  if (!opener_) {
+    std::vector<std::string> names;
+    for (const auto& [each, source] : files_) {
+      if (source == nullptr) names.push_back(each);
+    }
+    opener_.emplace(*directory_.tree, files_.size());
+    opener_->WillOpen(directory_.path, std::move(names), read_headers_);
+  }
   LC_ASSIGN_OR_RETURN(const auto opened, opener_->Open(directory_.path / name));
   LC_ASSIGN_OR_RETURN(file, Seekable(opened, limits_));
   parts_.push_back({file});
   return file;
+}
+
+void RankFiles::WillOpenMetadata(const std::vector<std::string>& names) const {
+  directory_.tree->WillOpen({.folder = directory_.path, .names = names, .are_opened_briefly = true});
 }
 
 absl::StatusOr<std::shared_ptr<ByteSource>> RankFiles::OpenMetadata(const std::string& name) {
@@ -125,12 +137,17 @@ absl::StatusOr<Checkpoint> RankFiles::Finish(Checkpoint whole, const char* layou
   if (checks_.empty()) return whole;
 
   // A model's information is copied often, and there is a check for each piece.
-  whole.verify_checksums = [checks = std::make_shared<const decltype(checks_)>(std::move(checks_)),
-                            is_remote = input_->is_remote()] {
+  whole.verify_checksums = [checks = std::make_shared<const decltype(checks_)>(std::move(checks_))] {
+    ReadAhead ahead;
+    for (const Check& check : *checks) {
+      if (check.announce) check.announce(ahead);
+    }
+    ahead.Start();
+
     constexpr std::size_t kMaxThreads = 16;
-    const std::size_t threads = is_remote ? kMaxThreads : std::min(UsableCpus(), kMaxThreads);
+    const std::size_t threads = std::min(UsableCpus(), kMaxThreads);
     return ParallelFor(checks->size(), std::min(threads, checks->size()),
-                       [&](std::size_t i, std::size_t /*worker*/) { return (*checks)[i](); });
+                       [&](std::size_t i, std::size_t /*worker*/) { return (*checks)[i].verify(); });
   };
   return whole;
 }

@@ -47,10 +47,14 @@ class RankFiles {
   // Announces a file of the checkpoint. All come before the first Open, since their number decides
   // whether they stay open.
   absl::Status Expect(std::string_view name);
+  // Says that each expected file will go to Read, so that slow ones can be parsed side by side.
+  void WillReadEach(const OpenOptions& options) { read_headers_ = HeaderReaderFor(options); }
+
   // An expected file, which can seek. Each is opened once. Errors name it.
   absl::StatusOr<std::shared_ptr<ByteSource>> Open(std::string_view name);
   // One that lists other files, and so is read before those are known.
   absl::StatusOr<std::shared_ptr<ByteSource>> OpenMetadata(const std::string& name);
+  void WillOpenMetadata(const std::vector<std::string>& names) const;
 
   // Reads all of `source`, which must be of one of the `formats`. Errors name it.
   static absl::StatusOr<Checkpoint> Read(const std::shared_ptr<ByteSource>& source,
@@ -61,23 +65,32 @@ class RankFiles {
 
   void Omit(Omission omission) { omitted_.push_back(std::move(omission)); }
   void Warn(std::string warning) { warnings_.push_back(std::move(warning)); }
-  // These run on several threads when the checkpoint is verified.
-  void AddChecksums(std::function<absl::Status()> verify) { checks_.push_back(std::move(verify)); }
+  // These run on several threads when the checkpoint is verified. `announce` adds what one reads.
+  void AddChecksums(std::function<absl::Status()> verify,
+                    std::function<void(ReadAhead&)> announce = nullptr) {
+    checks_.push_back({std::move(verify), std::move(announce)});
+  }
 
   // Adds all of the above to `whole`, and makes the checks that all formats share. An expected file
   // that was not needed, and that does not exist, is a defect.
   absl::StatusOr<Checkpoint> Finish(Checkpoint whole, const char* layout) &&;
 
  private:
+  struct Check {
+    std::function<absl::Status()> verify;
+    std::function<void(ReadAhead&)> announce;
+  };
+
   std::shared_ptr<ByteSource> input_;
   Directory directory_;
   const Limits& limits_;
   std::optional<ShardOpener> opener_;
+  ShardOpener::HeaderReader read_headers_;
   std::map<std::string, std::shared_ptr<ByteSource>, std::less<>> files_;  // Null until opened.
   std::vector<ModelPart> parts_;
   std::vector<Omission> omitted_;
   std::vector<std::string> warnings_;
-  std::vector<std::function<absl::Status()>> checks_;
+  std::vector<Check> checks_;
 };
 
 }  // namespace loadcombine

@@ -54,6 +54,7 @@ class SafetensorsPieceReader {
     LC_ASSIGN_OR_RETURN(const std::vector<std::string> folder, files_.ListFolder());
     const std::vector<std::string> names = FindSafetensorsPieces(folder);
     for (const std::string& name : names) LC_RETURN_IF_ERROR(files_.Expect(name));
+    files_.WillReadEach({.limits = options_.limits});
     for (const std::string& name : names) {
       LC_ASSIGN_OR_RETURN(const std::shared_ptr<ByteSource> source, files_.Open(name));
       LC_ASSIGN_OR_RETURN(Checkpoint file,

@@ -75,8 +75,12 @@ class TorchMetadataReader {
     const std::string own = PathInNameOf(*files_.input()).filename();
     if (!NumberBetween("__", own, ".metadata")) return absl::OkStatus();
     LC_ASSIGN_OR_RETURN(const std::vector<std::string> names, files_.ListFolder());
+    std::vector<std::string> others;
     for (const std::string& name : names) {
-      if (name == own || !NumberBetween("__", name, ".metadata")) continue;
+      if (name != own && NumberBetween("__", name, ".metadata")) others.push_back(name);
+    }
+    files_.WillOpenMetadata(others);
+    for (const std::string& name : others) {
       LC_ASSIGN_OR_RETURN(const auto file, files_.OpenMetadata(name));
       absl::StatusOr<std::unique_ptr<Pickle>> pickle = ReadMetadataPickle(*file, options_.limits);
       LC_RETURN_IF_ERROR(
@@ -308,7 +312,8 @@ class TorchMetadataReader {
     piece.stored.range_checksums = std::make_shared<const RangeChecksums>(
         RangeChecksums{.deferred = [zip] { return zip->ChecksumsOfElements(); }});
     files_.AddChecksums(
-        [zip, place = std::move(place)] { return Annotate(place, zip->VerifyChecksums()); });
+        [zip, place = std::move(place)] { return Annotate(place, zip->VerifyChecksums()); },
+ [zip](ReadAhead& ahead) { zip->AddEnds(ahead); });
     return absl::OkStatus();
   }
 

@@ -8,9 +8,12 @@
 #include "convert/formats/format.h"
 #include "serialize/io/cursor.h"
 #include "serialize/load/run_reader.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 namespace {
+
+constexpr std::uint64_t kEndBytes = 20 << 10;  // ArchiveReader takes 16 KiB at each header.
 
 // A range of a file. All that a zip of one tensor has besides the elements lies at its two ends,
 // and parsing it takes some twenty reads there. While the ends are held, those become one or two.
@@ -22,7 +25,6 @@ class RangeWithHeldEnds final : public DerivedSource {
 
   // Neither may be called while another thread reads.
   absl::Status Hold() {
-    constexpr std::uint64_t kEndBytes = 20 << 10;  // ArchiveReader takes 16 KiB at each header.
     const bool is_small = stored_.bytes <= 2 * kEndBytes;
     head_.resize(is_small ? stored_.bytes : kEndBytes);
     LC_RETURN_IF_ERROR(ReadExactly(stored_, stored_.offset, head_));
@@ -96,6 +98,21 @@ absl::StatusOr<std::shared_ptr<const RangeChecksums>> ZippedPiece::ChecksumsOfEl
 absl::Status ZippedPiece::VerifyChecksums() {
   LC_ASSIGN_OR_RETURN(const Parsed* parsed, ParseOnce());
   return parsed->verify_checksums ? parsed->verify_checksums() : absl::OkStatus();
+}
+
+void ZippedPiece::AddEnds(ReadAhead& ahead) const {
+  const std::uint64_t head = std::min(range_.bytes, kEndBytes);
+  const std::uint64_t tail = std::min(range_.bytes - head, kEndBytes);
+  ahead.Add(upstream(), range_.offset, head);
+  ahead.Add(upstream(), range_.end() - tail, tail);
+}
+
+// Just where the elements start is not known until the zip is parsed.
+void ZippedPiece::WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const {
+  constexpr std::uint64_t kUsualMaxStart = 2 << 10;
+  if (ahead.IsFirstRangeOf(*this)) AddEnds(ahead);
+  const Interval part = Interval{offset, offset + bytes + kUsualMaxStart}.ClippedTo({0, range_.bytes});
+  ahead.Add(upstream(), range_.offset + part.begin, part.size());
 }
 
 absl::Status ZippedPiece::Fill(std::uint64_t offset, std::span<std::byte> out) {

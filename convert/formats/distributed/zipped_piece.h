@@ -31,6 +31,11 @@ class ZippedPiece final : public DerivedSource {
   // Reads whatever a load has not verified.
   absl::Status VerifyChecksums();
 
+  void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override;
+
+  // Adds all of the zip but its elements.
+  void AddEnds(ReadAhead& ahead) const;
+
  private:
   struct Parsed {
     Record tensor;

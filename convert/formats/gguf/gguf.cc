@@ -75,6 +75,7 @@ absl::StatusOr<Checkpoint> ReadLaterGgufPart(const std::shared_ptr<ByteSource>& 
 absl::Status AddLaterGgufParts(const Directory& directory, const std::vector<std::string>& names,
                                GgufSplit split, const Limits& limits, Checkpoint& whole) {
   const ShardOpener opener(*directory.tree, names.size());
+  opener.WillOpen(directory.path, names, HeaderReaderFor({.limits = limits}));
   for (const std::string& name : names) {
     absl::StatusOr<std::shared_ptr<ByteSource>> opened = opener.Open(directory.path / name);
     LC_RETURN_IF_ERROR(Annotate("one of its parts", opened.status()));

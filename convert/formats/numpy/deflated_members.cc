@@ -6,6 +6,7 @@
 #include "convert/views/payloads.h"
 #include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 namespace {
@@ -19,6 +20,10 @@ class InflatedMember final : public DerivedSource {
         position_(position),
         entry_(entry),
         start_(start) {}
+
+  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/, ReadAhead& ahead) const override {
+    if (ahead.IsFirstRangeOf(*this)) ahead.Add(upstream(), entry_.packed.offset, entry_.packed.bytes);
+  }
 
  private:
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {

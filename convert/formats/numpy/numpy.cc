@@ -8,6 +8,7 @@
 #include "convert/views/payloads.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/load/run_reader.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 namespace {
@@ -21,6 +22,10 @@ class ByteSwappedSource final : public DerivedSource {
       : DerivedSource(record.source, record.bytes),
         stored_(record),
         word_(SizeOf(record.dtype) / (IsComplex(record.dtype) ? 2 : 1)) {}
+
+  void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
+    ahead.Add(*stored_.source, stored_.offset + offset, bytes);
+  }
 
  private:
   static bool IsComplex(DataType dtype) {

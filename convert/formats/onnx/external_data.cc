@@ -78,9 +78,10 @@ std::string ExternalLocationOf(const Metadata& entries) {
   return location;
 }
 
-ExternalData::ExternalData(const ByteSource& model, const Directory& directory, std::size_t files,
+ExternalData::ExternalData(const ByteSource& model, const Directory& directory, const std::set<std::string>& locations,
                            const Limits& limits)
-    : directory_(directory), limits_(limits), opener_(*directory.tree, files) {
+    : directory_(directory), limits_(limits), opener_(*directory.tree, locations.size()) {
+  opener_.WillOpen(directory.path, {locations.begin(), locations.end()});
   const auto file = PathOnThisMachine(*directory.tree, PathInNameOf(model));
   const auto folder = PathOnThisMachine(*directory.tree, directory.path);
   if (folder) roots_ = RootsForExternalData(file.value_or(*folder), *folder);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include <set>
 
 #include "convert/formats/format.h"
 #include "convert/formats/shard_opener.h"
@@ -17,7 +18,7 @@ std::string ExternalLocationOf(const Metadata& entries);
 class ExternalData {
  public:
   // Borrows all three. `files` is the number of different locations.
-  ExternalData(const ByteSource& model, const Directory& directory, std::size_t files,
+  ExternalData(const ByteSource& model, const Directory& directory, const std::set<std::string>& locations,
                const Limits& limits);
 
   // Sets the source and the offset of a record that has its size.

@@ -168,8 +168,7 @@ Checkpoint CheckpointOfOnnx(const InputFile& input, const OpenOptions& options) 
   }
 
   std::optional<ExternalData> external;
-  if (const std::size_t files = ExternalLocationsOf(model.tensors).size();
-      files > 0 && input.directory)
+  if (const auto files = ExternalLocationsOf(model.tensors); !files.empty() && input.directory)
     external.emplace(*input.source, *input.directory, files, options.limits);
   for (const OnnxTensor& tensor : model.tensors) {
     OrThrow(CheckInterruptionAt(checkpoint.records.size()));

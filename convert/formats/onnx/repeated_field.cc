@@ -11,6 +11,7 @@
 #include "convert/views/payloads.h"
 #include "core/interruption.h"
 #include "core/platform/fork_safe_mutex.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 namespace {
@@ -62,6 +63,10 @@ class RepeatedFieldSource final : public DerivedSource {
   RepeatedFieldSource(const Record& record, const RepeatedField& field, std::uint64_t count,
                       int bits)
       : DerivedSource(record.source, record.bytes), field_(field), count_(count), bits_(bits) {}
+
+  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/, ReadAhead& ahead) const override {
+    if (ahead.IsFirstRangeOf(*this)) ahead.Add(upstream(), field_.start, field_.end - field_.start);
+  }
 
  private:
   static constexpr std::size_t kBlockNumbers = 4096;

@@ -290,6 +290,7 @@ absl::StatusOr<Checkpoint> ReadShards(const InputFile& file, const OpenOptions& 
 
   ShardJoiner joiner(std::move(index));
   const ShardOpener opener(*directory.tree, names.size());
+  opener.WillOpen(directory.path, {names.begin(), names.end()}, HeaderReaderFor(options));
   for (const std::string& name : names) {
     const auto source = opener.Open(directory.path / name);
     absl::StatusOr<Checkpoint> shard = source.ok()

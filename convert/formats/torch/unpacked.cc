@@ -2,6 +2,7 @@
 
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 
@@ -48,6 +49,8 @@ absl::Status UnpackedMembers::List() {
     LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), names.status()));
     LC_RETURN_IF_ERROR(limits_.Check(Limit::kRecords, names_.size() + names->size()));
     for (const std::string& name : *names) names_.insert(subfolder + name);
+    if (subfolder == "data/")
+      folder_.tree->WillOpen({.folder = path, .names = *names, .are_opened_briefly = true});
   }
   return absl::OkStatus();
 }

@@ -29,14 +29,16 @@ struct FileRegion {
   std::uint64_t start;
 };
 
+class ReadAhead;  // Private to the library.
+
 // To read from somewhere else, override size() and Read(). Errors need not name the source, since
 // the pipeline adds that. WithErrorKind gives them a kind.
 //
 // To wrap one that can seek, pass it to the constructor as the upstream, and override the same two.
-// The wrapper inherits is_remote(), ordered_source() and CheckUnchanged(). It never inherits
-// memory(), Map() or file_region(), with which a load bypasses Read(), so it is free to decrypt or
-// count the bytes. OpenRange makes a wrapper that leaves the bytes as they are, and keeps those
-// fast paths.
+// The wrapper inherits is_remote(), reads_ahead(), ordered_source() and CheckUnchanged(). It never
+// inherits memory(), Map() or file_region(), with which a load bypasses Read(), so it is free to
+// decrypt or count the bytes. OpenRange makes a wrapper that leaves the bytes as they are, and
+// keeps those fast paths.
 //
 // Thread safety: a source with a size gets calls from several threads at once. One without is read
 // once, in order, by one thread at a time.
@@ -69,9 +71,19 @@ class ByteSource {
   // than Read.
   virtual std::optional<FileRegion> file_region() const { return std::nullopt; }
 
-  // True where each Read has a long delay, as over a network. Reads are then fewer and larger, and
-  // more of them run at once.
+  // True where each Read has a long delay, as over a network. The library then reads ahead, in
+  // large requests on threads of its own: docs/network.md.
   virtual bool is_remote() const { return upstream_ != nullptr && upstream_->is_remote(); }
+
+  // True for a result of WithReadAhead, and for a file on a network mount.
+  virtual bool reads_ahead() const { return upstream_ != nullptr && upstream_->reads_ahead(); }
+
+  // A hint that this range is to be read next. It does no I/O. A wrapper of another size than its
+  // upstream may override this, to pass on the ranges that it will need for these bytes.
+  virtual void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const {
+    if (upstream_ != nullptr && upstream_->size() == size())
+      upstream_->WillRead(offset, bytes, ahead);
+  }
 
   // This source or an upstream, if it is fastest to read from start to end, as one that hashes its
   // bytes is. A load then spreads its threads over such sources. Reads may still come in any order.
@@ -130,5 +142,12 @@ absl::StatusOr<std::shared_ptr<ByteSource>> OpenStream(std::istream& stream,
 // the end of `source` reads as a truncated file.
 std::shared_ptr<ByteSource> OpenRange(const std::shared_ptr<ByteSource>& source,
                                       std::uint64_t offset, std::uint64_t size, std::string name);
+
+// `source` with read-ahead, unless it has that already or cannot seek. A speculative read that is
+// no longer wanted may go on after the result has died, so `source` must own all that it uses.
+//
+// The library gives read-ahead to any other remote source by itself, but then waits for such reads
+// at the end of a load, even of one that fails.
+std::shared_ptr<ByteSource> WithReadAhead(const std::shared_ptr<ByteSource>& source);
 
 }  // namespace loadcombine

@@ -13,7 +13,10 @@
 
 namespace loadcombine {
 
-// Used on the calling thread only. The sources that it opens must not need it to stay alive.
+struct UpcomingFiles;  // Private to the library.
+
+// Used on the calling thread only, unless it is_thread_safe(). The sources that it opens must not
+// need it to stay alive.
 class FileTree {
  public:
   enum class Kind : std::uint8_t { kAbsent, kFile, kFolder, kOther };
@@ -40,6 +43,12 @@ class FileTree {
 
   // True if its paths are paths of this machine. A wrapper around LocalFiles() should return true.
   virtual bool is_local() const { return false; }
+
+  // True if several threads may call it at once. Many remote files are then opened in parallel.
+  virtual bool is_thread_safe() const { return false; }
+
+  // A hint that passes between the library's own trees. No other tree needs to override it.
+  virtual void WillOpen(const UpcomingFiles& /*files*/) const {}
 };
 
 // The machine's own files, with "-" for standard input. It is thread-safe and never destroyed.

@@ -142,7 +142,7 @@ struct Loaded {
 };
 
 // Gives all that is selected, or an error. Any number of loads may run at once, and no thread
-// outlives the call. ErrorKindOf tells apart the causes that share a code. The codes, which
+// outlives the call but as WithReadAhead says. ErrorKindOf tells apart the causes that share a code. The codes, which
 // docs/paddle.md compares with Paddle's:
 //   Unavailable         a file is missing, truncated, too long, or changed during the load
 //   InvalidArgument     a header is bad, past a limit, or not what the program declares
@@ -154,6 +154,9 @@ absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options = {})
 // of `keep_dtype` need not match any of them.
 absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOptions& options = {},
                                    const Limits& limits = {});
+
+// The OpenOptions::prefetch_bytes that suits a model which is opened for this load.
+std::uint64_t PrefetchBytesFor(const LoadOptions& options);
 
 // OpenModel, then Load.
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options = {});

@@ -52,6 +52,9 @@ struct Model {
   std::vector<Omission> omitted;
 };
 
+// OpenOptions::prefetch_bytes for a call that reads a whole model in bounded memory.
+inline constexpr std::uint64_t kDefaultPrefetchBytes = 128 << 20;
+
 struct OpenOptions {
   // Use this program, from the local disk, instead of looking for one.
   std::optional<std::filesystem::path> program;
@@ -71,6 +74,11 @@ struct OpenOptions {
   // Paddle stores bfloat16 as NumPy's uint16. Assume that where a safetensors file or a pickle does
   // not show who wrote it. Set this for tensors on their way to Paddle, which has no uint16.
   bool uint16_as_bfloat16 = false;
+
+  // For both functions, if all of the model is about to be read. Where headers lie between the
+  // payloads of a slow source, this much may be fetched along with them, and is kept until it is
+  // read. At most half of the available memory is used: docs/network.md.
+  std::uint64_t prefetch_bytes = 0;
 };
 
 // Opens what the user would name: the parameter file, the program file, their common prefix, their

@@ -1,4 +1,4 @@
-#include "serialize/load/read_ahead.h"
+#include "serialize/load/batch_feed.h"
 
 #include <algorithm>
 #include <chrono>
@@ -23,13 +23,13 @@ std::uint64_t PoolBytesOf(std::uint64_t buffer_bytes, const LoadOptions& options
 
 }  // namespace
 
-ReadAhead::ReadAhead(std::vector<Entry> entries, const LoadOptions& options, const Limits& limits,
-                     std::uint64_t buffer_bytes)
+BatchFeed::BatchFeed(std::vector<Entry> entries, const LoadOptions& options, const Limits& limits,
+                     std::uint64_t buffer_bytes, std::unique_ptr<ReadAhead> ahead)
     : entries_(std::move(entries)),
       options_(options),
       limits_(limits),
       max_queued_bytes_(buffer_bytes - PoolBytesOf(buffer_bytes, options)),
-      pool_(std::make_shared<BlockPool>((buffer_bytes - max_queued_bytes_) / Arena::kBlockBytes)) {
+      pool_(std::make_shared<BlockPool>((buffer_bytes - max_queued_bytes_) / Arena::kBlockBytes)), ahead_(std::move(ahead)) {
   try {
     producer_ = std::thread([this] { Produce(); });
   } catch (const std::system_error&) {
@@ -37,7 +37,7 @@ ReadAhead::ReadAhead(std::vector<Entry> entries, const LoadOptions& options, con
   }
 }
 
-ReadAhead::~ReadAhead() {
+BatchFeed::~BatchFeed() {
   if (!producer_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
@@ -49,7 +49,7 @@ ReadAhead::~ReadAhead() {
 
 // With half of the queue for a batch, one can be read while the one before is taken. A tensor that
 // cannot be loaded is a batch of its own, so that it fails no sooner than it must.
-ReadAhead::NextBatch ReadAhead::ChooseBatch() const {
+BatchFeed::NextBatch BatchFeed::ChooseBatch() const {
   constexpr std::size_t kMaxBatchRecords = 4096;
   const std::uint64_t max_bytes = std::min(max_queued_bytes_ / 2, kMaxBatchBytes);
   const std::size_t max_end = std::min(entries_.size(), loaded_ + kMaxBatchRecords);
@@ -63,12 +63,12 @@ ReadAhead::NextBatch ReadAhead::ChooseBatch() const {
   return batch;
 }
 
-absl::Status ReadAhead::LoadBatch(const NextBatch& batch) {
+absl::Status BatchFeed::LoadBatch(const NextBatch& batch) {
   std::vector<Record> records;
   records.reserve(batch.end - loaded_);
   for (; loaded_ < batch.end; ++loaded_) records.push_back(std::move(entries_[loaded_].record));
   LC_ASSIGN_OR_RETURN(Loaded loaded,
-                      LoadRecordsWithPool(std::move(records), options_, limits_, pool_));
+                      LoadRecordsWithPool(std::move(records), options_, limits_, pool_, ahead_.get()));
   AddOverflows(loaded.overflows);
 
   const std::lock_guard lock(mutex_);
@@ -78,7 +78,7 @@ absl::Status ReadAhead::LoadBatch(const NextBatch& batch) {
   return absl::OkStatus();
 }
 
-void ReadAhead::Produce() {
+void BatchFeed::Produce() {
   const auto should_stop = [this] { return is_stopping_.load(); };
   const InterruptionScope scope(should_stop, std::chrono::milliseconds(1));
   while (loaded_ < entries_.size()) {
@@ -102,7 +102,7 @@ void ReadAhead::Produce() {
   }
 }
 
-absl::StatusOr<std::optional<StreamedValue>> ReadAhead::Next() {
+absl::StatusOr<std::optional<StreamedValue>> BatchFeed::Next() {
   if (taken_ == entries_.size()) return std::nullopt;
   if (!producer_.joinable() && queue_.empty()) LC_RETURN_IF_ERROR(LoadBatch(ChooseBatch()));
 

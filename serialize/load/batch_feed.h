@@ -15,6 +15,7 @@
 
 #include "core/memory/arena.h"
 #include "loadcombine/serialize/stream.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 
@@ -35,17 +36,18 @@ class ValueFeed {
 
 // A bounded buffer with one producer and one consumer. Each batch is one run of the pipeline, so it
 // has all the threads, devices and modes of a load.
-class ReadAhead final : public ValueFeed {
+class BatchFeed final : public ValueFeed {
  public:
   struct Entry {
     Record record;
     std::uint64_t bytes;  // Of its value.
   };
 
-  // Borrows `options` and `limits`. The options select nothing, and report no progress.
-  ReadAhead(std::vector<Entry> entries, const LoadOptions& options, const Limits& limits,
-            std::uint64_t buffer_bytes);
-  ~ReadAhead() override;
+  // Borrows `options` and `limits`. The options select nothing, and report no progress. `ahead` is
+  // null, or has been started on the entries.
+  BatchFeed(std::vector<Entry> entries, const LoadOptions& options, const Limits& limits,
+            std::uint64_t buffer_bytes, std::unique_ptr<ReadAhead> ahead);
+  ~BatchFeed() override;
 
   absl::StatusOr<std::optional<StreamedValue>> Next() override;
 
@@ -65,6 +67,7 @@ class ReadAhead final : public ValueFeed {
   const Limits& limits_;
   std::uint64_t max_queued_bytes_;  // The rest of the buffer is for the pool.
   std::shared_ptr<BlockPool> pool_;
+  std::unique_ptr<ReadAhead> ahead_;
   std::size_t loaded_ = 0;  // Only the producer uses it.
   std::size_t taken_ = 0;   // Only the consumer uses it.
   std::atomic<bool> is_stopping_ = false;

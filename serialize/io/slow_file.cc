@@ -1,0 +1,205 @@
+#include "serialize/io/slow_file.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/platform/platform.h"
+#include "core/status.h"
+#include "core/stopwatch.h"
+#include "serialize/io/read_window.h"
+
+namespace loadcombine {
+namespace {
+
+// A request costs as much as many kilobytes, so a few small records come with each header.
+constexpr std::uint64_t kMinDemandBytes = 32 << 10;
+
+// A longer read is split, so that several connections share it.
+constexpr std::size_t kMaxReadStepBytes = 32 << 20;
+
+bool HasUncachedPages(const FileRegion& region, std::uint64_t size) {
+  std::array<std::uint64_t, 16> samples{};
+  for (std::size_t i = 0; i < samples.size(); ++i)
+    samples[i] = region.start + size / (2 * samples.size()) * (2 * i + 1);
+  return CountUncached(region.descriptor, samples) > 0;
+}
+
+}  // namespace
+
+SlowFile::SlowFile(const std::shared_ptr<ByteSource>& source, bool awaits_reads)
+    : cache_(BlockCache::OfThisProcess()),
+      blocks_(std::make_shared<CachedFile>()),
+      awaits_reads_(awaits_reads),
+      is_only_read_(source->is_remote() && !source->file_region()),
+      is_cold_(source->is_remote() || !source->file_region()) {
+  blocks_->source = source;
+  blocks_->size = source->size().value_or(0);
+  IsCold();
+  const BlockCache::Lock lock = cache_.Acquire();
+  blocks_->link = &cache_.LinkTo(source->name());
+}
+
+SlowFile::~SlowFile() {
+  BlockCache::Lock lock = cache_.Acquire();
+  ReleaseKept();
+  cache_.Clear(*blocks_);
+  if (awaits_reads_) cache_.AwaitBackgroundReads(lock, *blocks_);
+}
+
+bool SlowFile::IsCold() {
+  if (is_cold_) return true;
+  const std::optional<FileRegion> region = blocks_->source->file_region();
+  if (region && HasUncachedPages(*region, blocks_->size)) is_cold_ = true;
+  return is_cold_;
+}
+
+void SlowFile::SetBudget(PrefetchBudget budget) {
+  const BlockCache::Lock lock = cache_.Acquire();
+  budget_ = std::move(budget);
+}
+
+absl::StatusOr<std::size_t> SlowFile::Read(std::uint64_t offset, std::span<std::byte> out) {
+  if (!is_cold_) return ReadWarm(offset, out);
+  if (offset >= blocks_->size) return 0;
+  out = out.first(std::min<std::uint64_t>(out.size(), blocks_->size - offset));
+
+  BlockCache::Lock lock = cache_.Acquire();
+  std::size_t done = 0;
+  while (done < out.size()) {
+    const std::span<std::byte> step =
+        out.subspan(done, std::min(out.size() - done, kMaxReadStepBytes));
+    FetchAround({offset + done, offset + done + step.size()});
+    LC_ASSIGN_OR_RETURN(const std::size_t got, cache_.Read(lock, *blocks_, offset + done, step));
+    done += got;
+    if (got < step.size()) break;
+  }
+  return done;
+}
+
+// Not every mount tells what is cached, so the time of each read is watched too.
+absl::StatusOr<std::size_t> SlowFile::ReadWarm(std::uint64_t offset, std::span<std::byte> out) {
+  constexpr std::chrono::milliseconds kMinSlowTime{1};
+  constexpr std::chrono::nanoseconds kMinSlowTimePerByte{10};
+  Stopwatch stopwatch;
+  absl::StatusOr<std::size_t> got = blocks_->source->Read(offset, out);
+  if (stopwatch.Lap() > kMinSlowTime + kMinSlowTimePerByte * std::ssize(out)) is_cold_ = true;
+  return got;
+}
+
+// Moves the windows that expect this read. If there is none, it guesses.
+void SlowFile::FetchAround(Interval read) {
+  bool is_expected = false;
+  bool is_loading = false;
+  for (ReadWindow* window : windows_) {
+    is_expected |= window->NoteRead(*this, read);
+    is_loading |= !window->options().is_for_headers;
+  }
+  // A load leaves its largest reads out of its window, so that they land in place.
+  if (is_expected || (is_loading && read.size() >= LinkEstimate::kMinRequestBytes / 2)) return;
+
+  Speculate(read, /*is_miss=*/blocks_->BlockAt(read.begin) == nullptr);
+
+  // The reader's own bytes, from the first that is missing.
+  while (!read.empty()) {
+    const std::shared_ptr<CachedBlock> block = blocks_->BlockAt(read.begin);
+    if (block == nullptr) break;
+    read.begin = block->span.end;
+  }
+  if (read.empty()) return;
+  if (read.size() > 2 * LinkEstimate::kMinRequestBytes) {
+    cache_.Retain(*blocks_, read, {.is_needed = true});
+  } else {
+    cache_.Retain(*blocks_, {read.begin, std::max(read.end, read.begin + kMinDemandBytes)},
+                  {.request_bytes = 2 * LinkEstimate::kMinRequestBytes,
+                   .max_in_flight = 0,
+                   .is_header = true,
+                   .is_needed = true});
+  }
+}
+
+void SlowFile::Speculate(Interval read, bool is_miss) {
+  const AccessPattern::Prediction prediction = pattern_.Observe(read, is_miss);
+  if (prediction.is_walk && budget_ != nullptr) KeepFromStart();
+
+  // The kept blocks have their own bound, and would only push others out.
+  Interval run = prediction.run;
+  if (!kept_.empty()) run.begin = std::max(run.begin, kept_.rbegin()->first);
+  if (!run.empty()) cache_.Retain(*blocks_, run, {});
+
+  constexpr std::uint64_t kMargin = AccessPattern::kHeaderMargin;
+  for (const Interval& header : prediction.headers) {
+    if (!blocks_->BlockAt(header.begin + kMargin) || !blocks_->BlockAt(header.end - kMargin - 1))
+      cache_.Retain(*blocks_, header, {.is_header = true});
+  }
+}
+
+// Each header of a chain tells where the next is. So the walk is fastest if the file passes by it.
+void SlowFile::KeepFromStart() {
+  const PrefetchBudget budget = std::exchange(budget_, nullptr);
+  const std::uint64_t bytes = std::min(budget->load(), blocks_->size);
+  *budget -= bytes;
+
+  BlockCache::Pins pins;
+  cache_.Pin(*blocks_, {0, bytes}, {.request_bytes = blocks_->link->estimate.request_bytes()},
+             pins);
+  for (const std::shared_ptr<CachedBlock>& block : pins) {
+    if (kept_.emplace(block->span.end, block).second) ++block->pins;
+  }
+  cache_.Unpin(pins);
+  kept_bytes_ = bytes;
+}
+
+void SlowFile::HandOver(std::span<const std::shared_ptr<CachedBlock>> pins) {
+  for (const std::shared_ptr<CachedBlock>& block : pins) {
+    const auto kept = kept_.find(block->span.end);
+    if (kept == kept_.end() || kept->second != block) continue;
+    kept_.erase(kept);
+    --block->pins;  // Not the last, since the caller has one.
+  }
+}
+
+void SlowFile::ReleaseKept() {
+  for (const auto& [end, block] : kept_) cache_.Unpin(*block);
+  kept_.clear();
+}
+
+void SlowFile::AddWindow(ReadWindow& window) {
+  windows_.push_back(&window);
+  if (!window.options().is_for_headers) budget_ = nullptr;
+}
+
+void SlowFile::RemoveWindow(BlockCache::Lock& lock, ReadWindow& window) {
+  std::erase(windows_, &window);
+  if (window.options().is_for_headers) return;
+
+  // After a load of much of the model, the rest is not wanted.
+  if (window.total_bytes() >= kept_bytes_ / 4) ReleaseKept();
+  if (!awaits_reads_ || !windows_.empty()) return;
+  cache_.DropUnfinished(*blocks_);
+  cache_.AwaitBackgroundReads(lock, *blocks_);
+}
+
+// A check that passed vouches for every block that had arrived by then. So a reader that is served
+// from such blocks needs no round trip for each tensor.
+absl::Status SlowFile::CheckUnchanged() {
+  constexpr std::chrono::seconds kMaxCheckAge{5};
+  if (!is_only_read_) return blocks_->source->CheckUnchanged();
+
+  const std::lock_guard one_at_a_time(check_mutex_);
+  Check check{0, std::chrono::steady_clock::now()};
+  {
+    const BlockCache::Lock lock = cache_.Acquire();
+    if (check_ && check_->clock >= blocks_->newest_served &&
+        check.time - check_->time < kMaxCheckAge) {
+      return absl::OkStatus();
+    }
+    check.clock = blocks_->clock;
+  }
+  check_.reset();
+  LC_RETURN_IF_ERROR(blocks_->source->CheckUnchanged());
+  check_ = check;
+  return absl::OkStatus();
+}
+
+}  // namespace loadcombine
