@@ -233,7 +233,8 @@ absl::StatusOr<ModelLocation> ResolveModel(const fs::path& path, const OpenOptio
 absl::StatusOr<ModelLocation> ResolveModel(const std::shared_ptr<ByteSource>& source,
                                            const OpenOptions& options) {
   if (source == nullptr) return InvalidArgument("the source is null");
-  return Resolver(options, LocalFiles()).FromSource(ReadAheadTree(LocalFiles(), options).Adopt(source));
+  return Resolver(options, LocalFiles())
+      .FromSource(ReadAheadTree(LocalFiles(), options).Adopt(source));
 }
 
 }  // namespace loadcombine

@@ -14,12 +14,14 @@
 #include "core/platform/fork_safe_mutex.h"
 #include "core/platform/platform.h"
 #include "serialize/io/prefetcher.h"
+#include "serialize/io/read_ahead.h"
 
 namespace loadcombine {
 
 struct PrefetchedFile {
   Prefetcher prefetcher;
   std::size_t max_threads;
+  std::uint64_t stripe_pages;
   std::vector<bool> is_taken;  // For each huge page of the source.
 };
 
@@ -28,9 +30,8 @@ namespace {
 // A few page faults read a shorter range for less than a huge page costs.
 constexpr std::uint64_t kMinPrefetchBytes = kHugePageBytes / 4;
 
-// As for a load: see PrefetchThreads, and strategy.cc for a network mount.
+// As for a load: see PrefetchThreads. On a network mount each page gets a thread, since those wait.
 constexpr std::size_t kThreadsForDisk = 4;
-constexpr std::size_t kThreadsForNetwork = 16;
 constexpr std::uint64_t kPagesInStripe = 4;
 
 // Huge pages of a file, from `begin` up to `end`.
@@ -56,7 +57,8 @@ class PrefetchQueue {
     }
     if (state_.threads == 0) state_.room = AvailableMemory().value_or(UINT64_MAX);
 
-    const std::uint64_t stripes = (job.end - job.begin + kPagesInStripe - 1) / kPagesInStripe;
+    const std::uint64_t stripes =
+        (job.end - job.begin + file->stripe_pages - 1) / file->stripe_pages;
     const auto wanted = std::min<std::uint64_t>(state_.threads + stripes, file->max_threads);
     state_.jobs.push_back(std::move(job));
     for (; state_.threads < wanted; ++state_.threads) std::thread([this] { Serve(); }).detach();
@@ -92,7 +94,7 @@ class PrefetchQueue {
       while (job.begin < job.end && is_taken[job.begin]) ++job.begin;
 
       const std::uint64_t first = job.begin;
-      const std::uint64_t limit = std::min(job.end, first + kPagesInStripe);
+      const std::uint64_t limit = std::min(job.end, first + job.file->stripe_pages);
       while (job.begin < limit && !is_taken[job.begin]) is_taken[job.begin++] = true;
       if (job.begin == first) continue;
       state_.room -= (job.begin - first) * kHugePageBytes;
@@ -112,11 +114,12 @@ bool SeemsCached(const FileRegion& region, std::uint64_t offset, std::uint64_t b
   return CountUncached(region.descriptor, samples) == 0;
 }
 
-std::shared_ptr<PrefetchedFile> PrefetchedFileOf(const ByteSource& source, int descriptor) {
+std::shared_ptr<PrefetchedFile> PrefetchedFileOf(const ByteSource& source) {
   std::optional<Prefetcher> prefetcher = Prefetcher::For(source);
   if (!prefetcher) return nullptr;
   return std::make_shared<PrefetchedFile>(PrefetchedFile{
-      *std::move(prefetcher), IsOnNetworkMount(descriptor) ? kThreadsForNetwork : kThreadsForDisk,
+      *std::move(prefetcher), source.reads_ahead() ? kMaxWaitingThreads : kThreadsForDisk,
+      source.reads_ahead() ? 1 : kPagesInStripe,
       std::vector<bool>(source.size().value_or(0) / kHugePageBytes + 1)});
 }
 
@@ -135,7 +138,7 @@ bool BackgroundPrefetcher::Request(std::uint64_t offset, std::uint64_t bytes,
   try {
     PrefetchQueue& queue = Once([] { return PrefetchQueue(); });
     std::shared_ptr<PrefetchedFile> file = queue.Get(file_);
-    if (file == nullptr) file = PrefetchedFileOf(*source_, region->descriptor);
+    if (file == nullptr) file = PrefetchedFileOf(*source_);
     if (file == nullptr) return false;
     const std::uint64_t end = (offset + bytes - 1) / kHugePageBytes + 1;
     queue.Add({std::move(file), std::move(user), offset / kHugePageBytes, end}, file_);

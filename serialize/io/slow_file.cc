@@ -41,10 +41,13 @@ SlowFile::SlowFile(const std::shared_ptr<ByteSource>& source, bool awaits_reads)
 }
 
 SlowFile::~SlowFile() {
+  std::shared_ptr<ByteSource> source;  // It dies on this thread, and not under the lock.
   BlockCache::Lock lock = cache_.Acquire();
   ReleaseKept();
   cache_.Clear(*blocks_);
-  if (awaits_reads_) cache_.AwaitBackgroundReads(lock, *blocks_);
+  if (!awaits_reads_) return;
+  cache_.AwaitBackgroundReads(lock, *blocks_);
+  source = std::move(blocks_->source);
 }
 
 bool SlowFile::IsCold() {
@@ -175,7 +178,8 @@ void SlowFile::RemoveWindow(BlockCache::Lock& lock, ReadWindow& window) {
 
   // After a load of much of the model, the rest is not wanted.
   if (window.total_bytes() >= kept_bytes_ / 4) ReleaseKept();
-  if (!awaits_reads_ || !windows_.empty()) return;
+  const auto is_of_a_load = [](const ReadWindow* each) { return !each->options().is_for_headers; };
+  if (!awaits_reads_ || std::ranges::any_of(windows_, is_of_a_load)) return;
   cache_.DropUnfinished(*blocks_);
   cache_.AwaitBackgroundReads(lock, *blocks_);
 }

@@ -39,7 +39,8 @@ def test_a_rank_reads_little_more_than_its_shard(store, write, saved_axis, axis)
     url, sizes = store(write({"w": cut(WIDE, saved_axis, WIDE.shape[saved_axis] // 2)}))
     shard = loadcombine.load(url, shard=loadcombine.Shard(1, 3, {"w": axis}))["w"]
     assert np.array_equal(shard, np.array_split(WIDE, 3, axis)[1])
-    assert shard.nbytes <= sum(sizes) < 1.1 * shard.nbytes
+    gaps = 4 * (64 << 10)  # Those between each zip's ends and its runs may be read through.
+    assert shard.nbytes <= sum(sizes) < 1.1 * shard.nbytes + gaps
 
 
 def test_opening_reads_none_of_torchs_pieces_but_one(store):

@@ -115,10 +115,11 @@ def test_round_trips_do_not_grow_with_the_tensors(model, write, call):
     check_round_trips(model, write, call, 300)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("write", every_format.WRITERS)
-def test_round_trips_of_every_call_and_format(model, write, call):
+def test_round_trips_of_every_call_and_format(request, model, write, call):
+    if not request.config.option.long:
+        pytest.skip("run with --long")
     check_round_trips(model, write, call, 2000)
 
 
@@ -126,7 +127,7 @@ def test_many_files_are_opened_side_by_side(model):
     path, arrays = model(every_format.variables, 150, 16)
     url, traffic, options = counted(path, 5 * DELAY)
     load(url, arrays, path, **options)
-    assert traffic.round_trips < 75
+    assert traffic.round_trips < traffic.requests / 3
 
 
 CHAINS = [every_format.plain, every_format.torch_legacy, every_format.pdparams]
@@ -150,7 +151,7 @@ def test_a_whole_load_fetches_each_byte_about_once(tmp_path, write):
     arrays = layers(len(sizes), *sizes)
     url, traffic, options = counted(write(arrays, tmp_path), DELAY)
     load(url, arrays, None, **options)
-    assert traffic.round_trips < 30
+    assert traffic.round_trips < len(arrays) * 2 / 3
     assert size_of(arrays) <= traffic.bytes < 1.05 * size_of(arrays)
 
 
@@ -161,13 +162,13 @@ def test_a_subset_or_a_shard_fetches_little_more(model, write):
     wanted = {name: array for name, array in arrays.items() if name[4] in "05"}
     assert_same(loadcombine.load(url, only=list(wanted), **options), wanted)
     assert traffic.bytes < 1.15 * size_of(wanted)
-    assert traffic.round_trips < 25
+    assert traffic.round_trips < len(arrays) * 2 / 3
 
     url, traffic, options = counted(path, DELAY)
     halves = {name: array[2:] for name, array in arrays.items()}
     assert_same(loadcombine.load(url, shard=loadcombine.Shard(1, 2, {"*": 0}), **options), halves)
     assert traffic.bytes < 1.1 * size_of(halves)
-    assert traffic.round_trips < 30
+    assert traffic.round_trips < len(arrays) * 2 / 3
 
 
 def test_lookups_in_no_order_fetch_only_themselves(model):
@@ -181,11 +182,13 @@ def test_lookups_in_no_order_fetch_only_themselves(model):
 
 def test_hashing_shares_the_loads_bytes(model, tmp_path):
     path, arrays = model(every_format.safetensors, *WIDE)
-    (tmp_path / "sums").write_text(f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n")
+    (tmp_path / "sums").write_text(
+        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n"
+    )
     url, traffic, options = counted(path, DELAY)
     assert_same(loadcombine.load(url, sums=tmp_path / "sums", **options), arrays)
     assert traffic.bytes < 1.05 * size_of(arrays)
-    assert traffic.round_trips < 30
+    assert traffic.round_trips < len(arrays) * 2 / 3
 
 
 def test_a_stream_fetches_no_further_ahead_than_its_buffer(model):

@@ -55,14 +55,15 @@ SEAMS = {
     "core/memory": "arena",
     "vocab": "utf8",
     "serialize/io": "atomic_file background_prefetcher byte_sink cursor direct_reader file_type"
-    " interval memory_source prefetcher read_ahead read_ahead_tree"
+    " memory_source prefetcher read_ahead read_ahead_tree"
     " sequential_source text while_unchanged write_progress",
     "serialize/format": "block_sums protobuf raw_types range_checksums record_codec"
     " record_metadata runs tensor_desc",
     "serialize/diagnosis": "diagnosis json_errors names",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker shared_parameters variable_files",
-    "serialize/load": "cast_rules range_verifier run_reader strided_layout upcoming_records value_scan",
+    "serialize/load": "cast_rules range_verifier run_reader strided_layout upcoming_records"
+    " value_scan",
     "serialize/save": "hub_cache payload_copier record_writer staged_source value_records"
     " write_casts write_values",
     "kernels/c": "handles",

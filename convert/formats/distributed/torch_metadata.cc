@@ -313,7 +313,7 @@ class TorchMetadataReader {
         RangeChecksums{.deferred = [zip] { return zip->ChecksumsOfElements(); }});
     files_.AddChecksums(
         [zip, place = std::move(place)] { return Annotate(place, zip->VerifyChecksums()); },
- [zip](ReadAhead& ahead) { zip->AddEnds(ahead); });
+        [zip](ReadAhead& ahead) { zip->AddEnds(ahead); });
     return absl::OkStatus();
   }
 

@@ -78,8 +78,8 @@ std::string ExternalLocationOf(const Metadata& entries) {
   return location;
 }
 
-ExternalData::ExternalData(const ByteSource& model, const Directory& directory, const std::set<std::string>& locations,
-                           const Limits& limits)
+ExternalData::ExternalData(const ByteSource& model, const Directory& directory,
+                           const std::set<std::string>& locations, const Limits& limits)
     : directory_(directory), limits_(limits), opener_(*directory.tree, locations.size()) {
   opener_.WillOpen(directory.path, {locations.begin(), locations.end()});
   const auto file = PathOnThisMachine(*directory.tree, PathInNameOf(model));
