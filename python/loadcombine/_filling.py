@@ -170,7 +170,7 @@ def load_into(
                 part.mark_written(set(missing))
 
         opening = Opening(program, entry, layer_names, limits, storage_options, framework)
-        opening = ranks.opening(opening)
+        opening = ranks.opening(opening.for_reading(strict and shard is None))
         hashes = HashCheck(settings)
         with opened(path, opening, checker=hashes.checker) as model, hashes:
             if rename is not None:

@@ -51,7 +51,8 @@ class GroupOfRanks(Ranks):
             raise ValueError('mode="map" cannot go with a group, since each rank would read all')
 
     def opening(self, opening: Opening) -> Opening:
-        return replace(opening, on_remote_tree=self._trees.append)
+        """Nothing is prefetched, since this rank will read only its share."""
+        return replace(opening, prefetch_bytes=0, on_remote_tree=self._trees.append)
 
     def targets_for_renaming(self, rules: object, own: TargetRows) -> TargetRows:
         self._renaming = rules
