@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/platform/platform.h"
+#include "core/status.h"
 
 namespace loadcombine {
 namespace {
@@ -15,16 +16,37 @@ std::uint64_t HugePagesUpTo(std::uint64_t end) {
 
 }  // namespace
 
-Prefetcher::Prefetcher(Buffer mapping, std::uint64_t start)
-    : mapping_(std::move(mapping)), start_(start), is_fetched_(HugePagesUpTo(mapping_.size())) {}
+Prefetcher::Prefetcher(Buffer mapping, FileDescriptor file, std::uint64_t start,
+                       std::uint64_t pages)
+    : mapping_(std::move(mapping)), file_(std::move(file)), start_(start), is_fetched_(pages) {}
 
 std::optional<Prefetcher> Prefetcher::For(const ByteSource& source) {
   const std::optional<FileRegion> region = source.file_region();
   if (!region) return std::nullopt;
   const std::uint64_t pages = HugePagesUpTo(region->start + source.size().value_or(0));
+  if (source.reads_ahead()) {
+    absl::StatusOr<FileDescriptor> file = FileDescriptor::Duplicate(region->descriptor);
+    if (!file.ok()) return std::nullopt;
+    return Prefetcher(Buffer(), *std::move(file), region->start, pages);
+  }
   std::optional<Buffer> mapping = MapForPrefetch(region->descriptor, pages * kHugePageBytes);
   if (!mapping) return std::nullopt;
-  return Prefetcher(*std::move(mapping), region->start);
+  return Prefetcher(*std::move(mapping), FileDescriptor(), region->start, pages);
+}
+
+// Any failure is left for a read to find.
+void Prefetcher::FetchPage(std::uint64_t page) const {
+  if (!file_.valid()) {
+    ReadHugePageIntoCache(mapping_.data() + page * kHugePageBytes);
+    return;
+  }
+  WithoutExceptions([&]() -> absl::Status {
+    thread_local Buffer discarded;
+    if (discarded.data() == nullptr) {
+      LC_ASSIGN_OR_RETURN(discarded, AllocateForReads(kHugePageBytes));
+    }
+    return file_.Read(page * kHugePageBytes, {discarded.data(), kHugePageBytes}).status();
+  }).IgnoreError();
 }
 
 // The last page goes first, since another thread may be reading the first one already.
@@ -33,7 +55,7 @@ void Prefetcher::Fetch(std::uint64_t offset, std::uint64_t bytes) const {
   const std::uint64_t end = HugePagesUpTo(start_ + offset + bytes);
   for (auto page = std::min<std::uint64_t>(end, is_fetched_.size()); page-- > first;) {
     if (is_fetched_[page]) continue;
-    ReadHugePageIntoCache(mapping_.data() + page * kHugePageBytes);
+    FetchPage(page);
     is_fetched_[page] = true;
   }
 }

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/platform/file_descriptor.h"
 #include "loadcombine/serialize/byte_source.h"
 
 namespace loadcombine {
@@ -16,6 +17,8 @@ namespace loadcombine {
 // The kernel's read-ahead follows one reader. Threads that share a file defeat it, and the cache
 // then fills in small pages, which costs more than copying them. So each thread asks for whole huge
 // pages before it reads. Those are also faster to copy and to map in every later load.
+//
+// A network mount would fetch only the start of a page that is asked for so. There it is read.
 class Prefetcher {
  public:
   // Nothing if the source is not a file, or the system has no such reads.
@@ -25,9 +28,11 @@ class Prefetcher {
   void Fetch(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
-  Prefetcher(Buffer mapping, std::uint64_t start);
+  Prefetcher(Buffer mapping, FileDescriptor file, std::uint64_t start, std::uint64_t pages);
+  void FetchPage(std::uint64_t page) const;
 
   Buffer mapping_;
+  FileDescriptor file_;  // In place of the mapping, on a network mount.
   std::uint64_t start_;  // Of the source, in the file.
   mutable std::vector<std::atomic<bool>> is_fetched_;
 };

@@ -157,7 +157,8 @@ ReadChoice ChooseAccess(const SourceSummary& summary, std::uint64_t new_bytes, L
   // A copy has many reads in flight. A mapping would wait for each page in turn, so it goes on.
   if (summary.slow_source() != nullptr && mode != LoadMode::kMap)
     return buffered(kBuffered, "the file is on a network mount");
-  if (summary.bytes() < kMinColdBytes || summary.source_bytes() < kMinColdFileBytes)
+  const bool is_small_file = summary.source_bytes() < kMinColdFileBytes && !summary.slow_source();
+  if (summary.bytes() < kMinColdBytes || is_small_file)
     return buffered(kBuffered, "the load is small");
   // Other ranks want the bytes in between, and the cache lets all of them share one read.
   if (summary.is_scattered()) return buffered(kBuffered, "the slices are scattered");

@@ -135,7 +135,8 @@ void LookupPredictor::Follow(const Order& order, std::size_t rank, Run& run,
 
 // A batch is a quarter of the goal, so that small records share their requests.
 void LookupPredictor::Extend(const Order& order, Run& run) const {
-  const std::uint64_t goal = std::clamp(2 * run.bytes, kMaxRequestGap, kMaxBytesAhead);
+  constexpr std::uint64_t kMinBytesAhead = 1 << 20;  // It takes about as long as a round trip.
+  const std::uint64_t goal = std::clamp(2 * run.bytes, kMinBytesAhead, kMaxBytesAhead);
   std::size_t rank = run.batches.empty() ? run.last : run.batches.back().end;
   while (rank < records_.size() && run.bytes_ahead <= goal - goal / 4) {
     auto ahead = std::make_unique<ReadAhead>(ReadAheadOptions{.threads = threads_});
