@@ -106,7 +106,7 @@ def check_round_trips(model, write, call, many):
         call(url, arrays, path, **options)
         trips[count] = traffic.round_trips
     # Windows double as they open, and a large header takes a request or two of its own.
-    allowed = 30 + (many // 3 if write.__name__ in FILE_FOR_EACH else 0)
+    allowed = 10 * np.log2(many / 20) + (many // 3 if write.__name__ in FILE_FOR_EACH else 0)
     assert trips[many] <= trips[20] + allowed
 
 
