@@ -1,0 +1,75 @@
+# The systems that a release is built for, and their compilers. Source scripts/lib/setup.sh first.
+targets=(linux-x86_64 linux-aarch64 windows-x86_64 macos-arm64)
+
+mkdir -p .cache/release
+release_cache=$(realpath .cache/release)
+
+# use_target TARGET installs its compiler, and sets:
+#   target, system, processor   the last two as CMake names them
+#   tools                       what the names of its gcc, g++, ar and ranlib start with
+#   prefix                      the folder of its dependencies and its toolchain.cmake
+use_target() {
+  target=$1 prefix=$release_cache/$1
+  case $target in
+    linux-x86_64) system=Linux processor=x86_64 && use_conda_gcc linux-64 ;;
+    linux-aarch64) system=Linux processor=aarch64 && use_conda_gcc linux-aarch64 ;;
+    windows-x86_64) system=Windows processor=AMD64 && use_mingw ;;
+    macos-arm64) system=Darwin processor=arm64 && use_zig aarch64-macos ;;
+    *) say "There is no target $target. There are: ${targets[*]}" && return 2 ;;
+  esac
+  mkdir -p "$prefix"/{include,lib/pkgconfig}
+  write_if_changed "$prefix/toolchain.cmake" <<EOF
+set(CMAKE_SYSTEM_NAME $system)
+set(CMAKE_SYSTEM_PROCESSOR $processor)
+set(CMAKE_C_COMPILER "${tools}gcc")
+set(CMAKE_CXX_COMPILER "${tools}g++")
+set(CMAKE_AR "${tools}ar" CACHE FILEPATH "")
+set(CMAKE_RANLIB "${tools}ranlib" CACHE FILEPATH "")
+
+# Libraries and headers come from this folder, and never from the machine that builds.
+list(APPEND CMAKE_FIND_ROOT_PATH "$prefix")
+list(APPEND CMAKE_PREFIX_PATH "$prefix")
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_LIBDIR} "$prefix/lib/pkgconfig")
+set(ENV{PKG_CONFIG_PATH} "")
+EOF
+}
+
+# Copies standard input to a file. An unchanged file keeps its time, so that nothing is rebuilt.
+write_if_changed() {
+  local text
+  text=$(cat)
+  [[ -f $1 && $(<"$1") == "$text" ]] || echo "$text" >"$1"
+}
+
+# GCC 14 with the headers and libraries of glibc 2.28.
+use_conda_gcc() {
+  need_conda "release/gcc-$processor" "gxx_impl_$1=14" "sysroot_$1=2.28"
+  tools=$release_cache/gcc-$processor/bin/$processor-conda-linux-gnu-
+  [[ -x ${tools}g++ ]] || { say "The compiler for $target comes from conda-forge" && return 1; }
+}
+
+use_mingw() {
+  need_packages g++-mingw-w64-x86-64-posix
+  tools=$release_cache/mingw/x86_64-w64-mingw32-
+  mkdir -p "${tools%/*}"
+  local tool
+  for tool in gcc g++; do ln -sf "/usr/bin/x86_64-w64-mingw32-$tool-posix" "$tools$tool"; done
+  for tool in ar ranlib strip windres; do ln -sf "/usr/bin/x86_64-w64-mingw32-$tool" "$tools$tool"; done
+}
+
+# Zig's tools are subcommands, and CMake wants a program for each.
+use_zig() {
+  need_python zig
+  local zig tool
+  zig=$(realpath "$venv"/lib/python*/site-packages/ziglang/zig)
+  tools=$release_cache/zig/$1-
+  mkdir -p "${tools%/*}"
+  for tool in "gcc:cc -target $1" "g++:c++ -target $1" ar:ar ranlib:ranlib; do
+    printf '#!/bin/sh\nexec "%s" %s "$@"\n' "$zig" "${tool#*:}" | write_if_changed "$tools${tool%%:*}"
+    chmod +x "$tools${tool%%:*}"
+  done
+}
