@@ -12,7 +12,7 @@ target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0) # See in
 target_link_options(_native PRIVATE LINKER:--exclude-libs,libcrypto.a) # Python has its own.
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_options(nanobind-static PRIVATE -w) # Our warnings are for our code.
-target_link_libraries(_native PRIVATE loadcombine::frontend)
+target_link_libraries(_native PRIVATE loadcombine::frontend loadcombine_cli)
 install(TARGETS _native RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION .)
 
 # The shared libarchive would bring libxml2 and 30 MB of ICU for formats that are not read. From the

@@ -1,0 +1,60 @@
+#include "cli/run.h"
+
+#include <cerrno>
+#include <csignal>
+#include <iostream>
+
+#include "cli/bench/trial.h"
+#include "cli/completion.h"
+#include "cli/options.h"
+#include "core/status.h"
+
+namespace loadcombine::cli {
+namespace {
+
+enum ExitStatus { kSuccess = 0, kBadInput = 1, kWrongUsage = 2 };
+
+ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
+  absl::Status status = outcome.status();
+  if (status.ok() && !(std::cout << outcome->text << std::flush)) {
+    status = SystemError(errno, "cannot write the result");
+  }
+  if (!status.ok()) std::cerr << "loadcombine: " << status.message() << '\n';
+  return status.ok() && !outcome->found_differences ? kSuccess : kBadInput;
+}
+
+}  // namespace
+
+int RunCommand(const std::vector<std::string>& command_line) {
+  std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
+  if (command_line.empty()) return kWrongUsage;
+  std::vector<std::string> words(command_line.begin() + 1, command_line.end());
+  Arguments arguments;
+  arguments.command_line = command_line;
+  if (words.size() > 3 && words[0] == kTrialWord) {
+    arguments.trial = {words[1], words[2]};
+    words.erase(words.begin(), words.begin() + 3);
+  }
+
+  CLI::App app(
+      "Loads, checks and converts PaddlePaddle's combined parameter files and other checkpoints.",
+      "loadcombine");
+  DescribeOptions(app, arguments);
+  if (!words.empty() && words[0] == kCompleteWord)
+    return Finish(Outcome{Completions(app, std::span(words).subspan(1))});
+
+  try {
+    ParseLiterally(app, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kSuccess : kWrongUsage;
+  } catch (const StatusError& error) {
+    return Finish(error.status());
+  }
+  if (arguments.run == nullptr) {
+    std::cerr << app.help();
+    return kWrongUsage;
+  }
+  return Finish(WithoutExceptions([&] { return arguments.run(arguments); }));
+}
+
+}  // namespace loadcombine::cli
