@@ -50,6 +50,9 @@ use_conda_gcc() {
   need_conda "release/gcc-$processor" "gxx_impl_$1=14" "sysroot_$1=2.28"
   tools=$release_cache/gcc-$processor/bin/$processor-conda-linux-gnu-
   [[ -x ${tools}g++ ]] || { say "The compiler for $target comes from conda-forge" && return 1; }
+  # It would add its own folder to every run path.
+  local specs=("$release_cache/gcc-$processor"/lib/gcc/*/*/specs)
+  ! grep -q -- '-rpath /' "${specs[@]}" || sed -i 's|-rpath /[^ }]*||' "${specs[@]}"
 }
 
 use_mingw() {
