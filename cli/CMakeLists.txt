@@ -14,6 +14,6 @@ target_link_libraries(loadcombine_cli
 
 add_executable(loadcombine main.cc)
 target_link_libraries(loadcombine PRIVATE loadcombine_cli)
-if(LOADCOMBINE_INSTALL OR SKBUILD)
+if(LOADCOMBINE_INSTALL)
   install(TARGETS loadcombine)
 endif()

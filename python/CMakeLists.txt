@@ -1,58 +1,30 @@
 # The contents of the wheel. pyproject.toml sends the install steps into the package's folder.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+# STABLE_ABI takes effect only where the wheel's tag asks for it.
+nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native/comparing.cc
   native/converting.cc native/files.cc native/filling.cc native/interpreter.cc native/loading.cc
   native/module.cc native/nested.cc native/opening.cc native/remote.cc native/safetensors.cc
   native/saving.cc native/streaming.cc native/tagging.cc native/tokenizing.cc native/values.cc
   native/verifying.cc)
 target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0) # See interpreter.cc.
-target_link_options(_native PRIVATE LINKER:--exclude-libs,libcrypto.a) # Python has its own.
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
-target_compile_options(nanobind-static PRIVATE -w) # Our warnings are for our code.
-target_link_libraries(_native PRIVATE loadcombine::frontend loadcombine_cli)
-install(TARGETS _native RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION .)
-
-# The shared libarchive would bring libxml2 and 30 MB of ICU for formats that are not read. From the
-# static one only tar and zip are taken.
-pkg_check_modules(archive QUIET libarchive)
-find_library(LIBARCHIVE_STATIC libarchive.a HINTS ${archive_LIBRARY_DIRS})
-set(archive_needs "")
-list(REMOVE_ITEM archive_STATIC_LIBRARIES archive acl lz4 xml2)
-foreach(name IN LISTS archive_STATIC_LIBRARIES)
-  find_library(LIBARCHIVE_NEEDS_${name} ${name} HINTS ${archive_LIBRARY_DIRS})
-  list(APPEND archive_needs ${LIBARCHIVE_NEEDS_${name}})
-endforeach()
-if(LIBARCHIVE_STATIC AND archive_needs AND NOT archive_needs MATCHES NOTFOUND)
-  set_target_properties(LibArchive::LibArchive PROPERTIES
-    IMPORTED_LOCATION ${LIBARCHIVE_STATIC} INTERFACE_LINK_LIBRARIES "${archive_needs}")
+set(nanobind_library nanobind-static)
+if(TARGET nanobind-static-abi3)
+  set(nanobind_library nanobind-static-abi3)
 endif()
+set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD OFF)
+target_compile_options(${nanobind_library} PRIVATE -w) # Our warnings are for our code.
+target_link_libraries(_native PRIVATE loadcombine::frontend loadcombine_cli)
 
-# The wheel carries every library but the C and C++ runtimes. Unlike RUNPATH, the older RPATH also
-# serves those libraries' own dependencies.
-set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
-set_target_properties(loadcombine PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-set_target_properties(loadcombine_c PROPERTIES INSTALL_RPATH $ORIGIN)
-foreach(target _native loadcombine loadcombine_c)
-  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
-  # The search for what to carry misses the folder that conda's compiler adds by itself.
-  set_target_properties(${target} PROPERTIES BUILD_RPATH "${archive_LIBRARY_DIRS}")
-endforeach()
-install(RUNTIME_DEPENDENCY_SET carried DESTINATION lib
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
-
-# A wheel stores a symbolic link as a second copy, so only the name that is linked to stays.
-install(CODE [[
-  file(GLOB libraries "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/*")
-  foreach(library IN LISTS libraries)
-    if(IS_SYMLINK "${library}")
-      file(REAL_PATH "${library}" real)
-      file(RENAME "${real}" "${library}")
-    endif()
-  endforeach()
-]])
+if(CMAKE_CROSSCOMPILING) # As for a release, whose libraries are static.
+  install(TARGETS _native LIBRARY DESTINATION .)
+else()
+  include(CarryLibraries.cmake)
+endif()
+include(launcher/Command.cmake)
 
 # The Paddle plugin's sources, to be compiled against the user's Paddle.
 install(DIRECTORY ../kernels/paddle DESTINATION src/kernels)

@@ -8,13 +8,8 @@
 
 namespace loadcombine::python {
 
-bool IsFinalizing() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing() != 0;
-#else
-  return _Py_IsFinalizing() != 0;
-#endif
-}
+// Python clears this flag as it sets that of Py_IsFinalizing, which 3.12's stable ABI lacks.
+bool IsFinalizing() { return Py_IsInitialized() == 0; }
 
 bool SignalCheck::operator()() const {
   if (is_main_thread_ == false || IsFinalizing()) return false;

@@ -33,14 +33,14 @@ class Results {
   template <typename... More>
   nb::object Row(std::string_view text, TextRange range, More... more) const {
     const std::string_view part = range.In(text);
-    std::array<nb::object, 3 + sizeof...(more)> fields = {nb::str(part.data(), part.size()),
-                                                          nb::int_(range.start),
-                                                          nb::int_(range.stop), std::move(more)...};
-    auto* const type = reinterpret_cast<PyTypeObject*>(row_type_.ptr());
-    nb::object row = Steal(type->tp_alloc(type, fields.size()));
-    for (std::size_t i = 0; i < fields.size(); ++i)
-      PyTuple_SET_ITEM(row.ptr(), i, fields[i].release().ptr());
-    return row;
+    const nb::tuple arguments = nb::make_tuple(nb::make_tuple(
+        nb::str(part.data(), part.size()), range.start, range.stop, std::move(more)...));
+
+    // This is tuple.__new__(row_type, fields). A named tuple's own __new__ is slow Python code.
+    static const auto tuple_new =
+        reinterpret_cast<newfunc>(PyType_GetSlot(&PyTuple_Type, Py_tp_new));
+    return Steal(
+        tuple_new(reinterpret_cast<PyTypeObject*>(row_type_.ptr()), arguments.ptr(), nullptr));
   }
 
   nb::object Name(std::string_view label) {

@@ -41,8 +41,12 @@ nb::capsule OwnerOf(const DenseTensor& tensor) {
 
 // PyGILState_Check would always say yes once a process has made a second interpreter.
 bool HoldsGil() {
+#if PY_VERSION_HEX >= 0x030C0000
+  return PyThreadState_GetDict() != nullptr;  // The current state is thread-local from 3.12 on.
+#else
   const PyThreadState* const own = PyGILState_GetThisThreadState();
   return own != nullptr && own == _PyThreadState_UncheckedGet();
+#endif
 }
 
 // Freeing a device's memory can wait for the device, which must not stop other Python threads.

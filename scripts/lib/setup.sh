@@ -154,7 +154,7 @@ need_prose() {
 
 # Installs the wheel from scripts/wheel into $venv.
 install_wheel() {
-  "$venv/bin/pip" install --quiet --force-reinstall --no-deps dist/*.whl
+  "$venv/bin/pip" install --quiet --force-reinstall --no-deps dist/*-linux_*.whl
   in_conda_environment || return 0
   # Paddle would load the system's, which can be absent, or too old for what conda's compiler built.
   export LD_PRELOAD=$CONDA_PREFIX/lib/libstdc++.so.6:$CONDA_PREFIX/lib/libgomp.so.1

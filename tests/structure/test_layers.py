@@ -28,6 +28,7 @@ USES = {
     "kernels/c": ["kernels", "convert"],
     "kernels/paddle": ["kernels/c"],
     "kernels/onnxruntime": ["kernels/c"],
+    "python/launcher": [],
     "testing": ["kernels"],
     "convert": ["serialize/save"],
     "convert/archive": ["convert"],
@@ -79,7 +80,7 @@ SEAMS = {
     "frontend": "advice convert_files diff_files diff_summary",
 }
 # The only folders that may include these headers. The Paddle plugin patches its host's process, and
-# the command talks to a terminal.
+# the command talks to a terminal. The launcher links none of our libraries.
 CONFINED = {
     r"archive(_entry)?\.h|isa-l/.*|zlib\.h": ["convert/archive"],
     r"pcre2\.h|sentencepiece_\w+\.h|yaml-cpp/.*": ["text/tokenizer"],
@@ -93,6 +94,7 @@ CONFINED = {
         "core/platform",
         "kernels/paddle",
         "cli",
+        "python/launcher",
     ],
 }
 PUBLIC = public_headers()
