@@ -124,9 +124,12 @@ build_libzstd() {
 
 # We read tar and zip, and refuse encrypted members, so it needs the zip methods and no cipher.
 build_libarchive() {
+  # glibc's iconv converts members' names. The compiler finds its header, but CMake would not.
+  local iconv=()
+  [[ $system != Linux ]] || iconv=("-DICONV_INCLUDE_DIR=$prefix/include")
   configure -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE= -DENABLE_{ZLIB,BZip2,LZMA,ZSTD}=ON \
     -DENABLE_{ACL,XATTR,CNG,MBEDTLS,NETTLE,OPENSSL,LIBB2,LZ4,LZO,LIBXML2,EXPAT,PCREPOSIX}=OFF \
-    -DENABLE_{CAT,CPIO,TAR,TEST,WERROR}=OFF
+    -DENABLE_{CAT,CPIO,TAR,TEST,WERROR}=OFF "${iconv[@]}"
   ninja archive_static
   archive archive
   # CMake's FindLibArchive names one file, so that file holds the decoders too.

@@ -76,7 +76,9 @@ def test_auditwheel_has_nothing_to_repair(wheel, tmp_path):
     run("auditwheel", "repair", *options, "--wheel-dir", tmp_path, wheel.path)
     (repaired,) = tmp_path.iterdir()
     assert repaired.name == wheel.path.name
-    assert not [name for name in zipfile.ZipFile(repaired).namelist() if re.search(r"\.libs/.", name)]
+    assert not [
+        name for name in zipfile.ZipFile(repaired).namelist() if re.search(r"\.libs/.", name)
+    ]
 
 
 @pytest.mark.parametrize("path", [w for w in WHEELS if "abi3" in w.name], ids=lambda w: w.stem)
@@ -99,7 +101,11 @@ def test_files_are_where_programs_expect_them(wheel):
 
     (module,) = package.glob("_native*.so")
     assert (b"libcuda.so.1" in module.read_bytes()) == wheel.is_x86
-    programs = [item for item in zipfile.ZipFile(wheel.path).infolist() if item.filename.endswith("/loadcombine")]
+    programs = [
+        item
+        for item in zipfile.ZipFile(wheel.path).infolist()
+        if item.filename.endswith("/loadcombine")
+    ]
     assert [item.external_attr >> 16 & 0o111 for item in programs] == [0o111, 0o111]
 
 
@@ -113,7 +119,9 @@ def test_every_component_has_its_licence(wheel):
     rows = (ROOT / "release/dependencies.txt").read_text().splitlines()
     components = {row.split()[0] for row in rows if not row.startswith("#")}
     components |= {"nanobind", "robin-map", "gcc-runtime", *["cuda", "onnxruntime"] * wheel.is_x86}
-    assert {path.name for path in (info / "licenses/third-party").iterdir() if path.is_dir()} == components
+    assert {
+        path.name for path in (info / "licenses/third-party").iterdir() if path.is_dir()
+    } == components
 
 
 def test_only_our_symbols_are_exported(wheel):
@@ -134,7 +142,9 @@ def test_the_launcher_can_load_the_module_without_python(wheel):
 def test_it_needs_only_the_c_runtime(wheel):
     for path in wheel.own_binaries():
         needed = dynamic_entries(path, "needed")
-        assert [n for n in needed if not re.fullmatch(rf"{C_RUNTIME}|libloadcombine_c\.so", n)] == []
+        assert [
+            n for n in needed if not re.fullmatch(rf"{C_RUNTIME}|libloadcombine_c\.so", n)
+        ] == []
         assert set(dynamic_entries(path, "rpath") + dynamic_entries(path, "runpath")) <= {"$ORIGIN"}
 
 
