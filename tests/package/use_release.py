@@ -42,7 +42,7 @@ def zipped(method):
 
 def load_a_model():
     loadcombine.save({"w": WEIGHTS}, "model.pdiparams")
-    for mode in ("read", "map", "direct"):
+    for mode in ("copy", "map", "direct"):
         assert_loads("model.pdiparams", mode=mode)
     assert_loads("model.pdiparams", dtype="float16")
     np.savez_compressed("model.npz", w=WEIGHTS)
@@ -95,7 +95,7 @@ def tokenize():
         "model": {"type": "WordLevel", "vocab": {"?": 0, "Café": 1, "Да": 2}, "unk_token": "?"},
     }
     Path("tokenizer.json").write_text(json.dumps(description))
-    assert Tokenizer.load("tokenizer.json").encode("ДаCafe\u0301Xyz").ids == [2, 1, 0]
+    assert Tokenizer.load("tokenizer.json").encode("ДаCafe\u0301Xyz") == [2, 1, 0]
 
 
 def tag():
