@@ -17,7 +17,7 @@ use_wheels() {
       platform_tag=manylinux_2_28_$processor conda_platform=linux-${processor#x86_}
       soabi=cpython-XY-$processor-linux-gnu extras=
       # libgcc stays shared, because a process must have one unwinder. manylinux allows it.
-      link_flags="-static-libstdc++ -Wl,--gc-sections,--as-needed,-O1,-z,noexecstack"
+      link_flags="-static-libstdc++ -Wl,--gc-sections,--as-needed,-O1,-z,noexecstack,-z,defs"
       [[ $processor != x86_64 ]] || extras="cuda onnxruntime plugins"
       ;;
     *) say "There are no wheels for $target" && return 2 ;;
