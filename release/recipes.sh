@@ -148,7 +148,9 @@ build_libisal() {
       printf '%s\0' "$crc"/*.asm | xargs -0 -P "$(nproc)" -I{} sh -c 'nasm "$@" -o "${1##*/}.o"' - {} \
         -f "$([[ $system == Windows ]] && echo win64 || echo elf64)" -I"$source/include/" -I"$crc/" \
         -DHAVE_AS_KNOWS_AVX512 -DAS_FEATURE_LEVEL=10 ;;
-    linux-aarch64) compile -I"$source/include" -- "$crc"/aarch64/*.[cS] ;;
+    linux-aarch64)
+      compile -I"$source/include" -- "$crc"/aarch64/*.c
+      compile -I"$source/include" -D__ASSEMBLY__ -- "$crc"/aarch64/*.S ;;
     *) compile -I"$source/include" -- "$crc/crc_base_aliases.c" ;;
   esac
   archive isal
