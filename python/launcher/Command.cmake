@@ -6,7 +6,10 @@ endif()
 
 # _native holds all of the command's code already. So it also gets the command's main function, and
 # the program is only a launcher that calls it there. That nearly halves the wheel.
-target_sources(_native PRIVATE $<TARGET_OBJECTS:loadcombine>)
+set_target_properties(loadcombine PROPERTIES EXCLUDE_FROM_ALL ON)
+add_library(loadcombine_main OBJECT ${PROJECT_SOURCE_DIR}/cli/main.cc)
+target_link_libraries(loadcombine_main PRIVATE loadcombine_cli)
+target_link_libraries(_native PRIVATE loadcombine_main)
 target_link_options(_native PRIVATE LINKER:--defsym=loadcombine_main=main
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_compile_options(${nanobind_library} PUBLIC -include${CMAKE_CURRENT_LIST_DIR}/weak_python.h)
