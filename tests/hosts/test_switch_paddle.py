@@ -46,7 +46,9 @@ def test_both_ways_of_loading_are_served(script, stock):
 
 
 def test_without_a_compiler_the_pickles_are_still_served(tmp_path, script, stock):
-    result = run(script, CXX="/absent", LOADCOMBINE_CACHE=str(tmp_path))
+    result = run(
+        script, CXX="/absent", LOADCOMBINE_CACHE=str(tmp_path), LOADCOMBINE_PADDLE_PREBUILT="0"
+    )
     assert json.loads(result.stdout) == stock
     assert result.stderr.count("loadcombine: warning") == 1
     assert "Paddle's own load_combine: the Paddle plugin takes a C++ compiler" in result.stderr

@@ -13,6 +13,11 @@ import loadcombine.paddle as plugin
 LAUNCHER = ("-m", "loadcombine.paddle")
 
 
+@pytest.fixture(autouse=True)
+def without_prebuilt_plugins(monkeypatch):
+    monkeypatch.setenv("LOADCOMBINE_PADDLE_PREBUILT", "0")
+
+
 @pytest.fixture
 def script(tmp_path):
     (tmp_path / "script.py").write_text("print('started', flush=True)\n")

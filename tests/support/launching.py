@@ -21,7 +21,11 @@ def compiler(tmp_path, body):
     path = tmp_path / "compiler"
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
-    return {"CXX": str(path), "LOADCOMBINE_CACHE": str(tmp_path / "cache")}
+    return {
+        "CXX": str(path),
+        "LOADCOMBINE_CACHE": str(tmp_path / "cache"),
+        "LOADCOMBINE_PADDLE_PREBUILT": "0",
+    }
 
 
 def copying_compiler(tmp_path, library):

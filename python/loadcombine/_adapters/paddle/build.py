@@ -1,43 +1,40 @@
-"""Compiles the plugin against the installed Paddle, once, and checks it."""
+"""Finds the plugin for the installed Paddle: a prebuilt one, or one that it compiles once."""
 
 import fcntl
 import hashlib
 import importlib.util
 import os
-import runpy
 import shlex
 import signal
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from typing import NamedTuple
 
 from _loadcombine_startup import environment
+from loadcombine._adapters.paddle import recipe
+from loadcombine._adapters.paddle.recipe import Wheel
 from loadcombine._errors import Error, error_of
 from loadcombine._files import PACKAGE
 
-# The versions that the tests run on. Any other must pass a trial first.
+# The versions that all the tests run on. A plugin compiled for any other must pass a trial first.
 TESTED_VERSIONS = ("2.6.2", "3.3.1")
 TRIAL_SECONDS = 300
+
+# Only a release's wheel for x86-64 has this folder.
+PREBUILT = PACKAGE / "plugins"
 
 
 class _NoCompilerError(Exception):
     pass
 
 
-class Wheel(NamedTuple):
-    """An installed Paddle."""
-
-    folder: Path
-    version: str
-    commit: str
-
-
 def import_paddle() -> Wheel:
     import paddle
 
-    return Wheel(Path(paddle.__file__).resolve().parent, paddle.__version__, paddle.version.commit)
+    folder = Path(paddle.__file__).resolve().parent
+    variant = recipe.variant_of(vars(paddle.version))
+    return Wheel(folder, paddle.__version__, paddle.version.commit, variant)
 
 
 def find_paddle() -> Wheel | None:
@@ -46,10 +43,8 @@ def find_paddle() -> Wheel | None:
     if spec is None or spec.origin is None:
         return None
 
-    folder = Path(spec.origin).resolve().parent
     try:
-        recorded = runpy.run_path(str(folder / "version/__init__.py"))
-        return Wheel(folder, recorded["full_version"], recorded["commit"])
+        return recipe.read_wheel(Path(spec.origin).resolve().parent)
     except (OSError, ImportError, KeyError):
         return None
 
@@ -63,37 +58,22 @@ def _cache_folder() -> Path:
         raise OSError(error) from error
 
 
-def _paddle_libraries(wheel: Path) -> list[Path]:
-    names = ("base/libpaddle.so", "libs/libphi_core.so", "libs/libphi.so", "libs/libcommon.so")
-    return [wheel / name for name in names if (wheel / name).exists()]
-
-
-def _command(wheel: Path) -> list[str]:
+def _command(wheel: Wheel) -> list[str]:
     """The compiler's command line, without its output. It reads the source from stdin."""
-    libraries = [PACKAGE / "lib/libloadcombine_c.so", *_paddle_libraries(wheel)]
-    theirs = [wheel / "include", wheel / "include/third_party", sysconfig.get_path("include")]
-    return [
-        *shlex.split(os.environ.get("CXX") or "c++"),
-        *("-std=c++17", "-O1", "-shared", "-fPIC", "-w", "-fvisibility=hidden"),
-        *(f"-I{PACKAGE / folder}" for folder in ("src", "include")),
-        *(f"-isystem{folder}" for folder in theirs),
-        *("-x", "c++", "-", "-x", "none"),
-        # Paddle keeps pointers into the plugin, so it must never be unloaded.
-        "-Wl,--no-as-needed,-z,nodelete",
-        *map(str, libraries),
-        *(word for path in libraries for word in ("-Xlinker", f"-rpath={path.parent}")),
-        "-ldl",
-    ]
+    c_library = PACKAGE / "lib/libloadcombine_c.so"
+    includes = [PACKAGE / "src", PACKAGE / "include", Path(sysconfig.get_path("include"))]
+    run_path = [library.parent for library in (c_library, *wheel.libraries)]
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    return [*compiler, *recipe.compiler_arguments(wheel, includes, c_library, run_path)]
 
 
 def _fingerprint(wheel: Wheel) -> str:
     """Changes with anything that the plugin is made from or points to, except the compiler."""
     digest = hashlib.sha256(os.fsencode(f"{wheel.folder} {wheel.version} {wheel.commit} {PACKAGE}"))
-    for library in _paddle_libraries(wheel.folder):
+    for library in wheel.libraries:
         digest.update(str(library.stat().st_size).encode())
-    for source in sorted(
-        [Path(__file__), *(PACKAGE / "src").rglob("*.*"), *(PACKAGE / "include").rglob("*.h")]
-    ):
+    sources = [*(PACKAGE / "src").rglob("*.*"), *(PACKAGE / "include").rglob("*.h")]
+    for source in sorted([Path(__file__), Path(recipe.__file__), *sources]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -102,10 +82,8 @@ def _tail(output: str) -> str:
     return "\n".join(output.strip().splitlines()[-15:])
 
 
-def _compile(wheel: Path, library: Path) -> None:
-    # As one unit, so that Paddle's headers are parsed once. Quotes would search the current folder.
-    sources = sorted((PACKAGE / "src/kernels/paddle").glob("*.cc"))
-    unit = "".join(f"#include <kernels/paddle/{source.name}>\n" for source in sources)
+def _compile(wheel: Wheel, library: Path) -> None:
+    unit = recipe.translation_unit(PACKAGE / "src")
     try:
         command = [*_command(wheel), "-o", str(library)]
         result = subprocess.run(
@@ -159,7 +137,7 @@ def _make(wheel: Wheel, library: Path) -> None:
         try:
             if library.exists():
                 return
-            _compile(wheel.folder, unfinished)
+            _compile(wheel, unfinished)
             if wheel.version not in TESTED_VERSIONS:
                 _run_trial(unfinished)
             unfinished.replace(library)
@@ -169,8 +147,29 @@ def _make(wheel: Wheel, library: Path) -> None:
             unfinished.unlink(missing_ok=True)
 
 
+def _why_it_is_compiled(wheel: Wheel) -> str:
+    if not _may_use_prebuilt():
+        return "LOADCOMBINE_PADDLE_PREBUILT is 0"
+    versions = recipe.versions_with_plugins(PREBUILT)
+    if not versions:
+        return "this build of loadcombine has no prebuilt plugins"
+    return (
+        f"it is prebuilt only for PyPI's paddlepaddle {', '.join(versions)}, and this is "
+        f"{wheel.version} ({wheel.variant}, commit {wheel.commit[:10]})"
+    )
+
+
+def _may_use_prebuilt() -> bool:
+    return os.environ.get("LOADCOMBINE_PADDLE_PREBUILT") != "0"
+
+
 def build(wheel: Wheel) -> Path:
-    """The plugin for this Paddle, from the cache if it is there."""
+    """The plugin for this Paddle: prebuilt, from the cache, or else compiled now."""
+    # Only an exact match will do. Another version's plugin may load, and then corrupt Paddle.
+    prebuilt = PREBUILT / wheel.plugin_name
+    if _may_use_prebuilt() and os.path.isfile(prebuilt):
+        return prebuilt
+
     name = f"paddle-{wheel.version}-{_fingerprint(wheel)}"
     try:
         library = _cache_folder() / name / "libloadcombine_paddle.so"
@@ -178,7 +177,8 @@ def build(wheel: Wheel) -> Path:
             _make(wheel, library)
     except _NoCompilerError as error:
         raise Error(
-            f"the Paddle plugin takes a C++ compiler (install g++, or set CXX): {error}"
+            "the Paddle plugin takes a C++ compiler (install g++, or set CXX), since "
+            f"{_why_it_is_compiled(wheel)}: {error}"
         ) from None
     except OSError as error:
         raise Error(
@@ -191,10 +191,10 @@ def build(wheel: Wheel) -> Path:
     return library
 
 
-def check(library: Path) -> None:
+def check(wheel: Wheel, library: Path) -> None:
     """Raises Error unless a process can load this plugin and enable it."""
     script = Path(__file__).with_name("check.py")
     _run_python(
         f"loading the Paddle plugin {library} (remove it to build it again)",
-        ["-S", str(script), str(library)],
+        ["-S", str(script), str(library), *map(str, wheel.libraries)],
     )

@@ -1,6 +1,7 @@
 """A script that loads and enables a plugin, as a C++ program would, or exits with the reason.
 
-It imports neither Paddle's package nor ours, so that it adds little to the launcher's start.
+It imports neither Paddle's package nor ours, so that it adds little to the launcher's start. Its
+arguments are the plugin, and the libraries of Paddle's that such a program links to.
 """
 
 import ctypes
@@ -8,8 +9,11 @@ import sys
 
 
 def main() -> None:
+    plugin, *libraries = sys.argv[1:]
     try:
-        enable = ctypes.PyDLL(sys.argv[1]).loadcombine_paddle_enable
+        for library in libraries:
+            ctypes.PyDLL(library)
+        enable = ctypes.PyDLL(plugin).loadcombine_paddle_enable
     except (OSError, AttributeError) as error:
         raise SystemExit(str(error)) from None
     enable.restype = ctypes.c_char_p

@@ -27,7 +27,7 @@ def _plainly_uses_paddle(name: str, is_module: bool) -> bool:
 
 
 def _check_plugin(name: str, is_module: bool) -> None:
-    """Builds and loads the plugin before the program starts, while it is still safe to exit."""
+    """Finds and loads the plugin before the program starts, while it is still safe to exit."""
     wheel = build.find_paddle()
     if wheel is None:  # The program may extend sys.path, or run in another environment.
         message = f"{sys.executable} finds no Paddle, so the plugin has not been checked"
@@ -36,7 +36,7 @@ def _check_plugin(name: str, is_module: bool) -> None:
 
     try:
         plugin.mode_of_environment()
-        build.check(build.build(wheel))
+        build.check(wheel, build.build(wheel))
     except (Error, ValueError) as error:
         if _plainly_uses_paddle(name, is_module):
             raise SystemExit(f"loadcombine: {error}") from None
@@ -47,7 +47,7 @@ def _check_plugin(name: str, is_module: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m loadcombine.paddle", description=__doc__)
     parser.add_argument(
-        "--library", action="store_true", help="build the plugin and print its path"
+        "--library", action="store_true", help="print the plugin's path, compiling it if need be"
     )
     parser.add_argument(
         "--stats", action="store_true", help="print a line for each load, and the counts at exit"

@@ -30,7 +30,8 @@ def mode_of_environment() -> Mode:
 def library_path() -> str:
     """The plugin for the installed Paddle, for C++ programs to link or preload.
 
-    The first call for a Paddle compiles it, which takes a C++ compiler and some seconds.
+    Unless the package has one prebuilt for exactly this Paddle, the first call compiles it, which
+    takes a C++ compiler and some seconds.
 
     Raises:
         loadcombine.Error: It cannot be built for this Paddle.
