@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 
+include(cmake/Missing.cmake)
+loadcombine_require_compiler()
+
 file(STRINGS core/include/loadcombine/core/version.h version_line REGEX "kVersion")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(loadcombine VERSION ${version} LANGUAGES CXX
@@ -60,6 +63,8 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/BuildDependencies.cmake)
+loadcombine_stop_if_missing(${loadcombine_missing})
 include(cmake/Library.cmake)
 
 add_subdirectory(core)

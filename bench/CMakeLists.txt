@@ -1,5 +1,3 @@
-find_package(benchmark CONFIG REQUIRED)
-
 add_library(bench_workloads STATIC workloads.cc)
 target_include_directories(bench_workloads PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(bench_workloads SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})

@@ -1,5 +1,3 @@
-find_package(CLI11 CONFIG REQUIRED)
-
 add_executable(loadcombine
   commands.cc completion.cc devices.cc diff_report.cc lines.cc main.cc options.cc progress_bar.cc
   report.cc table.cc tag_command.cc text_commands.cc verify_report.cc totals.cc

@@ -1,6 +1,12 @@
 # Each component is a target. A project that asks only for `c` needs no other package, and no C++.
 if(NOT loadcombine_FIND_COMPONENTS STREQUAL "c")
   include(${CMAKE_CURRENT_LIST_DIR}/Dependencies.cmake)
+  if(loadcombine_missing)
+    list(JOIN loadcombine_missing ", " loadcombine_missing)
+    set(loadcombine_FOUND FALSE)
+    set(loadcombine_NOT_FOUND_MESSAGE "It needs these, which were not found: ${loadcombine_missing}")
+    return()
+  endif()
 endif()
 include(${CMAKE_CURRENT_LIST_DIR}/loadcombine-targets.cmake)
 

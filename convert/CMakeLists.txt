@@ -9,5 +9,4 @@ set_target_properties(loadcombine_convert PROPERTIES UNITY_BUILD_BATCH_SIZE 40)
 
 # Header-only and private, so the installed package does not need them.
 target_include_directories(loadcombine_convert SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
-find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 target_link_libraries(loadcombine_convert PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -13,12 +13,10 @@ else()
 endif()
 
 # Only for the place of an error in a JSON text. Header-only and private.
-find_package(nlohmann_json 3.10 CONFIG QUIET)
 if(nlohmann_json_FOUND)
   target_link_libraries(loadcombine_serialize PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
   set_source_files_properties(diagnosis/json_errors.cc
     PROPERTIES COMPILE_DEFINITIONS LOADCOMBINE_HAS_NLOHMANN_JSON)
 endif()
 
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 target_include_directories(loadcombine_serialize SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

@@ -1,4 +1,3 @@
-loadcombine_find_package(GTest::gmock GTest CONFIG REQUIRED)
 include(GoogleTest)
 add_compile_definitions(LOADCOMBINE_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 

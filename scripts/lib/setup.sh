@@ -72,10 +72,9 @@ need_packages() {
 }
 
 need_build_tools() {
-  need_packages g++ cmake ninja-build pkg-config libabsl-dev libeigen3-dev libutf8proc-dev \
-    libsimdjson-dev libprotozero-dev libxxhash-dev libarchive-dev zlib1g-dev libcli11-dev \
-    liburing-dev libpcre2-dev libsentencepiece-dev libyaml-cpp-dev libgtest-dev libgmock-dev \
-    libbenchmark-dev nlohmann-json3-dev libssl-dev libisal-dev
+  local packages
+  read -ra packages <<<"$(awk '!/^#/ && $2 != "PYTHON" { printf "%s ", $3 }' cmake/packages.txt | tr , ' ')"
+  need_packages "${packages[@]}"
   ! in_conda_environment || need_protozero
 }
 
