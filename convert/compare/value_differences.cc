@@ -115,8 +115,7 @@ void ValueDifferences::Add(const std::byte* first, const std::byte* second, std:
 }
 
 double ValueDifferences::relative() const {
-  if (squares_of_error_ == 0) return 0;
-  return static_cast<double>(std::sqrt(squares_of_error_ / squares_of_first_));
+  return squares_of_error_.is_zero() ? 0 : squares_of_error_.RootOfRatioTo(squares_of_first_);
 }
 
 // In vectors of doubles. Adds nothing if a value is not finite, or the squares leave their range.
@@ -142,8 +141,8 @@ bool ValueDifferences::TryAddOrdinaryFloats(const std::byte* first, const std::b
       count_ += std::abs(a[i] - b[i]) > tolerance_.Around(b[i]) ? 1 : 0;
   }
   largest_ = std::max(largest_, largest);
-  squares_of_first_ += of_first;
-  squares_of_error_ += of_error;
+  squares_of_first_.Add(std::sqrt(of_first));
+  squares_of_error_.Add(std::sqrt(of_error));
   return true;
 }
 
@@ -155,18 +154,19 @@ void ValueDifferences::AddAnyNumbers(const std::byte* first, const std::byte* se
   ReadNumbers(second_, second, {b.data(), count});
 
   for (std::size_t i = 0; i < count; ++i) {
-    const Wide value = a[i].value;
     const bool is_finite = std::isfinite(a[i].value);
-    if (is_finite) squares_of_first_ += value * value;
+    if (is_finite) squares_of_first_.Add(a[i].value);
     if (IsSameNumber(a[i], b[i])) continue;
 
-    const Wide error = (value - b[i].value) + (a[i].rest - b[i].rest);
-    const Wide distance = std::isnan(error) ? HUGE_VALL : std::abs(error);
+    // Where long double is wider than double, the difference of any two integers is exact in it.
+    const auto error = static_cast<double>((static_cast<long double>(a[i].value) - b[i].value) +
+                                           (a[i].rest - b[i].rest));
+    const double distance = std::isnan(error) ? HUGE_VAL : std::abs(error);
     const bool is_close = !tolerance_.is_zero() && is_finite && std::isfinite(b[i].value) &&
-                          static_cast<double>(distance) <= tolerance_.Around(b[i].value);
+                          distance <= tolerance_.Around(b[i].value);
     count_ += is_close ? 0 : 1;
-    largest_ = std::max(largest_, static_cast<double>(distance));
-    if (is_finite) squares_of_error_ += distance * distance;
+    largest_ = std::max(largest_, distance);
+    if (is_finite) squares_of_error_.Add(distance);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "convert/compare/sum_of_squares.h"
 #include "convert/compare/tolerance.h"
 #include "loadcombine/core/dtype.h"
 
@@ -29,9 +30,6 @@ class ValueDifferences {
   // Both blocks stay in the L1 cache.
   static constexpr std::size_t kBlockNumbers = 1024;
 
-  // Wider than double where the platform has it, so that squares of float64 values do not overflow.
-  using Wide = long double;
-
   bool TryAddOrdinaryFloats(const std::byte* first, const std::byte* second, std::size_t count);
   void AddAnyNumbers(const std::byte* first, const std::byte* second, std::size_t count);
 
@@ -40,8 +38,8 @@ class ValueDifferences {
   Tolerance tolerance_;
   std::uint64_t count_ = 0;
   double largest_ = 0;
-  Wide squares_of_first_ = 0;
-  Wide squares_of_error_ = 0;
+  SumOfSquares squares_of_first_;
+  SumOfSquares squares_of_error_;
 };
 
 }  // namespace loadcombine

@@ -114,6 +114,11 @@ std::optional<Buffer> FileDescriptor::Map(std::size_t bytes, std::uint64_t offse
 
 // EINVAL means that the file system has nothing to sync.
 absl::Status FileDescriptor::Sync() const {
+#ifdef F_FULLFSYNC
+  // On macOS, fsync leaves the bytes in the disk's own cache. Some file systems have only that.
+  if (RetryIfInterrupted([&] { return fcntl(fd_, F_FULLFSYNC); }) == 0) return absl::OkStatus();
+  if (errno == EIO || errno == ENOSPC || errno == EDQUOT) return SystemError(errno, "cannot write");
+#endif
   if (RetryIfInterrupted([&] { return fsync(fd_); }) == 0 || errno == EINVAL)
     return absl::OkStatus();
   return SystemError(errno, "cannot write");

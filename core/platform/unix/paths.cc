@@ -18,14 +18,21 @@ PathKind KindIn(const struct stat& info) {
   return S_ISREG(info.st_mode) ? PathKind::kFile : PathKind::kOther;
 }
 
-// st_mtim and st_ctim are POSIX.1-2008's names. macOS has st_mtimespec and st_ctimespec.
+#ifdef __APPLE__  // It lacks POSIX.1-2008's names.
+constexpr auto kModifiedTime = &stat::st_mtimespec;
+constexpr auto kChangedTime = &stat::st_ctimespec;
+#else
+constexpr auto kModifiedTime = &stat::st_mtim;
+constexpr auto kChangedTime = &stat::st_ctim;
+#endif
+
 FileInfo FileInfoFrom(const struct stat& info) {
   return {.kind = KindIn(info),
           .size = static_cast<std::uint64_t>(info.st_size),
           .identity = {static_cast<std::uint64_t>(info.st_dev), info.st_ino},
           .attributes = {info.st_nlink, info.st_mode, info.st_uid, info.st_gid},
-          .modified = NanosecondsOf(info.st_mtim),
-          .changed = NanosecondsOf(info.st_ctim)};
+          .modified = NanosecondsOf(info.*kModifiedTime),
+          .changed = NanosecondsOf(info.*kChangedTime)};
 }
 
 }  // namespace

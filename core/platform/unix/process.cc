@@ -4,6 +4,9 @@
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 #include <atomic>
 #include <chrono>
@@ -35,7 +38,12 @@ const bool kCountsForks =
 
 // Null on a system that has no such locale. uselocale then changes nothing.
 locale_t Utf8Locale() {
-  return Once([] { return newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr); });
+#ifdef __APPLE__
+  constexpr const char* kName = "UTF-8";  // Only its latest versions have the other name.
+#else
+  constexpr const char* kName = "C.UTF-8";
+#endif
+  return Once([] { return newlocale(LC_CTYPE_MASK, kName, nullptr); });
 }
 
 }  // namespace
