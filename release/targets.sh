@@ -14,7 +14,7 @@ use_target() {
     linux-x86_64) system=Linux processor=x86_64 && use_conda_gcc linux-64 ;;
     linux-aarch64) system=Linux processor=aarch64 && use_conda_gcc linux-aarch64 ;;
     windows-x86_64) system=Windows processor=AMD64 && use_mingw ;;
-    macos-arm64) system=Darwin processor=arm64 && use_zig aarch64-macos ;;
+    macos-arm64) system=Darwin processor=arm64 && use_zig aarch64-macos.13.3 ;;
     *) say "There is no target $target. There are: ${targets[*]}" && return 2 ;;
   esac
   mkdir -p "$prefix"/{include,lib/pkgconfig}
@@ -61,15 +61,16 @@ use_mingw() {
   for tool in ar ranlib strip windres; do ln -sf "/usr/bin/x86_64-w64-mingw32-$tool" "$tools$tool"; done
 }
 
-# Zig's tools are subcommands, and CMake wants a program for each.
+# Zig's tools are subcommands, and CMake wants a program for each. Nothing here can run what Zig
+# builds, so it is neither optimised nor, as Zig would then have it, sanitized.
 use_zig() {
-  need_python zig
-  local zig tool
-  zig=$(realpath "$venv"/lib/python*/site-packages/ziglang/zig)
+  venv=$release_cache/zig need_python zig --no-compile
+  local zig tool quick="-target $1 \"\$@\" -O0 -g0 -fno-sanitize=undefined"
+  zig=$(realpath "$release_cache"/zig/lib/python*/site-packages/ziglang/zig)
   tools=$release_cache/zig/$1-
-  mkdir -p "${tools%/*}"
-  for tool in "gcc:cc -target $1" "g++:c++ -target $1" ar:ar ranlib:ranlib; do
-    printf '#!/bin/sh\nexec "%s" %s "$@"\n' "$zig" "${tool#*:}" | write_if_changed "$tools${tool%%:*}"
+  for tool in "gcc:cc $quick" "g++:c++ $quick" 'ar:ar "$@"' 'ranlib:ranlib "$@"'; do
+    printf '#!/bin/sh\nZIG_GLOBAL_CACHE_DIR="%s" exec "%s" %s\n' "$release_cache/zig/cache" "$zig" \
+      "${tool#*:}" | write_if_changed "$tools${tool%%:*}"
     chmod +x "$tools${tool%%:*}"
   done
 }
