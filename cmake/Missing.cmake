@@ -6,22 +6,25 @@ function(loadcombine_stop_if_missing)
   endif()
 
   set(LOADCOMBINE_BUILD_PYTHON "${SKBUILD}")
-  foreach(variable names debian conda)
-    set(${variable} "")
-  endforeach()
+  set(names "")
+  set(debian "")
   file(STRINGS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/packages.txt rows REGEX "^[^#]")
   foreach(row IN LISTS rows)
-    string(REGEX MATCH "^([^ ]+) +([^ ]+) +([^ ]+) +([^ ]+) +(.+)$" row "${row}")
+    string(REGEX MATCH "^([^ ]+) +([^ ]+) +([^ ]+) +(.+)$" row "${row}")
     set(is_built LOADCOMBINE_BUILD_${CMAKE_MATCH_2})
     if(DEFINED ${is_built} AND NOT ${is_built})
       continue()
     endif()
     if(CMAKE_MATCH_1 IN_LIST ARGN)
-      list(APPEND names "${CMAKE_MATCH_5}")
+      list(APPEND names "${CMAKE_MATCH_4}")
     endif()
     string(REPLACE "," " " debian "${debian},${CMAKE_MATCH_3}")
-    string(REPLACE "," " " conda "${conda},${CMAKE_MATCH_4}")
   endforeach()
+
+  set(script "scripts/build all")
+  if(SKBUILD)
+    set(script scripts/wheel)
+  endif()
 
   # CMake wraps a line unless it is indented.
   list(JOIN names ", " names)
@@ -30,8 +33,8 @@ function(loadcombine_stop_if_missing)
     "  ${names}\n"
     "On Debian or Ubuntu, this installs all that it needs:\n"
     "  sudo apt-get install${debian}\n"
-    "Anywhere else, or without root, build in a conda-forge environment:\n"
-    "  micromamba create -n loadcombine -c conda-forge${conda}\n")
+    "Anywhere else, or without root, this builds a checkout with conda-forge's packages:\n"
+    "  micromamba create -f environment.yml && micromamba run -n loadcombine ${script}\n")
 endfunction()
 
 # For before project(), whose own error for an absent compiler says nothing of the libraries.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <fstream>
 #include <mutex>
 #include <thread>
@@ -25,6 +26,14 @@ long ResidentBytes() {
   long pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages * getpagesize();
+}
+
+long HeapBytes() {
+#if __GLIBC_PREREQ(2, 33)
+  return static_cast<long>(mallinfo2().uordblks);
+#else
+  return mallinfo().uordblks;
+#endif
 }
 
 class Concurrency : public testing::Test {
@@ -251,15 +260,15 @@ TEST_F(Process, StaysFlatOverTenThousandLoads) {
       ASSERT_EQ(Load(path, {.mode = static_cast<LoadMode>(i % 4)}).ok(), path != cut);
     }
   };
-  const auto heap_bytes = [] { return static_cast<long>(mallinfo2().uordblks); };
   load_many(1000);
   const long descriptors = OpenDescriptors();
-  const long heap = heap_bytes();
+  const long heap = HeapBytes();
   const long resident = ResidentBytes();
   load_many(10'000);
   EXPECT_EQ(OpenDescriptors(), descriptors);
-  EXPECT_LT(heap_bytes() - heap, 10'000 * 16)
-      << "the least that one block for each load would take";
+  EXPECT_LT(HeapBytes() - heap, 10'000 * 16) << "the least that one block for each load would take";
+  if (std::getenv("LOADCOMBINE_EMULATED") != nullptr)
+    GTEST_SKIP() << "the resident size would include the emulator's own";
   EXPECT_LT(ResidentBytes() - resident, 16 << 20);
 }
 

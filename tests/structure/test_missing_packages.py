@@ -19,7 +19,7 @@ def build(tmp_path_factory):
 
 
 def refusal(build, *arguments, **variables):
-    """What is missing, the packages for apt, and those for conda."""
+    """What is missing, and the packages in the line for apt."""
     result = subprocess.run(
         [shutil.which("cmake"), "-S", ROOT, "-B", build, "-DLOADCOMBINE_CUDA=OFF", *arguments],
         env={**os.environ, **variables},
@@ -29,11 +29,8 @@ def refusal(build, *arguments, **variables):
     assert result.returncode == 1
     assert result.stderr.count("CMake Error") == 1, result.stderr
     names, apt, conda = re.findall(r"^    (\S.*)", result.stderr, re.MULTILINE)
-    return (
-        set(names.split(", ")),
-        set(apt.removeprefix("sudo apt-get install").split()),
-        set(conda.partition("-c conda-forge")[2].split()),
-    )
+    assert conda.startswith("micromamba create -f environment.yml")
+    return set(names.split(", ")), set(apt.removeprefix("sudo apt-get install").split())
 
 
 def refusal_without_libraries(build, *arguments):
@@ -53,26 +50,24 @@ def refusal_without_libraries(build, *arguments):
     )
 
 
-def test_every_missing_library_is_named_and_environment_yml_has_it(build):
-    names, apt, conda = refusal_without_libraries(build)
+def test_every_missing_library_is_named(build):
+    names, apt = refusal_without_libraries(build)
     assert {name.split()[0] for name in names} == KERNELS_NEED | {
         *("simdjson", "nlohmann-json", "libarchive", "OpenSSL", "zlib", "ISA-L"),
         *("PCRE2", "SentencePiece", "yaml-cpp", "CLI11", "GoogleTest", "Google"),
     }
     assert {"g++", "libabsl-dev", "libgmock-dev", "liburing-dev"} <= apt
-    listed = re.findall(r"^  - ([\w-]+)", (ROOT / "environment.yml").read_text(), re.MULTILINE)
-    assert conda - {"protozero"} <= set(listed)  # The scripts fetch protozero.
 
 
 def test_the_kernels_alone_ask_for_no_more_than_they_need(build):
-    names, apt, _ = refusal_without_libraries(build, "-DLOADCOMBINE_BUILD_ALL=OFF")
+    names, apt = refusal_without_libraries(build, "-DLOADCOMBINE_BUILD_ALL=OFF")
     assert names == KERNELS_NEED
     assert not apt & {"libarchive-dev", "libgtest-dev", "python3-dev"}
 
 
 def test_pip_is_told_of_only_what_is_missing(tmp_path):
     absent = ("-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON", f"-DPython_INCLUDE_DIR={tmp_path}")
-    names, apt, _ = refusal(tmp_path, *AS_PIP, *absent)
+    names, apt = refusal(tmp_path, *AS_PIP, *absent)
     assert names == {"CLI11", "Python's headers"}
     assert {"libcli11-dev", "python3-dev"} <= apt
     assert "libgtest-dev" not in apt
@@ -80,6 +75,6 @@ def test_pip_is_told_of_only_what_is_missing(tmp_path):
 
 def test_without_a_compiler_the_line_has_the_libraries_too(tmp_path, monkeypatch):
     monkeypatch.delenv("CXX", raising=False)
-    names, apt, _ = refusal(tmp_path, *AS_PIP, PATH=str(tmp_path))
+    names, apt = refusal(tmp_path, *AS_PIP, PATH=str(tmp_path))
     assert names == {"a C++20 compiler"}
     assert {"g++", "libabsl-dev", "python3-dev"} <= apt
