@@ -5,6 +5,7 @@ Paddle is not in loadcombine's site-packages here, which is the harder case for 
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -19,7 +20,7 @@ TENSORS = 4  # In predict.py's model.
 
 
 class Paddle:
-    """One release, and a folder with a model that it has exported."""
+    """One release, and a folder of models, to which it adds one."""
 
     def __init__(self, version, folder):
         self.version = version
@@ -49,9 +50,18 @@ class Paddle:
         return str(path)
 
 
+@pytest.fixture(scope="module")
+def exported_by_paddle_2(tmp_path_factory):
+    return Paddle("2.6.2", tmp_path_factory.mktemp("old")).folder
+
+
 @pytest.fixture(scope="module", params=os.environ["PADDLE_VERSIONS"].split())
-def paddle(request, tmp_path_factory):
-    return Paddle(request.param, tmp_path_factory.mktemp("model"))
+def paddle(request, tmp_path_factory, exported_by_paddle_2):
+    """With two models, since Paddle 3 loads .json and .pdmodel programs in different ways."""
+    folder = tmp_path_factory.mktemp("models")
+    for suffix in ("pdmodel", "pdiparams"):
+        shutil.copy(exported_by_paddle_2 / f"model.{suffix}", folder / f"old.{suffix}")
+    return Paddle(request.param, folder)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +69,13 @@ def paddle(request, tmp_path_factory):
 )
 def test_a_predictor_gives_stock_output_and_refuses_a_truncated_file(paddle, way):
     report = paddle.predict(*way)
-    assert report["output"] == paddle.stock["output"]
+    assert report["outputs"] == paddle.stock["outputs"]
     assert report["plugins"] == [paddle.plugin()]
     counts = [report[name] for name in ("loads", "tensors", "errors", "delegated")]
-    assert counts == [1, TENSORS, 1, 0]
-    assert "loadcombine: " in report["error"]
-    assert "cut.pdiparams" in report["error"]
+    assert counts == [2, 2 * TENSORS, 2, 0]
+    for message in report["messages"]:
+        assert "loadcombine: " in message
+        assert "cut.pdiparams" in message
 
 
 @pytest.mark.skipif(

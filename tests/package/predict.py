@@ -1,8 +1,9 @@
-"""Prints, as JSON, what Paddle's predictor makes of a model and of a truncated copy of it.
+"""Prints, as JSON, what Paddle's predictor makes of each model in the current folder.
 
 usage: predict.py stock|enable|launched
 
-`stock` first exports both into the current folder. Only `enable` imports loadcombine.
+`stock` first exports one more model. The others also try each with its parameters truncated. Only
+`enable` imports loadcombine.
 """
 
 import json
@@ -20,33 +21,41 @@ def export():
     nn = paddle.nn
     network = nn.Sequential(nn.Linear(16, 64), nn.Tanh(), nn.Linear(64, 8))
     paddle.jit.save(network, "model", [paddle.static.InputSpec(INPUT.shape)])
-    Path("cut.pdiparams").write_bytes(Path("model.pdiparams").read_bytes()[:-4])
 
 
-def predict(parameters):
-    program = "model.json" if Path("model.json").exists() else "model.pdmodel"
-    predictor = paddle.inference.create_predictor(paddle.inference.Config(program, parameters))
+def predict(program, parameters):
+    config = paddle.inference.Config(str(program), str(parameters))
+    predictor = paddle.inference.create_predictor(config)
     predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(INPUT)
     predictor.run()
     return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu().tolist()
 
 
+def error_when_truncated(program):
+    Path("cut.pdiparams").write_bytes(program.with_suffix(".pdiparams").read_bytes()[:-4])
+    try:
+        predict(program, "cut.pdiparams")
+    except Exception as error:
+        return str(error)
+    return "accepted"
+
+
 def main():
     paddle.disable_signal_handler()
-    if sys.argv[1] == "stock":
+    way = sys.argv[1]
+    if way == "stock":
         export()
-        return {"output": predict("model.pdiparams")}
-
-    if sys.argv[1] == "enable":
+    elif way == "enable":
         import loadcombine.paddle
 
         loadcombine.paddle.enable()
-    report = {"output": predict("model.pdiparams")}
-    try:
-        predict("cut.pdiparams")
-    except Exception as error:
-        report["error"] = str(error)
 
+    programs = sorted([*Path().glob("*.json"), *Path().glob("*.pdmodel")])
+    report = {"outputs": [predict(path, path.with_suffix(".pdiparams")) for path in programs]}
+    if way == "stock":
+        return report
+
+    report["messages"] = [error_when_truncated(path) for path in programs]
     maps = Path("/proc/self/maps").read_text().split()
     report["plugins"] = sorted({word for word in maps if "libloadcombine_paddle" in word})
     return report | sys.modules["loadcombine.paddle"].stats()
