@@ -195,3 +195,14 @@ build_sentencepiece() {
   cp "$source/src/sentencepiece_processor.h" "$prefix/include"
   describe_module sentencepiece sentencepiece
 }
+
+# Zig has none of Apple's frameworks, so these take the path of any other Unix. The edits touch only
+# code for Apple, which lets the other targets share the source.
+avoid_apple_frameworks() {
+  case $package in
+    abseil)
+      sed -i 's/defined(__APPLE__)/0/' "$source/absl/time/internal/cctz/src/time_zone_lookup.cc"
+      sed -i '/PLATFORM_ID:Darwin.*CoreFoundation/d' "$source/absl/time/CMakeLists.txt" ;;
+    libarchive) sed -i 's/^#ifdef __APPLE__/#if 0/' "$source"/libarchive/archive_{cryptor,hmac}_private.h ;;
+  esac
+}
