@@ -7,9 +7,10 @@ declare -A built_from=([libarchive]="zlib bzip2 xz-utils libzstd")
 
 # compile [FLAG...] -- FILE... leaves one object for each file in the current folder.
 compile() {
-  local own=()
+  local own=() driver=gcc
   while [[ $1 != -- ]]; do own+=("$1") && shift; done
-  printf '%s\0' "${@:2}" | xargs -0 -n 1 -P "$(nproc)" "${tools}gcc" -c "${flags[@]}" "${own[@]}"
+  [[ ${own[*]} != *-std=c++* ]] || driver=g++ # Zig's C driver has no C++ headers.
+  printf '%s\0' "${@:2}" | xargs -0 -n 1 -P "$(nproc)" "$tools$driver" -c "${flags[@]}" "${own[@]}"
 }
 
 # archive NAME installs all the objects under the current folder as libNAME.a.
