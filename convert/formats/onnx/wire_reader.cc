@@ -75,7 +75,8 @@ std::uint64_t WireReader::ReadNumber(WireType type, std::uint64_t end) {
 
 std::size_t WireReader::ReadVarints(std::uint64_t end, std::span<std::uint64_t> out) {
   const std::uint64_t start = offset();
-  const std::size_t wanted = std::min(end - start, out.size() * protozero::max_varint_length);
+  const std::size_t wanted =
+      std::min<std::uint64_t>(end - start, out.size() * protozero::max_varint_length);
   const std::string_view bytes = OrThrow(cursor_.Peek(wanted));
   if (bytes.size() < wanted) Throw(CutShort("a field", start, wanted, bytes.size()));
 
