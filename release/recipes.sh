@@ -197,13 +197,14 @@ build_sentencepiece() {
   describe_module sentencepiece sentencepiece
 }
 
-# Zig has none of Apple's frameworks, so these take the path of any other Unix. The edits touch only
-# code for Apple, which lets the other targets share the source.
-avoid_apple_frameworks() {
+# Makes these take the path of any other Unix: Zig has none of Apple's frameworks, and zlib mistakes
+# macOS for Mac OS 9. The edits touch only code for Apple, so the other targets can share the source.
+patch_for_macos() {
   case $package in
     abseil)
       sed -i 's/defined(__APPLE__)/0/' "$source/absl/time/internal/cctz/src/time_zone_lookup.cc"
       sed -i '/PLATFORM_ID:Darwin.*CoreFoundation/d' "$source/absl/time/CMakeLists.txt" ;;
+    zlib) sed -i 's/ || defined(TARGET_OS_MAC)//' "$source/zutil.h" ;;
     libarchive) sed -i 's/^#ifdef __APPLE__/#if 0/' "$source"/libarchive/archive_{cryptor,hmac}_private.h ;;
   esac
 }
