@@ -1,5 +1,3 @@
-find_package(CLI11 CONFIG REQUIRED)
-
 # All of the command but its main function, so that the Python module can run it too.
 add_library(loadcombine_cli STATIC
   commands.cc completion.cc devices.cc diff_report.cc lines.cc options.cc progress_bar.cc

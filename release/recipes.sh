@@ -7,9 +7,10 @@ declare -A built_from=([libarchive]="zlib bzip2 xz-utils libzstd")
 
 # compile [FLAG...] -- FILE... leaves one object for each file in the current folder.
 compile() {
-  local own=()
+  local own=() driver=gcc
   while [[ $1 != -- ]]; do own+=("$1") && shift; done
-  printf '%s\0' "${@:2}" | xargs -0 -n 1 -P "$(nproc)" "${tools}gcc" -c "${flags[@]}" "${own[@]}"
+  [[ ${own[*]} != *-std=c++* ]] || driver=g++ # Zig's C driver has no C++ headers.
+  printf '%s\0' "${@:2}" | xargs -0 -n 1 -P "$(nproc)" "$tools$driver" -c "${flags[@]}" "${own[@]}"
 }
 
 # archive NAME installs all the objects under the current folder as libNAME.a.
@@ -196,4 +197,16 @@ build_sentencepiece() {
   archive sentencepiece
   cp "$source/src/sentencepiece_processor.h" "$prefix/include"
   describe_module sentencepiece sentencepiece
+}
+
+# Makes these take the path of any other Unix: Zig has none of Apple's frameworks, and zlib mistakes
+# macOS for Mac OS 9. The edits touch only code for Apple, so the other targets can share the source.
+patch_for_macos() {
+  case $package in
+    abseil)
+      sed -i 's/defined(__APPLE__)/0/' "$source/absl/time/internal/cctz/src/time_zone_lookup.cc"
+      sed -i '/PLATFORM_ID:Darwin.*CoreFoundation/d' "$source/absl/time/CMakeLists.txt" ;;
+    zlib) sed -i 's/ || defined(TARGET_OS_MAC)//' "$source/zutil.h" ;;
+    libarchive) sed -i 's/^#ifdef __APPLE__/#if 0/' "$source"/libarchive/archive_{cryptor,hmac}_private.h ;;
+  esac
 }
