@@ -12,6 +12,7 @@
 #include "cli/verify_report.h"
 #include "convert/formats/format.h"
 #include "convert/json/json.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/model/index.h"
@@ -189,11 +190,11 @@ std::string Contents(std::span<const Record> records) {
 }
 
 std::string ProgramClause(const Model& model, std::string_view with, std::string_view without) {
-  return model.program ? Cat(with, Printable(model.program->native())) : std::string(without);
+  return model.program ? Cat(with, Printable(StringOf(*model.program))) : std::string(without);
 }
 
 std::string Summary(const Model& model, std::span<const Record> records, Json::Members more) {
-  const auto program = model.program ? std::optional(model.program->native()) : std::nullopt;
+  const auto program = model.program ? std::optional(StringOf(*model.program)) : std::nullopt;
   more.insert(
       more.begin(),
       {{"program", program}, {"records", records.size()}, {"bytes", PayloadBytes(records)}});
@@ -298,10 +299,10 @@ std::string ConvertedAsText(const Converted& converted, const std::filesystem::p
   const auto dropped = std::count_if(converted.changes.begin(), converted.changes.end(),
                                      [](const Change& change) { return !change.to; });
 
-  text += Cat(options.dry_run ? "Would write " : "Wrote ", Printable(out.native()), ": ",
+  text += Cat(options.dry_run ? "Would write " : "Wrote ", Printable(StringOf(out)), ": ",
               Contents(converted.records));
   if (&OutputFormatOf(out) == &CombinedFormat()) text += options.indexed ? ", indexed" : ", plain";
-  if (converted.program) text += ", for " + Printable(converted.program->native());
+  if (converted.program) text += ", for " + Printable(StringOf(*converted.program));
   if (options.rename) {
     text += Cat("; ", std::ssize(converted.changes) - dropped, " renamed or changed, ", dropped,
                 " dropped");
@@ -321,7 +322,7 @@ std::string ConvertedAsJson(const Model& model, const Converted& converted,
          {"after", change.after}}));
   }
   return Summary(model, converted.records,
-                 {{"output", std::string_view(out.native())},
+                 {{"output", std::string_view(StringOf(out))},
                   {"overflows", converted.overflows},
                   {"changes", changes}});
 }

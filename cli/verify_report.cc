@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cli/summary.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
@@ -14,9 +15,9 @@ namespace {
 
 // The length of the folder that all the files' paths start with, and that the text leaves out.
 std::size_t CommonFolderLength(const std::vector<FileHash>& files) {
-  std::string_view common = files.empty() ? std::string_view() : files.front().file.native();
+  std::string_view common = files.empty() ? std::string_view() : StringOf(files.front().file);
   for (const FileHash& each : files) {
-    const auto end = std::ranges::mismatch(common, each.file.native()).in1;
+    const auto end = std::ranges::mismatch(common, StringOf(each.file)).in1;
     common = common.substr(0, end - common.begin());
   }
   return common.rfind('/') + 1;
@@ -33,7 +34,7 @@ std::string DescribeOrigin(const HashComparison& comparison) {
     default:
       return comparison.origin_file.extension() == ".sha256"
                  ? ".sha256 files"
-                 : Printable(comparison.origin_file.native());
+                 : Printable(StringOf(comparison.origin_file));
   }
 }
 
@@ -100,7 +101,7 @@ std::string HashLines(const HashReport& report) {
   const std::size_t folder_length = CommonFolderLength(report.files);
   std::map<std::pair<HashStatus, std::string>, std::vector<std::string>> groups;
   for (const FileHash& each : report.files)
-    groups[{each.status, HeadingFor(each)}].push_back(each.file.native().substr(folder_length));
+    groups[{each.status, HeadingFor(each)}].push_back(StringOf(each.file).substr(folder_length));
 
   constexpr std::size_t kMaxNamed = 12;
   std::string text;
@@ -112,11 +113,11 @@ std::string HashLines(const HashReport& report) {
 std::vector<Json> HashEntries(const HashReport& report) {
   std::vector<Json> entries;
   for (const FileHash& each : report.files) {
-    Json::Members entry = {{"file", std::string_view(each.file.native())},
+    Json::Members entry = {{"file", std::string_view(StringOf(each.file))},
                            {"status", NameOf(each.status)}};
     if (const std::optional<HashComparison>& compared = each.comparison) {
       entry.insert(entry.end(), {{"origin", NameOf(compared->origin)},
-                                 {"origin_file", std::string_view(compared->origin_file.native())},
+                                 {"origin_file", std::string_view(StringOf(compared->origin_file))},
                                  {"algorithm", NameOf(compared->algorithm)},
                                  {"expected", std::string_view(compared->expected)},
                                  {"actual", std::string_view(compared->actual)}});

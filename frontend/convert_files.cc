@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "convert/formats/format.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/convert/vocab_file.h"
@@ -52,7 +53,7 @@ absl::StatusOr<OutputPath> OutputOf(const ConvertRequest& request) {
       !IsTokenizerFile(output.path, *request.tokenizer))
     return output;
   absl::Status conflict = InvalidArgument(
-      Printable(output.path.native()), ": the tokenizer is read from this; write to another file");
+      Printable(StringOf(output.path)), ": the tokenizer is read from this; write to another file");
   conflict.SetPayload(kConflictPayload, {});
   return conflict;
 }
@@ -128,7 +129,7 @@ absl::StatusOr<ConvertResult> ConvertFiles(const ConvertRequest& request) {
   LC_RETURN_IF_ERROR(WarnAboutEach(request, model.warnings));
   LC_ASSIGN_OR_RETURN(OutputPath output, OutputOf(request));
   if (ReplacesVocabFile(request, output)) {
-    return InvalidArgument(Printable(output.path.native()),
+    return InvalidArgument(Printable(StringOf(output.path)),
                            ": a vocabulary is read from this; write to another file");
   }
 
@@ -136,7 +137,7 @@ absl::StatusOr<ConvertResult> ConvertFiles(const ConvertRequest& request) {
   for (const auto& [name, file] : request.vocab_files) {
     Vocab& vocab = options.vocabs[name];
     LC_ASSIGN_OR_RETURN(vocab, ReadVocabFile(file, request.opening.limits));
-    if (auto warning = DroppedTokenWarning(Printable(file.native()), vocab, request.option_names))
+    if (auto warning = DroppedTokenWarning(Printable(StringOf(file)), vocab, request.option_names))
       LC_RETURN_IF_ERROR(request.warn(*warning));
   }
   return WriteModel(request, std::move(model), std::move(output), std::move(options));
@@ -152,7 +153,7 @@ absl::StatusOr<ConvertResult> ExportTaggerFiles(const ConvertRequest& request) {
   const auto is_output = [&](const fs::path& input) { return IsSameFile(input, output.path); };
   if (output.is_the_input || is_output(request.in) || (tagger.navec && is_output(*tagger.navec)) ||
       ReplacesVocabFile(request, output)) {
-    return InvalidArgument(Printable(output.path.native()),
+    return InvalidArgument(Printable(StringOf(output.path)),
                            ": the export reads this, and it would be lost; write to another file");
   }
   return WriteModel(request, std::move(model), std::move(output), request.options);

@@ -4,6 +4,7 @@
 
 #include "core/parallel.h"
 #include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
 #include "core/platform/read_queue.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -67,7 +68,7 @@ absl::StatusOr<PlainReader> PlainReader::For(std::vector<std::filesystem::path> 
   PlainReader reader;
   for (const std::filesystem::path& path : paths) {
     const absl::StatusOr<FileInfo> info = InfoOfPath(path, "cannot open");
-    if (!info.ok()) return Annotate(Printable(path.native()), info.status());
+    if (!info.ok()) return Annotate(Printable(StringOf(path)), info.status());
     reader.sizes_.push_back(info->size);
     reader.starts_.push_back(reader.output_bytes() + info->size + -info->size % kSmallestPage);
   }
@@ -89,7 +90,7 @@ absl::Status PlainReader::ReadInto(std::byte* out, const Options& options) const
       const std::size_t bytes = std::min(end, starts_[file + 1]) - at;
       const absl::Status status =
           files[thread].Read(paths_[file], sizes_[file], options.way, offset, {out + at, bytes});
-      if (!status.ok()) return Annotate(Printable(paths_[file].native()), status);
+      if (!status.ok()) return Annotate(Printable(StringOf(paths_[file])), status);
       at += bytes;
     }
     return absl::OkStatus();

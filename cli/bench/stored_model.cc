@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 
@@ -21,7 +22,7 @@ bool IsRegularFile(const fs::path& path) {
 absl::Status CheckNotAPipe(const fs::path& path) {
   LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, LocalFiles().KindOf(path));
   if (kind != FileTree::Kind::kOther) return absl::OkStatus();
-  return InvalidArgument(Printable(path.native()),
+  return InvalidArgument(Printable(StringOf(path)),
                          ": bench loads a model many times, so it needs a file and not a pipe");
 }
 
@@ -77,7 +78,7 @@ std::set<fs::path> FilesByName(const Model& model, const fs::path& named) {
 
 absl::StatusOr<FileDescriptor> OpenModelFile(const fs::path& path) {
   absl::StatusOr<FileDescriptor> file = FileDescriptor::OpenToRead(path);
-  if (!file.ok()) return Annotate(Printable(path.native()), file.status());
+  if (!file.ok()) return Annotate(Printable(StringOf(path)), file.status());
   return file;
 }
 
@@ -100,7 +101,7 @@ absl::Status ReadIntoCache(const fs::path& path) {
   std::vector<std::byte> block(std::size_t{256} << 10);
   while (true) {
     const absl::StatusOr<std::size_t> got = file.Read(std::nullopt, block);
-    if (!got.ok()) return Annotate(Printable(path.native()), got.status());
+    if (!got.ok()) return Annotate(Printable(StringOf(path)), got.status());
     if (*got < block.size()) return absl::OkStatus();
   }
 }
@@ -124,7 +125,7 @@ absl::StatusOr<CacheControl> CacheControl::For(const std::vector<fs::path>& path
   CacheControl cache;
   for (const fs::path& path : paths) {
     LC_ASSIGN_OR_RETURN(const FileDescriptor file, OpenModelFile(path));
-    LC_ASSIGN_OR_RETURN(const FileInfo info, file.Info(Printable(path.native())));
+    LC_ASSIGN_OR_RETURN(const FileInfo info, file.Info(Printable(StringOf(path))));
     cache.files_.push_back({path, info.size, CachedShare(file, info.size) >= 0.5});
     cache.bytes_ += info.size;
     cache.is_on_network_ |= IsOnNetworkMount(file.get());

@@ -8,6 +8,7 @@
 
 #include "convert/formats/omissions.h"
 #include "core/interruption.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
@@ -19,7 +20,7 @@ namespace {
 
 bool HasAnySuffix(const std::filesystem::path& path, std::span<const std::string_view> suffixes) {
   return std::ranges::any_of(suffixes, [&](std::string_view suffix) {
-    return !suffix.empty() && path.native().ends_with(suffix);
+    return !suffix.empty() && StringOf(path).ends_with(suffix);
   });
 }
 

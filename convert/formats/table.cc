@@ -9,6 +9,7 @@
 #include "convert/formats/safetensors/safetensors.h"
 #include "convert/formats/shards/shards.h"
 #include "convert/formats/torch/torch.h"
+#include "core/platform/paths.h"
 #include "serialize/io/file_type.h"
 
 namespace loadcombine {
@@ -153,7 +154,7 @@ constexpr ForeignSuffix kForeignSuffixes[] = {
 
 const ForeignSuffix* ForeignSuffixOf(const std::filesystem::path& path) {
   for (const ForeignSuffix& each : kForeignSuffixes) {
-    if (path.native().ends_with(each.suffix)) return &each;
+    if (StringOf(path).ends_with(each.suffix)) return &each;
   }
   return nullptr;
 }

@@ -9,6 +9,7 @@
 #include "convert/formats/format.h"
 #include "convert/formats/omissions.h"
 #include "convert/formats/torch/unpacked.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
@@ -70,7 +71,7 @@ std::string Normalised(const fs::path& path) {
 }
 
 bool IsFromMacOs(const fs::path& name) {
-  return name.filename().native().starts_with("._") || name.filename() == ".DS_Store";
+  return StringOf(name.filename()).starts_with("._") || name.filename() == ".DS_Store";
 }
 
 bool IsListed(const std::string& name) {
@@ -96,7 +97,7 @@ fs::path CommonFolderOf(std::vector<fs::path> files) {
   std::erase_if(files, HasSideFileName);
   fs::path folder = files.empty() ? "" : files[0].parent_path();
   for (const fs::path& file : files) {
-    while (!file.native().starts_with(PrefixFor(folder))) folder = folder.parent_path();
+    while (!StringOf(file).starts_with(PrefixFor(folder))) folder = folder.parent_path();
   }
   return folder;
 }
@@ -241,7 +242,7 @@ std::vector<Omission> ArchiveTree::OmittedFrom(const Model& model, const fs::pat
   for (const std::string& opened : opened_) {
     const fs::path name = opened;
     if (name.extension() != ".json" || name == program || name.filename() == "config.json" ||
-        name.native().find(".index.") != std::string::npos)
+        StringOf(name).find(".index.") != std::string::npos)
       used.insert(members_.at(opened).position);
   }
 

@@ -10,6 +10,7 @@
 
 #include "convert/formats/gguf/gguf.h"
 #include "convert/formats/shards/shards.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -173,7 +174,7 @@ std::string ListPassedOver(const std::vector<std::string>& names, const std::str
 absl::StatusOr<FolderCheckpoint> FindCheckpointIn(const std::filesystem::path& folder,
                                                   const FileTree& files) {
   absl::StatusOr<std::vector<std::string>> names = files.List(folder);
-  LC_RETURN_IF_ERROR(Annotate(Printable(folder.native()), names.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(folder)), names.status()));
   if (std::ranges::any_of(*names, HasParameterName)) return FolderCheckpoint();
   std::sort(names->begin(), names->end());
 
@@ -193,7 +194,7 @@ absl::StatusOr<FolderCheckpoint> FindCheckpointIn(const std::filesystem::path& f
     return IsShardName(name) && !IsTrainerState(name) && !GgufPartNamedLike(name, 0);
   };
   if (!chosen.ends_with(".json") && std::ranges::any_of(*names, is_weights_shard)) {
-    return Missing(Printable(folder.native()), ": the folder has shards but not their *",
+    return Missing(Printable(StringOf(folder)), ": the folder has shards but not their *",
                    kShardIndexSuffix, "; the download may be incomplete");
   }
 

@@ -11,6 +11,7 @@
 
 #include "convert/formats/format.h"
 #include "convert/formats/gguf/gguf.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
@@ -160,7 +161,7 @@ absl::StatusOr<HubCacheEntry> FindInHubCache(const HubName& name) {
       if (kind != FileTree::Kind::kAbsent)
         return HubCacheEntry{name, folder, *commit, path, kind == FileTree::Kind::kFolder};
     }
-    return Missing("the Hugging Face cache has no ", Printable(path.native()),
+    return Missing("the Hugging Face cache has no ", Printable(StringOf(path)),
                    "; to download it, run `", DownloadCommand(name), "`");
   });
 }

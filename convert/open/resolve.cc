@@ -4,6 +4,7 @@
 #include "convert/formats/torch/unpacked.h"
 #include "convert/open/folder.h"
 #include "convert/open/snapshot.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
@@ -80,7 +81,7 @@ class Resolver {
     if ((set == nullptr && IsVariantOrComponent(path.filename())) ||
         !checkpoint->passed_over.empty()) {
       location.warnings.push_back(
-          Cat(Printable(path.native()), " is read as the only checkpoint in its folder, though ",
+          Cat(Printable(StringOf(path)), " is read as the only checkpoint in its folder, though ",
               checkpoint->passed_over.empty() ? "its name is that of a variant or a component"
                                               : "there is also " + checkpoint->passed_over,
               "; name the file if it is the one you want"));
@@ -149,7 +150,7 @@ class Resolver {
     }
     if (HasParameterName(path)) {
       location.warnings.push_back(
-          Cat(Printable(path.native()), " is a gzip file despite its name; unpack it for Paddle"));
+          Cat(Printable(StringOf(path)), " is a gzip file despite its name; unpack it for Paddle"));
     }
     return location;
   }
@@ -219,13 +220,13 @@ absl::StatusOr<ModelLocation> ResolveModel(const fs::path& path, const OpenOptio
                                            const FileTree& tree) {
   absl::StatusOr<ModelLocation> local = Resolver(options, tree).FromPath(path);
   const std::optional<HubName> name =
-      tree.is_local() && IsMissing(local.status()) ? ParseHubName(path.native()) : std::nullopt;
+      tree.is_local() && IsMissing(local.status()) ? ParseHubName(StringOf(path)) : std::nullopt;
   if (!name) return local;
 
   absl::StatusOr<ModelLocation> cached = ResolveInHubCache(*name, options, tree);
-  if (!IsMissing(cached.status()) || path.native().starts_with("hf:")) return cached;
+  if (!IsMissing(cached.status()) || StringOf(path).starts_with("hf:")) return cached;
   // A single word is more likely a mistyped path.
-  if (path.native().find_first_of("/@:") == std::string::npos) return local;
+  if (StringOf(path).find_first_of("/@:") == std::string::npos) return local;
   return Annotate(Cat(local.status().message(), "; as a hub name"), cached.status());
 }
 

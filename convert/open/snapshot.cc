@@ -5,6 +5,7 @@
 
 #include "convert/json/json_reader.h"
 #include "convert/open/folder.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/memory_source.h"
@@ -99,7 +100,7 @@ absl::StatusOr<std::optional<std::string>> CheckCachedVariables(const HubCacheEn
   if (variables == usual) return std::nullopt;
   LC_RETURN_IF_ERROR(variables);
   if (!folder.listing()) {
-    return Cat(Printable(entry.path.native()),
+    return Cat(Printable(StringOf(entry.path)),
                ": neither a program nor the repository's listing shows whether the cache has every "
                "variable's file; ",
                DownloadAdvice(entry.name));
@@ -169,7 +170,7 @@ absl::StatusOr<FileNames> SnapshotFolder::Unfetched(const FileNames& names) cons
 
 std::string SnapshotFolder::DescribeUnfetched(const FileNames& names) const {
   constexpr std::size_t kMaxNamed = 3;
-  return Cat(Printable(cached_.native()), ": the cache ", listing_ ? "holds" : "may hold",
+  return Cat(Printable(StringOf(cached_)), ": the cache ", listing_ ? "holds" : "may hold",
              kOnlyPartCached, ListOfNames(names, kMaxNamed));
 }
 
@@ -192,7 +193,7 @@ absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry&
   }
 
   absl::StatusOr<FileNames> cached = LocalFiles().List(entry.path);
-  LC_RETURN_IF_ERROR(Annotate(Printable(entry.path.native()), cached.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(entry.path)), cached.status()));
   std::sort(cached->begin(), cached->end());
   if (const auto name = std::ranges::find_if(*cached, HasParameterName); name != cached->end()) {
     LC_ASSIGN_OR_RETURN(const FileNames others, UnfetchedBesideExport(entry.path / *name, folder));
@@ -209,7 +210,7 @@ absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry&
     // What the cached folder shows is warned of as in any folder.
     const std::string others = ListPassedOver(folder.listing().value_or(FileNames()), chosen);
     if (others.empty() || others == ListPassedOver(*cached, chosen)) return std::nullopt;
-    return Cat(Printable((entry.path / chosen).native()),
+    return Cat(Printable(StringOf(entry.path / chosen)),
                " is read as the only checkpoint in its folder, though the repository also has ",
                others, "; name the file if it is the one you want");
   }

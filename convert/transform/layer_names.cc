@@ -7,6 +7,7 @@
 #include "convert/formats/pickle/pickle.h"
 #include "convert/transform/reindex.h"
 #include "convert/transform/variable_names.h"
+#include "core/platform/paths.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
@@ -183,7 +184,7 @@ absl::StatusOr<Model> FitToProgram(Model model, const std::vector<RecordSpec>& v
                                    const std::filesystem::path& program) {
   LC_ASSIGN_OR_RETURN(LayerNames layers, ReadLayerNames(program, LocalFiles(), model.limits));
   std::vector<std::string> warnings = model.warnings;
-  const std::string name = Printable(program.native());
+  const std::string name = Printable(StringOf(program));
   const auto edit = [&](RecordList& index) -> absl::Status {
     LC_ASSIGN_OR_RETURN(const std::vector<std::string> unused,
                         Arrange(index, variables, std::move(layers), name, warnings));
@@ -224,7 +225,7 @@ absl::StatusOr<std::vector<std::string>> ArrangeRecords(RecordList& index,
                                                         const Limits& limits) {
   LC_ASSIGN_OR_RETURN(LayerNames layers, ReadLayerNames(program, LocalFiles(), limits));
   std::vector<std::string> ignored;  // They are about checkpoints' own tables and layouts.
-  return Arrange(index, variables, std::move(layers), Printable(program.native()), ignored);
+  return Arrange(index, variables, std::move(layers), Printable(StringOf(program)), ignored);
 }
 
 absl::StatusOr<Model> WithProgram(Model model, std::vector<RecordSpec> variables,

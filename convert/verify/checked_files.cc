@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
@@ -116,7 +117,7 @@ absl::Status CheckedFileFinder::AddOtherFiles() {
     // Opening a pipe would wait for its writer.
     LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, tree_.KindOf(path));
     if (kind != FileTree::Kind::kFile) {
-      file.unreadable = Missing(Printable(path.native()), ": there is no such file");
+      file.unreadable = Missing(Printable(StringOf(path)), ": there is no such file");
       continue;
     }
     const absl::StatusOr<std::shared_ptr<ByteSource>> source = tree_.OpenBriefly(path);
@@ -159,7 +160,7 @@ absl::Status CheckedFileFinder::ApplyGivenSumsToWeights() {
     if (!weights[0]->candidates.empty()) return absl::OkStatus();
   }
   constexpr std::size_t kMaxNamed = 3;
-  return Mismatched(Printable(options_.sums->native()), " has no hash for ",
+  return Mismatched(Printable(StringOf(*options_.sums)), " has no hash for ",
                     ListOfNames(names, kMaxNamed));
 }
 

@@ -7,6 +7,7 @@
 #include "convert/open/resolve.h"
 #include "convert/verify/hash_report.h"
 #include "core/parallel.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/convert/hashes.h"
@@ -31,7 +32,7 @@ absl::StatusOr<fs::path> FolderNamedBy(const fs::path& path, const FileTree& tre
                                        bool may_be_hub_name) {
   LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, tree.KindOf(path));
   if (kind == FileTree::Kind::kFolder) return path;
-  const std::optional<HubName> name = ParseHubName(path.native());
+  const std::optional<HubName> name = ParseHubName(StringOf(path));
   if (kind != FileTree::Kind::kAbsent || !may_be_hub_name || !name) return fs::path();
 
   const absl::StatusOr<HubCacheEntry> entry = FindInHubCache(*name);

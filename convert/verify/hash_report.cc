@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
@@ -47,8 +48,8 @@ absl::StatusOr<std::vector<ExpectedHash>> HashesToCompare(const CheckedFile& fil
     return hash.comparison.expected == actual;
   });
   if (found == file.candidates.end() && file.candidates.size() > 1) {
-    return Mismatched(Printable(file.candidates.front().comparison.origin_file.native()),
-                      " has neither the name of ", Printable(file.path.native()),
+    return Mismatched(Printable(StringOf(file.candidates.front().comparison.origin_file)),
+                      " has neither the name of ", Printable(StringOf(file.path)),
                       " nor its sha256, which is ", actual,
                       "; the file is damaged, or the list is of other files");
   }
@@ -118,7 +119,7 @@ class HashReportBuilder {
       return;
     }
 
-    const std::string name = Printable(file.path.native());
+    const std::string name = Printable(StringOf(file.path));
     const std::string difference = DescribeHashMismatch(file, hash, comparison);
     const bool is_found_list = !hash.is_given && comparison.origin == HashOrigin::kSumsFile;
     if (hash.is_older_than_file || (is_found_list && has_match)) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/platform/paths.h"
 #include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -50,7 +51,7 @@ std::optional<ExpectedHash> HashInEtag(const std::string& etag, HashOrigin origi
 
 std::string AdviceForCachedFile(const std::optional<PathInSnapshot>& place) {
   constexpr std::string_view kPrefix = "models--";
-  const std::string folder = place ? place->repository.filename().native() : "";
+  const std::string folder = place ? StringOf(place->repository.filename()) : "";
   if (!place || !folder.starts_with(kPrefix))
     return "download it again with `hf download --force-download`";
   const std::string repository = absl::StrReplaceAll(folder.substr(kPrefix.size()), {{"--", "/"}});
@@ -78,7 +79,7 @@ absl::StatusOr<std::optional<ExpectedHash>> HashInBlobName(const std::vector<fs:
 absl::Status ListRecursively(const fs::path& folder, const fs::path& inside, const Limits& limits,
                              std::vector<fs::path>& files) {
   absl::StatusOr<std::vector<std::string>> names = LocalFiles().List(folder);
-  LC_RETURN_IF_ERROR(Annotate(Printable(folder.native()), names.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(folder)), names.status()));
   std::ranges::sort(*names);
   for (const std::string& name : *names) {
     const fs::path path = folder / name;
@@ -89,7 +90,7 @@ absl::Status ListRecursively(const fs::path& folder, const fs::path& inside, con
       continue;
     }
     const absl::StatusOr<std::vector<fs::path>> chain = LinkChain(path, kFollowingLinks);
-    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), chain.status()));
+    LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), chain.status()));
     if (chain->size() == 1) LC_RETURN_IF_ERROR(ListRecursively(path, inside / name, limits, files));
   }
   return absl::OkStatus();
@@ -97,7 +98,7 @@ absl::Status ListRecursively(const fs::path& folder, const fs::path& inside, con
 
 absl::StatusOr<fs::path> RealPlaceOf(const fs::path& file) {
   absl::StatusOr<fs::path> resolved = WithFoldersResolved(file, kFollowingLinks);
-  LC_RETURN_IF_ERROR(Annotate(Printable(file.native()), resolved.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(file)), resolved.status()));
   return resolved;
 }
 
@@ -106,7 +107,7 @@ absl::StatusOr<fs::path> RealPlaceOf(const fs::path& file) {
 absl::StatusOr<std::optional<ExpectedHash>> HubHashes::Find(const fs::path& file) {
   LC_ASSIGN_OR_RETURN(const fs::path start, RealPlaceOf(file));
   const absl::StatusOr<std::vector<fs::path>> chain = LinkChain(start, kFollowingLinks);
-  LC_RETURN_IF_ERROR(Annotate(Printable(file.native()), chain.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(file)), chain.status()));
 
   LC_ASSIGN_OR_RETURN(std::optional<ExpectedHash> hash, FindInCache(*chain));
   for (auto link = chain->begin(); !hash && link != chain->end(); ++link) {
@@ -179,7 +180,7 @@ absl::StatusOr<std::optional<ExpectedHash>> HubHashes::FindInLocalDir(const fs::
   std::optional<ExpectedHash> hash = HashInEtag(Cat(lines[1]), HashOrigin::kHubDownload, path);
   if (!hash) return std::nullopt;
   const absl::StatusOr<FileInfo> info = InfoOfPath(file, "cannot check the file");
-  LC_RETURN_IF_ERROR(Annotate(Printable(file.native()), info.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(file)), info.status()));
   hash->is_older_than_file =
       IsModifiedSince(info->modified, std::chrono::duration<double>(seconds));
   hash->described = "the record of its download";
@@ -219,7 +220,7 @@ absl::StatusOr<std::vector<fs::path>> HubHashes::FilesUnder(const fs::path& fold
   if (kind == FileTree::Kind::kFolder)
     LC_RETURN_IF_ERROR(ListRecursively(metadata, "", limits_, files));
   std::erase_if(files, [](const fs::path& file) {
-    return !file.native().ends_with(kDownloadMetadataSuffix);
+    return !StringOf(file).ends_with(kDownloadMetadataSuffix);
   });
   for (fs::path& file : files) file.replace_extension();
   return files;

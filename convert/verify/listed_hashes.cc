@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
@@ -46,7 +47,7 @@ fs::path NameOfEntry(const SumsEntry& entry, const fs::path& list) {
 
 absl::StatusOr<std::chrono::nanoseconds> ModifiedAt(const fs::path& path) {
   const absl::StatusOr<FileInfo> info = InfoOfPath(path, "cannot check the file");
-  LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), info.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), info.status()));
   return info->modified;
 }
 
@@ -109,7 +110,7 @@ fs::path ListedHashes::FullPathOf(const fs::path& path) const {
 
 ExpectedHash ListedHashes::HashOf(const List& list, const SumsEntry& entry) {
   const bool is_pointer = list.sums.is_lfs_pointer;
-  const std::string name = Printable(list.path.native());
+  const std::string name = Printable(StringOf(list.path));
   // GCC 12 destroys a nested aggregate twice if a later member's initialiser throws.
   const HashComparison comparison{is_pointer ? HashOrigin::kLfsPointer : HashOrigin::kSumsFile,
                                   list.path, HashAlgorithm::kSha256, entry.sha256};

@@ -5,6 +5,7 @@
 
 #include "convert/formats/omissions.h"
 #include "convert/verify/findings.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/model/index.h"
@@ -35,7 +36,7 @@ void WarnIfHalved(Verified& verified) {
     }
   }
   if (halved == 0) return;
-  verified.warnings.push_back(Cat(Printable(model.program->native()),
+  verified.warnings.push_back(Cat(Printable(StringOf(*model.program)),
                                   " declares a wider dtype for ", Counted(halved, "tensor"),
                                   ", so Paddle runs this model only with the plugin"));
 }

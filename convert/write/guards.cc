@@ -10,6 +10,7 @@
 #include "convert/transform/rename/presets.h"
 #include "convert/write/output_path.h"
 #include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
@@ -37,7 +38,7 @@ absl::StatusOr<std::string> HeadOfOldFile(const fs::path& path) {
 
 // Also in capitals, and for formats that are not met among the models that we read.
 bool SuggestsOtherFormat(const fs::path& path) {
-  const fs::path name = absl::AsciiStrToLower(path.filename().native());
+  const fs::path name = absl::AsciiStrToLower(StringOf(path.filename()));
   const ForeignSuffix* foreign = ForeignSuffixOf(name);
   return foreign != nullptr ? foreign->as_output != ForeignSuffix::AsOutput::kAllowed
                             : HasKnownSuffix(name);
@@ -83,7 +84,7 @@ class OutputGuard {
     if (kind == PathKind::kFile) {
       LC_RETURN_IF_ERROR(CheckOldFile());
       LC_RETURN_IF_ERROR(CheckIsNoInput());
-    } else if (KindOfPath(path_.native() + ".pdiparams").value_or(PathKind::kAbsent) ==
+    } else if (KindOfPath(StringOf(path_) + ".pdiparams").value_or(PathKind::kAbsent) ==
                PathKind::kFile) {
       constexpr std::string_view kHides =
           "this is the prefix of a model, which a file of that name would hide";
@@ -100,7 +101,7 @@ class OutputGuard {
   }
 
   void Warn(std::string_view warning) {
-    warnings_.push_back(Cat(Printable(path_.native()), ": ", warning));
+    warnings_.push_back(Cat(Printable(StringOf(path_)), ": ", warning));
   }
 
   absl::Status RefuseOrWarn(std::string_view problem, std::string_view warning) {
@@ -208,7 +209,7 @@ absl::StatusOr<std::vector<std::string>> GuardOutputAs(const Format& format, con
                                                        const Model& input,
                                                        const ConvertOptions& options) {
   OutputGuard guard(format, path, input, options);
-  LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), guard.Check()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), guard.Check()));
   return guard.warnings();
 }
 

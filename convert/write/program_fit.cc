@@ -8,6 +8,7 @@
 #include "convert/transform/layer_names.h"
 #include "convert/write/output_path.h"
 #include "convert/write/rewrite.h"
+#include "core/platform/paths.h"
 #include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
@@ -59,7 +60,7 @@ absl::Status CheckChanges(const fs::path& program, std::span<const RecordSpec> v
 
   for (const std::string& mismatch : mismatches) {
     const std::string problem =
-        Cat(Printable(program.native()), " ", mismatch, ", so the new file ");
+        Cat(Printable(StringOf(program)), " ", mismatch, ", so the new file ");
     if (warnings == nullptr)
       return WithErrorKind(
           ErrorKind::kMismatched,
@@ -109,7 +110,7 @@ absl::StatusOr<std::vector<fs::path>> ProgramsThatRead(const fs::path& path, con
   std::vector<fs::path> programs;
   if (path == kStandardOutput || &OutputFormatOf(path) != &CombinedFormat()) return programs;
   const absl::StatusOr<std::vector<fs::path>> chain = LinkChain(path);
-  if (!chain.ok()) return Annotate(Printable(path.native()), chain.status());
+  if (!chain.ok()) return Annotate(Printable(StringOf(path)), chain.status());
   for (const fs::path& name : *chain) {
     LC_ASSIGN_OR_RETURN(programs, ProgramsNamedLike(name, LocalFiles(), limits));
     if (!programs.empty()) break;
@@ -157,8 +158,8 @@ absl::StatusOr<Model> ArrangedFor(const fs::path& program, const fs::path& path,
     absl::StatusOr<Model> arranged =
         all.ok() ? ArrangedAs(*all, methods[0], model, options) : all.status();
     if (ErrorKindOf(arranged.status()) != ErrorKind::kMismatched) return arranged;
-    model.warnings.push_back(Cat(Printable(path.native()), " will serve only ",
-                                 Printable(program.native()),
+    model.warnings.push_back(Cat(Printable(StringOf(path)), " will serve only ",
+                                 Printable(StringOf(program)),
                                  " of the methods that share it: ", arranged.status().message()));
   }
   LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> variables,
@@ -177,7 +178,7 @@ absl::StatusOr<std::vector<Record>> ArrangedIfTheyFit(std::vector<Record> header
                                                       const fs::path& program, const fs::path& path,
                                                       const Limits& limits,
                                                       std::vector<std::string>& warnings) {
-  const std::string name = Printable(path.native());
+  const std::string name = Printable(StringOf(path));
   LC_ASSIGN_OR_RETURN(const std::vector<fs::path> methods, MethodsThatShare(path, program));
   const absl::StatusOr<std::vector<RecordSpec>> variables =
       methods.empty() ? ReadProgram(program, LocalFiles(), limits)
@@ -195,7 +196,7 @@ absl::StatusOr<std::vector<Record>> ArrangedIfTheyFit(std::vector<Record> header
   if (absl::IsResourceExhausted(unused.status())) return unused.status();
   if (unused.ok() && unused->empty()) return std::move(arranged.records);
 
-  const std::string problem = unused.ok() ? Cat(name, ": ", Printable(program.native()),
+  const std::string problem = unused.ok() ? Cat(name, ": ", Printable(StringOf(program)),
                                                 " has no variable for ", ListOfNames(*unused))
                                           : Cat(name, ": ", unused.status().message());
   warnings.push_back(Cat(problem, FitsByPosition(headers, *variables)

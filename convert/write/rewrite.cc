@@ -7,6 +7,7 @@
 #include "convert/write/guards.h"
 #include "core/cast/cast.h"
 #include "core/interruption.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/raw_types.h"
 #include "serialize/format/record_codec.h"
@@ -119,7 +120,7 @@ class Rewriter final : private PayloadReceiver {
   }
 
   absl::Status NamingOutput(const absl::Status& status) const {
-    return status.ok() ? status : Annotate(Printable(path_.native()), status);
+    return status.ok() ? status : Annotate(Printable(StringOf(path_)), status);
   }
 
   absl::Status Warn(std::string warning) {
@@ -250,7 +251,7 @@ absl::StatusOr<Converted> Rewrite(const Model& model, const fs::path& path,
     return rewrite_into(discarded);
   }
 
-  const std::string name = Printable(path.native());
+  const std::string name = Printable(StringOf(path));
   AtomicFile file(/*overwrite=*/true, /*sync=*/true, progress);
   LC_RETURN_IF_ERROR(Annotate(name, file.Open(path)));
   absl::StatusOr<Converted> result = rewrite_into(file);

@@ -8,6 +8,7 @@
 #include "convert/write/guards.h"
 #include "convert/write/program_fit.h"
 #include "convert/write/save_records.h"
+#include "core/platform/paths.h"
 #include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/convert/convert.h"
@@ -49,7 +50,7 @@ absl::StatusOr<RecordList> IndexOfValues(std::vector<Record> records, const Save
 absl::Status ConvertValues(std::vector<Record> records, const fs::path& path,
                            const SaveOptions& options) {
   absl::StatusOr<RecordList> index = IndexOfValues(std::move(records), options);
-  LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), index.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), index.status()));
   const Model model = WithRecords(*std::move(index), {.limits = options.limits});
   ConvertOptions converting{.dtype = options.dtype,
                             .keep_dtype = options.keep_dtype,
@@ -92,7 +93,7 @@ void WarnIfUnsorted(std::span<const PlannedRecord> plan, std::vector<std::string
 
 absl::Status SaveCombined(std::vector<Record> records, const fs::path& path,
                           const SaveOptions& options) {
-  const std::string name = Printable(path.native());
+  const std::string name = Printable(StringOf(path));
   if (!options.overwrite) LC_RETURN_IF_ERROR(Annotate(name, RequireAbsent(path)));
   LC_ASSIGN_OR_RETURN(std::vector<std::string> warnings, GuardOutput(path));
   absl::StatusOr<std::vector<PlannedRecord>> plan = PlanSave(std::move(records), options);
@@ -121,7 +122,7 @@ absl::Status SaveAnyFormat(std::span<const ValueRef> values, const fs::path& pat
                            const SaveOptions& options) {
   return WithoutExceptions([&] {
     absl::StatusOr<std::vector<Record>> records = RecordsOfValues(values, options);
-    if (!records.ok()) return Annotate(Printable(path.native()), records.status());
+    if (!records.ok()) return Annotate(Printable(StringOf(path)), records.status());
     return SaveRecords(*std::move(records), path, options);
   });
 }

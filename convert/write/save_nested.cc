@@ -3,6 +3,7 @@
 #include "convert/write/guards.h"
 #include "convert/write/rewrite.h"
 #include "convert/write/save_records.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/save/value_records.h"
 
@@ -72,7 +73,7 @@ absl::Status SaveNestedRecords(const Tree& tree, std::vector<Record> records,
                                const std::filesystem::path& path, const SaveOptions& options) {
   const Format& format = FormatNamed("pdparams");
   const absl::StatusOr<NestedWrite> plan = PlanNestedSave(format, tree, records, path, options);
-  LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), plan.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), plan.status()));
   RecordList list;
   for (const std::size_t position : plan->order) {
     list.records.push_back(std::move(records[position]));
@@ -96,7 +97,7 @@ absl::Status SaveNested(const Tree& tree, std::span<const ValueRef> values,
                         const std::filesystem::path& path, const SaveOptions& options) {
   return WithoutExceptions([&] {
     absl::StatusOr<std::vector<Record>> records = RecordsOfValues(values, options);
-    if (!records.ok()) return Annotate(Printable(path.native()), records.status());
+    if (!records.ok()) return Annotate(Printable(StringOf(path)), records.status());
     return SaveNestedRecords(tree, *std::move(records), path, options);
   });
 }

@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "core/device_backends.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/plugin/callback_context.h"
 #include "core/plugin/messages.h"
@@ -76,7 +77,7 @@ absl::StatusOr<std::string> LoadDevicePlugin(const std::filesystem::path& path) 
     absl::StatusOr<std::string> name = RegisterPlugin(path);
     if (name.ok()) return name;
     const std::string message =
-        Cat("device plug-in ", path.native(), ": ", name.status().message());
+        Cat("device plug-in ", StringOf(path), ": ", name.status().message());
     return WithMessage(name.status(), AsPrintableAscii(message));
   });
 }

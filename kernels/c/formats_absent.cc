@@ -1,4 +1,5 @@
 // Stands in for formats.cc in a build without convert/.
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "kernels/c/formats.h"
 #include "loadcombine/vocab/unicode.h"
@@ -21,7 +22,7 @@ absl::Status SaveBySuffix(std::span<const ValueRef> values, const std::filesyste
                           const SaveOptions& options) {
   if (path.extension() == ".safetensors" || path.extension() == ".pdparams") {
     return Unsupported(
-        Printable(path.native()),
+        Printable(StringOf(path)),
         ": this format needs a library that is built with LOADCOMBINE_BUILD_CONVERT");
   }
   return Save(values, path, options);

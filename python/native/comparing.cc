@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/platform/paths.h"
 #include "frontend/diff_files.h"
 #include "python/native/bindings.h"
 
@@ -45,7 +46,7 @@ nb::dict DiffOf(const Model& first, nb::handle open_first, const Model& second,
                                                  .tolerances = "atol and rtol",
                                                  .program = "program=",
                                                  .whole_entry = "entry=\".\""}};
-  if (rules) request.options.rename = {rules->native()};
+  if (rules) request.options.rename = {StringOf(*rules)};
   const frontend::DiffResult result =
       Run([&] { return WithoutExceptions([&] { return frontend::DiffModels(request); }); });
 

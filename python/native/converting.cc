@@ -6,6 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "frontend/convert_files.h"
 #include "python/native/bindings.h"
@@ -93,7 +94,7 @@ void BindConverting(nb::module_& module) {
           [](ConvertRequest& self, bool indexed, OptionalPath rules, std::optional<bool> keep_heads,
              OptionalPath for_program, OptionalPath tokenizer, std::optional<bool> layer_names) {
             self.options.indexed = indexed;
-            if (rules) self.options.rename = {rules->native(), keep_heads};
+            if (rules) self.options.rename = {StringOf(*rules), keep_heads};
             self.options.for_program = for_program;
             self.tokenizer = tokenizer;
             self.layer_names = layer_names;

@@ -13,6 +13,7 @@
 #include "convert/transform/variable_names.h"
 #include "core/memory/arena.h"
 #include "core/parallel.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/convert/rename.h"
 #include "loadcombine/serialize/load_into.h"
@@ -75,7 +76,7 @@ using TargetRows = std::vector<std::tuple<nb::bytes, Dimensions, nb::bytes>>;
 
 Model RenamedModel(const Model& model, const std::filesystem::path& table,
                    std::optional<bool> keep_heads, const std::optional<TargetRows>& targets) {
-  RenameOptions options{table.native(), keep_heads};
+  RenameOptions options{StringOf(table), keep_heads};
   if (targets) {
     RenameTargets& known = options.targets.emplace();
     for (const auto& [name, shape, variable] : *targets)

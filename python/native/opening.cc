@@ -10,6 +10,7 @@
 #include "convert/open/hub.h"
 #include "convert/open/snapshot.h"
 #include "convert/transform/layer_names.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/program.h"
@@ -92,7 +93,7 @@ void MakeOpenOptions(OpenOptions* self, std::optional<fs::path> program, bool fi
 }
 
 nb::object PartsOfHubName(const fs::path& text) {
-  const std::optional<HubName> name = ParseHubName(text.native());
+  const std::optional<HubName> name = ParseHubName(StringOf(text));
   if (!name) return nb::none();
   return nb::make_tuple(name->repository, name->revision, name->file);
 }

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "python/native/bindings.h"
@@ -89,9 +90,9 @@ class RemoteTree final : public FileTree {
 
   absl::StatusOr<Kind> KindOf(const fs::path& path) const override {
     std::string kind;
-    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), CallRemote([&] {
+    LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), CallRemote([&] {
                                   kind = nb::cast<std::string>(
-                                      tree_.attr("kind_of")(ToStr(path.native())));
+                                      tree_.attr("kind_of")(ToStr(StringOf(path))));
                                 })));
     return kind == "file" ? Kind::kFile : kind == "directory" ? Kind::kFolder : Kind::kAbsent;
   }
@@ -99,17 +100,17 @@ class RemoteTree final : public FileTree {
   absl::StatusOr<std::vector<std::string>> List(const fs::path& folder) const override {
     std::vector<std::string> names;
     LC_RETURN_IF_ERROR(CallRemote([&] {
-      names = nb::cast<std::vector<std::string>>(tree_.attr("names_in")(ToStr(folder.native())));
+      names = nb::cast<std::vector<std::string>>(tree_.attr("names_in")(ToStr(StringOf(folder))));
     }));
     return names;
   }
 
   absl::StatusOr<std::shared_ptr<ByteSource>> Open(const fs::path& path) const override {
-    const std::string name = Printable(path.native());
+    const std::string name = Printable(StringOf(path));
     std::shared_ptr<ByteSource> source;
     LC_RETURN_IF_ERROR(Annotate(name, CallRemote([&] {
                                   source = std::make_shared<RemoteSource>(
-                                      name, tree_.attr("open")(ToStr(path.native())));
+                                      name, tree_.attr("open")(ToStr(StringOf(path))));
                                 })));
     return source;
   }

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "convert/write/save_records.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/core/device_registry.h"
 #include "loadcombine/vocab/unicode.h"
@@ -168,7 +169,7 @@ class Writer {
   absl::Status SaveTo(const std::filesystem::path& path) {
     options_.raw.resize(values_.size());
     absl::StatusOr<std::vector<Record>> records = RecordsOfValues(RefsTo(values_), options_);
-    if (!records.ok()) return Annotate(Printable(path.native()), records.status());
+    if (!records.ok()) return Annotate(Printable(StringOf(path)), records.status());
     for (const auto& [position, copy, header] : deferred_) {
       Record record = header;
       record.source = std::make_shared<DeferredSource>(copy, header.bytes, latest_);

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/platform/paths.h"
 #include "frontend/advice.h"
 #include "loadcombine/convert/verify.h"
 #include "python/native/bindings.h"
@@ -54,11 +55,11 @@ NestedModel HashedFromStream(PythonHashChecker& self, nb::handle fill, const Ope
 
 // The fields of Python's FileHash, in their order.
 nb::tuple FileHashToPython(const FileHash& hash) {
-  const nb::object file = ToStr(hash.file.native());
+  const nb::object file = ToStr(StringOf(hash.file));
   if (!hash.comparison) return nb::make_tuple(file, NameOf(hash.status));
   const HashComparison& compared = *hash.comparison;
   return nb::make_tuple(file, NameOf(hash.status), NameOf(compared.origin),
-                        ToStr(compared.origin_file.native()), NameOf(compared.algorithm),
+                        ToStr(StringOf(compared.origin_file)), NameOf(compared.algorithm),
                         compared.expected, compared.actual);
 }
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
@@ -188,13 +189,13 @@ std::optional<std::string> DiagnoseCheckpointFiles(
     if (file.extension() != ".distcp") continue;
 
     const auto is_metadata = [&](const std::filesystem::path& other) {
-      return other.native().ends_with(".metadata") && other.parent_path() == file.parent_path();
+      return StringOf(other).ends_with(".metadata") && other.parent_path() == file.parent_path();
     };
     if (std::ranges::any_of(files, is_metadata))
       return "this is a distributed checkpoint; give its folder to the command or to OpenAnyModel";
 
     // PyTorch names a rank's file __0_0.distcp, and Paddle 0_0.distcp.
-    return file.filename().native().starts_with("__")
+    return StringOf(file.filename()).starts_with("__")
                ? "this is a torch.distributed.checkpoint without its .metadata, a hidden file that "
                  "is written last; the save or the copy is incomplete"
                : "this is a Paddle distributed checkpoint without its 0.metadata; the save or the "
@@ -293,7 +294,7 @@ absl::Status WithLikelyCause(ByteSource& source, const WalkFailure& failure,
 // "model.json expects 3", or "3 were asked for".
 std::string DescribeExpectation(const WalkFailure& failure) {
   const std::uint64_t count = failure.expected_records;
-  if (failure.program) return Cat(Printable(failure.program->native()), " expects ", count);
+  if (failure.program) return Cat(Printable(StringOf(*failure.program)), " expects ", count);
   return Cat(count, count == 1 ? " was" : " were", " asked for");
 }
 
@@ -302,7 +303,7 @@ absl::Status DescribeMismatch(const WalkFailure& failure, const std::string& dif
   const bool counts_differ =
       failure.is_count_exact && failure.found_records != failure.expected_records;
   return Mismatched(Describe(failure.record), ": the file has ", difference, " is expected",
-                    failure.program ? Cat(" by ", Printable(failure.program->native())) : "",
+                    failure.program ? Cat(" by ", Printable(StringOf(*failure.program))) : "",
                     counts_differ ? Cat(", and ", Counted(failure.found_records, "record"),
                                         " where ", DescribeExpectation(failure))
                                   : "",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 
 namespace loadcombine {
@@ -23,7 +24,7 @@ constexpr std::uint64_t kReserveStepBytes = 64 << 20;
 }  // namespace
 
 absl::Status AtomicFile::Open(const fs::path& path) {
-  if (!path.has_filename() || path.native().find('\0') != std::string::npos) {
+  if (!path.has_filename() || StringOf(path).find('\0') != std::string::npos) {
     return InvalidArgument("this is not the name of a file");
   }
   if (!overwrite_) LC_RETURN_IF_ERROR(RequireAbsent(path));

@@ -4,6 +4,7 @@
 #include "core/interruption.h"
 #include "core/once.h"
 #include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/serialize/byte_source.h"
@@ -95,7 +96,7 @@ class PipeSource final : public SequentialSource {
 // each variable can have more files than a process may keep open.
 absl::StatusOr<std::shared_ptr<ByteSource>> SourceFromFile(absl::StatusOr<FileDescriptor> file,
                                                            const fs::path& path, bool keep_open) {
-  std::string name = Printable(path.native());
+  std::string name = Printable(StringOf(path));
   if (!file.ok()) return Annotate(name, file.status());
   const absl::StatusOr<FileInfo> info = file->Info("cannot open");
   if (!info.ok()) return Annotate(name, info.status());
@@ -121,7 +122,7 @@ class LocalTree final : public FileTree {
     LC_RETURN_IF_ERROR(CheckInterruption());
     if (path == "-") return Kind::kOther;
     const absl::StatusOr<PathKind> kind = KindOfPath(path);
-    if (!kind.ok()) return Annotate(Printable(path.native()), kind.status());
+    if (!kind.ok()) return Annotate(Printable(StringOf(path)), kind.status());
     if (*kind == PathKind::kAbsent) return Kind::kAbsent;
     if (*kind == PathKind::kFolder) return Kind::kFolder;
     return *kind == PathKind::kFile ? Kind::kFile : Kind::kOther;
@@ -146,7 +147,7 @@ class LocalTree final : public FileTree {
 
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const fs::path& path) {
   constexpr std::size_t kMaxPathBytes = 4096;  // Linux's limit.
-  if (const std::size_t bytes = path.native().size(); bytes > kMaxPathBytes) {
+  if (const std::size_t bytes = StringOf(path).size(); bytes > kMaxPathBytes) {
     return Unavailable("cannot open a path of ", bytes,
                        " bytes, which is too long; it may be the file's contents, given in place "
                        "of its name");

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
@@ -30,11 +31,11 @@ absl::StatusOr<fs::path> FileOf(const std::string& variable, const fs::path& fol
 // `failure` is that of opening one variable's file.
 absl::Status WithNoParameters(const fs::path& program, const fs::path& folder, const FileTree& tree,
                               const absl::Status& failure) {
-  const std::string problem = Cat(Printable(program.native()), " has no parameter file beside it");
+  const std::string problem = Cat(Printable(StringOf(program)), " has no parameter file beside it");
   for (const std::string& name : tree.List(folder).value_or(std::vector<std::string>())) {
     if (fs::path(name).stem() != program.stem().concat(".pdiparams") || name.ends_with(".info"))
       continue;
-    return Missing(problem, "; ", Printable((folder / name).native()),
+    return Missing(problem, "; ", Printable(StringOf(folder / name)),
                    " may be that file, still packed or not fully downloaded");
   }
   return Annotate(Cat(problem, ", nor a file for each variable"), failure);
@@ -44,7 +45,7 @@ absl::StatusOr<Model> OpenVariableFiles(const fs::path& program, const FileTree&
                                         const fs::path& folder, const FileTree& tree,
                                         const Limits& limits) {
   LC_ASSIGN_OR_RETURN(std::vector<RecordSpec> specs, ReadProgram(program, program_tree, limits));
-  const std::string program_name = Printable(program.native());
+  const std::string program_name = Printable(StringOf(program));
   Model model{.program = program, .limits = limits};
   for (RecordSpec& spec : specs) {
     const absl::StatusOr<fs::path> file = FileOf(spec.name.value_or(""), folder);
@@ -151,7 +152,7 @@ absl::StatusOr<Model> OpenModelFiles(const ModelFiles& files,
     if (files.programs.empty()) return OpenVariableFolder(folder, tree, limits);
     if (options.find_program)
       return OpenVariableFiles(files.programs[0], tree, folder, tree, limits);
-    return InvalidArgument(Printable(files.named.native()),
+    return InvalidArgument(Printable(StringOf(files.named)),
                            ": there is no parameter file to read on its own");
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
@@ -111,7 +112,7 @@ class Finder {
 
   absl::StatusOr<Paths> FilesIn(const fs::path& folder) {
     const absl::StatusOr<std::vector<std::string>> names = files_.List(folder);
-    if (!names.ok()) return Annotate(Printable(folder.native()), names.status());
+    if (!names.ok()) return Annotate(Printable(StringOf(folder)), names.status());
     Paths paths;
     for (const std::string& name : *names) paths.push_back(folder / name);
     std::sort(paths.begin(), paths.end());
@@ -155,7 +156,7 @@ class Finder {
     if (const fs::path twin = WithSuffix(parameters, ".json");
         HasParameterName(parameters) && IsFile(twin)) {
       skipped_.Update(
-          InvalidArgument(Printable(twin.native()),
+          InvalidArgument(Printable(StringOf(twin)),
                           " is JSON but not a Paddle program; its download may have failed"));
     }
     Paths others = FilesBeside(parameters);
@@ -186,8 +187,8 @@ class Finder {
     if (programs.size() > 1) return SeveralFound(folder, programs);
     if (!programs.empty()) return ModelFiles{std::nullopt, programs};
     if (const std::optional<std::string> diagnosis = DiagnoseCheckpointFiles(files))
-      return Unsupported(Printable(folder.native()), ": ", *diagnosis);
-    return Missing(Printable(folder.native()),
+      return Unsupported(Printable(StringOf(folder)), ": ", *diagnosis);
+    return Missing(Printable(StringOf(folder)),
                    ": the folder holds no *.pdiparams, __params__, params or ", "model program",
                    SuggestModels(files));
   }
@@ -205,7 +206,7 @@ class Finder {
           std::ranges::any_of(inside, HasGeneratedVariableName))
         models.push_back(path);
       if (const auto diagnosis = models.empty() ? DiagnoseCheckpointFiles(inside) : std::nullopt)
-        return Cat("; as for ", Printable(path.native()), ", ", *diagnosis);
+        return Cat("; as for ", Printable(StringOf(path)), ", ", *diagnosis);
     }
     return models.empty() ? "" : Cat("; there are models in ", ListOf(models));
   }
@@ -214,7 +215,7 @@ class Finder {
   absl::StatusOr<ModelFiles> FromPrefix(const fs::path& path) {
     const bool has_suffix = path.extension() == ".pdmodel" || path.extension() == ".json";
     const fs::path parameters =
-        has_suffix ? WithSuffix(path, ".pdiparams") : fs::path(path.native() + ".pdiparams");
+        has_suffix ? WithSuffix(path, ".pdiparams") : fs::path(StringOf(path) + ".pdiparams");
     const Paths programs = ProgramsNamedLike(parameters);
     if (!programs.empty() && !IsFile(parameters)) return FromProgram(programs[0]);
     if (IsFile(parameters) && !(has_suffix && programs.empty())) return FromParameters(parameters);
@@ -230,12 +231,12 @@ class Finder {
 
 std::string ListOf(const Paths& paths) {
   return absl::StrJoin(paths, ", ", [](std::string* out, const fs::path& path) {
-    *out += Printable(path.native());
+    *out += Printable(StringOf(path));
   });
 }
 
 absl::Status SeveralFound(const fs::path& path, const Paths& found) {
-  return InvalidArgument(Printable(path.native()), ": more than one model fits; name one of ",
+  return InvalidArgument(Printable(StringOf(path)), ": more than one model fits; name one of ",
                          ListOf(found));
 }
 
@@ -262,7 +263,7 @@ absl::StatusOr<Paths> ProgramsNamedLike(const fs::path& parameters, const FileTr
 bool StaysInFolder(const std::string& name) {
   const fs::path path = name;
   return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
-         path.lexically_normal().native() == name && *path.begin() != "..";
+         StringOf(path.lexically_normal()) == name && *path.begin() != "..";
 }
 
 bool HasParameterName(const fs::path& path) {

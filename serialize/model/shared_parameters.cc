@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
@@ -132,7 +133,7 @@ absl::StatusOr<bool> IsSharedByMethods(const fs::path& parameters, const FileTre
 bool IsNamedAsMethodOf(const fs::path& file, const fs::path& shared) {
   const fs::path stem = file.stem(), prefix = shared.stem();
   return stem == prefix || stem.stem() == prefix ||
-         prefix.native().starts_with(stem.native() + ".");
+         StringOf(prefix).starts_with(StringOf(stem) + ".");
 }
 
 absl::StatusOr<std::vector<fs::path>> FindMethodPrograms(const fs::path& parameters,
@@ -142,7 +143,7 @@ absl::StatusOr<std::vector<fs::path>> FindMethodPrograms(const fs::path& paramet
   if (!is_shared) return programs;
 
   const absl::StatusOr<std::vector<std::string>> names = tree.List(parameters.parent_path());
-  LC_RETURN_IF_ERROR(Annotate(Printable(parameters.parent_path().native()), names.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(parameters.parent_path())), names.status()));
   for (const std::string& name : *names) {
     const fs::path path = parameters.parent_path() / name;
     LC_ASSIGN_OR_RETURN(const bool is_method, IsMethodProgram(path, parameters, tree));
@@ -163,14 +164,14 @@ absl::StatusOr<std::vector<RecordSpec>> ReadSharedVariables(const std::vector<fs
     for (const RecordSpec& variable : variables) {
       const RecordSpec& first = by_name.try_emplace(variable.name, variable).first->second;
       if (first.shape && variable.shape && first.shape != variable.shape) {
-        return Mismatched(Printable(program.native()), " gives ",
+        return Mismatched(Printable(StringOf(program)), " gives ",
                           Printable(variable.name.value_or("")),
                           " another shape than a program beside it does, so they are not the "
                           "methods of one layer");
       }
     }
     LC_RETURN_IF_ERROR(
-        Annotate(Printable(program.native()), limits.Check(Limit::kRecords, by_name.size())));
+        Annotate(Printable(StringOf(program)), limits.Check(Limit::kRecords, by_name.size())));
   }
 
   std::vector<RecordSpec> all;
@@ -206,7 +207,7 @@ absl::StatusOr<Model> PairWithMethods(absl::StatusOr<Model> alone,
                                   variables.status().message()));
   } else if (variables->size() > DeclaredRecords(*alone).size()) {
     alone->warnings.push_back(Cat(source->name(), " holds the variables of ",
-                                  Printable(alone->program.value_or("").native()),
+                                  Printable(StringOf(alone->program.value_or(""))),
                                   ", but not those of all of ", ListOf(*programs)));
   }
   return alone;

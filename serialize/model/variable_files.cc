@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -26,12 +27,12 @@ namespace fs = std::filesystem;
 constexpr std::size_t kMaxVariableFolderDepth = 32;
 constexpr std::size_t kMaxFilesProbed = 64;
 
-bool IsHiddenFile(const fs::path& path) { return path.filename().native().starts_with('.'); }
+bool IsHiddenFile(const fs::path& path) { return StringOf(path.filename()).starts_with('.'); }
 
 absl::StatusOr<std::vector<std::string>> SortedNamesIn(const fs::path& folder,
                                                        const FileTree& tree) {
   absl::StatusOr<std::vector<std::string>> names = tree.List(folder);
-  LC_RETURN_IF_ERROR(Annotate(Printable(folder.native()), names.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(folder)), names.status()));
   std::sort(names->begin(), names->end());
   return names;
 }
@@ -80,13 +81,13 @@ class VariableFolderReader {
  private:
   absl::Status AddFolder(const fs::path& folder, const std::string& prefix, std::size_t depth) {
     if (depth > kMaxVariableFolderDepth) {
-      return OverLimit(Printable(folder.native()), ": folders are nested more than ",
+      return OverLimit(Printable(StringOf(folder)), ": folders are nested more than ",
                        kMaxVariableFolderDepth, " deep; a link may lead in a circle");
     }
     LC_ASSIGN_OR_RETURN(const std::vector<std::string> names, SortedNamesIn(folder, tree_));
     for (const std::string& each : names) {
       LC_RETURN_IF_ERROR(
-          Annotate(Printable(folder_.native()), model_.limits.Check(Limit::kRecords, ++entries_)));
+          Annotate(Printable(StringOf(folder_)), model_.limits.Check(Limit::kRecords, ++entries_)));
       const std::string name = prefix + each;
       LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, tree_.KindOf(folder / each));
 
@@ -95,7 +96,7 @@ class VariableFolderReader {
       } else if (kind == FileTree::Kind::kFolder && !IsHiddenFile(each)) {
         LC_RETURN_IF_ERROR(AddFolder(folder / each, name + "/", depth + 1));
       } else if (kind == FileTree::Kind::kAbsent && !HasSideFileName(each)) {
-        return Missing(Printable((folder / each).native()),
+        return Missing(Printable(StringOf(folder / each)),
                        ": this links to a file that does not exist, and may have been a variable");
       } else {
         Omit(name, "not a Paddle variable", HasSideFileName(each));
@@ -136,7 +137,7 @@ class VariableFolderReader {
   }
 
   void Omit(const std::string& name, const char* reason, bool is_harmless) {
-    model_.omitted.push_back({name, reason, is_harmless, Printable(folder_.native())});
+    model_.omitted.push_back({name, reason, is_harmless, Printable(StringOf(folder_))});
   }
 
   const fs::path& folder_;
@@ -166,7 +167,7 @@ bool HasSideFileName(const fs::path& path) {
   constexpr std::array kPatterns = {
       ".*",    "_success", "license", "license[.-]*", "notice", "readme", "*.info", "*.json",
       "*.log", "*.md",     "*.py",    "*.pyc",        "*.sh",   "*.txt",  "*.yaml", "*.yml"};
-  const std::string name = absl::AsciiStrToLower(path.filename().native());
+  const std::string name = absl::AsciiStrToLower(StringOf(path.filename()));
   return std::ranges::any_of(kPatterns, [&](const char* each) { return MatchesGlob(each, name); });
 }
 
@@ -191,7 +192,7 @@ bool IsStoredByVariable(const Model& model) {
   return !model.parts.empty() && std::ranges::all_of(model.parts, [](const ModelPart& part) {
     if (part.source == nullptr || !part.expected || part.expected->size() != 1) return false;
     const std::optional<std::string>& name = part.expected->front().name;
-    return name && PathInNameOf(*part.source).native().ends_with("/" + *name);
+    return name && StringOf(PathInNameOf(*part.source)).ends_with("/" + *name);
   });
 }
 

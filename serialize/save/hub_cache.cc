@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/platform/paths.h"
 #include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -24,7 +25,7 @@ bool IsRepositoryFolder(std::string_view name) {
 CachePart PartByName(const fs::path& path) {
   bool is_in_repository = false;
   for (const fs::path& folder : path.parent_path()) {
-    const std::string& name = folder.native();
+    const std::string& name = StringOf(folder);
     if (is_in_repository && name == "blobs") return CachePart::kBlobs;
     if (is_in_repository && (name == "snapshots" || name == "refs" || name == ".no_exist"))
       return CachePart::kSnapshots;
@@ -67,7 +68,7 @@ absl::StatusOr<bool> IsAmongSnapshotLinks(const fs::path& file) {
        folder = folder.parent_path()) {
     const fs::path above = folder.parent_path();
     if (above.filename() == "snapshots" &&
-        IsRepositoryFolder(above.parent_path().filename().native()))
+        IsRepositoryFolder(StringOf(above.parent_path().filename())))
       return HoldsSymbolicLink(folder);
   }
   return false;
@@ -103,7 +104,7 @@ absl::Status CheckOutsideHubCache(const fs::path& path, const WarningHandler& wa
         "this leads into a Hugging Face cache, whose files must not change; write elsewhere");
   }
   if (!warn) return absl::OkStatus();
-  return warn(Cat(Printable(path.native()),
+  return warn(Cat(Printable(StringOf(path)),
                   ": this adds a file to a Hugging Face cache, where it will pass for the hub's"));
 }
 

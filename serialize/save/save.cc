@@ -1,5 +1,6 @@
 #include "loadcombine/serialize/save.h"
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/atomic_file.h"
@@ -88,7 +89,7 @@ absl::Status NamingPath(const std::filesystem::path& path,
                         absl::FunctionRef<absl::Status()> write) {
   const absl::Status status = WithoutExceptions(write);
   return WithoutExceptions(
-      [&] { return status.ok() ? status : Annotate(Printable(path.native()), status); });
+      [&] { return status.ok() ? status : Annotate(Printable(StringOf(path)), status); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 
+#include "core/platform/paths.h"
 #include "loadcombine/tokenizer/conditioner.h"
 #include "loadcombine/tokenizer/registry.h"
 #include "loadcombine/vocab/unicode.h"
@@ -47,7 +48,7 @@ class SettingsReader {
     const std::string scalar = Scalar(key).value_or("");
     if (scalar.empty()) Reject(key, "a path");
     const std::filesystem::path relative = settings_.folder / scalar;
-    return PathExists(relative) ? relative.native() : scalar;
+    return PathExists(relative) ? StringOf(relative) : scalar;
   }
 
   // An inline list, or the path of a YAML file with one.

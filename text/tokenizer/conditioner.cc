@@ -1,5 +1,6 @@
 #include "loadcombine/tokenizer/conditioner.h"
 
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "text/tokenizer/import/importers.h"
 #include "text/tokenizer/import/sources.h"
@@ -66,7 +67,7 @@ void MakeConditioner(const ConditionerOptions& options, text::Definition& defini
         text::ReadFileContent(*options.pinyin / "pinyin_dict.json", options.limits);
     const std::string phrases =
         text::ReadFileContent(*options.pinyin / "phrases_dict.json", options.limits);
-    WithContext(Printable(options.pinyin->native()),
+    WithContext(Printable(StringOf(*options.pinyin)),
                 [&] { text::PutPinyinTables(characters, phrases, definition.records()); });
   }
 }
@@ -107,7 +108,7 @@ absl::StatusOr<std::vector<std::string>> ReadTokenList(const std::filesystem::pa
                                                        const Limits& limits) {
   return WithoutExceptions([&] {
     const std::string yaml = text::ReadFileContent(path, limits);
-    return WithContext(Printable(path.native()), [&] {
+    return WithContext(Printable(StringOf(path)), [&] {
       const text::YamlNode list = text::YamlNode::Parse(yaml);
       if (list.kind == text::YamlNode::Kind::kNull)
         ThrowMalformed("the file is empty; an empty list is []");

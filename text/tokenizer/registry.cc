@@ -1,6 +1,7 @@
 // Settings, templates, and finding a class by name.
 #include "loadcombine/tokenizer/registry.h"
 
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "text/errors.h"
 #include "text/tokenizer/import/sources.h"
@@ -60,7 +61,7 @@ absl::StatusOr<TokenizerSettings> TokenizerSettings::Read(const std::filesystem:
   return WithoutExceptions([&] {
     const std::string yaml = text::ReadFileContent(path, limits);
     TokenizerSettings settings =
-        WithContext(Printable(path.native()), [&] { return OrThrow(Parse(yaml)); });
+        WithContext(Printable(StringOf(path)), [&] { return OrThrow(Parse(yaml)); });
     settings.folder = path.parent_path();
     settings.limits = limits;
     return settings;

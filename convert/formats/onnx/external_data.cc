@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "convert/formats/omissions.h"
+#include "core/platform/paths.h"
 #include "core/platform/publisher.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
@@ -33,7 +34,7 @@ std::optional<std::uint64_t> CountInExternalData(const Metadata& entries, const 
 std::optional<fs::path> PathOnThisMachine(const FileTree& tree, const fs::path& path) {
   constexpr std::string_view kScheme = "file://";
   if (tree.is_local()) return path;
-  if (path.native().starts_with(kScheme)) return path.native().substr(kScheme.size());
+  if (StringOf(path).starts_with(kScheme)) return StringOf(path).substr(kScheme.size());
   return std::nullopt;
 }
 
@@ -59,7 +60,7 @@ std::vector<fs::path> RootsForExternalData(const fs::path& model, const fs::path
 }
 
 bool LiesInFolder(const fs::path& path, const fs::path& folder) {
-  return path.native().starts_with((folder / "").native()) &&
+  return StringOf(path).starts_with(StringOf(folder / "")) &&
          std::count(path.begin(), path.end(), "..") == 0;
 }
 
@@ -90,13 +91,13 @@ std::shared_ptr<ByteSource> ExternalData::Open(const std::string& location) cons
   const fs::path path = directory_.path / location;
   const FileTree::Kind kind = OrThrow(directory_.tree->KindOf(path));
   if (kind == FileTree::Kind::kFolder || kind == FileTree::Kind::kOther)
-    ThrowInvalid(Printable(path.native()), " is not a regular file");
+    ThrowInvalid(Printable(StringOf(path)), " is not a regular file");
 
   const std::optional<fs::path> local = PathOnThisMachine(*directory_.tree, path);
   if (kind == FileTree::Kind::kFile && local) {
     const fs::path real = RealPathOf(*local);
     if (std::ranges::none_of(roots_, [&](const auto& root) { return LiesInFolder(real, root); })) {
-      ThrowInvalid(Printable(path.native()), " leads by a link to ", Printable(real.native()),
+      ThrowInvalid(Printable(StringOf(path)), " leads by a link to ", Printable(StringOf(real)),
                    ", outside the model's folder; if you trust it, put the file itself there");
     }
   }

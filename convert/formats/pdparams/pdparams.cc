@@ -8,6 +8,7 @@
 #include "convert/formats/pickle/nested_checkpoint.h"
 #include "convert/formats/pickle/state_dict.h"
 #include "convert/views/payloads.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
@@ -67,7 +68,7 @@ Checkpoint::UInt16 UInt16OfPickle(const Pickle& pickle, const InputFile& file) {
   if (file.head.starts_with("\x80\x04}X") || std::ranges::any_of(pickle.objects(), is_of_paddle))
     return Checkpoint::UInt16::kBFloat16;
   const bool has_paddle_suffix =
-      std::filesystem::path(file.source->name()).extension().native().starts_with(".pd");
+      StringOf(std::filesystem::path(file.source->name()).extension()).starts_with(".pd");
   return has_paddle_suffix ? Checkpoint::UInt16::kLikelyBFloat16
                            : Checkpoint::UInt16::kLikelyIntegers;
 }

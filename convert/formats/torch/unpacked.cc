@@ -1,5 +1,6 @@
 #include "convert/formats/torch/unpacked.h"
 
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
 
@@ -23,7 +24,7 @@ absl::StatusOr<std::optional<std::filesystem::path>> FindUnpackedTorchZip(const 
   if (is_here) return folder.path / kTorchPickleName;
 
   absl::StatusOr<std::vector<std::string>> names = folder.tree->List(folder.path);
-  LC_RETURN_IF_ERROR(Annotate(Printable(folder.path.native()), names.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(folder.path)), names.status()));
   std::erase_if(*names, [](const std::string& name) { return name.starts_with('.'); });
   if (names->size() != 1) return std::nullopt;
   const Directory only{folder.tree, folder.path / names->front()};
@@ -45,7 +46,7 @@ absl::Status UnpackedMembers::List() {
     const std::filesystem::path path = folder_.path / subfolder;
     const absl::StatusOr<std::vector<std::string>> names =
         folder_.tree->List(path.empty() ? "." : path);
-    LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), names.status()));
+    LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), names.status()));
     LC_RETURN_IF_ERROR(limits_.Check(Limit::kRecords, names_.size() + names->size()));
     for (const std::string& name : *names) names_.insert(subfolder + name);
   }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "convert/json/json.h"
+#include "core/platform/paths.h"
 #include "loadcombine/tagger/tagger.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/model/index.h"
@@ -148,7 +149,7 @@ Model Assemble(TrainedModel trained, const Limits& limits) {
 TrainedModel ReadSource(const std::filesystem::path& source, const TaggerExportOptions& options) {
   const PackKind kind = KindOfPack(source, options.opening.limits);
   if (kind == PackKind::kNone) return ReadStateDict(source, options);
-  const std::string name = Printable(source.native());
+  const std::string name = Printable(StringOf(source));
   if (kind == PackKind::kNavec)
     ThrowMismatched(name, ": this is a navec pack, which goes after --navec");
   if (!options.vocabs.empty() || options.eps || options.padding || options.navec_id)
@@ -166,8 +167,8 @@ absl::StatusOr<Model> ExportTagger(const std::filesystem::path& source,
     tagging::TrainedModel trained = tagging::ReadSource(source, options);
     std::optional<tagging::TrainedModel> navec;
     if (options.navec) navec = tagging::ReadNavecPack(*options.navec, limits);
-    return WithContext(Printable(source.native()), [&] {
-      if (navec) tagging::AddNavec(*std::move(navec), Printable(options.navec->native()), trained);
+    return WithContext(Printable(StringOf(source)), [&] {
+      if (navec) tagging::AddNavec(*std::move(navec), Printable(StringOf(*options.navec)), trained);
       Model model = tagging::Assemble(std::move(trained), limits);
       OrThrow(Tagger::Load(model));
       return model;

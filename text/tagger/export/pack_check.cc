@@ -1,5 +1,6 @@
 #include "text/tagger/export/pack_check.h"
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "text/tagger/export/trained.h"
@@ -13,7 +14,7 @@ absl::Status CheckNotATaggerPack(const std::filesystem::path& path, const Limits
   if (kind.value_or(tagging::PackKind::kNone) == tagging::PackKind::kNone) return absl::OkStatus();
   return WithoutExceptions([&] {
     return Mismatched(
-        Printable(path.native()), ": this is a ",
+        Printable(StringOf(path)), ": this is a ",
         *kind == tagging::PackKind::kNavec ? "navec" : "slovnet",
         " pack; `loadcombine export-tagger SLOVNET_PACK OUT --navec NAVEC_PACK` makes "
         "a tagger from the two");

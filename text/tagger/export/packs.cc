@@ -1,6 +1,7 @@
 // slovnet's and navec's packs, which are tar files.
 #include "convert/archive/gzip_source.h"
 #include "convert/open/archive_tree.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
@@ -74,7 +75,7 @@ class Pack {
     });
   }
 
-  std::string name() const { return Printable(path_.native()); }
+  std::string name() const { return Printable(StringOf(path_)); }
 
  private:
   const FileTree& files() const { return archive_ ? *archive_ : LocalFiles(); }

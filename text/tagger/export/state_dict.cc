@@ -1,6 +1,7 @@
 // Reads a PyTorch state dict into the names and layouts of a slovnet pack.
 #include <cmath>
 
+#include "core/platform/paths.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/load.h"
 #include "loadcombine/vocab/unicode.h"
@@ -68,7 +69,7 @@ TrainedModel ReadStateDict(const std::filesystem::path& path, const TaggerExport
   OrThrow(VerifyFormatChecksums(model));
   const Loaded loaded = OrThrow(Load(model));
   TrainedModel trained{.navec_id = options.navec_id};
-  WithContext(Printable(path.native()), [&] {
+  WithContext(Printable(StringOf(path)), [&] {
     if (MetadataOf(model, loaded.records).contains(kDescriptionKey))
       ThrowMismatched("this has been exported already");
     for (std::size_t i = 0; i < loaded.values.size(); ++i) {

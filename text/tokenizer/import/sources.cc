@@ -5,6 +5,7 @@
 #include "convert/archive/gzip_source.h"
 #include "convert/open/snapshot.h"
 #include "convert/open/vocab_text.h"
+#include "core/platform/paths.h"
 #include "loadcombine/convert/open.h"
 #include "loadcombine/serialize/file_tree.h"
 #include "loadcombine/tokenizer/conditioner.h"
@@ -132,7 +133,7 @@ Imported FromFolder(const fs::path& folder, const ImportRequest& request) {
 
   // A tiktoken file is usually named after its encoding.
   const absl::StatusOr<std::vector<std::string>> names = LocalFiles().List(folder);
-  OrThrow(Annotate(Printable(folder.native()), names.status()));
+  OrThrow(Annotate(Printable(StringOf(folder)), names.status()));
   std::vector<fs::path> found;
   for (const std::string& name : *names) {
     if (HasTiktokenName(name)) found.push_back(folder / name);
@@ -140,8 +141,8 @@ Imported FromFolder(const fs::path& folder, const ImportRequest& request) {
   std::ranges::sort(found);
   if (found.size() == 1) return Import(found[0], request);
   if (found.size() > 1)
-    ThrowInvalid(Printable(folder.native()), ": name one of its tokenizers: ", ListOf(found));
-  Throw(Missing(Printable(folder.native()),
+    ThrowInvalid(Printable(StringOf(folder)), ": name one of its tokenizers: ", ListOf(found));
+  Throw(Missing(Printable(StringOf(folder)),
                 ": this folder has no tokenizer.json, vocab.txt, vocab.json, tokenizer.model or "
                 "other tokenizer file"));
 }
@@ -208,7 +209,7 @@ Imported FromHubCache(const HubName& name, const ImportRequest& request) {
 
 // The registry's YAML settings, which in turn name a tokenizer.
 Imported FromSettingsFile(const fs::path& path, const ImportRequest& request) {
-  const std::string name = Printable(path.native());
+  const std::string name = Printable(StringOf(path));
   WithContext(name, [&] {
     request.RejectLowercaseOption();
     request.RejectVocabularyOption();
@@ -286,10 +287,10 @@ Imported Import(const fs::path& path, const ImportRequest& request) {
   // A path that is neither a file nor a model's prefix may be a name in the hub's cache.
   const OpenOptions opening{.limits = request.options.limits};
   const std::optional<HubName> name =
-      kind == FileTree::Kind::kAbsent ? ParseHubName(path.native()) : std::nullopt;
+      kind == FileTree::Kind::kAbsent ? ParseHubName(StringOf(path)) : std::nullopt;
   if (name && IsMissing(OpenModel(path, opening).status())) {
-    if (path.native().starts_with("hf:")) return FromHubCache(*name, request);
-    return WithContext(Cat(Printable(path.native()), ": there is no such file; as a hub name"),
+    if (StringOf(path).starts_with("hf:")) return FromHubCache(*name, request);
+    return WithContext(Cat(Printable(StringOf(path)), ": there is no such file; as a hub name"),
                        [&] { return FromHubCache(*name, request); });
   }
   return Import(OrThrow(OpenAnyModel(path, opening)), request);
@@ -323,7 +324,7 @@ std::string ReadFileContent(const std::filesystem::path& path, const Limits& lim
 }
 
 bool IsSettingsPath(const std::filesystem::path& path) {
-  const std::string suffix = absl::AsciiStrToLower(path.extension().native());
+  const std::string suffix = absl::AsciiStrToLower(StringOf(path.extension()));
   return suffix == ".yaml" || suffix == ".yml";
 }
 
