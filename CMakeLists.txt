@@ -57,6 +57,10 @@ if(LOADCOMBINE_SANITIZE)
   add_link_options(-fsanitize=${LOADCOMBINE_SANITIZE})
 endif()
 
+if(WIN32)
+  include(cmake/Windows.cmake)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)

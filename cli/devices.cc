@@ -3,8 +3,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
-#include <cstdlib>
-
+#include "core/platform/paths.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/core/device_plugin.h"
 #include "loadcombine/vocab/unicode.h"
@@ -22,13 +22,13 @@ absl::StatusOr<DeviceChoice> ChooseDevice(const std::string& text,
   };
   for (const std::string& path : plugins) LC_RETURN_IF_ERROR(load(path));
 
-  const char* const variable = std::getenv(kPluginsVariable);
+  const std::string variable = FindEnvironmentVariable(kPluginsVariable).value_or("");
   const std::vector<std::string> listed =
-      absl::StrSplit(variable != nullptr ? variable : "", ':', absl::SkipEmpty());
+      absl::StrSplit(variable, kPathListSeparator, absl::SkipEmpty());
   for (const std::string& path : listed) {
     if (ParsePlace(text)) break;
     // A relative path would run whatever lies in the folder where the command happens to start.
-    if (!path.starts_with('/'))
+    if (!IsAbsolutePath(path))
       return InvalidArgument(kPluginsVariable, ": ", Printable(path), " is not an absolute path");
     LC_RETURN_IF_ERROR(Annotate(kPluginsVariable, load(path)));
   }

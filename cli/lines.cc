@@ -1,12 +1,12 @@
 #include "cli/lines.h"
 
 #include <absl/strings/strip.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <iostream>
 
 #include "cli/commands.h"
+#include "core/platform/console.h"
 #include "core/status.h"
 #include "serialize/io/text.h"
 
@@ -39,10 +39,7 @@ absl::StatusOr<bool> ReadMore(std::string& pending) {
   if (pending.size() > kMaxLineBytes) return OverLimit("a line is longer than 1 GiB");
   const std::size_t before = pending.size();
   pending.resize(before + kMaxAtOnce);
-  ssize_t count = 0;
-  do count = read(STDIN_FILENO, &pending[before], kMaxAtOnce);
-  while (count < 0 && errno == EINTR);
-  if (count < 0) return SystemError(errno, "cannot read standard input");
+  LC_ASSIGN_OR_RETURN(const std::size_t count, ReadAvailableInput({&pending[before], kMaxAtOnce}));
   pending.resize(before + count);
   return count > 0;
 }

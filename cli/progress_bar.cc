@@ -1,12 +1,12 @@
 #include "cli/progress_bar.h"
 
 #include <absl/strings/str_format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
 
 #include "cli/table.h"
+#include "core/platform/console.h"
 
 namespace loadcombine::cli {
 namespace {
@@ -26,7 +26,7 @@ std::string Line(const Progress& progress) {
 }  // namespace
 
 ProgressBar::ProgressBar()
-    : next_draw_(isatty(STDERR_FILENO) != 0 ? Clock::now() + kFirstDraw
+    : next_draw_(IsStandardErrorATerminal() ? Clock::now() + kFirstDraw
                                             : Clock::time_point::max()) {}
 
 std::function<bool(const Progress&)> ProgressBar::Callback() {

@@ -1,12 +1,12 @@
 #include "cli/run.h"
 
 #include <cerrno>
-#include <csignal>
 #include <iostream>
 
 #include "cli/bench/trial.h"
 #include "cli/completion.h"
 #include "cli/options.h"
+#include "core/platform/console.h"
 #include "core/status.h"
 
 namespace loadcombine::cli {
@@ -26,7 +26,7 @@ ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
 }  // namespace
 
 int RunCommand(const std::vector<std::string>& command_line) {
-  std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
+  PrepareStandardStreams();
   if (command_line.empty()) return kWrongUsage;
   std::vector<std::string> words(command_line.begin() + 1, command_line.end());
   Arguments arguments;

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "loadcombine/vocab/unicode.h"
+#include "vocab/utf8.h"
 
 namespace loadcombine::cli {
 namespace {
@@ -14,7 +14,12 @@ namespace {
 // The display width: a Han character takes two columns, and a combining mark none.
 std::size_t ColumnsOf(std::string_view text) {
   std::size_t columns = 0;
-  for (const wchar_t c : ToWide(text)) columns += c < 0x80 ? 1 : utf8proc_charwidth(c);
+  const std::string valid = WithValidUtf8(text);
+  for (std::size_t at = 0; at < valid.size();) {
+    const auto [point, bytes] = CharacterAt(valid, at);
+    columns += point < 0x80 ? 1 : utf8proc_charwidth(static_cast<utf8proc_int32_t>(point));
+    at += bytes;
+  }
   return columns;
 }
 

@@ -15,11 +15,9 @@ namespace {
 
 // The length of the folder that all the files' paths start with, and that the text leaves out.
 std::size_t CommonFolderLength(const std::vector<FileHash>& files) {
-  std::string_view common = files.empty() ? std::string_view() : StringOf(files.front().file);
-  for (const FileHash& each : files) {
-    const auto end = std::ranges::mismatch(common, StringOf(each.file)).in1;
-    common = common.substr(0, end - common.begin());
-  }
+  std::string common = files.empty() ? "" : StringOf(files.front().file);
+  for (const FileHash& each : files)
+    common.erase(std::ranges::mismatch(common, StringOf(each.file)).in1, common.end());
   return common.rfind('/') + 1;
 }
 

@@ -1,16 +1,22 @@
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   set(default_platform linux)
+elseif(WIN32)
+  set(default_platform windows)
 else()
   set(default_platform posix)
 endif()
-set(LOADCOMBINE_PLATFORM ${default_platform} CACHE STRING "The system back end: linux or posix")
+set(LOADCOMBINE_PLATFORM ${default_platform} CACHE STRING "The back end: linux, posix or windows")
 set(LOADCOMBINE_IO_URING AUTO CACHE STRING "Use liburing: ON, OFF, or AUTO if it is found")
-if(NOT LOADCOMBINE_PLATFORM MATCHES "^(linux|posix)$")
-  message(FATAL_ERROR "LOADCOMBINE_PLATFORM must be linux or posix")
+if(LOADCOMBINE_PLATFORM MATCHES "^(linux|posix)$")
+  set(platform_folders platform/unix platform/${LOADCOMBINE_PLATFORM})
+elseif(LOADCOMBINE_PLATFORM STREQUAL "windows")
+  set(platform_folders platform/windows)
+else()
+  message(FATAL_ERROR "LOADCOMBINE_PLATFORM must be linux, posix or windows")
 endif()
 
 loadcombine_add_library(core
-  FOLDERS . cast memory platform/unix platform/${LOADCOMBINE_PLATFORM} plugin
+  FOLDERS . cast memory ${platform_folders} plugin
   EXCEPT checksum_avx2.cc platform/linux/io_uring.cc platform/unix/io_uring_absent.cc
   PUBLIC absl::cord absl::inlined_vector absl::status absl::statusor absl::strings Eigen3::Eigen
   PRIVATE absl::function_ref Threads::Threads ${CMAKE_DL_LIBS})
@@ -27,7 +33,9 @@ if(has_liburing)
 elseif(LOADCOMBINE_IO_URING AND NOT LOADCOMBINE_IO_URING STREQUAL "AUTO")
   message(FATAL_ERROR "LOADCOMBINE_IO_URING=ON needs liburing and LOADCOMBINE_PLATFORM=linux")
 else()
-  target_sources(loadcombine_core PRIVATE platform/unix/io_uring_absent.cc)
+  if(NOT WIN32)
+    target_sources(loadcombine_core PRIVATE platform/unix/io_uring_absent.cc)
+  endif()
   set(find_liburing "# Built without liburing.")
 endif()
 if(LOADCOMBINE_INSTALL)  # The installed Dependencies.cmake includes this.

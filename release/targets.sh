@@ -52,13 +52,12 @@ use_conda_gcc() {
   [[ -x ${tools}g++ ]] || { say "The compiler for $target comes from conda-forge" && return 1; }
 }
 
+# GCC 14 for the Universal C Runtime, which Python uses too. Debian 12's mingw-w64 has the older
+# runtime, and a libstdc++ that garbles a path made from UTF-8.
 use_mingw() {
-  need_packages g++-mingw-w64-x86-64-posix
-  tools=$release_cache/mingw/x86_64-w64-mingw32-
-  mkdir -p "${tools%/*}"
-  local tool
-  for tool in gcc g++; do ln -sf "/usr/bin/x86_64-w64-mingw32-$tool-posix" "$tools$tool"; done
-  for tool in ar ranlib strip windres; do ln -sf "/usr/bin/x86_64-w64-mingw32-$tool" "$tools$tool"; done
+  need_conda release/gcc-windows gxx_impl_win-64=14
+  tools=$release_cache/gcc-windows/bin/x86_64-w64-mingw32-
+  [[ -x ${tools}g++ ]] || { say "The compiler for $target comes from conda-forge" && return 1; }
 }
 
 # Zig's tools are subcommands, and CMake wants a program for each.

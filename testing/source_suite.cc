@@ -176,7 +176,7 @@ void CheckFastPaths(Maker& maker) {
   if (region) {
     WithContext("file_region()", [&] {
       std::vector<std::byte> bytes(kSampleBytes);
-      const FileDescriptor file = OrThrow(FileDescriptor::Duplicate(region->descriptor));
+      const FileDescriptor file = OrThrow(FileDescriptor::DuplicateToRead(region->descriptor));
       bytes.resize(OrThrow(file.Read(region->start, bytes)));
       RequireSameBytes(bytes, source.bytes());
     });

@@ -6,18 +6,24 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <type_traits>
 
 #include "vocab/utf8.h"
 
 namespace loadcombine {
 namespace {
 
-constexpr wchar_t kEscapeBase = 0xDC00;
+// Where a wide character has two bytes, as on Windows, a wide string is UTF-16.
+constexpr bool kWideIsUtf16 = sizeof(wchar_t) == 2;
+using CodePoint = std::conditional_t<kWideIsUtf16, char32_t, wchar_t>;
+using CodePoints = std::basic_string<CodePoint>;
 
-bool IsEscapedByte(wchar_t c) { return c >= kEscapeBase + 0x80 && c <= kEscapeBase + 0xFF; }
+constexpr CodePoint kEscapeBase = 0xDC00;
+
+bool IsEscapedByte(CodePoint c) { return c >= kEscapeBase + 0x80 && c <= kEscapeBase + 0xFF; }
 
 // Takes one code point, or one escaped byte, off the front of a non-empty string.
-wchar_t TakeCodePoint(std::string_view& bytes) {
+CodePoint TakeCodePoint(std::string_view& bytes) {
   const auto* data = reinterpret_cast<const utf8proc_uint8_t*>(bytes.data());
   utf8proc_int32_t c = data[0];
   utf8proc_ssize_t length = 1;
@@ -26,7 +32,18 @@ wchar_t TakeCodePoint(std::string_view& bytes) {
     if (length <= 0) c = kEscapeBase + data[0];
   }
   bytes.remove_prefix(std::max<utf8proc_ssize_t>(length, 1));
-  return static_cast<wchar_t>(c);
+  return static_cast<CodePoint>(c);
+}
+
+// The inverse of TakeCodePoint. False for any other surrogate, and above U+10FFFF.
+bool AppendExactly(CodePoint c, std::string& bytes) {
+  if (IsEscapedByte(c)) {
+    bytes.push_back(static_cast<char>(c - kEscapeBase));
+    return true;
+  }
+  if (!utf8proc_codepoint_valid(c)) return false;
+  AppendUtf8(static_cast<char32_t>(c), bytes);
+  return true;
 }
 
 // The length of the "maximal subpart" at the start of invalid UTF-8: the longest prefix that more
@@ -44,10 +61,10 @@ std::size_t MaximalSubpart(std::string_view bytes) {
 
 // These ranges cover every character that Unicode 14 to 18 added with a canonical decomposition or
 // a combining class, and no older character that has either.
-bool IsInertInUnicode13(wchar_t c) {
+bool IsInertInUnicode13(CodePoint c) {
   struct Range {
-    wchar_t first;
-    wchar_t last;
+    CodePoint first;
+    CodePoint last;
   };
   static constexpr auto kRanges = std::to_array<Range>({
       {0x05C8, 0x05C9},   {0x0897, 0x08D2},   {0x0C3C, 0x0C3C},   {0x1715, 0x1715},
@@ -61,39 +78,39 @@ bool IsInertInUnicode13(wchar_t c) {
   return range != kRanges.end() && range->first <= c;
 }
 
-int CombiningClass(wchar_t c) {
+int CombiningClass(CodePoint c) {
   if (c < 0x300) return 0;
   const int combining_class = utf8proc_get_property(c)->combining_class;
   return combining_class == 0 || IsInertInUnicode13(c) ? 0 : combining_class;
 }
 
 // Hangul syllables decompose algorithmically, into letters that are not combining marks.
-bool IsHangulSyllable(wchar_t c) { return c >= 0xAC00 && c <= 0xD7A3; }
+bool IsHangulSyllable(CodePoint c) { return c >= 0xAC00 && c <= 0xD7A3; }
 
 // True for most characters: they have no decomposition, and no mark moves past them.
-bool IsStable(wchar_t c) {
+bool IsStable(CodePoint c) {
   if (c < 0xC0) return true;
   const utf8proc_property_t* property = utf8proc_get_property(c);
   return property->decomp_seqindex == UINT16_MAX && property->combining_class == 0 &&
          !IsHangulSyllable(c);
 }
 
-void AppendDecomposed(wchar_t c, std::wstring& out) {
+void AppendDecomposed(CodePoint c, CodePoints& out) {
   std::array<utf8proc_int32_t, 8> parts{};  // The longest canonical decomposition has four.
   const utf8proc_ssize_t count =
       utf8proc_decompose_char(c, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-  if (parts[0] == c || IsInertInUnicode13(c)) {
+  if (static_cast<CodePoint>(parts[0]) == c || IsInertInUnicode13(c)) {
     out.push_back(c);
     return;
   }
-  for (utf8proc_ssize_t i = 0; i < count; ++i) out.push_back(static_cast<wchar_t>(parts[i]));
+  for (utf8proc_ssize_t i = 0; i < count; ++i) out.push_back(static_cast<CodePoint>(parts[i]));
 }
 
 // Canonical ordering: a stable sort of each run of marks by combining class. utf8proc's own knows
 // the newer marks, and is quadratic in a run's length.
-void OrderMarks(std::wstring& text) {
-  const auto is_mark = [](wchar_t c) { return CombiningClass(c) != 0; };
-  const auto by_class = [](wchar_t a, wchar_t b) { return CombiningClass(a) < CombiningClass(b); };
+void OrderMarks(CodePoints& text) {
+  const auto is_mark = [](CodePoint c) { return CombiningClass(c) != 0; };
+  const auto by_class = [](CodePoint a, CodePoint b) { return CombiningClass(a) < CombiningClass(b); };
   auto run = std::find_if(text.begin(), text.end(), is_mark);
   while (run != text.end()) {
     const auto end = std::find_if_not(run + 1, text.end(), is_mark);
@@ -102,7 +119,60 @@ void OrderMarks(std::wstring& text) {
   }
 }
 
-bool IsInvisible(wchar_t c) {
+bool Decompose(std::string_view utf8, CodePoints& out) {
+  out.clear();
+  // Each decomposition is in order, so only one that starts with a mark can break the order.
+  bool may_be_out_of_order = false;
+  while (!utf8.empty()) {
+    const CodePoint c = TakeCodePoint(utf8);
+    if (IsEscapedByte(c)) return false;
+    if (IsStable(c)) {
+      out.push_back(c);
+      continue;
+    }
+    const std::size_t start = out.size();
+    AppendDecomposed(c, out);
+    may_be_out_of_order = may_be_out_of_order || CombiningClass(out[start]) != 0;
+  }
+  if (may_be_out_of_order) OrderMarks(out);
+  return true;
+}
+
+void AppendWide(CodePoint c, std::wstring& out) {
+  if (kWideIsUtf16 && c > 0xFFFF) {
+    out.push_back(static_cast<wchar_t>(0xD800 + ((c - 0x10000) >> 10)));
+    c = 0xDC00 + (c & 0x3FF);
+  }
+  out.push_back(static_cast<wchar_t>(c));
+}
+
+// Takes one element, or one surrogate pair of UTF-16, off the front of a non-empty string. ToWide
+// never puts an escaped byte after a high surrogate, so a pair cannot be mistaken for one.
+CodePoint TakeWide(std::wstring_view& wide) {
+  const CodePoint first = wide[0];
+  wide.remove_prefix(1);
+  if (!kWideIsUtf16 || first >> 10 != 0xD800 >> 10 || wide.empty() || wide[0] >> 10 != 0xDC00 >> 10)
+    return first;
+  const CodePoint second = wide[0];
+  wide.remove_prefix(1);
+  return 0x10000 + ((first & 0x3FF) << 10 | (second & 0x3FF));
+}
+
+// Marks are ordered as code points, so UTF-16 is made only afterwards.
+template <typename Wide>
+bool DecomposeToWide(std::string_view utf8, Wide& out) {
+  if constexpr (std::is_same_v<Wide, CodePoints>) {
+    return Decompose(utf8, out);
+  } else {
+    CodePoints points;
+    const bool is_valid = Decompose(utf8, points);
+    out.clear();
+    for (const CodePoint c : points) AppendWide(c, out);
+    return is_valid;
+  }
+}
+
+bool IsInvisible(CodePoint c) {
   const utf8proc_category_t category = utf8proc_category(c);
   return category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF ||
          category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
@@ -131,27 +201,10 @@ std::string WithValidUtf8(std::string_view bytes) {
 
 void DecodeExactly(std::string_view bytes, std::wstring& out) {
   out.clear();
-  while (!bytes.empty()) out.push_back(TakeCodePoint(bytes));
+  while (!bytes.empty()) AppendWide(TakeCodePoint(bytes), out);
 }
 
-bool DecodeToNfd(std::string_view utf8, std::wstring& out) {
-  out.clear();
-  // Each decomposition is in order, so only one that starts with a mark can break the order.
-  bool may_be_out_of_order = false;
-  while (!utf8.empty()) {
-    const wchar_t c = TakeCodePoint(utf8);
-    if (IsEscapedByte(c)) return false;
-    if (IsStable(c)) {
-      out.push_back(c);
-      continue;
-    }
-    const std::size_t start = out.size();
-    AppendDecomposed(c, out);
-    may_be_out_of_order = may_be_out_of_order || CombiningClass(out[start]) != 0;
-  }
-  if (may_be_out_of_order) OrderMarks(out);
-  return true;
-}
+bool DecodeToNfd(std::string_view utf8, std::wstring& out) { return DecomposeToWide(utf8, out); }
 
 std::wstring ToWide(std::string_view bytes) {
   std::wstring wide;
@@ -162,14 +215,16 @@ std::wstring ToWide(std::string_view bytes) {
 
 std::optional<std::string> ToUtf8(std::wstring_view wide) {
   std::string bytes;
-  for (const wchar_t c : wide) {
-    if (IsEscapedByte(c)) {
-      bytes.push_back(static_cast<char>(c - kEscapeBase));
-    } else if (utf8proc_codepoint_valid(c)) {
-      AppendUtf8(static_cast<char32_t>(c), bytes);
-    } else {
-      return std::nullopt;
-    }
+  while (!wide.empty()) {
+    if (!AppendExactly(TakeWide(wide), bytes)) return std::nullopt;
+  }
+  return bytes;
+}
+
+std::optional<std::string> EncodeExactly(std::u32string_view points) {
+  std::string bytes;
+  for (const char32_t c : points) {
+    if (!AppendExactly(static_cast<CodePoint>(c), bytes)) return std::nullopt;
   }
   return bytes;
 }
@@ -184,7 +239,7 @@ std::optional<std::wstring> ToNfd(std::string_view utf8) {
 std::string Printable(std::string_view bytes) {
   std::string text;
   while (!bytes.empty()) {
-    const wchar_t c = TakeCodePoint(bytes);
+    const CodePoint c = TakeCodePoint(bytes);
     const auto number = static_cast<unsigned>(c);
     if (c == L'\\') {
       text += "\\\\";

@@ -67,6 +67,9 @@ std::string WithValidUtf8(std::string_view bytes);
 void DecodeExactly(std::string_view bytes, std::wstring& out);
 bool DecodeToNfd(std::string_view utf8, std::wstring& out);
 
+// ToUtf8 for code points, whatever the size of a wide character.
+std::optional<std::string> EncodeExactly(std::u32string_view points);
+
 // Turns offsets in bytes into offsets in code points. A call takes time in proportion to the
 // distance from the previous offset.
 class CodePointCounter {

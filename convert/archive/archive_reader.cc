@@ -9,6 +9,7 @@
 
 #include "convert/archive/crc32.h"
 #include "convert/archive/gzip_source.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -107,6 +108,8 @@ absl::Status ArchiveReader::Start() {
     archive_read_support_format_zip_seekable(archive_);
   } else {
     archive_read_support_format_tar(archive_);
+    // A tar does not state the encoding of its names, and Windows would assume its own code page.
+    if (!kPathsAreBytes) archive_read_set_format_option(archive_, "tar", "hdrcharset", "UTF-8");
   }
   archive_read_set_callback_data(archive_, this);
   archive_read_set_read_callback(archive_,
@@ -230,7 +233,7 @@ absl::StatusOr<std::optional<ArchiveEntry>> ArchiveReader::Next() {
   if (const char* target = archive_entry_hardlink(entry)) found.link = target;
   found.is_hard_link = !found.link.empty();
   if (const char* target = archive_entry_symlink(entry); target != nullptr && *target != '/') {
-    found.link = std::filesystem::path(found.name).parent_path() / target;
+    found.link = StringOf(std::filesystem::path(found.name).parent_path() / target);
   }
   found.is_file = archive_entry_filetype(entry) == AE_IFREG && found.link.empty();
   found.is_folder = archive_entry_filetype(entry) == AE_IFDIR;

@@ -6,12 +6,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <cstring>
 
 #include "convert/formats/format.h"
 #include "convert/formats/gguf/gguf.h"
 #include "core/platform/paths.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/memory_source.h"
@@ -79,28 +78,23 @@ bool LooksLikePath(const fs::path& repository) {
          HasKnownSuffix(repository) || repository.extension() == ".bin";
 }
 
-std::string GetEnv(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // As huggingface_hub does with Python's expanduser and expandvars: a leading ~, $NAME and ${NAME}.
 // A variable that is not set stays as it is written.
 std::string ExpandPath(std::string path) {
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, GetEnv("HOME"));
+  if (path.starts_with('~') && *fs::path(path).begin() == "~") path.replace(0, 1, HomeFolder());
   for (std::size_t at = 0; (at = path.find('$', at)) != path.npos;) {
     const bool has_braces = path[at + 1] == '{';
     const std::size_t begin = at + (has_braces ? 2 : 1);
     std::size_t end = begin;
     while (absl::ascii_isalnum(path[end]) || path[end] == '_') ++end;
 
-    const char* value = std::getenv(path.substr(begin, end - begin).c_str());
-    if (value == nullptr || (has_braces && path[end] != '}')) {
+    const auto value = FindEnvironmentVariable(path.substr(begin, end - begin));
+    if (!value || (has_braces && path[end] != '}')) {
       at = end;
       continue;
     }
-    path.replace(at, end + (has_braces ? 1 : 0) - at, value);
-    at += std::strlen(value);
+    path.replace(at, end + (has_braces ? 1 : 0) - at, *value);
+    at += value->size();
   }
   return path;
 }
@@ -122,6 +116,7 @@ absl::StatusOr<std::optional<std::string>> CommitOf(const fs::path& folder,
 }  // namespace
 
 std::optional<HubName> ParseHubName(std::string_view text) {
+  if (fs::path(text).has_root_name()) return std::nullopt;  // A drive, as in C:models.
   const bool is_marked = text.starts_with("hf:");
   using Halves = std::pair<std::string, std::string>;
   const auto [versioned, file] =
@@ -140,10 +135,10 @@ fs::path HubCacheFolder() {
       {"XDG_CACHE_HOME", "/huggingface/hub"},
   });
   for (const auto& [variable, rest] : kRoots) {
-    const std::string root = ExpandPath(GetEnv(variable));
+    const std::string root = ExpandPath(FindEnvironmentVariable(variable).value_or(""));
     if (!root.empty()) return root + rest;
   }
-  return GetEnv("HOME") + "/.cache/huggingface/hub";
+  return HomeFolder() + "/.cache/huggingface/hub";
 }
 
 absl::StatusOr<HubCacheEntry> FindInHubCache(const HubName& name) {
@@ -171,10 +166,9 @@ std::string DownloadAdvice(const HubName& name) {
 }
 
 std::string ForcedDownloadCommand(const HubName& name, const fs::path& cache) {
-  std::error_code ignored;
-  const bool is_default = fs::equivalent(cache, HubCacheFolder(), ignored);
+  const bool is_default = IsSameFile(cache, HubCacheFolder());
   return Cat("hf download ", ShellWord(name.repository), " ", ShellWord(name.file), " --revision ",
-             ShellWord(name.revision), is_default ? "" : " --cache-dir " + ShellWord(cache),
+             ShellWord(name.revision), is_default ? "" : " --cache-dir " + ShellWord(StringOf(cache)),
              " --force-download");
 }
 

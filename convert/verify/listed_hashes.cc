@@ -105,7 +105,7 @@ absl::StatusOr<const ListedHashes::List*> ListedHashes::ReadIfThere(const fs::pa
 }
 
 fs::path ListedHashes::FullPathOf(const fs::path& path) const {
-  return (tree_.is_local() && !path.empty() ? fs::absolute(path) : path).lexically_normal();
+  return tree_.is_local() && !path.empty() ? NormalAbsolutePath(path) : path.lexically_normal();
 }
 
 ExpectedHash ListedHashes::HashOf(const List& list, const SumsEntry& entry) {

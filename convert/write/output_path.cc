@@ -1,5 +1,6 @@
 #include "convert/write/output_path.h"
 
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "serialize/io/atomic_file.h"
 #include "serialize/model/model_files.h"
@@ -7,11 +8,6 @@
 namespace loadcombine {
 
 namespace fs = std::filesystem;
-
-bool IsSameFile(const fs::path& a, const fs::path& b) {
-  std::error_code ignored;
-  return fs::equivalent(a, b, ignored);
-}
 
 absl::StatusOr<OutputPath> ResolveOutput(const fs::path& in, const fs::path& out) {
   if (out == "-" || out == kStandardOutput)

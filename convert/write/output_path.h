@@ -11,9 +11,6 @@ struct OutputPath {
   bool is_stream = false;
 };
 
-// False where either cannot be examined.
-bool IsSameFile(const std::filesystem::path& a, const std::filesystem::path& b);
-
 // OUT may name the same model as IN, by its folder say, which means its parameter file.
 absl::StatusOr<OutputPath> ResolveOutput(const std::filesystem::path& in,
                                          const std::filesystem::path& out);

@@ -38,12 +38,15 @@ absl::StatusOr<FileInfo> InfoOfPath(const std::filesystem::path& path, std::stri
 void AwaitNextFileTime(std::chrono::nanoseconds changed);
 
 // Owns a descriptor, which other programs do not inherit. Reads and writes are retried until they
-// are complete. Const calls are thread-safe.
+// are complete. Const calls are thread-safe, except that one thread at a time writes.
 class FileDescriptor {
  public:
   static absl::StatusOr<FileDescriptor> OpenToRead(const std::filesystem::path& path);
   // The caller keeps `descriptor`. The two share one position.
   static absl::StatusOr<FileDescriptor> Duplicate(int descriptor);
+  // The same for a file that is only read at offsets, which must leave the caller's position alone.
+  // On Windows that takes a position of its own, which starts at the caller's.
+  static absl::StatusOr<FileDescriptor> DuplicateToRead(int descriptor);
   // Opens the file of `descriptor` again, for a ReadQueue to read without the page cache. Optional:
   // an invalid result.
   static FileDescriptor OpenDirect(int descriptor);

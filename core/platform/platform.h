@@ -1,8 +1,9 @@
 // The platform seam: all that the libraries need from an operating system. Outside this folder
 // they reach it only through the C++ standard library. Files are in file_descriptor.h, publisher.h
-// and read_queue.h, a lock is in fork_safe_mutex.h, and new processes are in child_process.h.
+// and read_queue.h, the spelling of paths is in paths.h, a lock is in fork_safe_mutex.h, new
+// processes are in child_process.h, and the command's standard streams are in console.h.
 //
-// A back end implements these six headers. unix/ is shared by the two that exist: linux/, and
+// A back end implements these eight headers. windows/ stands alone. unix/ is shared by linux/ and
 // posix/, which needs only POSIX.1-2008, MAP_ANON and flock.
 //
 // A function marked "Optional" serves speed or an early error. A back end may give the stated
@@ -134,6 +135,9 @@ void ReadHugePageIntoCache(std::byte* page);
 // The process.
 
 std::int64_t ProcessId();
+
+// Nothing if it is not set. On Windows the name and the value are in UTF-8.
+std::optional<std::string> FindEnvironmentVariable(const std::string& name);
 
 // The soft limit on open files as it is now, or 0 if it is not known.
 std::uint64_t DescriptorLimit();

@@ -31,6 +31,10 @@ absl::StatusOr<std::filesystem::path> WithFoldersResolved(
 // A killed process leaves nothing either, with two exceptions. A replacement has a hidden name
 // between the last two calls; the next save to that target removes it. And where there are no
 // unnamed files, as on NFS or plain POSIX, the file has a hidden name throughout.
+//
+// On Windows the file has a hidden name too, and the system removes it. A target that is open or
+// mapped is replaced in one step only where the file system can, as NTFS does. Elsewhere it first
+// moves to a hidden name, so for a moment there is no file at the path.
 class Publisher {
  public:
   Publisher() = default;
@@ -38,8 +42,8 @@ class Publisher {
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
 
-  // Makes a file that will become `path`, or what that links to, with the permissions and owner of
-  // any file that it replaces. A pipe or a device is just opened for writing.
+  // Makes a file that will become `path`, or what that links to, with the permissions and, on POSIX,
+  // the owner of any file that it replaces. A pipe or a device is just opened for writing.
   absl::StatusOr<FileDescriptor> Open(const std::filesystem::path& path);
 
   // True unless Open made a file. Publish then does not apply.
@@ -51,8 +55,9 @@ class Publisher {
   absl::Status Publish(FileDescriptor file, bool overwrite, bool sync);
 
  private:
-  absl::StatusOr<FileDescriptor> Create(const std::filesystem::path& path, unsigned mode);
   absl::Status MakeFolders();
+  // Only unix/ has these steps, and `unnamed_`.
+  absl::StatusOr<FileDescriptor> Create(const std::filesystem::path& path, unsigned mode);
   absl::StatusOr<std::vector<FileDescriptor>> OpenChangedFolders() const;
   absl::Status LinkUnnamed(bool overwrite);
   absl::Status RenameHidden(bool overwrite);

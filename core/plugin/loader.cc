@@ -41,10 +41,8 @@ struct PluginFactory {
 
 absl::StatusOr<PluginFactory> OpenPlugin(const std::filesystem::path& path) {
   // Given a bare name, the system's loader would search for it.
-  std::error_code error;
-  const std::filesystem::path file = std::filesystem::canonical(path, error);
-  if (error) return SystemError(error.value(), "cannot open it");
-  LC_ASSIGN_OR_RETURN(void* const library, OpenSharedLibrary(file.c_str()));
+  LC_ASSIGN_OR_RETURN(const std::filesystem::path file, CanonicalPath(path, "cannot open it"));
+  LC_ASSIGN_OR_RETURN(void* const library, OpenSharedLibrary(StringOf(file).c_str()));
 
   auto* const entry = reinterpret_cast<decltype(&loadcombine_device_plugin)>(
       FindLibrarySymbol(library, kPluginEntry));

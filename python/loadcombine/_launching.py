@@ -3,8 +3,9 @@
 import argparse
 import os
 import shutil
-import signal
 import sys
+
+from loadcombine import _platform
 
 
 def add_program(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def _is_for_python(name: str) -> bool:
         # For a long path, pip starts a script with a shell line that runs Python.
         first, _, rest = start.partition(b"\n")
         return b"python" in first or rest.startswith(b"'''exec'")
-    return not start.startswith(b"\x7fELF")
+    return not start.startswith(_platform.EXECUTABLE_MAGIC)
 
 
 def execute(program: list[str], is_module: bool) -> None:
@@ -44,10 +45,7 @@ def execute(program: list[str], is_module: bool) -> None:
     else:
         file, arguments = sys.executable, [sys.executable, *(["-m"] if is_module else []), *program]
 
-    # Python ignores these signals, and a command would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     try:
-        os.execv(file, arguments)
+        _platform.become(file, arguments)
     except OSError as error:
         raise SystemExit(f"loadcombine: cannot run {file}: {error.strerror}") from None

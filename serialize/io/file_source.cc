@@ -110,7 +110,7 @@ absl::StatusOr<std::shared_ptr<ByteSource>> SourceFromFile(absl::StatusOr<FileDe
 
   AwaitNextFileTime(info->changed);  // Or CheckUnchanged could miss a write.
   if (!keep_open) {
-    return std::make_shared<FileSource>(std::move(name), fs::absolute(path), FileDescriptor(),
+    return std::make_shared<FileSource>(std::move(name), AbsolutePath(path), FileDescriptor(),
                                         *info, *start);
   }
   return std::make_shared<FileSource>(std::move(name), path, *std::move(file), *info, *start);
@@ -157,7 +157,7 @@ absl::StatusOr<std::shared_ptr<ByteSource>> OpenFile(const fs::path& path) {
 
 absl::StatusOr<std::shared_ptr<ByteSource>> OpenDescriptor(int descriptor,
                                                            const std::string& name) {
-  return SourceFromFile(FileDescriptor::Duplicate(descriptor), name, /*keep_open=*/true);
+  return SourceFromFile(FileDescriptor::DuplicateToRead(descriptor), name, /*keep_open=*/true);
 }
 
 const FileTree& LocalFiles() {

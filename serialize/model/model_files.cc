@@ -262,8 +262,9 @@ absl::StatusOr<Paths> ProgramsNamedLike(const fs::path& parameters, const FileTr
 
 bool StaysInFolder(const std::string& name) {
   const fs::path path = name;
-  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
-         StringOf(path.lexically_normal()) == name && *path.begin() != "..";
+  return !name.empty() && name.find('\0') == std::string::npos && !path.has_root_path() &&
+         StringOf(path.lexically_normal()) == name && *path.begin() != ".." &&
+         HasOnlyOrdinaryNames(path);
 }
 
 bool HasParameterName(const fs::path& path) {

@@ -50,7 +50,8 @@ USES = {
 SEAMS = {
     "core": "checksum cpu_dispatch device_backends interruption once parallel sized_struct status"
     " stopwatch upload_policy",
-    "core/platform": "child_process file_descriptor fork_safe_mutex platform publisher read_queue",
+    "core/platform": "child_process console file_descriptor fork_safe_mutex paths platform"
+    " publisher read_queue",
     "core/cast": "cast exact_cast float_mode numbers",
     "core/memory": "arena",
     "vocab": "utf8",
@@ -88,7 +89,7 @@ CONFINED = {
     r"g(test|mock)/.*": ["testing"],
     r"nanobind/.*": ["python"],
     r"cuda\w*\.h|loadcombine/core/cuda_context\.h": ["core", "core/cuda", "kernels", "kernels/c"],
-    r"liburing\.h": ["core/platform"],
+    r"(liburing|windows|io)\.h": ["core/platform"],
     r"(sys|linux)/.*|(dirent|dlfcn|fcntl|fnmatch|link|poll|pthread|sched|signal|unistd)\.h": [
         "core/platform",
         "kernels/paddle",
@@ -166,6 +167,12 @@ def test_system_and_optional_headers_stay_in_their_folders(folder):
     barred = "|".join(headers for headers, users in CONFINED.items() if folder not in users)
     for path in sources(folder):
         assert not [name for name in includes(path) if re.fullmatch(barred, name)], path
+
+
+@pytest.mark.parametrize("folder", sorted(set(USES) - {"core/platform", "kernels/onnxruntime"}))
+def test_paths_become_strings_in_the_one_way_that_works_on_windows(folder):
+    for path in sources(folder):
+        assert not re.findall(r"\b(?:native|generic_string)\(\)", path.read_text()), path
 
 
 def test_no_headers_include_each_other():

@@ -403,9 +403,9 @@ std::optional<std::string> TextOfNumpyScalar(const Pickled& object) {
 
   if (code.starts_with('S')) return bytes;
   if (code.starts_with('U')) {
-    std::wstring characters(bytes.size() / sizeof(wchar_t), L'\0');
-    std::memcpy(characters.data(), bytes.data(), characters.size() * sizeof(wchar_t));
-    return ToUtf8(characters);
+    std::u32string characters(bytes.size() / sizeof(char32_t), U'\0');
+    std::memcpy(characters.data(), bytes.data(), characters.size() * sizeof(char32_t));
+    return EncodeExactly(characters);
   }
 
   if (code.find_first_of("iub") != 0 || bytes.size() > sizeof(std::int64_t)) return std::nullopt;

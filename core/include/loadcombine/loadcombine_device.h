@@ -102,7 +102,9 @@ typedef struct loadcombine_device_backend {
 
 /* A plug-in defines this. Each call returns the same pointer. It should not touch the driver, so
  * that a machine without one fails only in `open`. */
-#ifdef __GNUC__
+#if defined(_WIN32)
+__declspec(dllexport)
+#elif defined(__GNUC__)
 __attribute__((visibility("default")))
 #endif
 const loadcombine_device_backend*

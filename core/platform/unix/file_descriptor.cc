@@ -55,6 +55,10 @@ absl::StatusOr<FileDescriptor> FileDescriptor::Duplicate(int descriptor) {
   return file;
 }
 
+absl::StatusOr<FileDescriptor> FileDescriptor::DuplicateToRead(int descriptor) {
+  return Duplicate(descriptor);
+}
+
 FileDescriptor::~FileDescriptor() {
   if (valid()) close(fd_);
 }

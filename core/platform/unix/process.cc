@@ -8,6 +8,7 @@
 #include <atomic>
 #include <chrono>
 #include <clocale>
+#include <cstdlib>
 #include <thread>
 
 #include "core/interruption.h"
@@ -41,6 +42,11 @@ locale_t Utf8Locale() {
 }  // namespace
 
 std::int64_t ProcessId() { return getpid(); }
+
+std::optional<std::string> FindEnvironmentVariable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
 
 ForkWatch::ForkWatch() : forks_ended_(forks_ended) {}
 

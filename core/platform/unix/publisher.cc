@@ -10,10 +10,10 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
-#include <random>
 #include <tuple>
 
 #include "core/checksum.h"
+#include "core/platform/output_names.h"
 #include "core/platform/unix/back_end.h"
 #include "core/status.h"
 
@@ -21,14 +21,6 @@ namespace loadcombine {
 namespace {
 
 namespace fs = std::filesystem;
-
-absl::Status AlreadyExists() {
-  return absl::FailedPreconditionError("the file exists and overwrite is off");
-}
-
-fs::path FolderOf(const fs::path& path) {
-  return path.has_parent_path() ? path.parent_path() : ".";
-}
 
 // Unlike fs::canonical, this follows a link to a file that does not exist yet.
 absl::StatusOr<fs::path> FollowLinks(const fs::path& path) {
@@ -40,15 +32,6 @@ absl::StatusOr<fs::path> FollowLinks(const fs::path& path) {
     return InvalidArgument("this leads to an open file that has no name; save to a path");
   }
   return std::move(chain.back());
-}
-
-fs::path HiddenName(const fs::path& folder, std::uint64_t number) {
-  return folder / Cat(".loadcombine-", absl::Hex(number, absl::kZeroPad16), ".tmp");
-}
-
-fs::path RandomNameIn(const fs::path& folder) {
-  std::random_device random;
-  return HiddenName(folder, std::uint64_t{random()} << 32 | random());
 }
 
 // A writer locks its file for as long as the file has a target's fixed hidden name. So if the lock

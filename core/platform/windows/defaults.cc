@@ -5,6 +5,20 @@
 #include "core/status.h"
 
 namespace loadcombine {
+namespace {
+
+absl::StatusOr<std::size_t> ReadEachPart(const QueuedRead& read) {
+  LC_ASSIGN_OR_RETURN(const FileDescriptor file, FileDescriptor::Duplicate(read.descriptor));
+  std::size_t done = 0;
+  for (const std::span<std::byte> part : read.parts) {
+    LC_ASSIGN_OR_RETURN(const std::size_t got, file.Read(read.offset + done, part));
+    done += got;
+    if (got < part.size()) break;
+  }
+  return done;
+}
+
+}  // namespace
 
 PlatformFeatures FeaturesOfPlatform() { return {}; }
 
@@ -31,9 +45,11 @@ absl::Status FileDescriptor::AwaitWriteback(std::uint64_t, std::uint64_t) const 
   return absl::OkStatus();
 }
 
-// Only what OpenDirect opens is read through a queue, and a failed read leaves `got` at 0.
 std::unique_ptr<ReadRing> ReadRing::Open() { return nullptr; }
 ReadQueue::ReadQueue(bool) {}
-void ReadQueue::Run(std::span<QueuedRead>) {}
+
+void ReadQueue::Run(std::span<QueuedRead> reads) {
+  for (QueuedRead& read : reads) read.got = ReadEachPart(read).value_or(0);
+}
 
 }  // namespace loadcombine

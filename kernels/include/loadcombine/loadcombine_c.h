@@ -202,7 +202,7 @@ typedef struct loadcombine_lod_level {
 } loadcombine_lod_level;
 
 typedef struct loadcombine_token {
-  const wchar_t* key; /* In NFD, and not terminated. */
+  const wchar_t* key; /* In NFD, and not terminated. UTF-16 on Windows. */
   size_t length;
   int32_t id;
 } loadcombine_token;

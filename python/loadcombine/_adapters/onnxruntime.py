@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from loadcombine import _platform
 from loadcombine._errors import Error, error_of
 from loadcombine._files import PACKAGE
 from loadcombine._loading import load
@@ -22,7 +23,7 @@ def library_path() -> str:
     Raises:
         loadcombine.Error: The package was built without it.
     """
-    path = PACKAGE / "lib" / "libloadcombine_onnxruntime.so"
+    path = PACKAGE / "lib" / _platform.library_name("loadcombine_onnxruntime")
     if not path.exists():
         raise error_of(
             "unsupported",

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from loadcombine import _native
+from loadcombine import _native, _platform
 from loadcombine._adapters.tensors import Framework
 from loadcombine._errors import Error
 from loadcombine._options import Options, Settings
@@ -45,7 +45,7 @@ def path_of(filename: Any) -> str:
 
 def _open_regular_file(path: str) -> tuple[int, os.stat_result]:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A pipe would wait for a writer.
+        descriptor = _platform.open_without_waiting(path)
     except OSError as error:  # The original has one class for every cause.
         raise FileNotFoundError(error.errno, error.strerror, path) from None
     except ValueError as error:
@@ -56,7 +56,6 @@ def _open_regular_file(path: str) -> tuple[int, os.stat_result]:
         os.close(descriptor)
         code = errno.EISDIR if stat.S_ISDIR(info.st_mode) else errno.ENODEV
         raise OSError(code, "not a regular file", path)
-    os.set_blocking(descriptor, True)
     return descriptor, info
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import pickle
 from collections.abc import Iterator
@@ -21,23 +20,6 @@ _REFUSALS = (
 
 class NotReplaceableError(Exception):
     """No new file can take the path's place. Nothing has changed."""
-
-
-def is_open_for_update(path: str) -> bool:
-    """Whether this process has the file open to read and write, as it has a temporary file.
-
-    The program may then read a save back through that descriptor, which a new file would not reach.
-    """
-    try:
-        target, descriptors = os.stat(path), os.listdir("/dev/fd")
-    except (OSError, ValueError):
-        return False
-    for descriptor in map(int, descriptors):
-        with contextlib.suppress(OSError):  # It has been closed meanwhile.
-            access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-            if access == os.O_RDWR and os.path.samestat(os.fstat(descriptor), target):
-                return True
-    return False
 
 
 def _errno_of(error: Error) -> int | None:

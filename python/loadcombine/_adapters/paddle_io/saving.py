@@ -11,15 +11,12 @@ import numpy as np
 from paddle.framework import io as paddle_io
 from paddle.framework import io_utils
 
-from loadcombine._adapters.paddle_io.output import (
-    NotReplaceableError,
-    atomic_file,
-    is_open_for_update,
-)
+from loadcombine._adapters.paddle_io.output import NotReplaceableError, atomic_file
 from loadcombine._adapters.paddle_io.pickling import Pickler
 from loadcombine._adapters.paddle_io.rebinding import Overlay, rebound
 from loadcombine._adapters.paddle_io.sharing import view_of
 from loadcombine._errors import LoadWarning
+from loadcombine._platform import is_open_for_update
 
 
 class Save:

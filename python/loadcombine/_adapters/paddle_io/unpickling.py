@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loadcombine import _native
+from loadcombine import _native, _platform
 from loadcombine._adapters.paddle_io.skeleton import NotServedError, Read, skeleton_of
 from loadcombine._errors import Error
 
@@ -23,7 +23,7 @@ def is_plain(dtype: Any) -> bool:
 
 
 def _read_file(descriptor: int, offset: int, size: int) -> bytes:
-    data = os.pread(descriptor, size, offset)
+    data = _platform.read_at(descriptor, size, offset)
     if 0 < len(data) < size:  # One call reads at most 2 GiB.
         data += _read_file(descriptor, offset + len(data), size - len(data))
     return data

@@ -1,9 +1,9 @@
 """The class that takes the place of `safetensors.safe_open`."""
 
 import os
-import resource
 from typing import Any
 
+from loadcombine import _platform
 from loadcombine._adapters.host import Counts
 
 # Not from the package itself, whose import of the original may be what has led here.
@@ -17,7 +17,7 @@ def _can_spare_a_descriptor() -> bool:
 
     So a program with thousands of handles has ours only until half of its descriptors are in use.
     """
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limit = _platform.descriptor_limit()
     try:
         os.fstat(limit // 2)  # The lowest free number is always taken first.
     except (OSError, OverflowError):

@@ -7,7 +7,7 @@
 
 namespace loadcombine {
 
-static_assert(sizeof(wchar_t) == 4, "a wide string holds one code point in each element");
+// A wide string holds one code point in each element, except on Windows, where it is UTF-16.
 
 // Decodes UTF-8 without losing a byte: one that is not part of a valid sequence becomes the lone
 // surrogate U+DC00 + byte, as with Python's "surrogateescape".
