@@ -15,6 +15,11 @@ add_library(test_archives STATIC support/archives.cc)
 target_include_directories(test_archives PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_archives PUBLIC loadcombine::convert PRIVATE LibArchive::LibArchive)
 
+if(WIN32)
+  add_subdirectory(windows)
+  return()
+endif()
+
 file(GLOB unit_test_sources CONFIGURE_DEPENDS core/*_test.cc vocab/*_test.cc serialize/*_test.cc
   kernels/*_test.cc convert/*_test.cc tokenizer/*_test.cc testing/*_test.cc)
 add_executable(unit_tests ${unit_test_sources})

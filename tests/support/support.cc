@@ -71,10 +71,16 @@ absl::StatusOr<std::vector<DenseTensor>> LoadDense(const std::string& bytes, std
   return out;
 }
 
+absl::Status SaveFloats(const std::string& path, const std::vector<float>& values,
+                        bool overwrite) {
+  const DenseTensor tensor = FloatTensor(values);
+  return SaveCombineKernel<float>(kCpu, {&tensor}, path, overwrite, false, false, nullptr);
+}
+
 TempFolder::TempFolder() {
-  std::string pattern = fs::temp_directory_path() / "loadcombine-test-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-  path_ = pattern;
+  std::random_device random;
+  do path_ = fs::temp_directory_path() / ("loadcombine-test-" + std::to_string(random()));
+  while (!fs::create_directory(path_));
 }
 
 TempFolder::~TempFolder() {
@@ -85,7 +91,7 @@ TempFolder::~TempFolder() {
 std::string TempFolder::Write(const std::string& name, const std::string& bytes) const {
   fs::create_directories((path_ / name).parent_path());
   std::ofstream(path_ / name, std::ios::binary) << bytes;
-  return path_ / name;
+  return *this / name;
 }
 
 std::string TempFolder::Read(const std::string& name) const {
@@ -96,7 +102,8 @@ std::string TempFolder::Read(const std::string& name) const {
 
 std::vector<std::string> TempFolder::List() const {
   std::vector<std::string> names;
-  for (const auto& entry : fs::directory_iterator(path_)) names.push_back(entry.path().filename());
+  for (const auto& entry : fs::directory_iterator(path_)) 
+    names.push_back(StringOf(entry.path().filename()));
   std::sort(names.begin(), names.end());
   return names;
 }
@@ -124,7 +131,7 @@ absl::Status LoadVia(Route route, const std::string& bytes, std::vector<RawTenso
   }
   const TempFolder folder;
   const std::string path = folder.Write("model.pdiparams", bytes);
-  if (route == Route::kFileStream) return from(std::ifstream(path, std::ios::binary));
+  if (route == Route::kFileStream) return from(std::ifstream(fs::path(path), std::ios::binary));
   return LoadCombineExtendedKernel<float>(device, path, fp16, false, outputs);
 }
 

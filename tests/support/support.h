@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/platform/paths.h"
 #include "loadcombine/loadcombine.h"
 #include "loadcombine/testing/matchers.h"
 
@@ -80,6 +81,10 @@ std::vector<Pointee*> Pointers(std::vector<T>& items) {
 absl::StatusOr<std::vector<DenseTensor>> LoadDense(const std::string& bytes, std::size_t count,
                                                    bool fp16 = false);
 
+// SaveCombineKernel of one tensor.
+absl::Status SaveFloats(const std::string& path, const std::vector<float>& values,
+                        bool overwrite = true);
+
 class TempFolder {
  public:
   TempFolder();
@@ -88,7 +93,7 @@ class TempFolder {
   ~TempFolder();
 
   const std::filesystem::path& path() const { return path_; }
-  std::string operator/(const std::string& name) const { return path_ / name; }
+  std::string operator/(const std::string& name) const { return StringOf(path_ / name); }
   // Returns the file's path.
   std::string Write(const std::string& name, const std::string& bytes) const;
   std::string Read(const std::string& name) const;

@@ -33,6 +33,16 @@ TEST(Nfd, StopsAtUnicode13) {
   EXPECT_EQ(ToNfd("a\u0301\u1dfa"), L"a\u0301\u1dfa");
 }
 
+// As Python's unicodedata has them. Where wide strings are UTF-16, each of these is two elements.
+TEST(Nfd, DecomposesAndOrdersBeyondTheBasicPlane) {
+  EXPECT_EQ(ToNfd("\U0001d160"), L"\U0001d158\U0001d165\U0001d16e");
+  EXPECT_EQ(ToNfd("\U0002f803\ufa6c"), L"\U00020122\U000242ee");
+  EXPECT_EQ(ToNfd("a\u0301\U0001d16d\U0001d167"), L"a\U0001d167\U0001d16d\u0301");
+  // The second half of U+1F480 is U+DC80, which alone stands for the byte 0x80.
+  EXPECT_EQ(ToUtf8(ToWide("\U0001f480\x80")), "\U0001f480\x80");
+  EXPECT_EQ(Printable("\U0001f480\U000e0001"), "\U0001f480\\u{e0001}");
+}
+
 TEST(Nfd, RefusesInvalidUtf8) {
   for (const char* bytes : {"\xff", "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "a\xe4\xb8"}) {
     EXPECT_EQ(ToNfd(bytes), std::nullopt);
