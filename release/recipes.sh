@@ -124,7 +124,7 @@ build_libzstd() {
 
 # We read tar and zip, and refuse encrypted members, so it needs the zip methods and no cipher.
 build_libarchive() {
-  configure -DENABLE_{ZLIB,BZip2,LZMA,ZSTD}=ON \
+  configure -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE= -DENABLE_{ZLIB,BZip2,LZMA,ZSTD}=ON \
     -DENABLE_{ACL,XATTR,CNG,MBEDTLS,NETTLE,OPENSSL,LIBB2,LZ4,LZO,LIBXML2,EXPAT,PCREPOSIX}=OFF \
     -DENABLE_{CAT,CPIO,TAR,TEST,WERROR}=OFF
   ninja archive_static
