@@ -111,7 +111,7 @@ build_bzip2() {
 }
 
 build_xz-utils() {
-  configure
+  configure -DCREATE_{XZ,LZMA}_SYMLINKS=OFF
   ninja liblzma
   cmake --install . --component liblzma_Development
 }
