@@ -4,5 +4,7 @@
 
 // NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws if its options are declared wrongly.
 int main(int argc, char** argv) {
-  return loadcombine::cli::RunCommand(loadcombine::CommandLineOf(argc, argv));
+  const std::vector<std::string> words = loadcombine::CommandLineOf(argc, argv);
+  if (words.empty()) return loadcombine::cli::RunCommand({"loadcombine"}, {});
+  return loadcombine::cli::RunCommand({words[0]}, {words.begin() + 1, words.end()});
 }

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 # STABLE_ABI takes effect only where the wheel's tag asks for it.
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/comparing.cc
+  native/command.cc native/comparing.cc
   native/converting.cc native/files.cc native/filling.cc native/interpreter.cc native/loading.cc
   native/module.cc native/nested.cc native/opening.cc native/remote.cc native/safetensors.cc
   native/saving.cc native/streaming.cc native/tagging.cc native/tokenizing.cc native/values.cc

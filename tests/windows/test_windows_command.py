@@ -43,7 +43,7 @@ def test_standard_input_and_output_are_binary(command, folder):
 def test_texts_from_arguments_and_from_lines(command, samples, name):
     expected = json.loads((samples / "ids.json").read_text())[name]
     lines = "".join(f"{text}\r\n" for text in TEXTS).encode()
-    tokenize = ("tokenize", samples / name, "--no-special-tokens")
+    tokenize = ("tokenize", samples / name, "--no-special")
     for result in (command(*tokenize, *TEXTS), command(*tokenize, input=lines)):
         assert [[*map(int, line.split())] for line in result.stdout.splitlines()] == expected
 
@@ -105,11 +105,11 @@ def test_sums_with_either_separator(command, samples, folder):
         )
         (folder / "SUMS").write_bytes(sums.encode())
         result = command("verify", "分片", "--sums", "SUMS", "--json", cwd=folder)
-        assert {each["status"] for each in json.loads(result.stdout)["files"]} == {"matched"}
+        assert {each["status"] for each in json.loads(result.stdout)["hashes"]} == {"matched"}
 
 
 def test_bench_starts_its_trials(command, samples):
-    result = command("bench", samples / "模型.safetensors", "--json", "--runs", "1", "--idle", "0")
+    result = command("bench", samples / "模型.safetensors", "--json", "--runs", "1", "--rest", "0")
     assert json.loads(result.stdout)["bytes"] == sum(a.nbytes for a in arrays().values())
 
 
