@@ -10,7 +10,10 @@ nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native/module.cc native/nested.cc native/opening.cc native/remote.cc native/safetensors.cc
   native/saving.cc native/streaming.cc native/tagging.cc native/tokenizing.cc native/values.cc
   native/verifying.cc)
-target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0) # See interpreter.cc.
+if(NOT WIN32)
+  target_sources(_native PRIVATE native/thread_exit.cc)
+  target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0)
+endif()
 set(nanobind_library nanobind-static)
 if(TARGET nanobind-static-abi3)
   set(nanobind_library nanobind-static-abi3)
@@ -19,7 +22,7 @@ set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD OFF)
 target_compile_options(${nanobind_library} PRIVATE -w) # Our warnings are for our code.
 target_link_libraries(_native PRIVATE loadcombine::frontend loadcombine_cli)
 
-if(CMAKE_CROSSCOMPILING) # As for a release, whose libraries are static.
+if(CMAKE_CROSSCOMPILING OR WIN32) # As for a release, whose libraries are static.
   install(TARGETS _native LIBRARY DESTINATION .)
 else()
   include(CarryLibraries.cmake)

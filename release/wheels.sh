@@ -1,5 +1,5 @@
 # What the wheels of each target are. Source release/targets.sh first.
-wheel_targets=(linux-x86_64 linux-aarch64)
+wheel_targets=(linux-x86_64 linux-aarch64 windows-x86_64)
 pythons=(3.10 3.11 3.12)
 stable_abi=3.12 # This one's wheel serves every later Python too.
 newest_python=3.14
@@ -20,9 +20,16 @@ use_wheels() {
       link_flags="-static-libstdc++ -Wl,--gc-sections,--as-needed,-O1,-z,noexecstack"
       [[ $processor != x86_64 ]] || extras="cuda onnxruntime plugins"
       ;;
+    windows-x86_64)
+      platform_tag=win_amd64 conda_platform=win-64 soabi=cpXY-win_amd64 extras=
+      link_flags=-Wl,--gc-sections,--no-insert-timestamp
+      ;;
     *) say "There are no wheels for $target" && return 2 ;;
   esac
 }
+
+# Windows has only the wheel for the stable ABI.
+has_wheel() { [[ $system != Windows || $1 == "$stable_abi" ]]; }
 
 has_extra() { [[ " $extras " == *" $1 "* ]]; }
 

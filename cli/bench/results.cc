@@ -7,6 +7,7 @@
 
 #include "cli/table.h"
 #include "convert/json/json.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 
@@ -70,7 +71,8 @@ std::string BenchAsJson(const BenchResults& results, const Arguments& arguments)
     methods.push_back(Json::Object(members));
   }
 
-  const std::vector<std::string> files(results.files.begin(), results.files.end());
+  std::vector<std::string> files(results.files.size());
+  std::ranges::transform(results.files, files.begin(), StringOf);
   const ModeAdvice advice = AdviseMode(results);
   return Json::Object({{"records", results.records},
                        {"bytes", results.bytes},

@@ -10,7 +10,7 @@
 namespace loadcombine {
 namespace {
 
-constinit ReloadHistory process_history;
+ReloadHistory process_history;  // Not constinit, which a std::mutex on Windows cannot be.
 
 }  // namespace
 

@@ -2,8 +2,9 @@
 // they reach it only through the C++ standard library. Files are in file_descriptor.h, publisher.h
 // and read_queue.h, the spelling of paths is in paths.h, a lock is in fork_safe_mutex.h, new
 // processes are in child_process.h, and the command's standard streams are in console.h.
+// hand_over.h lets another program finish a command.
 //
-// A back end implements these eight headers. windows/ stands alone. unix/ is shared by linux/ and
+// A back end implements all these headers. windows/ stands alone. unix/ is shared by linux/ and
 // posix/, which needs only POSIX.1-2008, MAP_ANON and flock.
 //
 // A function marked "Optional" serves speed or an early error. A back end may give the stated

@@ -162,7 +162,7 @@ absl::StatusOr<bool> IsVariableFile(const fs::path& path, const FileTree& tree,
 }  // namespace
 
 bool HasGeneratedVariableName(const fs::path& path) {
-  return MatchesGlob(".[wb]_[0-9]*", path.extension());
+  return MatchesGlob(".[wb]_[0-9]*", StringOf(path.extension()));
 }
 
 bool HasSideFileName(const fs::path& path) {

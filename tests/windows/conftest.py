@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ def samples():
 
 @pytest.fixture(scope="session")
 def program(samples):
-    return Path(os.environ["LOADCOMBINE_PROGRAM"])
+    return Path(sysconfig.get_path("scripts"), "loadcombine.exe")
 
 
 @pytest.fixture(scope="session")

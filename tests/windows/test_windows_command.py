@@ -27,14 +27,14 @@ def test_chinese_arguments_and_output(command, samples, folder):
     assert f"{folder.as_posix()}/没有.pt: cannot open: No such file" in missing.stderr.decode()
 
 
-def test_standard_input_and_output_are_binary(command, folder):
+def test_standard_input_and_output_are_binary(command, program, folder):
     assert command("convert", "-", "-", "--plain", input=PLAIN_FILE).stdout == PLAIN_FILE
 
     (folder / "in").write_bytes(PLAIN_FILE)
     with (folder / "in").open("rb") as source, (folder / "out").open("wb") as sink:
         sink.write(b"head")
         sink.flush()
-        arguments = [os.environ["LOADCOMBINE_PROGRAM"], "convert", "-", "-", "--plain"]
+        arguments = [program, "convert", "-", "-", "--plain"]
         subprocess.run(arguments, stdin=source, stdout=sink, check=True)
     assert (folder / "out").read_bytes() == b"head" + PLAIN_FILE
 
@@ -111,6 +111,12 @@ def test_sums_with_either_separator(command, samples, folder):
 def test_bench_starts_its_trials(command, samples):
     result = command("bench", samples / "模型.safetensors", "--json", "--runs", "1", "--rest", "0")
     assert json.loads(result.stdout)["bytes"] == sum(a.nbytes for a in arrays().values())
+
+
+def test_a_url_is_handed_over_to_python(command, samples):
+    result = command("inspect", f"file://{(samples / '模型.safetensors').as_posix()}")
+    assert "权重" in result.stdout.decode()
+    command("inspect", f"file://{(samples / '没有').as_posix()}", status=1)
 
 
 def test_python_runs_the_command_too(samples):

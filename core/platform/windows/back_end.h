@@ -10,6 +10,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -67,6 +68,16 @@ bool IsDevice(const std::filesystem::path& path);
 
 // Opens a file, folder or device that exists. Null, with the last error set, on failure.
 Handle OpenExisting(const std::filesystem::path& path, DWORD access, DWORD flags = 0);
+
+// Processes.
+
+std::filesystem::path PathOfThisProgram();
+// The first of `words` is the program's own name. With an `output`, its stdout and stderr go there.
+absl::StatusOr<Handle> StartProgram(const std::filesystem::path& program,
+                                    std::span<const std::string> words, HANDLE output,
+                                    std::string_view action);
+// Waits for the process to end.
+int ExitStatusOf(const Handle& process);
 
 // For the calls that fill a buffer and return the length, or else the size that they need, or 0 on
 // failure. The result is then empty.

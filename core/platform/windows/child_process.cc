@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
 #include "core/platform/windows/back_end.h"
 #include "core/status.h"
 
@@ -27,23 +28,12 @@ std::wstring QuotedCommandLine(std::span<const std::string> words) {
   return line;
 }
 
-absl::StatusOr<Handle> SpawnThisProgram(std::span<const std::string> words, HANDLE output) {
-  const std::wstring program =
-      WideResultOf([](wchar_t* out, DWORD size) { return GetModuleFileNameW(nullptr, out, size); });
-  std::wstring line = QuotedCommandLine(words);
-  STARTUPINFOW startup{.cb = sizeof startup,
-                       .dwFlags = STARTF_USESTDHANDLES,
-                       .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
-                       .hStdOutput = output,
-                       .hStdError = output};
-  PROCESS_INFORMATION child{};
-  if (!SetHandleInformation(output, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT) ||
-      !CreateProcessW(program.c_str(), line.data(), nullptr, nullptr, /*bInheritHandles=*/TRUE, 0,
-                      nullptr, nullptr, &startup, &child)) {
-    return WindowsError(GetLastError(), kCannotStart);
-  }
-  CloseHandle(child.hThread);
-  return Handle(child.hProcess);
+// The python.exe of a virtual environment starts another one, which alone knows nothing of that
+// environment. So a full path is taken at its word.
+std::filesystem::path ProgramStartedAs(const std::filesystem::path& name) {
+  const bool is_exact =
+      IsAbsolutePath(name) && KindOfPath(name).value_or(PathKind::kAbsent) == PathKind::kFile;
+  return is_exact ? name : PathOfThisProgram();
 }
 
 absl::StatusOr<std::string> ReadUntilClosed(const FileDescriptor& pipe) {
@@ -59,6 +49,39 @@ absl::StatusOr<std::string> ReadUntilClosed(const FileDescriptor& pipe) {
 
 }  // namespace
 
+std::filesystem::path PathOfThisProgram() {
+  return WideResultOf(
+      [](wchar_t* out, DWORD size) { return GetModuleFileNameW(nullptr, out, size); });
+}
+
+absl::StatusOr<Handle> StartProgram(const std::filesystem::path& program,
+                                    std::span<const std::string> words, HANDLE output,
+                                    std::string_view action) {
+  STARTUPINFOW startup{.cb = sizeof startup,
+                       .dwFlags = STARTF_USESTDHANDLES,
+                       .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
+                       .hStdOutput = output ? output : GetStdHandle(STD_OUTPUT_HANDLE),
+                       .hStdError = output ? output : GetStdHandle(STD_ERROR_HANDLE)};
+  for (HANDLE stream : {startup.hStdInput, startup.hStdOutput, startup.hStdError})
+    SetHandleInformation(stream, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
+
+  std::wstring line = QuotedCommandLine(words);
+  PROCESS_INFORMATION child{};
+  if (!CreateProcessW(program.c_str(), line.data(), nullptr, nullptr, /*bInheritHandles=*/TRUE, 0,
+                      nullptr, nullptr, &startup, &child)) {
+    return WindowsError(GetLastError(), action);
+  }
+  CloseHandle(child.hThread);
+  return Handle(child.hProcess);
+}
+
+int ExitStatusOf(const Handle& process) {
+  WaitForSingleObject(process.get(), INFINITE);
+  DWORD status = 1;
+  GetExitCodeProcess(process.get(), &status);
+  return static_cast<int>(status);
+}
+
 absl::StatusOr<ProcessResult> RunThisProgram(std::span<const std::string> words) {
   HANDLE read_end = nullptr;
   HANDLE write_end = nullptr;
@@ -66,17 +89,16 @@ absl::StatusOr<ProcessResult> RunThisProgram(std::span<const std::string> words)
     return WindowsError(GetLastError(), kCannotStart);
   Handle writing(write_end);
   LC_ASSIGN_OR_RETURN(const FileDescriptor reading, DescriptorFor(Handle(read_end), kCannotStart));
-  LC_ASSIGN_OR_RETURN(const Handle child, SpawnThisProgram(words, writing.get()));
+  LC_ASSIGN_OR_RETURN(const Handle child, 
+      StartProgram(ProgramStartedAs(words.front()), words, writing.get(), kCannotStart));
   writing.reset();
 
   absl::StatusOr<std::string> output = WithoutExceptions([&] { return ReadUntilClosed(reading); });
   if (!output.ok()) TerminateProcess(child.get(), 1);
-  WaitForSingleObject(child.get(), INFINITE);
+  const int exit_status = ExitStatusOf(child);
 
   if (!output.ok()) return output.status();
-  DWORD exit_status = 0;
-  GetExitCodeProcess(child.get(), &exit_status);
-  return ProcessResult{.output = *std::move(output), .exit_status = static_cast<int>(exit_status)};
+  return ProcessResult{.output = *std::move(output), .exit_status = exit_status};
 }
 
 }  // namespace loadcombine

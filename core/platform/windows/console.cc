@@ -23,7 +23,7 @@ bool IsConsole(HANDLE handle) {
   return GetConsoleMode(handle, &mode);
 }
 
-// Shows its text when it is flushed, which is never inside a character.
+// Shows its text when it is flushed: after each <<, and so never inside a character.
 class ConsoleBuffer final : public std::stringbuf {
  public:
   explicit ConsoleBuffer(HANDLE console) : console_(console) {}
@@ -50,6 +50,7 @@ void PrepareStream(std::ostream& stream, std::FILE* file) {
   HANDLE handle = HandleOf(_fileno(file));
   if (IsConsole(handle)) {
     stream.rdbuf(new ConsoleBuffer(handle));
+    stream << std::unitbuf;
   } else if (handle != INVALID_HANDLE_VALUE) {
     _setmode(_fileno(file), _O_BINARY);
   }

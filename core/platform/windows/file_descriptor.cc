@@ -17,6 +17,10 @@
 #include "core/platform/windows/back_end.h"
 #include "core/status.h"
 
+// The runtime has this, but mingw-w64 does not declare it.
+extern "C" _invalid_parameter_handler _set_thread_local_invalid_parameter_handler(
+    _invalid_parameter_handler);
+
 namespace loadcombine {
 namespace {
 

@@ -1,6 +1,5 @@
 """Finds the plugin for the installed Paddle: a prebuilt one, or one that it compiles once."""
 
-import fcntl
 import hashlib
 import importlib.util
 import os
@@ -12,6 +11,7 @@ import sysconfig
 from pathlib import Path
 
 from _loadcombine_startup import environment
+from loadcombine import _platform
 from loadcombine._adapters.paddle import recipe
 from loadcombine._adapters.paddle.recipe import Wheel
 from loadcombine._errors import Error, error_of
@@ -29,7 +29,17 @@ class _NoCompilerError(Exception):
     pass
 
 
+def require_platform() -> None:
+    if not _platform.HAS_PADDLE_PLUGIN:
+        raise error_of(
+            "unsupported",
+            "the Paddle plugin is not available on Windows; loadcombine.enable() and "
+            "`python -m loadcombine.run` still serve paddle.load and paddle.save",
+        )
+
+
 def import_paddle() -> Wheel:
+    require_platform()
     import paddle
 
     folder = Path(paddle.__file__).resolve().parent
@@ -131,8 +141,7 @@ def _run_trial(library: Path) -> None:
 def _make(wheel: Wheel, library: Path) -> None:
     """One process builds while others wait, and the library appears only when it is complete."""
     library.parent.mkdir(parents=True, exist_ok=True)
-    with (library.parent / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with (library.parent / "lock").open("w") as lock, _platform.locked(lock):
         unfinished = library.with_suffix(f".{os.getpid()}.tmp")
         try:
             if library.exists():
@@ -142,8 +151,6 @@ def _make(wheel: Wheel, library: Path) -> None:
                 _run_trial(unfinished)
             unfinished.replace(library)
         finally:
-            # Closing would not unlock it if another thread has forked meanwhile.
-            fcntl.flock(lock, fcntl.LOCK_UN)
             unfinished.unlink(missing_ok=True)
 
 

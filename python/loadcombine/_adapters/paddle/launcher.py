@@ -28,6 +28,10 @@ def _plainly_uses_paddle(name: str, is_module: bool) -> bool:
 
 def _check_plugin(name: str, is_module: bool) -> None:
     """Finds and loads the plugin before the program starts, while it is still safe to exit."""
+    try:
+        build.require_platform()
+    except Error as error:
+        raise SystemExit(f"loadcombine: {error}") from None
     wheel = build.find_paddle()
     if wheel is None:  # The program may extend sys.path, or run in another environment.
         message = f"{sys.executable} finds no Paddle, so the plugin has not been checked"
