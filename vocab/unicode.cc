@@ -110,7 +110,9 @@ void AppendDecomposed(CodePoint c, CodePoints& out) {
 // the newer marks, and is quadratic in a run's length.
 void OrderMarks(CodePoints& text) {
   const auto is_mark = [](CodePoint c) { return CombiningClass(c) != 0; };
-  const auto by_class = [](CodePoint a, CodePoint b) { return CombiningClass(a) < CombiningClass(b); };
+  const auto by_class = [](CodePoint a, CodePoint b) {
+    return CombiningClass(a) < CombiningClass(b);
+  };
   auto run = std::find_if(text.begin(), text.end(), is_mark);
   while (run != text.end()) {
     const auto end = std::find_if_not(run + 1, text.end(), is_mark);

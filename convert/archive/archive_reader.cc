@@ -97,9 +97,8 @@ ArchiveReader::ArchiveReader(const Archive& packed)
       bytes_(BytesOfArchive(packed)),
       format_(packed.format),
       // Of a plain tar only the headers are read here.
-      buffer_(format_ == ArchiveFormat::kTar || packed.is_headers_only
-                  ? 16 << 10
-                  : kStreamingBytes),
+      buffer_(format_ == ArchiveFormat::kTar || packed.is_headers_only ? 16 << 10
+                                                                       : kStreamingBytes),
       zip_(packed.zip),
       archive_(archive_read_new()) {}
 
@@ -149,7 +148,8 @@ std::int64_t ArchiveReader::Feed(const void** buffer) {
   if (bytes_->reads_ahead() && bytes_->size()) {
     // Reads grow with the run since the last seek, so that one at a header stays short.
     if (offset_ != buffered_.end()) run_start_ = offset_;
-    out = out.first(std::clamp<std::uint64_t>((offset_ - run_start_) / 16, kBytesAtMemberHeader, out.size()));
+    out = out.first(
+        std::clamp<std::uint64_t>((offset_ - run_start_) / 16, kBytesAtMemberHeader, out.size()));
   }
   const auto got = WithoutExceptions([&] { return bytes_->Read(offset_, out); });
   read_failure_.Update(got.status());

@@ -10,8 +10,8 @@
 #include "convert/archive/zip_layout.h"
 #include "loadcombine/core/limits.h"
 #include "serialize/format/range_checksums.h"
-#include "serialize/io/sequential_source.h"
 #include "serialize/io/read_ahead.h"
+#include "serialize/io/sequential_source.h"
 
 struct archive;
 

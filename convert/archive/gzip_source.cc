@@ -15,9 +15,7 @@ namespace {
 class GzipSource final : public SequentialSource {
  public:
   GzipSource(const std::shared_ptr<ByteSource>& file, Limits limits)
-      : SequentialSource(file->name(), file),
-        limits_(std::move(limits)),
-        input_(kStreamingBytes) {
+      : SequentialSource(file->name(), file), limits_(std::move(limits)), input_(kStreamingBytes) {
     constexpr int kGzipWrapper = 16;
     if (inflateInit2(&stream_, MAX_WBITS + kGzipWrapper) != Z_OK) throw std::bad_alloc();
   }

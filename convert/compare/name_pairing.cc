@@ -6,10 +6,10 @@
 
 #include "convert/transform/variable_names.h"
 #include "convert/views/payloads.h"
-#include "core/status.h"
-#include "serialize/model/index.h"
-#include "serialize/load/upcoming_records.h"
 #include "core/interruption.h"
+#include "core/status.h"
+#include "serialize/load/upcoming_records.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <atomic>
 
+#include "convert/formats/format.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "serialize/io/read_ahead_tree.h"
-#include "convert/formats/format.h"
 
 namespace loadcombine {
 

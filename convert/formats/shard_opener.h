@@ -1,11 +1,12 @@
 // Opens a model's shards within a bound on descriptors.
 #pragma once
 
-#include "loadcombine/serialize/file_tree.h"
-#include "loadcombine/serialize/model.h"
 #include <functional>
 #include <string>
 #include <vector>
+
+#include "loadcombine/serialize/file_tree.h"
+#include "loadcombine/serialize/model.h"
 
 namespace loadcombine {
 

@@ -65,7 +65,7 @@ class PackedMember final : public SequentialSource {
 
 // "a/b" for "./a//b/", and "" for the top.
 std::string Normalised(const fs::path& path) {
-  std::string name = path.relative_path().lexically_normal();
+  std::string name = StringOf(path.relative_path().lexically_normal());
   if (name.ends_with('/')) name.pop_back();
   return name == "." ? "" : name;
 }
@@ -80,7 +80,7 @@ bool IsListed(const std::string& name) {
 
 // Documents, settings, programs and layers' names, none of which holds weights.
 bool IsSideFile(const fs::path& path) {
-  const std::string name = path.filename();
+  const std::string name = StringOf(path.filename());
   if (name.find(".index.") != name.npos) return false;
   return name.starts_with("LICENSE") || name.starts_with(".git") ||
          std::ranges::any_of(std::array{".pdiparams.info", ".pdmodel", ".meta", ".json", ".md",
@@ -97,7 +97,7 @@ fs::path CommonFolderOf(std::vector<fs::path> files) {
   std::erase_if(files, HasSideFileName);
   fs::path folder = files.empty() ? "" : files[0].parent_path();
   for (const fs::path& file : files) {
-    while (!StringOf(file).starts_with(PrefixFor(folder))) folder = folder.parent_path();
+    while (!StringOf(file).starts_with(PrefixFor(StringOf(folder)))) folder = folder.parent_path();
   }
   return folder;
 }

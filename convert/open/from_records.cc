@@ -7,8 +7,8 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/raw_types.h"
 #include "serialize/format/record_codec.h"
-#include "serialize/model/index.h"
 #include "serialize/load/upcoming_records.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 namespace {

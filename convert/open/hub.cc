@@ -168,8 +168,8 @@ std::string DownloadAdvice(const HubName& name) {
 std::string ForcedDownloadCommand(const HubName& name, const fs::path& cache) {
   const bool is_default = IsSameFile(cache, HubCacheFolder());
   return Cat("hf download ", ShellWord(name.repository), " ", ShellWord(name.file), " --revision ",
-             ShellWord(name.revision), is_default ? "" : " --cache-dir " + ShellWord(StringOf(cache)),
-             " --force-download");
+             ShellWord(name.revision),
+             is_default ? "" : " --cache-dir " + ShellWord(StringOf(cache)), " --force-download");
 }
 
 absl::Status WithDownloadAdvice(const HubName& name, const absl::Status& status) {

@@ -15,8 +15,8 @@
 #include "loadcombine/serialize/program.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
-#include "serialize/io/text.h"
 #include "serialize/io/read_ahead_tree.h"
+#include "serialize/io/text.h"
 
 namespace loadcombine {
 namespace {

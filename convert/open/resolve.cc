@@ -79,7 +79,7 @@ class Resolver {
     const Format* set = checkpoint->set_format;
     LC_ASSIGN_OR_RETURN(ModelLocation location,
                         set != nullptr ? FromSetOfFiles(*set, path) : FromPath(path));
-    if ((set == nullptr && IsVariantOrComponent(path.filename())) ||
+    if ((set == nullptr && IsVariantOrComponent(StringOf(path.filename()))) ||
         !checkpoint->passed_over.empty()) {
       location.warnings.push_back(
           Cat(Printable(StringOf(path)), " is read as the only checkpoint in its folder, though ",
@@ -234,7 +234,8 @@ absl::StatusOr<ModelLocation> ResolveModel(const fs::path& path, const OpenOptio
 absl::StatusOr<ModelLocation> ResolveModel(const std::shared_ptr<ByteSource>& source,
                                            const OpenOptions& options) {
   if (source == nullptr) return InvalidArgument("the source is null");
-  return Resolver(options, LocalFiles()).FromSource(ReadAheadTree(LocalFiles(), options).Adopt(source));
+  return Resolver(options, LocalFiles())
+      .FromSource(ReadAheadTree(LocalFiles(), options).Adopt(source));
 }
 
 }  // namespace loadcombine

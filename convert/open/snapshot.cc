@@ -31,7 +31,7 @@ std::string ListedString(simdjson::dom::element details, const char* key) {
 absl::StatusOr<std::optional<FileNames>> ReadListing(const fs::path& file, const fs::path& inside) {
   LC_ASSIGN_OR_RETURN(const std::optional<RepositoryListing> listing, ReadRepositoryListing(file));
   if (!listing) return std::nullopt;
-  const std::string prefix = inside / "";
+  const std::string prefix = StringOf(inside / "");
   FileNames names;
   for (const auto& [path, details] : *listing) {
     if (path.starts_with(prefix) && path.find('/', prefix.size()) == path.npos)
@@ -57,7 +57,7 @@ FileNames RivalsOf(const std::string& chosen, const SnapshotFolder& folder) {
 
 // Whether the repository marks the file as one that a layer's methods share.
 bool IsListedAsShared(const fs::path& parameters, const SnapshotFolder& folder) {
-  const std::string mark = parameters.filename().replace_extension(".meta");
+  const std::string mark = StringOf(parameters.filename().replace_extension(".meta"));
   return folder.listing() && std::ranges::binary_search(*folder.listing(), mark);
 }
 
@@ -76,7 +76,7 @@ absl::StatusOr<FileNames> UnfetchedProgramsOf(const fs::path& parameters,
   LC_ASSIGN_OR_RETURN(const auto cached, ProgramsNamedLike(parameters, LocalFiles(), Limits()));
   if (!cached.empty()) return FileNames();
   if (parameters.extension() != ".pdiparams") return folder.Unfetched({"__model__"});
-  const std::string stem = parameters.stem();
+  const std::string stem = StringOf(parameters.stem());
   return folder.Unfetched({stem + ".json", stem + ".pdmodel"});
 }
 
@@ -189,7 +189,7 @@ absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry&
   if (!entry.is_folder) {
     if (!HasParameterName(entry.path)) return std::nullopt;
     LC_ASSIGN_OR_RETURN(const FileNames programs, UnfetchedProgramsOf(entry.path, folder));
-    return warn(programs, entry.path.filename());
+    return warn(programs, StringOf(entry.path.filename()));
   }
 
   absl::StatusOr<FileNames> cached = LocalFiles().List(entry.path);

@@ -151,7 +151,7 @@ absl::Status CheckedFileFinder::ApplyGivenSumsToWeights() {
     if (file.role != CheckedFile::Role::kWeights) continue;
     if (HasGivenHash(file)) return absl::OkStatus();
     weights.push_back(&file);
-    names.push_back(file.path);
+    names.push_back(StringOf(file.path));
   }
   if (!options_.sums || weights.empty()) return absl::OkStatus();
 

@@ -11,8 +11,8 @@
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "loadcombine/convert/hashes.h"
-#include "serialize/model/index.h"
 #include "serialize/io/read_ahead_tree.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 namespace {
@@ -83,7 +83,8 @@ class HashChecker::Impl {
     const ReadAheadTree read_ahead(files, options);
     HashingTree tree(read_ahead, options_.sums.has_value());
     const absl::StatusOr<ModelLocation> location =
-        source ? ResolveModel(tree.Adopt(read_ahead.Adopt(source)), options) : ResolveModel(path, options, tree);
+        source ? ResolveModel(tree.Adopt(read_ahead.Adopt(source)), options)
+               : ResolveModel(path, options, tree);
     if (location.ok()) tree.ForgetClosedFiles();
     absl::StatusOr<NestedModel> opened =
         location.ok() ? OpenResolved(*location, options, path, keeps_structure) : location.status();

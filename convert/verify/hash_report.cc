@@ -91,7 +91,8 @@ class HashReportBuilder {
     }
 
     const bool has_match = std::ranges::any_of(comparisons, HashHolds);
-    if (!has_match && file.role == CheckedFile::Role::kWeights) unmatched_.push_back(file.path);
+    if (!has_match && file.role == CheckedFile::Role::kWeights)
+      unmatched_.push_back(StringOf(file.path));
     for (std::size_t i = 0; i < hashes.size(); ++i)
       AddComparison(file, hashes[i], comparisons[i], has_match);
     return absl::OkStatus();
@@ -135,7 +136,7 @@ class HashReportBuilder {
 
     if (damaged_.empty())
       first_damage_ = Cat(name, " is damaged or was changed: ", difference, "; ", hash.advice);
-    if (damaged_.empty() || damaged_.back() != file.path) damaged_.push_back(file.path);
+    if (damaged_.empty() || damaged_.back() != file.path) damaged_.push_back(StringOf(file.path));
   }
 
   HashReport report_;

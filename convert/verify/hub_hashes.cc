@@ -29,10 +29,10 @@ struct PathInSnapshot {
 
 std::optional<PathInSnapshot> SplitAtSnapshot(const fs::path& path) {
   for (fs::path folder = path; folder.has_relative_path(); folder = folder.parent_path()) {
-    const std::string commit = folder.filename();
+    const std::string commit = StringOf(folder.filename());
     if (folder.parent_path().filename() == "snapshots" && IsHexOfLength(commit, kSha1Digits))
       return PathInSnapshot{folder.parent_path().parent_path(), commit,
-                            path.lexically_relative(folder)};
+                            StringOf(path.lexically_relative(folder))};
   }
   return std::nullopt;
 }
@@ -70,7 +70,7 @@ absl::StatusOr<std::optional<ExpectedHash>> HashInBlobName(const std::vector<fs:
     LC_ASSIGN_OR_RETURN(const FileTree::Kind kind,
                         LocalFiles().KindOf(store.parent_path() / "snapshots"));
     if (kind == FileTree::Kind::kFolder)
-      return HashInEtag(path.filename(), HashOrigin::kHubCache, path.lexically_normal());
+      return HashInEtag(StringOf(path.filename()), HashOrigin::kHubCache, path.lexically_normal());
   }
   return std::nullopt;
 }

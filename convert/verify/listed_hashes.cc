@@ -36,7 +36,7 @@ std::size_t CountCommonEnd(const fs::path& one, const fs::path& other) {
 // The file's path within `folder`, or else its name.
 fs::path NameWithin(const fs::path& folder, const fs::path& file) {
   const fs::path inside = file.lexically_normal().lexically_relative(folder.lexically_normal());
-  return !folder.empty() && StaysInFolder(inside) ? inside : file.filename();
+  return !folder.empty() && StaysInFolder(StringOf(inside)) ? inside : file.filename();
 }
 
 // An entry with no name is for the file that its list is named after.
@@ -80,7 +80,7 @@ absl::StatusOr<ListedHashes::List> ListedHashes::Read(const std::shared_ptr<Byte
 
   List list{.path = path, .sums = *std::move(sums), .is_given = is_given};
   for (std::size_t i = 0; i < list.sums.entries.size(); ++i)
-    list.by_file_name.emplace(NameOfEntry(list.sums.entries[i], path).filename(), i);
+    list.by_file_name.emplace(StringOf(NameOfEntry(list.sums.entries[i], path).filename()), i);
   return list;
 }
 
@@ -132,7 +132,7 @@ std::vector<ExpectedHash> ListedHashes::Match(const List& list, const fs::path& 
   std::set<fs::path> best_names;
   std::vector<ExpectedHash> hashes;
 
-  const auto [first, last] = list.by_file_name.equal_range(file.filename());
+  const auto [first, last] = list.by_file_name.equal_range(StringOf(file.filename()));
   for (auto candidate = first; candidate != last; ++candidate) {
     const SumsEntry& entry = list.sums.entries[candidate->second];
     const fs::path name = NameOfEntry(entry, list.path);
@@ -217,21 +217,21 @@ absl::StatusOr<std::vector<fs::path>> ListedHashes::FilesUnder(const fs::path& f
 
   // A list that was made from above the folder has the folder's name before each file's.
   const fs::path full = FullPathOf(folder / "");
-  const std::string prefix = full.parent_path().filename() / "";
+  const std::string prefix = StringOf(full.parent_path().filename() / "");
   std::vector<fs::path> files;
   for (const List* list : lists) {
     for (const SumsEntry& entry : list->sums.entries) {
       if (entry.name.empty()) continue;
-      const std::string name = NameOfEntry(entry, list->path);
+      const std::string name = StringOf(NameOfEntry(entry, list->path));
       const fs::path from_list =
           FullPathOf(list->path.parent_path() / name).lexically_relative(full);
 
       // If no reading of the name leads to a file, the first that lies in the folder is missing.
       std::optional<fs::path> chosen;
-      if (StaysInFolder(from_list)) chosen = from_list;
+      if (StaysInFolder(StringOf(from_list))) chosen = from_list;
       const std::string shorter = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
       for (const fs::path& inside : {from_list, fs::path(name), fs::path(shorter)}) {
-        if (!StaysInFolder(inside)) continue;
+        if (!StaysInFolder(StringOf(inside))) continue;
         LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, tree_.KindOf(folder / inside));
         if (kind != FileTree::Kind::kFile) continue;
         chosen = inside;

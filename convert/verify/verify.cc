@@ -99,7 +99,8 @@ absl::StatusOr<Verified> VerifyModel(const std::filesystem::path& path,
                                      const VerifyOptions& options, const FileTree& files) {
   return WithoutExceptions([&] {
     HashChecker checker = CheckerFor(options);
-    return VerifyOpenModel(OrThrow(checker.Open(path, OpeningForVerifying(options), files)), checker, options);
+    return VerifyOpenModel(OrThrow(checker.Open(path, OpeningForVerifying(options), files)),
+                           checker, options);
   });
 }
 
@@ -107,7 +108,8 @@ absl::StatusOr<Verified> VerifyModel(const std::shared_ptr<ByteSource>& source,
                                      const VerifyOptions& options) {
   return WithoutExceptions([&] {
     HashChecker checker = CheckerFor(options);
-    return VerifyOpenModel(OrThrow(checker.Open(source, OpeningForVerifying(options))), checker, options);
+    return VerifyOpenModel(OrThrow(checker.Open(source, OpeningForVerifying(options))), checker,
+                           options);
   });
 }
 

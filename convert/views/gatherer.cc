@@ -191,7 +191,8 @@ class GatheredSource final : public DerivedSource {
   }
 
   // A tile can take elements from all over the view, so all of that is added unless it is sparse.
-  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/, ReadAhead& ahead) const override {
+  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/,
+                ReadAhead& ahead) const override {
     std::uint64_t span = SizeOf(record_.dtype);
     for (const Axis& axis : axes_) span += ExtentOf(axis);
     if (span <= 4 * size().value_or(0) + kMaxRequestGap && ahead.IsFirstRangeOf(*this))

@@ -143,7 +143,8 @@ class JoinedSource final : public DerivedSource {
 
   void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
     for (std::size_t i = 0; i < pieces_.size(); ++i) {
-      const Interval part = Interval{offset, offset + bytes}.ClippedTo({starts_[i], starts_[i + 1]});
+      const Interval part =
+          Interval{offset, offset + bytes}.ClippedTo({starts_[i], starts_[i + 1]});
       AddPayload(pieces_[i], {part.begin - starts_[i], part.end - starts_[i]}, ahead);
     }
   }

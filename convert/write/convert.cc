@@ -69,7 +69,8 @@ absl::StatusOr<Converted> PrepareAndRewrite(Model model, const fs::path& path,
   // The caller has seen the model's own warnings.
   LC_ASSIGN_OR_RETURN(model.warnings, GuardOutput(path, model, options));
   LC_RETURN_IF_ERROR(CastRulesOf(options).status());
-  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), CheckFormatCanHold(format, info, options)));
+  LC_RETURN_IF_ERROR(
+      Annotate(Printable(StringOf(path)), CheckFormatCanHold(format, info, options)));
 
   for (ModelPart& part : model.parts) {
     if (part.expected) LC_RETURN_IF_ERROR(AcceptWhatIsCastBack(*part.expected, options));

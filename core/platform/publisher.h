@@ -42,8 +42,8 @@ class Publisher {
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
 
-  // Makes a file that will become `path`, or what that links to, with the permissions and, on POSIX,
-  // the owner of any file that it replaces. A pipe or a device is just opened for writing.
+  // Makes a file that will become `path`, or what that links to, with the permissions and, on
+  // POSIX, the owner of any file that it replaces. A pipe or a device is just opened for writing.
   absl::StatusOr<FileDescriptor> Open(const std::filesystem::path& path);
 
   // True unless Open made a file. Publish then does not apply.

@@ -178,7 +178,7 @@ inline std::vector<std::string_view> Utf8OfEach(const nb::tuple& texts) {
   views.reserve(texts.size());
   for (const nb::handle text : texts) {
     if (PyUnicode_Check(text.ptr()) == 0)
-      nb::raise_type_error("text %zu: expected a str, not %s", views.size(),
+      nb::raise_type_error("text %s: expected a str, not %s", Cat(views.size()).c_str(),
                            nb::inst_name(text).c_str());
     views.push_back(Utf8Of(text));
   }

@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/platform/paths.h"
 #include "python/native/callback_source.h"
 #include "python/native/loading.h"
 
@@ -27,7 +28,7 @@ NestedModel NestedFromMemory(const Bytes& bytes, const OpenOptions& options) {
 
 NestedModel NestedFromDescriptor(int descriptor, const std::filesystem::path& name,
                                  const OpenOptions& options) {
-  return NestedOf(ValueOrRaise(OpenDescriptor(descriptor, name)), options);
+  return NestedOf(ValueOrRaise(OpenDescriptor(descriptor, StringOf(name))), options);
 }
 
 NestedModel NestedFromStream(nb::handle fill, const OpenOptions& options) {

@@ -66,7 +66,7 @@ Model FromMemory(const Bytes& bytes, const OpenOptions& options) {
 }
 
 Model FromDescriptor(int descriptor, const fs::path& name, const OpenOptions& options) {
-  return ModelOf(ValueOrRaise(OpenDescriptor(descriptor, name)), options);
+  return ModelOf(ValueOrRaise(OpenDescriptor(descriptor, StringOf(name))), options);
 }
 
 Model FromStream(nb::handle fill, const OpenOptions& options) {

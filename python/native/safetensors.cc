@@ -131,7 +131,7 @@ class SafetensorsFile {
   bool uint16_as_bfloat16_;
   std::optional<Buffer> mapping_;  // Made for the first view.
   BackgroundPrefetcher prefetcher_;
-  LookupPredictor predictor_;  // Takes its place for a file on a network mount.
+  LookupPredictor predictor_;             // Takes its place for a file on a network mount.
   std::vector<std::uint64_t> run_bytes_;  // Of the tensors read in a row, up to each one.
 };
 

@@ -45,7 +45,7 @@ NestedModel HashedFromMemory(PythonHashChecker& self, const Bytes& bytes,
 
 NestedModel HashedFromDescriptor(PythonHashChecker& self, int descriptor,
                                  const std::filesystem::path& name, const OpenOptions& options) {
-  return self.Open(ValueOrRaise(OpenDescriptor(descriptor, name)), options);
+  return self.Open(ValueOrRaise(OpenDescriptor(descriptor, StringOf(name))), options);
 }
 
 NestedModel HashedFromStream(PythonHashChecker& self, nb::handle fill, const OpenOptions& options) {

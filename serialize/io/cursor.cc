@@ -10,7 +10,6 @@ namespace {
 constexpr std::size_t kMinWindowBytes = 1 << 10;
 constexpr std::size_t kMaxWindowBytes = 256 << 10;
 
-
 constexpr const char* kFromSource = "loadcombine/from-source";
 
 absl::Status MarkedAsFromSource(absl::Status failure) {

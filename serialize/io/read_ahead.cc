@@ -48,7 +48,8 @@ class ReadAheadSource final : public ByteSource {
   }
 
  private:
-  // The parent's state may be half changed, and waits for threads that the child lacks. So it leaks.
+  // The parent's state may be half changed, and waits for threads that the child lacks. So it
+  // leaks.
   void ForgetIfForked() const {
     if (file_ != nullptr && &file_->cache() != &BlockCache::OfThisProcess())
       std::construct_at(&file_);

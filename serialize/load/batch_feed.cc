@@ -29,7 +29,8 @@ BatchFeed::BatchFeed(std::vector<Entry> entries, const LoadOptions& options, con
       options_(options),
       limits_(limits),
       max_queued_bytes_(buffer_bytes - PoolBytesOf(buffer_bytes, options)),
-      pool_(std::make_shared<BlockPool>((buffer_bytes - max_queued_bytes_) / Arena::kBlockBytes)), ahead_(std::move(ahead)) {
+      pool_(std::make_shared<BlockPool>((buffer_bytes - max_queued_bytes_) / Arena::kBlockBytes)),
+      ahead_(std::move(ahead)) {
   try {
     producer_ = std::thread([this] { Produce(); });
   } catch (const std::system_error&) {
@@ -67,8 +68,8 @@ absl::Status BatchFeed::LoadBatch(const NextBatch& batch) {
   std::vector<Record> records;
   records.reserve(batch.end - loaded_);
   for (; loaded_ < batch.end; ++loaded_) records.push_back(std::move(entries_[loaded_].record));
-  LC_ASSIGN_OR_RETURN(Loaded loaded,
-                      LoadRecordsWithPool(std::move(records), options_, limits_, pool_, ahead_.get()));
+  LC_ASSIGN_OR_RETURN(Loaded loaded, LoadRecordsWithPool(std::move(records), options_, limits_,
+                                                         pool_, ahead_.get()));
   AddOverflows(loaded.overflows);
 
   const std::lock_guard lock(mutex_);

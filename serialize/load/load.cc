@@ -9,9 +9,9 @@
 #include "serialize/io/while_unchanged.h"
 #include "serialize/load/destination.h"
 #include "serialize/load/pipeline.h"
+#include "serialize/load/upcoming_records.h"
 #include "serialize/load/value_scan.h"
 #include "serialize/model/index.h"
-#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 namespace {
@@ -41,7 +41,8 @@ absl::StatusOr<Loaded> Load(const Model& model, const LoadOptions& options) {
 
 absl::StatusOr<Loaded> Load(const std::filesystem::path& path, const LoadOptions& options) {
   return WithoutExceptions([&]() -> absl::StatusOr<Loaded> {
-    LC_ASSIGN_OR_RETURN(const Model model, OpenModel(path, {.prefetch_bytes = PrefetchBytesFor(options)}));
+    LC_ASSIGN_OR_RETURN(const Model model,
+                        OpenModel(path, {.prefetch_bytes = PrefetchBytesFor(options)}));
     return Load(model, options);
   });
 }
@@ -57,7 +58,8 @@ absl::StatusOr<Loaded> LoadRecords(std::vector<Record> records, const LoadOption
 
 absl::StatusOr<Loaded> LoadRecordsWithPool(std::vector<Record> records, const LoadOptions& options,
                                            const Limits& limits,
-                                           const std::weak_ptr<BlockPool>& pool, const ReadAhead* ahead) {
+                                           const std::weak_ptr<BlockPool>& pool,
+                                           const ReadAhead* ahead) {
   return WithoutExceptions([&]() -> absl::StatusOr<Loaded> {
     GiveReadAhead(records);
     const Sources sources = SourcesOf(records);

@@ -17,8 +17,8 @@
 #include "serialize/load/chunk_schedule.h"
 #include "serialize/load/range_verifier.h"
 #include "serialize/load/selector.h"
-#include "serialize/model/index.h"
 #include "serialize/load/slow_chunks.h"
+#include "serialize/model/index.h"
 
 namespace loadcombine {
 namespace {
@@ -221,13 +221,14 @@ class Mover {
     };
     const auto run = [&](std::size_t task, std::size_t worker) {
       if (task == 0) return destination_.Start(batch);
-      LC_RETURN_IF_ERROR(task < first_chunk
-                             ? MoveVocab(batch, *batch.vocabs[task - 1], readers[worker])
-                             : MoveChunk(batch, chunk_for(task - first_chunk, worker), worker,
-                                         readers[worker]));
+      LC_RETURN_IF_ERROR(
+          task < first_chunk
+              ? MoveVocab(batch, *batch.vocabs[task - 1], readers[worker])
+              : MoveChunk(batch, chunk_for(task - first_chunk, worker), worker, readers[worker]));
       return worker == 0 ? ReportProgress() : absl::OkStatus();
     };
-    absl::Status status = ParallelFor(first_chunk + batch.plan.chunk_count() - in_place.size(), workers, run);
+    absl::Status status =
+        ParallelFor(first_chunk + batch.plan.chunk_count() - in_place.size(), workers, run);
     if (status.ok()) status = verifier.Run(readers);
     loaded_.checked_bytes -= verifier.unverified_bytes();
 
@@ -296,11 +297,12 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
 }
 
 absl::StatusOr<Loaded> RunPipeline(std::vector<Record> records, const LoadOptions& options,
-                                   const Limits& limits, Destination& destination, const ReadAhead* ahead) {
+                                   const Limits& limits, Destination& destination,
+                                   const ReadAhead* ahead) {
   LC_ASSIGN_OR_RETURN(CastRules casts, CastRules::For(options));
   Loaded loaded;
-  LC_RETURN_IF_ERROR(
-      Mover(options, std::move(casts), limits, destination, loaded, ahead).MoveAll(std::move(records)));
+  LC_RETURN_IF_ERROR(Mover(options, std::move(casts), limits, destination, loaded, ahead)
+                         .MoveAll(std::move(records)));
   destination.Commit(loaded);
   return loaded;
 }

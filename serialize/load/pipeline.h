@@ -17,12 +17,14 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
 
 // The same for records that are indexed already. `ahead` is set if the caller reads them ahead.
 absl::StatusOr<Loaded> RunPipeline(std::vector<Record> records, const LoadOptions& options,
-                                   const Limits& limits, Destination& destination, const ReadAhead* ahead = nullptr);
+                                   const Limits& limits, Destination& destination,
+                                   const ReadAhead* ahead = nullptr);
 
 // LoadRecords, whose host tensors recycle their memory through `pool`. It does its own check for
 // changes.
 absl::StatusOr<Loaded> LoadRecordsWithPool(std::vector<Record> records, const LoadOptions& options,
                                            const Limits& limits,
-                                           const std::weak_ptr<BlockPool>& pool, const ReadAhead* ahead = nullptr);
+                                           const std::weak_ptr<BlockPool>& pool,
+                                           const ReadAhead* ahead = nullptr);
 
 }  // namespace loadcombine

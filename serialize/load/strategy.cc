@@ -225,8 +225,8 @@ void UsePrefetching(const SourceSummary& summary, const std::unordered_set<int>&
   }
 }
 
-// Workers that copy from the read-ahead must all stay inside its window. There are a few even on one
-// CPU, so that the others pass one whose request is being retried.
+// Workers that copy from the read-ahead must all stay inside its window. There are a few even on
+// one CPU, so that the others pass one whose request is being retried.
 void UseReadAhead(const SourceSummary& summary, const Workload& workload, Strategy& strategy) {
   constexpr std::size_t kMinWorkers = 4;
   constexpr std::uint64_t kWindowBytesPerWorker = 32 << 20;

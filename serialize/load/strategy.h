@@ -11,8 +11,8 @@
 #include "loadcombine/serialize/load.h"
 #include "serialize/io/direct_reader.h"
 #include "serialize/io/prefetcher.h"
-#include "serialize/load/plan.h"
 #include "serialize/io/read_ahead.h"
+#include "serialize/load/plan.h"
 
 namespace loadcombine {
 
@@ -45,7 +45,7 @@ struct Workload {
   std::vector<TensorRead> copied;
   std::vector<TensorRead> mapped;
   std::size_t vocabs = 0;
-  bool allocates_on_host = false;  // For the copied tensors.
+  bool allocates_on_host = false;    // For the copied tensors.
   const ReadAhead* ahead = nullptr;  // The caller's, if that covers the batch.
 };
 

@@ -8,13 +8,13 @@
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "serialize/io/while_unchanged.h"
-#include "serialize/load/cast_rules.h"
 #include "serialize/load/batch_feed.h"
+#include "serialize/load/cast_rules.h"
 #include "serialize/load/selector.h"
 #include "serialize/load/strategy.h"
+#include "serialize/load/upcoming_records.h"
 #include "serialize/model/index.h"
 #include "serialize/model/record_walker.h"
-#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 namespace {
@@ -135,7 +135,8 @@ class ValueStream::Impl {
       entries.push_back({std::move(record), bytes});
     }
     progress_.total = total;
-    feed_ = std::make_unique<BatchFeed>(std::move(entries), options_, model_.limits, buffer_bytes, std::move(ahead));
+    feed_ = std::make_unique<BatchFeed>(std::move(entries), options_, model_.limits, buffer_bytes,
+                                        std::move(ahead));
     return absl::OkStatus();
   }
 

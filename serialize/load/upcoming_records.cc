@@ -77,8 +77,8 @@ LookupPredictor::LookupPredictor(std::span<const Record> records, const LoadOpti
   std::ranges::stable_sort(orders_[1].positions, {}, [&](std::size_t i) {
     return std::tie(records[i].source->name(), records[i].header_offset);
   });
-  std::ranges::stable_sort(orders_[2].positions, {},
-                           [&](std::size_t i) -> const auto& { return records[i].name; });
+  std::ranges::stable_sort(
+      orders_[2].positions, {}, [&](std::size_t i) -> const auto& { return records[i].name; });
   for (Order& order : orders_) {
     order.ranks.resize(records.size());
     for (std::size_t rank = 0; rank < records.size(); ++rank)

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "core/platform/fork_safe_mutex.h"
+#include "loadcombine/serialize/load.h"
 #include "loadcombine/serialize/record.h"
 #include "serialize/io/read_ahead.h"
-#include "loadcombine/serialize/load.h"
 
 namespace loadcombine {
 

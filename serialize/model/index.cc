@@ -5,10 +5,10 @@
 #include "core/interruption.h"
 #include "serialize/format/block_sums.h"
 #include "serialize/io/memory_source.h"
-#include "serialize/io/while_unchanged.h"
-#include "serialize/model/record_walker.h"
 #include "serialize/io/read_ahead.h"
+#include "serialize/io/while_unchanged.h"
 #include "serialize/model/header_prediction.h"
+#include "serialize/model/record_walker.h"
 
 namespace loadcombine {
 

@@ -9,11 +9,11 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/cursor.h"
+#include "serialize/io/read_ahead_tree.h"
 #include "serialize/model/index.h"
 #include "serialize/model/model_files.h"
 #include "serialize/model/shared_parameters.h"
 #include "serialize/model/variable_files.h"
-#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 namespace {

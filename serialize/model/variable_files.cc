@@ -16,9 +16,9 @@
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
+#include "serialize/io/read_ahead_tree.h"
 #include "serialize/model/index.h"
 #include "serialize/model/model_files.h"
-#include "serialize/io/read_ahead_tree.h"
 
 namespace loadcombine {
 namespace {

@@ -8,8 +8,8 @@
 #include "core/status.h"
 #include "serialize/format/block_sums.h"
 #include "serialize/load/range_verifier.h"
-#include "serialize/save/staged_source.h"
 #include "serialize/load/upcoming_records.h"
+#include "serialize/save/staged_source.h"
 
 namespace loadcombine {
 namespace {

@@ -71,8 +71,7 @@ absl::StatusOr<std::vector<DenseTensor>> LoadDense(const std::string& bytes, std
   return out;
 }
 
-absl::Status SaveFloats(const std::string& path, const std::vector<float>& values,
-                        bool overwrite) {
+absl::Status SaveFloats(const std::string& path, const std::vector<float>& values, bool overwrite) {
   const DenseTensor tensor = FloatTensor(values);
   return SaveCombineKernel<float>(kCpu, {&tensor}, path, overwrite, false, false, nullptr);
 }
@@ -102,7 +101,7 @@ std::string TempFolder::Read(const std::string& name) const {
 
 std::vector<std::string> TempFolder::List() const {
   std::vector<std::string> names;
-  for (const auto& entry : fs::directory_iterator(path_)) 
+  for (const auto& entry : fs::directory_iterator(path_))
     names.push_back(StringOf(entry.path().filename()));
   std::sort(names.begin(), names.end());
   return names;

@@ -178,7 +178,7 @@ def test_archives_with_names_that_windows_would_misread(samples, folder):
 
 def test_a_file_url_with_a_drive(samples):
     assert_same(loadcombine.load(f"file://{(samples / '分片').as_posix()}"), arrays())
-    assert_same(loadcombine.load(f"file://{(samples / '外部/模型.onnx').as_posix()}"), arrays())
+    assert_same(loadcombine.load(f"file:///{(samples / '外部/模型.onnx').as_posix()}"), arrays())
 
 
 def test_the_paddle_plugin_says_that_it_is_not_available():

@@ -7,6 +7,7 @@
 #include "convert/formats/distributed/metadata.h"
 #include "convert/formats/distributed/rank_files.h"
 #include "convert/formats/pickle/fields.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
@@ -70,7 +71,7 @@ absl::StatusOr<Checkpoint> ReadNestedDistributed(const InputFile& file,
 }
 
 bool HasDistributedMetadataName(const std::filesystem::path& path) {
-  const std::string name = path.filename();
+  const std::string name = StringOf(path.filename());
   return name == ".metadata" || NumberBetween("__", name, ".metadata") ||
          NumberBetween("", name, ".metadata");
 }

@@ -13,6 +13,7 @@
 #include "convert/formats/distributed/rank_files.h"
 #include "convert/formats/pickle/dtensor.h"
 #include "convert/views/gatherer.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 
@@ -50,7 +51,7 @@ struct RankFileSet {
 std::vector<RankFileSet> RankFileSetsAmong(std::span<const std::string> names) {
   std::map<std::pair<std::string, std::string>, std::map<std::uint64_t, std::string>> grouped;
   for (const std::string& name : names) {
-    const std::string suffix = std::filesystem::path(name).extension();
+    const std::string suffix = StringOf(std::filesystem::path(name).extension());
     const std::size_t marker = name.rfind("rank");
     if (marker == name.npos || name.starts_with('.') ||
         (suffix != ".pt" && suffix != ".pth" && suffix != ".ckpt"))

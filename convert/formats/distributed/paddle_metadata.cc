@@ -11,6 +11,7 @@
 #include "convert/formats/distributed/pieces.h"
 #include "convert/formats/distributed/rank_files.h"
 #include "convert/formats/pickle/fields.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 
@@ -191,7 +192,7 @@ class PaddleMetadataReader {
   }
 
   absl::Status OmitEarlierSaves() {
-    const std::string own = PathInNameOf(*files_.input()).filename();
+    const std::string own = StringOf(PathInNameOf(*files_.input()).filename());
     LC_ASSIGN_OR_RETURN(const std::vector<std::string> names, files_.ListFolder());
     for (const std::string& name : names) {
       if (name == own || !NumberBetween("", name, ".metadata")) continue;

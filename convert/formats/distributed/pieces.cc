@@ -9,8 +9,8 @@
 #include "core/interruption.h"
 #include "serialize/format/raw_types.h"
 #include "serialize/format/runs.h"
-#include "serialize/load/run_reader.h"
 #include "serialize/io/read_ahead.h"
+#include "serialize/load/run_reader.h"
 
 namespace loadcombine {
 namespace {

@@ -12,8 +12,8 @@
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/memory_source.h"
-#include "serialize/model/model_files.h"
 #include "serialize/io/read_ahead_tree.h"
+#include "serialize/model/model_files.h"
 
 namespace loadcombine {
 
@@ -80,7 +80,8 @@ absl::StatusOr<std::shared_ptr<ByteSource>> RankFiles::Open(std::string_view nam
 }
 
 void RankFiles::WillOpenMetadata(const std::vector<std::string>& names) const {
-  directory_.tree->WillOpen({.folder = directory_.path, .names = names, .are_opened_briefly = true});
+  directory_.tree->WillOpen(
+      {.folder = directory_.path, .names = names, .are_opened_briefly = true});
 }
 
 absl::StatusOr<std::shared_ptr<ByteSource>> RankFiles::OpenMetadata(const std::string& name) {
@@ -137,7 +138,8 @@ absl::StatusOr<Checkpoint> RankFiles::Finish(Checkpoint whole, const char* layou
   if (checks_.empty()) return whole;
 
   // A model's information is copied often, and there is a check for each piece.
-  whole.verify_checksums = [checks = std::make_shared<const decltype(checks_)>(std::move(checks_))] {
+  whole.verify_checksums = [checks =
+                                std::make_shared<const decltype(checks_)>(std::move(checks_))] {
     ReadAhead ahead;
     for (const Check& check : *checks) {
       if (check.announce) check.announce(ahead);
@@ -146,8 +148,9 @@ absl::StatusOr<Checkpoint> RankFiles::Finish(Checkpoint whole, const char* layou
 
     constexpr std::size_t kMaxThreads = 16;
     const std::size_t threads = std::min(UsableCpus(), kMaxThreads);
-    return ParallelFor(checks->size(), std::min(threads, checks->size()),
-                       [&](std::size_t i, std::size_t /*worker*/) { return (*checks)[i].verify(); });
+    return ParallelFor(
+        checks->size(), std::min(threads, checks->size()),
+        [&](std::size_t i, std::size_t /*worker*/) { return (*checks)[i].verify(); });
   };
   return whole;
 }

@@ -12,6 +12,7 @@
 #include "convert/formats/distributed/zipped_piece.h"
 #include "convert/formats/omissions.h"
 #include "convert/formats/pickle/fields.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/format/range_checksums.h"
 #include "serialize/format/raw_types.h"
@@ -72,7 +73,7 @@ class TorchMetadataReader {
 
   // With use_collectives=False, each rank describes its own pieces in a file like __3.metadata.
   absl::Status AddMetadataOfOtherRanks() {
-    const std::string own = PathInNameOf(*files_.input()).filename();
+    const std::string own = StringOf(PathInNameOf(*files_.input()).filename());
     if (!NumberBetween("__", own, ".metadata")) return absl::OkStatus();
     LC_ASSIGN_OR_RETURN(const std::vector<std::string> names, files_.ListFolder());
     std::vector<std::string> others;
@@ -313,7 +314,7 @@ class TorchMetadataReader {
         RangeChecksums{.deferred = [zip] { return zip->ChecksumsOfElements(); }});
     files_.AddChecksums(
         [zip, place = std::move(place)] { return Annotate(place, zip->VerifyChecksums()); },
- [zip](ReadAhead& ahead) { zip->AddEnds(ahead); });
+        [zip](ReadAhead& ahead) { zip->AddEnds(ahead); });
     return absl::OkStatus();
   }
 

@@ -7,8 +7,8 @@
 
 #include "convert/formats/format.h"
 #include "serialize/io/cursor.h"
-#include "serialize/load/run_reader.h"
 #include "serialize/io/read_ahead.h"
+#include "serialize/load/run_reader.h"
 
 namespace loadcombine {
 namespace {
@@ -111,7 +111,8 @@ void ZippedPiece::AddEnds(ReadAhead& ahead) const {
 void ZippedPiece::WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const {
   constexpr std::uint64_t kUsualMaxStart = 2 << 10;
   if (ahead.IsFirstRangeOf(*this)) AddEnds(ahead);
-  const Interval part = Interval{offset, offset + bytes + kUsualMaxStart}.ClippedTo({0, range_.bytes});
+  const Interval part =
+      Interval{offset, offset + bytes + kUsualMaxStart}.ClippedTo({0, range_.bytes});
   ahead.Add(upstream(), range_.offset + part.begin, part.size());
 }
 

@@ -10,6 +10,7 @@
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/gguf/gguf_file.h"
 #include "convert/formats/shard_opener.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/diagnosis/names.h"
@@ -48,7 +49,7 @@ std::string FirstGgufSuffix(const GgufSplit& split) {
 
 // None unless the file is the first of several, and is named so.
 std::vector<std::string> LaterGgufParts(const ByteSource& file, const GgufSplit& split) {
-  const std::string name = PathInNameOf(file).filename();
+  const std::string name = StringOf(PathInNameOf(file).filename());
   std::vector<std::string> names;
   if (split.index != 0 || !name.ends_with(FirstGgufSuffix(split))) return names;
   for (std::uint64_t index = 1; index < split.count; ++index)

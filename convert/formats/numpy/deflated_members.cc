@@ -21,8 +21,10 @@ class InflatedMember final : public DerivedSource {
         entry_(entry),
         start_(start) {}
 
-  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/, ReadAhead& ahead) const override {
-    if (ahead.IsFirstRangeOf(*this)) ahead.Add(upstream(), entry_.packed.offset, entry_.packed.bytes);
+  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/,
+                ReadAhead& ahead) const override {
+    if (ahead.IsFirstRangeOf(*this))
+      ahead.Add(upstream(), entry_.packed.offset, entry_.packed.bytes);
   }
 
  private:

@@ -7,8 +7,8 @@
 #include "convert/views/gatherer.h"
 #include "convert/views/payloads.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/load/run_reader.h"
 #include "serialize/io/read_ahead.h"
+#include "serialize/load/run_reader.h"
 
 namespace loadcombine {
 namespace {

@@ -34,8 +34,10 @@ std::optional<std::uint64_t> CountInExternalData(const Metadata& entries, const 
 std::optional<fs::path> PathOnThisMachine(const FileTree& tree, const fs::path& path) {
   constexpr std::string_view kScheme = "file://";
   if (tree.is_local()) return path;
-  if (StringOf(path).starts_with(kScheme)) return StringOf(path).substr(kScheme.size());
-  return std::nullopt;
+  if (!StringOf(path).starts_with(kScheme)) return std::nullopt;
+  const fs::path local = StringOf(path).substr(kScheme.size());
+  const fs::path on_drive = StringOf(local.relative_path());  // As in file:///C:/models.
+  return on_drive.has_root_name() ? on_drive : local;
 }
 
 // With every link followed.
@@ -70,7 +72,7 @@ std::string ExternalLocationOf(const Metadata& entries) {
   const auto entry = entries.find("location");
   if (entry == entries.end()) ThrowInvalid("its external data has no location");
   const fs::path given = entry->second;
-  std::string location = given.lexically_normal();
+  std::string location = StringOf(given.lexically_normal());
   if (std::count(given.begin(), given.end(), "..") > 0 || !StaysInFolder(location) ||
       location == "-") {
     ThrowInvalid("its external data, \"", Printable(entry->second),
@@ -79,8 +81,8 @@ std::string ExternalLocationOf(const Metadata& entries) {
   return location;
 }
 
-ExternalData::ExternalData(const ByteSource& model, const Directory& directory, const std::set<std::string>& locations,
-                           const Limits& limits)
+ExternalData::ExternalData(const ByteSource& model, const Directory& directory,
+                           const std::set<std::string>& locations, const Limits& limits)
     : directory_(directory), limits_(limits), opener_(*directory.tree, locations.size()) {
   opener_.WillOpen(directory.path, {locations.begin(), locations.end()});
   const auto file = PathOnThisMachine(*directory.tree, PathInNameOf(model));

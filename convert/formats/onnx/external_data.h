@@ -3,9 +3,9 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
-#include <set>
 
 #include "convert/formats/format.h"
 #include "convert/formats/shard_opener.h"
@@ -18,8 +18,8 @@ std::string ExternalLocationOf(const Metadata& entries);
 class ExternalData {
  public:
   // Borrows all three. `files` is the number of different locations.
-  ExternalData(const ByteSource& model, const Directory& directory, const std::set<std::string>& locations,
-               const Limits& limits);
+  ExternalData(const ByteSource& model, const Directory& directory,
+               const std::set<std::string>& locations, const Limits& limits);
 
   // Sets the source and the offset of a record that has its size.
   void Place(const Metadata& entries, Record& record);

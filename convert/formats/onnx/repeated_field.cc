@@ -64,7 +64,8 @@ class RepeatedFieldSource final : public DerivedSource {
                       int bits)
       : DerivedSource(record.source, record.bytes), field_(field), count_(count), bits_(bits) {}
 
-  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/, ReadAhead& ahead) const override {
+  void WillRead(std::uint64_t /*offset*/, std::uint64_t /*bytes*/,
+                ReadAhead& ahead) const override {
     if (ahead.IsFirstRangeOf(*this)) ahead.Add(upstream(), field_.start, field_.end - field_.start);
   }
 

@@ -107,8 +107,7 @@ __declspec(dllexport)
 #elif defined(__GNUC__)
 __attribute__((visibility("default")))
 #endif
-const loadcombine_device_backend*
-loadcombine_device_plugin(void);
+    const loadcombine_device_backend* loadcombine_device_plugin(void);
 
 #ifdef __cplusplus
 }

@@ -89,8 +89,8 @@ absl::StatusOr<ProcessResult> RunThisProgram(std::span<const std::string> words)
     return WindowsError(GetLastError(), kCannotStart);
   Handle writing(write_end);
   LC_ASSIGN_OR_RETURN(const FileDescriptor reading, DescriptorFor(Handle(read_end), kCannotStart));
-  LC_ASSIGN_OR_RETURN(const Handle child, 
-      StartProgram(ProgramStartedAs(words.front()), words, writing.get(), kCannotStart));
+  LC_ASSIGN_OR_RETURN(const Handle child, StartProgram(ProgramStartedAs(words.front()), words,
+                                                       writing.get(), kCannotStart));
   writing.reset();
 
   absl::StatusOr<std::string> output = WithoutExceptions([&] { return ReadUntilClosed(reading); });

@@ -1,5 +1,6 @@
 // The new file has a hidden name while it is written, and is marked for deletion, so that even a
-// killed process leaves nothing. It is renamed through its handle, which no virus scanner can block.
+// killed process leaves nothing. It is renamed through its handle, which no virus scanner can
+// block.
 #include "core/platform/publisher.h"
 
 #include <cerrno>

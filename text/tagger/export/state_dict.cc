@@ -15,8 +15,8 @@ namespace {
 DenseTensor StdFromVariance(const DenseTensor& variance, const std::string& name, float eps) {
   const DenseTensor floats = AsFloat32(variance, name);
   std::vector<float> deviations;
-  for (const float value : OrThrow(floats.values<float>()))
-    deviations.push_back(std::sqrt(value + eps));
+  const std::span<const float> values = OrThrow(floats.values<float>());
+  for (const float value : values) deviations.push_back(std::sqrt(value + eps));
   return OrThrow(DenseTensor::FromValues(variance.shape(), deviations));
 }
 

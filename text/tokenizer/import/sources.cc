@@ -164,7 +164,7 @@ UnfetchedFiles FindUnfetched(const HubCacheEntry& entry, const SnapshotFolder& f
     if (cached == names.end()) return files;
     files = {*cached, OrThrow(folder.Unfetched({names.begin(), cached})), {}};
   } else {
-    files.read = entry.path.filename();
+    files.read = StringOf(entry.path.filename());
     if (files.read != "merges.txt" && std::ranges::count(names, files.read) == 0) return files;
   }
 

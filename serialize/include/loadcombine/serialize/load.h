@@ -142,8 +142,8 @@ struct Loaded {
 };
 
 // Gives all that is selected, or an error. Any number of loads may run at once, and no thread
-// outlives the call but as WithReadAhead says. ErrorKindOf tells apart the causes that share a code. The codes, which
-// docs/paddle.md compares with Paddle's:
+// outlives the call but as WithReadAhead says. ErrorKindOf tells apart the causes that share a
+// code. The codes, which docs/paddle.md compares with Paddle's:
 //   Unavailable         a file is missing, truncated, too long, or changed during the load
 //   InvalidArgument     a header is bad, past a limit, or not what the program declares
 //   DataLoss            a checksum fails
