@@ -64,7 +64,8 @@ SEAMS = {
     "serialize/diagnosis": "diagnosis json_errors names",
     "serialize/program": "program_formats",
     "serialize/model": "index model_files record_walker shared_parameters variable_files",
-    "serialize/load": "cast_rules range_verifier run_reader strided_layout upcoming_records value_scan",
+    "serialize/load": "cast_rules range_verifier run_reader strided_layout upcoming_records"
+    " value_scan",
     "serialize/save": "hub_cache payload_copier record_writer staged_source value_records"
     " write_casts write_values",
     "kernels/c": "handles",

@@ -31,7 +31,9 @@ def arrays():
 def write_with_paddle(folder):
     import paddle
 
-    paddle.save({k: paddle.to_tensor(v) for k, v in arrays().items()}, str(folder / "模型.pdparams"))
+    paddle.save(
+        {k: paddle.to_tensor(v) for k, v in arrays().items()}, str(folder / "模型.pdparams")
+    )
     layer = paddle.nn.Linear(300, 500, bias_attr=False)
     layer.weight.set_value(arrays()["权重"])
     paddle.jit.save(layer, str(folder / "导出/推理"), [paddle.static.InputSpec([1, 300])])
@@ -62,7 +64,9 @@ def write_with_others(folder):
     model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], tensors))
     onnx.save(model, folder / "模型.onnx")
     (folder / "外部/数据").mkdir(parents=True)
-    onnx.save(model, folder / "外部/模型.onnx", save_as_external_data=True, location="数据/权重.bin")
+    onnx.save(
+        model, folder / "外部/模型.onnx", save_as_external_data=True, location="数据/权重.bin"
+    )
 
 
 def write_tokenizers(folder):

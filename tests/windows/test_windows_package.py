@@ -39,7 +39,8 @@ def test_each_format_gives_the_values_that_its_library_wrote(samples, name, mode
 
 
 @pytest.mark.parametrize(
-    "name", ["导出", "导出/推理", "导出.tar", "导出.tar.gz", "导出.zip", "导出.tar/导出", "导出.zip/导出"]
+    "name",
+    ["导出", "导出/推理", "导出.tar", "导出.tar.gz", "导出.zip", "导出.tar/导出", "导出.zip/导出"],
 )
 def test_a_paddle_export_and_its_archives(samples, name):
     assert_same(loadcombine.load(samples / name), {"linear_0.w_0": arrays()["权重"]})
@@ -200,7 +201,9 @@ def test_the_launcher_serves_safetensors(samples, folder):
     )
     launcher = [sys.executable, "-m", "loadcombine.run", "--stats", "--strict"]
     result = subprocess.run(
-        [*launcher, folder / "脚本.py", samples / "模型.safetensors"], capture_output=True, text=True
+        [*launcher, folder / "脚本.py", samples / "模型.safetensors"],
+        capture_output=True,
+        text=True,
     )
     assert (result.returncode, result.stdout) == (7, f"{arrays()['steps'].tolist()}\n")
     assert "safetensors: loads 1, tensors 1" in result.stderr
