@@ -2,18 +2,19 @@
 
 flags+=("-Wa,-muse-unaligned-vector-move") # See cmake/Windows.cmake.
 
+# Only stored and deflated members are ever unpacked, so libarchive gets no other decoder.
+dependency_table() { grep -vE '^(#|bzip2|xz-utils|libzstd)' release/dependencies.txt; }
+built_from=([libarchive]=zlib)
+
 # libarchive ships a configuration for mingw-w64, which saves its hundreds of trial compilations.
 build_libarchive() {
   grep -vE 'CRYPTO|BCRYPT|WINVER|_WIN32_WINNT|PTHREAD|READDIR_R' \
     "$source/contrib/android/config/windows_host.h" >config.h
-  compile -DHAVE_CONFIG_H -DLIBARCHIVE_STATIC -DLZMA_API_STATIC -I. -I"$prefix/include" \
-    -DHAVE_{ZLIB_H,BZLIB_H,LZMA_H,LIBLZMA,ZSTD_H,LIBZSTD} -- \
+  compile -DHAVE_CONFIG_H -DLIBARCHIVE_STATIC -DHAVE_ZLIB_H -I. -I"$prefix/include" -- \
     "$source"/libarchive/archive_{acl,check_magic,cryptor,hmac,options,ppmd8,random,rb,util,virtual,windows}.c \
     "$source"/libarchive/archive_{entry{,_sparse,_xattr},string{,_sprintf}}.c \
     "$source"/libarchive/archive_read{,_add_passphrase,_set_options,_support_format_{tar,zip}}.c
   archive archive
-  printf '%s\n' "open $prefix/lib/libarchive.a" "addlib $prefix/lib/lib"{z,bz2,lzma,zstd}.a save |
-    "${tools}ar" -M
   cp "$source"/libarchive/archive{,_entry}.h "$prefix/include"
   sed -i '1i #define LIBARCHIVE_STATIC' "$prefix"/include/archive{,_entry}.h
 }
