@@ -40,6 +40,7 @@ int RunCommand(const std::vector<std::string>& launcher, const std::vector<std::
   CLI::App app(
       "Loads, checks and converts PaddlePaddle's combined parameter files and other checkpoints.",
       "loadcombine");
+  app.allow_windows_style_options(false);  // Or on Windows the path /models would be an option.
   DescribeOptions(app, arguments);
   if (!words.empty() && words[0] == kCompleteWord)
     return Finish(Outcome{Completions(app, std::span(words).subspan(1))});

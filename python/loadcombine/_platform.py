@@ -14,11 +14,8 @@ if sys.platform == "win32":
     HAS_PADDLE_PLUGIN = False
     EXECUTABLE_MAGIC = b"MZ"
 
-    def program_name(stem: str) -> str:
-        return f"{stem}.exe"
-
     def library_name(stem: str) -> str:
-        return f"{stem}.dll"
+        return f"lib{stem}.dll"
 
     def become(file: str | os.PathLike[str], arguments: Sequence[str]) -> NoReturn:
         """Windows cannot replace a process, so this one waits and ends as the program did."""
@@ -59,9 +56,6 @@ else:
 
     HAS_PADDLE_PLUGIN = True
     EXECUTABLE_MAGIC = b"\x7fELF"
-
-    def program_name(stem: str) -> str:
-        return stem
 
     def library_name(stem: str) -> str:
         return f"lib{stem}.so"
