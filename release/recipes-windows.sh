@@ -10,7 +10,7 @@ built_from=([libarchive]=zlib)
 build_libarchive() {
   grep -vE 'CRYPTO|BCRYPT|WINVER|_WIN32_WINNT|PTHREAD|READDIR_R' \
     "$source/contrib/android/config/windows_host.h" >config.h
-  compile -DHAVE_CONFIG_H -DLIBARCHIVE_STATIC -DHAVE_ZLIB_H -I. -I"$prefix/include" -- \
+  compile -D{HAVE_CONFIG_H,__LIBARCHIVE_CONFIG_H_INCLUDED,LIBARCHIVE_STATIC,HAVE_ZLIB_H} -I. -I"$prefix/include" -- \
     "$source"/libarchive/archive_{acl,check_magic,cryptor,hmac,options,ppmd8,random,rb,util,virtual,windows}.c \
     "$source"/libarchive/archive_{entry{,_sparse,_xattr},string{,_sprintf}}.c \
     "$source"/libarchive/archive_read{,_add_passphrase,_set_options,_support_format_{tar,zip}}.c
