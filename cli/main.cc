@@ -1,8 +1,10 @@
 // The native loadcombine program.
 #include "cli/run.h"
+#include "core/platform/console.h"
 
 // NOLINTNEXTLINE(bugprone-exception-escape): CLI11 throws if its options are declared wrongly.
 int main(int argc, char** argv) {
-  if (argc == 0) return loadcombine::cli::RunCommand({"loadcombine"}, {});
-  return loadcombine::cli::RunCommand({argv[0]}, {argv + 1, argv + argc});
+  const std::vector<std::string> words = loadcombine::CommandLineOf(argc, argv);
+  if (words.empty()) return loadcombine::cli::RunCommand({"loadcombine"}, {});
+  return loadcombine::cli::RunCommand({words[0]}, {words.begin() + 1, words.end()});
 }

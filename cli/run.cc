@@ -1,13 +1,13 @@
 #include "cli/run.h"
 
 #include <cerrno>
-#include <csignal>
 #include <iostream>
 
 #include "cli/bench/trial.h"
 #include "cli/completion.h"
 #include "cli/options.h"
 #include "cli/urls.h"
+#include "core/platform/console.h"
 #include "core/status.h"
 
 namespace loadcombine::cli {
@@ -28,7 +28,7 @@ ExitStatus Finish(const absl::StatusOr<Outcome>& outcome) {
 
 int RunCommand(const std::vector<std::string>& launcher, const std::vector<std::string>& words,
                const UrlOpener& open_url) {
-  std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` gives an error, as a full disk does.
+  PrepareStandardStreams();
   Arguments arguments;
   arguments.launcher = launcher;
   arguments.words = words;
@@ -40,6 +40,7 @@ int RunCommand(const std::vector<std::string>& launcher, const std::vector<std::
   CLI::App app(
       "Loads, checks and converts PaddlePaddle's combined parameter files and other checkpoints.",
       "loadcombine");
+  app.allow_windows_style_options(false);  // Or on Windows the path /models would be an option.
   DescribeOptions(app, arguments);
   if (!words.empty() && words[0] == kCompleteWord)
     return Finish(Outcome{Completions(app, std::span(words).subspan(1))});

@@ -5,6 +5,7 @@
 
 #include "convert/json/json_reader.h"
 #include "convert/open/folder.h"
+#include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/memory_source.h"
@@ -30,7 +31,7 @@ std::string ListedString(simdjson::dom::element details, const char* key) {
 absl::StatusOr<std::optional<FileNames>> ReadListing(const fs::path& file, const fs::path& inside) {
   LC_ASSIGN_OR_RETURN(const std::optional<RepositoryListing> listing, ReadRepositoryListing(file));
   if (!listing) return std::nullopt;
-  const std::string prefix = inside / "";
+  const std::string prefix = StringOf(inside / "");
   FileNames names;
   for (const auto& [path, details] : *listing) {
     if (path.starts_with(prefix) && path.find('/', prefix.size()) == path.npos)
@@ -56,7 +57,7 @@ FileNames RivalsOf(const std::string& chosen, const SnapshotFolder& folder) {
 
 // Whether the repository marks the file as one that a layer's methods share.
 bool IsListedAsShared(const fs::path& parameters, const SnapshotFolder& folder) {
-  const std::string mark = parameters.filename().replace_extension(".meta");
+  const std::string mark = StringOf(parameters.filename().replace_extension(".meta"));
   return folder.listing() && std::ranges::binary_search(*folder.listing(), mark);
 }
 
@@ -75,7 +76,7 @@ absl::StatusOr<FileNames> UnfetchedProgramsOf(const fs::path& parameters,
   LC_ASSIGN_OR_RETURN(const auto cached, ProgramsNamedLike(parameters, LocalFiles(), Limits()));
   if (!cached.empty()) return FileNames();
   if (parameters.extension() != ".pdiparams") return folder.Unfetched({"__model__"});
-  const std::string stem = parameters.stem();
+  const std::string stem = StringOf(parameters.stem());
   return folder.Unfetched({stem + ".json", stem + ".pdmodel"});
 }
 
@@ -99,7 +100,7 @@ absl::StatusOr<std::optional<std::string>> CheckCachedVariables(const HubCacheEn
   if (variables == usual) return std::nullopt;
   LC_RETURN_IF_ERROR(variables);
   if (!folder.listing()) {
-    return Cat(Printable(entry.path.native()),
+    return Cat(Printable(StringOf(entry.path)),
                ": neither a program nor the repository's listing shows whether the cache has every "
                "variable's file; ",
                DownloadAdvice(entry.name));
@@ -169,7 +170,7 @@ absl::StatusOr<FileNames> SnapshotFolder::Unfetched(const FileNames& names) cons
 
 std::string SnapshotFolder::DescribeUnfetched(const FileNames& names) const {
   constexpr std::size_t kMaxNamed = 3;
-  return Cat(Printable(cached_.native()), ": the cache ", listing_ ? "holds" : "may hold",
+  return Cat(Printable(StringOf(cached_)), ": the cache ", listing_ ? "holds" : "may hold",
              kOnlyPartCached, ListOfNames(names, kMaxNamed));
 }
 
@@ -188,11 +189,11 @@ absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry&
   if (!entry.is_folder) {
     if (!HasParameterName(entry.path)) return std::nullopt;
     LC_ASSIGN_OR_RETURN(const FileNames programs, UnfetchedProgramsOf(entry.path, folder));
-    return warn(programs, entry.path.filename());
+    return warn(programs, StringOf(entry.path.filename()));
   }
 
   absl::StatusOr<FileNames> cached = LocalFiles().List(entry.path);
-  LC_RETURN_IF_ERROR(Annotate(Printable(entry.path.native()), cached.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(entry.path)), cached.status()));
   std::sort(cached->begin(), cached->end());
   if (const auto name = std::ranges::find_if(*cached, HasParameterName); name != cached->end()) {
     LC_ASSIGN_OR_RETURN(const FileNames others, UnfetchedBesideExport(entry.path / *name, folder));
@@ -209,7 +210,7 @@ absl::StatusOr<std::optional<std::string>> CheckCachedModel(const HubCacheEntry&
     // What the cached folder shows is warned of as in any folder.
     const std::string others = ListPassedOver(folder.listing().value_or(FileNames()), chosen);
     if (others.empty() || others == ListPassedOver(*cached, chosen)) return std::nullopt;
-    return Cat(Printable((entry.path / chosen).native()),
+    return Cat(Printable(StringOf(entry.path / chosen)),
                " is read as the only checkpoint in its folder, though the repository also has ",
                others, "; name the file if it is the one you want");
   }

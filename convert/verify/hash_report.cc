@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
@@ -47,8 +48,8 @@ absl::StatusOr<std::vector<ExpectedHash>> HashesToCompare(const CheckedFile& fil
     return hash.comparison.expected == actual;
   });
   if (found == file.candidates.end() && file.candidates.size() > 1) {
-    return Mismatched(Printable(file.candidates.front().comparison.origin_file.native()),
-                      " has neither the name of ", Printable(file.path.native()),
+    return Mismatched(Printable(StringOf(file.candidates.front().comparison.origin_file)),
+                      " has neither the name of ", Printable(StringOf(file.path)),
                       " nor its sha256, which is ", actual,
                       "; the file is damaged, or the list is of other files");
   }
@@ -90,7 +91,8 @@ class HashReportBuilder {
     }
 
     const bool has_match = std::ranges::any_of(comparisons, HashHolds);
-    if (!has_match && file.role == CheckedFile::Role::kWeights) unmatched_.push_back(file.path);
+    if (!has_match && file.role == CheckedFile::Role::kWeights)
+      unmatched_.push_back(StringOf(file.path));
     for (std::size_t i = 0; i < hashes.size(); ++i)
       AddComparison(file, hashes[i], comparisons[i], has_match);
     return absl::OkStatus();
@@ -118,7 +120,7 @@ class HashReportBuilder {
       return;
     }
 
-    const std::string name = Printable(file.path.native());
+    const std::string name = Printable(StringOf(file.path));
     const std::string difference = DescribeHashMismatch(file, hash, comparison);
     const bool is_found_list = !hash.is_given && comparison.origin == HashOrigin::kSumsFile;
     if (hash.is_older_than_file || (is_found_list && has_match)) {
@@ -134,7 +136,7 @@ class HashReportBuilder {
 
     if (damaged_.empty())
       first_damage_ = Cat(name, " is damaged or was changed: ", difference, "; ", hash.advice);
-    if (damaged_.empty() || damaged_.back() != file.path) damaged_.push_back(file.path);
+    if (damaged_.empty() || damaged_.back() != file.path) damaged_.push_back(StringOf(file.path));
   }
 
   HashReport report_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
@@ -35,7 +36,7 @@ std::size_t CountCommonEnd(const fs::path& one, const fs::path& other) {
 // The file's path within `folder`, or else its name.
 fs::path NameWithin(const fs::path& folder, const fs::path& file) {
   const fs::path inside = file.lexically_normal().lexically_relative(folder.lexically_normal());
-  return !folder.empty() && StaysInFolder(inside) ? inside : file.filename();
+  return !folder.empty() && StaysInFolder(StringOf(inside)) ? inside : file.filename();
 }
 
 // An entry with no name is for the file that its list is named after.
@@ -46,7 +47,7 @@ fs::path NameOfEntry(const SumsEntry& entry, const fs::path& list) {
 
 absl::StatusOr<std::chrono::nanoseconds> ModifiedAt(const fs::path& path) {
   const absl::StatusOr<FileInfo> info = InfoOfPath(path, "cannot check the file");
-  LC_RETURN_IF_ERROR(Annotate(Printable(path.native()), info.status()));
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), info.status()));
   return info->modified;
 }
 
@@ -79,7 +80,7 @@ absl::StatusOr<ListedHashes::List> ListedHashes::Read(const std::shared_ptr<Byte
 
   List list{.path = path, .sums = *std::move(sums), .is_given = is_given};
   for (std::size_t i = 0; i < list.sums.entries.size(); ++i)
-    list.by_file_name.emplace(NameOfEntry(list.sums.entries[i], path).filename(), i);
+    list.by_file_name.emplace(StringOf(NameOfEntry(list.sums.entries[i], path).filename()), i);
   return list;
 }
 
@@ -104,12 +105,12 @@ absl::StatusOr<const ListedHashes::List*> ListedHashes::ReadIfThere(const fs::pa
 }
 
 fs::path ListedHashes::FullPathOf(const fs::path& path) const {
-  return (tree_.is_local() && !path.empty() ? fs::absolute(path) : path).lexically_normal();
+  return tree_.is_local() && !path.empty() ? NormalAbsolutePath(path) : path.lexically_normal();
 }
 
 ExpectedHash ListedHashes::HashOf(const List& list, const SumsEntry& entry) {
   const bool is_pointer = list.sums.is_lfs_pointer;
-  const std::string name = Printable(list.path.native());
+  const std::string name = Printable(StringOf(list.path));
   // GCC 12 destroys a nested aggregate twice if a later member's initialiser throws.
   const HashComparison comparison{is_pointer ? HashOrigin::kLfsPointer : HashOrigin::kSumsFile,
                                   list.path, HashAlgorithm::kSha256, entry.sha256};
@@ -131,7 +132,7 @@ std::vector<ExpectedHash> ListedHashes::Match(const List& list, const fs::path& 
   std::set<fs::path> best_names;
   std::vector<ExpectedHash> hashes;
 
-  const auto [first, last] = list.by_file_name.equal_range(file.filename());
+  const auto [first, last] = list.by_file_name.equal_range(StringOf(file.filename()));
   for (auto candidate = first; candidate != last; ++candidate) {
     const SumsEntry& entry = list.sums.entries[candidate->second];
     const fs::path name = NameOfEntry(entry, list.path);
@@ -216,21 +217,21 @@ absl::StatusOr<std::vector<fs::path>> ListedHashes::FilesUnder(const fs::path& f
 
   // A list that was made from above the folder has the folder's name before each file's.
   const fs::path full = FullPathOf(folder / "");
-  const std::string prefix = full.parent_path().filename() / "";
+  const std::string prefix = StringOf(full.parent_path().filename() / "");
   std::vector<fs::path> files;
   for (const List* list : lists) {
     for (const SumsEntry& entry : list->sums.entries) {
       if (entry.name.empty()) continue;
-      const std::string name = NameOfEntry(entry, list->path);
+      const std::string name = StringOf(NameOfEntry(entry, list->path));
       const fs::path from_list =
           FullPathOf(list->path.parent_path() / name).lexically_relative(full);
 
       // If no reading of the name leads to a file, the first that lies in the folder is missing.
       std::optional<fs::path> chosen;
-      if (StaysInFolder(from_list)) chosen = from_list;
+      if (StaysInFolder(StringOf(from_list))) chosen = from_list;
       const std::string shorter = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
       for (const fs::path& inside : {from_list, fs::path(name), fs::path(shorter)}) {
-        if (!StaysInFolder(inside)) continue;
+        if (!StaysInFolder(StringOf(inside))) continue;
         LC_ASSIGN_OR_RETURN(const FileTree::Kind kind, tree_.KindOf(folder / inside));
         if (kind != FileTree::Kind::kFile) continue;
         chosen = inside;

@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "core/device_backends.h"
+#include "core/platform/paths.h"
 #include "core/platform/platform.h"
 #include "core/plugin/callback_context.h"
 #include "core/plugin/messages.h"
@@ -40,10 +41,8 @@ struct PluginFactory {
 
 absl::StatusOr<PluginFactory> OpenPlugin(const std::filesystem::path& path) {
   // Given a bare name, the system's loader would search for it.
-  std::error_code error;
-  const std::filesystem::path file = std::filesystem::canonical(path, error);
-  if (error) return SystemError(error.value(), "cannot open it");
-  LC_ASSIGN_OR_RETURN(void* const library, OpenSharedLibrary(file.c_str()));
+  LC_ASSIGN_OR_RETURN(const std::filesystem::path file, CanonicalPath(path, "cannot open it"));
+  LC_ASSIGN_OR_RETURN(void* const library, OpenSharedLibrary(StringOf(file).c_str()));
 
   auto* const entry = reinterpret_cast<decltype(&loadcombine_device_plugin)>(
       FindLibrarySymbol(library, kPluginEntry));
@@ -76,7 +75,7 @@ absl::StatusOr<std::string> LoadDevicePlugin(const std::filesystem::path& path) 
     absl::StatusOr<std::string> name = RegisterPlugin(path);
     if (name.ok()) return name;
     const std::string message =
-        Cat("device plug-in ", path.native(), ": ", name.status().message());
+        Cat("device plug-in ", StringOf(path), ": ", name.status().message());
     return WithMessage(name.status(), AsPrintableAscii(message));
   });
 }

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/platform/paths.h"
 #include "frontend/advice.h"
 #include "loadcombine/convert/verify.h"
 #include "python/native/bindings.h"
@@ -44,7 +45,7 @@ NestedModel HashedFromMemory(PythonHashChecker& self, const Bytes& bytes,
 
 NestedModel HashedFromDescriptor(PythonHashChecker& self, int descriptor,
                                  const std::filesystem::path& name, const OpenOptions& options) {
-  return self.Open(ValueOrRaise(OpenDescriptor(descriptor, name)), options);
+  return self.Open(ValueOrRaise(OpenDescriptor(descriptor, StringOf(name))), options);
 }
 
 NestedModel HashedFromStream(PythonHashChecker& self, nb::handle fill, const OpenOptions& options) {
@@ -54,11 +55,11 @@ NestedModel HashedFromStream(PythonHashChecker& self, nb::handle fill, const Ope
 
 // The fields of Python's FileHash, in their order.
 nb::tuple FileHashToPython(const FileHash& hash) {
-  const nb::object file = ToStr(hash.file.native());
+  const nb::object file = ToStr(StringOf(hash.file));
   if (!hash.comparison) return nb::make_tuple(file, NameOf(hash.status));
   const HashComparison& compared = *hash.comparison;
   return nb::make_tuple(file, NameOf(hash.status), NameOf(compared.origin),
-                        ToStr(compared.origin_file.native()), NameOf(compared.algorithm),
+                        ToStr(StringOf(compared.origin_file)), NameOf(compared.algorithm),
                         compared.expected, compared.actual);
 }
 
