@@ -15,8 +15,8 @@
 #include "loadcombine/core/device_registry.h"
 #include "python/native/bindings.h"
 #include "serialize/format/block_sums.h"
-#include "serialize/model/local_file_info.h"
 #include "serialize/load/upcoming_records.h"
+#include "serialize/model/local_file_info.h"
 
 namespace loadcombine::python {
 namespace {

@@ -72,7 +72,7 @@ class ByteSource {
   virtual std::optional<FileRegion> file_region() const { return std::nullopt; }
 
   // True where each Read has a long delay, as over a network. The library then reads ahead, in
-  // large requests on threads of its own: docs/network.md.
+  // large requests on threads of its own: docs/guides/network.md.
   virtual bool is_remote() const { return upstream_ != nullptr && upstream_->is_remote(); }
 
   // True for a result of WithReadAhead, and for a file on a network mount.

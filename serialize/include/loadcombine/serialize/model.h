@@ -77,7 +77,7 @@ struct OpenOptions {
 
   // For both functions, if all of the model is about to be read. Where headers lie between the
   // payloads of a slow source, this much may be fetched along with them, and is kept until it is
-  // read. At most half of the available memory is used: docs/network.md.
+  // read. At most half of the available memory is used: docs/guides/network.md.
   std::uint64_t prefetch_bytes = 0;
 };
 
