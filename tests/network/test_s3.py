@@ -64,7 +64,8 @@ def test_a_missing_shard_is_named(store, models):
 @pytest.mark.parametrize("wrong", ["key", "secret"])
 @pytest.mark.parametrize("key", ["all/model.safetensors", "all/shards"])
 def test_wrong_credentials_are_not_taken_for_a_missing_file(store, wrong, key):
-    with pytest.raises(loadcombine.Error, match=f"s3://models/{key}.*Forbidden") as raised:
+    code = {"key": "InvalidAccessKeyId", "secret": "SignatureDoesNotMatch"}[wrong]
+    with pytest.raises(loadcombine.Error, match=f"s3://models/{key}.*{code}") as raised:
         load(store, key, storage_options=store.options | {wrong: "hunter2"})
     assert not isinstance(raised.value, FileNotFoundError)
     assert "hunter2" not in str(raised.value)
