@@ -2,7 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -48,24 +48,6 @@ absl::Status CallRemote(Work work) {
   return status;
 }
 
-// Copies a list of bytes objects to the start of `out`, and returns the rest of `out`. Needs the
-// GIL, and leaves it to the event loop during the copy and its page faults.
-std::span<std::byte> CopyChunks(nb::handle list, std::span<std::byte> out) {
-  std::vector<std::string_view> chunks;
-  for (const nb::handle item : list) {
-    const auto bytes = nb::cast<nb::bytes>(item);
-    chunks.emplace_back(bytes.c_str(), bytes.size());
-  }
-
-  const nb::gil_scoped_release released;
-  for (const std::string_view chunk : chunks) {
-    const std::size_t count = std::min(chunk.size(), out.size());
-    std::memcpy(out.data(), chunk.data(), count);
-    out = out.subspan(count);
-  }
-  return out;
-}
-
 class RemoteSource final : public ByteSource {
  public:
   // Needs the GIL.
@@ -88,14 +70,12 @@ class RemoteSource final : public ByteSource {
   absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out) override {
     if (offset >= size_ || out.empty()) return 0;
     const std::size_t count = std::min<std::uint64_t>(out.size(), size_ - offset);
-
-    // Python never sees `out`, so a request that is given up cannot write to it later.
-    std::span<std::byte> rest = out.first(count);
     LC_RETURN_IF_ERROR(CallRemote([&] {
-      const nb::object arrivals = file_.attr("read")(offset, count);
-      for (const nb::handle chunks : arrivals) rest = CopyChunks(chunks, rest);
+      char* const data = reinterpret_cast<char*>(out.data());
+      const auto size = static_cast<Py_ssize_t>(count);
+      file_.attr("read")(offset, Steal(PyMemoryView_FromMemory(data, size, PyBUF_WRITE)));
     }));
-    return count - rest.size();
+    return count;
   }
 
   absl::Status CheckUnchanged() const override {

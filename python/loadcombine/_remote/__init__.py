@@ -1,8 +1,8 @@
 """fsspec's file systems, in the form that the native readers call from their threads.
 
 `tree` finds files, and `file` reads one. A store makes each request once: `web` for HTTP, `s3`, and
-`store` for any other. `retries` repeats them, `versions` checks their answers, and `waiting` keeps
-Ctrl-C working meanwhile.
+`store` for any other. `replay` is the fast way for the first two. `retries` repeats requests,
+`versions` checks their answers, and `waiting` keeps Ctrl-C working meanwhile.
 """
 
 from __future__ import annotations

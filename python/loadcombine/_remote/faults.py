@@ -70,13 +70,10 @@ def _seconds_to_wait(headers: Mapping[str, str]) -> float:
         return 0
 
 
-def refusal(response: Any) -> Fault:
-    """For a response of aiohttp that has no file in it."""
-    return Fault(
-        f"HTTP {response.status} {response.reason or ''}".strip(),
-        status=response.status,
-        retry_after=_seconds_to_wait(response.headers),
-    )
+def refusal(status: int, reason: str | None, headers: Any) -> Fault:
+    """For a response that has no file in it."""
+    text = f"HTTP {status} {reason or ''}".strip()
+    return Fault(text, status=status, retry_after=_seconds_to_wait(headers))
 
 
 def _answer_in(error: BaseException) -> tuple[int | None, Mapping[str, str]]:

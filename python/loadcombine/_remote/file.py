@@ -10,7 +10,7 @@ from loadcombine._errors import Error, error_of
 from loadcombine._remote import waiting
 from loadcombine._remote.faults import Fault
 from loadcombine._remote.retries import Backoff, Retries
-from loadcombine._remote.store import Accept, Entry, RangesRefused, Store
+from loadcombine._remote.store import Accept, Entry, RangesRefused, Store, copy_chunks
 from loadcombine._remote.versions import FileChanged, OtherVersion, VersionGuard
 
 _T = TypeVar("_T")
@@ -43,17 +43,16 @@ class RemoteFile:
             self._last_read = object()
         self.size = entry.version.size or len(self._held)
 
-    def read(self, offset: int, count: int) -> Iterator[list[bytes]]:
-        """Yields exactly these bytes, which must lie within the file, as they arrive."""
-        end = offset + count
+    def read(self, offset: int, out: memoryview) -> None:
+        """Fills `out`, on this thread alone. The range must lie within the file."""
+        first, end = offset, offset + len(out)
         backoff, accept = Backoff(self._retries), self._guard.for_request()
         try:
             while offset < end:
                 start = offset
                 try:
-                    for chunks in self._read_once(offset, end - offset, accept):
-                        offset += sum(map(len, chunks))
-                        yield chunks
+                    for count in self._read_once(offset, out[offset - first :], accept):
+                        offset += count
                     if offset == start:
                         text = f"asked for {end - offset} bytes at offset {offset}, and got none"
                         raise Fault(text, is_transient=True, kind="truncated")
@@ -78,12 +77,12 @@ class RemoteFile:
             raise _error_of("cannot check the file", fault) from None
         self._last_checked = last_read
 
-    def _read_once(self, offset: int, count: int, accept: Accept) -> Iterator[list[bytes]]:
+    def _read_once(self, offset: int, out: memoryview, accept: Accept) -> Iterator[int]:
         if offset < len(self._held):
-            yield [self._held[offset : offset + count]]
+            yield copy_chunks([self._held[offset : offset + len(out)]], out)
             return
         try:
-            yield from self._store.read(self._entry, offset, count, accept)
+            yield from self._store.read(self._entry, offset, out, accept)
         finally:
             self._last_read = object()
 

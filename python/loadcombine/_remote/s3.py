@@ -1,23 +1,18 @@
 """S3, on the botocore client of s3fs.
 
 s3fs's own reads hide the ETag, and drop a body that breaks off.
-
-botocore spends far longer on building, signing and parsing a request than aiohttp does on
-sending it, all on the one thread of the event loop. S3 does not need the Range header to be signed.
-So botocore makes a file's first request, and its connection pool sends that again for other ranges.
 """
 
-import copy
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from loadcombine._remote import waiting
-from loadcombine._remote.faults import Fault, refusal
+from loadcombine._remote.faults import Fault
+from loadcombine._remote.replay import Headers, SentRequest
 from loadcombine._remote.store import (
     Accept,
     AsyncStore,
@@ -29,12 +24,13 @@ from loadcombine._remote.store import (
     pass_on,
     range_header,
     size_in,
-    widen_socket_reads,
 )
 
 # botocore allows 10 connections. Its first retry waits up to a second, it ignores Retry-After, and
 # it does not cover the body. So it makes one attempt, unless the caller configures its retries.
 _CONFIG = {"max_pool_connections": 128, "retries": {"total_max_attempts": 1}}
+# The settings that only shape a request. Any other, such as `retries`, needs botocore.
+_REQUEST_SETTINGS = {"max_pool_connections", "region_name", "s3", "signature_version", "user_agent"}
 _REUSE_SECONDS = 60  # A signature is good for 15 minutes.
 
 _Answer = tuple[Mapping[str, str], Callable[[int], Awaitable[bytes]]]  # Headers, and the body.
@@ -53,9 +49,16 @@ _being_signed: ContextVar[_Signed | None] = ContextVar("being_signed", default=N
 
 
 def _add_range_after_signing(request: Any, **_: Any) -> None:
+    """S3 does not need it signed, and so the request can be replayed with another."""
     if (signed := _being_signed.get()) is not None:
         request.headers["Range"] = signed.first_range
         signed.request = request
+
+
+def _connects_plainly(client: Any, url: str) -> bool:
+    """False if the options, the environment or a profile give it a proxy or its own certificates."""
+    session = client._endpoint.http_session
+    return session._verify is True and not session._proxy_config.proxy_url_for(url)
 
 
 def _version_of(headers: Mapping[str, str], offset: int) -> Version:
@@ -66,16 +69,13 @@ def _version_of(headers: Mapping[str, str], offset: int) -> Version:
 
 
 class S3Store(AsyncStore):
-    """An entry's `location` is its last signed request."""
-
     def __init__(self, system: Any, rebuild: Callable[..., Any]) -> None:
         """`rebuild` makes the file system again, with some of its options replaced."""
         own = rebuild(config_kwargs={**_CONFIG, **system.config_kwargs})
         if own is not system:
             own.retries = 1  # Each of our attempts would be five of its own.
         super().__init__(own)
-        # A request that is sent again passes by botocore's retries, and needs aiohttp's response.
-        self._reuses_requests = not {"retries", "http_session_cls"} & set(system.config_kwargs)
+        self._replays = set(system.config_kwargs) <= _REQUEST_SETTINGS
 
     def stat(self, path: str, head_bytes: int) -> Entry:
         if not self.system.split_path(path)[1].strip("/"):
@@ -96,9 +96,6 @@ class S3Store(AsyncStore):
     def check(self, entry: Entry, accept: Accept) -> None:
         """An object is replaced whole, and each answer has had the right ETag."""
 
-    def read(self, entry: Entry, offset: int, count: int, accept: Accept) -> Iterator[Chunks]:
-        return waiting.stream(self.loop, partial(self._read, entry, offset, count, accept))
-
     def read_whole(self, entry: Entry, accept: Accept) -> bytes:
         return waiting.run(self.loop, self._read_whole(entry, accept))
 
@@ -116,6 +113,9 @@ class S3Store(AsyncStore):
         except PermissionError:
             return False
         return bool(answer.get("Contents") or answer.get("CommonPrefixes"))
+
+    def _check_range(self, offset: int, accept: Accept, headers: Headers) -> None:
+        accept(_version_of(headers, offset))
 
     async def _read(
         self, entry: Entry, offset: int, count: int, accept: Accept, emit: Callable[[Chunks], None]
@@ -139,27 +139,15 @@ class S3Store(AsyncStore):
         await self.system.set_session()
         client = await self.system.get_s3(self.system.split_path(entry.path)[0])
 
-        if self._reuses_requests and entry.location and time.monotonic() < entry.location.expiry:
-            request = copy.copy(entry.location.request)
-            request.headers = request.headers.copy()
-            request.headers["Range"] = byte_range
-            response = await client._endpoint.http_session.send(request)
-            async with response.raw as raw:
-                if raw.status == 206:
-                    widen_socket_reads(raw)
-                    yield response.headers, raw.content.read
-                    return
-                if (fault := refusal(raw)).is_transient:
-                    raise fault
-            # botocore will renew the credentials, follow the redirect, or explain the refusal.
-
         client.meta.events.register(
             "before-send.s3.GetObject", _add_range_after_signing, unique_id=__name__
         )
         signed = _Signed(byte_range, time.monotonic() + _REUSE_SECONDS)
         _being_signed.set(signed)  # For this task alone.
         answer = await self._get_object(entry.path)
-        entry.location = signed
+        if self._replays and _connects_plainly(client, signed.request.url):
+            request = signed.request
+            entry.request = SentRequest(request.url, dict(request.headers), signed.expiry)
         try:
             yield answer["ResponseMetadata"]["HTTPHeaders"], answer["Body"].read
         finally:

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from loadcombine._remote import waiting
 from loadcombine._remote.faults import Fault
+from loadcombine._remote.replay import Headers, NeedsClient, Replayer, SentRequest
 
 # The keys of `info` that change when a file does, over all the stores.
 _VERSION_KEYS = (
@@ -37,14 +40,14 @@ class Entry:
     Attributes:
         kind: fsspec's "type", such as "file" or "directory".
         head: The file's first bytes, if they came with the answer.
-        location: What the store keeps to reach the file faster next time.
+        request: The last one that got a range of the file, if it may be replayed.
     """
 
     path: str
     kind: str
     version: Version
     head: bytes = b""
-    location: Any = None
+    request: SentRequest | None = None
 
 
 # Called with an answer's version, before its body is read.
@@ -83,12 +86,12 @@ class Store:
         self.system.invalidate_cache()
         return list(self._call("ls", folder, detail=False))
 
-    def read(self, entry: Entry, offset: int, count: int, accept: Accept) -> Iterator[Chunks]:
-        """Yields at most `count` bytes from `offset` on. A Fault may follow some of them."""
-        data = self._call("cat_file", entry.path, start=offset, end=offset + count)
-        if len(data) > count:
+    def read(self, entry: Entry, offset: int, out: memoryview, accept: Accept) -> Iterator[int]:
+        """Fills the start of `out`, and yields each part's count. A Fault may follow some."""
+        data = self._call("cat_file", entry.path, start=offset, end=offset + len(out))
+        if len(data) > len(out):
             raise RangesRefused
-        yield [bytes(data)]
+        yield copy_chunks([data], out)
 
     def read_whole(self, entry: Entry, accept: Accept) -> bytes:
         return bytes(self._call("cat_file", entry.path))
@@ -100,10 +103,44 @@ class Store:
 class AsyncStore(Store):
     """One whose client runs on fsspec's event loop, and shows each answer's headers."""
 
+    def __init__(self, system: Any) -> None:
+        super().__init__(system)
+        self._replayer = Replayer()
+
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         loop: asyncio.AbstractEventLoop = self.system.loop
         return loop
+
+    def read(self, entry: Entry, offset: int, out: memoryview, accept: Accept) -> Iterator[int]:
+        if (request := entry.request) is not None:
+            check = partial(self._check_range, offset, accept)
+            try:
+                yield from self._replayer.read(request, range_header(offset, len(out)), out, check)
+                return
+            except NeedsClient:
+                pass
+            except Fault as fault:
+                # The place to which a redirect led may be down for good.
+                if fault.status not in (None, 429, 503):
+                    entry.request = None
+                raise
+
+        work = partial(self._read, entry, offset, len(out), accept)
+        for chunks in waiting.stream(self.loop, work):
+            count = copy_chunks(chunks, out)
+            out = out[count:]
+            yield count
+
+    def _check_range(self, offset: int, accept: Accept, headers: Headers) -> None:
+        """Raises a Fault unless an answer with status 206 is the right one."""
+        raise NotImplementedError
+
+    async def _read(
+        self, entry: Entry, offset: int, count: int, accept: Accept, emit: Callable[[Chunks], None]
+    ) -> None:
+        """Reads by the client, and records its request in the entry."""
+        raise NotImplementedError
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         return waiting.run(self.loop, getattr(self.system, f"_{method}")(*arguments, **options))
@@ -113,11 +150,13 @@ def range_header(offset: int, count: int) -> str:
     return f"bytes={offset}-{offset + count - 1}"
 
 
-def widen_socket_reads(response: Any) -> None:
-    """asyncio reads 256 KiB at a time, and aiohttp's cost is mostly for each read."""
-    transport = response.connection and response.connection.transport
-    if hasattr(transport, "max_size"):  # Not with TLS, nor on Windows.
-        transport.max_size = _HANDOVER_BYTES
+def copy_chunks(chunks: Chunks, out: memoryview) -> int:
+    """Returns their size. NumPy copies without the GIL, which the event loop needs."""
+    done = 0
+    for chunk in chunks:
+        np.frombuffer(out, np.uint8, len(chunk), done)[:] = np.frombuffer(chunk, np.uint8)
+        done += len(chunk)
+    return done
 
 
 def size_in(content_range: str | None, offset: int) -> int | None:

@@ -107,12 +107,13 @@ class RemoteTree:
         """The bytes of the file that the URL names."""
         try:
             file = self.open(self.path)
-            data = b"".join(chunk for chunks in file.read(0, file.size) for chunk in chunks)
+            data = bytearray(file.size)
+            file.read(0, memoryview(data))
             file.check_unchanged()
         except Error as error:
             error.args = (f"{self.path}: {error}",)
             raise
-        return data
+        return bytes(data)
 
     def _resolve(self, path: str) -> str | None:
         """The store's name for a path, or None if this tree does not reach it."""

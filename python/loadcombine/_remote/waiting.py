@@ -18,10 +18,10 @@ from loadcombine._remote.faults import fault_of
 
 _T = TypeVar("_T")
 
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
 
 
-def _poll() -> None:
+def poll() -> None:
     if _native.is_interrupted():
         raise InterruptedError("the load was interrupted")
 
@@ -29,20 +29,20 @@ def _poll() -> None:
 def sleep(seconds: float) -> None:
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
-        time.sleep(min(left, _POLL_SECONDS))
-        _poll()
+        time.sleep(min(left, POLL_SECONDS))
+        poll()
 
 
 def acquire(lock: threading.Lock) -> None:
-    while not lock.acquire(timeout=_POLL_SECONDS):
-        _poll()
+    while not lock.acquire(timeout=POLL_SECONDS):
+        poll()
 
 
 def _next_in(queue: SimpleQueue[_T]) -> _T:
     while True:
-        _poll()
+        poll()
         with suppress(Empty):
-            return queue.get(timeout=_POLL_SECONDS)
+            return queue.get(timeout=POLL_SECONDS)
 
 
 def _call_here(function: Callable[[], _T]) -> _T:

@@ -4,9 +4,8 @@ fsspec's own calls hide the headers, which tell the version, and drop a body tha
 """
 
 import re
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -15,6 +14,7 @@ from yarl import URL
 
 from loadcombine._remote import waiting
 from loadcombine._remote.faults import Fault, refusal
+from loadcombine._remote.replay import CONNECT_SECONDS, SILENCE_SECONDS, Headers, SentRequest
 from loadcombine._remote.store import (
     Accept,
     AsyncStore,
@@ -26,12 +26,12 @@ from loadcombine._remote.store import (
     pass_on,
     range_header,
     size_in,
-    widen_socket_reads,
 )
 
 # aiohttp's default bounds the whole request, which is long for a stall and short for a file.
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=30)
-_PRIVATE_HEADERS = ("authorization", "cookie", "proxy-authorization")
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)
+# The options that only shape a request. Any other, such as `ssl` or `proxy`, needs aiohttp.
+_REQUEST_OPTIONS = {"allow_redirects", "auth", "cookies", "headers", "params"}
 
 
 def _exact(url: str) -> URL:
@@ -44,24 +44,30 @@ def _exact(url: str) -> URL:
     return URL(f"{URL(f'{parts.scheme}://{parts.netloc}')}{target}", encoded=True)
 
 
-def _is_compressed(response: aiohttp.ClientResponse) -> bool:
-    return response.headers.get("Content-Encoding", "").lower() not in ("", "identity")
+def _is_compressed(headers: Headers) -> bool:
+    return headers.get("Content-Encoding", "").lower() not in ("", "identity")
+
+
+def _version_with(size: int | None, headers: Headers) -> Version:
+    return Version(size, _tag_of(headers.get("ETag")), headers.get("Last-Modified"))
 
 
 def _version_of(response: aiohttp.ClientResponse, offset: int) -> Version:
     headers = response.headers
-    if _is_compressed(response):
-        size = None
-    elif response.status == 206:
-        size = size_in(headers.get("Content-Range"), offset)
-    else:
-        size = response.content_length
-    return Version(size, _tag_of(headers.get("ETag")), headers.get("Last-Modified"))
+    if _is_compressed(headers):
+        return _version_with(None, headers)
+    if response.status == 206:
+        return _version_with(size_in(headers.get("Content-Range"), offset), headers)
+    return _version_with(response.content_length, headers)
 
 
 def _kind_of(content_type: str | None, url: URL) -> str:
     """A folder shows as its index page."""
     return "directory" if content_type == "text/html" and url.path.endswith("/") else "file"
+
+
+def _without_close(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in headers.items() if name.lower() != "connection"}
 
 
 def _tag_of(etag: str | None) -> str | None:
@@ -70,8 +76,6 @@ def _tag_of(etag: str | None) -> str | None:
 
 
 class WebStore(AsyncStore):
-    """An entry's `location` is the URL to which it was last redirected."""
-
     may_have_replicas = True
 
     def __init__(self, system: Any, rebuild: Callable[..., Any]) -> None:
@@ -82,7 +86,7 @@ class WebStore(AsyncStore):
         super().__init__(rebuild(client_kwargs=defaults | session, encoded=True))
         self._connections_to_close = 0
         self._url_of = system.encode_url if "encoded" in given else _exact
-        self._session_has_secrets = has_own_client or bool({"auth", "headers"} & set(session))
+        self._replays = not has_own_client and {*session, *system.kwargs} <= _REQUEST_OPTIONS
 
     def stat(self, path: str, head_bytes: int) -> Entry:
         return waiting.run(self.loop, self._stat(path, head_bytes))
@@ -90,27 +94,24 @@ class WebStore(AsyncStore):
     def check(self, entry: Entry, accept: Accept) -> None:
         """A server that has a file open may send bytes that were written after its headers."""
         if entry.version.tag is not None or entry.version.date is not None:
-            now = waiting.run(self.loop, self._stat(entry.path, 1, entry.location))
+            now = waiting.run(self.loop, self._stat(entry.path, 1))
             self._offer(now.version, accept)
 
     def paths_in(self, folder: str) -> list[str]:
         page = str(self._url_of(folder.rstrip("/") + "/"))
         return [urlsplit(url).path for url in super().paths_in(page)]
 
-    def read(self, entry: Entry, offset: int, count: int, accept: Accept) -> Iterator[Chunks]:
-        return waiting.stream(self.loop, partial(self._read, entry, offset, count, accept))
-
     def read_whole(self, entry: Entry, accept: Accept) -> bytes:
         return waiting.run(self.loop, self._read_whole(entry, accept))
 
-    async def _stat(self, path: str, head_bytes: int, location: URL | None = None) -> Entry:
+    async def _stat(self, path: str, head_bytes: int) -> Entry:
         """A GET, since a signed URL refuses HEAD, and since the first bytes are needed next."""
-        entry = Entry(path, "file", Version(), location=location)
+        entry = Entry(path, "file", Version())
         try:
             async with self._get(entry, (0, head_bytes)) as response:
                 entry.version = _version_of(response, 0)
                 entry.kind = _kind_of(response.content_type, response.url)
-                if _is_compressed(response):
+                if _is_compressed(response.headers):
                     return entry
                 entry.head = await head_of(response.content.read, head_bytes)
                 if entry.version.size is not None or response.status != 206:
@@ -123,7 +124,7 @@ class WebStore(AsyncStore):
 
         # The file is empty, or the server has mishandled the range. fsspec asks without one.
         info = await self.system._info(str(self._url_of(path)))
-        version = Version(info["size"], _tag_of(info.get("ETag")), info.get("Last-Modified"))
+        version = _version_with(info["size"], info)
         kind = _kind_of(info.get("mimetype"), URL(info.get("url", path)))
         is_same = entry.version.tag in (None, version.tag) and entry.version.date in (
             None,
@@ -131,12 +132,17 @@ class WebStore(AsyncStore):
         )
         return Entry(path, kind, version, entry.head if is_same else b"")
 
+    def _check_range(self, offset: int, accept: Accept, headers: Headers) -> None:
+        if _is_compressed(headers):
+            raise RangesRefused
+        accept(_version_with(size_in(headers.get("Content-Range"), offset), headers))
+
     async def _read(
         self, entry: Entry, offset: int, count: int, accept: Accept, emit: Callable[[Chunks], None]
     ) -> None:
         async with self._get(entry, (offset, count)) as response:
             is_whole_file = offset == 0 and count == entry.version.size
-            if _is_compressed(response) or (response.status != 206 and not is_whole_file):
+            if _is_compressed(response.headers) or (response.status != 206 and not is_whole_file):
                 raise RangesRefused
             self._offer(_version_of(response, offset), accept)
             await pass_on(response.content.read, count, emit)
@@ -162,8 +168,10 @@ class WebStore(AsyncStore):
         response = await self._send(entry, span)
         async with response:
             if response.status not in (200, 203, 206):
-                raise refusal(response)
-            widen_socket_reads(response)
+                raise refusal(response.status, response.reason, response.headers)
+            if self._replays and response.status == 206:
+                url = response.url.with_user(None).with_fragment(None)
+                entry.request = SentRequest(str(url), _without_close(response.request_info.headers))
             yield response
 
     async def _send(self, entry: Entry, span: tuple[int, int] | None) -> aiohttp.ClientResponse:
@@ -176,37 +184,4 @@ class WebStore(AsyncStore):
         if self._connections_to_close > 0:
             self._connections_to_close -= 1
             options["headers"]["Connection"] = "close"
-        url = self._url_of(entry.path)
-
-        # Going straight to where the redirect led saves a round trip, until that place fails.
-        location = entry.location
-        if location and (direct := self._options_after_redirect(url, location, options)):
-            try:
-                response = await session.get(location, **direct)
-                if response.ok or response.status in (429, 503):
-                    return response
-                response.release()
-            except aiohttp.ClientConnectorError:
-                pass
-            entry.location = None
-
-        response = await session.get(url, **options)
-        if response.ok and response.history:
-            entry.location = response.url
-        return response
-
-    def _options_after_redirect(
-        self, url: URL, location: URL, options: Mapping[str, Any]
-    ) -> dict[str, Any] | None:
-        """Those that aiohttp would keep. None if the request is better left to aiohttp."""
-        kept = {name: value for name, value in options.items() if name != "params"}
-        if location.origin() == url.origin():
-            return None if url.user else kept
-        if self._session_has_secrets:
-            return None
-        kept["headers"] = {
-            name: value
-            for name, value in kept["headers"].items()
-            if name.lower() not in _PRIVATE_HEADERS
-        }
-        return {name: value for name, value in kept.items() if name not in ("auth", "cookies")}
+        return await session.get(self._url_of(entry.path), **options)
