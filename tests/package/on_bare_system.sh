@@ -13,14 +13,15 @@ loadcombine verify model.tar.gz
 
 mkdir paddle-model && cd paddle-model
 for way in stock enable; do
-  python /opt/tests/package/predict.py $way 2>log | tail -n 1 >$way.json || { cat log && exit 1; }
+  python /opt/tests/package/predict.py $way 2>log | tail -n 1 >$way.txt || { cat log && exit 1; }
 done
 loadcombine inspect model.pdiparams
 python - <<'END'
 import json
 
-stock, served = (json.load(open(f"{way}.json")) for way in ("stock", "enable"))
-assert served["output"] == stock["output"]
-assert served["loads"] == 1 and "loadcombine: " in served["error"], served
+stock, served = (json.load(open(f"{way}.txt")) for way in ("stock", "enable"))
+assert served["outputs"] == stock["outputs"]
+assert served["loads"] == len(stock["outputs"]) > 0, served
+assert all("loadcombine: " in message for message in served["messages"]), served
 print("serves Paddle with", *served["plugins"])
 END
