@@ -5,7 +5,7 @@ if(NOT CMAKE_EXECUTABLE_FORMAT STREQUAL ELF)
 endif()
 
 # _native holds all of the command's code already. So it also gets the command's main function, and
-# the program is only a launcher that calls it there. That nearly halves the wheel.
+# the program is only a launcher that calls it there. The wheel is spared a copy of that code.
 set_target_properties(loadcombine PROPERTIES EXCLUDE_FROM_ALL ON)
 add_library(loadcombine_main OBJECT ${PROJECT_SOURCE_DIR}/cli/main.cc)
 target_link_libraries(loadcombine_main PRIVATE loadcombine_cli)
