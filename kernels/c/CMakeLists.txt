@@ -7,17 +7,14 @@ target_include_directories(loadcombine_c
          $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR})
-if(APPLE)
-  target_link_options(loadcombine_c PRIVATE
-    LINKER:-exported_symbols_list,${CMAKE_CURRENT_SOURCE_DIR}/exports.txt LINKER:-dead_strip_dylibs)
-else()
+if(NOT APPLE) # There, each symbol is bound to its own library, so others' names cannot clash.
   target_link_options(loadcombine_c PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
 endif()
 
 # Paddle exports its own, older utf8proc. With a private copy, neither can stand in for the other.
 find_library(UTF8PROC_ARCHIVE libutf8proc.a HINTS ${utf8proc_LIBRARY_DIRS})
-if(UTF8PROC_ARCHIVE AND NOT APPLE) # There, each symbol is bound to its own library.
+if(UTF8PROC_ARCHIVE AND NOT APPLE)
   target_link_libraries(loadcombine_c PRIVATE
     -Wl,--whole-archive ${UTF8PROC_ARCHIVE} -Wl,--no-whole-archive,--as-needed)
 endif()
