@@ -202,6 +202,10 @@ build_sentencepiece() {
 patch_for_macos() {
   case $package in
     abseil)
+      # Debian's patches link libatomic, in a way that only GNU's linker knows.
+      local options=$source/absl/copts/AbseilConfigureCopts.cmake
+      grep -qx 'if(APPLE) # No libatomic.' "$options" ||
+        printf '%s\n' 'if(APPLE) # No libatomic.' 'set(ABSL_DEFAULT_LINKOPTS "")' 'endif()' >>"$options"
       sed -i 's/defined(__APPLE__)/0/' "$source/absl/time/internal/cctz/src/time_zone_lookup.cc"
       sed -i '/PLATFORM_ID:Darwin.*CoreFoundation/d' "$source/absl/time/CMakeLists.txt" ;;
     zlib) sed -i 's/ || defined(TARGET_OS_MAC)//' "$source/zutil.h" ;;
