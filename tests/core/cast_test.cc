@@ -167,7 +167,7 @@ TEST(Numbers, HoldLargeIntegersExactly) {
 
 TEST(CpuDispatch, TakesTheFirstVariantUnlessOneIsForced) {
   const auto dispatch = [](const char* forced) {
-    setenv("TEST_VARIANT", forced, 1);
+    SetVariable("TEST_VARIANT", forced);
     return CpuDispatch<int>("TEST_VARIANT", {{"wide", 1}, {"narrow", 2}});
   };
   EXPECT_EQ(dispatch("").chosen()->run, 1);
@@ -175,7 +175,7 @@ TEST(CpuDispatch, TakesTheFirstVariantUnlessOneIsForced) {
   EXPECT_EQ(dispatch("other").chosen(), nullptr);
   EXPECT_EQ(dispatch("other").ErrorMessage(),
             "TEST_VARIANT is other, but this CPU runs only: wide narrow");
-  unsetenv("TEST_VARIANT");
+  SetVariable("TEST_VARIANT", "");
 }
 
 }  // namespace

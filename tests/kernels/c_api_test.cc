@@ -146,7 +146,7 @@ TEST(CInterface, LoadsAModelOfWhichNothingIsKnown) {
   const TempFolder folder;
   const std::string file = FloatRecord({1, 2}) + VocabRecord({{"a", 7}});
   const std::string path =
-      std::filesystem::path(folder.Write("m.pdiparams", file)).replace_extension();
+      StringOf(std::filesystem::path(folder.Write("m.pdiparams", file)).replace_extension());
   for (loadcombine_request request :
        {loadcombine_request{.path = path.c_str()},
         loadcombine_request{.data = file.data(), .size = file.size()}}) {

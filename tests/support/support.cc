@@ -1,6 +1,7 @@
 #include "tests/support/support.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
@@ -108,6 +109,14 @@ std::vector<std::string> TempFolder::List() const {
 }
 
 long OpenDescriptors() { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); }
+
+void SetVariable(const char* name, const char* value) {
+#ifdef _WIN32
+  _putenv_s(name, value);
+#else
+  setenv(name, value, /*overwrite=*/1);
+#endif
+}
 
 void PrintTo(Route route, std::ostream* out) {
   constexpr std::array kNames = {"file", "memory", "string_stream", "file_stream", "pipe"};

@@ -105,6 +105,8 @@ class TempFolder {
 
 long OpenDescriptors();
 
+void SetVariable(const char* name, const char* value);
+
 // A stream buffer that cannot seek.
 class PipeBuffer : public std::streambuf {
  public:

@@ -85,7 +85,7 @@ TEST(WindowsSaves, ReplaceAFileThatIsOpenOrMapped) {
     {
       auto old = FileDescriptor::OpenToRead(folder.Write("w", "old")).value();
       const Buffer view = old.Map(3).value();
-      if (!stays_open) ASSERT_OK(old.Close());
+      if (!stays_open) old = FileDescriptor();
       ASSERT_OK(SaveFloats(folder / "w", {1}));
       EXPECT_EQ(folder.Read("w"), FloatRecord({1}));
       EXPECT_EQ(TextIn(view), "old");
