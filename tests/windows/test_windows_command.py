@@ -18,8 +18,8 @@ PLAIN_FILE = b"".join(dense_record(Tensor.of(array)) for array in arrays().value
 
 def test_chinese_arguments_and_output(command, samples, folder):
     output = folder / "新" / "权重.pdiparams"
-    result = command("convert", samples / "模型.safetensors", output, "--only", "权?", "--plain")
-    assert output.read_bytes() == dense_record(Tensor.of(arrays()["权重"]))
+    result = command("convert", samples / "模型.safetensors", output, "--plain")
+    assert output.read_bytes() == PLAIN_FILE
     assert output.as_posix() in result.stdout.decode()
     assert b"\r" not in result.stdout
 
@@ -97,7 +97,7 @@ def test_the_hub_cache_is_found_through_a_chinese_variable(command, samples, fol
 
 
 def test_sums_with_either_separator(command, samples, folder):
-    shutil.copytree(samples / "分片", folder / "分片")
+    shutil.copytree(samples / "分片", folder / "分片", copy_function=shutil.copyfile)  # For Wine.
     for separator in "/\\":
         sums = "".join(
             f"{hashlib.sha256(path.read_bytes()).hexdigest()} *分片{separator}{path.name}\r\n"

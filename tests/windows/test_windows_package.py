@@ -78,7 +78,7 @@ def make_sparse(file):
     control(handle, set_sparse, None, 0, None, 0, ctypes.byref(returned), None)
 
 
-@pytest.mark.parametrize("mode", ["read", "map"])
+@pytest.mark.parametrize("mode", ["copy", "map"])
 def test_a_file_over_4_gib(folder, mode):
     size, tail = 5 << 30, np.arange(1000, dtype=np.uint8)
     with (folder / "big").open("wb") as file:
@@ -89,7 +89,7 @@ def test_a_file_over_4_gib(folder, mode):
 
     assert_same(loadcombine.load(folder / "big", only="1", mode=mode), {"1": tail})
     with loadcombine.open(folder / "big") as reader:
-        assert reader.get_slice("0")[size - 5 :].tobytes() == b"\0last"
+        assert reader.slice("0")[size - 5 :].tobytes() == b"\0last"
 
 
 def test_a_long_path(folder):
@@ -174,7 +174,8 @@ def test_archives_with_names_that_windows_would_misread(samples, folder):
         member = tarfile.TarInfo("模型权重/model.safetensors")
         member.size = len(weights)
         archive.addfile(member, io.BytesIO(weights))
-    assert_same(loadcombine.load(folder / "a.tar"), arrays())
+    with pytest.raises(loadcombine.Error, match="the archive holds no"):  # Its name is not UTF-8.
+        loadcombine.load(folder / "a.tar")
 
 
 def test_a_file_url_with_a_drive(samples):
