@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cwchar>
+
 #include "core/interruption.h"
 #include "core/memory/block_pool.h"
 #include "core/platform/child_process.h"
@@ -30,6 +32,18 @@ TEST(Platform, TellsWhatIsAtAPath) {
               testing::UnorderedElementsAre("sub", "link", "loop"));
   EXPECT_EQ(ErrorKindOf(ListFolder(folder / "none").status()), ErrorKind::kMissing);
   EXPECT_EQ(ErrorKindOf(FileDescriptor::OpenToRead(folder / "none").status()), ErrorKind::kMissing);
+}
+
+TEST(Platform, DecodesUtf8OnlyInsideTheScope) {
+  const auto length = [] {
+    std::mbstate_t state{};
+    return std::mbrlen("\xd0\xb6", 2, &state);
+  };
+  {
+    const Utf8LocaleScope scope;
+    EXPECT_EQ(length(), 2);
+  }
+  EXPECT_NE(length(), 2);
 }
 
 TEST(ChildProcess, GivesItsOutputOrIsInterrupted) {

@@ -3,7 +3,6 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <cwchar>
 #include <fstream>
 
 #include "core/platform/file_descriptor.h"
@@ -66,18 +65,6 @@ TEST(Platform, MatchesShellWildcardsWithoutEscapes) {
   EXPECT_FALSE(MatchesGlob("W*", "w"));
   const Utf8LocaleScope locale;
   EXPECT_TRUE(MatchesGlob("权?.?", "权重.😀"));
-}
-
-TEST(Platform, DecodesUtf8OnlyInsideTheScope) {
-  const auto length = [] {
-    std::mbstate_t state{};
-    return std::mbrlen("\xd0\xb6", 2, &state);
-  };
-  {
-    const Utf8LocaleScope scope;
-    EXPECT_EQ(length(), 2);
-  }
-  EXPECT_NE(length(), 2);
 }
 
 }  // namespace

@@ -183,7 +183,8 @@ TEST(CInterface, NamesAGpuThatIsNotThere) {
     std::vector<c::Value> values;
     const c::Error error =
         c::Load({.data = file.data(), .size = file.size(), .cuda = &cuda}, {kAnyTensor}, values);
-    EXPECT_THAT(error->message, testing::ContainsRegex("GPU|CUDA"));
+    EXPECT_THAT(error->message,
+                testing::AnyOf(testing::HasSubstr("GPU"), testing::HasSubstr("CUDA")));
     cuda.allocate = [](void*, std::size_t) -> void* { std::abort(); };
   }
 }

@@ -57,7 +57,8 @@ TEST(LoadCombine, RefusesWhatItCannotOpenOrFill) {
     return LoadCombineKernel<float>(kCpu, from, false, false, out);
   };
   EXPECT_TRUE(Fails(load(folder / "x", {&tensor}), Code::kUnavailable, {"/x:", "No such file"}));
-  EXPECT_TRUE(Fails(load(StringOf(folder.path()), {&tensor}), Code::kUnavailable, {"Is a directory"}));
+  EXPECT_TRUE(
+      Fails(load(StringOf(folder.path()), {&tensor}), Code::kUnavailable, {"Is a directory"}));
   EXPECT_TRUE(Fails(load(FloatRecord({1}), {&tensor}), Code::kUnavailable, {"model_from_memory"}));
   EXPECT_TRUE(Fails(LoadDense("", 1), Code::kUnavailable, {"empty"}));
   EXPECT_TRUE(Fails(load(path, {nullptr}), Code::kInvalidArgument, {"output 0", "null"}));

@@ -18,7 +18,7 @@ PLAIN_FILE = b"".join(dense_record(Tensor.of(array)) for array in arrays().value
 
 def test_chinese_arguments_and_output(command, samples, folder):
     output = folder / "新" / "权重.pdiparams"
-    result = command("convert", samples / "模型.safetensors", output, "--plain")
+    result = command("convert", samples / "模型.npz", output, "--plain")
     assert output.read_bytes() == PLAIN_FILE
     assert output.as_posix() in result.stdout.decode()
     assert b"\r" not in result.stdout

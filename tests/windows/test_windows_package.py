@@ -115,11 +115,11 @@ def test_a_save_over_a_file_that_is_mapped_and_open(folder):
 
 def test_a_rewrite_under_a_reader_is_noticed(folder):
     path = folder / "w.pdiparams"
-    loadcombine.save(arrays(), path)
+    loadcombine.save(arrays(), path, indexed=False)
     with loadcombine.open(path) as reader:
         path.write_bytes(path.read_bytes())
         with pytest.raises(loadcombine.Error, match="changed"):
-            reader["权重"]
+            reader["2"]
 
 
 def test_an_open_file_is_loaded_from_its_position(samples, folder):

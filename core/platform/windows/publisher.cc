@@ -121,6 +121,9 @@ absl::StatusOr<FileDescriptor> Publisher::Open(const fs::path& path) {
   std::vector<char> permissions;
   if (kind != PathKind::kAbsent) {
     // A rename would bypass the old file's write protection. Its being in use may pass.
+    const DWORD attributes = GetFileAttributesW(ExtendedPath(path).c_str());
+    if (attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_READONLY) != 0)
+      return SystemError(EACCES, "cannot replace");
     if (!OpenExisting(path, FILE_WRITE_DATA) && GetLastError() != ERROR_SHARING_VIOLATION)
       return WindowsError(GetLastError(), "cannot replace");
     permissions = PermissionsOf(path);
