@@ -146,7 +146,7 @@ TEST(CInterface, LoadsAModelOfWhichNothingIsKnown) {
   const TempFolder folder;
   const std::string file = FloatRecord({1, 2}) + VocabRecord({{"a", 7}});
   const std::string path =
-      std::filesystem::path(folder.Write("m.pdiparams", file)).replace_extension();
+      StringOf(std::filesystem::path(folder.Write("m.pdiparams", file)).replace_extension());
   for (loadcombine_request request :
        {loadcombine_request{.path = path.c_str()},
         loadcombine_request{.data = file.data(), .size = file.size()}}) {
@@ -183,7 +183,8 @@ TEST(CInterface, NamesAGpuThatIsNotThere) {
     std::vector<c::Value> values;
     const c::Error error =
         c::Load({.data = file.data(), .size = file.size(), .cuda = &cuda}, {kAnyTensor}, values);
-    EXPECT_THAT(error->message, testing::ContainsRegex("GPU|CUDA"));
+    EXPECT_THAT(error->message,
+                testing::AnyOf(testing::HasSubstr("GPU"), testing::HasSubstr("CUDA")));
     cuda.allocate = [](void*, std::size_t) -> void* { std::abort(); };
   }
 }
