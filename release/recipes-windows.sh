@@ -2,10 +2,6 @@
 
 flags+=("-Wa,-muse-unaligned-vector-move") # See cmake/Windows.cmake.
 
-# Only stored and deflated members are ever unpacked, so libarchive gets no other decoder.
-dependency_table() { grep -vE '^(#|bzip2|xz-utils|libzstd)' release/dependencies.txt; }
-built_from=([libarchive]=zlib)
-
 # libarchive ships a configuration for mingw-w64, which saves its hundreds of trial compilations.
 build_libarchive() {
   grep -vE 'CRYPTO|BCRYPT|WINVER|_WIN32_WINNT|PTHREAD|READDIR_R' \

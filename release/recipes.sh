@@ -3,7 +3,7 @@
 # the parts that we link.
 
 flags=(-O2 -DNDEBUG -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -w)
-declare -A built_from=([libarchive]="zlib bzip2 xz-utils libzstd")
+declare -A built_from=([libarchive]=zlib)
 
 # compile [FLAG...] -- FILE... leaves one object for each file in the current folder.
 compile() {
@@ -105,37 +105,16 @@ build_zlib() {
   cp "$source"/{zlib,zconf}.h "$prefix/include"
 }
 
-build_bzip2() {
-  compile -- "$source"/{blocksort,bzlib,compress,crctable,decompress,huffman,randtable}.c
-  archive bz2
-  cp "$source/bzlib.h" "$prefix/include"
-}
-
-build_xz-utils() {
-  configure -DCREATE_{XZ,LZMA}_SYMLINKS=OFF
-  ninja liblzma
-  cmake --install . --component liblzma_Development
-}
-
-build_libzstd() {
-  compile -O3 -- "$source"/lib/{common/*.c,decompress/*.[cS]}
-  archive zstd
-  cp "$source"/lib/{zstd,zstd_errors}.h "$prefix/include"
-}
-
-# We read tar and zip, and refuse encrypted members, so it needs the zip methods and no cipher.
+# We unpack only stored and deflated members, so it needs no other decoder and no cipher.
 build_libarchive() {
   # glibc's iconv converts members' names. The compiler finds its header, but CMake would not.
   local iconv=()
   [[ $system != Linux ]] || iconv=("-DICONV_INCLUDE_DIR=$prefix/include")
-  configure -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE= -DENABLE_{ZLIB,BZip2,LZMA,ZSTD}=ON \
+  configure -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE= -DENABLE_ZLIB=ON -DENABLE_{BZip2,LZMA,ZSTD}=OFF \
     -DENABLE_{ACL,XATTR,CNG,MBEDTLS,NETTLE,OPENSSL,LIBB2,LZ4,LZO,LIBXML2,EXPAT,PCREPOSIX}=OFF \
     -DENABLE_{CAT,CPIO,TAR,TEST,WERROR}=OFF "${iconv[@]}"
   ninja archive_static
   archive archive
-  # CMake's FindLibArchive names one file, so that file holds the decoders too.
-  printf '%s\n' "open $prefix/lib/libarchive.a" "addlib $prefix/lib/lib"{z,bz2,lzma,zstd}.a save |
-    "${tools}ar" -M
   cp "$source"/libarchive/archive{,_entry}.h "$prefix/include"
   sed -i '1i #define LIBARCHIVE_STATIC' "$prefix"/include/archive{,_entry}.h
 }

@@ -291,8 +291,7 @@ def test_a_redirect_keeps_its_signature_and_gets_no_token(server, level):
     assert {each.request_headers["Authorization"] for each in server.log} == {"Bearer hunter2"}
     assert {each.request_headers["Authorization"] for each in cdn.log} == {None}
     assert {each.target for each in cdn.log} == {f"/blob?{SIGNATURE}"}
-    if level == "request":
-        assert [each.target for each in server.log].count(PATH) == 1
+    assert [each.target for each in server.log].count(PATH) == 1
 
 
 def test_a_redirect_that_has_expired_is_asked_for_again(server):

@@ -36,6 +36,7 @@ class SentRequest:
     url: str
     headers: Mapping[str, str | bytes]
     expiry: float = math.inf  # By time.monotonic.
+    ca_file: str | None = None  # The certificates to trust in place of the system's.
 
 
 class NeedsClient(Exception):
@@ -77,16 +78,18 @@ class _Response(http.client.HTTPResponse):
 
 
 @cache
-def _tls_context() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def _tls_context(ca_file: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=ca_file)
 
 
-def _connect(scheme: str, host: str) -> http.client.HTTPConnection:
-    connection = (
-        http.client.HTTPSConnection(host, timeout=CONNECT_SECONDS, context=_tls_context())
-        if scheme == "https"
-        else http.client.HTTPConnection(host, timeout=CONNECT_SECONDS)
-    )
+def _connect(request: SentRequest) -> http.client.HTTPConnection:
+    scheme, host, *_ = urlsplit(request.url)
+    connection: http.client.HTTPConnection
+    if scheme == "https":
+        context = _tls_context(request.ca_file)
+        connection = http.client.HTTPSConnection(host, timeout=CONNECT_SECONDS, context=context)
+    else:
+        connection = http.client.HTTPConnection(host, timeout=CONNECT_SECONDS)
     connection.response_class = _Response
     waiting.call(connection.connect)
     connection.sock.settimeout(waiting.POLL_SECONDS)
@@ -146,7 +149,7 @@ class Replayer:
         idle = self._idle.setdefault((os.getpid(), address.scheme, address.netloc), [])
 
         while True:
-            connection, is_new = self._take(idle, address.scheme, address.netloc)
+            connection, is_new = self._take(idle, request)
             is_reusable = False
             try:
                 try:
@@ -167,7 +170,7 @@ class Replayer:
                     connection.close()
 
     def _take(
-        self, idle: list[http.client.HTTPConnection], scheme: str, host: str
+        self, idle: list[http.client.HTTPConnection], request: SentRequest
     ) -> tuple[http.client.HTTPConnection, bool]:
         """A connection, and whether it is new."""
         try:
@@ -175,7 +178,7 @@ class Replayer:
         except IndexError:
             pass
         try:
-            return _connect(scheme, host), True
+            return _connect(request), True
         except Fault:
             self._can_connect = False  # The client may trust other certificates, for example.
             raise NeedsClient from None

@@ -55,10 +55,13 @@ def _add_range_after_signing(request: Any, **_: Any) -> None:
         signed.request = request
 
 
-def _connects_plainly(client: Any, url: str) -> bool:
-    """False if the options, the environment or a profile give it a proxy or its own certificates."""
-    session = client._endpoint.http_session
-    return session._verify is True and not session._proxy_config.proxy_url_for(url)
+def _replayable(signed: _Signed, client: Any) -> SentRequest | None:
+    """A proxy or a choice of certificates can come from options, the environment or a profile."""
+    session, request = client._endpoint.http_session, signed.request
+    if not session._verify or session._proxy_config.proxy_url_for(request.url):
+        return None
+    ca_file = None if session._verify is True else str(session._verify)
+    return SentRequest(request.url, dict(request.headers), signed.expiry, ca_file)
 
 
 def _version_of(headers: Mapping[str, str], offset: int) -> Version:
@@ -145,9 +148,8 @@ class S3Store(AsyncStore):
         signed = _Signed(byte_range, time.monotonic() + _REUSE_SECONDS)
         _being_signed.set(signed)  # For this task alone.
         answer = await self._get_object(entry.path)
-        if self._replays and _connects_plainly(client, signed.request.url):
-            request = signed.request
-            entry.request = SentRequest(request.url, dict(request.headers), signed.expiry)
+        if self._replays:
+            entry.request = _replayable(signed, client)
         try:
             yield answer["ResponseMetadata"]["HTTPHeaders"], answer["Body"].read
         finally:

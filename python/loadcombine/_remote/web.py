@@ -5,7 +5,7 @@ fsspec's own calls hide the headers, which tell the version, and drop a body tha
 
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -93,9 +93,14 @@ class WebStore(AsyncStore):
 
     def check(self, entry: Entry, accept: Accept) -> None:
         """A server that has a file open may send bytes that were written after its headers."""
-        if entry.version.tag is not None or entry.version.date is not None:
-            now = waiting.run(self.loop, self._stat(entry.path, 1))
-            self._offer(now.version, accept)
+        if entry.version.tag is None and entry.version.date is None:
+            return
+        if entry.request is not None:
+            with suppress(RangesRefused):
+                sum(self.read(entry, 0, memoryview(bytearray(1)), accept))
+                return
+        now = waiting.run(self.loop, self._stat(entry.path, 1))
+        self._offer(now.version, accept)
 
     def paths_in(self, folder: str) -> list[str]:
         page = str(self._url_of(folder.rstrip("/") + "/"))
