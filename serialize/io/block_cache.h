@@ -33,7 +33,7 @@ struct NetworkLink {
 // How to fetch what is missing of an interval.
 struct FetchPolicy {
   std::size_t request_bytes = LinkEstimate::kMinRequestBytes;
-  std::size_t max_in_flight = LinkEstimate::kMaxDepth;  // With 0, readers fetch the blocks.
+  std::size_t max_in_flight = LinkEstimate::kMaxSmallDepth;  // With 0, readers fetch the blocks.
   bool is_header = false;
   bool is_needed = false;  // Its failure is its reader's. Otherwise the reader tries for itself.
 };

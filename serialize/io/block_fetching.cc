@@ -34,8 +34,11 @@ std::size_t FreeSlotsOf(NetworkLink& link) {
     link.queue.pop_front();
   }
   if (link.queue.empty()) return 0;
-  const std::size_t depth =
-      std::min(link.estimate.depth(), link.queue.front()->policy.max_in_flight);
+  const CachedBlock& next = *link.queue.front();
+  const bool is_small =
+      next.policy.is_header && next.span.size() <= LinkEstimate::kMaxSmallRequestBytes;
+  const std::size_t depth = std::min(
+      is_small ? LinkEstimate::kMaxSmallDepth : link.estimate.depth(), next.policy.max_in_flight);
   return std::min(depth - std::min(depth, link.in_flight + link.waiting), link.queue.size());
 }
 

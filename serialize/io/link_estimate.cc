@@ -19,7 +19,7 @@ void LinkEstimate::AddRequest(std::uint64_t bytes, std::chrono::duration<double>
   }
 
   // Good news counts at once. Bad news may only show our own queue, or a request that was retried.
-  const double weight_of_worse = in_flight <= kMinDepth ? 1.0 / 16 : 0;
+  const double weight_of_worse = in_flight <= kMinDepth / 2 ? 1.0 / 16 : 0;
   if (size / rate_ < delay_ / 4 || seconds < delay_) {
     delay_ += (seconds - delay_) * (seconds < delay_ ? 0.5 : weight_of_worse);
   }

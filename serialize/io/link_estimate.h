@@ -11,8 +11,11 @@ namespace loadcombine {
 // link is filled by many requests at once. Not thread-safe.
 class LinkEstimate {
  public:
-  static constexpr std::size_t kMinDepth = 16;
+  static constexpr std::size_t kMinDepth = 32;
   static constexpr std::size_t kMaxDepth = 64;
+  // Requests this small cost a round trip and next to no bytes, so more of them may be in flight.
+  static constexpr std::size_t kMaxSmallRequestBytes = 256 << 10;
+  static constexpr std::size_t kMaxSmallDepth = 128;
   static constexpr std::size_t kMinRequestBytes = 2 << 20;
   static constexpr std::size_t kMaxRequestBytes = 8 << 20;
 
@@ -29,7 +32,7 @@ class LinkEstimate {
   // Of a link that is not busy, in seconds and bytes per second. They start as an object store's.
   double delay_ = 0.03;
   double rate_ = 50e6;
-  std::size_t depth_ = 32;
+  std::size_t depth_ = 48;
 };
 
 }  // namespace loadcombine

@@ -83,6 +83,11 @@ std::shared_ptr<ByteSource> WithReadAheadIfRemote(const std::shared_ptr<ByteSour
   return result;
 }
 
+std::uint64_t StartEarly(const ByteSource& source, std::uint64_t bytes) {
+  const auto* wrapper = dynamic_cast<const ReadAheadSource*>(&source);
+  return wrapper != nullptr ? wrapper->file()->StartEarly(bytes) : 0;
+}
+
 ReadAhead::ReadAhead(const ReadAheadOptions& options) : options_(options) {
   options_.window_bytes = std::clamp(options.window_bytes, ReadAheadOptions::kMinWindowBytes,
                                      ReadAheadOptions::kMaxWindowBytes);

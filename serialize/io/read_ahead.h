@@ -40,6 +40,9 @@ using PrefetchBudget = std::shared_ptr<std::atomic<std::uint64_t>>;
 std::shared_ptr<ByteSource> WithReadAheadIfRemote(const std::shared_ptr<ByteSource>& source,
                                                   const PrefetchBudget& budget = nullptr);
 
+// SlowFile::StartEarly, for a source that has been given a budget.
+std::uint64_t StartEarly(const ByteSource& source, std::uint64_t bytes);
+
 struct ReadAheadOptions {
   static constexpr std::uint64_t kMinWindowBytes = 4 << 20;
   static constexpr std::uint64_t kMaxWindowBytes = 256 << 20;

@@ -33,7 +33,9 @@ std::shared_ptr<ByteSource> ReadAheadTree::Adopt(const std::shared_ptr<ByteSourc
     const std::uint64_t room = AvailableMemory().value_or(2 * kDefaultPrefetchBytes) / 2;
     budget_ = std::make_shared<std::atomic<std::uint64_t>>(std::min(prefetch_bytes_, room));
   }
-  return WithReadAheadIfRemote(source, budget_);
+  std::shared_ptr<ByteSource> adopted = WithReadAheadIfRemote(source, budget_);
+  early_bytes_left_ -= StartEarly(*adopted, early_bytes_left_);
+  return adopted;
 }
 
 void ReadAheadTree::WillOpen(const UpcomingFiles& files) const { upcoming_.push_back(files); }

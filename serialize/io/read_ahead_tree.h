@@ -66,6 +66,7 @@ class ReadAheadTree final : public FileTree {
   const FileTree& tree_;
   std::uint64_t prefetch_bytes_;
   mutable PrefetchBudget budget_;  // Made for the first slow file.
+  mutable std::uint64_t early_bytes_left_ = kDefaultPrefetchBytes;
   mutable bool is_slow_;
   mutable std::vector<UpcomingFiles> upcoming_;
   mutable std::map<std::filesystem::path, Found> found_;

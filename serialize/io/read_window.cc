@@ -172,10 +172,11 @@ FetchPolicy ReadWindow::PolicyFor(const SlowFile& file) const {
       std::max<std::uint64_t>(total_bytes_ / kMinRequests, LinkEstimate::kMinRequestBytes);
   const auto bytes = std::min<std::uint64_t>({file.blocks().link->estimate.request_bytes(),
                                               for_list, options_.window_bytes / kMinRequests});
-  return {.request_bytes = static_cast<std::size_t>(std::bit_floor(bytes)),
-          .max_in_flight = options_.threads > 0 ? options_.threads - 1 : LinkEstimate::kMaxDepth,
-          .is_header = options_.is_for_headers,
-          .is_needed = options_.is_needed};
+  return {
+      .request_bytes = static_cast<std::size_t>(std::bit_floor(bytes)),
+      .max_in_flight = options_.threads > 0 ? options_.threads - 1 : LinkEstimate::kMaxSmallDepth,
+      .is_header = options_.is_for_headers,
+      .is_needed = options_.is_needed};
 }
 
 }  // namespace loadcombine

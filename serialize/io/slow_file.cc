@@ -62,6 +62,14 @@ void SlowFile::SetBudget(PrefetchBudget budget) {
   budget_ = std::move(budget);
 }
 
+std::uint64_t SlowFile::StartEarly(std::uint64_t bytes) {
+  const BlockCache::Lock lock = cache_.Acquire();
+  if (!is_only_read_ || budget_ == nullptr || kept_bytes_ > 0) return 0;
+  if (blocks_->size < LinkEstimate::kMaxRequestBytes) return 0;  // It may only be looked at.
+  KeepUpTo(std::min(bytes, blocks_->size));
+  return kept_bytes_;
+}
+
 absl::StatusOr<std::size_t> SlowFile::Read(std::uint64_t offset, std::span<std::byte> out) {
   if (!is_cold_) return ReadWarm(offset, out);
   if (offset >= blocks_->size) return 0;
@@ -123,7 +131,12 @@ void SlowFile::FetchAround(Interval read) {
 
 void SlowFile::Speculate(Interval read, bool is_miss) {
   const AccessPattern::Prediction prediction = pattern_.Observe(read, is_miss);
-  if (prediction.is_walk && budget_ != nullptr) KeepFromStart();
+
+  // Each header of a chain tells where the next is. So the walk is fastest if the file passes by.
+  if (prediction.is_walk && budget_ != nullptr) {
+    KeepUpTo(blocks_->size);
+    budget_ = nullptr;
+  }
 
   // The kept blocks have their own bound, and would only push others out.
   Interval run = prediction.run;
@@ -137,20 +150,20 @@ void SlowFile::Speculate(Interval read, bool is_miss) {
   }
 }
 
-// Each header of a chain tells where the next is. So the walk is fastest if the file passes by it.
-void SlowFile::KeepFromStart() {
-  const PrefetchBudget budget = std::exchange(budget_, nullptr);
-  const std::uint64_t bytes = std::min(budget->load(), blocks_->size);
-  *budget -= bytes;
+// Extends what is kept from the start of the file, as far as the budget goes.
+void SlowFile::KeepUpTo(std::uint64_t end) {
+  const std::uint64_t bytes = std::min(budget_->load(), end - std::min(end, kept_bytes_));
+  *budget_ -= bytes;
 
+  // The first header should not wait for a whole block.
   BlockCache::Pins pins;
-  cache_.Pin(*blocks_, {0, bytes}, {.request_bytes = blocks_->link->estimate.request_bytes()},
-             pins);
+  cache_.Pin(*blocks_, {std::max(kept_bytes_, 2 * kMinDemandBytes), kept_bytes_ + bytes},
+             {.request_bytes = blocks_->link->estimate.request_bytes()}, pins);
   for (const std::shared_ptr<CachedBlock>& block : pins) {
     if (kept_.emplace(block->span.end, block).second) ++block->pins;
   }
   cache_.Unpin(pins);
-  kept_bytes_ = bytes;
+  kept_bytes_ += bytes;
 }
 
 void SlowFile::HandOver(std::span<const std::shared_ptr<CachedBlock>> pins) {

@@ -33,6 +33,10 @@ class SlowFile {
 
   void SetBudget(PrefetchBudget budget);
 
+  // Starts to fetch up to `bytes` from the start of a remote file, out of its budget, so that the
+  // link is busy while the headers and side files are read. Returns how many it fetches.
+  std::uint64_t StartEarly(std::uint64_t bytes);
+
   // These three need the cache's lock.
   void AddWindow(ReadWindow& window);
   void RemoveWindow(BlockCache::Lock& lock, ReadWindow& window);
@@ -47,7 +51,7 @@ class SlowFile {
   absl::StatusOr<std::size_t> ReadWarm(std::uint64_t offset, std::span<std::byte> out);
   void FetchAround(Interval read);
   void Speculate(Interval read, bool is_miss);
-  void KeepFromStart();
+  void KeepUpTo(std::uint64_t end);
   void ReleaseKept();
 
   BlockCache& cache_;

@@ -117,8 +117,10 @@ class ValueStream::Impl {
 
     options_.use_reload_history = false;  // Its batches would pass for reloads.
 
-    std::unique_ptr<ReadAhead> ahead = ReadAheadOfStream(records, options_, buffer_bytes / 2);
-    if (ahead) buffer_bytes -= std::min(ahead->window_bytes(), buffer_bytes / 2);
+    // Over a network, it is the bytes in flight that set the rate.
+    const std::uint64_t window_bytes = buffer_bytes - buffer_bytes / 4;
+    std::unique_ptr<ReadAhead> ahead = ReadAheadOfStream(records, options_, window_bytes);
+    if (ahead) buffer_bytes -= std::min(ahead->window_bytes(), window_bytes);
 
     std::vector<BatchFeed::Entry> entries;
     entries.reserve(records.size());

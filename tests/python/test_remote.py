@@ -104,15 +104,15 @@ def test_failures_name_the_url_and_the_cause_but_no_secret(server, tmp_path):
     with pytest.raises(loadcombine.NotFoundError, match="/absent: cannot open") as raised:
         loadcombine.load(f"{server.url}/absent")
     assert raised.value.kind == "missing"
-    server.on_range = lambda first, _: 503 if first > 5 << 20 else None
+    server.on_range = lambda first, count: 503 if first + count > 5 << 20 else None
     with pytest.raises(loadcombine.Error, match=r"/indexed: record 1 \(w\).*503") as raised:
         loadcombine.load(f"{server.url}/indexed?signature=hunter2")
     assert "hunter2" not in str(raised.value)
     assert raised.value.kind == "other"
 
-    def grow(first, _):
+    def grow(first, count):
         with (tmp_path / "indexed").open("ab") as file:
-            file.write(b"x" if first > 5 << 20 else b"")
+            file.write(b"x" if first + count > 5 << 20 else b"")
 
     server.on_range = grow
     with pytest.raises(loadcombine.Error, match="changed while it was being read") as raised:
