@@ -135,21 +135,21 @@ TEST(Limits, AreSetFromTextWholeOrNotAtAll) {
 
 TEST(Limits, ReachTheKernelsThroughTheEnvironment) {
   const std::string file = FloatRecord({1}) + FloatRecord({2});
-  setenv("LOADCOMBINE_LIMITS", "records=1", 1);
+  SetVariable("LOADCOMBINE_LIMITS", "records=1");
   EXPECT_TRUE(Fails(LoadDense(file, 2), Code::kInvalidArgument,
                     {"too many records: the limit is 1", "LOADCOMBINE_LIMITS=records=N"}));
-  setenv("LOADCOMBINE_LIMITS", "record=5", 1);
+  SetVariable("LOADCOMBINE_LIMITS", "record=5");
   EXPECT_TRUE(
       Fails(LoadDense(file, 2), Code::kInvalidArgument, {"LOADCOMBINE_LIMITS: there is no limit"}));
-  unsetenv("LOADCOMBINE_LIMITS");
+  SetVariable("LOADCOMBINE_LIMITS", "");
   ASSERT_OK(LoadDense(file, 2));
 }
 
 TEST(Limits, DefaultsIgnoreTheEnvironment) {
   for (const char* setting : {"records=1", "record=5"}) {
-    setenv("LOADCOMBINE_LIMITS", setting, 1);
+    SetVariable("LOADCOMBINE_LIMITS", setting);
     const Limits limits = Limits::Defaults();
-    unsetenv("LOADCOMBINE_LIMITS");
+    SetVariable("LOADCOMBINE_LIMITS", "");
     ASSERT_OK(limits.Check(Limit::kRecords, 1'000'000));
     EXPECT_TRUE(Fails(limits.Check(Limit::kRecords, 1'000'001), Code::kInvalidArgument,
                       {"the limit is 1000000", "Limits::Set"}));

@@ -114,7 +114,7 @@ void SetVariable(const char* name, const char* value) {
 #ifdef _WIN32
   _putenv_s(name, value);
 #else
-  setenv(name, value, /*overwrite=*/1);
+  *value == 0 ? unsetenv(name) : setenv(name, value, /*overwrite=*/1);
 #endif
 }
 

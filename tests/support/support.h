@@ -105,6 +105,7 @@ class TempFolder {
 
 long OpenDescriptors();
 
+// An empty value removes the environment variable.
 void SetVariable(const char* name, const char* value);
 
 // A stream buffer that cannot seek.
