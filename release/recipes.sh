@@ -55,7 +55,7 @@ build_abseil() {
 }
 
 build_eigen3() {
-  cp -r "$source/Eigen" "$prefix/include"
+  cp -r "$source"/{Eigen,unsupported} "$prefix/include"
   describe_package Eigen3 Eigen3::Eigen
 }
 

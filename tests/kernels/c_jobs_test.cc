@@ -275,7 +275,8 @@ TEST_F(CJobs, RefusesATensorThatIsNotWellFormed) {
   bad[3].cuda = &absent;
   bad[4].data = nullptr;
   for (const loadcombine_tensor& tensor : bad) {
-    EXPECT_THAT(Fill({b_, tensor}), testing::ContainsRegex("^tensor 1: |^target \"w\": "));
+    EXPECT_THAT(Fill({b_, tensor}), testing::AnyOf(testing::StartsWith("tensor 1: "),
+                                                   testing::StartsWith("target \"w\": ")));
     EXPECT_THAT(SaveAll({b_, tensor}), testing::StartsWith("tensor 1: "));
   }
   w_.name = nullptr;

@@ -225,7 +225,8 @@ TEST(DeviceRegistry, LoadsOntoARegisteredBackendByItsName) {
 TEST(DeviceRegistry, HasTheCpuAndCudaBuiltIn) {
   EXPECT_TRUE(OpenDevice(Place())->device().is_cpu_context());
   EXPECT_TRUE(Fails(OpenDevice(Place(), {.stream = nullptr}).status(), Code::kInvalidArgument));
-  EXPECT_THAT(OpenDevice({"cuda", 999}).status().ToString(), testing::ContainsRegex("GPU|CUDA"));
+  EXPECT_THAT(OpenDevice({"cuda", 999}).status().ToString(),
+              testing::AnyOf(testing::HasSubstr("GPU"), testing::HasSubstr("CUDA")));
   EXPECT_EQ(ParsePlace("cuda"), (Place{"cuda", 0}));
   for (const char* text : {"", ":0", "cpu:0", "cuda:", "cuda:-1", "cuda:1x", "cuda:0:0", "gpu"})
     EXPECT_EQ(ParsePlace(text), std::nullopt) << text;
