@@ -142,6 +142,7 @@ TEST(Conversion, NeitherUsesNorChangesTheFloatingPointMode) {
   EXPECT_EQ(_mm_getcsr() & kFlushes, kFlushes);
 #endif
   std::fesetenv(&saved);
+  std::fesetround(FE_TONEAREST);  // Under Wine, fesetenv does not restore the rounding of SSE.
 
   EXPECT_EQ(halves, Halves{0x3c00});
   EXPECT_EQ(widened, 0x1p-133);
