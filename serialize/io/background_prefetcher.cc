@@ -80,7 +80,7 @@ class PrefetchQueue {
   void Serve() {
     while (const std::optional<PrefetchJob> stripe = TakeStripe()) {
       for (std::uint64_t page = stripe->begin; page < stripe->end; ++page)
-        stripe->file->prefetcher.Fetch(page * kHugePageBytes, 1);
+        stripe->file->prefetcher.Fetch(page * kHugePageBytes, 1).IgnoreError();
     }
   }
 

@@ -69,6 +69,7 @@ struct CachedFile : std::enable_shared_from_this<CachedFile> {
   Blocks header_blocks;
   Blocks payload_blocks;
 
+  std::size_t in_flight = 0;         // Its share of the link's.
   std::size_t background_reads = 0;  // Under way.
   std::uint64_t clock = 0;           // Counts the requests that have ended.
   std::uint64_t newest_served = 0;   // The latest arrival of any byte that a reader has seen.

@@ -27,6 +27,15 @@ auto Unlocked(BlockCache::Lock& lock, Work work) {
   return WithoutExceptions(work);
 }
 
+// A read that was served from this machine's memory says nothing of the link. A fast one came from
+// the page cache. A file's start comes with the answer that opens it: see _remote/tree.py.
+bool HasCrossedLink(Interval read, std::chrono::nanoseconds time) {
+  constexpr std::chrono::microseconds kMinRequestTime{100};
+  constexpr std::uint64_t kMaxHeadBytes = 64 << 10;
+  return read.end > kMaxHeadBytes &&
+         time > kMinRequestTime + std::chrono::nanoseconds(read.size() / 2);
+}
+
 // How many more requests may start in the background.
 std::size_t FreeSlotsOf(NetworkLink& link) {
   while (!link.queue.empty() &&
@@ -102,6 +111,7 @@ absl::StatusOr<std::size_t> BlockCache::Request(Lock& lock, CachedFile& file, st
                                                 std::span<std::byte> out) {
   NetworkLink& link = *file.link;
   ++link.in_flight;
+  ++file.in_flight;
   std::chrono::nanoseconds time{};
   absl::StatusOr<std::size_t> got = Unlocked(lock, [&] {
     Stopwatch stopwatch;
@@ -110,11 +120,10 @@ absl::StatusOr<std::size_t> BlockCache::Request(Lock& lock, CachedFile& file, st
     return result;
   });
 
-  // What came faster than this came from the page cache, and says nothing of the link.
-  constexpr std::chrono::microseconds kMinRequestTime{100};
-  if (got.ok() && time > kMinRequestTime + std::chrono::nanoseconds(*got / 2))
+  if (got.ok() && HasCrossedLink({offset, offset + *got}, time))
     link.estimate.AddRequest(*got, time, link.in_flight);
   --link.in_flight;
+  --file.in_flight;
   ++file.clock;
   return got;
 }
@@ -180,15 +189,18 @@ absl::StatusOr<std::size_t> BlockCache::CopyFrom(Lock& lock, CachedFile& file, C
   });
 }
 
-// Large requests keep to the link's depth, however many threads make them.
+// Large requests keep to the link's depth, however many threads make them. But each file may have a
+// few, since those of another may never end, as on a mount that hangs.
 absl::StatusOr<std::size_t> BlockCache::ReadInPlace(Lock& lock, CachedFile& file,
                                                     std::uint64_t offset,
                                                     std::span<std::byte> out) {
   NetworkLink& link = *file.link;
   absl::StatusOr<std::size_t> got = 0;
   if (out.size() >= LinkEstimate::kMinRequestBytes / 2) {
+    constexpr std::size_t kMinDepthOfFile = 8;
     ++link.waiting;
-    while (got.ok() && link.in_flight >= link.estimate.depth()) {
+    while (got.ok() && link.in_flight >= link.estimate.depth() &&
+           file.in_flight >= kMinDepthOfFile) {
       if (absl::Status status = Wait(lock); !status.ok()) got = std::move(status);
     }
     --link.waiting;

@@ -34,30 +34,30 @@ std::optional<Prefetcher> Prefetcher::For(const ByteSource& source) {
   return Prefetcher(*std::move(mapping), FileDescriptor(), region->start, pages);
 }
 
-// Any failure is left for a read to find.
-void Prefetcher::FetchPage(std::uint64_t page) const {
+absl::Status Prefetcher::FetchPage(std::uint64_t page) const {
   if (!file_.valid()) {
     ReadHugePageIntoCache(mapping_.data() + page * kHugePageBytes);
-    return;
+    return absl::OkStatus();
   }
-  WithoutExceptions([&]() -> absl::Status {
+  return WithoutExceptions([&]() -> absl::Status {
     thread_local Buffer discarded;
     if (discarded.data() == nullptr) {
       LC_ASSIGN_OR_RETURN(discarded, AllocateForReads(kHugePageBytes));
     }
     return file_.Read(page * kHugePageBytes, {discarded.data(), kHugePageBytes}).status();
-  }).IgnoreError();
+  });
 }
 
 // The last page goes first, since another thread may be reading the first one already.
-void Prefetcher::Fetch(std::uint64_t offset, std::uint64_t bytes) const {
+absl::Status Prefetcher::Fetch(std::uint64_t offset, std::uint64_t bytes) const {
   const std::uint64_t first = (start_ + offset) / kHugePageBytes;
   const std::uint64_t end = HugePagesUpTo(start_ + offset + bytes);
   for (auto page = std::min<std::uint64_t>(end, is_fetched_.size()); page-- > first;) {
     if (is_fetched_[page]) continue;
-    FetchPage(page);
+    LC_RETURN_IF_ERROR(FetchPage(page));
     is_fetched_[page] = true;
   }
+  return absl::OkStatus();
 }
 
 // The cold case of scripts/bench: four threads with stripes of 8 MiB reach the disk's limit.
@@ -74,7 +74,7 @@ PrefetchThreads::PrefetchThreads(std::span<const Range> ranges) {
       const Range& stripe = stripes_[i];
       for (auto at = stripe.begin; at < stripe.end; at += kHugePageBytes) {
         if (stop.stop_requested()) return;
-        stripe.prefetcher->Fetch(at, 1);
+        stripe.prefetcher->Fetch(at, 1).IgnoreError();
       }
     }
   };

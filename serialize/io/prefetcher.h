@@ -1,6 +1,8 @@
 // Brings a cold file into the page cache at the disk's speed.
 #pragma once
 
+#include <absl/status/status.h>
+
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -24,12 +26,13 @@ class Prefetcher {
   // Nothing if the source is not a file, or the system has no such reads.
   static std::optional<Prefetcher> For(const ByteSource& source);
 
-  // Reads the huge pages that a range touches, each once. It is only a hint, and is thread-safe.
-  void Fetch(std::uint64_t offset, std::uint64_t bytes) const;
+  // Reads the huge pages that a range touches, each once. Only on a network mount does it learn of
+  // a failure, and a later call then tries that page again. It is thread-safe.
+  absl::Status Fetch(std::uint64_t offset, std::uint64_t bytes) const;
 
  private:
   Prefetcher(Buffer mapping, FileDescriptor file, std::uint64_t start, std::uint64_t pages);
-  void FetchPage(std::uint64_t page) const;
+  absl::Status FetchPage(std::uint64_t page) const;
 
   Buffer mapping_;
   FileDescriptor file_;  // In place of the mapping, on a network mount.

@@ -19,6 +19,9 @@ std::uint64_t PrefetchBytesOf(const OpenOptions& options) {
   return limit == 0 ? options.prefetch_bytes : std::min(options.prefetch_bytes, limit);
 }
 
+// A mount's file is given away, as it has a descriptor, and so is one that can be read only once.
+bool IsSharedByOpeners(const ByteSource& source) { return source.is_remote() && source.size(); }
+
 }  // namespace
 
 ReadAheadTree::ReadAheadTree(const FileTree& tree, const OpenOptions& options)
@@ -48,19 +51,18 @@ absl::StatusOr<FileTree::Kind> ReadAheadTree::KindOf(const std::filesystem::path
   return *kind;
 }
 
-// A remote file is shared by all who open it. A mount's is given away, as it has a descriptor.
 absl::StatusOr<std::shared_ptr<ByteSource>> ReadAheadTree::OpenOnce(
     const std::filesystem::path& path, bool briefly) const {
   if (is_slow_) {
     LC_RETURN_IF_ERROR(OpenUpcomingWith(path));
     Found& found = found_[path];
     if (found.source != nullptr && found.is_brief == briefly)
-      return found.source->is_remote() ? found.source : std::move(found.source);
+      return IsSharedByOpeners(*found.source) ? found.source : std::move(found.source);
   }
 
   LC_ASSIGN_OR_RETURN(const auto opened, briefly ? tree_.OpenBriefly(path) : tree_.Open(path));
   std::shared_ptr<ByteSource> source = Adopt(opened);
-  if (source != nullptr && source->is_remote() && source->size()) {
+  if (source != nullptr && IsSharedByOpeners(*source)) {
     Found& found = found_[path];
     found.source = source;
     found.is_brief = briefly;

@@ -28,6 +28,19 @@ const DenseTensor& TensorOf(const Value& value) {
   return rows != nullptr ? rows->value : std::get<DenseTensor>(value);
 }
 
+// Brings mapped bytes into the page cache. A mount that fails gives an error to a read, and SIGBUS
+// to a mapping. So what the load itself will touch there is read first, even without a prefetcher.
+absl::Status FetchMapped(const Record& record, std::uint64_t offset, std::size_t bytes,
+                         const Strategy& strategy, bool is_touched) {
+  const ByteSource& source = *record.source;
+  if (is_touched && source.reads_ahead() && !strategy.prefetchers.contains(&source)) {
+    std::vector<std::byte> discarded(bytes);
+    return ReadExactly(record, offset, discarded);
+  }
+  const absl::Status status = strategy.Prefetch(record, offset, bytes);
+  return status.ok() ? status : Annotate(Describe(record), status);
+}
+
 // Plans batches of records, and moves their payloads to a destination on several threads.
 class Mover {
  public:
@@ -166,7 +179,9 @@ class Mover {
       for (const Piece& piece : plan.ChunkAt(index).pieces) {
         const Record& record = *piece.transfer->record;
         const std::uint64_t offset = Runs(record).OffsetOf(piece.source_offset);
-        strategy.Prefetch(record, record.offset + offset, piece.source_bytes);
+        const bool is_touched = verifies && (record.seal || RangeHolding(record) != nullptr);
+        LC_RETURN_IF_ERROR(
+            FetchMapped(record, record.offset + offset, piece.source_bytes, strategy, is_touched));
         const std::span<const std::byte> bytes(
             TensorOf(batch.ValueOf(record)).data() + piece.source_offset, piece.source_bytes);
         if (verifies && record.seal) LC_RETURN_IF_ERROR(VerifyInPlace(record, offset, bytes));

@@ -192,7 +192,7 @@ absl::Status RunReader::CheckWhatWasRead(const Record& record, std::uint64_t off
 
 absl::Status RunReader::ReadBuffered(const Record& record, std::uint64_t offset,
                                      std::span<std::byte> out) {
-  if (strategy_ != nullptr) strategy_->Prefetch(record, offset, out.size());
+  if (strategy_ != nullptr) strategy_->Prefetch(record, offset, out.size()).IgnoreError();
   const bool is_derived = SumsRanges(record) && RangeHolding(record) == nullptr;
   const SummingScope scope(is_derived ? &partial_sums_ : nullptr);
   return ReadExactly(record, offset, out);

@@ -18,10 +18,9 @@ namespace loadcombine {
 
 struct Strategy {
   // Call before an ordinary read of this range of the record's source.
-  void Prefetch(const Record& record, std::uint64_t offset, std::uint64_t bytes) const {
-    if (prefetchers.empty()) return;
+  absl::Status Prefetch(const Record& record, std::uint64_t offset, std::uint64_t bytes) const {
     const auto found = prefetchers.find(record.source.get());
-    if (found != prefetchers.end()) found->second.Fetch(offset, bytes);
+    return found == prefetchers.end() ? absl::OkStatus() : found->second.Fetch(offset, bytes);
   }
 
   ReadMethod method = ReadMethod::kBuffered;

@@ -5,9 +5,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from support.indexed import indexed_file
 from support.network.fuse_mount import fuse_mount
 from support.paths import BIN
-from support.records import tensors_of
+from support.records import Tensor, tensors_of
 
 import loadcombine
 
@@ -65,9 +66,18 @@ def test_a_fault_of_the_server_in_mid_load_is_an_error_and_no_signal(start, larg
     with mount.link.midway(8 << 20, fail if fault == "fails" else mount.server.kill):
         command = [BIN / "loadcombine", "load", path, "--mode", mode]
         result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert result.returncode >= 0
-    if mode == "map" and result.returncode == 0:
-        pytest.xfail("a mapping's pages are fetched as a hint, so the fault waits for their use")
     assert result.returncode == 1
     assert str(path) in result.stderr
     assert re.search("Input/output error" if fault == "fails" else "abort|connected", result.stderr)
+
+
+def test_a_fault_while_a_small_mapping_is_verified_is_an_error_and_no_signal(start, tmp_path):
+    """It is too small to be prefetched."""
+    name = "model.pdiparams"
+    (tmp_path / name).write_bytes(indexed_file([(b"w", Tensor.of(np.ones(3 << 18, np.float32)))]))
+    mount = start(fuse_mount(tmp_path))
+    with mount.link.midway(1 << 20, lambda: setattr(mount.link, "failure_share", 1)):
+        command = [BIN / "loadcombine", "load", mount.path / name, "--mode=map", "--verify-mapped"]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert "Input/output error" in result.stderr
