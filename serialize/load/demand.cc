@@ -12,6 +12,7 @@
 
 #include "core/checksum.h"
 #include "core/interruption.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/format/block_sums.h"
@@ -125,7 +126,7 @@ bool AddFileStamp(const ByteSource& file, RunningDigest& digest) {
   if (file.is_remote()) return true;
   const std::optional<FileInfo> info = file.memory() ? std::nullopt : LocalFileInfoOf(file);
   if (!info) return false;
-  digest.AddAll(std::filesystem::absolute(PathInNameOf(file)).lexically_normal().native());
+  digest.AddAll(StringOf(std::filesystem::absolute(PathInNameOf(file)).lexically_normal()));
   digest.Add(info->modified.count(), info->changed.count());
   if (const std::optional<FileRegion> region = file.file_region()) digest.Add(region->start);
   return true;
