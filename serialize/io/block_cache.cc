@@ -2,6 +2,7 @@
 #include "serialize/io/block_cache.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "core/platform/platform.h"
@@ -9,8 +10,8 @@
 namespace loadcombine {
 namespace {
 
-constexpr std::size_t kMaxSpareBuffers = 16;
-constexpr std::uint64_t kMaxSpareBytes = 32 << 20;
+constexpr std::size_t kMaxSpareBuffers = 64;
+constexpr std::uint64_t kMaxSpareBytes = 64 << 20;
 constexpr std::size_t kMinSpareBufferBytes = 512 << 10;  // The heap recycles smaller ones.
 
 // Where the first of the blocks that end after `offset` begins.
@@ -151,9 +152,9 @@ void BlockCache::RemoveWindow() {
 }
 
 absl::StatusOr<Buffer> BlockCache::TakeBuffer(std::size_t bytes) {
-  const auto spare = std::ranges::find_if(spare_buffers_, [&](const Buffer& buffer) {
-    return buffer.size() >= bytes && buffer.size() <= bytes + bytes / 2;
-  });
+  // With few sizes, most buffers are used again, which saves their page faults.
+  if (bytes >= kMinSpareBufferBytes) bytes = std::bit_ceil(bytes);
+  const auto spare = std::ranges::find(spare_buffers_, bytes, &Buffer::size);
   if (spare == spare_buffers_.end()) {
     // A mapping goes back to the system when it is freed, whichever thread made it.
     if (bytes >= kMinSpareBufferBytes && bytes < kHugePageBytes) return MapPages(bytes);

@@ -30,7 +30,7 @@ void LinkEstimate::AddRequest(std::uint64_t bytes, std::chrono::duration<double>
 }
 
 std::size_t LinkEstimate::request_bytes() const {
-  constexpr double kDelaysPerRequest = 4;
+  constexpr double kDelaysPerRequest = 5;
   const double bytes =
       std::clamp<double>(kDelaysPerRequest * delay_ * rate_, kMinRequestBytes, kMaxRequestBytes);
   return std::bit_floor(static_cast<std::size_t>(bytes));

@@ -136,7 +136,11 @@ void ReadWindow::Fill() {
       if (options_.is_for_headers) {
         cache_.Retain(file->blocks(), span, policy);  // They may be walked again.
       } else {
-        file->HandOver(std::span(group.pins).subspan(known));
+        // A load's window is for new requests. What opening has kept had its own bound.
+        const std::uint64_t kept = file->HandOver(std::span(group.pins).subspan(known));
+        const std::uint64_t credit = options_.is_needed ? std::min(kept, cost - kMinRangeCost) : 0;
+        group.bytes -= credit;
+        pinned_bytes_ -= credit;
       }
     }
   }

@@ -166,13 +166,16 @@ void SlowFile::KeepUpTo(std::uint64_t end) {
   kept_bytes_ += bytes;
 }
 
-void SlowFile::HandOver(std::span<const std::shared_ptr<CachedBlock>> pins) {
+std::uint64_t SlowFile::HandOver(std::span<const std::shared_ptr<CachedBlock>> pins) {
+  std::uint64_t bytes = 0;
   for (const std::shared_ptr<CachedBlock>& block : pins) {
     const auto kept = kept_.find(block->span.end);
     if (kept == kept_.end() || kept->second != block) continue;
     kept_.erase(kept);
     --block->pins;  // Not the last, since the caller has one.
+    bytes += block->span.size();
   }
+  return bytes;
 }
 
 void SlowFile::ReleaseKept() {

@@ -41,8 +41,9 @@ class SlowFile {
   void AddWindow(ReadWindow& window);
   void RemoveWindow(BlockCache::Lock& lock, ReadWindow& window);
 
-  // Gives up those of `pins` that were kept from a walk, so that each is freed once it is read.
-  void HandOver(std::span<const std::shared_ptr<CachedBlock>> pins);
+  // Gives up those of `pins` that were kept from opening, so that each is freed once it is read.
+  // Returns their size.
+  std::uint64_t HandOver(std::span<const std::shared_ptr<CachedBlock>> pins);
 
   BlockCache& cache() const { return cache_; }
   CachedFile& blocks() const { return *blocks_; }
