@@ -156,6 +156,10 @@ absl::StatusOr<Buffer> BlockCache::TakeBuffer(std::size_t bytes) {
   if (bytes >= kMinSpareBufferBytes) bytes = std::bit_ceil(bytes);
   const auto spare = std::ranges::find(spare_buffers_, bytes, &Buffer::size);
   if (spare == spare_buffers_.end()) {
+    // The oldest makes way, so that sizes which are no longer asked for do not add up.
+    if (bytes >= kMinSpareBufferBytes && !spare_buffers_.empty())
+      spare_buffers_.erase(spare_buffers_.begin());
+
     // A mapping goes back to the system when it is freed, whichever thread made it.
     if (bytes >= kMinSpareBufferBytes && bytes < kHugePageBytes) return MapPages(bytes);
     return AllocateForReads(bytes);
