@@ -3,7 +3,10 @@
 import gzip
 import itertools
 import json
+import shutil
 import signal
+import ssl
+import subprocess
 import threading
 import time
 
@@ -397,3 +400,51 @@ def test_ctrl_c_does_not_wait_for_a_client_that_blocks(blocking_store, ctrl_c):
     with pytest.raises(KeyboardInterrupt):
         list(loadcombine.stream("blocking://m.safetensors"))
     has_ended.set()
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    """A file with a key and a self-signed certificate for the loopback address."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs the openssl command")
+    path = tmp_path_factory.mktemp("tls") / "server.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-keyout", path, "-out", path]
+    subprocess.run(["openssl", *request.split(), *names, *files], check=True, capture_output=True)
+    return str(path)
+
+
+def test_https_trusts_only_the_certificates_that_it_is_given(certificate):
+    with serving({PATH: FILE}, certificate) as server:
+        options = {"ssl": ssl.create_default_context(cafile=certificate)}
+        np.testing.assert_equal(
+            loadcombine.load(server.url + PATH, storage_options=options), VALUES
+        )
+        with pytest.raises(loadcombine.Error, match="CERTIFICATE_VERIFY_FAILED"):
+            loadcombine.load(server.url + PATH)
+
+
+@pytest.mark.parametrize("link", ["s3"], indirect=True)
+def test_a_signed_request_is_replayed_over_tls(link, certificate):
+    with serving({PATH: FILE}, certificate) as server:
+        options = {"endpoint_url": server.url, "key": "dummy", "secret": "dummy"}
+        options["client_kwargs"] = {"verify": certificate}
+        np.testing.assert_equal(loadcombine.load(f"s3:/{PATH}", storage_options=options), VALUES)
+    requests = [each.request_headers for each in server.log if each.target == PATH]
+    assert len(requests) > 1
+    assert len({headers["amz-sdk-invocation-id"] for headers in requests}) == 1
+
+
+def test_no_request_passes_by_a_proxy(server):
+    with serving({server.url + PATH: FILE}) as proxy:
+        loaded = loadcombine.load(server.url + PATH, storage_options={"proxy": proxy.url})
+    np.testing.assert_equal(loaded, VALUES)
+    assert server.log == []
+
+
+def test_a_connection_that_was_closed_while_idle_costs_no_retry(server, monkeypatch):
+    monkeypatch.setenv("LOADCOMBINE_RETRY_SECONDS", "0")
+    with loadcombine.open(server.url + PATH) as reader:
+        server.script = lambda exchange: setattr(exchange, "cut", len(exchange.body))
+        np.testing.assert_equal(dict(reader), VALUES)

@@ -4,6 +4,7 @@ It also serves as S3 for reading: a path is /BUCKET/KEY, and a listing is empty.
 """
 
 import re
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -93,8 +94,14 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving(files):
+def serving(files, certificate=None):
+    """With a file that has a key and a certificate, it speaks HTTPS."""
     with Server(files) as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
         threading.Thread(target=server.serve_forever, args=[0.005]).start()
         try:
             yield server

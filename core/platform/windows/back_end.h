@@ -19,7 +19,7 @@
 #ifndef _UCRT
 #error "loadcombine needs a mingw-w64 that targets the Universal C Runtime (UCRT), not msvcrt"
 #endif
-#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 13
+#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 13 && !defined(__clang_analyzer__)
 #error "loadcombine needs GCC 13 on Windows: older versions garble a path that is made from UTF-8"
 #endif
 

@@ -106,6 +106,7 @@ HANDLE HandleOf(int descriptor) {
   const std::intptr_t handle = _get_osfhandle(descriptor);
   _set_thread_local_invalid_parameter_handler(previous);
   constexpr std::intptr_t kNoStandardStream = -2;  // As in a program that has no console.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the runtime gives a handle as an integer.
   return handle == kNoStandardStream ? INVALID_HANDLE_VALUE : reinterpret_cast<HANDLE>(handle);
 }
 

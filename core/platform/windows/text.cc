@@ -112,7 +112,7 @@ bool MatchesGlob(const std::string& pattern, const std::string& text) {
 }
 
 Utf8LocaleScope::Utf8LocaleScope() {
-  auto saved = std::make_unique<SavedLocale>(std::setlocale(LC_CTYPE, nullptr));
+  auto saved = std::make_unique<SavedLocale>(SavedLocale{std::setlocale(LC_CTYPE, nullptr)});
   saved->threading = _configthreadlocale(_ENABLE_PER_THREAD_LOCALE);
   std::setlocale(LC_CTYPE, ".UTF8");
   previous_ = saved.release();
