@@ -39,6 +39,8 @@ std::uint64_t LoadedBytesBefore(const Record& record, std::uint64_t offset) {
   return low;
 }
 
+}  // namespace
+
 // What is left of a range, as parts of it are read in any order, and some of them twice.
 class UnreadRanges {
  public:
@@ -62,8 +64,6 @@ class UnreadRanges {
  private:
   std::map<std::uint64_t, std::uint64_t> begin_by_end_;
 };
-
-}  // namespace
 
 // Stands in for one record's source, at the same offsets. It has no upstream, since it is neither
 // remote nor a file. Only the edge of a checksum block can be asked for after its segment is freed,
@@ -212,7 +212,10 @@ absl::StatusOr<std::span<const std::byte>> SharedRead::ReadSegment(std::size_t s
          .dtype = DataType::kUInt8,
          .shape = shape,
          .range_checksums = part.is_verified_by_reader ? record.range_checksums : nullptr});
-    targets.push_back({.dtype = DataType::kUInt8, .shape = shape, .data = memory + part.offset});
+    TargetTensor& target = targets.emplace_back();
+    target.dtype = DataType::kUInt8;
+    target.shape = shape;
+    target.data = memory + part.offset;
   }
   std::vector<const TargetTensor*> pointers;
   for (const TargetTensor& target : targets) pointers.push_back(&target);
