@@ -10,15 +10,21 @@ from pathlib import Path
 RELEASE = Path(__file__).parent
 
 # Of what licenses.sh adds to the rows of dependencies.txt.
-OTHER_LICENSES = ["BSD-3-Clause", "MIT", "GPL-3.0-or-later WITH GCC-exception-3.1"]
+OTHER_LICENSES = {
+    "nanobind": "BSD-3-Clause",
+    "robin-map": "MIT",
+    "gcc-runtime": "GPL-3.0-or-later WITH GCC-exception-3.1",
+    "mingw-w64": "ZPL-2.1",
+}
 
 
-def license_expression(packages: set[str]) -> str:
-    """Ours, and those of these rows of dependencies.txt, as one SPDX expression."""
+def license_expression(components: set[str]) -> str:
+    """Ours, and those of these components, as one SPDX expression."""
     lines = (RELEASE / "dependencies.txt").read_text().splitlines()
     rows = [line.split() for line in lines if not line.startswith("#")]
-    names = [name for row in rows if row[0] in packages for name in row[3].split(",")]
-    return " AND ".join(dict.fromkeys(["Apache-2.0", *names, *OTHER_LICENSES]))
+    names = [name for row in rows if row[0] in components for name in row[3].split(",")]
+    names += [name for component, name in OTHER_LICENSES.items() if component in components]
+    return " AND ".join(dict.fromkeys(["Apache-2.0", *names]))
 
 
 def add_licenses(dist_info: Path, texts: Path) -> None:

@@ -38,6 +38,11 @@ set(ENV{PKG_CONFIG_PATH} "")
 EOF
 }
 
+use_ccache() {
+  need_packages ccache
+  export CCACHE_BASEDIR=$PWD CCACHE_DIR=$PWD/.cache/ccache
+}
+
 # Copies standard input to a file. An unchanged file keeps its time, so that nothing is rebuilt.
 write_if_changed() {
   local text

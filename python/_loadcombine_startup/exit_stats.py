@@ -33,6 +33,6 @@ def _print_in_forked_workers() -> None:
 
 def print_at_exit() -> None:
     atexit.register(_print)
-    if sys.platform != "win32":  # Windows has no fork.
+    if hasattr(os, "register_at_fork"):  # Windows has no fork.
         os.register_at_fork(after_in_child=_start_from_now)
     after_import("multiprocessing.util", _print_in_forked_workers)

@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
-from loadcombine import _native
+from loadcombine import _native, _platform
 from loadcombine._remote import open_tree
 from loadcombine._remote.urls import without_secrets
 
@@ -19,16 +19,14 @@ def _restore_signals() -> None:
     """Ctrl-C and a closed pipe end the process, as they do the native program."""
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if sys.platform != "win32":
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    _platform.restore_sigpipe()
 
 
 def _keep_sigpipe_from_sockets() -> None:
     """On the thread of fsspec's event loop, a broken pipe is only a dropped connection."""
-    if sys.platform != "win32":
-        from fsspec.asyn import get_loop
+    from fsspec.asyn import get_loop
 
-        get_loop().call_soon_threadsafe(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGPIPE])
+    get_loop().call_soon_threadsafe(_platform.block_sigpipe)
 
 
 def _open_url(url: bytes) -> tuple[RemoteTree | None, bytes]:

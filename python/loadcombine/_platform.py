@@ -24,6 +24,12 @@ if sys.platform == "win32":
         status = subprocess.call([os.path.abspath(file), *arguments[1:]])
         os._exit(status - (1 << 32) if status >> 31 else status)  # It takes a signed number.
 
+    def restore_sigpipe() -> None:
+        """Windows has no such signal."""
+
+    def block_sigpipe() -> None:
+        """Windows has no such signal."""
+
     def open_without_waiting(path: str) -> int:
         return os.open(path, os.O_RDONLY | os.O_BINARY)
 
@@ -66,6 +72,14 @@ else:
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         os.execv(file, list(arguments))
+
+    def restore_sigpipe() -> None:
+        """From now on a write to a closed pipe ends the process, as it does outside Python."""
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+
+    def block_sigpipe() -> None:
+        """On this thread, such a write only fails."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
 
     def open_without_waiting(path: str) -> int:
         """Opens a file to read. A pipe would otherwise wait for a writer."""

@@ -115,6 +115,9 @@ need_python() {
     echo "$wanted" >"$venv/$name.installed"
 }
 
+# version_of PYTHON prints it as 3.11.
+version_of() { "$1" -c 'import sysconfig; print(sysconfig.get_python_version())'; }
+
 # Makes sure that CMake finds nvcc.
 need_cuda() {
   if command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; then return; fi
@@ -137,6 +140,9 @@ need_conda() {
   micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2
   touch "$prefix/installed"
 }
+
+# PyTorch for the CPU in .cache/torch, on the version of Python that $venv has.
+need_torch() { need_conda torch "python=$(version_of "$venv/bin/python")" pytorch-cpu numpy pip; }
 
 # The S3 server and the FUSE library of tests/support/network. What lacks one of them is skipped.
 need_stores() {

@@ -20,8 +20,9 @@ def build(tmp_path_factory):
 
 def refusal(build, *arguments, **variables):
     """What is missing, and the packages in the line for apt."""
+    configure = [shutil.which("cmake"), "-G", "Ninja", "-S", ROOT, "-B", build]
     result = subprocess.run(
-        [shutil.which("cmake"), "-S", ROOT, "-B", build, "-DLOADCOMBINE_CUDA=OFF", *arguments],
+        [*configure, "-DLOADCOMBINE_CUDA=OFF", *arguments],
         env={**os.environ, **variables},
         capture_output=True,
         text=True,
