@@ -75,15 +75,9 @@ use_zig() {
   local zig tool quick="-target $1 \"\$@\" -O0 -g0 -fno-sanitize=undefined"
   zig=$(realpath "$release_cache"/zig/lib/python*/site-packages/ziglang/zig)
   tools=$release_cache/zig/$1-
-  for tool in "gcc:cc $quick" "g++:c++ $quick" 'ranlib:ranlib "$@"'; do
+  for tool in "gcc:cc $quick" "g++:c++ $quick" 'ar:ar "$@"' 'ranlib:ranlib "$@"'; do
     printf '#!/bin/sh\nZIG_GLOBAL_CACHE_DIR="%s" exec "%s" %s\n' "$release_cache/zig/cache" "$zig" \
       "${tool#*:}" | write_if_changed "$tools${tool%%:*}"
   done
-  # LLVM's ar lacks the script command `open`.
-  write_if_changed "${tools}ar" <<EOF
-#!/bin/sh
-[ "\$1" = -M ] || exec "$zig" ar "\$@"
-sed 's/^open \(.*\)/create \1\naddlib \1/' | "$zig" ar -M
-EOF
   chmod +x "$tools"{gcc,g++,ar,ranlib}
 }
