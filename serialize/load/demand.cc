@@ -126,7 +126,7 @@ bool AddFileStamp(const ByteSource& file, RunningDigest& digest) {
   if (file.is_remote()) return true;
   const std::optional<FileInfo> info = file.memory() ? std::nullopt : LocalFileInfoOf(file);
   if (!info) return false;
-  digest.AddAll(StringOf(std::filesystem::absolute(PathInNameOf(file)).lexically_normal()));
+  digest.AddAll(StringOf(NormalAbsolutePath(PathInNameOf(file))));
   digest.Add(info->modified.count(), info->changed.count());
   if (const std::optional<FileRegion> region = file.file_region()) digest.Add(region->start);
   return true;

@@ -98,7 +98,7 @@ class Mover {
                    ReadAheadOptions{.threads = options_.threads, .is_needed = true});
     }
     const std::size_t workers = ChooseWorkers(batch, strategy);
-    const std::size_t in_place = slow ? slow->in_place().size() : 0;
+    const std::size_t in_place = slow ? slow->in_place_count() : 0;
     loaded_.threads = std::max(workers, std::min(in_place, strategy.max_waiting_threads));
     LC_RETURN_IF_ERROR(destination_.Reserve(batch, loaded_.threads));
     LoadReport& report = loaded_.report;
@@ -213,37 +213,32 @@ class Mover {
   }
 
   // The tasks are the destination's Start, then the vocabularies, then the chunks. A vocabulary is
-  // one long task, so it goes early, and the chunks even out the threads' loads. Before all these
-  // come the chunks that are requests of their own, during which the read-ahead fills.
+  // one long task, so it goes early, and the chunks even out the threads' loads. If some chunks
+  // are requests of their own, all the chunks go first instead, and on more threads.
   absl::Status RunWorkers(const Batch& batch, const Strategy& strategy, std::size_t workers,
                           const SlowChunks* slow, RangeVerifier& verifier) {
     std::vector<RunReader> readers;
     while (readers.size() < loaded_.threads) readers.emplace_back(options_.check_sums, &strategy);
 
-    const std::span<const std::size_t> in_place =
-        slow != nullptr ? slow->in_place() : std::span<const std::size_t>();
-    const auto request = [&](std::size_t task, std::size_t worker) {
-      LC_RETURN_IF_ERROR(MoveChunk(batch, in_place[task], worker, readers[worker]));
+    const auto move = [&](std::size_t chunk, std::size_t worker) {
+      LC_RETURN_IF_ERROR(MoveChunk(batch, chunk, worker, readers[worker]));
       return worker == 0 ? ReportProgress() : absl::OkStatus();
     };
-    if (!in_place.empty())
-      LC_RETURN_IF_ERROR(ParallelFor(in_place.size(), readers.size(), request));
+    std::size_t chunks = batch.plan.chunk_count();
+    if (slow != nullptr && slow->in_place_count() > 0) {
+      LC_RETURN_IF_ERROR(slow->MoveAll(readers.size(), workers, move));
+      chunks = 0;
+    }
 
     const std::size_t first_chunk = 1 + batch.vocabs.size();
     ChunkSchedule schedule(batch.plan, workers);
-    const auto chunk_for = [&](std::size_t task, std::size_t worker) {
-      return in_place.empty() ? schedule.Take(task, worker) : slow->read_ahead()[task];
-    };
     const auto run = [&](std::size_t task, std::size_t worker) {
       if (task == 0) return destination_.Start(batch);
-      LC_RETURN_IF_ERROR(
-          task < first_chunk
-              ? MoveVocab(batch, *batch.vocabs[task - 1], readers[worker])
-              : MoveChunk(batch, chunk_for(task - first_chunk, worker), worker, readers[worker]));
+      if (task >= first_chunk) return move(schedule.Take(task - first_chunk, worker), worker);
+      LC_RETURN_IF_ERROR(MoveVocab(batch, *batch.vocabs[task - 1], readers[worker]));
       return worker == 0 ? ReportProgress() : absl::OkStatus();
     };
-    absl::Status status =
-        ParallelFor(first_chunk + batch.plan.chunk_count() - in_place.size(), workers, run);
+    absl::Status status = ParallelFor(first_chunk + chunks, workers, run);
     if (status.ok()) status = verifier.Run(readers);
     loaded_.checked_bytes -= verifier.unverified_bytes();
 

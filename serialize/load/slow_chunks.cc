@@ -1,5 +1,10 @@
 #include "serialize/load/slow_chunks.h"
 
+#include <atomic>
+
+#include "core/interruption.h"
+#include "core/parallel.h"
+#include "core/status.h"
 #include "serialize/format/runs.h"
 #include "serialize/load/upcoming_records.h"
 
@@ -38,6 +43,27 @@ SlowChunks::SlowChunks(const Plan& plan, std::span<const Record* const> vocabs,
     read_ahead_.push_back(index);
   }
   ahead_.Start();
+}
+
+absl::Status SlowChunks::MoveAll(
+    std::size_t workers, std::size_t copiers,
+    absl::FunctionRef<absl::Status(std::size_t chunk, std::size_t worker)> move) const {
+  std::atomic<std::size_t> next = 0;
+  const auto copy = [&](std::size_t worker) {
+    for (std::size_t i = next++; i < read_ahead_.size(); i = next++) {
+      LC_RETURN_IF_ERROR(CheckInterruption());
+      LC_RETURN_IF_ERROR(move(read_ahead_[i], worker));
+    }
+    return absl::OkStatus();
+  };
+
+  const auto run = [&](std::size_t task, std::size_t worker) {
+    absl::Status status = WithoutExceptions(
+        [&] { return task < copiers ? copy(worker) : move(in_place_[task - copiers], worker); });
+    if (!status.ok()) next = read_ahead_.size();  // That stops the copiers.
+    return status;
+  };
+  return ParallelFor(copiers + in_place_.size(), workers, run);
 }
 
 }  // namespace loadcombine

@@ -1,6 +1,9 @@
 // How a plan's chunks are read from slow sources.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -19,9 +22,13 @@ class SlowChunks {
   SlowChunks(const Plan& plan, std::span<const Record* const> vocabs, bool may_read_in_place,
              const ReadAheadOptions& options);
 
-  // Each in rising order.
-  std::span<const std::size_t> in_place() const { return in_place_; }
-  std::span<const std::size_t> read_ahead() const { return read_ahead_; }
+  std::size_t in_place_count() const { return in_place_.size(); }
+
+  // Calls `move` for every chunk, as ParallelFor would. Up to `copiers` of the workers take the
+  // chunks that are read ahead, in order, so that the window moves on while the others wait.
+  absl::Status MoveAll(
+      std::size_t workers, std::size_t copiers,
+      absl::FunctionRef<absl::Status(std::size_t chunk, std::size_t worker)> move) const;
 
  private:
   ReadAhead ahead_;

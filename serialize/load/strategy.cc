@@ -2,6 +2,7 @@
 #include "serialize/load/strategy.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -249,9 +250,11 @@ void UseReadAhead(const SourceSummary& summary, const Workload& workload, Strate
   strategy.may_read_in_place =
       strategy.reads_ahead && !summary.is_ordered() && !summary.is_scattered();
   // A short load gets small chunks, so that it has many requests all the same.
-  const std::size_t request_bytes = RequestBytesFor(*summary.slow_source());
-  if (strategy.may_read_in_place && summary.bytes() / request_bytes >= kMaxWaitingThreads)
-    strategy.chunk_bytes = request_bytes;
+  if (strategy.may_read_in_place) {
+    const std::uint64_t largest = std::bit_floor(summary.bytes() / kMaxWaitingThreads);
+    strategy.chunk_bytes = std::clamp<std::uint64_t>(largest, strategy.chunk_bytes,
+                                                     RequestBytesFor(*summary.slow_source()));
+  }
 }
 
 }  // namespace
