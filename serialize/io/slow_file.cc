@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "core/platform/platform.h"
@@ -155,10 +156,15 @@ void SlowFile::KeepUpTo(std::uint64_t end) {
   const std::uint64_t bytes = std::min(budget_->load(), end - std::min(end, kept_bytes_));
   *budget_ -= bytes;
 
+  // Few bytes get small requests, so that there are still many at once.
+  const std::uint64_t request_bytes = std::clamp<std::uint64_t>(
+      std::bit_floor(bytes / LinkEstimate::kMinDepth), LinkEstimate::kMinRequestBytes,
+      blocks_->link->estimate.request_bytes());
+
   // The first header should not wait for a whole block.
   BlockCache::Pins pins;
   cache_.Pin(*blocks_, {std::max(kept_bytes_, 2 * kMinDemandBytes), kept_bytes_ + bytes},
-             {.request_bytes = blocks_->link->estimate.request_bytes()}, pins);
+             {.request_bytes = static_cast<std::size_t>(request_bytes)}, pins);
   for (const std::shared_ptr<CachedBlock>& block : pins) {
     if (kept_.emplace(block->span.end, block).second) ++block->pins;
   }

@@ -260,6 +260,7 @@ import os, signal, sys, threading, time
 import loadcombine
 from support.counting_store import counted
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 url, traffic, options = counted(sys.argv[1])
 reader = loadcombine.open(url, **options)
 names, parent, stalled = list(reader), os.getpid(), threading.Event()

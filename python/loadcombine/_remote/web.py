@@ -174,7 +174,8 @@ class WebStore(AsyncStore):
         async with response:
             if response.status not in (200, 203, 206):
                 raise refusal(response.status, response.reason, response.headers)
-            if self._replays and response.status == 206:
+            # `check` relies on a replay's answer, so that must tell the size.
+            if self._replays and response.status == 206 and "Content-Range" in response.headers:
                 url = response.url.with_user(None).with_fragment(None)
                 entry.request = SentRequest(str(url), _without_close(response.request_info.headers))
             yield response
