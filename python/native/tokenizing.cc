@@ -33,7 +33,7 @@ class PythonTokenizer {
       nb::object other;  // For a pad id of the caller's.
       nb::object& made = static_cast<std::size_t>(ids[i]) < ints_.size() ? ints_[ids[i]] : other;
       if (!made.is_valid()) made = nb::int_(ids[i]);
-      PyList_SetItem(list.ptr(), i, made.inc_ref().ptr());
+      PyList_SetItem(list.ptr(), static_cast<Py_ssize_t>(i), made.inc_ref().ptr());
     }
     return list;
   }
