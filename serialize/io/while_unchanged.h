@@ -28,14 +28,20 @@ Sources SourcesOf(const Users& users) {
 // The error is that of the first source that has changed, and names it.
 absl::Status CheckAllUnchanged(const Sources& sources);
 
+inline bool WasCancelled(const absl::Status& status) { return absl::IsCancelled(status); }
+template <typename Value>
+bool WasCancelled(const absl::StatusOr<Value>& result) {
+  return WasCancelled(result.status());
+}
+
 // Runs `read`. If a source has changed by then, or the work was interrupted, that is the error,
-// whatever `read` gave.
+// whatever `read` gave. Work that was called off does not wait for a source to answer.
 template <typename Read, typename Users = std::initializer_list<ModelPart>>
 std::invoke_result_t<Read> WhileUnchanged(const Users& users, Read read) {
   return WithoutExceptions([&]() -> std::invoke_result_t<Read> {
     const Sources sources = SourcesOf(users);
     auto result = WithoutExceptions(read);
-    LC_RETURN_IF_ERROR(CheckAllUnchanged(sources));
+    LC_RETURN_IF_ERROR(WasCancelled(result) ? CheckInterruption() : CheckAllUnchanged(sources));
     return result;
   });
 }
