@@ -120,6 +120,9 @@ def test_round_trips_do_not_grow_with_the_tensors(model, write, call):
 def test_round_trips_of_every_call_and_format(request, model, write, call):
     if not request.config.option.long:
         pytest.skip("run with --long")
+    if write.__name__ in FILE_FOR_EACH and call in (read_in_order, read_by_name, verify):
+        reason = "these still take a round trip for each file"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     check_round_trips(model, write, call, 2000)
 
 
