@@ -11,8 +11,8 @@ nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native/saving.cc native/streaming.cc native/tagging.cc native/tokenizing.cc native/values.cc
   native/sharing.cc native/verifying.cc)
 if(NOT WIN32)
-  target_sources(_native PRIVATE native/thread_exit.cc)
-  target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0)
+  target_sources(_native PRIVATE native/thread_exit.cc native/zip_dates.cc)
+  target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0,--wrap=mktime)
 endif()
 set(nanobind_library nanobind-static)
 if(TARGET nanobind-static-abi3)
