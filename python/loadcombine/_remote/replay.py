@@ -25,6 +25,7 @@ from loadcombine._remote import waiting
 from loadcombine._remote.faults import Fault, fault_of, refusal
 
 CONNECT_SECONDS, SILENCE_SECONDS = 10, 30
+_NOT_REPLAYED = ("connection", "range")  # These headers were for the first request alone.
 
 Headers = Any  # Each client has its own class, with a `get` that ignores case.
 
@@ -145,7 +146,11 @@ class Replayer:
     def _answer(self, request: SentRequest, byte_range: str) -> Iterator[http.client.HTTPResponse]:
         address = urlsplit(request.url)
         target = request.url.partition(address.netloc)[2]
-        headers = {name: text for name, text in request.headers.items() if name.lower() != "range"}
+        headers = {
+            name: text
+            for name, text in request.headers.items()
+            if name.lower() not in _NOT_REPLAYED
+        }
         idle = self._idle.setdefault((os.getpid(), address.scheme, address.netloc), [])
 
         while True:

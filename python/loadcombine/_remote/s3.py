@@ -99,9 +99,6 @@ class S3Store(AsyncStore):
     def check(self, entry: Entry, accept: Accept) -> None:
         """An object is replaced whole, and each answer has had the right ETag."""
 
-    def read_whole(self, entry: Entry, accept: Accept) -> bytes:
-        return waiting.run(self.loop, self._read_whole(entry, accept))
-
     async def _stat(self, path: str, head_bytes: int) -> Entry:
         entry = Entry(path, "file", Version())
         async with self._get_range(entry, range_header(0, head_bytes)) as (headers, read):

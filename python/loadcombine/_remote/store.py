@@ -132,6 +132,9 @@ class AsyncStore(Store):
             out = out[count:]
             yield count
 
+    def read_whole(self, entry: Entry, accept: Accept) -> bytes:
+        return waiting.run(self.loop, self._read_whole(entry, accept))
+
     def _check_range(self, offset: int, accept: Accept, headers: Headers) -> None:
         """Raises a Fault unless an answer with status 206 is the right one."""
         raise NotImplementedError
@@ -140,6 +143,9 @@ class AsyncStore(Store):
         self, entry: Entry, offset: int, count: int, accept: Accept, emit: Callable[[Chunks], None]
     ) -> None:
         """Reads by the client, and records its request in the entry."""
+        raise NotImplementedError
+
+    async def _read_whole(self, entry: Entry, accept: Accept) -> bytes:
         raise NotImplementedError
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:

@@ -4,7 +4,7 @@ fsspec's own calls hide the headers, which tell the version, and drop a body tha
 """
 
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -66,10 +66,6 @@ def _kind_of(content_type: str | None, url: URL) -> str:
     return "directory" if content_type == "text/html" and url.path.endswith("/") else "file"
 
 
-def _without_close(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: text for name, text in headers.items() if name.lower() != "connection"}
-
-
 def _tag_of(etag: str | None) -> str | None:
     """Without the marks that servers add when they compress."""
     return re.sub(r'^W/|"|-(gzip|br|zstd)(?="?$)', "", etag) if etag else None
@@ -105,9 +101,6 @@ class WebStore(AsyncStore):
     def paths_in(self, folder: str) -> list[str]:
         page = str(self._url_of(folder.rstrip("/") + "/"))
         return [urlsplit(url).path for url in super().paths_in(page)]
-
-    def read_whole(self, entry: Entry, accept: Accept) -> bytes:
-        return waiting.run(self.loop, self._read_whole(entry, accept))
 
     async def _stat(self, path: str, head_bytes: int) -> Entry:
         """A GET, since a signed URL refuses HEAD, and since the first bytes are needed next."""
@@ -177,7 +170,7 @@ class WebStore(AsyncStore):
             # `check` relies on a replay's answer, so that must tell the size.
             if self._replays and response.status == 206 and "Content-Range" in response.headers:
                 url = response.url.with_user(None).with_fragment(None)
-                entry.request = SentRequest(str(url), _without_close(response.request_info.headers))
+                entry.request = SentRequest(str(url), response.request_info.headers)
             yield response
 
     async def _send(self, entry: Entry, span: tuple[int, int] | None) -> aiohttp.ClientResponse:
