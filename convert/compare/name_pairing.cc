@@ -147,9 +147,9 @@ absl::StatusOr<Pairing> PairByName(const Model& first, const Model& second,
 
   std::vector<Record> upcoming;
   if (CanSeek(*models[walked])) {
-    LC_ASSIGN_OR_RETURN(upcoming, BuildIndex(*models[walked]));
+    LC_ASSIGN_OR_RETURN(upcoming, WalkRecords(*models[walked]));
   }
-  LC_ASSIGN_OR_RETURN(std::vector<Record> listed, BuildIndex(*models[1 - walked]));
+  LC_ASSIGN_OR_RETURN(std::vector<Record> listed, WalkRecords(*models[1 - walked]));
   const bool listed_has_names = HasNames(listed);
   for (Record& record : listed) pairing.models[1 - walked].records.push_back({std::move(record)});
 

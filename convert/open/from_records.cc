@@ -62,6 +62,7 @@ absl::StatusOr<Model> ModelFromRecords(std::vector<Record> records, Metadata met
       if (sources.insert(record.source.get()).second) model.parts.push_back({record.source});
       record = gatherer.Resolve(std::move(record));
     }
+    RestoreSources(model.parts);
     return WithRecords({{.format = "records", .metadata = std::move(metadata)}, std::move(records)},
                        std::move(model));
   });

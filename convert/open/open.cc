@@ -120,6 +120,7 @@ absl::StatusOr<Model> OpenLocation(const ModelLocation& location, OpenOptions op
     std::ranges::move(location.archive->OmittedFrom(*model, named),
                       std::back_inserter(model->omitted));
   std::ranges::move(WarningsAbout(model->omitted), std::back_inserter(model->warnings));
+  RestoreSources(model->parts);
   return model;
 }
 

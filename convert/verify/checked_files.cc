@@ -68,6 +68,12 @@ absl::StatusOr<std::vector<CheckedFile>> CheckedFileFinder::Find(
 }
 
 absl::Status CheckedFileFinder::AddOpenedFiles(const HashingTree& opened, const Model* model) {
+  std::vector<fs::path> paths;
+  for (const OpenedFile& each : opened.opened()) {
+    if (each.has_neighbours) paths.push_back(each.path);
+  }
+  lists_.WillFindBeside(paths);
+
   const auto weights = FilesWithWeights(opened.opened(), model);
   for (const OpenedFile& each : opened.opened()) {
     const auto [position, is_new] =

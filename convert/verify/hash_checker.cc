@@ -76,11 +76,11 @@ class HashChecker::Impl {
                                    bool keeps_structure) {
     if (path == "-" && options_.sums == "-")
       return InvalidArgument("the model and its sums cannot both come from standard input");
-    CheckedFileFinder finder(files, options_, options.limits, warnings_);
+    const ReadAheadTree read_ahead(files, options);
+    CheckedFileFinder finder(read_ahead, options_, options.limits, warnings_);
     LC_RETURN_IF_ERROR(finder.ReadGivenSums());
 
     // Resolving a name examines files that turn out to be no part of the model.
-    const ReadAheadTree read_ahead(files, options);
     HashingTree tree(read_ahead, options_.sums.has_value());
     const absl::StatusOr<ModelLocation> location =
         source ? ResolveModel(tree.Adopt(read_ahead.Adopt(source)), options)
@@ -176,7 +176,13 @@ class HashChecker::Impl {
     const std::vector<FileHasher*> hashers = Unfinished();
     const std::size_t wanted = std::max<std::size_t>(CountLongHashes(hashers), 1);
     const std::size_t allowed = options_.threads > 0 ? options_.threads : UsableCpus();
-    const std::size_t threads = std::min(wanted, allowed);
+    std::size_t threads = std::min(wanted, allowed);
+
+    // A slow file that is short takes a round trip, and next to no time to hash.
+    const auto is_slow = [](const FileHasher* hasher) { return hasher->file()->reads_ahead(); };
+    if (options_.threads == 0 && CountLongHashes(hashers) == 0 &&
+        std::ranges::any_of(hashers, is_slow))
+      threads = std::min(hashers.size(), kMaxWaitingThreads);
 
     std::atomic<bool> has_failed = false;
     const auto advance = [&](FileHasher& hasher, bool reports) -> absl::Status {

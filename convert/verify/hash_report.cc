@@ -9,6 +9,7 @@
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
+#include "serialize/io/while_unchanged.h"
 
 namespace loadcombine {
 namespace {
@@ -83,12 +84,7 @@ class HashReportBuilder {
     for (const ExpectedHash& hash : hashes) {
       LC_ASSIGN_OR_RETURN(comparisons.emplace_back(), CompareOneHash(*file.hasher, hash));
     }
-    if (hashes.empty()) {
-      report_.files.push_back({file.path, HashStatus::kNoHash});
-    } else {
-      LC_RETURN_IF_ERROR(
-          Annotate(file.hasher->file()->name(), file.hasher->file()->CheckUnchanged()));
-    }
+    if (hashes.empty()) report_.files.push_back({file.path, HashStatus::kNoHash});
 
     const bool has_match = std::ranges::any_of(comparisons, HashHolds);
     if (!has_match && file.role == CheckedFile::Role::kWeights)
@@ -163,6 +159,13 @@ std::string_view NameOf(HashStatus status) {
 }
 
 absl::StatusOr<HashReport> CompareHashes(std::span<const CheckedFile> files) {
+  Sources hashed;
+  for (const CheckedFile& file : files) {
+    if (file.unreadable.ok() && !(file.hashes.empty() && file.candidates.empty()))
+      hashed.push_back(file.hasher->file());
+  }
+  LC_RETURN_IF_ERROR(CheckAllUnchanged(hashed));
+
   HashReportBuilder builder;
   for (const CheckedFile& file : files) LC_RETURN_IF_ERROR(builder.Add(file));
   return std::move(builder).Finish();

@@ -13,6 +13,7 @@
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
+#include "serialize/io/read_ahead_tree.h"
 #include "serialize/model/model_files.h"
 
 namespace loadcombine {
@@ -168,6 +169,16 @@ absl::StatusOr<std::vector<ExpectedHash>> ListedHashes::FindPointer(const fs::pa
   if (!StartsLikeLfsPointer(head)) return std::vector<ExpectedHash>();
   LC_ASSIGN_OR_RETURN(const List pointer, Read(source, path, /*is_given=*/true));
   return std::vector{HashOf(pointer, pointer.sums.entries.front())};
+}
+
+void ListedHashes::WillFindBeside(std::span<const fs::path> files) const {
+  std::map<fs::path, std::vector<std::string>> by_folder;
+  for (const fs::path& file : files) {
+    std::vector<std::string>& names = by_folder[file.parent_path()];
+    if (names.empty()) names.assign(kUsualSumsNames.begin(), kUsualSumsNames.end());
+    names.push_back(StringOf(file.filename()) + kLoneSumSuffix);
+  }
+  for (auto& [folder, names] : by_folder) tree_.WillOpen({folder, std::move(names)});
 }
 
 absl::StatusOr<std::vector<ExpectedHash>> ListedHashes::FindBeside(const fs::path& file,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "convert/verify/expected_hash.h"
@@ -17,6 +18,9 @@ class ListedHashes {
 
   // Takes HashOptions::sums.
   absl::Status ReadGiven(const std::filesystem::path& path);
+
+  // A hint that FindBeside will be called for these files.
+  void WillFindBeside(std::span<const std::filesystem::path> files) const;
 
   // In these two, `folder` is the one that the model was named by, or else empty.
   absl::StatusOr<std::vector<ExpectedHash>> FindGiven(const std::filesystem::path& file,

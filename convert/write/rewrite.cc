@@ -12,6 +12,7 @@
 #include "serialize/format/raw_types.h"
 #include "serialize/format/record_codec.h"
 #include "serialize/io/atomic_file.h"
+#include "serialize/io/read_ahead.h"
 #include "serialize/io/while_unchanged.h"
 #include "serialize/model/index.h"
 #include "serialize/save/payload_copier.h"
@@ -59,13 +60,14 @@ class Rewriter final : private PayloadReceiver {
     if (!options_.indexed) LC_RETURN_IF_ERROR(WarnAboutLostOrder());
     if (format_.has_paddle_layout && HasTorchLayout(metadata_))
       LC_RETURN_IF_ERROR(Warn(std::string(kTorchLayoutWarning)));
+    RestoreSources(converted_.records);
     return std::move(converted_);
   }
 
  private:
   absl::Status WriteAll() {
     if (CanSeek(model_)) {
-      LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model_));
+      LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WalkRecords(model_));
       LC_RETURN_IF_ERROR(CheckInput(records));
       LC_RETURN_IF_ERROR(WriteRecords(records));
       return options_.dry_run ? absl::OkStatus() : VerifyFormatChecksums(model_);

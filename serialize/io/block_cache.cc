@@ -34,6 +34,14 @@ bool CachedFile::HasPayloadBlockIn(Interval span) const {
   return NextBlockBegin(payload_blocks, span.begin) < span.end;
 }
 
+bool CachedFile::HasUnfinishedBlock() const {
+  const auto is_unfinished = [](const Blocks::value_type& entry) {
+    return entry.second->state != CachedBlock::State::kReady;
+  };
+  return std::ranges::any_of(header_blocks, is_unfinished) ||
+         std::ranges::any_of(payload_blocks, is_unfinished);
+}
+
 BlockCache::BlockCache(std::int64_t process) : process_(process) {
   spare_buffers_.reserve(kMaxSpareBuffers);
 }

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -36,6 +37,7 @@ struct FetchPolicy {
   std::size_t max_in_flight = LinkEstimate::kMaxSmallDepth;  // With 0, readers fetch the blocks.
   bool is_header = false;
   bool is_needed = false;  // Its failure is its reader's. Otherwise the reader tries for itself.
+  bool is_early = false;   // Its arrival calls CachedFile::on_early_block.
 };
 
 // One request's bytes.
@@ -60,6 +62,7 @@ struct CachedFile : std::enable_shared_from_this<CachedFile> {
   // Null if the byte is neither there nor on its way.
   std::shared_ptr<CachedBlock> BlockAt(std::uint64_t offset) const;
   bool HasPayloadBlockIn(Interval span) const;
+  bool HasUnfinishedBlock() const;
 
   std::shared_ptr<ByteSource> source;
   std::uint64_t size = 0;
@@ -68,6 +71,9 @@ struct CachedFile : std::enable_shared_from_this<CachedFile> {
   // They are apart so that a request for payload can run through the headers that lie in it.
   Blocks header_blocks;
   Blocks payload_blocks;
+
+  // Called under the cache's lock with the block's size, if it is set.
+  std::function<void(std::uint64_t bytes)> on_early_block;
 
   std::size_t in_flight = 0;         // Its share of the link's.
   std::size_t background_reads = 0;  // Under way.
@@ -131,6 +137,8 @@ class BlockCache {
                                       std::span<std::byte> out);
 
   absl::Status Wait(Lock& lock);
+  absl::StatusOr<std::size_t> ReadPinned(Lock& lock, CachedFile& file, std::uint64_t offset,
+                                         std::span<std::byte> out);
   absl::StatusOr<std::size_t> CopyFrom(Lock& lock, CachedFile& file, CachedBlock& block,
                                        std::uint64_t offset, std::span<std::byte> out);
   absl::StatusOr<std::size_t> ReadInPlace(Lock& lock, CachedFile& file, std::uint64_t offset,

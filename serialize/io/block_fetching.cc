@@ -100,6 +100,12 @@ void BlockCache::Fetch(Lock& lock, CachedFile& file, CachedBlock& block) {
     block.state = BlockState::kReady;
     block.arrival = file.clock;
     if (block.pins > 0) block.bytes = std::move(buffer);
+    if (block.policy.is_early && file.on_early_block) {
+      WithoutExceptions([&] {
+        file.on_early_block(block.span.size());
+        return absl::OkStatus();
+      }).IgnoreError();  // It is only a guess.
+    }
   } else {
     block.state = BlockState::kFailed;
     const bool is_of_source = buffer.data() != nullptr && !absl::IsCancelled(got.status());
@@ -141,8 +147,25 @@ void BlockCache::AwaitBackgroundReads(Lock& lock, const CachedFile& file) {
   has_request_ended_.wait(lock, [&] { return file.background_reads == 0; });
 }
 
+// While this waits for one block, other readers may move the window past the next. So it pins them
+// all first.
 absl::StatusOr<std::size_t> BlockCache::Read(Lock& lock, CachedFile& file, std::uint64_t offset,
                                              std::span<std::byte> out) {
+  Pins pins;
+  absl::StatusOr<std::size_t> got = WithoutExceptions([&] {
+    for (auto next = file.payload_blocks.upper_bound(offset);
+         next != file.payload_blocks.end() && next->second->span.begin < offset + out.size();
+         ++next) {
+      ++pins.emplace_back(next->second)->pins;
+    }
+    return ReadPinned(lock, file, offset, out);
+  });
+  Unpin(pins);
+  return got;
+}
+
+absl::StatusOr<std::size_t> BlockCache::ReadPinned(Lock& lock, CachedFile& file,
+                                                   std::uint64_t offset, std::span<std::byte> out) {
   std::size_t done = 0;
   while (done < out.size()) {
     const std::uint64_t at = offset + done;

@@ -40,6 +40,9 @@ class ReadAheadSource final : public ByteSource {
     if (offset < end) ahead.AddOfFile(file(), {offset, offset + std::min(bytes, end - offset)});
   }
 
+  // The source, if the library has wrapped it without being asked. Otherwise null.
+  ByteSource* callers_source() const { return awaits_reads_ ? source_.get() : nullptr; }
+
   std::shared_ptr<SlowFile> file() const {
     const std::lock_guard lock(mutex_);
     ForgetIfForked();
@@ -61,6 +64,12 @@ class ReadAheadSource final : public ByteSource {
   mutable ForkSafeMutex mutex_{&file_};
 };
 
+// The deleter of a pointer to the caller's source, through which its wrapper is found again.
+struct WrapperOwner {
+  void operator()(ByteSource* /*source*/) { wrapper = nullptr; }
+  std::shared_ptr<ReadAheadSource> wrapper;
+};
+
 bool CanGainReadAhead(const std::shared_ptr<ByteSource>& source) {
   return source != nullptr && !source->reads_ahead() && source->size() &&
          source->memory() == nullptr;
@@ -76,11 +85,21 @@ std::shared_ptr<ByteSource> WithReadAhead(const std::shared_ptr<ByteSource>& sou
 std::shared_ptr<ByteSource> WithReadAheadIfRemote(const std::shared_ptr<ByteSource>& source,
                                                   const PrefetchBudget& budget) {
   std::shared_ptr<ByteSource> result = source;
-  if (source != nullptr && source->is_remote() && CanGainReadAhead(source))
-    result = std::make_shared<ReadAheadSource>(source, /*awaits_reads=*/true);
+  if (source != nullptr && source->is_remote() && CanGainReadAhead(source)) {
+    const WrapperOwner* const owner = std::get_deleter<WrapperOwner>(source);
+    result = owner != nullptr && owner->wrapper->callers_source() == source.get()
+                 ? owner->wrapper
+                 : std::make_shared<ReadAheadSource>(source, /*awaits_reads=*/true);
+  }
   if (const auto* wrapper = budget ? dynamic_cast<ReadAheadSource*>(result.get()) : nullptr)
     wrapper->file()->SetBudget(budget);
   return result;
+}
+
+std::shared_ptr<ByteSource> AsCallerGaveIt(const std::shared_ptr<ByteSource>& source) {
+  const auto wrapper = std::dynamic_pointer_cast<ReadAheadSource>(source);
+  if (wrapper == nullptr || wrapper->callers_source() == nullptr) return source;
+  return {wrapper->callers_source(), WrapperOwner{wrapper}};
 }
 
 std::uint64_t StartEarly(const ByteSource& source, std::uint64_t bytes) {

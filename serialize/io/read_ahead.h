@@ -40,6 +40,20 @@ using PrefetchBudget = std::shared_ptr<std::atomic<std::uint64_t>>;
 std::shared_ptr<ByteSource> WithReadAheadIfRemote(const std::shared_ptr<ByteSource>& source,
                                                   const PrefetchBudget& budget = nullptr);
 
+// Undoes that, for a source that is handed back to the caller, who may compare it with their own or
+// cast it. The result still owns the read-ahead, so wrapping it again loses nothing that was
+// fetched.
+std::shared_ptr<ByteSource> AsCallerGaveIt(const std::shared_ptr<ByteSource>& source);
+
+// The same for a model's parts, or for records.
+template <typename Users>
+void RestoreSources(Users& users) {
+  for (auto& user : users) {
+    if (user.source != nullptr && user.source->is_remote())
+      user.source = AsCallerGaveIt(user.source);
+  }
+}
+
 // SlowFile::StartEarly, for a source that has been given a budget.
 std::uint64_t StartEarly(const ByteSource& source, std::uint64_t bytes);
 
@@ -50,7 +64,8 @@ struct ReadAheadOptions {
   std::uint64_t window_bytes = kMaxWindowBytes;  // The most that is fetched and not yet read.
   std::size_t threads = 0;                       // As in LoadOptions.
   bool is_for_headers = false;                   // They stay cached, and the payloads come later.
-  bool is_needed = false;                        // All will be read, so a failure is an error.
+  bool is_for_lookups = false;  // Each file is checked for changes as soon as it has been read.
+  bool is_needed = false;       // All will be read, so a failure is an error.
 };
 
 // The ranges that are about to be read, in order. It is only a hint: ranges may be left unread, and

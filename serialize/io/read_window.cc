@@ -89,6 +89,13 @@ bool ReadWindow::NoteRead(const SlowFile& file, Interval read) {
   return true;
 }
 
+std::span<const std::shared_ptr<SlowFile>> ReadWindow::FilesAfter(const SlowFile& file,
+                                                                  std::size_t count) const {
+  const auto own = std::ranges::find(files_, &file, &std::shared_ptr<SlowFile>::get);
+  const std::span later(own == files_.end() ? own : own + 1, files_.end());
+  return later.first(std::min(count, later.size()));
+}
+
 // The one just before stays, since a read can reach back to the start of a checksum block.
 void ReadWindow::DropGroupsBefore(std::size_t number) {
   const auto is_passed = [&](const Group& group) { return group.number + 1 < number; };

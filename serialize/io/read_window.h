@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "serialize/io/block_cache.h"
@@ -35,6 +36,10 @@ class ReadWindow {
 
   // Needs the cache's lock. False if the read is in no group.
   bool NoteRead(const SlowFile& file, Interval read);
+
+  // Up to `count` of the files that are first read after `file`, in that order.
+  std::span<const std::shared_ptr<SlowFile>> FilesAfter(const SlowFile& file,
+                                                        std::size_t count) const;
 
   const ReadAheadOptions& options() const { return options_; }
   std::uint64_t total_bytes() const { return total_bytes_; }

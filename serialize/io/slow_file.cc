@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "core/parallel.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
@@ -44,6 +45,7 @@ SlowFile::SlowFile(const std::shared_ptr<ByteSource>& source, bool awaits_reads)
 SlowFile::~SlowFile() {
   std::shared_ptr<ByteSource> source;  // It dies on this thread, and not under the lock.
   BlockCache::Lock lock = cache_.Acquire();
+  blocks_->on_early_block = nullptr;
   ReleaseKept();
   cache_.Clear(*blocks_);
   if (!awaits_reads_) return;
@@ -67,7 +69,13 @@ std::uint64_t SlowFile::StartEarly(std::uint64_t bytes) {
   const BlockCache::Lock lock = cache_.Acquire();
   if (!is_only_read_ || budget_ == nullptr || kept_bytes_ > 0) return 0;
   if (blocks_->size < LinkEstimate::kMaxRequestBytes) return 0;  // It may only be looked at.
-  KeepUpTo(std::min(bytes, blocks_->size));
+
+  bytes = std::min({bytes, blocks_->size, budget_->load()});
+  const std::size_t request_bytes = RequestBytesToKeep(bytes);
+  KeepUpTo(bytes, request_bytes);
+  blocks_->on_early_block = [this, request_bytes](std::uint64_t arrived) {
+    if (budget_ != nullptr) KeepUpTo(std::min(kept_bytes_ + arrived, blocks_->size), request_bytes);
+  };
   return kept_bytes_;
 }
 
@@ -135,7 +143,7 @@ void SlowFile::Speculate(Interval read, bool is_miss) {
 
   // Each header of a chain tells where the next is. So the walk is fastest if the file passes by.
   if (prediction.is_walk && budget_ != nullptr) {
-    KeepUpTo(blocks_->size);
+    KeepUpTo(blocks_->size, RequestBytesToKeep(std::min(blocks_->size, budget_->load())));
     budget_ = nullptr;
   }
 
@@ -151,20 +159,22 @@ void SlowFile::Speculate(Interval read, bool is_miss) {
   }
 }
 
+// Few bytes get small requests, so that there are still many at once.
+std::size_t SlowFile::RequestBytesToKeep(std::uint64_t bytes) const {
+  return std::clamp<std::uint64_t>(std::bit_floor(bytes / LinkEstimate::kMinDepth),
+                                   LinkEstimate::kMinRequestBytes,
+                                   blocks_->link->estimate.request_bytes());
+}
+
 // Extends what is kept from the start of the file, as far as the budget goes.
-void SlowFile::KeepUpTo(std::uint64_t end) {
+void SlowFile::KeepUpTo(std::uint64_t end, std::size_t request_bytes) {
   const std::uint64_t bytes = std::min(budget_->load(), end - std::min(end, kept_bytes_));
   *budget_ -= bytes;
-
-  // Few bytes get small requests, so that there are still many at once.
-  const std::uint64_t request_bytes = std::clamp<std::uint64_t>(
-      std::bit_floor(bytes / LinkEstimate::kMinDepth), LinkEstimate::kMinRequestBytes,
-      blocks_->link->estimate.request_bytes());
 
   // The first header should not wait for a whole block.
   BlockCache::Pins pins;
   cache_.Pin(*blocks_, {std::max(kept_bytes_, 2 * kMinDemandBytes), kept_bytes_ + bytes},
-             {.request_bytes = static_cast<std::size_t>(request_bytes)}, pins);
+             {.request_bytes = request_bytes, .is_early = true}, pins);
   for (const std::shared_ptr<CachedBlock>& block : pins) {
     if (kept_.emplace(block->span.end, block).second) ++block->pins;
   }
@@ -206,24 +216,54 @@ void SlowFile::RemoveWindow(BlockCache::Lock& lock, ReadWindow& window) {
   cache_.AwaitBackgroundReads(lock, *blocks_);
 }
 
-// A check that passed vouches for every block that had arrived by then. So a reader that is served
-// from such blocks needs no round trip for each tensor.
 absl::Status SlowFile::CheckUnchanged() {
-  constexpr std::chrono::seconds kMaxCheckAge{5};
   if (!is_only_read_) return blocks_->source->CheckUnchanged();
 
-  const std::lock_guard one_at_a_time(check_mutex_);
-  Check check{0, std::chrono::steady_clock::now()};
-  {
-    const BlockCache::Lock lock = cache_.Acquire();
-    if (check_ && check_->clock >= blocks_->newest_served &&
-        check.time - check_->time < kMaxCheckAge) {
-      return absl::OkStatus();
-    }
-    check.clock = blocks_->clock;
+  const std::vector<std::shared_ptr<SlowFile>> others = FilesToCheckWith();
+  const auto check = [&](std::size_t task, std::size_t /*worker*/) {
+    if (task == 0) return CheckBlocksUpTo(blocks_->newest_served);
+    SlowFile& other = *others[task - 1];
+    other.CheckBlocksUpTo(other.blocks_->clock).IgnoreError();  // Its own lookup will report that.
+    return absl::OkStatus();
+  };
+  return others.empty() ? check(0, 0) : ParallelFor(1 + others.size(), 1 + others.size(), check);
+}
+
+// A check that passed covers every block that had arrived by then. So a reader that is served from
+// such blocks needs no round trip for each tensor.
+bool SlowFile::IsCoveredByCheck(std::uint64_t clock) const {
+  constexpr std::chrono::seconds kMaxCheckAge{5};
+  return check_ && check_->clock >= clock &&
+         std::chrono::steady_clock::now() - check_->time < kMaxCheckAge;
+}
+
+// If this file needs a request, the files of the next lookups can share its round trip.
+std::vector<std::shared_ptr<SlowFile>> SlowFile::FilesToCheckWith() const {
+  std::vector<std::shared_ptr<SlowFile>> others;
+  const BlockCache::Lock lock = cache_.Acquire();
+  const auto is_for_lookups = [](const ReadWindow* each) { return each->options().is_for_lookups; };
+  const auto window = std::ranges::find_if(windows_, is_for_lookups);
+  if (window == windows_.end() || IsCoveredByCheck(blocks_->newest_served)) return others;
+
+  constexpr std::size_t kMaxOthers = kMaxWaitingThreads - 1;
+  others.reserve(kMaxOthers);
+  for (const std::shared_ptr<SlowFile>& file : (*window)->FilesAfter(*this, kMaxOthers)) {
+    if (file->is_only_read_ && !file->blocks_->HasUnfinishedBlock()) others.push_back(file);
   }
+  return others;
+}
+
+// `clock` is one of the file's counters, which is read under the lock.
+absl::Status SlowFile::CheckBlocksUpTo(const std::uint64_t& clock) {
+  const std::lock_guard one_at_a_time(check_mutex_);
+  BlockCache::Lock lock = cache_.Acquire();
+  if (IsCoveredByCheck(clock)) return absl::OkStatus();
+  const Check check{blocks_->clock, std::chrono::steady_clock::now()};
   check_.reset();
+  lock.unlock();
+
   LC_RETURN_IF_ERROR(blocks_->source->CheckUnchanged());
+  lock.lock();
   check_ = check;
   return absl::OkStatus();
 }

@@ -5,11 +5,11 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "core/platform/fork_safe_mutex.h"
 #include "serialize/io/access_pattern.h"
 #include "serialize/io/block_cache.h"
 #include "serialize/io/read_ahead.h"
@@ -34,7 +34,8 @@ class SlowFile {
   void SetBudget(PrefetchBudget budget);
 
   // Starts to fetch up to `bytes` from the start of a remote file, out of its budget, so that the
-  // link is busy while the headers and side files are read. Returns how many it fetches.
+  // link is busy while the headers and side files are read. Returns how many it starts on. Each
+  // block that arrives is followed by another, until a load begins or the budget is spent.
   std::uint64_t StartEarly(std::uint64_t bytes);
 
   // These three need the cache's lock.
@@ -52,8 +53,13 @@ class SlowFile {
   absl::StatusOr<std::size_t> ReadWarm(std::uint64_t offset, std::span<std::byte> out);
   void FetchAround(Interval read);
   void Speculate(Interval read, bool is_miss);
-  void KeepUpTo(std::uint64_t end);
+  std::size_t RequestBytesToKeep(std::uint64_t bytes) const;
+  void KeepUpTo(std::uint64_t end, std::size_t request_bytes);
   void ReleaseKept();
+
+  bool IsCoveredByCheck(std::uint64_t clock) const;
+  std::vector<std::shared_ptr<SlowFile>> FilesToCheckWith() const;
+  absl::Status CheckBlocksUpTo(const std::uint64_t& clock);
 
   BlockCache& cache_;
   const std::shared_ptr<CachedFile> blocks_;
@@ -68,13 +74,13 @@ class SlowFile {
   CachedFile::Blocks kept_;
   std::uint64_t kept_bytes_ = 0;
 
-  // The last check that passed.
+  // The last check that passed. The cache's lock guards it too.
   struct Check {
     std::uint64_t clock;
     std::chrono::steady_clock::time_point time;
   };
   std::optional<Check> check_;
-  ForkSafeMutex check_mutex_{&check_};
+  std::mutex check_mutex_;  // Held for the request.
 };
 
 }  // namespace loadcombine

@@ -12,7 +12,9 @@ absl::Status CheckAllUnchanged(const Sources& sources) {
     LC_RETURN_IF_ERROR(CheckInterruption());
     return Annotate(sources[i]->name(), sources[i]->CheckUnchanged());
   };
-  const auto is_slow = [](const auto& source) { return source->reads_ahead() && source->size(); };
+  const auto is_slow = [](const auto& source) {
+    return (source->reads_ahead() || source->is_remote()) && source->size();
+  };
   if (std::ranges::all_of(sources, is_slow))
     return ParallelFor(sources.size(), std::min(sources.size(), kMaxWaitingThreads), check);
 

@@ -293,7 +293,7 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
   Loaded loaded;
   Mover mover(options, std::move(casts), model.limits, destination, loaded);
   if (CanSeek(model)) {
-    LC_ASSIGN_OR_RETURN(std::vector<Record> records, BuildIndex(model));
+    LC_ASSIGN_OR_RETURN(std::vector<Record> records, WalkRecords(model));
     LC_RETURN_IF_ERROR(CheckKeepDtype(options.keep_dtype, records));
     LC_RETURN_IF_ERROR(mover.MoveAll(std::move(records)));
   } else {
@@ -302,6 +302,7 @@ absl::StatusOr<Loaded> RunPipeline(const Model& model, const LoadOptions& option
 
   LoadReport& report = loaded.report;
   report.index_time = stopwatch.Lap() - report.plan_time - report.move_time;
+  RestoreSources(loaded.records);
   destination.Commit(loaded);
   return loaded;
 }
@@ -313,6 +314,7 @@ absl::StatusOr<Loaded> RunPipeline(std::vector<Record> records, const LoadOption
   Loaded loaded;
   LC_RETURN_IF_ERROR(Mover(options, std::move(casts), limits, destination, loaded, ahead)
                          .MoveAll(std::move(records)));
+  RestoreSources(loaded.records);
   destination.Commit(loaded);
   return loaded;
 }

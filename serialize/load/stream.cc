@@ -110,7 +110,7 @@ class ValueStream::Impl {
     }
 
     LC_ASSIGN_OR_RETURN(std::vector<Record> records,
-                        WhileUnchanged(model_.parts, [&] { return BuildIndex(model_); }));
+                        WhileUnchanged(model_.parts, [&] { return WalkRecords(model_); }));
     LC_RETURN_IF_ERROR(CheckKeepDtype(options_.keep_dtype, records));
     LC_ASSIGN_OR_RETURN(records, Select(std::move(records), selection_));
     if (options_.mode == LoadMode::kAuto) options_.mode = ModeForBatches(records, buffer_bytes);

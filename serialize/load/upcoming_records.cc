@@ -139,7 +139,8 @@ void LookupPredictor::Extend(const Order& order, Run& run) const {
   const std::uint64_t goal = std::clamp(2 * run.bytes, kMinBytesAhead, kMaxBytesAhead);
   std::size_t rank = run.batches.empty() ? run.last : run.batches.back().end;
   while (rank < records_.size() && run.bytes_ahead <= goal - goal / 4) {
-    auto ahead = std::make_unique<ReadAhead>(ReadAheadOptions{.threads = threads_});
+    auto ahead =
+        std::make_unique<ReadAhead>(ReadAheadOptions{.threads = threads_, .is_for_lookups = true});
     for (std::uint64_t bytes = 0; rank < records_.size() && bytes < goal / 4; ++rank) {
       const std::uint64_t size = BytesAt(order, rank);
       const std::uint64_t room = goal - std::min(goal, run.bytes_ahead);

@@ -28,7 +28,7 @@ void GiveReadAhead(std::span<Record> records);
 // to kMaxBytesAhead. Any other lookup ends that. Thread-safe, and safe in a forked child.
 class LookupPredictor {
  public:
-  static constexpr std::uint64_t kMaxBytesAhead = 128 << 20;
+  static constexpr std::uint64_t kMaxBytesAhead = ReadAheadOptions::kMaxWindowBytes;
 
   // It keeps the records only if one of their sources is slow.
   LookupPredictor(std::span<const Record> records, const LoadOptions& options);

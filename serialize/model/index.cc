@@ -27,6 +27,10 @@ absl::StatusOr<std::size_t> CountRecords(RecordWalker walker) {
   }
 }
 
+bool LacksReadAhead(const ModelPart& part) {
+  return part.source != nullptr && part.source->is_remote() && !part.source->reads_ahead();
+}
+
 // Keeping a record costs far more than walking past it. So beyond this many, the rest are counted
 // first, which finds too many or a bad one cheaply.
 constexpr std::size_t kMaxRecordsUncounted = (1 << 17) - 1;
@@ -70,7 +74,7 @@ absl::StatusOr<RecordList> ListRecords(Model& model) {
     LC_ASSIGN_OR_RETURN(part.source, Seekable(part.source, model.limits));
   }
   LC_ASSIGN_OR_RETURN(std::vector<Record> records,
-                      WhileUnchanged(model.parts, [&] { return BuildIndex(model); }));
+                      WhileUnchanged(model.parts, [&] { return WalkRecords(model); }));
   return RecordList{InfoOf(model, records), std::move(records)};
 }
 
@@ -84,23 +88,34 @@ absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model, RecordVisito
     }
     return listed;
   }
-  const std::unique_ptr<ReadAhead> first_headers = ReadFirstHeadersAhead(model.parts);
+
+  std::vector<ModelPart> wrapped;
+  if (std::ranges::any_of(model.parts, LacksReadAhead)) {
+    for (const auto& [source, expected] : model.parts)
+      wrapped.push_back({WithReadAheadIfRemote(source), expected});
+  }
+  const std::vector<ModelPart>& parts = wrapped.empty() ? model.parts : wrapped;
+
+  const std::unique_ptr<ReadAhead> first_headers = ReadFirstHeadersAhead(parts);
   std::vector<Record> records;
-  for (const ModelPart& part : model.parts) {
+  for (const ModelPart& part : parts) {
     if (part.source == nullptr) return InvalidArgument("a part of the model has no source");
     if (part.expected && model.parts.size() == 1) records.reserve(part.expected->size() + 1);
-    if (const auto source = WithReadAheadIfRemote(part.source); source != part.source) {
-      LC_RETURN_IF_ERROR(WalkPart(model, {source, part.expected}, at_payload, records));
-    } else {
-      LC_RETURN_IF_ERROR(WalkPart(model, part, at_payload, records));
-    }
+    LC_RETURN_IF_ERROR(WalkPart(model, part, at_payload, records));
   }
   return records;
 }
 
+absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model) {
+  return WalkRecords(model, [](const Record&) { return absl::OkStatus(); });
+}
+
 absl::StatusOr<std::vector<Record>> BuildIndex(const Model& model) {
-  return WithoutExceptions(
-      [&] { return WalkRecords(model, [](const Record&) { return absl::OkStatus(); }); });
+  return WithoutExceptions([&] {
+    absl::StatusOr<std::vector<Record>> records = WalkRecords(model);
+    if (records.ok()) RestoreSources(*records);
+    return records;
+  });
 }
 
 ModelInfo InfoOf(const Model& model, std::span<const Record> records) {

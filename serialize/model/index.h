@@ -41,7 +41,10 @@ Model WithRecords(RecordList list, Model model = {});
 // First replaces each part that cannot seek with a copy in memory.
 absl::StatusOr<RecordList> ListRecords(Model& model);
 
-// BuildIndex, with a call for each record at the one moment when a stream can give its payload.
+// BuildIndex for a caller that goes on to read the records: remote sources have read-ahead.
+absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model);
+
+// The same, with a call for each record at the one moment when a stream can give its payload.
 using RecordVisitor = absl::FunctionRef<absl::Status(const Record&)>;
 absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model, RecordVisitor at_payload);
 

@@ -183,6 +183,7 @@ absl::StatusOr<Model> OpenModel(const fs::path& path, const OpenOptions& options
     const auto parameters = found.parameters ? OrThrow(tree.Open(*found.parameters)) : nullptr;
     Model model = OrThrow(OpenModelFiles(found, parameters, options, tree));
     WarnAboutOmitted(model);
+    RestoreSources(model.parts);
     return model;
   });
 }
@@ -192,8 +193,11 @@ absl::StatusOr<Model> OpenModel(const std::shared_ptr<ByteSource>& source,
   if (source == nullptr) return InvalidArgument("the source is null");
   return WithoutExceptions([&] {
     const std::shared_ptr<ByteSource> file = ReadAheadTree(LocalFiles(), options).Adopt(source);
-    return options.program ? Pair(file, *options.program, LocalFiles(), options.limits)
-                           : WithoutProgram(file, options.limits);
+    absl::StatusOr<Model> model = options.program
+                                      ? Pair(file, *options.program, LocalFiles(), options.limits)
+                                      : WithoutProgram(file, options.limits);
+    if (model.ok()) RestoreSources(model->parts);
+    return model;
   });
 }
 

@@ -10,6 +10,7 @@
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
+#include "serialize/io/read_ahead_tree.h"
 #include "serialize/model/shared_parameters.h"
 #include "serialize/model/variable_files.h"
 #include "serialize/program/program_formats.h"
@@ -58,6 +59,8 @@ class Finder {
                     &Finder::MayBeProgram);
     }
     if (!HasParameterName(parameters)) return {};
+    const std::string stem = StringOf(parameters.stem());
+    files_.WillOpen({folder, {stem + ".json", stem + ".pdmodel", stem + ".meta"}});
     return Filter({WithSuffix(parameters, ".json"), WithSuffix(parameters, ".pdmodel")},
                   &Finder::MayBeProgram);
   }

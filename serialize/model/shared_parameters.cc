@@ -101,7 +101,7 @@ absl::StatusOr<Model> PairWithUnion(const std::shared_ptr<ByteSource>& source,
                                     const std::vector<fs::path>& programs,
                                     std::span<const RecordSpec> variables, const Limits& limits) {
   Model model{.parts = {{source}}, .limits = limits};
-  LC_ASSIGN_OR_RETURN(const std::vector<Record> records, BuildIndex(model));
+  LC_ASSIGN_OR_RETURN(const std::vector<Record> records, WalkRecords(model));
   std::vector<std::string> uncertain;
   absl::StatusOr<std::vector<RecordSpec>> expected = AlignVariables(records, variables, uncertain);
   if (!expected.ok()) {

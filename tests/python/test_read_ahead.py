@@ -120,17 +120,35 @@ def test_round_trips_do_not_grow_with_the_tensors(model, write, call):
 def test_round_trips_of_every_call_and_format(request, model, write, call):
     if not request.config.option.long:
         pytest.skip("run with --long")
-    if write.__name__ in FILE_FOR_EACH and call in (read_in_order, read_by_name, verify):
-        reason = "these still take a round trip for each file"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     check_round_trips(model, write, call, 2000)
 
 
-def test_many_files_are_opened_side_by_side(model):
-    path, arrays = model(every_format.variables, 150, 16)
+def verify_with_sums(url, _, path, **options):
+    sums = path.parent / "sums"
+    lines = [f"{hashlib.sha256(f.read_bytes()).hexdigest()}  {f.name}\n" for f in path.iterdir()]
+    sums.write_text("".join(lines))
+    assert len(loadcombine.verify(url, sums=sums, **options).hashes) == len(lines)
+
+
+@pytest.mark.parametrize("call", [load, read_in_order, verify, verify_with_sums])
+def test_many_files_share_their_round_trips(model, call):
+    path, arrays = model(every_format.variables, 200, 16)
     url, traffic, options = counted(path, 5 * DELAY)
-    load(url, arrays, path, **options)
-    assert traffic.round_trips < traffic.requests / 3
+    call(url, arrays, path, **options)
+    assert traffic.round_trips < len(arrays) / 2
+
+
+def test_a_reader_reports_a_change_for_the_file_that_has_changed(tmp_path):
+    arrays = layers(40, 16)
+    path = every_format.variables(arrays, tmp_path)
+    url, _, options = counted(path)
+    *before, changed, last = arrays
+    with loadcombine.open(url, **options) as reader:
+        os.utime(path / changed, (0, 0))
+        assert all(np.array_equal(reader[name], arrays[name]) for name in before)
+        with pytest.raises(loadcombine.Error, match=f"{changed}.*changed"):
+            reader[changed]
+        assert np.array_equal(reader[last], arrays[last])
 
 
 CHAINS = [every_format.plain, every_format.torch_legacy, every_format.pdparams]

@@ -8,6 +8,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "loadcombine/convert/open.h"
 #include "serialize/io/block_cache.h"
 #include "serialize/io/read_ahead_tree.h"
 #include "tests/support/support.h"
@@ -85,6 +86,26 @@ TEST(SharedLink, TheStartOfAFileSaysNothingOfTheDelay) {
     ASSERT_EQ(shard()->Read(0, header).value(), sizeof header);
   }
   EXPECT_EQ(RequestBytesFor(*shard()), request_bytes);
+}
+
+TEST(ReadAhead, TheCallersSourceComesBackAsItWasGiven) {
+  const std::vector<Value> values = {DenseTensor::FromValues({2}, std::vector{1.F, 2.F}).value()};
+  const std::string file = SaveToMemory(RefsTo(values)).value();
+  std::atomic<int> reads = 0;
+  const std::shared_ptr<ByteSource> source =
+      std::make_shared<WaitingRemoteSource>("own://host/file", file, file.size(), [&] { ++reads; });
+
+  for (const Model& model : {OpenModel(source).value(), OpenAnyModel(source).value()}) {
+    reads = 0;
+    EXPECT_EQ(model.parts[0].source, source);
+    const std::vector<Record> records = BuildIndex(model).value();
+    EXPECT_EQ(records[0].source, source);
+    EXPECT_EQ(Load(model).value().records[0].source, source);
+    EXPECT_EQ(Verify(model).value().records[0].source, source);
+    EXPECT_EQ(LoadRecords(records).value().records[0].source, source);
+    EXPECT_EQ(reads, 0) << "opening has fetched all of so small a file";
+  }
+  EXPECT_EQ(Load(Model{{{source}}}).value().records[0].source, source);
 }
 
 TEST(ReadAheadTree, GivesEachOpenerItsOwnSourceIfThatCannotSeek) {

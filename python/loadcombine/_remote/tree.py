@@ -15,7 +15,7 @@ from loadcombine._remote.store import Entry, Store, Version
 from loadcombine._remote.urls import without_secrets
 
 # The request that finds a file also fetches its header, or all of a small side file.
-_HEAD_BYTES, _HEAD_BYTES_OF_OTHERS = 64 << 10, 16 << 10
+_HEAD_BYTES, _HEAD_BYTES_OF_OTHERS = 64 << 10, 32 << 10
 _MAX_HEADS = 256
 # A store that may not be listed answers 403 for what it does not have.
 _ABSENT = (400, 401, 403, 404, 410)
