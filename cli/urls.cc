@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/platform/hand_over.h"
+#include "core/platform/paths.h"
 #include "core/status.h"
 
 namespace loadcombine::cli {
@@ -51,6 +52,8 @@ absl::Status HandOverToPython(const Arguments& arguments) {
 absl::Status OpenUrls(Arguments& arguments, const UrlOpener& open_url) {
   if (arguments.run != RunDiff && IsUrl(arguments.other))
     return RefuseUrl("a URL cannot be written to: write a file, and upload that");
+  if (arguments.sums && IsUrl(StringOf(*arguments.sums)))
+    return RefuseUrl("--sums takes a local file; download the list first");
 
   for (const auto& [path, tree] : {std::pair(&arguments.model, &arguments.model_tree),
                                    std::pair(&arguments.other, &arguments.other_tree),

@@ -14,6 +14,9 @@ elseif(LOADCOMBINE_PLATFORM STREQUAL "windows")
 else()
   message(FATAL_ERROR "LOADCOMBINE_PLATFORM must be linux, posix or windows")
 endif()
+if(NOT LOADCOMBINE_PLATFORM STREQUAL "linux")
+  list(APPEND platform_folders platform/generic)
+endif()
 
 loadcombine_add_library(core
   FOLDERS . cast memory ${platform_folders} plugin

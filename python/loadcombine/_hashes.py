@@ -8,6 +8,7 @@ from typing import Literal
 from loadcombine import _native
 from loadcombine._errors import Error, LoadWarning
 from loadcombine._options import Settings
+from loadcombine._remote import is_url
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,18 @@ class FileHash:
     actual: str | None = None
 
 
+def hash_checker(
+    sums: str | os.PathLike[str] | None,
+    settings: Settings,
+    *,
+    covers_folder: bool = False,
+    keeps_structure: bool = False,
+) -> _native.HashChecker:
+    if is_url(sums):
+        raise ValueError("sums takes a local file; download the list first")
+    return _native.HashChecker(sums, covers_folder, settings.threads, keeps_structure)
+
+
 class HashCheck:
     """Checks the hashes at the end of a `with` block that reads the model, if the settings ask.
 
@@ -52,7 +65,7 @@ class HashCheck:
         self.checker, self.sums, self.is_delegated = None, sums, False
         self.files: tuple[FileHash, ...] = ()
         if settings.verify == "all":
-            self.checker = _native.HashChecker(sums, False, settings.threads, bool(keeps_structure))
+            self.checker = hash_checker(sums, settings, keeps_structure=bool(keeps_structure))
 
     def check(self, stacklevel: int) -> None:
         if self.checker is None or self.is_delegated:

@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loadcombine import _native
 from loadcombine._errors import LoadWarning
-from loadcombine._hashes import FileHash
+from loadcombine._hashes import FileHash, hash_checker
 from loadcombine._options import Limits, Settings, VocabMode
 from loadcombine._sources import Opening, Path, Program, Source, opened
 
@@ -101,7 +100,7 @@ def verify(
             hash, and the message has both hashes and what to do.
     """
     settings = Settings(vocab=vocab, threads=threads, use_io_uring=use_io_uring)
-    checker = _native.HashChecker(sums, True, settings.threads, False)
+    checker = hash_checker(sums, settings, covers_folder=True)
     opening = Opening(program, entry, layer_names, limits, storage_options).for_reading()
     with opened(path, opening, checker=checker) as model:
         fields = checker.verify(model, settings.native(), bool(scan), progress)

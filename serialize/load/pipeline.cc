@@ -99,7 +99,7 @@ class Mover {
     }
     const std::size_t workers = ChooseWorkers(batch, strategy);
     const std::size_t in_place = slow ? slow->in_place_count() : 0;
-    loaded_.threads = std::max(workers, std::min(in_place, strategy.max_waiting_threads));
+    loaded_.threads = std::max(workers, std::min(workers + in_place, strategy.max_waiting_threads));
     LC_RETURN_IF_ERROR(destination_.Reserve(batch, loaded_.threads));
     LoadReport& report = loaded_.report;
     report.method = strategy.method;

@@ -137,14 +137,21 @@ void LookupPredictor::Follow(const Order& order, std::size_t rank, Run& run,
 void LookupPredictor::Extend(const Order& order, Run& run) const {
   constexpr std::uint64_t kMinBytesAhead = 1 << 20;  // It takes about as long as a round trip.
   const std::uint64_t goal = std::clamp(2 * run.bytes, kMinBytesAhead, kMaxBytesAhead);
+  const auto room = [&] { return goal - std::min(goal, run.bytes_ahead); };
+  // A record waits until there is room for all of it, unless there never will be.
+  const auto can_add = [&](std::size_t rank) {
+    if (rank >= records_.size()) return false;
+    const std::uint64_t size = BytesAt(order, rank);
+    return size <= room() || size > goal;
+  };
+
   std::size_t rank = run.batches.empty() ? run.last : run.batches.back().end;
-  while (rank < records_.size() && run.bytes_ahead <= goal - goal / 4) {
+  while (room() >= goal / 4 && can_add(rank)) {
     auto ahead =
         std::make_unique<ReadAhead>(ReadAheadOptions{.threads = threads_, .is_for_lookups = true});
-    for (std::uint64_t bytes = 0; rank < records_.size() && bytes < goal / 4; ++rank) {
+    for (std::uint64_t bytes = 0; bytes < goal / 4 && can_add(rank); ++rank) {
       const std::uint64_t size = BytesAt(order, rank);
-      const std::uint64_t room = goal - std::min(goal, run.bytes_ahead);
-      AddPayload(records_[order.positions[rank]], {0, std::min(size, room)}, *ahead);
+      AddPayload(records_[order.positions[rank]], {0, std::min(size, room())}, *ahead);
       bytes += size;
       if (rank > run.last) run.bytes_ahead += size;
     }

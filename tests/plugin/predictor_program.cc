@@ -1,30 +1,13 @@
 // A C++ program that knows nothing of loadcombine, but for printing its counts if it is there.
-//
-// The wheel exports Paddle's predictor but ships no header for it, so the little that is used is
-// declared here.
 #include <dlfcn.h>
 
-#include <array>
 #include <cstdint>
 #include <iostream>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "paddle/phi/core/dense_tensor.h"
-
-namespace paddle {
-struct AnalysisConfig {
-  AnalysisConfig(const std::string& program, const std::string& parameters);
-  void SwitchIrOptim(int on);
-  alignas(64) std::array<char, 1 << 16> storage;
-};
-}  // namespace paddle
-
-namespace paddle_infer {
-class Predictor;
-std::shared_ptr<Predictor> CreatePredictor(const paddle::AnalysisConfig& config);
-}  // namespace paddle_infer
+#include "predictor.h"
 
 namespace pir {
 void LoadCombineFunction(const std::string& path, const std::vector<std::string>& names,

@@ -93,6 +93,7 @@ def test_a_stored_tokenizer_at_a_url(here, server, tmp_path):
         (["bench", "URL"], "bench times local files"),
         (["condition", "URL", "text"], "reads no URLs"),
         (["convert", "m", "URL"], "a URL cannot be written to"),
+        (["verify", "m", "--sums", "URL"], "--sums takes a local file"),
         (["load", "unheard-of://m"], "Protocol not known"),
     ],
 )
@@ -146,3 +147,9 @@ def test_a_closed_pipe_ends_it_in_silence(server):
     result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (result.returncode, result.stderr) == (-signal.SIGPIPE, b"")
+
+
+@pytest.mark.parametrize("call", [loadcombine.verify, loadcombine.load])
+def test_python_refuses_a_url_for_sums_too(call):
+    with pytest.raises(ValueError, match=r"^sums takes a local file; download the list first$"):
+        call("m", sums="http://127.0.0.1/sums?signature=hunter2")

@@ -88,6 +88,20 @@ TEST(SharedLink, TheStartOfAFileSaysNothingOfTheDelay) {
   EXPECT_EQ(RequestBytesFor(*shard()), request_bytes);
 }
 
+TEST(ReadAhead, AnEarlyStartGoesOnByItselfAsFarAsItsBudget) {
+  constexpr std::uint64_t kBudget = 16 << 20;
+  const auto budget = std::make_shared<std::atomic<std::uint64_t>>(kBudget);
+  std::counting_semaphore<> started(0);
+  const auto source = WithReadAheadIfRemote(
+      std::make_shared<WaitingRemoteSource>("early://host/file", std::string(2 * kBudget, 'x'),
+                                            2 * kBudget, [&] { started.release(); }),
+      budget);
+  EXPECT_EQ(StartEarly(*source, kBudget / 4), kBudget / 4);
+  for (std::uint64_t i = 0; i < kBudget / LinkEstimate::kMinRequestBytes; ++i)
+    ASSERT_TRUE(started.try_acquire_for(std::chrono::seconds(20)));
+  EXPECT_LT(*budget, LinkEstimate::kMinRequestBytes);
+}
+
 TEST(ReadAhead, TheCallersSourceComesBackAsItWasGiven) {
   const std::vector<Value> values = {DenseTensor::FromValues({2}, std::vector{1.F, 2.F}).value()};
   const std::string file = SaveToMemory(RefsTo(values)).value();

@@ -1,4 +1,4 @@
-// The plain POSIX back end. It gives the default for each optional part.
+// The plain POSIX back end. Most of its optional parts are in generic/defaults.cc.
 #include "core/platform/unix/back_end.h"
 
 #include <sys/mman.h>
@@ -12,21 +12,13 @@
 
 namespace loadcombine {
 
-PlatformFeatures FeaturesOfPlatform() { return {}; }
-
 // posix_madvise cannot free pages, but a new mapping in their place does.
 void DiscardPages(std::span<std::byte> pages) {
   std::ignore = mmap(pages.data(), pages.size(), PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
 }
 
-absl::Status PopulatePages(std::span<std::byte>) { return absl::OkStatus(); }
-bool MovePages(std::span<std::byte>, std::byte*) { return false; }
-void ReleaseWholePages(std::span<std::byte>) {}
 void PreferHugePages(std::span<std::byte>) {}
-void AvoidHugePages(std::span<std::byte>) {}
-void PreferNumaNode(std::span<std::byte>, int) {}
-bool IsResident(std::byte*) { return false; }
 absl::Status ExcludeFromForks(std::span<std::byte>) {
   return Unsupported("cannot exclude memory from forks");
 }
@@ -35,19 +27,6 @@ std::size_t AllowedCpus() { return std::thread::hardware_concurrency(); }
 std::optional<InstalledMemory> FindInstalledMemory() { return std::nullopt; }
 
 int FileMappingFlags() { return MAP_PRIVATE; }
-bool IsOnNetworkMount(int) { return false; }
-bool IsSafeForIoUring(int) { return false; }
-std::size_t CountUncached(int, std::span<const std::uint64_t>) { return 0; }
-void DropFromCache(int, std::uint64_t, std::uint64_t) {}
-std::optional<Buffer> MapForPrefetch(int, std::uint64_t) { return std::nullopt; }
-void ReadHugePageIntoCache(std::byte*) {}
-FileDescriptor FileDescriptor::OpenDirect(int) { return {}; }
-// Not posix_fallocate, which writes every block where the file system has no faster way.
-void FileDescriptor::Preallocate(std::uint64_t, std::uint64_t) const {}
-void FileDescriptor::StartWriteback(std::uint64_t) const {}
-absl::Status FileDescriptor::AwaitWriteback(std::uint64_t, std::uint64_t) const {
-  return absl::OkStatus();
-}
 
 // POSIX does not give the tick of file times. This waits for two of the longest usual one, 10 ms.
 void AwaitNextFileTime(std::chrono::nanoseconds changed) {
