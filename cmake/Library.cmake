@@ -45,3 +45,11 @@ function(loadcombine_exclude_unlinkable)
     endif()
   endforeach()
 endfunction()
+
+# For code that runs once for each file or tensor, where small code is about as fast, and makes a
+# wheel smaller. The sources in EXCEPT have loops over elements, and are optimised for speed.
+function(loadcombine_optimize_for_size target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" EXCEPT)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
+  set_source_files_properties(${arg_EXCEPT} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+endfunction()

@@ -3,6 +3,10 @@ loadcombine_add_library(convert
   PUBLIC loadcombine::serialize
   PRIVATE absl::function_ref absl::str_format LibArchive::LibArchive OpenSSL::Crypto
           PkgConfig::isal simdjson::simdjson ZLIB::ZLIB)
+loadcombine_optimize_for_size(loadcombine_convert
+  EXCEPT compare/fingerprint.cc compare/numbers.cc compare/value_differences.cc
+         formats/distributed/pieces.cc formats/onnx/repeated_field.cc views/gatherer.cc
+         views/payloads.cc)
 
 # As one unit, it would keep a core busy for minutes while the others wait.
 set_target_properties(loadcombine_convert PROPERTIES UNITY_BUILD_BATCH_SIZE 40)
