@@ -242,10 +242,13 @@ std::shared_ptr<const RangeChecksums> RangeChecksumsOfAll(std::span<const Record
       RangeChecksums{.deferred = [parts = std::move(parts)] { return UnionOfChecksums(parts); }});
 }
 
-Record UnsupportedRecord(const std::shared_ptr<ByteSource>& file, UnsupportedTensor tensor) {
+Record UnsupportedRecord(const std::shared_ptr<ByteSource>& file, std::string type,
+                         std::string reason, const std::optional<Shape>& shape) {
   // It claims one byte, so that whatever would take its values has to read, and fails.
-  auto source = std::make_shared<RefusingSource>(file, 1, tensor.reason);
+  auto source = std::make_shared<RefusingSource>(file, 1, reason);
+  UnsupportedTensor tensor{std::move(type), std::move(reason), shape.has_value()};
   return WithPayload({.dtype = DataType::kUInt8,
+                      .shape = shape.value_or(Shape()),
                       .unsupported = std::make_shared<const UnsupportedTensor>(std::move(tensor))},
                      std::move(source));
 }

@@ -65,8 +65,10 @@ Record Joined(std::vector<Record> pieces);
 std::shared_ptr<const RangeChecksums> RangeChecksumsOfAll(std::span<const Record> pieces);
 
 // The record of a tensor in `file` that cannot be loaded. Its source refuses every read. The caller
-// gives it its name, and its shape if that is known.
-Record UnsupportedRecord(const std::shared_ptr<ByteSource>& file, UnsupportedTensor tensor);
+// gives it its name. `type` and `reason` are as in UnsupportedTensor, and `shape` is nothing if it
+// is not known.
+Record UnsupportedRecord(const std::shared_ptr<ByteSource>& file, std::string type,
+                         std::string reason, const std::optional<Shape>& shape);
 
 // `record` with every byte zero. An unsupported one stays as it is.
 Record Zeroed(Record record);

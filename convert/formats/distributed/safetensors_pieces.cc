@@ -94,10 +94,8 @@ class SafetensorsPieceReader {
     LC_ASSIGN_OR_RETURN(const Shape shape, ShapeAround(pieces));
     const Record first = pieces[0].stored;
     if (first.unsupported) {
-      Record record = UnsupportedRecord(
-          first.source, {first.unsupported->type, first.unsupported->reason, /*has_shape=*/true});
-      record.shape = shape;
-      return WholeTensor{std::move(record)};
+      return WholeTensor{UnsupportedRecord(first.source, first.unsupported->type,
+                                           first.unsupported->reason, shape)};
     }
     LC_ASSIGN_OR_RETURN(Record record,
                         Assembled(HeaderLike(first, shape), std::move(pieces), files_.input()));

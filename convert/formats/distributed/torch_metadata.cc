@@ -262,10 +262,8 @@ class TorchMetadataReader {
   absl::StatusOr<WholeTensor> ReadTensor(std::string_view name) {
     const TorchEntry& entry = entries_.at(name);
     const auto unsupported = [&](std::string reason) {
-      Record record = UnsupportedRecord(
-          files_.input(), {Printable(entry.type), std::move(reason), /*has_shape=*/true});
-      record.shape = entry.shape;
-      return WholeTensor{std::move(record)};
+      return WholeTensor{
+          UnsupportedRecord(files_.input(), Printable(entry.type), std::move(reason), entry.shape)};
     };
     Record header{.shape = entry.shape};
     if (!SetTorchType(header, entry.type))

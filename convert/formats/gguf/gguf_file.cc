@@ -85,10 +85,8 @@ Record RecordOfGgmlType(std::uint32_t code, const Shape& shape,
   const auto* type = std::find_if(kGgmlTypes.begin(), kGgmlTypes.end(),
                                   [&](const auto& each) { return each.first == code; });
   if (type == kGgmlTypes.end()) {
-    Record record = UnsupportedRecord(
-        file, {Cat("type ", code), Cat("GGML's type ", code, " is not supported"), true});
-    record.shape = shape;
-    return record;
+    return UnsupportedRecord(file, Cat("type ", code),
+                             Cat("GGML's type ", code, " is not supported"), shape);
   }
 
   Record record{.source = file, .shape = shape};

@@ -130,9 +130,8 @@ class NpzReader {
     const std::string name = entry.name.substr(0, entry.name.size() - kNpySuffix.size());
     if (!header.unsupported_type.empty()) {
       Record& record = checkpoint_.records.emplace_back(UnsupportedRecord(
-          archive_.file, {header.unsupported_type, header.unsupported, /*has_shape=*/true}));
+          archive_.file, header.unsupported_type, header.unsupported, header.shape));
       record.name = name;
-      record.shape = header.shape;
       record.header_offset = entry.offset.value_or(0);
       return absl::OkStatus();
     }

@@ -88,9 +88,8 @@ Record WithInlineValues(const OnnxTensor& tensor, const OnnxType& type, Record r
 Record RecordOfOnnxTensor(const OnnxTensor& tensor, const std::shared_ptr<ByteSource>& file,
                           ExternalData* external) {
   const auto unsupported = [&](std::string type, std::string reason) {
-    Record record = UnsupportedRecord(file, {std::move(type), std::move(reason), true});
+    Record record = UnsupportedRecord(file, std::move(type), std::move(reason), tensor.shape);
     record.header_offset = tensor.offset;
-    record.shape = tensor.shape;
     return record;
   };
   OrThrow(ByteSize(DataType::kUInt8, tensor.shape));

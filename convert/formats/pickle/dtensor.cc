@@ -169,8 +169,7 @@ absl::StatusOr<Record> ReadPickledDTensor(const Pickled& object, const PickledFi
   const std::string reason = shard.ok() ? kDTensorShardReason
                                         : Cat("this DTensor is not supported, since ",
                                               shard.status().message(), "; ", kFullTensorAdvice);
-  Record record = UnsupportedRecord(file.pickle, {"DTensor", reason, /*has_shape=*/true});
-  record.shape = shape;
+  Record record = UnsupportedRecord(file.pickle, "DTensor", reason, shape);
   record.header_offset = object.offset();
   if (!shard.ok()) return record;
   return WithPayload(std::move(record), std::make_shared<DTensorShardSource>(*std::move(shard)));

@@ -443,9 +443,8 @@ absl::StatusOr<Record> ReadPickledTensor(const Pickled& object, const PickledFil
   const absl::StatusOr<Shape> shape = outline.shape != nullptr
                                           ? ReadPickledShape(*outline.shape, limits)
                                           : DamagedObject("a shape");
-  Record record = UnsupportedRecord(file.pickle,
-                                    {Printable(outline.type), reason + outline.reason, shape.ok()});
-  if (shape.ok()) record.shape = *shape;
+  Record record = UnsupportedRecord(file.pickle, Printable(outline.type), reason + outline.reason,
+                                    shape.ok() ? std::optional(*shape) : std::nullopt);
   record.header_offset = object.offset();
   return record;
 }

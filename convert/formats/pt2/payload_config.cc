@@ -119,9 +119,8 @@ absl::StatusOr<std::vector<Pt2Payload>> ParsePayloadConfig(std::string_view text
 absl::StatusOr<Record> RecordOfPayload(const Pt2TensorMeta& tensor, const StorageBytes& storage) {
   const auto unsupported = [&](std::string type, std::string reason) {
     Record record =
-        UnsupportedRecord(storage.source, {std::move(type), std::move(reason), /*has_shape=*/true});
+        UnsupportedRecord(storage.source, std::move(type), std::move(reason), tensor.shape);
     record.header_offset = storage.offset;
-    record.shape = tensor.shape;
     return record;
   };
   Record record = RecordOfStorage(storage);

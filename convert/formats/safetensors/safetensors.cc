@@ -98,10 +98,9 @@ absl::StatusOr<Record> RecordOfEntry(const simdjson::dom::element& entry, const 
 // damaged one, so its bytes do not count as read.
 Record WithRefusingSource(const Record& placed) {
   const std::string& type = placed.unsupported->type;
-  UnsupportedTensor tensor{type, Cat("the type ", type, " is not supported"), /*has_shape=*/true};
-  Record record = UnsupportedRecord(placed.source, std::move(tensor));
+  Record record = UnsupportedRecord(placed.source, type,
+                                    Cat("the type ", type, " is not supported"), placed.shape);
   record.name = placed.name;
-  record.shape = placed.shape;
   record.header_offset = placed.header_offset;
   return record;
 }
