@@ -28,8 +28,8 @@ absl::Status BigEndianTorchFile() {
 }
 
 absl::Status Members::UseFormatMembers() {
-  for (const char* name : {Contains("version") ? "version" : ".data/version", ".format_version",
-                           ".storage_alignment", ".data/serialization_id"})
+  for (const char* name :
+       {VersionName(), ".format_version", ".storage_alignment", ".data/serialization_id"})
     LC_RETURN_IF_ERROR(Use(name).status());
   if (!Contains("byteorder")) return absl::OkStatus();
   LC_ASSIGN_OR_RETURN(const std::string order, ReadText("byteorder"));
@@ -145,7 +145,7 @@ absl::StatusOr<std::string> ZipMembers::ReadText(const std::string& name) {
 }
 
 absl::StatusOr<bool> ZipMembers::VersionFailsItsCrc() const {
-  const auto version = members_.find(Contains("version") ? "version" : ".data/version");
+  const auto version = members_.find(VersionName());
   const ChecksummedRange* crc = version != members_.end() ? CrcOf(version->second.entry) : nullptr;
   if (crc == nullptr) return false;
   absl::Status status = VerifyRange(*crc);

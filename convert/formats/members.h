@@ -24,6 +24,9 @@ class Members {
   // Once all is read: lists the members that were not used, and says how to verify the rest.
   virtual absl::Status Finish(Checkpoint& checkpoint) = 0;
 
+  // The member that holds the container's version, which is in one of two places.
+  const char* VersionName() const { return Contains("version") ? "version" : ".data/version"; }
+
   // Uses the members that PyTorch's writer adds by itself. Fails for a big-endian container.
   absl::Status UseFormatMembers();
 

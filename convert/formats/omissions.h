@@ -19,6 +19,8 @@ inline constexpr std::string_view kOneOfSeveralRanks =
     "this is one rank's shard of a distributed checkpoint, and its tensors may be only slices of "
     "the model's";
 
+inline constexpr const char* kAnotherEntryChosen = "another entry was chosen";
+
 inline Omission OmittedRanks() {
   return {"what other ranks saved", std::string(kOneOfSeveralRanks)};
 }

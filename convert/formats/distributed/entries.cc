@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "convert/formats/omissions.h"
+#include "convert/formats/pickle/fields.h"
 #include "convert/formats/pickle/nested_checkpoint.h"
 #include "convert/formats/pickle/state_dict.h"
 #include "core/interruption.h"
@@ -64,7 +66,7 @@ class EntryChoice {
     return {IsAtOrUnder(chosen, top) ? entry.name : top,
             is_default_ ? Cat("only the entry ", chosen,
                               " is read; name an entry to choose, or \".\" for all")
-                        : "another entry was chosen",
+                        : kAnotherEntryChosen,
             /*is_harmless=*/!is_default_};
   }
 
@@ -171,6 +173,14 @@ class EntryTreeBuilder {
 };
 
 }  // namespace
+
+std::unordered_map<std::string_view, const Pickled*> KeysByName(const Pickled& mapping) {
+  std::unordered_map<std::string_view, const Pickled*> keys;
+  const auto pairs = PairsOf(mapping);
+  for (std::size_t i = 0; i < pairs.size(); i += 2)
+    keys.emplace(pairs[i]->text().value_or(""), pairs[i + 1]);
+  return keys;
+}
 
 std::vector<EntryKey> PathOfEntry(std::string_view name, const Pickled* keys) {
   if (keys == nullptr || !(*keys)[0].text()) return {std::string(name)};

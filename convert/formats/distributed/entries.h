@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -28,6 +29,9 @@ struct FlatEntry {
   std::function<absl::StatusOr<WholeTensor>()> read_tensor;
   std::function<absl::StatusOr<Checkpoint>()> read_value;  // Gives a checkpoint with a tree.
 };
+
+// Indexes the metadata's dict from each flattened name to the keys that lead to it.
+std::unordered_map<std::string_view, const Pickled*> KeysByName(const Pickled& mapping);
 
 // `keys` are those that the metadata has for `name`. Unless they spell it, it is one key itself.
 std::vector<EntryKey> PathOfEntry(std::string_view name, const Pickled* keys);

@@ -93,10 +93,7 @@ class PaddleMetadataReader {
   }
 
   absl::StatusOr<std::vector<FlatEntry>> ListTensors(const Pickled& top) {
-    std::unordered_map<std::string_view, const Pickled*> paths;
-    const auto mapping = PairsOf(FieldOf(top, "flat_mapping"));
-    for (std::size_t i = 0; i < mapping.size(); i += 2)
-      paths.emplace(mapping[i]->text().value_or(""), mapping[i + 1]);
+    auto paths = KeysByName(FieldOf(top, "flat_mapping"));
 
     std::vector<FlatEntry> entries;
     const auto described = PairsOf(FieldOf(top, "state_dict_metadata"));

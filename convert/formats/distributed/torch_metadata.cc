@@ -101,10 +101,7 @@ class TorchMetadataReader {
 
   absl::Status AddMetadata(const Pickled& top) {
     LC_ASSIGN_OR_RETURN(const StorageIndex storage, ReadStorageData(FieldOf(top, "storage_data")));
-    std::unordered_map<std::string_view, const Pickled*> paths;
-    const auto mapping = PairsOf(FieldOf(top, "planner_data"));
-    for (std::size_t i = 0; i < mapping.size(); i += 2)
-      paths.emplace(mapping[i]->text().value_or(""), mapping[i + 1]);
+    auto paths = KeysByName(FieldOf(top, "planner_data"));
 
     const auto described = PairsOf(FieldOf(top, "state_dict_metadata"));
     for (std::size_t i = 0; i < described.size(); i += 2) {

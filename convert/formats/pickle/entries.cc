@@ -43,7 +43,7 @@ absl::StatusOr<std::string> Entries::Key(std::size_t i) const {
                      " bytes, and a name at most ", Pickled::kMaxKeptStringBytes);
   }
   if (const std::optional<std::int64_t> integer = key->integer()) return Cat(*integer);
-  return TextOfNumpyScalar(*key).value_or(Cat(kUnreadKey, i, ">"));
+  return TextOfNumpyScalar(*key).value_or(PositionalKey(i));
 }
 
 }  // namespace loadcombine

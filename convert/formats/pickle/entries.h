@@ -7,8 +7,11 @@
 
 namespace loadcombine {
 
-// Starts the name of an entry whose key cannot be written.
-inline constexpr std::string_view kUnreadKey = "<key ";
+// An entry whose key is neither a string nor an integer is named by its position, as "<key 3>".
+inline constexpr std::string_view kPositionalKeyPrefix = "<key ";
+inline std::string PositionalKey(std::size_t position) {
+  return Cat(kPositionalKeyPrefix, position, ">");
+}
 
 struct NamedEntry {
   std::string_view name;  // It lasts as long as the pickle.
@@ -25,7 +28,7 @@ class Entries {
   std::size_t size() const;
   const Pickled& Value(std::size_t i) const;
 
-  // A key that is neither a string nor an integer is written "<key 3>", after its position.
+  // The key as text, or else its PositionalKey.
   absl::StatusOr<std::string> Key(std::size_t i) const;
   // Nothing unless the key is a short string.
   std::optional<std::string_view> TextKey(std::size_t i) const;

@@ -64,7 +64,7 @@ absl::Status ChooseEntry(SearchResult& found, const std::optional<std::string>& 
       return absl::NotFoundError(Cat("there is no tensor under \"", Printable(*wanted),
                                      "\", only under ", TopKeysOf(matches)));
     }
-    OmitOutside(found, *wanted, {.reason = "another entry was chosen", .is_harmless = true},
+    OmitOutside(found, *wanted, {.reason = kAnotherEntryChosen, .is_harmless = true},
                 state.omitted);
     for (Match& other : found.others) other.is_harmless |= !is_inside(other);
     matches = std::move(taken);
@@ -226,7 +226,7 @@ absl::StatusOr<StateDict> ReadStateDict(const Pickle& pickle, const PickledFile&
   for (const Match& match : found.tensors) {
     const absl::Status added = maker.Add(match, is_one_object, state.records);
     if (!added.ok()) return is_one_object ? added : Annotate(Printable(match.name), added);
-    if (match.name.find(kUnreadKey) != std::string::npos) misnamed.push_back(match.name);
+    if (match.name.find(kPositionalKeyPrefix) != std::string::npos) misnamed.push_back(match.name);
   }
 
   if (!misnamed.empty()) {

@@ -224,7 +224,7 @@ class TensorSearch {
                 bool is_harmless = false) {
     const std::string key = other_bytes_ > kMaxOtherBytes
                                 ? ""
-                                : entries.Key(position).value_or(Cat(kUnreadKey, position, ">"));
+                                : entries.Key(position).value_or(PositionalKey(position));
     AddOther(path_.empty() ? nullptr : &owner, key,
              {.object = &entries.Value(position), .is_harmless = is_harmless});
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/formats/pickle/entries.h"
 #include "convert/formats/pickle/pickle.h"
 #include "core/interruption.h"
 #include "loadcombine/vocab/unicode.h"
@@ -21,7 +22,7 @@ std::string PathSegment(const Tree& tree, const Node& container, std::size_t ite
   const Node& key = tree.nodes[container.items[item - item % 2]];
   if (key.kind == Node::Kind::kString) return key.text.substr(0, Pickled::kMaxKeptStringBytes);
   if (key.kind == Node::Kind::kInteger || key.kind == Node::Kind::kBool) return Cat(key.integer);
-  return Cat("<key ", item / 2, ">");
+  return PositionalKey(item / 2);
 }
 
 absl::Status TreeWalk::Run(NodeId root) {

@@ -11,6 +11,7 @@
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/formats/members.h"
+#include "convert/formats/omissions.h"
 #include "convert/formats/pt2/payload_config.h"
 #include "convert/views/gatherer.h"
 #include "core/interruption.h"
@@ -132,7 +133,7 @@ class Pt2Reader {
       if (table.is_chosen) {
         programs.insert(table.program);
       } else if (options_.entry) {
-        checkpoint_.omitted.push_back({table.path(), "another entry was chosen", true});
+        checkpoint_.omitted.push_back({table.path(), kAnotherEntryChosen, /*is_harmless=*/true});
       } else {
         checkpoint_.omitted.push_back(
             {table.path(),

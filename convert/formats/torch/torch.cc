@@ -44,7 +44,7 @@ using ObjectReader = decltype(&TorchCheckpoint);
 absl::StatusOr<bool> ListTorchZip(ZipMembers& members) {
   LC_ASSIGN_OR_RETURN(const bool has_one_folder, members.ListOnlyFolder());
   return has_one_folder && members.Contains(kTorchPickleName) &&
-         (members.Contains("version") || members.Contains(".data/version"));
+         members.Contains(members.VersionName());
 }
 
 absl::Status CheckIsNotTorchScript(const Members& members) {
