@@ -23,7 +23,7 @@ struct Archive {
   std::shared_ptr<ByteSource> file;  // It can seek.
   ArchiveFormat format;
   Limits limits;
-  bool is_headers_only = false;          // Little but its headers is read, so reads are short.
+  bool is_headers_only = false;          // Mostly headers are read, so reads are short.
   std::shared_ptr<const ZipLayout> zip;  // Set for a zip.
 };
 
@@ -63,7 +63,7 @@ class ArchiveReader {
   // All of those, in memory.
   absl::StatusOr<std::string> ReadRest(const Limits& limits, Limit limit);
 
-  // These three are for when Next has given nothing.
+  // Call these three only after Next has reached the end.
   // The bytes that belong to no member, but for the zeros that pad a tar.
   const std::vector<UnusedBytes>& unused() const { return unused_; }
   // Null for a zip.

@@ -1,4 +1,4 @@
-// Which bytes of a file belong to the zip archive in it. libarchive skips the rest in silence.
+// Which bytes of a file belong to the zip archive in it. libarchive silently skips the rest.
 #pragma once
 
 #include <optional>

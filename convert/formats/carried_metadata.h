@@ -1,4 +1,4 @@
-// What is known of a model besides its tensors, and goes along into a converted file.
+// What is known of a model besides its tensors, and is copied into a converted file.
 #pragma once
 
 #include "serialize/model/index.h"

@@ -89,7 +89,7 @@ struct Format {
   // For a checkpoint that is a set of files. Gets a folder's names, sorted. Gives the file that
   // stands for the set, and then those of the set that could pass for checkpoints themselves.
   std::vector<std::string> (*find_set)(std::span<const std::string> names) = nullptr;
-  // The files that a model in this one goes on in, from its folder. They need not exist yet.
+  // The other files of this model, relative to its folder. They need not exist yet.
   absl::StatusOr<std::vector<std::string>> (*list_side_files)(const InputFile&,
                                                               const Limits&) = nullptr;
 
@@ -107,7 +107,7 @@ struct Format {
   bool has_paddle_layout = false;    // Its readers take linear layers' weights as in by out.
 };
 
-// A kind of file that is found among models, and that has no row in the table.
+// A kind of file that is found among models. All but .pt2 have no row in the table.
 struct ForeignSuffix {
   // What a combined file with this suffix gets from ConvertOptions::must_match_format.
   enum class AsOutput : std::uint8_t { kRefused, kWarned, kAllowed };

@@ -1,4 +1,4 @@
-// Words what readers and archives have passed over.
+// Describes the parts of a file that a reader or an archive has left out.
 #pragma once
 
 #include <span>

@@ -9,8 +9,8 @@
 #include "convert/views/payloads.h"
 #include "core/platform/fork_safe_mutex.h"
 #include "serialize/format/runs.h"
+#include "serialize/io/read_ahead.h"
 #include "serialize/load/run_reader.h"
-#include "serialize/load/upcoming_records.h"
 
 namespace loadcombine {
 

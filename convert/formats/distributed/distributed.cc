@@ -1,4 +1,4 @@
-// Finds and recognises the metadata, and tells whose it is.
+// Finds and recognises the metadata, and tells PyTorch's from Paddle's.
 #include "convert/formats/distributed/distributed.h"
 
 #include <algorithm>

@@ -38,7 +38,7 @@ class StoredTensors {
 
 class RankFiles {
  public:
-  // Borrows both. `input` stands for the checkpoint, and has a directory.
+  // Borrows `limits`. `input` stands for the checkpoint, and has a directory.
   RankFiles(const InputFile& input, const Limits& limits);
 
   const std::shared_ptr<ByteSource>& input() const { return input_; }

@@ -156,8 +156,8 @@ void ExternalData::AddTo(Checkpoint& checkpoint) {
     if (const std::uint64_t size = file.source->size().value_or(0); size > end) omit(end, size);
 
     if (file.has_checksum) {
-      checkpoint.omitted.push_back(
-          {"its checksum", "the SHA-1 that the model gives is not checked", true, name});
+      checkpoint.omitted.push_back({"its checksum", "the SHA-1 that the model gives is not checked",
+                                    /*is_harmless=*/true, name});
     }
     checkpoint.side_files.push_back({file.source});
   }

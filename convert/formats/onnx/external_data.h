@@ -17,7 +17,7 @@ std::string ExternalLocationOf(const Metadata& entries);
 
 class ExternalData {
  public:
-  // Borrows all three. `files` is the number of different locations.
+  // Borrows `directory` and `limits`. `locations` are the files that the tensors name.
   ExternalData(const ByteSource& model, const Directory& directory,
                const std::set<std::string>& locations, const Limits& limits);
 
@@ -39,8 +39,8 @@ class ExternalData {
   const Directory& directory_;
   const Limits& limits_;
   ShardOpener opener_;
-  std::vector<std::filesystem::path>
-      roots_;  // Where links may lead. None unless the tree is local.
+  // Where links may lead. None unless the tree is local.
+  std::vector<std::filesystem::path> roots_;
   std::map<std::string, File> files_;
 };
 

@@ -1,6 +1,5 @@
 #include "convert/formats/pdparams/paddle_tree.h"
 
-#include <algorithm>
 #include <bit>
 #include <set>
 #include <tuple>

@@ -59,8 +59,9 @@ absl::Status JoinPieces(const Pickled& table, const OpenOptions& options,
   return absl::OkStatus();
 }
 
-// paddle.save shows by its table of names, or by how it wraps tensors. WritePdparams, which keeps
-// to the same convention, shows by having no frame, which Python's protocol 4 always has.
+// A file from paddle.save is recognised by its table of names, or by how it wraps tensors.
+// WritePdparams keeps the same convention, and its files are recognised by having no frame, which
+// Python's protocol 4 always has.
 Checkpoint::UInt16 UInt16OfPickle(const Pickle& pickle, const InputFile& file) {
   const auto is_of_paddle = [](const Pickled& object) {
     return object.text() == kVariableTableKey || IsPaddleTensor(object);

@@ -1,6 +1,5 @@
 #include "convert/formats/pickle/pickled_tensor.h"
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 

@@ -37,8 +37,8 @@ struct RebuildCall {
   std::string_view callee;
   const Pickled* arguments;
   const Pickled* state;
-  const Pickled* device_dtype =
-      nullptr;  // Set if the result is cast to this on its way to a device.
+  // Set if the result is cast to this on its way to a device.
+  const Pickled* device_dtype = nullptr;
 };
 
 // Looks through what only adds a name, a gradient, attributes or a device to a tensor.

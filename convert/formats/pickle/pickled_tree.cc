@@ -10,7 +10,6 @@
 #include "convert/formats/pickle/tensor_parts.h"
 #include "convert/views/gatherer.h"
 #include "core/interruption.h"
-#include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 #include "vocab/utf8.h"
 

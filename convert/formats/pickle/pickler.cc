@@ -1,7 +1,6 @@
 // pickle.cc has the names of the operations.
 #include "convert/formats/pickle/pickler.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 

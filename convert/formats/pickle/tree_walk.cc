@@ -91,8 +91,8 @@ std::string TreeWalk::Path() const {
   bool is_first = true;
   for (const Level& level : path_) {
     const Node& node = tree_.nodes[level.id];
-    if (level.next > node.items.size())
-      continue;  // Contents and attributes have keys of their own.
+    // Contents and attributes have keys of their own.
+    if (level.next > node.items.size()) continue;
     path +=
         Cat(std::exchange(is_first, false) ? "" : ".", PathSegment(tree_, node, level.next - 1));
   }

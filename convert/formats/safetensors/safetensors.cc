@@ -1,7 +1,9 @@
 #include "convert/formats/safetensors/safetensors.h"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
+#include <utility>
 
 #include "convert/formats/carried_metadata.h"
 #include "convert/json/json_reader.h"
@@ -40,6 +42,25 @@ absl::StatusOr<Shape> CountsIn(const simdjson::simdjson_result<simdjson::dom::el
   }
   return counts;
 }
+
+constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_view, DataType>>({
+    {"F32", DataType::kFloat32},
+    {"F16", DataType::kFloat16},
+    {"BF16", DataType::kBFloat16},
+    {"F64", DataType::kFloat64},
+    {"F8_E4M3", DataType::kFloat8E4M3FN},
+    {"F8_E5M2", DataType::kFloat8E5M2},
+    {"BOOL", DataType::kBool},
+    {"I8", DataType::kInt8},
+    {"I16", DataType::kInt16},
+    {"I32", DataType::kInt32},
+    {"I64", DataType::kInt64},
+    {"U8", DataType::kUInt8},
+    {"U16", DataType::kUInt16},
+    {"U32", DataType::kUInt32},
+    {"U64", DataType::kUInt64},
+    {"C64", DataType::kComplex64},
+});
 
 constexpr auto kSafetensorsRawTypes = std::to_array<std::pair<std::string_view, RawType>>({
     {"F4", kFloat4E2M1},

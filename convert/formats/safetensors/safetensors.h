@@ -1,11 +1,9 @@
 // Hugging Face's safetensors: a JSON header, and then the tensors end to end.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "convert/formats/format.h"
@@ -18,25 +16,6 @@ inline constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
 // The safetensors library pads a header with fewer spaces than this. A file of ours with a uint16
 // tensor has at least so many, which shows that Paddle did not write it, and adds no metadata.
 inline constexpr std::string_view kOwnHeaderPadding = "        ";
-
-inline constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_view, DataType>>({
-    {"F32", DataType::kFloat32},
-    {"F16", DataType::kFloat16},
-    {"BF16", DataType::kBFloat16},
-    {"F64", DataType::kFloat64},
-    {"F8_E4M3", DataType::kFloat8E4M3FN},
-    {"F8_E5M2", DataType::kFloat8E5M2},
-    {"BOOL", DataType::kBool},
-    {"I8", DataType::kInt8},
-    {"I16", DataType::kInt16},
-    {"I32", DataType::kInt32},
-    {"I64", DataType::kInt64},
-    {"U8", DataType::kUInt8},
-    {"U16", DataType::kUInt16},
-    {"U32", DataType::kUInt32},
-    {"U64", DataType::kUInt64},
-    {"C64", DataType::kComplex64},
-});
 
 absl::StatusOr<Checkpoint> ReadSafetensors(const InputFile& input, const OpenOptions& options);
 absl::StatusOr<std::unique_ptr<FormatWriter>> WriteSafetensors(ByteSink& sink,

@@ -8,11 +8,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "convert/formats/omissions.h"
 #include "convert/formats/shard_opener.h"
 #include "convert/json/json_reader.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
+#include "serialize/diagnosis/names.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"

@@ -15,7 +15,6 @@
 #include "serialize/diagnosis/diagnosis.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/file_type.h"
-#include "serialize/io/memory_source.h"
 
 namespace loadcombine {
 namespace {

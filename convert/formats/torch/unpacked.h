@@ -20,7 +20,7 @@ absl::StatusOr<std::optional<std::filesystem::path>> FindUnpackedTorchZip(const 
 // among those that are listed, so it cannot lead out of the folder.
 class UnpackedMembers final : public Members {
  public:
-  // Borrows both. `pickle` is the folder's data.pkl.
+  // Borrows `folder` and `limits`. `pickle` is the folder's data.pkl.
   UnpackedMembers(const Directory& folder, const std::shared_ptr<ByteSource>& pickle,
                   const Limits& limits);
 
