@@ -1,4 +1,4 @@
-// Words what readers and archives have passed over.
+// Describes the parts of a file that a reader or an archive has left out.
 #pragma once
 
 #include <span>
@@ -18,6 +18,8 @@ inline constexpr std::string_view kOneOfSeveralShards =
 inline constexpr std::string_view kOneOfSeveralRanks =
     "this is one rank's shard of a distributed checkpoint, and its tensors may be only slices of "
     "the model's";
+
+inline constexpr const char* kAnotherEntryChosen = "another entry was chosen";
 
 inline Omission OmittedRanks() {
   return {"what other ranks saved", std::string(kOneOfSeveralRanks)};
