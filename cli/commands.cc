@@ -16,7 +16,6 @@
 #include "loadcombine/convert/open.h"
 #include "loadcombine/core/device_registry.h"
 #include "loadcombine/serialize/program.h"
-#include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine::cli {
 namespace {

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "cli/json_values.h"
 #include "cli/report.h"
 #include "cli/table.h"
 #include "convert/json/json.h"
@@ -158,18 +159,15 @@ std::string DiffAsText(const frontend::DiffResult& result, bool lists_pairs) {
 
 std::string DiffAsJson(const frontend::DiffResult& result) {
   const Comparison& comparison = result.comparison;
-  const auto strings = [](const std::vector<std::string>& texts) {
-    return std::vector<std::string_view>(texts.begin(), texts.end());
-  };
   return Json::Object(
              {{"verdict", NameOf(comparison.verdict)},
               {"summary", std::string_view(result.summary)},
-              {"notes", strings(result.notes)},
+              {"notes", JsonOfStrings(result.notes)},
               {"pairs", comparison.pairs},
               {"paired_by", std::string_view(comparison.by_position ? "position" : "name")},
               {"differences", EntriesOf(comparison.differences)},
               {"accepted", EntriesOf(comparison.accepted)},
-              {"dropped", strings(comparison.dropped)},
+              {"dropped", JsonOfStrings(comparison.dropped)},
               {"pairing", EntriesOf(comparison.pairing)}})
              .text() +
          "\n";

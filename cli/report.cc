@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "cli/json_values.h"
 #include "cli/summary.h"
 #include "cli/table.h"
 #include "cli/verify_report.h"
@@ -38,7 +39,7 @@ std::uint64_t TensorBytes(std::span<const Value> values) {
 
 std::string ShapeCell(const Record& record) {
   if (record.kind == RecordKind::kVocab) return Counted(record.tokens, "token");
-  if (record.unsupported && !record.unsupported->has_shape) return "?";
+  if (!HasKnownShape(record)) return "?";
   std::string cell = ToString(ElementShapeOf(record));
   if (!record.lod.empty()) cell += Cat(", ", Counted(record.lod.size(), "LoD level"));
   if (record.kind == RecordKind::kSelectedRows) {
@@ -51,12 +52,11 @@ using Files = std::set<const ByteSource*>;
 
 // A payload has an offset only if it is stored verbatim in one of `files`.
 Json EntryOf(const Record& record, const Files& files, bool names_file) {
-  const std::optional<std::uint64_t> bytes = StoredSizeOf(record);
   Json::Members entry = {
       {"name", record.name},
       {"kind", NameOf(record.kind)},
       {"offset", files.contains(record.source.get()) ? Json(record.offset) : Json::Null()},
-      {"bytes", bytes ? Json(*bytes) : Json::Null()}};
+      {"bytes", JsonOrNull(StoredSizeOf(record))}};
   if (names_file) entry.emplace_back("file", std::string_view(record.source->name()));
   if (record.kind == RecordKind::kVocab) {
     entry.emplace_back("tokens", record.tokens);
@@ -64,9 +64,9 @@ Json EntryOf(const Record& record, const Files& files, bool names_file) {
       entry.emplace_back("mode",
                          std::string_view(record.vocab_mode == VocabMode::kNfd ? "nfd" : "exact"));
   } else {
-    const bool has_shape = !record.unsupported || record.unsupported->has_shape;
     entry.emplace_back("dtype", TypeNameOf(record));
-    entry.emplace_back("shape", has_shape ? Json(ElementShapeOf(record)) : Json::Null());
+    entry.emplace_back("shape",
+                       HasKnownShape(record) ? Json(ElementShapeOf(record)) : Json::Null());
     entry.emplace_back("lod", record.lod);
     if (record.raw) {
       entry.emplace_back("block", Json::Object({{"elements", record.raw->type.block_elements},
@@ -152,10 +152,8 @@ std::string TableOf(std::span<const Record> records) {
   for (std::size_t i = 0; i < records.size(); ++i) {
     const Record& record = records[i];
     const std::optional<std::uint64_t> bytes = StoredSizeOf(record);
-    table.Add({Cat(i),
-               Cat(record.kind == RecordKind::kVocab ? NameOf(record.kind) : TypeNameOf(record)),
-               ShapeCell(record), bytes ? ReadableSize(*bytes) : "?",
-               Printable(record.name.value_or("-"))});
+    table.Add({Cat(i), Cat(TypeLabelOf(record)), ShapeCell(record),
+               bytes ? ReadableSize(*bytes) : "?", Printable(record.name.value_or("-"))});
   }
   return table.Render();
 }
@@ -177,6 +175,14 @@ std::string ChangeLine(const Change& change) {
 }
 
 }  // namespace
+
+bool HasKnownShape(const Record& record) {
+  return !record.unsupported || record.unsupported->has_shape;
+}
+
+std::string_view TypeLabelOf(const Record& record) {
+  return record.kind == RecordKind::kVocab ? NameOf(record.kind) : TypeNameOf(record);
+}
 
 std::string Contents(std::span<const Record> records) {
   const auto vocabs =
@@ -314,12 +320,11 @@ std::string ConvertedAsJson(const Model& model, const Converted& converted,
                             const std::filesystem::path& out) {
   std::vector<Json> changes;
   for (const Change& change : converted.changes) {
-    changes.push_back(Json::Object(
-        {{"from", std::string_view(change.from)},
-         {"to", change.to},
-         {"steps", std::vector<std::string_view>(change.steps.begin(), change.steps.end())},
-         {"before", change.before},
-         {"after", change.after}}));
+    changes.push_back(Json::Object({{"from", std::string_view(change.from)},
+                                    {"to", change.to},
+                                    {"steps", JsonOfStrings(change.steps)},
+                                    {"before", change.before},
+                                    {"after", change.after}}));
   }
   return Summary(model, converted.records,
                  {{"output", std::string_view(StringOf(out))},

@@ -9,6 +9,12 @@
 
 namespace loadcombine::cli {
 
+// False for some unsupported tensors.
+bool HasKnownShape(const Record& record);
+
+// A tensor's type, or the name of a vocabulary's kind.
+std::string_view TypeLabelOf(const Record& record);
+
 // "194 tensors and 1 vocabulary, 436 MB".
 std::string Contents(std::span<const Record> records);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/json_values.h"
 #include "cli/lines.h"
 #include "cli/table.h"
 #include "convert/json/json.h"
@@ -135,7 +136,7 @@ std::string Summary(const Tokenizer& tokenizer, bool as_json, const Json::Member
                                  {"pad", pad},
                                  {"unknown", unknown},
                                  {"comma", comma}})
-    members.emplace_back(name, id ? Json(*id) : Json::Null());
+    members.emplace_back(name, JsonOrNull(id));
   members.insert(members.end(), more.begin(), more.end());
   if (as_json) return Json::Object(members).text() + "\n";
   std::string text;

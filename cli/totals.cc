@@ -7,6 +7,7 @@
 #include <functional>
 #include <string_view>
 
+#include "cli/summary.h"
 #include "cli/table.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -21,7 +22,7 @@ constexpr std::string_view kDecimalDigits = "0123456789";
 // Nothing if the shape is not known. A vocabulary has no parameters.
 std::optional<std::uint64_t> ParametersOf(const Record& record) {
   if (record.kind == RecordKind::kVocab) return 0;
-  if (record.unsupported && !record.unsupported->has_shape) return std::nullopt;
+  if (!HasKnownShape(record)) return std::nullopt;
   const absl::StatusOr<std::uint64_t> elements = ByteSize(DataType::kUInt8, ElementShapeOf(record));
   return elements.ok() ? std::optional(*elements) : std::nullopt;
 }
@@ -37,9 +38,8 @@ void AddToTotal(const Record& record, Total& total) {
 }
 
 void AddByType(const Record& record, TotalByType& total) {
-  const bool is_vocab = record.kind == RecordKind::kVocab;
   AddToTotal(record, total.all);
-  AddToTotal(record, total.types[std::string(is_vocab ? NameOf(record.kind) : TypeNameOf(record))]);
+  AddToTotal(record, total.types[std::string(TypeLabelOf(record))]);
 }
 
 std::string_view LayerOf(std::string_view name, std::optional<std::size_t> depth) {

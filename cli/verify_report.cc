@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "cli/json_values.h"
 #include "cli/summary.h"
 #include "core/platform/paths.h"
 #include "core/status.h"
@@ -71,10 +72,6 @@ std::string ScanLines(const ScanReport& scan) {
                                     ListOfNames(expected, kMaxNamed), "\n"));
 }
 
-Json PositionAsJson(std::optional<std::uint64_t> position) {
-  return position ? Json(*position) : Json::Null();
-}
-
 Json ScanAsJson(const ScanReport& scan) {
   std::vector<Json> findings;
   for (const Finding& each : scan.findings) {
@@ -83,10 +80,10 @@ Json ScanAsJson(const ScanReport& scan) {
                       {"elements", each.elements},
                       {"nans", each.nans},
                       {"infinities", each.infinities},
-                      {"first_not_finite", PositionAsJson(each.first_not_finite)},
+                      {"first_not_finite", JsonOrNull(each.first_not_finite)},
                       {"zeros", each.zeros},
                       {"longest_zero_run", each.longest_zero_run},
-                      {"longest_zero_run_start", PositionAsJson(each.longest_zero_run_start)},
+                      {"longest_zero_run_start", JsonOrNull(each.longest_zero_run_start)},
                       {"is_expected", Json::Bool(each.is_expected)}}));
   }
   return Json::Object(
@@ -143,12 +140,11 @@ std::string VerifyAsText(const Verified& verified) {
 }
 
 std::string VerifyAsJson(const Verified& verified) {
-  const std::vector<std::string>& unread = verified.unverified;
   return Summary(verified.model, verified.loaded.records,
                  {{"format", FormatOf(verified.model, verified.loaded.records)},
                   {"digest", std::string_view(verified.loaded.digest)},
                   {"dropped_tokens", DroppedTokens(verified.loaded)},
-                  {"unverified", std::vector<std::string_view>(unread.begin(), unread.end())},
+                  {"unverified", JsonOfStrings(verified.unverified)},
                   {"has_checksums", Json::Bool(verified.has_checksums)},
                   {"hashes_cover_weights", Json::Bool(verified.hashes.covers_weights)},
                   {"hashes", HashEntries(verified.hashes)},

@@ -86,11 +86,11 @@ class Benchmark {
     Note(has_limit ? "Plain reads are the machine's limit: no parsing, cast, checksum or upload."
                    : "The machine's limit is not measured: the files do not fit in memory.");
 
-    const std::uint64_t most_bytes = std::max(host_bytes, has_limit ? cache_.bytes() : 0);
-    fits_in_cache_ = cache_.bytes() <= memory - most_bytes;
+    const std::uint64_t peak_bytes = std::max(host_bytes, has_limit ? cache_.bytes() : 0);
+    fits_in_cache_ = cache_.bytes() <= memory - peak_bytes;
     if (!fits_in_cache_)
       Note("Only cold loads are measured: memory cannot hold both the files and the tensors.");
-    needs_rest_ = most_bytes >= Arena::kMinMappedBytes;
+    needs_rest_ = peak_bytes >= Arena::kMinMappedBytes;
     return absl::OkStatus();
   }
 

@@ -13,7 +13,7 @@
 
 namespace loadcombine::cli {
 
-// Reads a byte of every page. A load has done its work only once they are all in reach.
+// Reads a byte of every page. A load is complete only once they are all faulted in.
 void TouchEveryPage(const std::byte* data, std::size_t bytes);
 
 // Files laid end to end, each from a multiple of 4 KiB, and read in equal chunks.
@@ -21,8 +21,7 @@ class PlainReader {
  public:
   enum class Way : std::uint8_t {
     kCached,     // Ordinary reads.
-    kIntoCache,  // The same, but the system is first asked to cache each chunk, as is faster if
-                 // cold.
+    kIntoCache,  // The same, after prefetching each chunk. This is faster for a cold file.
     kDirect,     // Around the cache. Unimplemented where the file system refuses.
   };
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cli/json_values.h"
 #include "cli/table.h"
 #include "convert/json/json.h"
 #include "core/platform/paths.h"
@@ -28,10 +29,6 @@ std::string TimesCell(const Times& times) {
 Json TimesAsJson(const Times& times) {
   if (times.empty()) return Json::Null();
   return Json::Object({{"median", MedianOf(times)}, {"seconds", times}});
-}
-
-std::vector<std::string_view> ViewsOf(const std::vector<std::string>& texts) {
-  return {texts.begin(), texts.end()};
 }
 
 }  // namespace
@@ -76,15 +73,15 @@ std::string BenchAsJson(const BenchResults& results, const Arguments& arguments)
   const ModeAdvice advice = AdviseMode(results);
   return Json::Object({{"records", results.records},
                        {"bytes", results.bytes},
-                       {"files", ViewsOf(files)},
+                       {"files", JsonOfStrings(files)},
                        {"file_bytes", results.file_bytes},
                        {"cpus", UsableCpus()},
                        {"device", std::string_view(ToString(arguments.place))},
                        {"runs", arguments.runs},
                        {"methods", methods},
-                       {"notes", ViewsOf(results.notes)},
+                       {"notes", JsonOfStrings(results.notes)},
                        {"mode", advice.mode},
-                       {"reasons", ViewsOf(advice.reasons)}})
+                       {"reasons", JsonOfStrings(advice.reasons)}})
              .text() +
          "\n";
 }

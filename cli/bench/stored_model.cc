@@ -139,8 +139,8 @@ absl::StatusOr<double> CacheControl::Drop() const {
     LC_ASSIGN_OR_RETURN(const FileDescriptor file, OpenModelFile(each.path));
     DropWholeFile(file, each.bytes);
     cached_bytes += CachedShare(file, each.bytes) * static_cast<double>(each.bytes);
-    DropWholeFile(file,
-                  each.bytes);  // Sampling a file that may not be written reads a little of it.
+    // Sampling a file that we may not write to reads a little of it.
+    DropWholeFile(file, each.bytes);
   }
   return bytes_ == 0 ? 1 : cached_bytes / static_cast<double>(bytes_);
 }
