@@ -23,6 +23,8 @@ struct CheckedFile {
   // The given list, if no name in it leads to this file. Any one of its hashes will do.
   std::vector<ExpectedHash> candidates;
   absl::Status unreadable;  // Only for kOther.
+
+  bool has_expected_hash() const { return !hashes.empty() || !candidates.empty(); }
 };
 
 class CheckedFileFinder {

@@ -6,7 +6,11 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/platform/file_descriptor.h"
+#include "core/platform/paths.h"
+#include "core/status.h"
 #include "loadcombine/convert/hashes.h"
+#include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine {
 
@@ -15,6 +19,13 @@ inline constexpr std::size_t kSha256Digits = 64;
 
 inline bool IsHexOfLength(std::string_view text, std::size_t digits) {
   return text.size() == digits && std::ranges::all_of(text, absl::ascii_isxdigit);
+}
+
+// Errors name the file.
+inline absl::StatusOr<std::chrono::nanoseconds> ModifiedAt(const std::filesystem::path& path) {
+  const absl::StatusOr<FileInfo> info = InfoOfPath(path, "cannot check the file");
+  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), info.status()));
+  return info->modified;
 }
 
 // Whether a file was written after its hash was recorded. Like huggingface_hub, it allows a second

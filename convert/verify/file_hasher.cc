@@ -56,7 +56,7 @@ class HashedStream final : public SequentialSource {
 
 }  // namespace
 
-// A place in the queue for the hash, which is given up when this dies.
+// A place in the queue for the hash, which the destructor gives up.
 class FileHasher::Turn {
  public:
   Turn(FileHasher& owner, std::uint64_t offset) : owner_(owner) {

@@ -26,7 +26,7 @@ class FileHasher {
   // before the first. Later calls have no effect.
   void Start(const std::vector<HashAlgorithm>& algorithms);
 
-  // As ByteSource::Read. It is thread-safe, as are the next three.
+  // As ByteSource::Read. This, Advance and the two getters after it are thread-safe.
   absl::StatusOr<std::size_t> Read(std::uint64_t offset, std::span<std::byte> out);
 
   // Reads and hashes the next few MiB. Errors name the file.
@@ -53,7 +53,7 @@ class FileHasher {
   std::atomic<std::uint64_t> position_ = 0;
   std::atomic<bool> is_under_way_ = false;
 
-  std::mutex mutex_;  // Guards the two after the next.
+  std::mutex mutex_;  // Guards `queue_` and `is_turn_taken_`.
   std::condition_variable turn_has_ended_;
   std::multiset<std::uint64_t> queue_;  // The offsets of the reads that want a turn, or have it.
   bool is_turn_taken_ = false;

@@ -1,4 +1,4 @@
-// Judges what a scan has found, and words it.
+// Turns the results of a scan into findings and warnings.
 #pragma once
 
 #include "loadcombine/convert/verify.h"

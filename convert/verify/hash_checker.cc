@@ -129,7 +129,7 @@ class HashChecker::Impl {
   Progress progress() const {
     Progress sum{.total = 0};
     for (const CheckedFile& file : files_) {
-      if (file.hashes.empty() && file.candidates.empty()) continue;
+      if (!file.has_expected_hash()) continue;
       const std::optional<std::uint64_t> size = file.hasher->file()->size();
       sum.done += file.hasher->hashed_bytes();
       sum.total = sum.total && size ? std::optional(*sum.total + *size) : std::nullopt;

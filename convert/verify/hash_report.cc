@@ -18,7 +18,7 @@ namespace {
 constexpr std::uint64_t kMaxGitFileBytes = 64 << 20;
 constexpr std::size_t kMaxFilesDescribed = 4;
 
-bool HashHolds(const HashComparison& comparison) {
+bool HashMatches(const HashComparison& comparison) {
   return comparison.actual == comparison.expected;
 }
 
@@ -26,7 +26,7 @@ bool HashHolds(const HashComparison& comparison) {
 absl::StatusOr<HashComparison> CompareOneHash(const FileHasher& hashed, const ExpectedHash& hash) {
   HashComparison first = hash.comparison;
   first.actual = hashed.Hex(first.algorithm);
-  if (HashHolds(first) || !hash.other_algorithm) return first;
+  if (HashMatches(first) || !hash.other_algorithm) return first;
   if (hash.other_algorithm == HashAlgorithm::kGitSha256 && hashed.hashed_bytes() > kMaxGitFileBytes)
     return first;
 
@@ -36,7 +36,7 @@ absl::StatusOr<HashComparison> CompareOneHash(const FileHasher& hashed, const Ex
   again.Start({other.algorithm});
   while (again.is_under_way()) LC_RETURN_IF_ERROR(again.Advance());
   other.actual = again.Hex(other.algorithm);
-  return HashHolds(other) ? other : first;
+  return HashMatches(other) ? other : first;
 }
 
 // The file's hashes, with the one candidate that it has or should have.
@@ -86,7 +86,7 @@ class HashReportBuilder {
     }
     if (hashes.empty()) report_.files.push_back({file.path, HashStatus::kNoHash});
 
-    const bool has_match = std::ranges::any_of(comparisons, HashHolds);
+    const bool has_match = std::ranges::any_of(comparisons, HashMatches);
     if (!has_match && file.role == CheckedFile::Role::kWeights)
       unmatched_.push_back(StringOf(file.path));
     for (std::size_t i = 0; i < hashes.size(); ++i)
@@ -111,7 +111,7 @@ class HashReportBuilder {
   // A hash that nobody asked for shows damage only if the file cannot have outlived it.
   void AddComparison(const CheckedFile& file, const ExpectedHash& hash,
                      const HashComparison& comparison, bool has_match) {
-    if (HashHolds(comparison)) {
+    if (HashMatches(comparison)) {
       report_.files.push_back({file.path, HashStatus::kMatched, comparison});
       return;
     }
@@ -161,8 +161,7 @@ std::string_view NameOf(HashStatus status) {
 absl::StatusOr<HashReport> CompareHashes(std::span<const CheckedFile> files) {
   Sources hashed;
   for (const CheckedFile& file : files) {
-    if (file.unreadable.ok() && !(file.hashes.empty() && file.candidates.empty()))
-      hashed.push_back(file.hasher->file());
+    if (file.unreadable.ok() && file.has_expected_hash()) hashed.push_back(file.hasher->file());
   }
   LC_RETURN_IF_ERROR(CheckAllUnchanged(hashed));
 

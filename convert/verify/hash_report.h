@@ -1,4 +1,4 @@
-// Compares files' hashes with the expected ones, and words the result.
+// Compares files' hashes with the expected ones, and reports the result.
 #pragma once
 
 #include <span>

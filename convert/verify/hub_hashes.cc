@@ -179,10 +179,8 @@ absl::StatusOr<std::optional<ExpectedHash>> HubHashes::FindInLocalDir(const fs::
 
   std::optional<ExpectedHash> hash = HashInEtag(Cat(lines[1]), HashOrigin::kHubDownload, path);
   if (!hash) return std::nullopt;
-  const absl::StatusOr<FileInfo> info = InfoOfPath(file, "cannot check the file");
-  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(file)), info.status()));
-  hash->is_older_than_file =
-      IsModifiedSince(info->modified, std::chrono::duration<double>(seconds));
+  LC_ASSIGN_OR_RETURN(const auto modified, ModifiedAt(file));
+  hash->is_older_than_file = IsModifiedSince(modified, std::chrono::duration<double>(seconds));
   hash->described = "the record of its download";
   hash->advice = "run its `hf download --local-dir` again with `--force-download`";
   return hash;

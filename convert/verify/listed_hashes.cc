@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "core/platform/file_descriptor.h"
 #include "core/platform/paths.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
@@ -44,12 +43,6 @@ fs::path NameWithin(const fs::path& folder, const fs::path& file) {
 fs::path NameOfEntry(const SumsEntry& entry, const fs::path& list) {
   if (!entry.name.empty()) return fs::path(entry.name).lexically_normal();
   return list.extension() == kLoneSumSuffix ? list.stem() : list.filename();
-}
-
-absl::StatusOr<std::chrono::nanoseconds> ModifiedAt(const fs::path& path) {
-  const absl::StatusOr<FileInfo> info = InfoOfPath(path, "cannot check the file");
-  LC_RETURN_IF_ERROR(Annotate(Printable(StringOf(path)), info.status()));
-  return info->modified;
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ std::vector<std::string> UnverifiedNames(const Model& model) {
   return names;
 }
 
-// A halved file passes its program's checks, though Paddle alone cannot run it.
+// A file that was cast to 16 bits passes its program's checks, though Paddle alone cannot run it.
 void WarnIfHalved(Verified& verified) {
   const Model& model = verified.model;
   if (!model.program) return;
