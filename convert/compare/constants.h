@@ -1,4 +1,4 @@
-// Tells the tensors that a model keeps beside its weights.
+// Recognises the tensors that are not weights, such as counters and a graph's constants.
 #pragma once
 
 #include "convert/compare/numbers.h"

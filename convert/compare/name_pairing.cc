@@ -201,7 +201,8 @@ absl::Status PairByVariable(Pairing& pairing, RecordComparer& comparer) {
       !pairing.pairs.empty() && std::ranges::all_of(pairing.models, has_table);
 
   for (const auto& [of_first, of_second] : MatchVariables(variables[0], variables[1])) {
-    const std::vector<std::size_t>&a = records[0].at(of_first), &b = records[1].at(of_second);
+    const std::vector<std::size_t>& a = records[0].at(of_first);
+    const std::vector<std::size_t>& b = records[1].at(of_second);
     const Method method = of_first == of_second ? Method::kVariableName : Method::kDeepcopy;
     const auto is_paired_so = [&](std::size_t i) {
       return std::ranges::binary_search(b, pairing.at(0, i).partner.value_or(SIZE_MAX));

@@ -13,7 +13,6 @@
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
-#include "serialize/io/memory_source.h"
 #include "serialize/io/sequential_source.h"
 #include "serialize/io/while_unchanged.h"
 #include "serialize/model/model_files.h"

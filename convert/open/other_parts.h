@@ -1,4 +1,4 @@
-// Tells by its name, and by the files beside it, that a checkpoint is a part of a larger one.
+// Detects, by its name and the files beside it, that a checkpoint is a part of a larger one.
 #pragma once
 
 #include "convert/formats/format.h"

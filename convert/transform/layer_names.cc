@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "convert/formats/carried_metadata.h"
-#include "convert/formats/omissions.h"
 #include "convert/formats/pickle/pickle.h"
 #include "convert/transform/reindex.h"
 #include "convert/transform/variable_names.h"
@@ -11,6 +10,7 @@
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
+#include "serialize/diagnosis/names.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/model/index.h"

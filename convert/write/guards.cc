@@ -8,7 +8,6 @@
 #include "convert/formats/format.h"
 #include "convert/formats/shards/shards.h"
 #include "convert/transform/rename/presets.h"
-#include "convert/write/output_path.h"
 #include "core/platform/file_descriptor.h"
 #include "core/platform/paths.h"
 #include "core/status.h"

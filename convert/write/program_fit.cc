@@ -4,15 +4,14 @@
 #include <set>
 
 #include "convert/formats/format.h"
-#include "convert/formats/omissions.h"
 #include "convert/transform/layer_names.h"
-#include "convert/write/output_path.h"
 #include "convert/write/rewrite.h"
 #include "core/platform/paths.h"
 #include "core/platform/publisher.h"
 #include "core/status.h"
 #include "loadcombine/serialize/program.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/diagnosis/names.h"
 #include "serialize/io/atomic_file.h"
 #include "serialize/model/index.h"
 #include "serialize/model/model_files.h"
