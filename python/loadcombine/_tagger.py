@@ -84,7 +84,7 @@ class Tagger:
         """
         check_choice("mode", mode, ("copy", "map"))
         if isinstance(source, str | os.PathLike) and not is_url(source):
-            _native.check_is_no_pack(source, limits_of(limits))
+            _native.check_not_a_pack(source, limits_of(limits))
         with opened(source, Opening(limits=limits, storage_options=storage_options)) as model:
             return Tagger(_native.Tagger.from_model(model, mode == "map"))
 

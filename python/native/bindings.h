@@ -8,6 +8,7 @@
 #include <chrono>
 #include <exception>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "core/interruption.h"
@@ -95,7 +96,7 @@ inline void RunSignalHandlers() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-// An InterruptionScope's question: true if a signal handler has raised. Only the main thread runs
+// The poll of an InterruptionScope: true if a signal handler has raised. Only the main thread runs
 // handlers, so any other takes the GIL just once, to find that out.
 class SignalCheck {
  public:
@@ -121,11 +122,22 @@ auto WithoutGil(Work work) {
 }
 
 // Runs `work` without the GIL. Raises a callback's exception, or else the failure of `work`.
+// `work` returns a Status or a StatusOr.
 template <typename Work>
 auto Run(Work work) {
   auto result = WithoutGil(work);
   if (callback_error) std::rethrow_exception(std::exchange(callback_error, nullptr));
-  return ValueOrRaise(std::move(result));
+  if constexpr (std::is_same_v<decltype(result), absl::Status>) {
+    RaiseIfError(result);
+  } else {
+    return ValueOrRaise(std::move(result));
+  }
+}
+
+// Run, for private functions, which leave it to their caller to catch exceptions.
+template <typename Work>
+auto RunGuarded(Work work) {
+  return Run([&] { return WithoutExceptions(work); });
 }
 
 // Passes progress on to Python, and polls for Ctrl-C. Taking the GIL can mean waiting for another
@@ -188,6 +200,13 @@ inline std::vector<std::string_view> Utf8OfEach(const nb::tuple& texts) {
 
 inline std::string FromBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+inline std::vector<std::string> StringsFrom(const std::vector<nb::bytes>& list) {
+  std::vector<std::string> strings;
+  strings.reserve(list.size());
+  for (const nb::bytes& bytes : list) strings.push_back(FromBytes(bytes));
+  return strings;
+}
+
 // ValueError unless it is None or a floating type's name.
 inline std::optional<DataType> FloatingDtype(std::optional<std::string_view> name) {
   if (!name) return std::nullopt;
@@ -203,6 +222,12 @@ inline Metadata MetadataFrom(const BytePairs& pairs) {
   Metadata metadata;
   for (const auto& [key, value] : pairs) metadata[FromBytes(key)] = FromBytes(value);
   return metadata;
+}
+
+inline nb::dict MetadataToPython(const Metadata& metadata) {
+  nb::dict strings;
+  for (const auto& [key, value] : metadata) strings[ToStr(key)] = ToStr(value);
+  return strings;
 }
 
 // A list of `convert(item)` for each item, which Ctrl-C can interrupt.

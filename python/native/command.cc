@@ -1,7 +1,6 @@
 // The loadcombine command in this process, with fsspec for its URLs.
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -11,12 +10,6 @@
 
 namespace loadcombine::python {
 namespace {
-
-std::vector<std::string> WordsFrom(const std::vector<nb::bytes>& encoded) {
-  std::vector<std::string> words(encoded.size());
-  std::ranges::transform(encoded, words.begin(), FromBytes);
-  return words;
-}
 
 // `open_url` returns a RemoteTree and its path, or else None and a message.
 int RunCommandHere(const std::vector<nb::bytes>& launcher, const std::vector<nb::bytes>& words,
@@ -32,7 +25,7 @@ int RunCommandHere(const std::vector<nb::bytes>& launcher, const std::vector<nb:
     return cli::OpenedUrl{TreeOf(tree), std::move(text)};
   };
 
-  const std::vector<std::string> start = WordsFrom(launcher), arguments = WordsFrom(words);
+  const std::vector<std::string> start = StringsFrom(launcher), arguments = StringsFrom(words);
   const nb::gil_scoped_release released;
   return cli::RunCommand(start, arguments, open);
 }

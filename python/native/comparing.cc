@@ -47,8 +47,7 @@ nb::dict DiffOf(const Model& first, nb::handle open_first, const Model& second,
                                                  .program = "program=",
                                                  .whole_entry = "entry=\".\""}};
   if (rules) request.options.rename = {StringOf(*rules)};
-  const frontend::DiffResult result =
-      Run([&] { return WithoutExceptions([&] { return frontend::DiffModels(request); }); });
+  const frontend::DiffResult result = RunGuarded([&] { return frontend::DiffModels(request); });
 
   const Comparison& comparison = result.comparison;
   nb::dict fields;

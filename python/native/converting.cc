@@ -10,6 +10,7 @@
 #include "core/status.h"
 #include "frontend/convert_files.h"
 #include "python/native/bindings.h"
+#include "python/native/loading.h"
 #include "python/native/writing.h"
 
 namespace loadcombine::python {
@@ -30,9 +31,8 @@ void MakeRequest(ConvertRequest* self, const fs::path& in, const fs::path& out,
       .options = {.metadata = MetadataFrom(metadata), .dry_run = dry_run},
       .option_names = {"program=False", "keep_dtype=PATTERN", "vocab=\"exact\""}};
   for (const auto& [name, file] : vocab_files) request.vocab_files[FromBytes(name)] = file;
-  ConvertOptions& options = request.options;
-  for (const nb::bytes& pattern : keep_dtype) options.keep_dtype.push_back(FromBytes(pattern));
-  options.dtype = FloatingDtype(dtype);
+  request.options.keep_dtype = StringsFrom(keep_dtype);
+  request.options.dtype = FloatingDtype(dtype);
   new (self) ConvertRequest(std::move(request));
 }
 
@@ -57,10 +57,7 @@ nb::tuple RunRequest(decltype(&frontend::ConvertFiles) convert, ConvertRequest& 
                                   std::vector(before.begin(), before.end()),
                                   std::vector(after.begin(), after.end()), steps));
   }
-  return nb::make_tuple(outcome->output.path,
-                        ListOfEach(outcome->converted.records,
-                                   [](auto& record) { return nb::cast(std::move(record)); }),
-                        changes);
+  return nb::make_tuple(outcome->output.path, RecordsToPython(outcome->converted.records), changes);
 }
 
 nb::tuple ConvertWith(ConvertRequest request, nb::handle open_model, nb::handle pack_tokenizer,
@@ -81,7 +78,7 @@ void BindConverting(nb::module_& module) {
   nb::class_<Attachment>(module, "Attachment")
       .def("save",
            [](const Attachment& self, const fs::path& path) {
-             RunWrite([&] { return SaveAttachment(self, path, WarnCaller); });
+             Run([&] { return SaveAttachment(self, path, WarnCaller); });
            })
       .def("to_bytes", [](const Attachment& self) {
         const std::string bytes = Run([&] { return AttachmentToMemory(self); });

@@ -12,6 +12,7 @@
 #include "convert/views/payloads.h"
 #include "core/status.h"
 #include "python/native/bindings.h"
+#include "python/native/loading.h"
 #include "python/native/writing.h"
 #include "serialize/io/atomic_file.h"
 #include "serialize/save/payload_copier.h"
@@ -55,11 +56,7 @@ class RangeLoader {
       }
       records.push_back(std::move(record));
     }
-
-    LoadOptions options;
-    options.progress = ProgressReporter(nb::handle(Py_None));
-    Loaded loaded = Run([&] { return LoadRecords(std::move(records), options); });
-    return ListOfEach(loaded.values, [](Value& value) { return ToPython(std::move(value)); });
+    return LoadValues(std::move(records), LoadOptions());
   }
 
  private:
@@ -71,19 +68,19 @@ class RangeLoader {
 class OutputFile final : private PayloadReceiver {
  public:
   explicit OutputFile(const nb::bytes& path) {
-    RunWrite([this, name = FromBytes(path)] { return file_->Open(name); });
+    Run([this, name = FromBytes(path)] { return file_->Open(name); });
   }
 
   void Write(const Bytes& bytes) {
     RequireOpen();
     const Record record = RecordOfRange(OpenMemory(ViewOf(bytes)), 0, bytes.size());
     const Payload payload{&record, Conversion::Copy(DataType::kUInt8)};
-    RunWrite([&] { return copier_.Copy({&payload, 1}, *this); });
+    Run([&] { return copier_.Copy({&payload, 1}, *this); });
   }
 
   void Commit() {
     RequireOpen();
-    RunWrite([&] { return file_->Commit(); });
+    Run([&] { return file_->Commit(); });
   }
 
   // Discards the file, unless it was committed.

@@ -96,15 +96,12 @@ nb::dict MatchedVariables(const std::vector<nb::bytes>& first,
 
 // The model keeps its index, so that the headers are read once, and a pipe can still be loaded.
 nb::list SelectedRecords(Model& model, const Selection& selection) {
-  std::vector<Record> records = Run([&] {
-    return WithoutExceptions([&]() -> absl::StatusOr<std::vector<Record>> {
-      LC_ASSIGN_OR_RETURN(RecordList list, ListRecords(model));
-      std::vector<Record> all = list.records;
-      model = WithRecords(std::move(list), model);
-      return Select(std::move(all), selection);
-    });
-  });
-  return ListOfEach(records, [](Record& record) { return nb::cast(std::move(record)); });
+  return RecordsToPython(RunGuarded([&]() -> absl::StatusOr<std::vector<Record>> {
+    LC_ASSIGN_OR_RETURN(RecordList list, ListRecords(model));
+    std::vector<Record> all = list.records;
+    model = WithRecords(std::move(list), model);
+    return Select(std::move(all), selection);
+  }));
 }
 
 // The arena chooses the size of its pages by timing them, so it must fault them in itself.

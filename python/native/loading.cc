@@ -96,10 +96,7 @@ void BindLoadOptions(nb::module_& module) {
 void MakeSelection(Selection* self, const std::optional<std::vector<nb::bytes>>& only, int rank,
                    int ranks, const std::vector<std::pair<nb::bytes, std::optional<int>>>& rules) {
   new (self) Selection{.sharding = {rank, ranks}};
-  if (only) {
-    self->only.emplace();
-    for (const nb::bytes& pattern : *only) self->only->push_back(FromBytes(pattern));
-  }
+  if (only) self->only = StringsFrom(*only);
   for (const auto& [pattern, axis] : rules)
     self->sharding.rules.push_back({FromBytes(pattern), axis});
 }
@@ -149,24 +146,19 @@ absl::StatusOr<std::uint64_t> FingerprintOf(const Model& model, std::span<const 
 nb::tuple ContentsOf(const Model& model, const LoadOptions& options, const Selection& selection) {
   Metadata metadata;
   std::uint64_t fingerprint = 0;
-  std::vector<Record> records = Run([&] {
-    return WithoutExceptions([&]() -> absl::StatusOr<std::vector<Record>> {
-      LC_ASSIGN_OR_RETURN(std::vector<Record> all, BuildIndex(model));
-      metadata = MetadataOf(model, all);
-      LC_ASSIGN_OR_RETURN(fingerprint, FingerprintOf(model, all));
-      // A lookup cannot tell whether a pattern matches any of the other records.
-      if (!options.keep_dtype.empty())
-        LC_RETURN_IF_ERROR(Select(all, {.only = options.keep_dtype}).status());
-      return Select(std::move(all), selection);
-    });
+  std::vector<Record> records = RunGuarded([&]() -> absl::StatusOr<std::vector<Record>> {
+    LC_ASSIGN_OR_RETURN(std::vector<Record> all, BuildIndex(model));
+    metadata = MetadataOf(model, all);
+    LC_ASSIGN_OR_RETURN(fingerprint, FingerprintOf(model, all));
+    // A lookup cannot tell whether a pattern matches any of the other records.
+    if (!options.keep_dtype.empty())
+      LC_RETURN_IF_ERROR(Select(all, {.only = options.keep_dtype}).status());
+    return Select(std::move(all), selection);
   });
 
   auto predictor = std::make_unique<LookupPredictor>(records, options);
-  nb::dict strings;
-  for (const auto& [key, value] : metadata) strings[ToStr(key)] = ToStr(value);
-  return nb::make_tuple(
-      ListOfEach(records, [](Record& record) { return nb::cast(std::move(record)); }), strings,
-      fingerprint, nb::cast(predictor.release(), nb::rv_policy::take_ownership));
+  return nb::make_tuple(RecordsToPython(std::move(records)), MetadataToPython(metadata),
+                        fingerprint, nb::cast(predictor.release(), nb::rv_policy::take_ownership));
 }
 
 nb::object LoadRecord(const Model& model, const Record& record, const LoadOptions& options) {
@@ -175,14 +167,23 @@ nb::object LoadRecord(const Model& model, const Record& record, const LoadOption
   return ToPython(std::move(loaded.values[0]));
 }
 
-Record Sliced(const Record& record,
-              const std::vector<std::tuple<std::int64_t, std::int64_t, std::int64_t>>& triples) {
+}  // namespace
+
+Record Sliced(const Record& record, const SliceRanges& triples) {
   std::vector<Range> ranges;
   for (const auto& [begin, end, step] : triples) ranges.push_back({begin, end, step});
   return ValueOrRaise(SliceElements(record, ranges));
 }
 
-}  // namespace
+nb::list RecordsToPython(std::vector<Record> records) {
+  return ListOfEach(records, [](Record& record) { return nb::cast(std::move(record)); });
+}
+
+nb::list LoadValues(std::vector<Record> records, LoadOptions options) {
+  options.progress = ProgressReporter(nb::handle(Py_None));
+  Loaded loaded = Run([&] { return LoadRecords(std::move(records), options); });
+  return ListOfEach(loaded.values, [](Value& value) { return ToPython(std::move(value)); });
+}
 
 void WarnAboutOverflows(const Record& first, std::uint64_t count,
                         const std::vector<DataType>& dtypes) {

@@ -1,8 +1,8 @@
-// What loading, filling and streaming share.
+// What the bindings that load records share.
 #pragma once
 
 #include <memory>
-#include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "loadcombine/core/device_registry.h"
@@ -20,6 +20,16 @@ struct PythonDevice {
 struct TargetList {
   std::vector<TargetTensor> tensors;
 };
+
+// A begin, an end and a step for each of the first axes.
+using SliceRanges = std::vector<std::tuple<std::int64_t, std::int64_t, std::int64_t>>;
+
+Record Sliced(const Record& record, const SliceRanges& triples);
+
+nb::list RecordsToPython(std::vector<Record> records);
+
+// Loads the records, and gives only their values. Ctrl-C interrupts it.
+nb::list LoadValues(std::vector<Record> records, LoadOptions options);
 
 // The dtype that `options` cast floating tensors to, if they cast any.
 inline DataType CastTypeOf(const LoadOptions& options) {

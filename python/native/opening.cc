@@ -83,7 +83,7 @@ std::optional<std::string> CachedCommit(const std::string& repository,
   return entry.ok() ? std::optional(entry->commit) : std::nullopt;
 }
 
-// None for a file that cannot be read, since the loader will report that.
+// Empty for a file that cannot be read, since the loader will report that.
 nb::list SideFilesOfCached(const fs::path& path) {
   std::vector<std::string> names =
       WithoutGil([&] { return SideFilesOf(path, Limits()).value_or(std::vector<std::string>()); });

@@ -12,13 +12,12 @@
 
 #include "core/status.h"
 #include "python/native/bindings.h"
+#include "python/native/loading.h"
 #include "serialize/io/background_prefetcher.h"
 #include "serialize/load/upcoming_records.h"
 
 namespace loadcombine::python {
 namespace {
-
-using SliceRanges = std::vector<std::tuple<std::int64_t, std::int64_t, std::int64_t>>;
 
 // A tensor is known by its position in the file. The GIL guards the members that change.
 class SafetensorsFile {
@@ -36,9 +35,7 @@ class SafetensorsFile {
 
   nb::object GetMetadata() const {
     if (!header_.metadata) return nb::none();
-    nb::dict strings;
-    for (const auto& [key, value] : *header_.metadata) strings[ToStr(key)] = ToStr(value);
-    return strings;
+    return MetadataToPython(*header_.metadata);
   }
 
   // Each once, as the format spells it.
@@ -77,9 +74,7 @@ class SafetensorsFile {
   nb::object LoadOne(std::size_t position, const SliceRanges& triples, const LoadOptions& options) {
     Record record = RecordAt(position);
     const std::uint64_t end = record.offset + record.bytes;
-    std::vector<Range> ranges;
-    for (const auto& [first, last, step] : triples) ranges.push_back({first, last, step});
-    if (!ranges.empty()) record = ValueOrRaise(SliceElements(record, ranges));
+    if (!triples.empty()) record = Sliced(record, triples);
 
     if (LoadedBytes(record) == header_.records[position].bytes) {
       if (predictor_.is_active()) {
@@ -93,12 +88,10 @@ class SafetensorsFile {
   }
 
   // Copies of all the tensors, in one load.
-  nb::list LoadAll(LoadOptions options) const {
+  nb::list LoadAll(const LoadOptions& options) const {
     std::vector<Record> records;
     while (records.size() < header_.records.size()) records.push_back(RecordAt(records.size()));
-    options.progress = ProgressReporter(nb::handle(Py_None));
-    Loaded loaded = Run([&] { return LoadRecords(std::move(records), options); });
-    return ListOfEach(loaded.values, [](Value& value) { return ToPython(std::move(value)); });
+    return LoadValues(std::move(records), options);
   }
 
  private:

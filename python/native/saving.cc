@@ -143,7 +143,7 @@ class Writer {
 
   void SetCast(std::optional<std::string_view> dtype, const std::vector<nb::bytes>& keep_dtype) {
     options_.dtype = FloatingDtype(dtype);
-    for (const nb::bytes& pattern : keep_dtype) options_.keep_dtype.push_back(FromBytes(pattern));
+    options_.keep_dtype = StringsFrom(keep_dtype);
   }
 
   void Write(const std::filesystem::path& path, bool fp16, const Limits& limits,
@@ -152,7 +152,7 @@ class Writer {
     options_.limits = limits;
     options_.progress = WriteReporter(progress);
     options_.warn = WarnCaller;
-    RunWrite([&]() -> absl::Status {
+    Run([&]() -> absl::Status {
       LC_ASSIGN_OR_RETURN(const OwnedDevice source, OpenDevice(place_));
       options_.device = source.device();
       return WithoutExceptions([&] { return SaveTo(path); });

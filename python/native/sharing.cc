@@ -18,12 +18,6 @@
 namespace loadcombine::python {
 namespace {
 
-// Run, for private functions, which leave it to their caller to catch exceptions.
-template <typename Work>
-auto RunGuarded(Work work) {
-  return Run([&] { return WithoutExceptions(work); });
-}
-
 Demand LoadDemand(const Model& model, LoadOptions options, const Selection& selection) {
   options.selection = selection;
   return RunGuarded([&] { return DemandOfLoad(model, options); });

@@ -70,11 +70,9 @@ class StreamOfValues {
     };
 
     try {
-      Run([&]() -> absl::StatusOr<bool> {
-        absl::StatusOr<ValueStream> values = ValueStream::Open(model, options, buffer_bytes);
-        if (!values.ok()) return values.status();
-        stream->values = *std::move(values);
-        return true;
+      Run([&]() -> absl::Status {
+        LC_ASSIGN_OR_RETURN(stream->values, ValueStream::Open(model, options, buffer_bytes));
+        return absl::OkStatus();
       });
     } catch (const std::exception&) {
       StopStream(std::move(stream));  // Ctrl-C can come after its thread has started.

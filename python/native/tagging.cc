@@ -112,7 +112,7 @@ void BindTagging(nb::module_& module) {
       ranges.append(nb::make_tuple(range.start, range.stop));
     return ranges;
   });
-  module.def("check_is_no_pack", [](const std::filesystem::path& path, const Limits& limits) {
+  module.def("check_not_a_pack", [](const std::filesystem::path& path, const Limits& limits) {
     RaiseIfError(CheckNotATaggerPack(path, limits));
   });
 }

@@ -28,13 +28,4 @@ inline absl::Status WarnCaller(const std::string& message) {
   return goes_on ? absl::OkStatus() : absl::CancelledError("a warning was raised as an exception");
 }
 
-// Run, for a write that gives only a status.
-template <typename Write>
-void RunWrite(Write write) {
-  Run([&]() -> absl::StatusOr<bool> {
-    if (absl::Status status = write(); !status.ok()) return status;
-    return true;
-  });
-}
-
 }  // namespace loadcombine::python
