@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
 from loadcombine import _native
-from loadcombine._errors import Error, LoadWarning
+from loadcombine._errors import Error, LoadWarning, warn_each
 from loadcombine._options import Limits
 from loadcombine._sources import Opening, Path, Program, Source, open_model
 
@@ -24,7 +24,7 @@ class Pair:
 
     Attributes:
         by: How the pair was made. "content" and "duplicate" rest on equal values alone.
-        layout: How the elements of the second lie, as against those of the first.
+        layout: How the second is laid out, relative to the first.
         equal: Whether the values agree in that layout, within the tolerance.
         ambiguous: Other tensors have these values too, so the choice was arbitrary.
         largest: The largest absolute difference, also if it is within the tolerance.
@@ -178,13 +178,11 @@ def diff(
             opening = Opening(its_program, its_entry, bool(by_layer), limits, storage_options)
             opening = opening.for_reading()
             model = open_model(source, opening, cleanup)
-            for message in model.warnings:
-                warnings.warn(message, LoadWarning, stacklevel=2)
+            warn_each(model.warnings, stacklevel=2)
             inputs.append((model, _opener_by_layer(source, opening, model, cleanup)))
         found = _native.diff(*inputs[0], *inputs[1], by_layer, rename, float(atol), float(rtol))
 
-    for message in found.pop("warnings"):
-        warnings.warn(message, LoadWarning, stacklevel=2)
+    warn_each(found.pop("warnings"), stacklevel=2)
     for key, kind in {"pairs": Pair, "differences": Difference, "accepted": Difference}.items():
         found[key] = [kind(*fields) for fields in found[key]]
     return Comparison(**found)

@@ -1,6 +1,7 @@
 """What the package raises and warns about."""
 
 import warnings
+from collections.abc import Iterable
 
 
 class Error(Exception):
@@ -44,6 +45,12 @@ def from_status(code: str, message: str, kind: str) -> Exception:
     error = MemoryError(message)
     vars(error)["kind"] = kind
     return error
+
+
+def warn_each(messages: Iterable[str], stacklevel: int) -> None:
+    """Gives a LoadWarning for each. `stacklevel` is what the caller would give `warnings.warn`."""
+    for message in messages:
+        warnings.warn(message, LoadWarning, stacklevel=stacklevel + 1)
 
 
 def warn_about_overflows(source: str, count: int, dtypes: list[str]) -> None:

@@ -1,7 +1,6 @@
 """Loading a model into tensors that exist."""
 
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +10,7 @@ from loadcombine._adapters.paddle_targets import PaddleLayer, PaddleTensors
 from loadcombine._adapters.targets import StoredModel, Target, Targets, gpu_of, gpus_of, refusal
 from loadcombine._adapters.torch_targets import TorchModule, TorchTensors
 from loadcombine._devices import DeviceLike
-from loadcombine._errors import LoadWarning, error_of
+from loadcombine._errors import error_of, warn_each
 from loadcombine._hashes import HashCheck
 from loadcombine._options import Limits, Mode, Options, Settings, Shard, Verify, selection_of
 from loadcombine._ranks import ranks_of
@@ -179,8 +178,7 @@ def load_into(
                 wanted = parts[0].describe() if is_whole else None
                 wanted = ranks.targets_for_renaming((rename, keep_heads), wanted)
                 model = model.renamed(rename, keep_heads, wanted)
-                for message in model.warnings[known:]:
-                    warnings.warn(message, LoadWarning, stacklevel=2)
+                warn_each(model.warnings[known:], stacklevel=2)
 
             stored = StoredModel(model, selection)
             located: dict[str, Target] = {}

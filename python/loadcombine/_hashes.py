@@ -1,12 +1,11 @@
 """What `verify="all"` adds to each way of loading: the hashes of the model's files."""
 
 import os
-import warnings
 from dataclasses import dataclass
 from typing import Literal
 
 from loadcombine import _native
-from loadcombine._errors import Error, LoadWarning
+from loadcombine._errors import Error, warn_each
 from loadcombine._options import Settings
 from loadcombine._remote import is_url
 
@@ -72,14 +71,15 @@ class HashCheck:
             return
         files, messages = self.checker.check()
         self.files = tuple(FileHash(*fields) for fields in files)
-        for message in messages:
-            warnings.warn(message, LoadWarning, stacklevel=stacklevel)
+        warn_each(messages, stacklevel=stacklevel)
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        if error is None or self.is_delegated:
+        if self.is_delegated:
+            return
+        if error is None:
             self.check(stacklevel=4)
         elif self.checker and isinstance(error, Error) and error.kind not in ("other", "changed"):
             self.checker.check()  # A damaged download is the cause that the caller should hear of.

@@ -1,6 +1,5 @@
 """Loading a model, or a part of it, in one call."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 from loadcombine import _native
 from loadcombine._adapters.tensors import Framework, to_numpy
 from loadcombine._devices import CudaDevice
-from loadcombine._errors import LoadWarning
+from loadcombine._errors import warn_each
 from loadcombine._hashes import HashCheck
 from loadcombine._nested_loading import Builder
 from loadcombine._nested_nodes import Kind
@@ -39,8 +38,7 @@ def _structure_of(
     ]
     builder = Builder(nodes, values, framework, source)
     structure = builder.build()
-    for message in builder.warnings():
-        warnings.warn(message, LoadWarning, stacklevel=3)
+    warn_each(builder.warnings(), stacklevel=3)
     return structure
 
 
@@ -169,8 +167,7 @@ def load(
             with ExitStack() as cleanup:
                 checkpoint = open_nested(path, opening, cleanup, hashes.checker)
                 model = checkpoint.model
-                for message in model.warnings:
-                    warnings.warn(message, LoadWarning, stacklevel=2)
+                warn_each(model.warnings, stacklevel=2)
                 with hashes:
                     if checkpoint.has_tree:
                         shared = ranks.share_nested(checkpoint, request)

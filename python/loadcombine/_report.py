@@ -1,4 +1,4 @@
-"""What a load tells of itself."""
+"""The report of a load."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

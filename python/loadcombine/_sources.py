@@ -5,7 +5,6 @@ import io
 import os
 import stat
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from loadcombine import _native
-from loadcombine._errors import LoadWarning
+from loadcombine._errors import warn_each
 from loadcombine._hub import with_download
 from loadcombine._options import Limits, limits_of
 from loadcombine._remote import is_url, open_tree
@@ -222,6 +221,5 @@ def opened(
             model = open_model(source, opening, cleanup)
         else:
             model = open_nested(source, opening, cleanup, checker).model
-        for message in model.warnings:
-            warnings.warn(message, LoadWarning, stacklevel=4)
+        warn_each(model.warnings, stacklevel=4)
         yield model

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from loadcombine import _native
 from loadcombine._encoding import Batch, Options, with_changes
-from loadcombine._errors import LengthWarning, LoadWarning
+from loadcombine._errors import LengthWarning, warn_each
 from loadcombine._hub import with_download
 from loadcombine._options import Limits, checked_count, limits_of
 from loadcombine._registry import build
@@ -193,8 +193,7 @@ class Tokenizer:
         return _as_tuple(texts), None if pairs is None else _as_tuple(pairs)
 
     def _report_warnings(self) -> None:
-        for message in self._native.warnings():
-            warnings.warn(message, LoadWarning, stacklevel=3)
+        warn_each(self._native.warnings(), stacklevel=3)
 
 
 def _as_tuple(texts: Texts) -> tuple[str, ...]:

@@ -1,11 +1,10 @@
-"""Proving a model whole, without keeping any of it."""
+"""Checking that a model is intact, without keeping any of it in memory."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loadcombine._errors import LoadWarning
+from loadcombine._errors import warn_each
 from loadcombine._hashes import FileHash, hash_checker
 from loadcombine._options import Limits, Settings, VocabMode
 from loadcombine._sources import Opening, Path, Program, Source, opened
@@ -104,8 +103,7 @@ def verify(
     opening = Opening(program, entry, layer_names, limits, storage_options).for_reading()
     with opened(path, opening, checker=checker) as model:
         fields = checker.verify(model, settings.native(), bool(scan), progress)
-    for message in fields["warnings"]:
-        warnings.warn(message, LoadWarning, stacklevel=2)
+    warn_each(fields["warnings"], stacklevel=2)
 
     fields["hashes"] = tuple(FileHash(*each) for each in fields["hashes"])
     fields["findings"] = tuple(Finding(*each) for each in fields["findings"])

@@ -30,7 +30,7 @@ class Collectives(ABC):
 
     @abstractmethod
     def stage(self, data: Bytes, is_sent: bool) -> Any:
-        """A tensor that the backend takes: `data` itself, or for NCCL its like on a device."""
+        """A tensor that the backend takes: `data` itself, or for NCCL a buffer on a device."""
 
     @abstractmethod
     def unstage(self, tensor: Any, data: Bytes) -> None:

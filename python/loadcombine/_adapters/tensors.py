@@ -1,4 +1,4 @@
-"""Tensors to and from NumPy, Paddle, PyTorch and DLPack."""
+"""Hands loaded tensors to NumPy, Paddle, PyTorch or DLPack. `exporting` does the reverse."""
 
 import functools
 import importlib

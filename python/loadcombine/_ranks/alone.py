@@ -1,4 +1,4 @@
-"""The points at which a load meets the other ranks, as they are for a process that has none."""
+"""The hooks by which a load works with other ranks, and their defaults for a single process."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class Ranks:
     def stream(
         self, model: _native.Model, request: Request, buffer_bytes: int, borrowed: object
     ) -> Any:
-        """A native stream, or its like. It replaces all that follows, and the end of the `with`."""
+        """A native or shared stream. It takes over the later steps, and the end of the `with`."""
         request.hashes.check(stacklevel=4)
         options = request.options
         return _native.Stream(

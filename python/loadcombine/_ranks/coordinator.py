@@ -35,7 +35,8 @@ _LENGTH_BYTES = 8
 
 
 class Coordinator:
-    """
+    """One rank's side of the agreements of one call.
+
     Attributes:
         error: What the call raises on this rank, once an agreement has ended it.
         on_failure: Called on any thread, when this rank fails or hears that another has.

@@ -14,7 +14,7 @@ def digest_of(value: object) -> bytes:
 
 @dataclass(frozen=True)
 class OpenedModel:
-    """One rank's. The native ModelDigests describes the three numbers.
+    """A model as one rank has opened it. The native ModelDigests describes the three numbers.
 
     Attributes:
         rank: In the whole job.
@@ -30,7 +30,7 @@ class OpenedModel:
     versions: bytes
     renaming: bytes
 
-    def proof(self) -> object:
+    def identity(self) -> object:
         """Ranks for which this is equal have the same bytes."""
         if self.checksums is not None:
             return self.checksums, self.renaming
@@ -56,4 +56,4 @@ def copies_of(models: Sequence[OpenedModel]) -> list[int]:
             raise different_models(with_checksums[0], model, "have different checksums")
 
     numbers: dict[object, int] = {}
-    return [numbers.setdefault(model.proof(), len(numbers)) for model in models]
+    return [numbers.setdefault(model.identity(), len(numbers)) for model in models]

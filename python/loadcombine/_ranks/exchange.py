@@ -16,7 +16,8 @@ _SEGMENTS_AHEAD = 2
 
 
 class Exchange:
-    """
+    """One rank's side of the exchange.
+
     Attributes:
         segments: How many the plan has.
         received_bytes: Of the segments so far, those that other ranks have read.

@@ -88,7 +88,7 @@ class File:
 
     Attributes:
         native: The header, and the ways to read.
-        uses_ring: Whether tensors are loaded straight onto a GPU.
+        loads_onto_gpu: Whether tensors are loaded straight onto a GPU.
         on_read: If set, it is called with the numbers of tensors and bytes that were given out.
     """
 
@@ -113,7 +113,7 @@ class File:
             raise SafetensorError(f"NumPy has no arrays on the device {self.device}")
 
         self._maps = backend == "mmap" and self._framework.maps
-        self.uses_ring = self.device != "cpu" and self._framework.can_use_ring(self.device)
+        self.loads_onto_gpu = self.device != "cpu" and self._framework.can_load_onto(self.device)
         self.on_read: Callable[[int, int], object] | None = None
 
     def check_mode(self) -> None:
@@ -133,7 +133,7 @@ class File:
     def tensor(self, entry: Entry) -> Any:
         self.check_mode()
         self._check_type(entry)
-        if self._maps and not self.uses_ring:
+        if self._maps and not self.loads_onto_gpu:
             tensor = self._to_device(self._view(entry, 0, entry.nbytes))
         else:
             tensor = self._load(entry)
@@ -146,7 +146,7 @@ class File:
         self._check_type(entry)
         if not self._maps or entry.type == "F4":  # A view would count pairs, and not elements.
             tensor = self._load(entry, strict_index(index, entry.shape))
-        elif self.uses_ring and is_plain_index(index):
+        elif self.loads_onto_gpu and is_plain_index(index):
             tensor = self._load(entry, index)
         else:
             whole = self._view(entry, *dense_span(index, entry.shape, entry.nbytes))
@@ -161,8 +161,8 @@ class File:
         entries = {name: self.entry(name) for name in self.native.names()}
         for entry in entries.values():
             self._check_type(entry)
-        # A device without the ring takes one tensor at a time, so that the host never holds all.
-        if not self.uses_ring and (self._maps or self.device != "cpu"):
+        # If the framework moves tensors to the device, the host holds only one at a time.
+        if not self.loads_onto_gpu and (self._maps or self.device != "cpu"):
             return {name: self.tensor(entry) for name, entry in entries.items()}
 
         loaded = self._read(lambda file: file.load_all(self._options.native_now()))
@@ -173,7 +173,7 @@ class File:
     @functools.cached_property
     def _options(self) -> Options:
         """A GPU is not opened for a caller that wants only names and shapes."""
-        if self.uses_ring:
+        if self.loads_onto_gpu:
             return Options(Settings(framework=self._framework.name, device=self.device))
         return _host_options(self._framework.name)
 
@@ -198,7 +198,7 @@ class File:
 
     def _load(self, entry: Entry, index: Any = ()) -> Any:
         tensor = self._load_with(self._options, entry, index)
-        return tensor if self.uses_ring else self._to_device(tensor)
+        return tensor if self.loads_onto_gpu else self._to_device(tensor)
 
     def _load_with(self, options: Options, entry: Entry, index: Any = ()) -> Any:
         plan = IndexPlan.of(index, tuple(entry.shape))

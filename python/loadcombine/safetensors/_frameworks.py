@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from loadcombine import _native
+from loadcombine._adapters.paddle_gpu import PaddleGpu
 from loadcombine._adapters.tensors import Framework
+from loadcombine._adapters.torch_gpu import TorchGpu
 from loadcombine.safetensors._errors import SafetensorError
 
 # "cpu", a name with an index such as "cuda:0", or the index of the framework's own accelerator.
@@ -39,8 +41,8 @@ class NumPy:
     def check_mode(self) -> None:
         """Raises SafetensorError if the framework cannot make tensors now."""
 
-    def can_use_ring(self, device: Device) -> bool:
-        """Whether that is a CUDA device, which a load fills through its pinned staging ring."""
+    def can_load_onto(self, device: Device) -> bool:
+        """Whether that is a CUDA device that a load can copy to, with no tensor on the host."""
         return False
 
     def view(self, data: _native.Tensor, dtype: str, shape: Sequence[int]) -> Any:
@@ -65,9 +67,9 @@ class Torch(NumPy):
 
         self._torch = torch
 
-    def can_use_ring(self, device: Device) -> bool:
+    def can_load_onto(self, device: Device) -> bool:
         is_cuda = isinstance(device, int) or device.startswith("cuda:")
-        return is_cuda and not self._torch.version.hip and self._torch.cuda.is_available()
+        return is_cuda and TorchGpu.has_cuda()
 
     def view(self, data: _native.Tensor, dtype: str, shape: Sequence[int]) -> Any:
         return self._torch.frombuffer(data, dtype=getattr(self._torch, dtype)).view(shape)
@@ -89,10 +91,9 @@ class Paddle(NumPy):
         if not self._paddle.in_dynamic_mode():  # Its constructor of tensors would crash.
             raise SafetensorError("Paddle has no tensors in static mode; call disable_static()")
 
-    def can_use_ring(self, device: Device) -> bool:
-        paddle = self._paddle
-        has_cuda = paddle.is_compiled_with_cuda() and not paddle.is_compiled_with_rocm()
-        return str(device).startswith("cuda:") and has_cuda and hasattr(paddle, "from_dlpack")
+    def can_load_onto(self, device: Device) -> bool:
+        is_cuda = str(device).startswith("cuda:")
+        return is_cuda and PaddleGpu.has_cuda() and hasattr(self._paddle, "from_dlpack")
 
     def view(self, data: _native.Tensor, dtype: str, shape: Sequence[int]) -> Any:
         # Not by DLPack, for which Paddle remembers only one owner of each address.

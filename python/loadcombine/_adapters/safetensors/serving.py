@@ -34,7 +34,7 @@ def _served_file(filename: Any, framework: Any, device: Any, backend: Any) -> Fi
         file.check_mode()
     except (SafetensorError, OSError, TypeError):
         return None
-    has_device = file.device == "cpu" or file.uses_ring
+    has_device = file.device == "cpu" or file.loads_onto_gpu
     return file if has_device and file.has_every_type() else None
 
 
