@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <mutex>
 #include <utility>
 
 #include "core/parallel.h"
@@ -62,7 +63,7 @@ bool SlowFile::IsCold() {
 
 void SlowFile::SetBudget(PrefetchBudget budget) {
   const BlockCache::Lock lock = cache_.Acquire();
-  budget_ = std::move(budget);
+  if (budget_ == nullptr || kept_bytes_ == 0) budget_ = std::move(budget);
 }
 
 std::uint64_t SlowFile::StartEarly(std::uint64_t bytes) {
@@ -248,7 +249,10 @@ std::vector<std::shared_ptr<SlowFile>> SlowFile::FilesToCheckWith() const {
   constexpr std::size_t kMaxOthers = kMaxWaitingThreads - 1;
   others.reserve(kMaxOthers);
   for (const std::shared_ptr<SlowFile>& file : (*window)->FilesAfter(*this, kMaxOthers)) {
-    if (file->is_only_read_ && !file->blocks_->HasUnfinishedBlock()) others.push_back(file);
+    const CachedFile& blocks = *file->blocks_;
+    if (file->is_only_read_ && !file->IsCoveredByCheck(blocks.clock) &&
+        !blocks.HasUnfinishedBlock())
+      others.push_back(file);
   }
   return others;
 }

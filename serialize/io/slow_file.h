@@ -5,11 +5,11 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "core/platform/fork_safe_mutex.h"
 #include "serialize/io/access_pattern.h"
 #include "serialize/io/block_cache.h"
 #include "serialize/io/read_ahead.h"
@@ -31,6 +31,7 @@ class SlowFile {
   // False while a mount's file seems to be in the page cache. It is then read as a local one.
   bool IsCold();
 
+  // A file that is being fetched early keeps the budget that it has.
   void SetBudget(PrefetchBudget budget);
 
   // Starts to fetch up to `bytes` from the start of a remote file, out of its budget, so that the
@@ -80,7 +81,10 @@ class SlowFile {
     std::chrono::steady_clock::time_point time;
   };
   std::optional<Check> check_;
-  std::mutex check_mutex_;  // Held for the request.
+
+  // Held for the request. It is not a std::mutex, since the thread that waits may be the only one
+  // that can learn of an interruption, and the holder its worker.
+  ForkSafeMutex check_mutex_;
 };
 
 }  // namespace loadcombine

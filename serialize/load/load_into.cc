@@ -13,6 +13,7 @@
 #include "core/platform/fork_safe_mutex.h"
 #include "core/status.h"
 #include "core/stopwatch.h"
+#include "serialize/io/read_ahead.h"
 #include "serialize/io/while_unchanged.h"
 #include "serialize/load/destination.h"
 #include "serialize/load/pipeline.h"
@@ -205,6 +206,7 @@ absl::StatusOr<Filled> CheckAndFill(Model model, std::span<const TargetTensor> t
     filled.records.push_back(assignment.record);
     LC_RETURN_IF_ERROR(filler.Prepare(assignment));
   }
+  RestoreSources(filled.records);
   filled.report.index_time = stopwatch.Lap();
 
   if (options.before_writing) options.before_writing(filled);

@@ -8,7 +8,10 @@
 #include <semaphore>
 #include <thread>
 
+#include "core/interruption.h"
+#include "core/parallel.h"
 #include "loadcombine/convert/open.h"
+#include "loadcombine/serialize/load_into.h"
 #include "serialize/io/block_cache.h"
 #include "serialize/io/read_ahead_tree.h"
 #include "tests/support/support.h"
@@ -102,6 +105,57 @@ TEST(ReadAhead, AnEarlyStartGoesOnByItselfAsFarAsItsBudget) {
   EXPECT_LT(*budget, LinkEstimate::kMinRequestBytes);
 }
 
+// OpenAnyModel goes on to OpenModel for a combined file, and each makes a budget.
+TEST(ReadAhead, ASecondBudgetDoesNotProlongAnEarlyStart) {
+  constexpr std::uint64_t kBudget = 8 << 20;
+  const auto first = std::make_shared<std::atomic<std::uint64_t>>(kBudget);
+  const auto second = std::make_shared<std::atomic<std::uint64_t>>(kBudget);
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  const auto source = WithReadAheadIfRemote(
+      std::make_shared<WaitingRemoteSource>("twice://host/file", std::string(2 * kBudget, 'x'),
+                                            2 * kBudget, [&] { released.wait(); }),
+      first);
+  EXPECT_EQ(StartEarly(*source, kBudget), kBudget);
+  WithReadAheadIfRemote(source, second);
+  release.set_value();
+
+  std::byte byte{};
+  ASSERT_EQ(source->Read(kBudget - 1, {&byte, 1}).value(), 1);
+  EXPECT_EQ(*second, kBudget);
+}
+
+TEST(ReadAhead, AThreadThatWaitsForItsWorkersCheckCanBeInterrupted) {
+  struct SilentStore final : ByteSource {
+    SilentStore() : ByteSource("silent://host/file") {}
+    std::optional<std::uint64_t> size() const override { return 1; }
+    bool is_remote() const override { return true; }
+    absl::StatusOr<std::size_t> Read(std::uint64_t, std::span<std::byte>) override { return 0; }
+    absl::Status CheckUnchanged() const override {
+      is_asked = true;
+      const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+      while (CheckInterruption().ok() && !has_timed_out) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        has_timed_out = std::chrono::steady_clock::now() > end;
+      }
+      return CheckInterruption();
+    }
+    mutable std::atomic<bool> is_asked = false;
+    mutable std::atomic<bool> has_timed_out = false;
+  };
+  const auto store = std::make_shared<SilentStore>();
+  const std::shared_ptr<ByteSource> source = WithReadAhead(store);
+
+  const auto should_stop = [] { return true; };
+  const InterruptionScope scope(should_stop);
+  const auto check = [&](std::size_t task, std::size_t /*worker*/) {
+    while (task == 0 && !store->is_asked) std::this_thread::yield();
+    return source->CheckUnchanged();
+  };
+  EXPECT_TRUE(absl::IsCancelled(ParallelFor(2, 2, check)));
+  EXPECT_FALSE(store->has_timed_out);
+}
+
 TEST(ReadAhead, TheCallersSourceComesBackAsItWasGiven) {
   const std::vector<Value> values = {DenseTensor::FromValues({2}, std::vector{1.F, 2.F}).value()};
   const std::string file = SaveToMemory(RefsTo(values)).value();
@@ -117,6 +171,9 @@ TEST(ReadAhead, TheCallersSourceComesBackAsItWasGiven) {
     EXPECT_EQ(Load(model).value().records[0].source, source);
     EXPECT_EQ(Verify(model).value().records[0].source, source);
     EXPECT_EQ(LoadRecords(records).value().records[0].source, source);
+    DenseTensor target = DenseTensor::FromValues({2}, std::vector{0.F, 0.F}).value();
+    const std::vector targets = {TargetTensor::Of("0", target)};
+    EXPECT_EQ(LoadInto(model, targets).value().records[0].source, source);
     EXPECT_EQ(reads, 0) << "opening has fetched all of so small a file";
   }
   EXPECT_EQ(Load(Model{{{source}}}).value().records[0].source, source);
