@@ -53,9 +53,8 @@ std::string PlaceInText(std::string_view text, std::size_t offset) {
   const char line_end = LineEndOf(text);
   const std::string_view before = WithoutByteOrderMark(text.substr(0, offset));
   const std::string_view line = before.substr(before.rfind(line_end) + 1);
-  const auto characters = std::ranges::count_if(line, [](char c) { return (c & 0xc0) != 0x80; });
-  return Cat("line ", std::ranges::count(before, line_end) + 1, ", column ", characters + 1,
-             " (offset ", offset, ")");
+  return Cat("line ", std::ranges::count(before, line_end) + 1, ", column ",
+             CountCharacters(line) + 1, " (offset ", offset, ")");
 }
 
 }  // namespace

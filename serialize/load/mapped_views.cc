@@ -30,8 +30,8 @@ constinit std::atomic<std::uint64_t> file_mappings_made = 0;
 // The process's mappings, by their sources. It keeps neither alive.
 class MappingRegistry {
  public:
-  using Key =
-      std::pair<std::uintptr_t, std::uint64_t>;  // The source's address, and a serial number.
+  // The source's address, and a serial number.
+  using Key = std::pair<std::uintptr_t, std::uint64_t>;
 
   static Key NewKey(const ByteSource& source) {
     return {reinterpret_cast<std::uintptr_t>(&source), file_mappings_made++};

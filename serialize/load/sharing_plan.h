@@ -2,10 +2,11 @@
 //
 //   records    |a........| |b..............................| |c.....|
 //   wanted by  |all      | |all, whole or by columns        | |rank 2|
-//   segments   |0             |1            |2              |           Equal, and one broadcast
-//   each. read by    |rank 0        |rank 1       |rank 2         | |rank 2, for itself
+//   segments   |0             |1            |2              |
+//   read by    |rank 0        |rank 1       |rank 2         | |rank 2, for itself
 //
-// Every rank makes the same plan from the same wants, so no plan is sent.
+// Segments are of equal size, and each is one broadcast. Every rank makes the same plan from the
+// same wants, so no plan is sent.
 #pragma once
 
 #include <absl/status/statusor.h>

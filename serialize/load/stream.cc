@@ -174,8 +174,8 @@ class ValueStream::Impl {
   std::int64_t process_ = ProcessId();
   std::uint64_t overflows_ = 0;
   absl::Status end_status_;
-  std::unique_ptr<ValueFeed>
-      feed_;  // Null once the stream has ended. It borrows the members above.
+  // Null once the stream has ended. It borrows the members above.
+  std::unique_ptr<ValueFeed> feed_;
 };
 
 ValueStream::ValueStream(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

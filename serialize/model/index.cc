@@ -70,7 +70,7 @@ Model WithRecords(RecordList list, Model model) {
 
 absl::StatusOr<RecordList> ListRecords(Model& model) {
   for (ModelPart& part : model.parts) {
-    if (part.source == nullptr) continue;  // BuildIndex reports it.
+    if (part.source == nullptr) continue;  // WalkRecords reports it.
     LC_ASSIGN_OR_RETURN(part.source, Seekable(part.source, model.limits));
   }
   LC_ASSIGN_OR_RETURN(std::vector<Record> records,
