@@ -6,7 +6,7 @@ add_library(loadcombine_cli STATIC
   bench/stored_model.cc bench/trial.cc)
 set_target_properties(loadcombine_cli PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-loadcombine_optimize_for_size(loadcombine_cli EXCEPT lines.cc text_commands.cc)
+loadcombine_optimize_for_size(loadcombine_cli EXCEPT lines text_commands)
 target_link_libraries(loadcombine_cli
   PUBLIC loadcombine::frontend
   PRIVATE absl::str_format CLI11::CLI11 PkgConfig::utf8proc)

@@ -47,9 +47,25 @@ function(loadcombine_exclude_unlinkable)
 endfunction()
 
 # For code that runs once for each file or tensor, where small code is about as fast, and makes a
-# wheel smaller. The sources in EXCEPT have loops over elements, and are optimised for speed.
+# wheel smaller. The sources that match a pattern in EXCEPT stay optimised for speed.
 function(loadcombine_optimize_for_size target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" EXCEPT)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
-  set_source_files_properties(${arg_EXCEPT} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  if(NOT arg_EXCEPT)
+    return()
+  endif()
+  get_target_property(fast ${target} SOURCES)
+  list(JOIN arg_EXCEPT | patterns)
+  list(FILTER fast INCLUDE REGEX "^(${patterns})")
+
+  # CMake compiles a source alone if it has flags of its own, so these get one unit of ours.
+  if(CMAKE_UNITY_BUILD)
+    set_source_files_properties(${fast} PROPERTIES HEADER_FILE_ONLY ON)
+    list(TRANSFORM fast REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
+    list(JOIN fast "" includes)
+    set(fast ${CMAKE_CURRENT_BINARY_DIR}/${target}_fast.cc)
+    file(CONFIGURE OUTPUT ${fast} CONTENT "@includes@" @ONLY)
+    target_sources(${target} PRIVATE ${fast})
+  endif()
+  set_source_files_properties(${fast} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endfunction()

@@ -3,10 +3,12 @@ loadcombine_add_library(convert
   PUBLIC loadcombine::serialize
   PRIVATE absl::function_ref absl::str_format LibArchive::LibArchive OpenSSL::Crypto
           PkgConfig::isal simdjson::simdjson ZLIB::ZLIB)
+
+# The exceptions loop over elements, or take many steps for each tensor of a pickle.
 loadcombine_optimize_for_size(loadcombine_convert
-  EXCEPT compare/fingerprint.cc compare/numbers.cc compare/value_differences.cc
-         formats/distributed/pieces.cc formats/onnx/repeated_field.cc views/gatherer.cc
-         views/payloads.cc)
+  EXCEPT archive/ "compare/(fingerprint|numbers|value_differences)" formats/distributed/pieces
+         formats/onnx/repeated_field "formats/pickle/(pickle[.]|pickled_tensor|state_dict|tensor_)"
+         formats/torch/torch views/)
 
 # As one unit, it would keep a core busy for minutes while the others wait.
 set_target_properties(loadcombine_convert PROPERTIES UNITY_BUILD_BATCH_SIZE 40)

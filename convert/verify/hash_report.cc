@@ -159,15 +159,17 @@ std::string_view NameOf(HashStatus status) {
 }
 
 absl::StatusOr<HashReport> CompareHashes(std::span<const CheckedFile> files) {
-  Sources hashed;
+  std::vector<ModelPart> hashed;
   for (const CheckedFile& file : files) {
-    if (file.unreadable.ok() && file.has_expected_hash()) hashed.push_back(file.hasher->file());
+    if (file.unreadable.ok() && file.has_expected_hash()) hashed.push_back({file.hasher->file()});
   }
-  LC_RETURN_IF_ERROR(CheckAllUnchanged(hashed));
 
-  HashReportBuilder builder;
-  for (const CheckedFile& file : files) LC_RETURN_IF_ERROR(builder.Add(file));
-  return std::move(builder).Finish();
+  // A comparison may read its file again.
+  return WhileUnchanged(hashed, [&]() -> absl::StatusOr<HashReport> {
+    HashReportBuilder builder;
+    for (const CheckedFile& file : files) LC_RETURN_IF_ERROR(builder.Add(file));
+    return std::move(builder).Finish();
+  });
 }
 
 absl::Status ExplainByHashes(const absl::Status& failure, std::span<const CheckedFile> files) {

@@ -12,7 +12,7 @@ from packaging.metadata import Metadata
 
 ROOT = Path(__file__).resolve().parents[2]
 WHEELS = sorted(ROOT.glob("dist/*manylinux*.whl"))
-MAX_BYTES = 7_000_000
+MAX_BYTES = 6_600_000
 C_RUNTIME = r"ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d"
 
 # The symbols that each file may export.

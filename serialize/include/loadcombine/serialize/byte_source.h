@@ -147,7 +147,8 @@ std::shared_ptr<ByteSource> OpenRange(const std::shared_ptr<ByteSource>& source,
 // no longer wanted may go on after the result has died, so `source` must own all that it uses.
 //
 // The library gives read-ahead to any other remote source by itself, but then waits for such reads
-// at the end of a load, even of one that fails.
+// at the end of a load, even of one that fails. Those that OpenOptions::prefetch_bytes starts may
+// go on until the model is destroyed.
 std::shared_ptr<ByteSource> WithReadAhead(const std::shared_ptr<ByteSource>& source);
 
 }  // namespace loadcombine
