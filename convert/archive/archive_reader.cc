@@ -173,9 +173,12 @@ std::int64_t ArchiveReader::MoveTo(std::int64_t offset, int whence) {
 
 absl::Status ArchiveReader::Failure(bool is_truncated) const {
   LC_RETURN_IF_ERROR(read_failure_);
-  if (archive_errno(archive_) == ENOMEM) return absl::ResourceExhaustedError("out of memory");
   const char* text = archive_error_string(archive_);
   std::string_view detail = text != nullptr ? text : "no detail";
+  // libarchive sets no errno if zlib cannot allocate its state.
+  if (archive_errno(archive_) == ENOMEM || detail.starts_with("Can't initialize ZIP"))
+    return absl::ResourceExhaustedError("out of memory");
+
   while (detail.ends_with('\n')) detail.remove_suffix(1);
   is_truncated |= detail.starts_with("Truncated");
   return WithErrorKind(

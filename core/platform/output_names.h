@@ -1,10 +1,15 @@
 // What the back ends' Publishers share.
 #pragma once
 
+#include <array>
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <random>
+#include <span>
 
+#include "core/checksum.h"
+#include "core/platform/platform.h"
 #include "core/status.h"
 
 namespace loadcombine {
@@ -21,9 +26,14 @@ inline std::filesystem::path HiddenName(const std::filesystem::path& folder, std
   return folder / Cat(".loadcombine-", absl::Hex(number, absl::kZeroPad16), ".tmp");
 }
 
-inline std::filesystem::path RandomNameIn(const std::filesystem::path& folder) {
-  std::random_device random;
-  return HiddenName(folder, std::uint64_t{random()} << 32 | random());
+// Not by std::random_device, which on Arm needs /dev/urandom and a free descriptor. The address
+// tells apart containers whose processes have the same id.
+inline std::filesystem::path UniqueNameIn(const std::filesystem::path& folder) {
+  static constinit std::atomic<std::int64_t> count = 0;
+  const std::array<std::int64_t, 4> seed = {
+      std::chrono::system_clock::now().time_since_epoch().count(), ProcessId(), count++,
+      reinterpret_cast<std::intptr_t>(&count)};
+  return HiddenName(folder, Xxh3(std::as_bytes(std::span(seed))));
 }
 
 }  // namespace loadcombine

@@ -257,6 +257,7 @@ class Process : public Concurrency {
 };
 
 TEST_F(Process, ForkedInTheMiddleOfLoadsCanLoadAndSoCanItsParent) {
+  SKIP_IF_EMULATED("the emulator aborts if such a child starts a thread");
   const Loaded inherited = Load(path_).value();
   const std::jthread busy([&](const std::stop_token& stop) {
     for (int i = 0; !stop.stop_requested(); ++i) {
@@ -295,8 +296,7 @@ TEST_F(Process, StaysFlatOverTenThousandLoads) {
   load_many(10'000);
   EXPECT_EQ(OpenDescriptors(), descriptors);
   EXPECT_LT(HeapBytes() - heap, 10'000 * 16) << "the least that one block for each load would take";
-  if (std::getenv("LOADCOMBINE_EMULATED") != nullptr)
-    GTEST_SKIP() << "the resident size would include the emulator's own";
+  SKIP_IF_EMULATED("the resident size would include the emulator's own");
   EXPECT_LT(ResidentBytes() - resident, 16 << 20);
 }
 

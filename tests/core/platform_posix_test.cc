@@ -47,6 +47,7 @@ TEST(Platform, DecodesUtf8OnlyInsideTheScope) {
 }
 
 TEST(ChildProcess, GivesItsOutputOrIsInterrupted) {
+  SKIP_IF_EMULATED("the kernel cannot start this program");
   const std::vector<std::string> words = {"unit_tests", "--gtest_list_tests",
                                           "--gtest_filter=ChildProcess.*"};
   const ProcessResult result = RunThisProgram(words).value();
@@ -60,6 +61,7 @@ TEST(ChildProcess, GivesItsOutputOrIsInterrupted) {
 }
 
 TEST(ChildProcess, ReportsThatItCouldNotStart) {
+  SKIP_IF_EMULATED("the emulator's vfork cannot pass an error back");
   const std::vector<std::string> words = {"unit_tests", std::string(8 << 20, 'x')};
   EXPECT_FALSE(RunThisProgram(words).ok());
 
@@ -90,6 +92,7 @@ TEST(BlockPool, HandsOnABlocksMemoryWhereThePlatformCan) {
 }
 
 TEST(Prefetching, LeavesALimitedAddressSpaceToTheTensors) {
+  SKIP_IF_EMULATED("the emulator ignores a limit on the address space");
   rlimit before{};
   getrlimit(RLIMIT_AS, &before);
   const TempFolder folder;

@@ -50,6 +50,7 @@ class BackgroundPrefetching : public testing::Test {
 };
 
 TEST_F(BackgroundPrefetching, ReadsWhatIsAskedForAndStillWanted) {
+  SKIP_IF_EMULATED("the emulator ignores madvise");
   BackgroundPrefetcher prefetcher(source_);
   EXPECT_TRUE(prefetcher.Request(kPage, 4 * kPage, /*user=*/{}));
   EXPECT_TRUE(prefetcher.Request(10 * kPage + 1, 3 * kPage, source_));
@@ -68,6 +69,7 @@ TEST_F(BackgroundPrefetching, LeavesShortRangesAndMemoryAlone) {
 }
 
 TEST_F(BackgroundPrefetching, OutlivesItsPrefetcher) {
+  SKIP_IF_EMULATED("the emulator ignores madvise");
   EXPECT_TRUE(BackgroundPrefetcher(source_).Request(0, kPages * kPage, source_));
   EXPECT_TRUE(BecomeCached(0, kPages));
 }

@@ -166,6 +166,7 @@ std::size_t UncachedMegabytes(const std::string& path) {
 constexpr std::string_view kReadIntoCache = "the file is not cached, and is read into the cache";
 
 TEST_P(Direct, OnlyTheDirectModeLeavesAFileCold) {
+  SKIP_IF_EMULATED("the emulator ignores madvise");
   const std::string path = WriteLarge();
   for (const LoadMode mode :
        {LoadMode::kAuto, LoadMode::kCopy, LoadMode::kMap, LoadMode::kDirect}) {
@@ -227,6 +228,7 @@ TEST_P(Direct, AutoSaysWhatItFound) {
 }
 
 TEST_P(Direct, AutoSeesThatAnotherUsersFileIsNotCached) {
+  SKIP_IF_EMULATED("the emulator has no reads that refuse to wait");
   if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
   const std::string path = WriteLarge();
   const Model model = OpenModel(path).value();

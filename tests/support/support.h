@@ -6,6 +6,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <streambuf>
@@ -18,6 +19,10 @@
 #include "loadcombine/testing/matchers.h"
 
 #define ASSERT_OK(expression) ASSERT_EQ(::loadcombine::StatusOf(expression), absl::OkStatus())
+
+// For what qemu-user cannot show. release/checks/aarch64 sets the variable.
+#define SKIP_IF_EMULATED(reason) \
+  if (std::getenv("LOADCOMBINE_EMULATED") != nullptr) GTEST_SKIP() << (reason)
 
 namespace loadcombine {
 

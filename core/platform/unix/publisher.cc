@@ -134,7 +134,7 @@ absl::StatusOr<FileDescriptor> Publisher::Create(const fs::path& path, unsigned 
   made_folders_.reserve(missing_folders_.size());
 
   if (FileDescriptor file = CreateUnnamedFile(folder, mode); file.valid()) return file;
-  fs::path name = RandomNameIn(folder);
+  fs::path name = UniqueNameIn(folder);
   FileDescriptor named = OpenWithFlags(name, O_CREAT | O_EXCL | O_WRONLY, mode);
   if (!named.valid()) return SystemError(errno, "cannot create");
   hidden_name_ = std::move(name);
@@ -202,7 +202,7 @@ absl::Status Publisher::LinkUnnamed(bool overwrite) {
   fs::path name = HiddenName(FolderOf(target_), Xxh3(std::as_bytes(std::span(leaf)), 0));
   RemoveIfAbandoned(name);
   if (flock(unnamed_.get(), LOCK_EX | LOCK_NB) != 0 || !LinkUnnamedFile(unnamed_, name)) {
-    name = RandomNameIn(FolderOf(target_));  // Another save may be using the fixed name.
+    name = UniqueNameIn(FolderOf(target_));  // Another save may be using the fixed name.
     if (!LinkUnnamedFile(unnamed_, name)) return SystemError(errno, "cannot create");
   }
   hidden_name_ = std::move(name);

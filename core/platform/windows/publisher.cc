@@ -50,7 +50,7 @@ DWORD RenameOpenFile(HANDLE file, const fs::path& to, bool replace) {
 // Other file systems cannot replace a file that is open or mapped, but can rename it. So it moves
 // aside first, and back if the new one cannot take its name.
 DWORD ReplaceFileInUse(HANDLE file, const fs::path& target) {
-  const fs::path aside = RandomNameIn(FolderOf(target));
+  const fs::path aside = UniqueNameIn(FolderOf(target));
   Handle old = OpenExisting(target, DELETE | FILE_READ_ATTRIBUTES);
   if (!old) return GetLastError();
   BY_HANDLE_FILE_INFORMATION info{};
@@ -144,7 +144,7 @@ absl::StatusOr<FileDescriptor> Publisher::Open(const fs::path& path) {
   }
   made_folders_.reserve(missing_folders_.size());
 
-  fs::path name = RandomNameIn(folder);
+  fs::path name = UniqueNameIn(folder);
   SECURITY_ATTRIBUTES security{sizeof security, permissions.empty() ? nullptr : permissions.data()};
   HANDLE file = CreateFileW(ExtendedPath(name).c_str(), GENERIC_WRITE | DELETE, kShareAll,
                             &security, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, nullptr);
