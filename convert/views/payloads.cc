@@ -247,10 +247,10 @@ Record UnsupportedRecord(const std::shared_ptr<ByteSource>& file, std::string ty
   // It claims one byte, so that whatever would take its values has to read, and fails.
   auto source = std::make_shared<RefusingSource>(file, 1, reason);
   UnsupportedTensor tensor{std::move(type), std::move(reason), shape.has_value()};
-  return WithPayload({.dtype = DataType::kUInt8,
-                      .shape = shape.value_or(Shape()),
-                      .unsupported = std::make_shared<const UnsupportedTensor>(std::move(tensor))},
-                     std::move(source));
+  Record record{.dtype = DataType::kUInt8,
+                .unsupported = std::make_shared<const UnsupportedTensor>(std::move(tensor))};
+  if (shape) record.shape = *shape;
+  return WithPayload(std::move(record), std::move(source));
 }
 
 Record Zeroed(Record record) {
