@@ -6,9 +6,8 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <span>
+#include <string_view>
 
-#include "core/checksum.h"
 #include "core/platform/platform.h"
 #include "core/status.h"
 
@@ -33,7 +32,8 @@ inline std::filesystem::path UniqueNameIn(const std::filesystem::path& folder) {
   const std::array<std::int64_t, 4> seed = {
       std::chrono::system_clock::now().time_since_epoch().count(), ProcessId(), count++,
       reinterpret_cast<std::intptr_t>(&count)};
-  return HiddenName(folder, Xxh3(std::as_bytes(std::span(seed))));
+  const std::string_view bytes(reinterpret_cast<const char*>(seed.data()), sizeof seed);
+  return HiddenName(folder, std::hash<std::string_view>()(bytes));
 }
 
 }  // namespace loadcombine
