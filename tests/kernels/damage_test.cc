@@ -128,7 +128,7 @@ TEST_P(Damage, WhatDecryptionLeavesIsNamed) {
     EXPECT_TRUE(Fails(Load(scrambled), Code::kInvalidArgument, {"wrong key"})) << i;
     EXPECT_THAT(
         std::string(Load(scrambled.substr(0, scrambled.find('\0')).substr(0, 500)).message()),
-        testing::ContainsRegex("C string|text file"))
+        testing::AnyOf(testing::HasSubstr("C string"), testing::HasSubstr("text file")))
         << i;
   }
   EXPECT_TRUE(Fails(Load(std::string(file.c_str())), Code::kUnavailable, {"C string"}));  // NOLINT

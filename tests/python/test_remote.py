@@ -85,7 +85,8 @@ def test_ranges_are_read_in_parallel(server):
 def test_a_slice_fetches_little_more_than_itself(server):
     with loadcombine.open(f"{server.url}/indexed") as reader:
         assert np.array_equal(reader.slice("w")[1000:1100], VALUES["w"][1000:1100])
-    assert sum(server.sizes) < 100 * 4096 + 100_000
+    # Opening asks for 64 KiB, and twice for 32 KiB of what may be a program.
+    assert sum(server.sizes) <= 100 * 4096 + (128 << 10)
 
 
 def test_a_tar_is_read_in_place(server, tmp_path):

@@ -128,10 +128,10 @@ def test_every_way_out_stops_the_thread(path):
 
 
 def test_ctrl_c_ends_a_wait_for_a_remote_read(url):
-    before, first = threads(), threading.Lock()
+    before, first, is_open = threads(), threading.Lock(), threading.Event()
 
     def interrupt():
-        if first.acquire(blocking=False):
+        if is_open.wait(20) and first.acquire(blocking=False):
             signal.raise_signal(signal.SIGUSR1)
         time.sleep(0.1)
 
@@ -139,7 +139,8 @@ def test_ctrl_c_ends_a_wait_for_a_remote_read(url):
     values = loadcombine.stream(url, buffer=0)
     handler = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            is_open.set()
             next(values)
     finally:
         signal.signal(signal.SIGUSR1, handler)
