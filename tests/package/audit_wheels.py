@@ -70,9 +70,9 @@ def test_there_are_wheels():
 
 
 def test_auditwheel_has_nothing_to_repair(wheel, tmp_path):
-    platform = wheel.path.stem.rpartition("-")[2]
+    """It accepts no other CPU's tag as an argument, so it works one out, and that must be ours."""
     paddle = ["libpaddle.so", "libphi*.so", "libcommon.so"]
-    options = [f"--plat={platform}", "--only-plat", *(f"--exclude={name}" for name in paddle)]
+    options = ["--plat=auto", "--only-plat", *(f"--exclude={name}" for name in paddle)]
     run("auditwheel", "repair", *options, "--wheel-dir", tmp_path, wheel.path)
     (repaired,) = tmp_path.iterdir()
     assert repaired.name == wheel.path.name
