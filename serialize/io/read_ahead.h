@@ -64,7 +64,7 @@ struct ReadAheadOptions {
   std::uint64_t window_bytes = kMaxWindowBytes;  // The most that is fetched and not yet read.
   std::size_t threads = 0;                       // As in LoadOptions.
   bool is_for_headers = false;                   // They stay cached, and the payloads come later.
-  bool is_for_lookups = false;  // Each file is checked for changes as soon as it has been read.
+  bool is_for_lookups = false;  // Its files share the round trip of a check for changes.
   bool is_needed = false;       // All will be read, so a failure is an error.
 };
 
