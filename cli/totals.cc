@@ -9,6 +9,7 @@
 
 #include "cli/summary.h"
 #include "cli/table.h"
+#include "core/saturating.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/model/index.h"
@@ -32,8 +33,8 @@ void AddToTotal(const Record& record, Total& total) {
   const std::optional<std::uint64_t> parameters = ParametersOf(record),
                                      bytes = StoredSizeOf(record);
   ++total.records;
-  total.parameters += std::min(parameters.value_or(0), UINT64_MAX - total.parameters);
-  total.bytes += std::min(bytes.value_or(0), UINT64_MAX - total.bytes);
+  total.parameters = SaturatingAdd(total.parameters, parameters.value_or(0));
+  total.bytes = SaturatingAdd(total.bytes, bytes.value_or(0));
   if (!parameters || !bytes) ++total.uncounted;
 }
 

@@ -2,7 +2,7 @@ loadcombine_add_library(serialize
   FOLDERS io diagnosis format program model load save
   EXCEPT program/program_json.cc program/program_json_absent.cc
   PUBLIC loadcombine::vocab
-  PRIVATE absl::function_ref)
+  PRIVATE absl::cleanup absl::function_ref)
 
 if(simdjson_FOUND)
   target_sources(loadcombine_serialize PRIVATE program/program_json.cc)

@@ -18,6 +18,7 @@
 #include "frontend/advice.h"
 #include "loadcombine/core/device_registry.h"
 #include "loadcombine/vocab/unicode.h"
+#include "serialize/load/cast_rules.h"
 
 namespace loadcombine::cli {
 namespace {
@@ -46,20 +47,18 @@ class DeferredSignals {
 };
 
 // What a load takes of the host's memory.
-std::uint64_t HostBytes(std::span<const Record> records, const Arguments& arguments) {
-  const ConvertOptions& cast = arguments.convert.options;
+absl::StatusOr<std::uint64_t> HostBytes(std::span<const Record> records,
+                                        const Arguments& arguments) {
+  const LoadOptions options = LoadOptionsOf(arguments, arguments.mode, {});
+  LC_ASSIGN_OR_RETURN(CastRules casts, CastRules::For(options));
   std::uint64_t bytes = 0;
   for (const Record& record : records) {
     if (record.kind == RecordKind::kVocab) {
       bytes += record.bytes;
     } else if (arguments.place.is_cpu()) {
-      const auto is_kept = [&](const std::string& glob) {
-        return MatchesGlob(glob, KeyOf(record));
-      };
-      const bool is_cast =
-          IsFloating(record.dtype) && std::ranges::none_of(cast.keep_dtype, is_kept);
-      const DataType dtype = is_cast ? cast.dtype.value_or(record.dtype) : record.dtype;
-      bytes += record.bytes / SizeOf(record.dtype) * SizeOf(dtype);
+      // The load itself reports a cast that cannot be made.
+      const absl::StatusOr<Conversion> cast = casts.ConversionOf(record);
+      bytes += cast.ok() ? cast->OutputBytes(record.bytes) : record.bytes;
     }
   }
   return bytes;
@@ -213,7 +212,7 @@ absl::StatusOr<CacheControl> Examine(const Arguments& arguments, BenchResults& r
   results.records = records->size();
   results.files = stored.files;
   results.file_bytes = cache.bytes();
-  host_bytes = HostBytes(*records, arguments);
+  LC_ASSIGN_OR_RETURN(host_bytes, HostBytes(*records, arguments));
   return cache;
 }
 

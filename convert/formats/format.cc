@@ -9,6 +9,7 @@
 #include "convert/formats/omissions.h"
 #include "core/interruption.h"
 #include "core/platform/paths.h"
+#include "core/saturating.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/cursor.h"
 #include "serialize/io/file_type.h"
@@ -165,7 +166,7 @@ absl::Status CheckRecords(std::vector<Record>& records, std::uint64_t stored_byt
     if (record.name && !names.insert(*record.name).second) {
       return Malformed("two tensors are named \"", Printable(*record.name), "\"");
     }
-    bytes += std::min(record.bytes, UINT64_MAX - bytes);
+    bytes = SaturatingAdd(bytes, record.bytes);
   }
   return CheckExpansion(limits, stored_bytes, bytes, "the tensors are far larger than the file");
 }

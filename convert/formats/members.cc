@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/interruption.h"
+#include "core/saturating.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 #include "serialize/io/cursor.h"
@@ -71,10 +72,10 @@ absl::Status ZipMembers::Locate() {
   std::uint64_t all_bytes = 0;  // Members can overlap, and each is read whole to be verified.
   for (auto& [name, member] : members_) {
     const ArchiveEntry& entry = member.entry;
-    all_bytes += std::min(entry.size, UINT64_MAX - all_bytes);
+    all_bytes = SaturatingAdd(all_bytes, entry.size);
     if (!entry.offset) {
       packed[member.position] = &member;
-      unpacked_bytes += std::min(entry.size, UINT64_MAX - unpacked_bytes);
+      unpacked_bytes = SaturatingAdd(unpacked_bytes, entry.size);
       continue;
     }
     const std::uint64_t rest = size - std::min(*entry.offset, size);

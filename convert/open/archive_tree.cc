@@ -10,6 +10,7 @@
 #include "convert/formats/omissions.h"
 #include "convert/formats/torch/unpacked.h"
 #include "core/platform/paths.h"
+#include "core/saturating.h"
 #include "core/status.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/diagnosis.h"
@@ -124,7 +125,7 @@ absl::Status ArchiveTree::ListMembers() {
     // A zip's member that was read in place would not be verified against its CRC.
     if (archive_.format == ArchiveFormat::kZip) entry->offset = std::nullopt;
     LC_RETURN_IF_ERROR(archive_.limits.Check(Limit::kRecords, position + 1));
-    if (!entry->offset) unpacked += std::min(entry->size, UINT64_MAX - unpacked);
+    if (!entry->offset) unpacked = SaturatingAdd(unpacked, entry->size);
     LC_RETURN_IF_ERROR(
         CheckExpansion(archive_.limits, archive_.file->size().value_or(0), unpacked));
 

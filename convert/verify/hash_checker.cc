@@ -153,7 +153,8 @@ class HashChecker::Impl {
   // the folder's other files. A limit on threads is left to `read` to use.
   absl::Status ReadBesideOtherFiles(const std::function<absl::Status()>& read) const {
     const std::vector<FileHasher*> others = Unfinished(CheckedFile::Role::kOther);
-    if (options_.threads > 0 || CountLongHashes(others) == 0) return read();
+    const std::size_t long_hashes = CountLongHashes(others);
+    if (options_.threads > 0 || long_hashes == 0) return read();
     const std::size_t cpus = UsableCpus();
     const std::size_t busy =
         std::clamp<std::size_t>(Unfinished(CheckedFile::Role::kWeights).size(), 1, cpus);
@@ -169,19 +170,18 @@ class HashChecker::Impl {
       while (is_reading && hasher.is_under_way()) LC_RETURN_IF_ERROR(hasher.Advance());
       return absl::OkStatus();
     };
-    return ParallelFor(1 + others.size(), 1 + std::min(cpus - busy, CountLongHashes(others)), run);
+    return ParallelFor(1 + others.size(), 1 + std::min(cpus - busy, long_hashes), run);
   }
 
   absl::Status HashTheRest(const std::function<bool(const Progress&)>& report_progress) const {
     const std::vector<FileHasher*> hashers = Unfinished();
-    const std::size_t wanted = std::max<std::size_t>(CountLongHashes(hashers), 1);
+    const std::size_t long_hashes = CountLongHashes(hashers);
     const std::size_t allowed = options_.threads > 0 ? options_.threads : UsableCpus();
-    std::size_t threads = std::min(wanted, allowed);
+    std::size_t threads = std::min(std::max<std::size_t>(long_hashes, 1), allowed);
 
     // A slow file that is short takes a round trip, and next to no time to hash.
     const auto is_slow = [](const FileHasher* hasher) { return hasher->file()->reads_ahead(); };
-    if (options_.threads == 0 && CountLongHashes(hashers) == 0 &&
-        std::ranges::any_of(hashers, is_slow))
+    if (options_.threads == 0 && long_hashes == 0 && std::ranges::any_of(hashers, is_slow))
       threads = std::min(hashers.size(), kMaxWaitingThreads);
 
     std::atomic<bool> has_failed = false;

@@ -4,9 +4,11 @@
 
 #include <absl/status/status.h>
 
+#include <algorithm>
 #include <span>
 
 #include "loadcombine/serialize/record.h"
+#include "serialize/io/interval.h"
 
 namespace loadcombine {
 
@@ -15,6 +17,12 @@ inline constexpr std::size_t kChecksumBlockBytes = 16 << 10;
 
 constexpr std::uint64_t BlockCount(std::uint64_t bytes) {
   return bytes / kChecksumBlockBytes + (bytes % kChecksumBlockBytes == 0 ? 0 : 1);
+}
+
+// The blocks that `part` of a record's payload touches. The last may be short.
+inline Interval WholeBlocksOf(const Record& record, Interval part) {
+  return {part.begin - part.begin % kChecksumBlockBytes,
+          std::min<std::uint64_t>(BlockCount(part.end) * kChecksumBlockBytes, record.bytes)};
 }
 
 // Of a record in an indexed file.

@@ -1,6 +1,8 @@
 // Which blocks there are. block_fetching.cc has how they are fetched and read.
 #include "serialize/io/block_cache.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -113,6 +115,7 @@ void BlockCache::Drop(CachedBlock& block) {
 
 void BlockCache::Retain(CachedFile& file, Interval span, const FetchPolicy& policy) {
   Pins pins;
+  absl::Cleanup unpin = [&] { Unpin(pins); };
   Pin(file, span, policy, pins);
   for (const std::shared_ptr<CachedBlock>& block : pins) {
     // A header must not keep a large block from being freed once that has been read.
@@ -121,7 +124,7 @@ void BlockCache::Retain(CachedFile& file, Interval span, const FetchPolicy& poli
     retained_bytes_ += block->span.size();
     ++block->pins;
   }
-  Unpin(pins);
+  std::move(unpin).Invoke();
   while (retained_bytes_ > kMaxRetainedBytes) EndRetention(*retained_.front());
 }
 

@@ -102,7 +102,8 @@ class BlockCache {
 
   NetworkLink& LinkTo(const std::string& source_name);
 
-  // Adds the blocks that cover `span` to `pins`, and queues those that are missing.
+  // Adds the blocks that cover `span` to `pins`, and queues those that are missing. The caller
+  // unpins them, even if this throws.
   void Pin(CachedFile& file, Interval span, const FetchPolicy& policy, Pins& pins);
   void Unpin(Pins& pins);
   void Unpin(CachedBlock& block);

@@ -85,7 +85,7 @@ std::shared_ptr<ByteSource> WithReadAhead(const std::shared_ptr<ByteSource>& sou
 std::shared_ptr<ByteSource> WithReadAheadIfRemote(const std::shared_ptr<ByteSource>& source,
                                                   const PrefetchBudget& budget) {
   std::shared_ptr<ByteSource> result = source;
-  if (source != nullptr && source->is_remote() && CanGainReadAhead(source)) {
+  if (LacksReadAhead(source) && CanGainReadAhead(source)) {
     const WrapperOwner* const owner = std::get_deleter<WrapperOwner>(source);
     result = owner != nullptr && owner->wrapper->callers_source() == source.get()
                  ? owner->wrapper

@@ -35,8 +35,13 @@ struct SlowRange {
 // What is left of OpenOptions::prefetch_bytes. A model's files share it.
 using PrefetchBudget = std::shared_ptr<std::atomic<std::uint64_t>>;
 
-// `source`, with read-ahead if it is remote and has none. It may be null. `budget` goes to a source
-// that has read-ahead of its own, and not only from an upstream.
+// Whether it is remote and has no read-ahead. It may be null.
+inline bool LacksReadAhead(const std::shared_ptr<ByteSource>& source) {
+  return source != nullptr && source->is_remote() && !source->reads_ahead();
+}
+
+// `source`, with read-ahead if it lacks it. `budget` goes to a source that has read-ahead of its
+// own, and not only from an upstream.
 std::shared_ptr<ByteSource> WithReadAheadIfRemote(const std::shared_ptr<ByteSource>& source,
                                                   const PrefetchBudget& budget = nullptr);
 

@@ -1,5 +1,7 @@
 #include "serialize/io/slow_file.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -174,12 +176,12 @@ void SlowFile::KeepUpTo(std::uint64_t end, std::size_t request_bytes) {
 
   // The first header should not wait for a whole block.
   BlockCache::Pins pins;
+  const absl::Cleanup unpin = [&] { cache_.Unpin(pins); };
   cache_.Pin(*blocks_, {std::max(kept_bytes_, 2 * kMinDemandBytes), kept_bytes_ + bytes},
              {.request_bytes = request_bytes, .is_early = true}, pins);
   for (const std::shared_ptr<CachedBlock>& block : pins) {
     if (kept_.emplace(block->span.end, block).second) ++block->pins;
   }
-  cache_.Unpin(pins);
   kept_bytes_ += bytes;
 }
 

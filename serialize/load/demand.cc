@@ -38,11 +38,10 @@ absl::StatusOr<Demand> ListedDemand(Model model) {
 void SetRangeOfWant(const Record& record, bool verifies, Want& want) {
   if (record.unsupported || LoadedBytes(record) == 0) return;
   const Runs runs(record);
-  want.begin = runs.OffsetOf(0);
-  want.end = runs.OffsetOf(LoadedBytes(record) - 1) + 1;
-  if (!verifies || !record.seal) return;
-  want.begin -= want.begin % kChecksumBlockBytes;
-  want.end = std::min(BlockCount(want.end) * kChecksumBlockBytes, record.bytes);
+  Interval span{runs.OffsetOf(0), runs.OffsetOf(LoadedBytes(record) - 1) + 1};
+  if (verifies && record.seal) span = WholeBlocksOf(record, span);
+  want.begin = span.begin;
+  want.end = span.end;
 }
 
 absl::Status AddWants(const LoadOptions& options, StageOfRecord stage_of, Demand& demand) {

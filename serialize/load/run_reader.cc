@@ -124,13 +124,9 @@ const DirectFile* RunReader::DirectFileOf(const Record& record) const {
 // What must be in memory to serve the first `bytes` of `run`: whole blocks, if they are verified.
 RunReader::Extent RunReader::ExtentFor(const Run& run, std::size_t bytes) const {
   const Record& record = *run.record;
-  std::uint64_t begin = run.offset;
-  std::uint64_t end = run.offset + bytes;
-  if (Verifies(record)) {
-    begin -= begin % kChecksumBlockBytes;
-    end = std::min(BlockCount(end) * kChecksumBlockBytes, record.bytes);
-  }
-  return {record.source.get(), record.offset + begin, record.offset + end};
+  Interval span{run.offset, run.offset + bytes};
+  if (Verifies(record)) span = WholeBlocksOf(record, span);
+  return {record.source.get(), record.offset + span.begin, record.offset + span.end};
 }
 
 bool RunReader::UsesWindow(const Run& run) const {

@@ -31,10 +31,7 @@ void AddRunsOfPayload(const Record& record, const Runs& runs, Interval part, Rea
       return;
     }
   }
-  if (record.seal) {
-    span.begin -= span.begin % kChecksumBlockBytes;
-    span.end = std::min(BlockCount(span.end) * kChecksumBlockBytes, record.bytes);
-  }
+  if (record.seal) span = WholeBlocksOf(record, span);
   ahead.Add(*record.source, record.offset + span.begin, span.size());
 }
 
@@ -53,8 +50,7 @@ void AddPayload(const Record& record, ReadAhead& ahead) {
 void GiveReadAhead(std::span<Record> records) {
   std::unordered_map<std::shared_ptr<ByteSource>, std::shared_ptr<ByteSource>> wrappers;
   for (Record& record : records) {
-    if (record.source == nullptr || !record.source->is_remote() || record.source->reads_ahead())
-      continue;
+    if (!LacksReadAhead(record.source)) continue;
     std::shared_ptr<ByteSource>& wrapper = wrappers[record.source];
     if (wrapper == nullptr) wrapper = WithReadAheadIfRemote(record.source);
     record.source = wrapper;

@@ -27,10 +27,6 @@ absl::StatusOr<std::size_t> CountRecords(RecordWalker walker) {
   }
 }
 
-bool LacksReadAhead(const ModelPart& part) {
-  return part.source != nullptr && part.source->is_remote() && !part.source->reads_ahead();
-}
-
 // Keeping a record costs far more than walking past it. So beyond this many, the rest are counted
 // first, which finds too many or a bad one cheaply.
 constexpr std::size_t kMaxRecordsUncounted = (1 << 17) - 1;
@@ -90,7 +86,7 @@ absl::StatusOr<std::vector<Record>> WalkRecords(const Model& model, RecordVisito
   }
 
   std::vector<ModelPart> wrapped;
-  if (std::ranges::any_of(model.parts, LacksReadAhead)) {
+  if (std::ranges::any_of(model.parts, LacksReadAhead, &ModelPart::source)) {
     for (const auto& [source, expected] : model.parts)
       wrapped.push_back({WithReadAheadIfRemote(source), expected});
   }

@@ -49,15 +49,15 @@ USES = {
 }
 # The private headers that other folders may include. All others are private to their folder.
 SEAMS = {
-    "core": "checksum cpu_dispatch device_backends interruption once parallel sized_struct status"
-    " stopwatch upload_policy",
+    "core": "checksum cpu_dispatch device_backends interruption once parallel saturating"
+    " sized_struct status stopwatch upload_policy",
     "core/platform": "child_process console file_descriptor fork_safe_mutex hand_over paths"
     " platform publisher read_queue",
     "core/cast": "cast exact_cast float_mode numbers",
     "core/memory": "arena",
     "vocab": "utf8",
     "serialize/io": "atomic_file background_prefetcher byte_sink cursor direct_reader file_type"
-    " memory_source prefetcher read_ahead read_ahead_tree"
+    " interval memory_source prefetcher read_ahead read_ahead_tree"
     " sequential_source text while_unchanged write_progress",
     "serialize/format": "block_sums protobuf raw_types range_checksums record_codec"
     " record_metadata runs tensor_desc",

@@ -5,6 +5,7 @@
 #include "convert/formats/pickle/entries.h"
 #include "convert/formats/pickle/pickle.h"
 #include "core/interruption.h"
+#include "core/saturating.h"
 #include "loadcombine/vocab/unicode.h"
 
 namespace loadcombine {
@@ -78,7 +79,7 @@ absl::Status TreeWalk::Step() {
 absl::Status TreeWalk::AddToParent(const Extent& child) {
   if (path_.empty()) return absl::OkStatus();
   Extent& parent = extents_[path_.back().id];
-  parent.nodes += std::min(child.nodes, UINT64_MAX - parent.nodes);
+  parent.nodes = SaturatingAdd(parent.nodes, child.nodes);
   parent.depth = std::max(parent.depth, child.depth + 1);
   LC_RETURN_IF_ERROR(limits_.Check(Limit::kNesting, parent.depth));
   if (parent.nodes <= limits_.Get(Limit::kPickle)) return absl::OkStatus();

@@ -15,6 +15,7 @@
 #include "convert/formats/pt2/payload_config.h"
 #include "convert/views/gatherer.h"
 #include "core/interruption.h"
+#include "core/saturating.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/diagnosis/names.h"
 
@@ -220,7 +221,7 @@ class Pt2Reader {
     for (std::size_t position = 0; inner.zip; ++position) {
       LC_ASSIGN_OR_RETURN(const ArchiveEntry* entry, inner.zip->At(position));
       if (entry == nullptr) break;
-      unpacked_bytes_ += std::min(entry->size, UINT64_MAX - unpacked_bytes_);
+      unpacked_bytes_ = SaturatingAdd(unpacked_bytes_, entry->size);
     }
     return CheckExpansion(options_.limits, file_.size().value_or(0), unpacked_bytes_);
   }
