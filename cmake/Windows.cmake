@@ -4,11 +4,12 @@ if(NOT MINGW OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
                       "compilers can use the C interface of that build.")
 endif()
 
-add_compile_definitions(_WIN32_WINNT=0x0A00 NTDDI_VERSION=0x0A000005 # Windows 10, version 1803.
-                        NOGDI NOMINMAX= WIN32_LEAN_AND_MEAN)
+# For Windows 10, version 1803. scripts/lib/setup.sh reads these too, so keep them on one line.
+add_compile_definitions(
+  _WIN32_WINNT=0x0A00 NTDDI_VERSION=0x0A000005 NOGDI NOMINMAX= WIN32_LEAN_AND_MEAN)
 
 # GCC aligns the stack to only 16 bytes here, yet spills AVX registers with instructions that need
-# 32 or 64. The assembler turns those into their unaligned twins.
+# 32 or 64. The assembler turns those into their unaligned forms.
 add_compile_options(-Wa,-muse-unaligned-vector-move)
 # A unity build has more sections than an ordinary object file can hold.
 add_compile_options(-Wa,-mbig-obj)

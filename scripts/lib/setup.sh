@@ -87,6 +87,11 @@ need_protozero() {
   export CMAKE_INCLUDE_PATH=$folder/usr/include
 }
 
+# Prints the definitions in cmake/Windows.cmake as -D flags.
+windows_definitions() {
+  sed -n '/^add_compile_definitions($/ { n; s/)$//; s/ \+/ -D/gp }' cmake/Windows.cmake
+}
+
 # A cross compiler and an emulator, to test the NEON cast on other CPUs.
 need_arm_tools() { [[ $(uname -m) == aarch64 ]] || need_packages g++-aarch64-linux-gnu qemu-user; }
 
