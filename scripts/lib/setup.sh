@@ -95,6 +95,9 @@ windows_definitions() {
 # A cross compiler and an emulator, to test the NEON cast on other CPUs.
 need_arm_tools() { [[ $(uname -m) == aarch64 ]] || need_packages g++-aarch64-linux-gnu qemu-user; }
 
+# What the static libarchive in a wheel links to.
+need_static_libarchive() { need_packages libbz2-dev liblzma-dev libzstd-dev nettle-dev; }
+
 # The OpenCL example's headers, and a driver that runs it on the CPU.
 need_opencl() { need_packages ocl-icd-opencl-dev pocl-opencl-icd; }
 
@@ -148,6 +151,9 @@ need_conda() {
 
 # PyTorch for the CPU in .cache/torch, on the version of Python that $venv has.
 need_torch() { need_conda torch "python=$(version_of "$venv/bin/python")" pytorch-cpu numpy pip; }
+
+# ONNX Runtime's headers in .cache/onnxruntime, for the op.
+need_onnxruntime() { need_conda onnxruntime --no-deps 'onnxruntime-cpp=*=*cpu'; }
 
 # The S3 server and the FUSE library of tests/support/network. What lacks one of them is skipped.
 need_stores() {
