@@ -15,7 +15,7 @@
 
 namespace loadcombine::bench {
 
-// A load has done its work only once every page is in reach.
+// A load is complete only once every page has been faulted in.
 inline void TouchPages(const void* data, std::size_t bytes) {
   constexpr std::size_t kPageBytes = 4096;
   for (std::size_t at = 0; at < bytes; at += kPageBytes) {

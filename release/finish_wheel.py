@@ -9,7 +9,7 @@ from pathlib import Path
 
 RELEASE = Path(__file__).parent
 
-# Of what licenses.sh adds to the rows of dependencies.txt.
+# The components that licenses.sh adds to those of dependencies.txt.
 OTHER_LICENSES = {
     "nanobind": "BSD-3-Clause",
     "robin-map": "MIT",

@@ -38,7 +38,7 @@ def worker(python: str, *arguments: object) -> Callable[[], Figures]:
 
 
 def medians(contenders: Sequence[Callable[[], Figures]], rounds: int) -> list[Figures]:
-    """They take turns, so that a slow spell of the machine falls on all alike."""
+    """They take turns, so that a slowdown of the machine affects all of them."""
     runs = [[run() for run in contenders] for _ in range(rounds)]
     return [
         {key: statistics.median(each[key] for each in column) for key in column[0]}

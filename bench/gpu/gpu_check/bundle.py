@@ -30,7 +30,7 @@ def native_environment() -> dict[str, str]:
 
 
 def probe_gpu() -> tuple[int, str]:
-    """The status of a program that only opens the GPU, and its complaint."""
+    """The status of a program that only opens the GPU, and its error output."""
     try:
         run = subprocess.run(
             [BENCH], env=native_environment(), capture_output=True, text=True, timeout=60

@@ -84,7 +84,7 @@ class Row:
         return self.bytes / max(seconds) / 1e9, self.bytes / min(seconds) / 1e9
 
     def add_process(self, lines: list[str]) -> None:
-        """Takes what a process wrote that ended well."""
+        """Takes the output of a process that exited with status 0."""
         seconds, compared = [], 0
         for word, _, rest in (line.partition(" ") for line in lines):
             if word == "skipped":

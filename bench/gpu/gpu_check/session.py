@@ -50,7 +50,7 @@ class Session:
         return step
 
     def measure(self, rows: Iterable[Row], rounds: int = 1) -> None:
-        """A round gives each row one process, so that a slow spell falls on all of them."""
+        """A round gives each row one process, so that a slowdown affects all of them."""
         for row in [*rows] * rounds:
             if row.status in (Status.NOT_REACHED, Status.PASSED):
                 try:
