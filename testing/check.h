@@ -24,7 +24,7 @@ struct Check {
   void (*run)(Subject&);
 };
 
-// Runs `work`, and words what it throws.
+// Runs `work`, and turns what it throws into a failure of `rule`, or a skip.
 internal::Outcome OutcomeOf(std::string_view rule, absl::FunctionRef<void()> work);
 
 template <typename Table>

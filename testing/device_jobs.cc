@@ -1,6 +1,5 @@
 // Checks of whole loads and saves, with the context's own policy and with slots so small that a
-// model of a megabyte goes round the ring many times.
-#include <array>
+// model of a megabyte reuses them many times.
 #include <cstring>
 
 #include "loadcombine/serialize/load_into.h"

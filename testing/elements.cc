@@ -1,6 +1,5 @@
 #include "testing/elements.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -13,12 +12,6 @@ namespace loadcombine_testing {
 namespace {
 
 using namespace loadcombine;
-
-// The type of each half of a complex element, or else `dtype`.
-DataType PartOf(DataType dtype) {
-  if (dtype == DataType::kComplex64) return DataType::kFloat32;
-  return dtype == DataType::kComplex128 ? DataType::kFloat64 : dtype;
-}
 
 // The real and the imaginary part.
 using ElementParts = std::array<Number, 2>;
@@ -89,6 +82,11 @@ std::optional<double> DistanceBeyond(const Tolerance& tolerance, const ElementPa
 }
 
 }  // namespace
+
+DataType PartOf(DataType dtype) {
+  if (dtype == DataType::kComplex64) return DataType::kFloat32;
+  return dtype == DataType::kComplex128 ? DataType::kFloat64 : dtype;
+}
 
 std::optional<std::string> DescribeDifferentElements(const DenseTensor& actual,
                                                      const DenseTensor& expected,

@@ -1,4 +1,4 @@
-// Finds and words the elements in which two tensors differ.
+// Finds and describes the elements in which two tensors differ.
 #pragma once
 
 #include <optional>
@@ -7,6 +7,9 @@
 #include "loadcombine/testing/compare.h"
 
 namespace loadcombine_testing {
+
+// The type of each half of a complex element, or else `dtype`.
+loadcombine::DataType PartOf(loadcombine::DataType dtype);
 
 // Both are on the host, with one dtype and shape. Nothing if all match.
 std::optional<std::string> DescribeDifferentElements(const loadcombine::DenseTensor& actual,

@@ -10,6 +10,7 @@
 
 #include "core/cast/numbers.h"
 #include "core/status.h"
+#include "testing/elements.h"
 
 namespace loadcombine_testing {
 namespace {
@@ -24,9 +25,8 @@ T ValueOrInvalidArgument(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// `dtype` is not complex.
 void FillSmall(std::mt19937_64& random, DataType dtype, std::span<std::byte> out) {
-  if (dtype == DataType::kComplex64) dtype = DataType::kFloat32;
-  if (dtype == DataType::kComplex128) dtype = DataType::kFloat64;
   const std::size_t size = SizeOf(dtype);
   if (IsFloating(dtype)) {
     // Each step is exact, so the floating-point mode plays no part.
@@ -68,12 +68,12 @@ void PortableShuffle(std::mt19937_64& random, std::vector<T>& items) {
 }
 
 // Rows of an odd length, so that they end at no round address.
-Shape LargeShape(std::mt19937_64& random, DataType dtype, std::size_t most_bytes) {
-  const auto most = static_cast<std::int64_t>(most_bytes / SizeOf(dtype));
+Shape LargeShape(std::mt19937_64& random, DataType dtype, std::size_t max_bytes) {
+  const auto max_elements = static_cast<std::int64_t>(max_bytes / SizeOf(dtype));
   const auto columns = static_cast<std::int64_t>(2 * (random() % 32) + 1);
-  const std::int64_t most_rows = most / columns;
-  if (most_rows < 4) return {most};
-  return {most_rows - static_cast<std::int64_t>(random() % (most_rows / 2 - 1)), columns};
+  const std::int64_t max_rows = max_elements / columns;
+  if (max_rows < 4) return {max_elements};
+  return {max_rows - static_cast<std::int64_t>(random() % (max_rows / 2 - 1)), columns};
 }
 
 }  // namespace
@@ -113,7 +113,7 @@ DenseTensor RandomTensor(std::mt19937_64& random, DataType dtype, const Shape& s
   const bool is_small = elements == Elements::kSmall;
   std::string bytes = is_small ? std::string(size, '\0') : RandomBytes(random, size);
   const std::span<std::byte> payload = std::as_writable_bytes(std::span(bytes));
-  if (is_small && size > 0) FillSmall(random, dtype, payload);
+  if (is_small && size > 0) FillSmall(random, PartOf(dtype), payload);
   if (dtype == DataType::kBool) {
     for (std::byte& byte : payload) byte &= std::byte{1};
   }

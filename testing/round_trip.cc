@@ -8,6 +8,7 @@
 #include "core/status.h"
 #include "loadcombine/serialize/save.h"
 #include "loadcombine/testing/compare.h"
+#include "testing/check.h"
 
 namespace loadcombine_testing {
 namespace {
@@ -69,7 +70,7 @@ void RequireRoundTrip(std::span<const Value> on_host, std::span<const Value> on_
   WithContext("saving from the device", [&] {
     const std::string saved =
         OrThrow(SaveToMemory(RefsTo(on_device), {.device = device, .index = index}));
-    RequireSameBytes(std::as_bytes(std::span(saved)), std::as_bytes(std::span(file)));
+    RequireSameBytes(AsBytes(saved), AsBytes(file));
   });
 
   WithContext("loading", [&] {
@@ -94,13 +95,12 @@ void RequireLoaded(std::span<const Value> actual, std::span<const Value> expecte
 }
 
 void RequireSameBytes(std::span<const std::byte> actual, std::span<const std::byte> expected) {
-  if (actual.size() != expected.size()) {
-    Throw(Mismatched("there are ", actual.size(), " bytes, not ", expected.size()));
-  }
+  Require(actual.size() == expected.size(), "there are ", actual.size(), " bytes, not ",
+          expected.size());
   if (actual.empty() || std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return;
 
   const auto [ours, theirs] = std::ranges::mismatch(actual, expected);
-  if (ours == actual.end()) Throw(Mismatched("the bytes changed while they were compared"));
+  Require(ours != actual.end(), "the bytes changed while they were compared");
   const auto hex = [](std::byte byte) {
     return absl::Hex(std::to_integer<int>(byte), absl::kZeroPad2);
   };

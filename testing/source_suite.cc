@@ -1,7 +1,6 @@
 // The source suite: its checks, and the rule that each one tests.
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "core/platform/file_descriptor.h"
 #include "loadcombine/testing/compare.h"
@@ -243,8 +242,7 @@ constexpr std::array<Check<Maker>, 8> kSourceChecks = {{
      CheckReadsOfAnyRange},
     {"PeeksAndSkips",
      "What Peek() gives can be read again, and SkipTo() returns its offset, or the source's size "
-     "if "
-     "that is less. A source without a size() overrides both.",
+     "if that is less. A source without a size() overrides both.",
      CheckPeeksAndSkips},
     {"TakesCallsFromOtherThreads",
      "Read() may be called from any thread, and from several at once if there is a size().",

@@ -1,6 +1,7 @@
-// Typed GoogleTest suites that hold a device context to the contract in device_context.h, and a
-// byte source to that in byte_source.h. A failure names the broken rule. A test of an optional call
-// that is not offered is skipped. The suites are in the global namespace, so any namespace can say:
+// Typed GoogleTest suites that check a device context against the contract in device_context.h, and
+// a byte source against that in byte_source.h. A failure names the broken rule. A test of an
+// optional call that is not offered is skipped. The suites are in the global namespace, so any
+// namespace can say:
 //
 //   INSTANTIATE_TYPED_TEST_SUITE_P(Npu, DeviceConformance, NpuTraits);
 //   INSTANTIATE_TYPED_TEST_SUITE_P(Bucket, SourceConformance, BucketTraits);
