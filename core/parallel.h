@@ -8,7 +8,7 @@
 
 namespace loadcombine {
 
-// Runs task(0) to task(count - 1), started in that order, on up to `workers` threads. Worker 0 is
+// Calls `run` for tasks 0 to count - 1, started in order, on up to `workers` threads. Worker 0 is
 // the calling thread, and always runs task 0. A failure or an interruption stops new tasks from
 // starting, and the lowest task's error is returned.
 //

@@ -1,4 +1,4 @@
-// Casts between any real dtypes that may not change a value, as for a mask stored as uint8.
+// Lossless casts between any two real dtypes, as for a mask that is stored as uint8.
 #pragma once
 
 #include <absl/status/status.h>

@@ -25,7 +25,7 @@ inline std::filesystem::path HiddenName(const std::filesystem::path& folder, std
   return folder / Cat(".loadcombine-", absl::Hex(number, absl::kZeroPad16), ".tmp");
 }
 
-// Not by std::random_device, which on Arm needs /dev/urandom and a free descriptor. The address
+// Avoids std::random_device, which on Arm needs /dev/urandom and a free descriptor. The address
 // tells apart containers whose processes have the same id.
 inline std::filesystem::path UniqueNameIn(const std::filesystem::path& folder) {
   static constinit std::atomic<std::int64_t> count = 0;

@@ -1,6 +1,5 @@
 // From a shared library to a registered backend.
 #include <cstddef>
-#include <system_error>
 
 #include "core/device_backends.h"
 #include "core/platform/paths.h"
@@ -28,7 +27,7 @@ struct PluginFactory {
     LC_ASSIGN_OR_RETURN(OwnedDevice device,
                         MakeCallbackContext(callbacks, options.one_allocation_per_tensor));
 
-    // Otherwise a plug-in that ignores the index would load onto the wrong device in silence.
+    // Otherwise a plug-in that ignores the index would silently load onto the wrong device.
     const Place opened = device.device().GetPlace();
     if (opened == place || opened.is_cpu()) return device;
     return InvalidArgument("the plug-in was asked for ", ToString(place), " and opened ",

@@ -23,9 +23,9 @@ absl::Status CallbackFailure(const Place& place, std::string_view name, std::int
   std::string text = Cat(ToString(place), ": ", name, " failed");
   if (!is_status_code) text += Cat(" with code ", code);
 
-  // The callback may have left the text without an end.
-  const std::string_view said(message.text, std::ranges::find(message.text, '\0'));
-  if (!said.empty()) text += Cat(": ", AsPrintableAscii(said));
+  // The callback may have left out the terminating NUL.
+  const std::string_view reason(message.text, std::ranges::find(message.text, '\0'));
+  if (!reason.empty()) text += Cat(": ", AsPrintableAscii(reason));
 
   // A device's DataLoss does not mean that the file is damaged.
   const absl::Status status(

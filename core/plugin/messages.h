@@ -12,7 +12,7 @@
 
 namespace loadcombine {
 
-// For text in an unknown encoding. Every other byte becomes \xNN.
+// For text in an unknown encoding. Each byte that is not printable ASCII becomes \xNN.
 std::string AsPrintableAscii(std::string_view bytes);
 
 // What the callback `name` of `place` has reported with a `code` that is not 0.

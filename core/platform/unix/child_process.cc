@@ -15,8 +15,8 @@
 #include "core/platform/file_descriptor.h"
 #include "core/status.h"
 
-extern "C" char**
-    environ;  // NOLINT(readability-redundant-declaration): POSIX has no header for it.
+// NOLINTNEXTLINE(readability-redundant-declaration): POSIX has no header for it.
+extern "C" char** environ;
 
 namespace loadcombine {
 namespace {

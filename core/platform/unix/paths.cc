@@ -61,7 +61,7 @@ bool IsSameFile(int descriptor, const std::filesystem::path& path) {
          opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
-// Not by std::filesystem, whose iterator ends the process if an allocation fails.
+// Avoids std::filesystem, whose iterator ends the process if an allocation fails.
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::filesystem::path& folder) {
   const auto close = [](DIR* open) { closedir(open); };
   const std::unique_ptr<DIR, decltype(close)> entries(

@@ -29,7 +29,7 @@ std::wstring QuotedCommandLine(std::span<const std::string> words) {
 }
 
 // The python.exe of a virtual environment starts another one, which alone knows nothing of that
-// environment. So a full path is taken at its word.
+// environment. So a full path is used as it was given.
 std::filesystem::path ProgramStartedAs(const std::filesystem::path& name) {
   const bool is_exact =
       IsAbsolutePath(name) && KindOfPath(name).value_or(PathKind::kAbsent) == PathKind::kFile;

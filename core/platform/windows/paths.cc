@@ -1,4 +1,4 @@
-// What is at a path, and where its links lead. None of it is by std::filesystem, which with
+// What is at a path, and where its links lead. None of it uses std::filesystem, which with
 // mingw-w64 knows neither links nor long paths.
 #include "core/platform/paths.h"
 

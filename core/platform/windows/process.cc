@@ -31,7 +31,7 @@ void ForkSafeMutex::lock() {
   }
 }
 
-// Not by getenv, whose text is in the ANSI code page.
+// Avoids getenv, whose text is in the ANSI code page.
 std::optional<std::string> FindEnvironmentVariable(const std::string& name) {
   const std::wstring wide_name = Utf16From(name);
   if (GetEnvironmentVariableW(wide_name.c_str(), nullptr, 0) == 0) return std::nullopt;

@@ -79,8 +79,8 @@ absl::Status GiveName(HANDLE file, const fs::path& target, bool overwrite) {
     if (!overwrite && ErrnoOf(error) == EEXIST) return AlreadyExists();
 
     const int number = ErrnoOf(error);
-    const bool may_pass = number == EACCES || number == EEXIST || error == ERROR_FILE_NOT_FOUND;
-    if (!may_pass || pause > kLastPauseMilliseconds) return WindowsError(error, "cannot replace");
+    const bool may_retry = number == EACCES || number == EEXIST || error == ERROR_FILE_NOT_FOUND;
+    if (!may_retry || pause > kLastPauseMilliseconds) return WindowsError(error, "cannot replace");
     Sleep(pause);
   }
 }
@@ -120,7 +120,7 @@ absl::StatusOr<FileDescriptor> Publisher::Open(const fs::path& path) {
 
   std::vector<char> permissions;
   if (kind != PathKind::kAbsent) {
-    // A rename would bypass the old file's write protection. Its being in use may pass.
+    // A rename would bypass the old file's write protection. Sharing violations are temporary.
     const DWORD attributes = GetFileAttributesW(ExtendedPath(path).c_str());
     if (attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_READONLY) != 0)
       return SystemError(EACCES, "cannot replace");
