@@ -74,13 +74,9 @@ absl::StatusOr<Conversion> Conversion::For(DataType from, Fp16 rule) {
     return Unsupported("Paddle's fp16 cast applies to every tensor and is not defined for ",
                        NameOf(from));
   }
-  return Conversion(from, DataType::kFloat16, cast).WithoutCounting();
-}
-
-Conversion Conversion::WithoutCounting() const {
-  Conversion same = *this;
-  same.counts_overflows_ = false;
-  return same;
+  Conversion conversion(from, DataType::kFloat16, cast);
+  conversion.counts_overflows_ = false;
+  return conversion;
 }
 
 std::size_t Conversion::Apply(const std::byte* from, std::byte* to, std::size_t count) const {

@@ -25,9 +25,6 @@ class Conversion {
 
   static Conversion Copy(DataType dtype) { return {dtype, dtype, nullptr}; }
 
-  // The same, but Apply returns 0.
-  Conversion WithoutCounting() const;
-
   DataType to() const { return to_; }
   std::size_t from_size() const { return from_size_; }
   std::size_t to_size() const { return to_size_; }
