@@ -7,8 +7,7 @@
 
 #include "convert/json/json_reader.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/diagnosis/diagnosis.h"
-#include "serialize/io/file_type.h"
+#include "text/text_input.h"
 
 namespace loadcombine {
 
@@ -23,7 +22,7 @@ struct JsonValue::Siblings {
 auto JsonValue::element() const { return siblings_->elements[index_]; }
 
 JsonValue JsonValue::Parse(std::string_view text, std::string_view what) {
-  if (const auto cause = DiagnoseFailedDownload(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
+  CheckNotAFailedDownload(text);
   const auto owner = std::make_shared<std::pair<simdjson::dom::parser, Siblings>>();
   auto& [parser, root] = *owner;
   OrThrow(ParseJsonObject(parser, text, what));

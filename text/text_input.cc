@@ -4,7 +4,9 @@
 
 #include "core/parallel.h"
 #include "core/platform/platform.h"
-#include "core/status.h"
+#include "serialize/diagnosis/diagnosis.h"
+#include "serialize/io/file_type.h"
+#include "text/errors.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine {
@@ -13,6 +15,11 @@ void CheckText(std::string_view text) {
   if (text.size() > kMaxTextBytes) ThrowInvalid("the text is longer than 1 GiB");
   if (!text.empty() && !simdjson::validate_utf8(text))
     ThrowInvalid("the text is not UTF-8 at byte ", FindInvalidUtf8(text).value_or(0));
+}
+
+void CheckNotAFailedDownload(std::string_view content) {
+  if (const auto cause = DiagnoseFailedDownload(content.substr(0, kHeadBytes)))
+    ThrowMalformed(*cause);
 }
 
 void ForEachChunk(std::size_t count, absl::FunctionRef<std::size_t(std::size_t)> bytes_of,

@@ -13,6 +13,9 @@ inline constexpr std::size_t kMaxTextBytes = std::size_t{1} << 30;
 // Throws if `text` is longer than kMaxTextBytes or is not UTF-8.
 void CheckText(std::string_view text);
 
+// Throws if `content` is a Git LFS pointer or a server's error page.
+void CheckNotAFailedDownload(std::string_view content);
+
 struct TaskSizes {
   std::size_t task_bytes;
   std::size_t thread_bytes;  // The minimum work that justifies another thread.

@@ -9,10 +9,9 @@
 #include <sstream>
 
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/diagnosis/diagnosis.h"
-#include "serialize/io/file_type.h"
 #include "serialize/io/text.h"
 #include "text/errors.h"
+#include "text/text_input.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine::text {
@@ -84,7 +83,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
 YamlNode YamlNode::Parse(std::string_view yaml) {
   std::string text(WithoutByteOrderMark(yaml));
-  if (const auto cause = DiagnoseFailedDownload(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
+  CheckNotAFailedDownload(text);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');
   if (const std::size_t bad = std::min(FindInvalidUtf8(text).value_or(text.npos), text.find('\0'));
       bad != text.npos) {

@@ -3,12 +3,12 @@
 #include "convert/open/archive_tree.h"
 #include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/diagnosis/diagnosis.h"
 #include "serialize/io/file_type.h"
 #include "serialize/io/memory_source.h"
 #include "serialize/io/text.h"
 #include "text/json_value.h"
 #include "text/tagger/export/trained.h"
+#include "text/text_input.h"
 #include "vocab/utf8.h"
 
 namespace loadcombine::tagging {
@@ -164,8 +164,7 @@ PackKind KindOfPack(const fs::path& path, const Limits& limits) {
 Items ReadItems(const std::shared_ptr<ByteSource>& file, const Limits& limits) {
   const std::string text = ReadDecompressed(file, limits);
   return WithContext(file->name(), [&] {
-    if (const auto cause = DiagnoseFailedDownload(text.substr(0, kHeadBytes)))
-      ThrowMalformed(*cause);
+    CheckNotAFailedDownload(text);
     return ItemsOf(text, limits);
   });
 }
@@ -187,7 +186,7 @@ TrainedModel ReadNavecPack(const fs::path& path, const Limits& limits) {
   const Pack pack(path, limits);
   if (pack.kind() != PackKind::kNavec) {
     const std::string head = OrThrow(HeadOf(*OrThrow(OpenFile(path))));
-    if (const auto cause = DiagnoseFailedDownload(head)) ThrowMalformed(pack.name(), ": ", *cause);
+    WithContext(pack.name(), [&] { CheckNotAFailedDownload(head); });
     if (pack.kind() == PackKind::kSlovnet)
       ThrowMismatched(pack.name(), ": this is a slovnet pack, and not navec's");
     ThrowMismatched(

@@ -1,7 +1,5 @@
 // Imports BPE merge lists: with a vocab.json as in GPT-2, or alone as in OpenCLIP.
-#include "serialize/diagnosis/diagnosis.h"
-#include "serialize/io/file_type.h"
-#include "serialize/io/text.h"
+#include "text/text_input.h"
 #include "text/tokenizer/import/importers.h"
 #include "text/tokenizer/import/tiktoken_encodings.h"
 #include "text/tokenizer/models/word_model.h"
@@ -102,8 +100,7 @@ Family FamilyByContent(const Vocab& vocab) {
 
 Definition FromVocabAndMerges(const Vocab& vocab, std::string_view merges, const Config& config,
                               const Limits& limits) {
-  if (const auto cause = DiagnoseFailedDownload(merges.substr(0, kHeadBytes)))
-    ThrowMalformed("merges.txt: ", *cause);
+  WithContext("merges.txt", [&] { CheckNotAFailedDownload(merges); });
   const std::optional<Family> stated =
       config.StatedFamily({Family::kGpt2, Family::kRoberta, Family::kClip, Family::kQwen2});
   const Family family = stated.value_or(FamilyByContent(vocab));

@@ -9,8 +9,8 @@
 #include "core/interruption.h"
 #include "core/platform/platform.h"
 #include "loadcombine/vocab/unicode.h"
-#include "serialize/diagnosis/diagnosis.h"
-#include "serialize/io/file_type.h"
+#include "serialize/io/text.h"
+#include "text/text_input.h"
 #include "text/tokenizer/import/importers.h"
 #include "text/tokenizer/import/tiktoken_encodings.h"
 #include "text/tokenizer/steps/byte_level.h"
@@ -207,7 +207,7 @@ bool StartsLikeTiktoken(std::string_view head) {
 
 Definition FromTiktoken(std::string_view text, const Config& config,
                         const TokenizerOptions& options) {
-  if (const auto cause = DiagnoseFailedDownload(text.substr(0, kHeadBytes))) ThrowMalformed(*cause);
+  CheckNotAFailedDownload(text);
   const TiktokenEncoding* stated = StatedEncoding(config, options);
   const std::vector<RankedToken> tokens = ParseRankLines(text, options.limits);
   Definition definition = DefinitionFromRanks(tokens, options.limits);
