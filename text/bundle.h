@@ -13,13 +13,10 @@ namespace loadcombine {
 // Vocab would dominate the load time. Copies share the tensors.
 class Bundle {
  public:
-  Bundle() = default;
-
   // Empty if no record has the prefix.
   static Bundle Read(std::span<const Record> records, std::string_view prefix, LoadMode mode,
                      const Limits& limits);
 
-  bool empty() const { return tensors_.empty(); }
   bool Has(const std::string& name) const { return tensors_.contains(name); }
 
   // These throw if the record is missing or has another dtype.

@@ -1,6 +1,8 @@
 // Settings, templates, and finding a class by name.
 #include "loadcombine/tokenizer/registry.h"
 
+#include <absl/strings/str_join.h>
+
 #include "core/platform/paths.h"
 #include "loadcombine/vocab/unicode.h"
 #include "text/errors.h"
@@ -45,9 +47,8 @@ std::string AsYaml(const Setting& setting) {
 
 template <typename List>
 std::string NamesIn(const List& list) {
-  std::string names;
-  for (const auto& each : list) names += Cat(names.empty() ? "" : ", ", Printable(each.name));
-  return names;
+  return absl::StrJoin(list, ", ",
+                       [](std::string* out, const auto& each) { *out += Printable(each.name); });
 }
 
 }  // namespace

@@ -30,8 +30,12 @@ std::string WithToneNumber(const JsonValue& entry, std::string_view marked) {
   constexpr char32_t kDiaeresis = 0x308, kCircumflex = 0x302;
   const Properties properties;
   Cluster letters({});
-  for (std::size_t at = 0; at < marked.size(); at += CharacterAt(marked, at).bytes)
-    letters.Add(CharacterAt(marked, at).point, properties(CharacterAt(marked, at).point), at);
+  for (std::size_t at = 0; at < marked.size();) {
+    const Character c = CharacterAt(marked, at);
+    letters.Add(c.point, properties(c.point), at);
+    at += c.bytes;
+  }
+
   std::string syllable;
   char tone = '5';
   for (const Cluster::Item& item : letters.Finish()) {

@@ -7,8 +7,6 @@
 namespace loadcombine::text {
 namespace {
 
-using SplitStep = std::function<void(Words&)>;
-
 // SplitDelimiterBehavior in `tokenizers`.
 enum class Behavior : std::uint8_t { kIsolated, kRemoved, kWithPrevious, kWithNext, kContiguous };
 
@@ -221,7 +219,7 @@ void PreTokenizer::Split(Text text, Words& words) const {
   words.text = text;
   words.spans.Clear();
   words.spans.Add({0, static_cast<std::uint32_t>(text.size())});
-  for (const Step& step : steps_) {
+  for (const SplitStep& step : steps_) {
     std::swap(words.spans, words.previous);
     words.spans.Clear();
     step(words);

@@ -15,6 +15,9 @@ struct Words {
   std::uint32_t first_origin = 0;  // Where the caller's text starts, once it has been cleaned.
 };
 
+// Reads words.previous, and fills words.spans.
+using SplitStep = std::function<void(Words&)>;
+
 class PreTokenizer {
  public:
   // With `model_takes_bytes`, a final ByteLevel leaves the mapping to its alphabet to the model.
@@ -29,12 +32,9 @@ class PreTokenizer {
   bool needs_origins() const { return needs_origins_; }
 
  private:
-  // Reads words.previous, and fills words.spans.
-  using Step = std::function<void(Words&)>;
-
   void Add(const JsonValue& description);
 
-  std::vector<Step> steps_;
+  std::vector<SplitStep> steps_;
   bool outputs_bytes_ = false;
   bool needs_origins_ = false;
 };
