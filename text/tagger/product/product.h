@@ -22,7 +22,7 @@ void Multiply(const Product& product);
 // for one that is unknown, or that the CPU lacks.
 void CheckForcedProduct();
 
-// For builds for x86-64.
+// Defined only on x86-64.
 void MultiplyAvx2(const Product& product);
 void MultiplyAvx512(const Product& product);
 

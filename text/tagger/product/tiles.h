@@ -1,7 +1,7 @@
-// The product in tiles that fit the registers, for one width of vectors.
+// Matrix multiplication in tiles that fit in registers, for one vector width.
 //
-// Eigen's general product copies the weights into a layout of its own at every call, which for one
-// sentence takes longer than the arithmetic. These read them where they lie.
+// Eigen's GEMM repacks the weights on every call, which for one sentence takes longer than the
+// arithmetic. These kernels read the weights in place.
 #pragma once
 
 #include <Eigen/Core>
@@ -24,7 +24,7 @@ class Tiles {
  private:
   static constexpr int kTileRows = 6;
 
-  // As many columns as whole tiles can. Returns the first that is left.
+  // Computes as many columns as whole tiles cover. Returns the first remaining column.
   template <int kWidth, int kCount>
   static std::size_t Cover(const Product& product, std::size_t column) {
     for (; column + kWidth * kCount <= product.columns; column += kWidth * kCount) {
@@ -34,7 +34,7 @@ class Tiles {
     return column;
   }
 
-  // Rows beyond the last repeat it.
+  // A tile that extends past the last row computes that row again instead.
   template <int kWidth, int kCount>
   [[gnu::flatten]] static void Tile(const Product& product, std::size_t row, std::size_t column) {
     using Vector = Eigen::Array<float, kWidth, 1>;

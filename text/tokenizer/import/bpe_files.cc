@@ -24,7 +24,7 @@ void PutMergeLines(std::span<const std::string_view> lines, Definition& definiti
 
 // Every token of several characters comes from a merge, so a truncated list can be detected.
 void WarnAboutMissingMerges(Family family, Definition& definition) {
-  // The bytes, and a few spare ones such as RoBERTa's four.
+  // The byte tokens, and a few spare tokens such as RoBERTa's four.
   const std::size_t other_tokens = (family == Family::kClip ? 2 * 256 : 256) + 4;
   const std::size_t merges = definition.records().Values<std::int32_t>(kMergesRecord).size() / 3;
   const std::size_t tokens = definition.lexicon().size();
@@ -80,7 +80,7 @@ std::string_view QwenPatternFor(const Config& config) {
   return config.Pattern().value_or(keeps_marks ? kWithMarks : kQwenPattern);
 }
 
-// Call it after the config's tokens are added, since those have their ids.
+// Call this after adding the config's tokens, whose ids are fixed.
 void SetQwen2Rules(const Config& config, Definition& definition) {
   constexpr const char* kEnd = "<|endoftext|>";
   SetFromJson(R"({"model": {"type": "BPE"}, "normalizer": {"type": "NFC"}})", definition);

@@ -52,7 +52,7 @@ std::vector<AddedToken> SpecialTokensOf(const Config& config) {
       tokens.push_back((*file)[key]);
     std::ranges::copy((*file)["additional_special_tokens"].Items(), std::back_inserter(tokens));
 
-    // Gemma 3's has a token for each role of its own. Since transformers 5 it can be a list.
+    // Gemma 3's config maps roles to tokens here. Since transformers 5, this can be a list.
     if (const JsonValue extra = (*file)["extra_special_tokens"]; extra.is_list()) {
       std::ranges::copy(extra.Items(), std::back_inserter(tokens));
     } else {

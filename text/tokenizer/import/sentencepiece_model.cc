@@ -18,7 +18,7 @@ std::vector<Vocab::Token> TokensOf(const SentencePieceFile& file, bool is_xlm_ro
   return EnumerateTokens(pieces);
 }
 
-// Both leave each text between added tokens to the library, as it is.
+// Both families pass the text between added tokens to SentencePiece unchanged.
 void AddGemmaOrErnieRules(Family family, const Config& config, Definition& definition) {
   const bool is_gemma = family == Family::kGemma;
   if (is_gemma) {

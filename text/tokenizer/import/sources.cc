@@ -168,8 +168,8 @@ UnfetchedFiles FindUnfetched(const HubCacheEntry& entry, const SnapshotFolder& f
     if (files.read != "merges.txt" && std::ranges::count(names, files.read) == 0) return files;
   }
 
-  // Beside a tokenizer.json, only the first two have any effect, and newer repositories lack the
-  // second.
+  // Of the configs, a tokenizer.json needs only tokenizer_config.json and special_tokens_map.json.
+  // Newer repositories lack the second, so it counts only if the repository's files are listed.
   std::size_t configs = kTokenizerConfigNames.size();
   if (files.read == "tokenizer.json") configs = folder.listing() ? 2 : 1;
   files.configs = OrThrow(

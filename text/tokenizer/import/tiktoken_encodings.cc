@@ -1,5 +1,5 @@
-// Patterns are written as in a tokenizer.json. So there are no possessive counts, which change no
-// match here, and \z stands for tiktoken's $.
+// Patterns are written as in a tokenizer.json: \z stands for tiktoken's $, and possessive intervals
+// such as {1,3}+ are plain ones, which changes no match here.
 #include "text/tokenizer/import/tiktoken_encodings.h"
 
 #include <initializer_list>
@@ -39,7 +39,7 @@ class SpecialTokenList {
     for (const std::string_view name : names) tokens_.push_back(Cat("<|", name, "|>"));
     return *this;
   }
-  // With each number from `begin` to before `end`.
+  // Adds `stem` followed by each number in [begin, end).
   SpecialTokenList& Numbered(std::string_view stem, std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) tokens_.push_back(Cat("<|", stem, i, "|>"));
     return *this;
@@ -61,7 +61,7 @@ std::vector<std::string> QwenSpecialTokens(std::int32_t /*first*/) {
       .Take();
 }
 
-// Its config names those that are in use.
+// Kimi's config gives the real names of the tokens that are in use.
 std::vector<std::string> KimiSpecialTokens(std::int32_t first) {
   return SpecialTokenList().Numbered("reserved_token_", first, std::int64_t{first} + 256).Take();
 }

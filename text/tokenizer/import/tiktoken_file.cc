@@ -139,7 +139,7 @@ const TiktokenEncoding* FindEncoding(Predicate predicate) {
   return found == TiktokenEncodings().end() ? nullptr : &*found;
 }
 
-// The one that the caller or else the config names, if any.
+// The encoding that the caller or else the config names, or null.
 const TiktokenEncoding* StatedEncoding(const Config& config, const TokenizerOptions& options) {
   if (options.tiktoken) {
     const auto* named = FindEncoding([&](auto& each) { return each.name == *options.tiktoken; });
@@ -155,7 +155,7 @@ const TiktokenEncoding* StatedEncoding(const Config& config, const TokenizerOpti
   });
 }
 
-// Where the config gives a token or an id, it takes the place of the encoding's.
+// Adds the encoding's special tokens, except where the config already uses the token or its id.
 void AddEncodingTokens(const TiktokenEncoding& encoding, const Config& config,
                        Definition& definition) {
   std::int32_t id = definition.next_id();
@@ -218,7 +218,7 @@ Definition FromTiktoken(std::string_view text, const Config& config,
   std::string_view pattern = encoding != nullptr ? encoding->pattern : kLlama3Pattern;
   if (!options.tiktoken) pattern = config.Pattern().value_or(pattern);
 
-  // tiktoken takes a word that is a token as it is, even if no merge leads to it.
+  // tiktoken looks up the whole word first, so it finds a token that no merge leads to.
   SetFromJson(R"({"model": {"type": "BPE", "ignore_merges": true}})", definition);
   SetByteLevelPattern(pattern, /*adds_space=*/false, definition);
   if (encoding != nullptr && encoding->is_nfc)

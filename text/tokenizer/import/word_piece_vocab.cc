@@ -52,7 +52,7 @@ void WarnIfShort(const Config& config, Definition& definition) {
 
 Definition FromWordPieces(const Vocab& vocab, const Config& config,
                           const TokenizerOptions& options) {
-  config.StatedFamily({Family::kBert});
+  config.StatedFamily({Family::kBert});  // Throws if the config states another family.
   const std::string unknown = config.TokenFor("unk_token").value_or("[UNK]");
   if (!vocab.Find(unknown)) {
     ThrowMalformed("there is no ", Printable(unknown),

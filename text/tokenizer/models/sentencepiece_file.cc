@@ -44,6 +44,7 @@ void ReadTrainerSpec(protozero::pbf_reader message, SentencePieceFile& file) {
   }
 }
 
+// With a null `file`, as for the denormalizer_spec, this only validates the character map.
 void ReadNormalizerSpec(protozero::pbf_reader message, SentencePieceFile* file) {
   while (message.next()) {
     if (message.tag_and_type() == BytesField(2)) {

@@ -110,7 +110,7 @@ class PatternTranslator {
     return rest_.starts_with(prefix) && !Take(prefix.size()).empty();
   }
 
-  // (?i:...) holds within its group, and (?i) until the enclosing one ends.
+  // (?i:...) applies within its group, and (?i) until the enclosing group ends.
   void TrackIgnoringCase() {
     if (rest_[0] == ')' && ignores_case_.size() > 1) ignores_case_.pop_back();
     if (rest_[0] != '(') return;
