@@ -18,7 +18,7 @@ using ElementParts = std::array<Number, 2>;
 
 ElementParts ReadElement(DataType dtype, const std::byte* element) {
   ElementParts parts;
-  ReadNumbers(PartOf(dtype), element, std::span(parts).first(PartOf(dtype) == dtype ? 1 : 2));
+  ReadNumbers(ComponentType(dtype), element, std::span(parts).first(IsComplex(dtype) ? 2 : 1));
   return parts;
 }
 
@@ -36,7 +36,7 @@ std::string FloatText(DataType dtype, double value) {
 
 // A float comes with its bits, which tell apart two NaNs.
 std::string ElementText(DataType dtype, const std::byte* element) {
-  const DataType part = PartOf(dtype);
+  const DataType part = ComponentType(dtype);
   if (part != dtype) {
     return Cat("(", ElementText(part, element), ", ", ElementText(part, element + SizeOf(part)),
                ")");
@@ -82,11 +82,6 @@ std::optional<double> DistanceBeyond(const Tolerance& tolerance, const ElementPa
 }
 
 }  // namespace
-
-DataType PartOf(DataType dtype) {
-  if (dtype == DataType::kComplex64) return DataType::kFloat32;
-  return dtype == DataType::kComplex128 ? DataType::kFloat64 : dtype;
-}
 
 std::optional<std::string> DescribeDifferentElements(const DenseTensor& actual,
                                                      const DenseTensor& expected,

@@ -8,9 +8,6 @@
 
 namespace loadcombine_testing {
 
-// The type of each half of a complex element, or else `dtype`.
-loadcombine::DataType PartOf(loadcombine::DataType dtype);
-
 // Both are on the host, with one dtype and shape. Nothing if all match.
 std::optional<std::string> DescribeDifferentElements(const loadcombine::DenseTensor& actual,
                                                      const loadcombine::DenseTensor& expected,

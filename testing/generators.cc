@@ -113,7 +113,7 @@ DenseTensor RandomTensor(std::mt19937_64& random, DataType dtype, const Shape& s
   const bool is_small = elements == Elements::kSmall;
   std::string bytes = is_small ? std::string(size, '\0') : RandomBytes(random, size);
   const std::span<std::byte> payload = std::as_writable_bytes(std::span(bytes));
-  if (is_small && size > 0) FillSmall(random, PartOf(dtype), payload);
+  if (is_small && size > 0) FillSmall(random, ComponentType(dtype), payload);
   if (dtype == DataType::kBool) {
     for (std::byte& byte : payload) byte &= std::byte{1};
   }

@@ -72,7 +72,7 @@ void Lexicon::CheckTrieMatches(const Bundle& bundle, const std::string& name,
   const std::span<const std::int64_t> sum = bundle.Values<std::int64_t>(name + "_sum");
   if (sum.size() != 1 || sum[0] != ChecksumOfBlockSums(block_sums))
     ThrowMismatched("the record ", name,
-                    " has been replaced since it was indexed; store the whole again");
+                    " has been replaced since it was indexed; store the tokenizer or tagger again");
 }
 
 Trie Lexicon::Index(const Bundle& bundle, const std::string& name) {

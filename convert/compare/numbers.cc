@@ -13,12 +13,6 @@ namespace {
 
 constexpr std::size_t kScanRunNumbers = 1024;
 
-// The type of a complex value's two parts.
-DataType ComponentType(DataType dtype) {
-  if (dtype == DataType::kComplex64) return DataType::kFloat32;
-  return dtype == DataType::kComplex128 ? DataType::kFloat64 : dtype;
-}
-
 void ReadDoubles(DataType dtype, const std::byte* from, std::span<double> out) {
   if (IsFloating(dtype)) {
     CastFloats(dtype, from, DataType::kFloat64, std::as_writable_bytes(out).data(), out.size());

@@ -14,10 +14,6 @@
 namespace loadcombine {
 namespace {
 
-bool IsComplexType(DataType dtype) {
-  return dtype == DataType::kComplex64 || dtype == DataType::kComplex128;
-}
-
 // Modulo 2^64, for a magnitude up to that. Otherwise 0.
 std::uint64_t WrappedInteger(double value) {
   const double magnitude = std::abs(value);
@@ -49,7 +45,7 @@ void WriteNumbers(std::span<const Number> numbers, DataType dtype, std::byte* to
 
 absl::Status CastExactly(DataType from_type, const std::byte* from, DataType to_type, std::byte* to,
                          std::size_t count) {
-  if (IsComplexType(from_type) || IsComplexType(to_type))
+  if (IsComplex(from_type) || IsComplex(to_type))
     return Mismatched("there is no cast from ", NameOf(from_type), " to ", NameOf(to_type));
 
   std::array<Number, kExactBlock> before;

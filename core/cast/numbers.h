@@ -8,6 +8,14 @@
 
 namespace loadcombine {
 
+// The type of a complex number's two parts. A real type gives itself.
+constexpr DataType ComponentType(DataType dtype) {
+  if (dtype == DataType::kComplex64) return DataType::kFloat32;
+  return dtype == DataType::kComplex128 ? DataType::kFloat64 : dtype;
+}
+
+constexpr bool IsComplex(DataType dtype) { return ComponentType(dtype) != dtype; }
+
 // Holds every value of every real dtype exactly, as the sum of two doubles.
 struct Number {
   double value = 0;  // The nearest double.

@@ -6,6 +6,7 @@
 #include "convert/formats/numpy/npy_header.h"
 #include "convert/views/gatherer.h"
 #include "convert/views/payloads.h"
+#include "core/cast/numbers.h"
 #include "loadcombine/vocab/unicode.h"
 #include "serialize/io/read_ahead.h"
 #include "serialize/load/run_reader.h"
@@ -21,17 +22,13 @@ class ByteSwappedSource final : public DerivedSource {
   explicit ByteSwappedSource(const Record& record)
       : DerivedSource(record.source, record.bytes),
         stored_(record),
-        word_(SizeOf(record.dtype) / (IsComplex(record.dtype) ? 2 : 1)) {}
+        word_(SizeOf(ComponentType(record.dtype))) {}
 
   void WillRead(std::uint64_t offset, std::uint64_t bytes, ReadAhead& ahead) const override {
     ahead.Add(*stored_.source, stored_.offset + offset, bytes);
   }
 
  private:
-  static bool IsComplex(DataType dtype) {
-    return dtype == DataType::kComplex64 || dtype == DataType::kComplex128;
-  }
-
   absl::Status Fill(std::uint64_t offset, std::span<std::byte> out) override {
     // A read can start or end inside a word.
     const std::size_t lead = offset % word_;
