@@ -10,7 +10,6 @@
 
 #include "core/cast/numbers.h"
 #include "core/status.h"
-#include "testing/elements.h"
 
 namespace loadcombine_testing {
 namespace {
