@@ -94,7 +94,9 @@ def _jobs(is_large: bool) -> dict[str, Case]:
     reread = replace(limit("reread"), form="safetensors", knobs={"HUGE_PAGES": ("0",)})
     equal = replace(ours("diff", "equal dtypes"), second_form="safetensors")
     across = replace(ours("diff_cast", "across dtypes"), second_form="bfloat16.safetensors")
-    by_content = replace(ours("diff_content", "by content"), second_form="safetensors")
+    # A combined file may have no names, and its records would then pair by position.
+    renamed = ours("diff_content", "by content", "safetensors")
+    by_content = replace(renamed, second_form="safetensors")
 
     def beside_safetensors(state: State, job: str, ratio: float, *more: Goal) -> Case:
         goals = speedup(SAFETENSORS, ratio), *more
