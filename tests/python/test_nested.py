@@ -31,6 +31,10 @@ NAMES = "StructuredToParameterName@@"
 class Mode(enum.Enum):
     FAST = 1
 
+    def __reduce_ex__(self, protocol):
+        """By value, as most Pythons do. Debian 12's 3.11.2 pickles a member by its name."""
+        return Mode, (self.value,)
+
 
 class Settings(dict):
     pass
