@@ -144,8 +144,13 @@ class GroupOfRanks(Ranks):
             for each, copy in zip(ranks, copies, strict=True)
         ]
         shared = demand.share(wants, request.options.native, segment_bytes, batch_bytes)
-        self._exchange = Exchange(self._coordinator, shared, models)
-        return shared, self._exchange
+
+        def open_exchange() -> Exchange:
+            self._exchange = Exchange(self._coordinator, shared, models)
+            return self._exchange
+
+        # As a job, so that Ctrl-C cannot start a reading thread that `_leave` does not know of.
+        return shared, self._coordinator.submit(open_exchange).result()
 
     def _describe(self, model: _native.Model, demand: _native.Demand) -> OpenedModel:
         collectives = self._coordinator.collectives

@@ -44,9 +44,13 @@ class JobThread:
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
         arguments = self._jobs, idle_seconds, when_idle
         self._thread = threading.Thread(target=_serve, args=arguments, name=_NAME, daemon=True)
-        self._thread.start()
         self._lock = threading.RLock()  # A stream may be closed by any thread.
         self._is_closed = False
+        try:
+            self._thread.start()
+        except BaseException:  # `start` waits, so Ctrl-C can come with the thread running.
+            self.close()
+            raise
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()

@@ -1,6 +1,7 @@
 """One rank: FRAMEWORK RANK SIZE FOLDER. FOLDER/RANK.json gets each scenario's failure, or null."""
 
 import json
+import signal
 import sys
 import traceback
 import warnings
@@ -18,6 +19,7 @@ def main(framework, rank, size, folder):
     coordinator.HEARTBEAT_SECONDS = 0.05  # So that they come at every stage.
     outcomes = {}
     with JOBS[framework](rank, size, folder) as job:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         for name, scenario in scenarios(framework).items():
             try:
                 scenario(job)

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import signal
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import safetensors.numpy
 from distributed.group.job import weights
 
 import loadcombine
+from loadcombine._ranks.exchange import Exchange
 
 
 def _raises(job, error_type, message):
@@ -148,19 +150,22 @@ def a_file_that_changes_during_the_load(job):
     assert raised.value.kind == "changed"
 
 
+def _press_ctrl_c():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
 def ctrl_c(job):
     """It reaches every rank while the store is still silent."""
     all_have_raised = threading.Event()
 
     def interrupt():
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        _press_ctrl_c()
         assert all_have_raised.wait(20)
 
     if job.rank == 0:
         expected = pytest.raises(KeyboardInterrupt)
     else:
         expected = pytest.raises(loadcombine.Error, match=r"^rank 0: KeyboardInterrupt$")
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     with _midway(job, interrupt):
         with expected:
             loadcombine.load(f"{job.url}/model.safetensors", group=job.group)
@@ -168,9 +173,41 @@ def ctrl_c(job):
         all_have_raised.set()
 
 
-def no_thread_is_left(job):
-    loadcombine.load(job.model, group=job.group)
+def _assert_that_threads_end():
     for thread in threading.enumerate():
         if thread.name.startswith("loadcombine-ranks"):
             thread.join(10)
             assert not thread.is_alive()
+
+
+@contextlib.contextmanager
+def _interrupted_at_end_of(owner, name):
+    method = getattr(owner, name)
+
+    def call_and_interrupt(*arguments):
+        method(*arguments)
+        _press_ctrl_c()
+
+    with mock.patch.object(owner, name, call_and_interrupt), pytest.raises(KeyboardInterrupt):
+        yield
+
+
+def ctrl_c_as_the_call_starts(job):
+    with _interrupted_at_end_of(threading.Thread, "start"):
+        loadcombine.load(job.model, group=job.group)
+    _assert_that_threads_end()
+
+
+def ctrl_c_as_the_reading_starts(job):
+    if job.rank == 0:
+        expected = _interrupted_at_end_of(Exchange, "__init__")
+    else:
+        expected = pytest.raises(loadcombine.Error, match=r"^rank 0: KeyboardInterrupt$")
+    with expected:
+        loadcombine.load(job.model, group=job.group)
+    _assert_that_threads_end()
+
+
+def no_thread_is_left(job):
+    loadcombine.load(job.model, group=job.group)
+    _assert_that_threads_end()
