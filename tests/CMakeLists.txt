@@ -24,13 +24,15 @@ file(GLOB unit_test_sources CONFIGURE_DEPENDS core/*_test.cc vocab/*_test.cc ser
 add_executable(unit_tests ${unit_test_sources})
 target_link_libraries(unit_tests PRIVATE loadcombine::c loadcombine::tagger loadcombine::text
   loadcombine::tokenizer test_archives test_support ZLIB::ZLIB)
-gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -*Conformance/*)
+# A sanitized program on a busy machine can need more than the default 5 seconds to list its tests.
+set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
+gtest_discover_tests(unit_tests ${discovery} TEST_FILTER -*Conformance/*)
 # There are many, and each takes less time than a process does to start.
 add_test(NAME conformance COMMAND unit_tests --gtest_filter=*Conformance/*)
 
 add_executable(concurrency_tests concurrency/concurrency_test.cc)
 target_link_libraries(concurrency_tests PRIVATE test_support)
-gtest_discover_tests(concurrency_tests DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(concurrency_tests ${discovery})
 
 add_subdirectory(device)
 add_subdirectory(faults)

@@ -1,6 +1,5 @@
 """loadcombine bench: what it reports, and what it does to the page cache. No time is asserted."""
 
-import ctypes
 import json
 import mmap
 import os
@@ -14,6 +13,7 @@ import tarfile
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+from support.page_cache import cached_share
 from support.paths import BIN
 from support.records import Tensor, dense_record, program
 
@@ -21,14 +21,6 @@ MODES = ["auto", "copy", "direct", "map"]
 LIMITS = ["plain read", "plain direct read"]
 STATES = ["cold", "first", "repeated"]
 WEIGHTS = np.arange(1 << 18, dtype=np.float32)
-
-
-def cached_share(path):
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as view:
-        pages = (ctypes.c_ubyte * -(-len(view) // mmap.PAGESIZE))()
-        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(view)))
-        assert ctypes.CDLL(None).mincore(address, ctypes.c_size_t(len(view)), pages) == 0
-    return statistics.mean(page & 1 for page in pages)
 
 
 def drop(path):

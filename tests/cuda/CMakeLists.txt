@@ -25,4 +25,4 @@ add_test(NAME cuda.simulated COMMAND cuda_tests)
 add_test(NAME cuda.simulated_c COMMAND cuda_c_tests)
 set_tests_properties(cuda.simulated cuda.simulated_c PROPERTIES
   ENVIRONMENT "LD_LIBRARY_PATH=${simulator_folder};LOADCOMBINE_REQUIRE_GPU=1")
-gtest_discover_tests(cuda_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX cuda.real. TEST_FILTER AnyGpu*)
+gtest_discover_tests(cuda_tests ${discovery} TEST_PREFIX cuda.real. TEST_FILTER AnyGpu*)

@@ -16,4 +16,4 @@ target_link_libraries(fault_tests PRIVATE faults loadcombine::c loadcombine::tag
 set_target_properties(fault_tests PROPERTIES ENABLE_EXPORTS ON)
 # Or the linker would drop liburing, whose functions this program seems to define.
 target_link_options(fault_tests PRIVATE LINKER:--no-as-needed)
-gtest_discover_tests(fault_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_TYPES)
+gtest_discover_tests(fault_tests ${discovery} NO_PRETTY_TYPES)

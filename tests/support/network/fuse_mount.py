@@ -11,14 +11,17 @@ Raises UnavailableError without libfuse, or where mounting is refused. See slow_
 import atexit
 import contextlib
 import functools
+import gc
 import os
 import shutil
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from support.network.link import Link, UnavailableError, serving
+from support.page_cache import cached_share
 
 
 @dataclass
@@ -31,11 +34,22 @@ class Mount:
         """Makes every file cold, and zeroes the counters."""
         delay, self.link.delay = self.link.delay, 0
         for path in self.path.rglob("*"):
-            if path.is_file():
-                with path.open("rb") as file:
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            if path.is_file() and path.stat().st_size > 0:
+                _evict(path)
         self.link.delay = delay
         self.link.reset()
+
+
+def _evict(path):
+    """The kernel passes over pages that are in use, as by a read ahead that has not yet ended."""
+    for _ in range(1000):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if cached_share(path) == 0:
+            return
+        gc.collect()  # An array that is no longer used may still map the file.
+        time.sleep(0.01)
+    raise AssertionError(f"{path} stays in the page cache")
 
 
 @functools.cache
